@@ -1,0 +1,46 @@
+"""`git blame` for AI agents' memory: which turn wrote it, what came of it, and how to undo it."""
+
+from whowrote.errors import (
+    AmbiguousTraceError,
+    EntityCorrelationError,
+    JournalError,
+    LedgerError,
+    NotFoundError,
+    UnattributedMutationError,
+    UsageError,
+    WhowroteError,
+)
+from whowrote.integrations import watch
+from whowrote.runtime import flush, init, open
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.rotation import rotate
+from whowrote.sdk.scopes import cancel, compaction, resume, turn
+from whowrote.sdk.turns import Turn, current_turn
+
+memory = Memory
+
+__all__ = [
+    "MISSING",
+    "AmbiguousTraceError",
+    "EntityCorrelationError",
+    "JournalError",
+    "LedgerError",
+    "Memory",
+    "NotFoundError",
+    "Turn",
+    "UnattributedMutationError",
+    "UsageError",
+    "WhowroteError",
+    "cancel",
+    "compaction",
+    "current_turn",
+    "flush",
+    "init",
+    "memory",
+    "open",
+    "resume",
+    "rotate",
+    "turn",
+    "watch",
+]

@@ -1,0 +1,1 @@
+"""Evidence: the immutable events, their ids, digests and encodings."""

@@ -1,0 +1,140 @@
+"""The one canonical form of a value, its digest, and the way back to the value and its text."""
+
+import base64
+import hmac
+import json
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from whowrote.evidence.events import Content, Form
+
+MAX_CONTENT_BYTES = 8 << 20
+
+
+def _plain(value: object) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    for base in (str, int, float, bytes):
+        if isinstance(value, base):
+            return base(value)
+    raise TypeError(type(value).__name__)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
+_decode = msgspec.json.Decoder().decode
+
+
+def canonical(value: object) -> bytes:
+    """Return compact JSON with sorted keys: the same bytes after any JSON round trip."""
+    try:
+        return _encode(value)
+    except TypeError:  # keys that are not strings cannot be sorted until they are
+        return _encode(_decode(msgspec.json.encode(value, enc_hook=_plain)))
+    except UnicodeEncodeError:  # a lone surrogate, which only an escape can spell
+        plain = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
+        text = json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        return text.encode(errors="backslashreplace")
+
+
+def _form(value: object, encoded: bytes) -> Form:
+    if type(value) is str:
+        return "json"
+    if isinstance(value, bytes | bytearray):
+        return "bytes"
+    if not isinstance(value, dict | list | int | float | None):
+        return "object"
+    try:
+        return "json" if _decode(encoded) == value else "object"
+    except ValueError:  # a lone surrogate, or an array inside that has no truth value
+        return "json" if canonical(json.loads(encoded)) == encoded else "object"
+
+
+class Capture:
+    """Copies values into `Content`. It never raises: a value that resists says why."""
+
+    def __init__(self, key: str | None = None, *, keep: bool = True) -> None:
+        self._key = key.encode() if key else None
+        self._prefix = f"{self._hmac(b'key id')[:8]}:" if key else ""
+        self._keep = keep
+
+    def _hmac(self, data: bytes) -> str:
+        return hmac.digest(self._key or b"", data, "sha256").hex()
+
+    def digest(self, encoded: bytes) -> str:
+        if self._key is None:
+            return sha256(encoded).hexdigest()[:32]
+        return self._prefix + self._hmac(encoded)[:32]
+
+    def __call__(self, value: object) -> Content:
+        try:
+            encoded = canonical(value)
+        except Exception:  # the value's own code ran, and may have raised anything
+            return Content(absent="unserialisable")
+        return self.of_encoded(value, encoded)
+
+    def of_encoded(self, value: object, encoded: bytes) -> Content:
+        digest = self.digest(encoded)
+        if not self._keep:
+            return Content(digest, absent="withheld")
+        if len(encoded) > MAX_CONTENT_BYTES:
+            return Content(digest, absent="oversized")
+        return Content(digest, encoded.decode(), _form(value, encoded))
+
+
+def key_of(digest: str) -> str:
+    """Name the key that a digest was made under. Digests under two keys cannot be compared."""
+    return digest[:-32]
+
+
+def json_of(content: Content | None) -> Any:
+    """Return the value as JSON data, or None if it was not kept. Bytes stay in base64."""
+    if content is None or content.json is None:
+        return None
+    try:
+        return _decode(content.json)
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(content.json)  # it allows lone surrogates
+        except (ValueError, RecursionError):
+            return content.json  # another producer sent something else, which is still text
+
+
+def value_of(content: Content) -> Any:
+    """Return the value that was captured, as nearly as its form allows."""
+    data = json_of(content)
+    return base64.b64decode(data) if content.form == "bytes" else data
+
+
+def leaves(data: object) -> Iterator[str]:
+    """Yield the strings and numbers inside JSON data, in order, without its keys."""
+    stack = [data]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            stack.extend(reversed(item.values()))
+        elif isinstance(item, list):
+            stack.extend(reversed(item))
+        elif item is not None and not isinstance(item, bool):
+            yield str(item)
+
+
+def texts_of(content: Content | None) -> list[str]:
+    """Return the text that a person would see in a value."""
+    if content is None or content.json is None:
+        return []
+    if content.form == "bytes":
+        try:
+            return [value_of(content).decode(errors="replace")]
+        except (ValueError, TypeError):
+            return [content.json]
+    data = json_of(content)
+    return [data] if type(data) is str else list(leaves(data))

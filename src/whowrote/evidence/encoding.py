@@ -1,0 +1,101 @@
+"""SDK events as JSON: the body of a journal record and of an OTLP log record alike."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from whowrote.evidence.events import (
+    Handoff,
+    Open,
+    Read,
+    Rejection,
+    Rotation,
+    SdkEvent,
+    Step,
+    Watermark,
+)
+
+EVENT_NAME = "whowrote.evidence.v1"
+MAX_TIME = 4_102_444_800 * 10**9  # the year 2100
+MAX_COUNT = 1 << 48
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(SdkEvent).decode
+_IDS = re.compile(
+    r"[0-9a-z]{1,32}-[0-9a-z]{1,32}(?: (?!0{32})[0-9a-f]{32} (?:[0-9a-f]{16})? (?:[0-9a-f]{16})?)?"
+).fullmatch
+
+
+class _Header(msgspec.Struct):
+    producer: str
+    seq: int
+
+
+def escape_surrogates(text: str) -> str:
+    """Spell each lone surrogate, which UTF-8 cannot hold, as its escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _escaped(data: Any) -> Any:
+    if isinstance(data, str):
+        return escape_surrogates(data)
+    if isinstance(data, dict):
+        return {_escaped(key): _escaped(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_escaped(item) for item in data]
+    return data
+
+
+def encode_event(event: SdkEvent) -> bytes:
+    try:
+        return _encode(event)
+    except UnicodeEncodeError:
+        return _encode(_escaped(msgspec.to_builtins(event)))
+
+
+def decode_event(body: bytes | str) -> SdkEvent | Rejection:
+    """Parse and check one event from outside this process."""
+    try:
+        event: SdkEvent = _decode(body)
+    except (ValueError, RecursionError) as error:
+        return _reject(body, str(error))
+    fault = _fault(event)
+    return event if fault is None else _reject(body, fault)
+
+
+def _fault(event: SdkEvent) -> str | None:
+    ids = [event.producer]
+    times, counts = [event.time], [event.seq - 1]
+    if isinstance(event, Step):
+        ids = [f"{event.producer} {event.trace} {event.turn} {event.branch}"]
+        counts.append(event.n)
+    if isinstance(event, Read):
+        times += event.began, event.ended or 0
+    elif isinstance(event, Open):
+        counts.append(event.identity.generation or 0)
+    elif isinstance(event, Rotation):
+        counts.append(event.generation or 0)
+    elif isinstance(event, Handoff):
+        times.append(event.within)
+    elif isinstance(event, Watermark):
+        ids += (f"{event.producer} {trace} {turn} " for trace, turn in event.running)
+    if not all(map(_IDS, ids)):
+        return "its producer, trace, turn or branch id is malformed"
+    if min(times) < 0 or max(times) > MAX_TIME:
+        return "a time is not in Unix nanoseconds between 1970 and 2100"
+    if min(counts) < 0 or max(counts) > MAX_COUNT:
+        return "a sequence number or generation is out of range"
+    return None
+
+
+def _reject(body: bytes | str, reason: str) -> Rejection:
+    payload = body.encode(errors="backslashreplace") if isinstance(body, str) else body
+    rejection = Rejection(f"not valid evidence: {reason}", payload)
+    try:
+        header = msgspec.json.decode(payload, type=_Header)
+    except (ValueError, RecursionError):
+        return rejection
+    if _IDS(header.producer) and 0 < header.seq <= MAX_COUNT:
+        rejection.producer, rejection.seq = header.producer, header.seq
+    return rejection

@@ -1,0 +1,247 @@
+"""The events. Their field names are the wire and storage format: add fields, never rename them.
+
+Times are Unix nanoseconds, and ids are lower-case hex.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Operation = Literal["put", "delete"]
+State = Literal["committed", "aborted", "no-effect", "in-doubt"]
+Form = Literal["json", "bytes", "object"]
+Absence = Literal["withheld", "oversized", "unserialisable", "erased"]
+Entity = Literal["credential", "tenant", "session"]
+
+
+class Part(Struct, omit_defaults=True, gc=False):
+    """Anything that is encoded as, or inside, an event."""
+
+
+class Content(Part):
+    """A value as it was at one moment."""
+
+    digest: str = ""  # empty when the value could not be read
+    json: str | None = None  # its canonical form, which is what the digest covers
+    form: Form = "json"  # "object": JSON alone does not give the same Python value back
+    absent: Absence | None = None
+
+
+class Identity(Part):
+    tenant: str | None = None
+    user: str | None = None
+    session: str | None = None
+    credential: str | None = None
+    generation: int | None = None
+
+
+class Seen(Part):
+    """One thing that a store returned.
+
+    With no key it speaks of the whole namespace: a namespace-wide version, or else results
+    without record ids. With `since` it is a range of keys that ends at `key`; `content` is then
+    the last item, and `version` a rolling digest of them all.
+    """
+
+    namespace: str
+    key: str | None = None
+    content: Content | None = None
+    version: str | None = None
+    since: str | None = None
+    partial: bool = False
+
+
+class Numbered(Part, tag_field="type", tag=str.lower):
+    """An event in a producer's stream, where `seq` and `time` both strictly increase."""
+
+    producer: str  # "<host>-<process>": producers with one host part share a clock
+    seq: int
+    time: int
+
+
+class Watermark(Numbered):
+    """Everything that this producer emitted before `time` has a lower `seq`."""
+
+    final: bool = False
+    running: tuple[tuple[str, str], ...] = ()  # (trace, turn) of turns that are quiet but open
+    stores: dict[str, tuple[str, ...]] = {}  # store: copies of its content that are out of sight
+
+
+class Step(Numbered):
+    """An event in a trace. `turn` is empty outside any turn; `n` is 0 outside a branch's count."""
+
+    trace: str
+    turn: str
+    branch: str
+    n: int
+
+
+class Open(Step):
+    """Registers a turn, and starts its body."""
+
+    identity: Identity
+    verdicts: tuple[str, ...] = ()
+    name: str | None = None
+    span: str | None = None
+
+
+class Resume(Step):
+    """Starts one attempt at a hand-off."""
+
+    ticket: str
+    span: str | None = None
+
+
+class Close(Step):
+    """Ends a branch. Its `n` is the branch's count."""
+
+    error: str | None = None  # the exception's type, never its message
+    outlived: int = 0  # writers that were still running
+
+
+class Handoff(Step):
+    ticket: str
+    within: int = 0
+
+
+class Cancel(Step):
+    ticket: str
+
+
+class Source(Step):
+    name: str
+    content: Content
+
+
+class Answer(Step):
+    content: Content
+    found: tuple[str, ...] | None = None  # digests found in the prompt; None if it was not given
+    name: str | None = None
+
+
+class Verdict(Step):
+    name: str
+    allowed: bool
+    reason: str | None = None
+
+
+class Rotation(Step):
+    """A credential's new generation, or a tenant's or session's new name."""
+
+    entity: Entity
+    name: str
+    generation: int | None = None
+    to: str | None = None  # the new name; for a credential, the tenant that it moves to
+
+
+class Read(Step):
+    store: str
+    began: int
+    seen: list[Seen]
+    shared: bool = False
+    compactions: tuple[str, ...] = ()  # those that it was made in, outermost first
+    ended: int | None = None  # only when an earlier read is cited again: `time` otherwise
+
+
+class Intent(Step):
+    """Starts an attempt at a write."""
+
+    store: str
+    namespace: str
+    key: str
+    operation: Operation
+    content: Content | None = None
+    occurrence: int = 0
+    idempotency_key: str | None = None
+    derived_from: tuple[tuple[int, int], ...] | None = None  # (a read's seq, index in its `seen`)
+    compaction: str | None = None
+    options: dict[str, Any] | None = None  # what a restore needs beside the value, such as a TTL
+    undoes: str | None = None  # the revision that an undo replaces
+    restores: str | None = None  # the revision whose value an undo puts back
+    unattributed: str | None = None  # why it has no turn
+    closed_turn: str | None = None  # the closed turn that it was tried under
+    refused: bool = False
+
+
+class Outcome(Step):
+    intent: int  # its seq
+    state: State = "committed"
+    version: str | None = None
+    wide: bool = False  # the version is the namespace's
+    error: str | None = None
+    content: Content | None = None  # what the store holds, where that differs from the intent
+
+
+class Change(Part):
+    """A write that a span reports, or claims. With no key, the record is not named."""
+
+    namespace: str
+    key: str | None
+    operation: Operation = "put"
+    content: Content | None = None
+    version: str | None = None
+    wide: bool = False
+    state: State = "committed"
+
+
+class Counters(Part):
+    """Another pipeline's own account of a trace, from its root span."""
+
+    emitted: int | None = None
+    evicted: int = 0
+    dropped: int = 0
+    verdict_latency_ms: float | None = None
+    window_ms: float = 40.0
+
+
+class Span(Part, tag_field="type", tag="span"):
+    """A span or log record from another pipeline, with what the conventions make of it."""
+
+    trace: str
+    span: str
+    parent: str  # empty for a root; for a log record, the span that it belongs to
+    name: str
+    began: int
+    ended: int
+    host: str  # spans with one host share a clock
+    raw: bytes = b""  # the OTLP message as it was received
+    log: bool = False
+    error: str | None = None
+    identity: Identity | None = None
+    counters: Counters | None = None
+    store: str = ""
+    seen: tuple[Seen, ...] = ()
+    captured_at: int | None = None
+    exported_at: int | None = None
+    changes: tuple[Change, ...] = ()
+    claims: tuple[Change, ...] = ()
+    sources: tuple[tuple[str, Content], ...] = ()
+    answer: Content | None = None
+    verdicts: tuple[tuple[str, bool | None], ...] = ()  # None: it gave no allow or block
+
+
+class Rejection(Part):
+    """Something that was received and is not valid evidence. It is kept for inspection."""
+
+    reason: str
+    payload: bytes
+    producer: str | None = None
+    seq: int | None = None
+
+
+SdkEvent = (
+    Watermark
+    | Open
+    | Resume
+    | Close
+    | Handoff
+    | Cancel
+    | Source
+    | Answer
+    | Verdict
+    | Rotation
+    | Read
+    | Intent
+    | Outcome
+)
+Event = SdkEvent | Span

@@ -1,0 +1,42 @@
+"""Ids: minted at random by producers, or derived from evidence so that every reader agrees."""
+
+import os
+import time
+from functools import lru_cache
+from hashlib import sha256
+
+NAMESPACE_WIDTH = 16
+
+
+def mint() -> str:
+    return os.urandom(8).hex()
+
+
+def mint_trace() -> str:
+    """Return a W3C trace id that starts with the time, so that new traces are stored together."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+
+
+def derive(text: str) -> str:
+    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+@lru_cache(maxsize=1 << 14)
+def namespace_id(store: str, namespace: str) -> str:
+    return derive(f"{len(store)}:{store}{namespace}")
+
+
+@lru_cache(maxsize=1 << 14)
+def record_id(store: str, namespace: str, key: str | None) -> str:
+    """Return an id that starts with the namespace's. With no key, that is all of it."""
+    prefix = namespace_id(store, namespace)
+    return prefix if key is None else prefix + derive(key)
+
+
+def unrecorded_revision_id(record: str, digest: str) -> str:
+    """Name a value that was read, and that no recorded write left."""
+    return derive(f"{record}={digest}")
+
+
+def host_of(producer: str) -> str:
+    return producer.partition("-")[0]

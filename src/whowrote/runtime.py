@@ -1,0 +1,100 @@
+"""Joins the SDK to its sink, and queries to their ledger. Both are imported only when needed."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from whowrote.sdk.process import process
+from whowrote.sdk.producer import Producer
+from whowrote.sdk.recovery import take_in
+from whowrote.sdk.scopes import names
+from whowrote.sdk.sink import Sink
+from whowrote.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from whowrote.queries.api import Ledger
+
+Path = str | os.PathLike[str]
+
+
+def make_sink(settings: Settings) -> Sink:
+    if settings.endpoint:
+        from whowrote.otlp.exporter import CollectorSink
+
+        return CollectorSink(settings.endpoint, settings.token)
+    from whowrote.ledger.sink import LedgerSink
+
+    return LedgerSink(settings)
+
+
+def init(
+    *,
+    home: Path | None = None,
+    endpoint: str | None = None,
+    ledger: str | None = None,
+    token: str | None = None,
+    strict: bool | None = None,
+    content: bool | None = None,
+    verdicts: Iterable[str] = (),
+) -> None:
+    """Set the SDK up, before any turn. Optional: what is left out comes from `WHOWROTE_*`.
+
+    `strict=False` lets a write with no turn through, as a finding. `content=False` keeps only
+    digests. `verdicts` names the decisions that every turn must get.
+    """
+    settings = load_settings(
+        home=home, endpoint=endpoint, ledger=ledger, token=token, strict=strict, content=content
+    )
+    declared = names(verdicts)
+    process.configure(lambda: Producer(settings, make_sink(settings), declared))
+    process.producer()
+
+
+def reset() -> None:
+    """Finish this process's stream, and read the environment again at the next event."""
+
+    def from_environment() -> Producer:
+        settings = load_settings()
+        return Producer(settings, make_sink(settings))
+
+    process.configure(from_environment)
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Wait for the ledger. True only if all evidence so far is in it."""
+    return process.producer().flush(timeout)
+
+
+def open(
+    home: Path | None = None,
+    *,
+    ledger: str | None = None,
+    endpoint: str | None = None,
+    token: str | None = None,
+) -> "Ledger":
+    """Open a ledger for queries. With no arguments, it is the one that this process writes to."""
+    running = process.started
+    if running is not None and home is ledger is endpoint is token is None:
+        return open_with(running.settings)
+    return open_with(load_settings(home=home, ledger=ledger, endpoint=endpoint, read_token=token))
+
+
+def open_with(settings: Settings) -> "Ledger":
+    from whowrote.ledger.database import connect
+    from whowrote.ledger.sink import LedgerSink
+    from whowrote.queries.api import Ledger
+
+    has_journals = any(settings.journals.glob("*/state"))
+    database = connect(settings.ledger_url, create=has_journals)
+    sink = LedgerSink(settings, database)
+
+    def catch_up() -> None:
+        running = process.started
+        if running is not None and running.settings.home == settings.home:
+            running.mark_if_behind()
+        take_in(settings.journals, sink, living=True)
+
+    return Ledger(database, settings, catch_up)
+
+
+reset()

@@ -1,0 +1,38 @@
+"""How `undo`, `erase` and `doctor` reach a live store. These calls leave no evidence."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from typing import Any, Final, Protocol, runtime_checkable
+
+
+class Missing(enum.Enum):
+    MISSING = enum.auto()
+
+
+#: No value at all, which is not the same as a stored `None`.
+MISSING: Final = Missing.MISSING
+
+
+class Access(Protocol):
+    """A store's own API. Values are in the form that its reads and writes are recorded in."""
+
+    def get(self, namespace: str, key: str) -> Any:
+        """Return the record's value, or `MISSING`."""
+
+    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
+        """Store a value, with the `options` that were recorded when it was first written."""
+
+    def delete(self, namespace: str, key: str) -> None: ...
+
+    def records(self) -> Iterable[tuple[str, str, Any]]:
+        """Yield the namespace, key and value of every record."""
+
+
+@runtime_checkable
+class ConditionalAccess(Protocol):
+    """For a store that can compare and write in one step."""
+
+    def swap(
+        self, namespace: str, key: str, expected: Any, value: Any, options: Mapping[str, Any]
+    ) -> bool:
+        """Write only if the record holds `expected`. Either value may be `MISSING`."""

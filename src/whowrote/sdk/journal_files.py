@@ -1,0 +1,71 @@
+"""The journal on disk: one folder per producer, with a `state` file and numbered segments.
+
+A record is a line: its CRC-32 in hex, a space, and the event as JSON. Unused and shipped space is
+NUL bytes, which JSON never holds, so a reader needs no cursor and one bad record hides no other.
+The producer holds a lock on `state` for as long as it lives.
+"""
+
+import os
+from pathlib import Path
+from zlib import crc32
+
+import msgspec
+
+STATE = "state"
+SEGMENTS = "*.segment"
+_STATE_BYTES = 128
+
+
+class JournalState(msgspec.Struct):
+    """What the segments cannot tell: the newest event that was shipped or dropped."""
+
+    boot: str = ""
+    seq: int = 0
+    time: int = 0
+
+
+def boot_id() -> str:
+    """Name this run of the kernel. While it lasts, no journalled page can have been lost."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
+
+
+def write_state(descriptor: int, state: JournalState) -> None:
+    os.pwrite(descriptor, msgspec.json.encode(state).ljust(_STATE_BYTES), 0)
+
+
+def read_state(descriptor: int) -> JournalState:
+    try:
+        return msgspec.json.decode(os.pread(descriptor, _STATE_BYTES, 0), type=JournalState)
+    except ValueError:
+        return JournalState()
+
+
+def frame(body: bytes) -> bytes:
+    return b"%08x %b\n" % (crc32(body), body)
+
+
+def unframe(data: bytes) -> tuple[list[bytes], int]:
+    """Return the bodies of the whole records in a segment, and how many others there are."""
+    bodies, torn = [], 0
+    for line in data.strip(b"\0").split(b"\n"):
+        record = line.lstrip(b"\0")
+        if record[:9] == b"%08x " % crc32(record[9:]):
+            bodies.append(record[9:])
+        elif record:
+            torn += 1
+    return bodies, torn
+
+
+def create_private(path: Path) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,82 @@
+"""A named store whose reads and writes are recorded. Every integration is built on it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from whowrote.errors import UsageError
+from whowrote.evidence.events import Intent
+from whowrote.sdk import producer
+from whowrote.sdk.access import MISSING, Access
+from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.writes import Attempt
+
+
+class Memory:
+    """Records a store's reads and writes by hand. `whowrote.memory(name)` makes one.
+
+    `shared` says that tenants may read each other's records. `copies` names places that hold the
+    content out of sight. `access` lets `undo`, `erase` and `doctor` reach the store.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        shared: bool = False,
+        copies: Iterable[str] = (),
+        access: Access | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise UsageError("A store's name is a string, as in whowrote.memory('notes').")
+        self.name, self.shared, self.access = name, bool(shared), access
+        self.name_copies(*copies)
+
+    def __repr__(self) -> str:
+        return f"<Memory {self.name!r}>"
+
+    def name_copies(self, *copies: str) -> None:
+        known = producer.stores.get(self.name, ())
+        producer.stores[self.name] = tuple(sorted({*known, *map(str, copies)}))
+
+    def read(self) -> Reading:
+        return Reading(self.name, self.shared)
+
+    def write(
+        self,
+        namespace: str,
+        key: str,
+        value: object,
+        *,
+        derived_from: Iterable[Sighting | None] | None = None,
+        idempotency_key: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Attempt:
+        """Wrap the call that stores `value`. `options` are kept for `Access.put`, as JSON data."""
+        operation: Any = "delete" if value is MISSING else "put"
+        intent = Intent("", 0, 0, "", "", "", 0, self.name, str(namespace), str(key), operation)
+        if idempotency_key is not None:
+            intent.idempotency_key = str(idempotency_key)
+        if options:
+            intent.options = msgspec.to_builtins(dict(options), str_keys=True, enc_hook=repr)
+        return Attempt(intent, value, derived_from)
+
+    def delete(
+        self,
+        namespace: str,
+        key: str,
+        *,
+        derived_from: Iterable[Sighting | None] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Attempt:
+        """Wrap the call that deletes a record."""
+        return self.write(
+            namespace, key, MISSING, derived_from=derived_from, idempotency_key=idempotency_key
+        )
+
+
+def memory_of(watched: object) -> Memory | None:
+    """Return the `Memory` behind a watched store, which keeps it as `__whowrote__`."""
+    found = watched if isinstance(watched, Memory) else getattr(watched, "__whowrote__", None)
+    return found if isinstance(found, Memory) else None

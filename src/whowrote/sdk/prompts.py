@@ -1,0 +1,43 @@
+"""Finds which of a branch's reads went into a prompt."""
+
+import json
+
+from whowrote.evidence.content import canonical, texts_of
+from whowrote.evidence.events import Content
+
+MAX_TRACKED = 4096
+
+
+class Recall:
+    """The newest distinct values that a branch has read. They never leave the process."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self) -> None:
+        self._values: dict[str, bytes | tuple[str, ...]] = {}
+
+    def add(self, digest: str, encoded: bytes) -> None:
+        self._values[digest] = encoded
+        if len(self._values) > 2 * MAX_TRACKED:
+            self._values = dict(list(self._values.items())[-MAX_TRACKED:])
+
+    def found_in(self, prompt: object) -> tuple[str, ...] | None:
+        """Return the digests of values whose longest string is in the prompt, plain or as JSON."""
+        try:
+            text = "\n".join(texts_of(Content(json=canonical(prompt).decode())))
+        except Exception:  # the prompt's own code ran, and may have raised anything
+            return None
+        found = []
+        for digest, value in list(self._values.items()):
+            if isinstance(value, bytes):
+                value = self._values[digest] = _spellings(value)
+            if any(spelling in text for spelling in value):
+                found.append(digest)
+        return tuple(found)
+
+
+def _spellings(encoded: bytes) -> tuple[str, ...]:
+    longest = max(texts_of(Content(json=encoded.decode())), key=len, default="")
+    if not longest.strip():
+        return ()
+    return tuple({longest, canonical(longest).decode()[1:-1], json.dumps(longest)[1:-1]})

@@ -1,0 +1,128 @@
+"""Records what a store returned, at the moment that it did."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from whowrote.evidence.content import canonical
+from whowrote.evidence.events import Content, Read, Seen
+from whowrote.evidence.ids import mint_trace
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.process import process
+from whowrote.sdk.producer import Producer
+from whowrote.sdk.turns import Turn, active, compactions
+
+
+class Sighting(NamedTuple):
+    """A value that was read. Pass it in `derived_from` to say that a write was made from it."""
+
+    read: Read
+    position: int
+
+
+class Reading:
+    """One call to a store. Make it before the call, and tell it the results straight after."""
+
+    __slots__ = ("_began", "_shared", "_store")
+
+    def __init__(self, store: str, shared: bool) -> None:
+        self._store, self._shared = store, shared
+        self._began = process.producer().now()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Nothing is left to do: each result was journalled when it was seen."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """As `__exit__`."""
+
+    def saw(
+        self,
+        namespace: str,
+        key: str | None = None,
+        value: object = None,
+        *,
+        version: object = None,
+        partial: bool = False,
+        since: str | None = None,
+    ) -> Sighting | None:
+        """Record one result. A key with neither value nor version is a miss, and gives None.
+
+        With no key, `version` is the namespace's; with no version either, the store did not say
+        which records it returned. `partial` marks a projection or an excerpt. `since` makes it
+        the range of keys from there to `key`: `value` is then the last item, and `version` the
+        rolling digest that was recorded as that item's version when it was written.
+        """
+        if key is not None and value is None and version is None and not partial:
+            return None
+        producer, turn = _context()
+        token = None if version is None else str(version)
+        seen = Seen(str(namespace), None if key is None else str(key), None, token, since, partial)
+        if value is not None and value is not MISSING:
+            seen.content = self._capture(producer, turn, seen, value)
+        return Sighting(self._emit(producer, turn, [seen]), 0)
+
+    def saw_all(
+        self, results: Iterable[tuple[str, str, Any]], *, partial: bool = False
+    ) -> Sequence[Sighting]:
+        """Record the namespace, key and value of each result as one event. None is a value."""
+        producer, turn = _context()
+        all_seen = []
+        for namespace, key, value in results:
+            seen = Seen(namespace, key, None, None, None, partial)
+            if value is not MISSING:
+                seen.content = self._capture(producer, turn, seen, value)
+            all_seen.append(seen)
+        if not all_seen:
+            return ()
+        read = self._emit(producer, turn, all_seen)
+        return [Sighting(read, position) for position in range(len(all_seen))]
+
+    def _capture(self, producer: Producer, turn: Turn | None, seen: Seen, value: object) -> Content:
+        try:
+            encoded = canonical(value)
+        except Exception:  # the value's own code ran, and may have raised anything
+            return Content(absent="unserialisable")
+        digest = producer.capture.digest(encoded)
+        if turn is not None:
+            turn.recall.add(digest, encoded)
+        if producer.is_news(self._store, seen.namespace, seen.key, digest):
+            return producer.capture.of_encoded(value, encoded)
+        return Content(digest)
+
+    def _emit(self, producer: Producer, turn: Turn | None, seen: list[Seen]) -> Read:
+        with producer.lock:
+            if turn is None or turn.branch.closed:
+                read = Read("", 0, 0, mint_trace(), "", "", 0, self._store, self._began, seen)
+                read.shared = self._shared
+                producer.emit(None, read)
+                return read
+            read = Read(*turn.header, self._store, self._began, seen, self._shared)
+            if within := compactions.get():
+                read.compactions = tuple(compaction.id for compaction in within)
+                for compaction in within:
+                    compaction.has_read = True
+            producer.emit(turn.branch, read)
+            return read
+
+
+def _context() -> tuple[Producer, Turn | None]:
+    turn = active.get()
+    if turn is not None and turn.producer.alive:
+        return turn.producer, turn
+    return process.producer(), None
+
+
+def cite(turn: Turn, sighting: Sighting) -> tuple[int, int]:
+    """Return how a write refers to a read. One from elsewhere is first repeated in this branch."""
+    read, position = sighting
+    if read.branch == turn.branch.id:
+        return read.seq, position
+    again = Read(*turn.header, read.store, read.began, [read.seen[position]], read.shared)
+    again.ended = read.ended or read.time
+    turn.producer.emit(turn.branch, again)
+    return again.seq, 0

@@ -1,0 +1,200 @@
+"""The ways into a turn: `turn`, `resume` and `bind`, as context managers and decorators."""
+
+import functools
+import inspect
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar, overload
+
+from whowrote.errors import UnattributedMutationError, UsageError
+from whowrote.evidence.encoding import MAX_COUNT
+from whowrote.evidence.events import Cancel, Identity, Intent
+from whowrote.evidence.ids import mint_trace
+from whowrote.sdk.process import process
+from whowrote.sdk.sink import log
+from whowrote.sdk.stepping import async_stepper, step_through
+from whowrote.sdk.tickets import Ticket, parse_ticket
+from whowrote.sdk.turns import Compaction, Turn, compactions
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Scope:
+    """Opens a new branch each time that it is entered, or that a function it wraps is called."""
+
+    def __init__(self, begin: Callable[[], Turn]) -> None:
+        self.begin = begin
+        self._entries: list[tuple[Turn, tuple[Any, ...], tuple[Turn, ...]]] = []
+
+    def __enter__(self) -> Turn:
+        turn, outer = self.begin(), _entered.get()
+        self._entries.append((turn, turn.activate(), outer))
+        _entered.set((*outer, turn))
+        return turn
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # One scope may be entered by several threads or tasks at once: each leaves its own turn.
+        entries = list(self._entries)
+        here = (entry for entry in reversed(entries) if entry[0] in _entered.get())
+        turn, tokens, outer = entry = next(here, entries[-1])
+        self._entries.remove(entry)
+        if turn in _entered.get():
+            _entered.set(outer)
+        turn.deactivate(tokens)
+        turn.close(None if isinstance(error, GeneratorExit) else error)
+
+    async def __aenter__(self) -> Turn:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        def stream(*args: Any, **kwargs: Any) -> Any:
+            return (yield from step_through(self.begin, lambda: function(*args, **kwargs)))
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with Scope(self.begin):
+                return await function(*args, **kwargs)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with Scope(self.begin):
+                return function(*args, **kwargs)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.isasyncgenfunction(function):
+            wrapper = async_stepper(self.begin, function)
+        elif inspect.isgeneratorfunction(function):
+            wrapper = stream
+        elif inspect.iscoroutinefunction(function):
+            wrapper = coroutine
+        return functools.wraps(function)(wrapper)  # type: ignore[return-value]
+
+
+_entered: ContextVar[tuple[Turn, ...]] = ContextVar("whowrote.entered", default=())
+
+
+def names(verdicts: Iterable[str]) -> tuple[str, ...]:
+    return (verdicts,) if isinstance(verdicts, str) else tuple(map(str, verdicts))
+
+
+def check_generation(generation: object) -> int:
+    if not isinstance(generation, int) or not 0 <= generation <= MAX_COUNT:
+        raise UsageError("A credential's generation is a whole number, as in ('key-7', 3).")
+    return int(generation)
+
+
+@overload
+def turn(function: F, /) -> F: ...
+@overload
+def turn(
+    *,
+    user: object = None,
+    tenant: object = None,
+    session: object = None,
+    credential: tuple[str, int] | None = None,
+    verdicts: Iterable[str] | None = None,
+    name: str | None = None,
+) -> Scope: ...
+def turn(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    user: object = None,
+    tenant: object = None,
+    session: object = None,
+    credential: tuple[str, int] | None = None,
+    verdicts: Iterable[str] | None = None,
+    name: str | None = None,
+) -> Any:
+    """Open a turn: `with`, `async with`, or as a decorator of any kind of function.
+
+    `credential` is a name and a generation, never the secret. `verdicts` names the decisions
+    that must arrive before the turn is complete.
+    """
+    if function is not None and not callable(function):
+        raise UsageError("turn() takes keywords, as in turn(user='4417').")
+    identity = Identity(*(None if part is None else str(part) for part in (tenant, user, session)))
+    if credential is not None:
+        if not isinstance(credential, tuple | list) or len(credential) != 2:
+            raise UsageError("credential is a name and a generation, as in ('key-7', 3).")
+        identity.credential = str(credential[0])
+        identity.generation = check_generation(credential[1])
+    declared = None if verdicts is None else names(verdicts)
+    scope = Scope(functools.partial(Turn, identity, declared, name and str(name)))
+    return scope if function is None else scope(function)
+
+
+def _require_ticket(text: object) -> Ticket:
+    if ticket := parse_ticket(text):
+        return ticket
+    cause = "the ticket is missing" if text in (None, "") else "the ticket is malformed"
+    message = f"Cannot resume a turn: {cause}. Put turn.handoff() in the job's payload, unchanged."
+    log.error(message)
+    refusal = Intent("", 0, 0, mint_trace(), "", "", 0, "", "", "", "put")
+    refusal.unattributed, refusal.refused = cause, True
+    process.producer().emit(None, refusal)
+    raise UnattributedMutationError(message)
+
+
+def resume(ticket: str) -> Scope:
+    """Continue a turn in any thread, process or host. Enter it once for each attempt."""
+    return Scope(functools.partial(Turn, _require_ticket(ticket), name="resume"))
+
+
+def cancel(ticket: str) -> None:
+    """Say that the work behind a ticket will not be done, or tried again."""
+    parsed = parse_ticket(ticket)
+    if parsed is None:
+        raise UsageError("Cannot cancel: the ticket is malformed. Pass what handoff() returned.")
+    process.producer().emit(None, Cancel("", 0, 0, parsed.trace, parsed.turn, "", 0, parsed.id))
+
+
+@contextmanager
+def compaction() -> Iterator[None]:
+    """Mark a merge: each write in the block derives from all that was read in it before."""
+    outer = compactions.get()
+    compactions.set((*outer, Compaction()))
+    try:
+        yield
+    finally:
+        compactions.set(outer)
+
+
+class _Bound:
+    """A plain callable with its ticket. It can be pickled, for a pool of processes."""
+
+    def __init__(self, function: Callable[..., Any], ticket: str) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._ticket = function, ticket
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Bound, (self._function, self._ticket)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with resume(self._ticket) as resumed:
+            result = self._function(*args, **kwargs)
+            # `lambda: work()` only makes the coroutine or stream: its body has yet to run.
+            is_lazy = inspect.iscoroutine(result) or inspect.isgenerator(result)
+            return bind(resumed, result) if is_lazy or inspect.isasyncgen(result) else result
+
+
+def bind(owner: Turn, work: Any) -> Any:
+    if not callable(work) and not isinstance(work, Awaitable | Iterable | AsyncIterable):
+        raise UsageError(f"bind() takes a callable or an iterator, not {type(work).__name__}.")
+    ticket = owner.handoff()
+    scope = resume(ticket)
+    if callable(work):
+        kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+        return scope(work) if any(kind(work) for kind in kinds) else _Bound(work, ticket)
+    if isinstance(work, AsyncIterable):
+        return async_stepper(scope.begin, lambda: aiter(work))()
+    if isinstance(work, Awaitable):
+
+        async def wait() -> Any:
+            with scope:
+                return await work
+
+        return wait()
+    return step_through(scope.begin, lambda: iter(work))

@@ -1,0 +1,95 @@
+"""Runs generators so that their turn is current only during each step.
+
+A plain `with` inside a generator would leak its turn to the consumer at every `yield`, and two
+interleaved streams would mix.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from typing import Any
+
+from whowrote.sdk.turns import Turn, active, compactions
+
+
+class _Steps:
+    """Enters the generator's own context for one step, and keeps what the step left in it."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._inner = (active.get(), compactions.get())
+        self._is_first = True
+
+    def __enter__(self) -> None:
+        self._tokens = self._turn.activate()
+        if not self._is_first:
+            active.set(self._inner[0])
+            compactions.set(self._inner[1])
+
+    def __exit__(self, *_: object) -> None:
+        self._inner, self._is_first = (active.get(), compactions.get()), False
+        self._turn.deactivate(self._tokens)
+
+
+def _failure(error: BaseException) -> BaseException | None:
+    """A stream that ends, or that its consumer closes, has exited normally."""
+    return None if isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit) else error
+
+
+def step_through(
+    begin: Callable[[], Turn], start: Callable[[], Iterator[Any]]
+) -> Generator[Any, Any, Any]:
+    turn = begin()
+    steps = _Steps(turn)
+    try:
+        with steps:
+            inner: Any = start()
+            item = next(inner)
+        while True:
+            try:
+                sent = yield item
+            except BaseException as error:
+                with steps:
+                    if isinstance(error, GeneratorExit) or not hasattr(inner, "throw"):
+                        getattr(inner, "close", lambda: None)()
+                        raise
+                    item = inner.throw(error)
+            else:
+                with steps:
+                    item = next(inner) if sent is None else inner.send(sent)
+    except BaseException as error:
+        turn.close(_failure(error))
+        if isinstance(error, StopIteration):
+            return error.value
+        raise
+
+
+def async_stepper(
+    begin: Callable[[], Turn], start: Callable[..., AsyncIterator[Any]]
+) -> Callable[..., AsyncGenerator[Any, Any]]:
+    """Return a true async generator function, as frameworks tell handlers apart by that."""
+
+    async def stepper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        turn = begin()
+        steps = _Steps(turn)
+        try:
+            with steps:
+                inner: Any = start(*args, **kwargs)
+                item = await anext(inner)
+            while True:
+                try:
+                    sent = yield item
+                except BaseException as error:
+                    with steps:
+                        if isinstance(error, GeneratorExit) or not hasattr(inner, "athrow"):
+                            if hasattr(inner, "aclose"):
+                                await inner.aclose()
+                            raise
+                        item = await inner.athrow(error)
+                else:
+                    with steps:
+                        item = await (anext(inner) if sent is None else inner.asend(sent))
+        except BaseException as error:
+            turn.close(_failure(error))
+            if not isinstance(error, StopAsyncIteration):
+                raise
+
+    return stepper

@@ -1,0 +1,31 @@
+"""The short string that hands a turn to later work, inside the job's payload."""
+
+import re
+from typing import NamedTuple
+from zlib import crc32
+
+_FORM = re.compile(
+    r"(ww1-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})-([0-9a-f]{16})-([0-9a-f]{16}))-([0-9a-f]{8})"
+)
+
+
+class Ticket(NamedTuple):
+    trace: str
+    span: str
+    flags: str
+    turn: str
+    id: str
+
+    def __str__(self) -> str:
+        body = "-".join(("ww1", *self))
+        return f"{body}-{crc32(body.encode()):08x}"
+
+
+def parse_ticket(text: object) -> Ticket | None:
+    """Return None for anything but a whole ticket. The checksum catches one cut or mistyped."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    match = _FORM.fullmatch(text.strip()) if isinstance(text, str) else None
+    if match is None or crc32(match[1].encode()) != int(match[7], 16):
+        return None
+    return Ticket(*match.groups()[1:6])

@@ -1,0 +1,164 @@
+"""A turn, as one branch of it sees it."""
+
+import sys
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from whowrote.errors import UnattributedMutationError, UsageError
+from whowrote.evidence.events import (
+    Answer,
+    Close,
+    Handoff,
+    Identity,
+    Open,
+    Resume,
+    Source,
+    Verdict,
+)
+from whowrote.evidence.ids import mint
+from whowrote.sdk.process import process
+from whowrote.sdk.producer import Branch
+from whowrote.sdk.prompts import Recall
+from whowrote.sdk.tickets import Ticket
+from whowrote.sdk.tracing import TurnSpan
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+T = TypeVar("T")
+MAX_WITHIN_SECONDS = 10**9
+
+active: ContextVar["Turn | None"] = ContextVar("whowrote.turn", default=None)
+compactions: ContextVar[tuple["Compaction", ...]] = ContextVar("whowrote.compactions", default=())
+
+
+class Compaction:
+    """A stretch of a branch whose writes derive from its reads."""
+
+    __slots__ = ("has_read", "id")
+
+    def __init__(self) -> None:
+        self.id, self.has_read = mint(), False
+
+
+def current_task() -> "Task[Any] | None":
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio._get_running_loop() if asyncio else None
+    return asyncio.current_task(loop) if asyncio and loop else None
+
+
+class Turn:
+    """One unit of agent work. `whowrote.turn()` and `whowrote.resume()` make one.
+
+    `identity` is None in resumed work: it stays with the turn's registration in the ledger.
+    """
+
+    def __init__(
+        self,
+        origin: Identity | Ticket,
+        verdicts: tuple[str, ...] | None = None,
+        name: str | None = None,
+    ) -> None:
+        ticket = origin if isinstance(origin, Ticket) else None
+        outer = current_turn()
+        self.producer = producer = process.producer()
+        self.id: str = ticket.turn if ticket else mint()
+        self.identity = origin if isinstance(origin, Identity) else None
+        self._span = TurnSpan(name or "turn", self.id, ticket, outer._span if outer else None)
+        self.trace_id: str = self._span.trace
+        self.branch = Branch(self.trace_id, self.id, mint() if ticket else self.id)
+        self.header = ("", 0, 0, self.trace_id, self.id, self.branch.id, 0)
+        self.recall = Recall()
+        self.occurrences: dict[tuple[str, ...], int] = {}
+        self.writing = 0  # attempts with no outcome yet
+        self.writer_tasks: set[Task[Any]] = set()
+        self._owner_tasks: set[Task[Any] | None] = set()
+        if isinstance(origin, Ticket):
+            event: Open | Resume = Resume(*self.header, origin.id, self._span.id)
+        else:
+            declared = producer.verdicts if verdicts is None else verdicts
+            event = Open(*self.header, origin, declared, name, self._span.id)
+        with producer.lock:
+            producer.running.add(self.branch)
+            producer.emit(self.branch, event)
+
+    def __repr__(self) -> str:
+        return f"<Turn {self.id} in trace {self.trace_id}>"
+
+    @property
+    def is_open(self) -> bool:
+        """False once it has closed, and in a process that only inherited it by a fork."""
+        return self.producer.alive and not self.branch.closed
+
+    def source(self, name: str, value: object) -> None:
+        """Record outside input: a user message, a tool result or a document."""
+        self._emit(Source(*self.header, str(name), self.producer.capture(value)))
+
+    def answer(self, reply: object, *, prompt: object = None, name: str | None = None) -> None:
+        """Record a model call or final reply. The prompt is searched for reads, and not kept."""
+        found = None if prompt is None else self.recall.found_in(prompt)
+        content = self.producer.capture(reply)
+        self._emit(Answer(*self.header, content, found, None if name is None else str(name)))
+
+    def verdict(self, name: str, *, allowed: bool, reason: str | None = None) -> None:
+        """Record a safety or guardrail decision. It may come after the turn has closed."""
+        kept = str(reason) if reason and self.producer.settings.content else None
+        self._emit(Verdict(*self.header, str(name), bool(allowed), kept))
+
+    def _emit(self, event: Source | Answer | Verdict) -> None:
+        if self.producer.alive:
+            self.producer.emit(self.branch, event)
+        else:
+            process.producer().emit(None, event)
+
+    def handoff(self, *, within: float | timedelta = 0) -> str:
+        """Return a ticket for later work, which may take `within` seconds longer to start."""
+        seconds = within.total_seconds() if isinstance(within, timedelta) else within
+        if not 0 <= seconds <= MAX_WITHIN_SECONDS:
+            raise UsageError(f"within={within!r} is not a number of seconds from now.")
+        ticket = Ticket(self.trace_id, self._span.id, self._span.flags, self.id, mint())
+        with self.producer.lock:
+            if not self.is_open:
+                raise UnattributedMutationError(
+                    f"Turn {self.id} has closed. Call handoff() or bind() before it ends."
+                )
+            self.producer.emit(self.branch, Handoff(*self.header, ticket.id, int(seconds * 1e9)))
+        return str(ticket)
+
+    def bind(self, work: T) -> T:
+        """Hand this turn to a callable, a coroutine or an iterator that runs later."""
+        from whowrote.sdk.scopes import bind
+
+        return bind(self, work)  # type: ignore[no-any-return]
+
+    def activate(self) -> tuple[Any, ...]:
+        """Make this the current turn, until the result is given to `deactivate`."""
+        self._owner_tasks.add(current_task())
+        return active.set(self), compactions.set(()), self._span.attach()
+
+    def deactivate(self, tokens: tuple[Any, ...]) -> None:
+        try:
+            active.reset(tokens[0])
+        except ValueError:  # an abandoned generator is finalised in another context
+            return
+        compactions.reset(tokens[1])
+        self._span.detach(tokens[2])
+
+    def close(self, error: BaseException | None = None) -> None:
+        """End this branch. With an error, a ticket stays outstanding for the next attempt."""
+        kind = None if error is None else type(error).__name__
+        strays = sum(not task.done() for task in self.writer_tasks - self._owner_tasks)
+        with self.producer.lock:
+            if not self.is_open:
+                return
+            self.producer.emit(self.branch, Close(*self.header, kind, max(strays, self.writing)))
+            self.branch.closed = True
+            self.producer.running.discard(self.branch)
+        self._span.end(kind)
+
+
+def current_turn() -> Turn | None:
+    """Return the turn that is open here, if any."""
+    turn = active.get()
+    return turn if turn is not None and turn.is_open else None

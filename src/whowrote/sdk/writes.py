@@ -1,0 +1,141 @@
+"""One attempt at a write: an intent before the store is called, and an outcome after."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from whowrote.errors import UnattributedMutationError, UsageError
+from whowrote.evidence.events import Intent, Outcome, State
+from whowrote.evidence.ids import mint_trace
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.failures import state_after
+from whowrote.sdk.process import process
+from whowrote.sdk.reads import Sighting, cite
+from whowrote.sdk.sink import log
+from whowrote.sdk.turns import Turn, active, compactions, current_task
+
+_NO_TURN = "it was made outside any turn", "Make it inside `with whowrote.turn(...)`."
+_CLOSED = (
+    "its turn had closed, or belongs to the process that forked this one",
+    "Hand the turn to later work with turn.handoff() or turn.bind().",
+)
+_NO_PARENTS = (
+    "its compaction had read nothing",
+    "Read the inputs inside compaction(), or pass derived_from=.",
+)
+
+
+class Attempt:
+    """Wraps the store's call, and nothing else: an exception inside is taken as the store's.
+
+    Inside the block, these may be set:
+
+    - `version`: the store's token for the new revision; or `namespace_version`, for one that
+      counts the whole namespace.
+    - `state`: "no-effect", "aborted" or "in-doubt", for a store that does not say so by raising.
+    - `value`: what the store holds now, where that is not what was sent.
+    """
+
+    version: object = None
+    namespace_version: object = None
+    state: State | None = None
+    value: object = MISSING
+    _turn: Turn | None = None
+
+    def __init__(
+        self, intent: Intent, value: object, derived_from: Iterable[Sighting | None] | None
+    ) -> None:
+        self.intent, self._value = intent, value
+        self._parents = None if derived_from is None else _sightings(derived_from)
+
+    def __enter__(self) -> Self:
+        intent, turn = self.intent, active.get()
+        producer = self._producer = (
+            turn.producer if turn is not None and turn.producer.alive else process.producer()
+        )
+        if self._value is not MISSING:
+            intent.content = producer.capture(self._value)
+        with producer.lock:  # the turn cannot close between the check and the intent
+            if turn is None:
+                fault = _NO_TURN
+            elif turn.branch.closed or turn.producer is not producer:
+                fault, intent.closed_turn = _CLOSED, turn.id
+            elif self._lacks_parents():
+                fault, intent.closed_turn = _NO_PARENTS, turn.id
+            else:
+                self._announce(turn)
+                return self
+        self._announce_unattributed(*fault)
+        return self
+
+    def _lacks_parents(self) -> bool:
+        within = compactions.get()
+        if not within:
+            return False
+        self.intent.compaction = within[-1].id
+        return self.intent.operation == "put" and not (within[-1].has_read or self._parents)
+
+    def _announce(self, turn: Turn) -> None:
+        intent, producer = self.intent, self._producer
+        intent.trace, intent.turn, intent.branch = turn.trace_id, turn.id, turn.branch.id
+        if self._parents is not None:
+            intent.derived_from = tuple([cite(turn, parent) for parent in self._parents])
+        digest = "-" if intent.content is None else intent.content.digest
+        self._tuple = intent.store, intent.namespace, intent.key, digest
+        intent.occurrence = turn.occurrences.get(self._tuple, 0)
+        producer.emit(turn.branch, intent, required=producer.settings.strict)
+        turn.occurrences[self._tuple] = intent.occurrence + 1
+        turn.writing += 1
+        if (task := current_task()) is not None:
+            turn.writer_tasks.add(task)
+        self._turn = turn
+
+    def _announce_unattributed(self, cause: str, fix: str) -> None:
+        intent, producer = self.intent, self._producer
+        intent.trace, intent.unattributed = mint_trace(), cause
+        intent.refused = producer.settings.strict
+        producer.emit(None, intent)
+        # Keys can be content too, so only the store is named outside the journal.
+        fate = "was refused" if intent.refused else "has no turn"
+        message = f"A write to store {intent.store!r} {fate}: {cause}. {fix}"
+        log.error(message)
+        if intent.refused:
+            raise UnattributedMutationError(message)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        intent, turn, producer = self.intent, self._turn, self._producer
+        outcome = Outcome("", 0, 0, intent.trace, intent.turn, intent.branch, 0, intent.seq)
+        if self.version is not None:
+            outcome.version = str(self.version)
+        elif self.namespace_version is not None:
+            outcome.version, outcome.wide = str(self.namespace_version), True
+        if error is not None:
+            outcome.error = type(error).__name__
+            if outcome.version is None:  # a token proves that the store took it
+                outcome.state = state_after(error)
+        if self.state is not None:
+            outcome.state = self.state
+        if self.value is not MISSING:
+            outcome.content = producer.capture(self.value)
+        content = outcome.content or intent.content
+        with producer.lock:
+            is_kept = producer.emit(turn.branch if turn else None, outcome)
+            if is_kept and content is not None and outcome.state == "committed":
+                producer.is_news(intent.store, intent.namespace, intent.key, content.digest)
+            if turn is not None:
+                turn.writing -= 1
+                is_latest = turn.occurrences[self._tuple] == intent.occurrence + 1
+                if error is not None and outcome.state != "committed" and is_latest:
+                    turn.occurrences[self._tuple] -= 1  # trying it again is the same write
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def _sightings(derived_from: Iterable[Sighting | None]) -> list[Sighting]:
+    given = [derived_from] if isinstance(derived_from, Sighting) else list(derived_from)
+    if not all(parent is None or isinstance(parent, Sighting) for parent in given):
+        raise UsageError("derived_from takes what read.saw() returned, as in derived_from=[seen].")
+    return [parent for parent in given if parent is not None]

@@ -1,0 +1,71 @@
+"""The `WHOWROTE_*` settings, read once from the environment."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from whowrote.errors import UsageError
+
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=10**9)]
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """Each field is the variable `WHOWROTE_<FIELD>`; docs/reference.md describes them."""
+
+    home: str = ".whowrote"
+    endpoint: str | None = None
+    ledger: str | None = None
+    token: str | None = None
+    read_token: str | None = None
+    digest_key: str | None = None
+    strict: bool = True
+    content: bool = True
+    grace: Seconds = 300.0
+    skew: Seconds = 0.25
+    export_delay: Seconds = 5.0
+    sync_interval: Seconds = 1.0
+    journal_limit: Annotated[int, msgspec.Meta(ge=0)] = 1 << 30
+
+    @property
+    def journals(self) -> Path:
+        return Path(self.home, "journal")
+
+    @property
+    def ledger_url(self) -> str:
+        return self.ledger or str(Path(self.home, "ledger.db"))
+
+    @property
+    def silence(self) -> float:
+        """Seconds without a watermark after which a producer has fallen silent."""
+        return min(max(self.grace, 2.0), 15.0)
+
+    def __repr__(self) -> str:
+        return f"Settings(home={self.home!r})"  # the other fields may hold secrets
+
+
+def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> Settings:
+    """Read the environment. An override that is not None wins over it."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    values = {}
+    for field in msgspec.structs.fields(Settings):
+        variable = f"WHOWROTE_{field.name.upper()}"
+        value = given.get(field.name, environ.get(variable) or field.default)
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        try:
+            values[field.name] = msgspec.convert(value, field.type, strict=False)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{variable} cannot be {value!r}: {error}.") from None
+    values["home"] = os.path.abspath(os.path.expanduser(values["home"]))
+    return Settings(**values)
+
+
+def create_home(settings: Settings) -> None:
+    """Make the home folder, private to its owner and ignored by git."""
+    home = Path(settings.home)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (home / ".gitignore").exists():
+        (home / ".gitignore").write_text("*\n")
