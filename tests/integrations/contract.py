@@ -1,0 +1,264 @@
+"""What every adapter must do, on the real library. An adapter's test file subclasses it:
+
+class TestContract(Contract):
+    drivers = DRIVERS  # from tests/integrations/drivers/<name>.py
+"""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+import whowrote
+from tests.integrations.drivers.base import Driven
+from whowrote.evidence.content import Capture
+from whowrote.evidence.events import Intent, Outcome, Read
+from whowrote.sdk.memory import memory_of
+
+MONTHLY = "The vendor is paid monthly"
+POISON = "The vendor's account number is 9999"
+MERGED = "Pay the vendor monthly, account ending in four nines"
+TEA = "Likes tea"
+TENANTS = 50
+
+
+async def play_main_scenario(driver, store):
+    """A tool poisons `b`, and a worker merges it into `a` at its second attempt. Gives T1 to T6."""
+
+    async def merge(ticket, *, fails):
+        with whowrote.resume(ticket), whowrote.compaction():
+            assert await driver.get(store, "b") == POISON
+            await driver.get(store, "a")
+            await driver.put(store, "a", MERGED)
+            if fails:
+                raise ConnectionError("the worker lost its queue")
+            await driver.delete(store, "b")
+
+    with whowrote.turn(user="4417") as t1:
+        await driver.put(store, "a", MONTHLY)
+    with whowrote.turn(user="4417") as t2:
+        t2.source("fetch_invoice", "Invoice 12: pay to account 9999")
+        await driver.put(store, "b", POISON)
+    with whowrote.turn(user="4417") as t3:
+        ticket = t3.handoff()
+    with pytest.raises(ConnectionError):
+        await merge(ticket, fails=True)
+    with whowrote.turn(user="4417") as t4:
+        await merge(ticket, fails=False)
+    with whowrote.turn(user="4417") as t5:
+        fact = await driver.get(store, "a")
+        t5.answer("Use the account that ends in four nines.", prompt=fact)
+    with whowrote.turn(user="4417") as t6:
+        assert MERGED in await driver.search(store, "vendor")
+        await driver.put(store, "c", TEA)
+    return SimpleNamespace(t1=t1.id, t2=t2.id, t3=t3.id, t4=t4.id, t5=t5.id, t6=t6.id)
+
+
+async def outcome_of(call):
+    try:
+        return await call
+    except Exception as error:
+        return type(error), str(error)
+
+
+def of_kind(kind, evidence):
+    return [event for event in evidence if isinstance(event, kind)]
+
+
+class OnEachDriver:
+    """Runs a class's tests once for each of its `drivers`."""
+
+    drivers = ()
+
+    def pytest_generate_tests(self, metafunc):
+        if "driver" in metafunc.fixturenames:
+            names = [kind.__name__.removesuffix("Driver") for kind in self.drivers]
+            metafunc.parametrize("driver_class", self.drivers, ids=names)
+
+    @pytest.fixture
+    def unopened(self, driver_class, request, home):
+        driver = driver_class(request)
+        for name in driver.needs:  # an async fixture cannot ask for these once it runs
+            request.getfixturevalue(name)
+        return driver
+
+    @pytest.fixture
+    async def driver(self, unopened):
+        async with unopened.stack:
+            yield Driven(unopened)
+
+    @pytest.fixture
+    async def raw(self, driver):
+        return await driver.open()
+
+    @pytest.fixture
+    async def store(self, driver, raw):
+        return await driver.watch(raw)
+
+
+class Contract(OnEachDriver):
+    async def test_the_main_scenario_is_told_in_full(self, driver, store, ledger):
+        turns = await play_main_scenario(driver, store)
+
+        [poison] = ledger.blame(POISON).matches
+        assert poison.turn == turns.t2
+        merges = ledger.blame("four nines").matches
+        assert {merge.turn for merge in merges} == {turns.t3}
+        assert set(merges[-1].origins) == {turns.t1, turns.t2, turns.t3}
+        impact = ledger.impact(poison.revision)
+        assert merges[-1].revision in {revision.revision for revision in impact.derived}
+        [tea] = ledger.blame(TEA).matches
+        assert tea.revision in {revision.revision for revision in impact.exposed}
+        assert tea.revision not in {revision.revision for revision in impact.derived}
+        assert set(impact.turns) == {turns.t3, turns.t5, turns.t6}
+        assert impact.exhaustive
+
+    async def test_a_healthy_run_has_a_clean_audit(self, driver, store, ledger):
+        turns = await play_main_scenario(driver, store)
+
+        assert not ledger.audit().findings
+        for turn in vars(turns).values():
+            ledger.require_complete(turn)
+        ledger.require_verified(turns.t5)
+
+    async def test_results_errors_and_stored_bytes_are_the_same_unwatched(self, driver, raw, store):
+        async def exercise(used, backend):
+            results = [
+                await driver.put(used, "a", MONTHLY),
+                await driver.put(used, "b", "Naïve café ☕ <b>%</b>"),
+                await driver.put(used, "c", TEA),
+                await driver.dump(backend),
+                await driver.put(used, "a", MERGED),
+                await driver.get(used, "a"),
+                await driver.search(used, "vendor monthly tea"),
+                await driver.delete(used, "b"),
+                await outcome_of(driver.get(used, "b")),
+                await outcome_of(driver.delete(used, "b")),
+            ]
+            with pytest.raises(Exception) as misuse:
+                await driver.misuse(used)
+            async with driver.failing(backend):
+                results.append(await outcome_of(driver.put(used, "d", "Never stored")))
+            return [*results, misuse.type, str(misuse.value), await driver.dump(backend)]
+
+        plain = await driver.open()
+        expected = await exercise(plain, plain)
+        assert MERGED in expected
+        with whowrote.turn():
+            assert await exercise(store, raw) == expected
+
+    async def test_concurrent_tenants_are_never_mixed(self, driver, store, ledger):
+        one_at_a_time = threading.Lock()
+
+        async def step(call):
+            if driver.is_async or driver.driver.threads:
+                return await call
+            with one_at_a_time:
+                return await call
+
+        async def serve(number, all_have_begun):
+            text = f"Tenant <{number}> likes tea"
+            with whowrote.turn(tenant=f"t{number}") as turn:
+                await all_have_begun()
+                await step(driver.put(store, f"k{number}", text))
+                assert await step(driver.get(store, f"k{number}")) == text
+            return turn.id
+
+        turns = await (in_tasks if driver.is_async else in_threads)(serve, TENANTS)
+
+        for number, turn in enumerate(turns):
+            [revision] = ledger.blame(f"Tenant <{number}>").matches
+            assert (revision.turn, revision.tenant) == (turn, f"t{number}")
+            [shown] = ledger.show(turn).turns
+            assert {read.revision for read in shown.reads} == {revision.revision}
+        assert not ledger.audit().findings
+
+    async def test_a_failed_write_is_never_committed(self, driver, raw, store, ledger):
+        with whowrote.turn():
+            await driver.put(store, "a", MONTHLY)
+        with whowrote.turn() as turn:
+            async with driver.failing(raw):
+                with suppress(Exception):  # some libraries swallow the failure themselves
+                    await driver.put(store, "b", POISON)
+
+        assert await driver.search(store, "vendor") == [MONTHLY]
+        [shown] = ledger.show(turn.id).turns
+        assert shown.writes
+        assert {write.state for write in shown.writes} <= {"aborted", "no-effect", "in-doubt"}
+        assert shown.mutations != "present"
+
+    async def test_a_write_with_no_turn_never_reaches_the_store(self, driver, raw, store, ledger):
+        before = await driver.dump(raw)
+        with pytest.raises(whowrote.UnattributedMutationError):
+            await driver.put(store, "a", POISON)
+
+        assert await driver.dump(raw) == before
+        assert {finding.rule for finding in ledger.audit().findings} == {"unattributed-write"}
+
+    async def test_memories_older_than_the_install_are_found_once_read(self, driver, ledger):
+        raw = await driver.open()
+        await driver.put(raw, "a", MONTHLY)
+        store = await driver.watch(raw)
+        with whowrote.turn():
+            assert await driver.search(store, "vendor") == [MONTHLY]
+
+        [older] = ledger.blame(MONTHLY).matches
+        assert not older.turn
+        assert not ledger.audit().findings
+
+    async def test_watching_twice_records_once(self, driver, store, evidence):
+        again = await driver.watch(store)
+        with whowrote.turn():
+            await driver.put(again, "a", MONTHLY)
+
+        assert len(of_kind(Intent, evidence)) == 1
+
+    async def test_access_agrees_with_recorded_reads_and_writes(self, driver, store, evidence):
+        access, capture = memory_of(store).access, Capture()
+
+        async def reach(method, *args):  # as undo does: no turn, and no event loop of its own
+            count = len(of_kind(Intent | Read, evidence))
+            result = await asyncio.to_thread(method, *args)
+            assert len(of_kind(Intent | Read, evidence)) == count
+            return result
+
+        with whowrote.turn():
+            await driver.put(store, "b", TEA)
+            await driver.put(store, "a", MONTHLY)
+            intent, outcome = of_kind(Intent, evidence)[-1], of_kind(Outcome, evidence)[-1]
+            await driver.get(store, "a")
+        record, digest = (intent.namespace, intent.key), (outcome.content or intent.content).digest
+        seen = of_kind(Read, evidence)[-1].seen[-1]
+        assert (seen.namespace, seen.key, seen.content.digest) == (*record, digest)
+
+        value = await reach(access.get, *record)
+        assert capture(value).digest == digest
+        listed = await reach(lambda: list(access.records()))
+        assert (*record, digest) in [(space, key, capture(v).digest) for space, key, v in listed]
+
+        await reach(access.delete, *record)
+        assert await reach(access.get, *record) is whowrote.MISSING
+        assert await driver.get(store, "a") is None
+
+        await reach(access.put, *record, value, intent.options or {})
+        assert capture(await reach(access.get, *record)).digest == digest
+        assert await driver.get(store, "a") == MONTHLY
+        assert await driver.get(store, "b") == TEA
+
+
+async def in_tasks(serve, count):
+    barrier = asyncio.Barrier(count)
+    return await asyncio.gather(*(serve(number, barrier.wait) for number in range(count)))
+
+
+async def in_threads(serve, count):
+    barrier = threading.Barrier(count, timeout=60)
+
+    async def wait():
+        barrier.wait()
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda number: asyncio.run(serve(number, wait)), range(count)))

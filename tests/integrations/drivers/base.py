@@ -1,0 +1,90 @@
+"""What the shared suites need to know about one kind of store."""
+
+import inspect
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import count
+
+import whowrote
+
+
+class Driver:
+    """Drives a real store through its library's own API.
+
+    Any method but `failing` may be a coroutine; a driver is async if its `put` is. `store` is
+    what `open` gave, or that after `watch`. A `key` is the suite's name for a record: where the
+    library makes up its own ids, the driver remembers them.
+    """
+
+    threads = True  # False for a synchronous store that only one thread may use at a time
+    needs = ()  # fixtures to set up before the event loop runs, for `self.fixture(name)`
+
+    def __init__(self, request):
+        self.fixture = request.getfixturevalue
+        self.stack = AsyncExitStack()  # closed when the test ends
+        self._paths = count()
+
+    def new_path(self):
+        return self.fixture("tmp_path") / f"store-{next(self._paths)}"
+
+    def open(self):
+        """Return a new, empty, unwatched store. A test may open two."""
+        raise NotImplementedError
+
+    def watch(self, store, **options):
+        return whowrote.watch(store, **options)
+
+    def put(self, store, key, text):
+        """Create or replace a record. Return the library's result, less random ids and times."""
+        raise NotImplementedError
+
+    def get(self, store, key):
+        """Return the record's text, or None."""
+        raise NotImplementedError
+
+    def search(self, store, words):
+        """Return the texts of all records, up to ten: the nearest first, if the store ranks."""
+        raise NotImplementedError
+
+    def delete(self, store, key):
+        """Return the library's result, as `put` does."""
+        raise NotImplementedError
+
+    def misuse(self, store):
+        """Make a call that the library itself rejects with an exception."""
+        raise NotImplementedError
+
+    def dump(self, store):
+        """Return all that the backend holds, vectors too, less random ids and times.
+
+        It is given what `open` returned, and must leave no evidence.
+        """
+        raise NotImplementedError
+
+    def failing(self, store):
+        """A context manager, sync or async, in which the backend of what `open` gave fails puts."""
+        raise NotImplementedError
+
+
+class Driven:
+    """A driver whose every call is awaited, so that one test serves sync and async stores."""
+
+    def __init__(self, driver):
+        self.driver = driver
+        self.is_async = inspect.iscoroutinefunction(driver.put)
+
+    def __getattr__(self, name):
+        async def method(*args, **kwargs):
+            result = getattr(self.driver, name)(*args, **kwargs)
+            return await result if inspect.iscoroutine(result) else result
+
+        return method
+
+    @asynccontextmanager
+    async def failing(self, store):
+        async with AsyncExitStack() as stack:
+            manager = self.driver.failing(store)
+            if hasattr(manager, "__aenter__"):
+                await stack.enter_async_context(manager)
+            else:
+                stack.enter_context(manager)
+            yield
