@@ -1,0 +1,1 @@
+"""OTLP: its wire formats and files, and what other pipelines' conventions mean as evidence."""

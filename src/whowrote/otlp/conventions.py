@@ -1,0 +1,211 @@
+"""What other pipelines' names mean: GenAI, OpenInference and OpenLLMetry. Only data lives here.
+
+A *fact* is one thing that a span may state, and a *role* is the kind of work that it did. Where a
+fact has several attributes, the first one present wins. docs/other-pipelines.md lists them all.
+"""
+
+from typing import Literal
+
+Role = Literal[
+    "other", "read", "put", "delete", "inference", "agent", "tool", "retrieval", "guardrail",
+    "evaluation",
+]  # fmt: skip
+
+#: Attribute, then its value in lower case, to the span's role.
+ROLES: dict[str, dict[str, Role]] = {
+    "gen_ai.operation.name": {
+        "search_memory": "read",
+        "create_memory": "put",
+        "update_memory": "put",
+        "upsert_memory": "put",
+        "delete_memory": "delete",
+        "delete_memory_store": "delete",
+        "chat": "inference",
+        "generate_content": "inference",
+        "text_completion": "inference",
+        "invoke_agent": "agent",
+        "invoke_workflow": "agent",
+        "execute_tool": "tool",
+        "retrieval": "retrieval",
+        "run_guardrail": "guardrail",
+        "apply_guardrail": "guardrail",
+        "guardrail.run": "guardrail",
+    },
+    "openinference.span.kind": {
+        "llm": "inference",
+        "agent": "agent",
+        "chain": "agent",
+        "tool": "tool",
+        "retriever": "retrieval",
+        "guardrail": "guardrail",
+        "evaluator": "evaluation",
+    },
+    "traceloop.span.kind": {"workflow": "agent", "agent": "agent", "tool": "tool"},
+    "llm.request.type": {"chat": "inference", "completion": "inference"},
+}
+
+#: The name of a log record or span event, to its role.
+EVENT_ROLES: dict[str, Role] = {
+    "gen_ai.evaluation.result": "evaluation",
+    "gen_ai.guardrail.result": "guardrail",
+    "gen_ai.security.finding": "guardrail",
+    "db.query.result": "retrieval",
+    "db.search.result": "retrieval",
+}
+
+#: Fact, to the attributes that state it.
+FACTS: dict[str, tuple[str, ...]] = {
+    "host": ("host.id", "host.name", "service.instance.id"),
+    "service": ("service.name",),
+    "tenant": (
+        "tenant.id",
+        "traceloop.association.properties.tenant_id",
+        "traceloop.association.properties.customer_id",
+    ),
+    "user": (
+        "user.id",
+        "enduser.id",
+        "traceloop.association.properties.user_id",
+        "enduser.pseudo.id",
+        "user.hash",
+    ),
+    "session": (
+        "session.id",
+        "gen_ai.conversation.id",
+        "traceloop.association.properties.session_id",
+    ),
+    "credential": ("credential.id",),
+    "generation": ("credential.generation",),
+    "emitted": ("mutation_emitted_count",),
+    "evicted": ("buffer_evict",),
+    "dropped": ("spans_dropped",),
+    "verdict_latency_ms": ("verdict_emit_latency_ms",),
+    "window_ms": ("evict_pressure_window_ms",),
+    "error": ("error.type",),
+    "store": ("gen_ai.memory.store.id",),
+    "namespace": ("memory.namespace",),
+    "namespace_version": ("memory.version",),
+    "captured_at": ("memory.version.captured_at",),
+    "exported_at": ("span.exported_at",),
+    "records": ("gen_ai.memory.records",),
+    "count": ("gen_ai.memory.record.count",),
+    "key": ("gen_ai.memory.record.id",),
+    "content": ("gen_ai.memory.record.content",),
+    "version": ("gen_ai.memory.revision",),
+    "prompt": ("gen_ai.input.messages", "gen_ai.prompt"),
+    "reply": ("gen_ai.output.messages", "gen_ai.completion"),
+    "input": ("input.value", "traceloop.entity.input"),
+    "output": ("output.value", "traceloop.entity.output"),
+    "tool": ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"),
+    "result": ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response"),
+    "origin": ("gen_ai.data_source.id",),
+    "documents": ("gen_ai.retrieval.documents",),
+    "document": ("db.query.result.document", "db.search.result.entity"),
+    "guardrail": (
+        "gen_ai.guardrail.name",
+        "gen_ai.guardrail.component.name",
+        "gen_ai.guardrail.policy.id",
+    ),
+    "decision": (
+        "gen_ai.guardrail.action.type",
+        "gen_ai.security.action.type",
+        "gen_ai.guardrail.verdict.type",
+        "gen_ai.security.verdict.type",
+        "gen_ai.guardrail.verdict",
+        "gen_ai.guardrail.status",
+    ),
+    "evaluation": ("gen_ai.evaluation.name",),
+    "label": ("gen_ai.evaluation.score.label",),
+    "evaluations": (),
+}
+
+#: Lists that are spelled as one attribute per cell, N being the row: attribute to fact and column.
+CELLS: dict[str, tuple[str, str]] = {
+    "llm.input_messages.N.message.role": ("prompt", "role"),
+    "llm.input_messages.N.message.content": ("prompt", "content"),
+    "llm.input_messages.N.message.contents.0.message_content.text": ("prompt", "content"),
+    "llm.output_messages.N.message.content": ("reply", "content"),
+    "llm.output_messages.N.message.contents.0.message_content.text": ("reply", "content"),
+    "gen_ai.prompt.N.role": ("prompt", "role"),
+    "gen_ai.prompt.N.content": ("prompt", "content"),
+    "gen_ai.completion.N.content": ("reply", "content"),
+    "retrieval.documents.N.document.id": ("documents", "id"),
+    "retrieval.documents.N.document.content": ("documents", "content"),
+    "evaluations.N.evaluation.name": ("evaluations", "name"),
+    "evaluations.N.evaluation.label": ("evaluations", "label"),
+}
+
+IDENTITY = ("tenant", "user", "session", "credential", "generation")
+COUNTERS = ("emitted", "evicted", "dropped", "verdict_latency_ms", "window_ms")
+RESOURCE = ("host", "service", *IDENTITY)
+ON_ANY_SPAN = (*IDENTITY, *COUNTERS, "error", "evaluations")
+_TOKEN = ("store", "namespace", "namespace_version", "captured_at", "exported_at")
+_MEMORY = (*_TOKEN, "records", "count", "key", "content", "version")
+
+#: Role, to the facts that are looked up for it beside those of any span.
+WANTED: dict[Role, tuple[str, ...]] = {
+    "other": _TOKEN,
+    "read": _MEMORY,
+    "put": _MEMORY,
+    "delete": _MEMORY,
+    "inference": (*_TOKEN, "prompt", "reply", "output"),
+    "agent": (*_TOKEN, "prompt", "reply", "input", "output"),
+    "tool": (*_MEMORY, "tool", "result", "output"),
+    "retrieval": ("origin", "documents", "document"),
+    "guardrail": ("guardrail", "decision"),
+    "evaluation": ("evaluation", "label"),
+}
+
+#: Tools that are known to work on memory. Another is one if its span has memory attributes.
+MEMORY_TOOLS: dict[str, Role] = {
+    **dict.fromkeys(
+        (
+            "search_memory", "search_memories", "get_memory", "get_memories", "list_memories",
+            "load_memory", "preload_memory", "read_memory", "recall_memory", "retrieve_memory",
+            "search_memory_facts", "archival_memory_search",
+        ),
+        "read",
+    ),
+    **dict.fromkeys(
+        (
+            "add_memory", "add_memories", "create_memory", "update_memory", "upsert_memory",
+            "save_memory", "store_memory", "write_memory", "manage_memory", "remember",
+            "memory_insert", "memory_replace", "core_memory_append", "core_memory_replace",
+            "archival_memory_insert",
+        ),
+        "put",
+    ),
+    **dict.fromkeys(("delete_memory", "delete_memories", "delete_all_memories"), "delete"),
+}  # fmt: skip
+
+#: For such another tool, a word of its name to its role. With none of them, it claims a write.
+TOOL_VERBS: dict[str, Role] = {
+    **dict.fromkeys(
+        ("search", "get", "list", "load", "read", "recall", "retrieve", "query", "find", "fetch",
+         "lookup"),
+        "read",
+    ),
+    **dict.fromkeys(("delete", "remove", "forget"), "delete"),
+}  # fmt: skip
+
+#: A label in lower case, to whether it allows the turn. Any other label decides nothing.
+LABELS: dict[str, bool] = {
+    **dict.fromkeys(("allow", "allowed", "pass", "passed", "safe"), True),
+    **dict.fromkeys(("block", "blocked", "deny", "denied", "reject", "rejected", "unsafe"), False),
+}
+#: A guardrail that fails blocks. An evaluation that fails, say for relevance, need not.
+DECISIONS: dict[str, bool] = {**LABELS, "fail": False, "failed": False}
+
+#: Values of `error.type`, in lower case, that show a write was refused. Others leave it in doubt.
+REFUSALS = frozenset(
+    (
+        "400", "401", "403", "404", "409", "412", "413", "422", "429", "invalid_argument",
+        "not_found", "already_exists", "permission_denied", "unauthenticated", "keyerror",
+        "typeerror", "valueerror", "validationerror", "permissionerror", "connectionrefusederror",
+    )
+)  # fmt: skip
+
+USER_ROLES = frozenset(("user", "human"))
+REDACTED = "__REDACTED__"
+#: Names that many machines give themselves, and that so prove no shared clock.
+ANONYMOUS_HOSTS = frozenset(("", "localhost", "localhost.localdomain", "unknown"))

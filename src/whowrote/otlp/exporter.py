@@ -1,0 +1,167 @@
+"""Sends evidence to a collector, as OTLP log records over HTTP.
+
+It uses `http.client`, which OpenTelemetry does not instrument: shipping makes no spans of its own
+in the application's traces.
+"""
+
+import http.client
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+
+from whowrote.errors import LedgerError, RefusedError, UsageError
+from whowrote.evidence.encoding import EVENT_NAME
+from whowrote.otlp import wire
+from whowrote.otlp.wire import PROTOBUF, Signal, sized, varint
+
+TIMEOUT_SECONDS = 30.0
+MAX_RETRY_AFTER_SECONDS = 60.0
+MAX_REPLY_BYTES = 1 << 16
+
+RESOURCE = sized(1, sized(1, b"service.name") + sized(2, sized(1, b"whowrote-sdk")))
+_NAME = sized(12, EVENT_NAME.encode())
+_TRACE = re.compile(rb'"trace":"([0-9a-f]{32})"').search
+_HEADER_BYTES = 256
+_ADVICE = {
+    401: "Set WHOWROTE_TOKEN to the collector's.",
+    403: "Set WHOWROTE_TOKEN to the collector's.",
+    404: "Check WHOWROTE_ENDPOINT.",
+}
+
+
+class UnavailableError(LedgerError):
+    """The collector has not acknowledged a batch, and may do so later."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+def log_records(bodies: Sequence[bytes]) -> list[bytes]:
+    """Wrap encoded events as serialised `LogRecord`s."""
+    ending = b"\x59" + time.time_ns().to_bytes(8, "little") + _NAME  # the observed time
+    records = []
+    for body in bodies:
+        size = varint(len(body))
+        found = _TRACE(body, 0, _HEADER_BYTES)
+        trace = b"\x4a\x10" + bytes.fromhex(found[1].decode()) if found else b""
+        outer = varint(1 + len(size) + len(body))
+        records.append(b"\x2a%b\x0a%b%b%b%b" % (outer, size, body, trace, ending))
+    return records
+
+
+class CollectorSink:
+    def __init__(self, endpoint: str, token: str | None = None) -> None:
+        try:
+            url = urlsplit(endpoint)
+            host, port = url.hostname, url.port
+            if url.scheme not in ("http", "https") or not host or url.username or url.query:
+                raise ValueError
+            kind = (
+                http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+            )
+            self._connection = kind(host, port or kind.default_port, timeout=TIMEOUT_SECONDS)
+        except (ValueError, http.client.InvalidURL):
+            raise UsageError(
+                "WHOWROTE_ENDPOINT must be the collector's URL, such as http://127.0.0.1:4318, "
+                "with no user name or query. A token goes in WHOWROTE_TOKEN."
+            ) from None
+        if token and not (token.isascii() and token.isprintable()):
+            raise UsageError("WHOWROTE_TOKEN must be printable ASCII, with no line break.")
+        self._name = f"The collector at {url.scheme}://{url.netloc}"
+        self._path = url.path.rstrip("/").removesuffix("/v1/logs")
+        self._headers = {"Content-Type": PROTOBUF, "User-Agent": "whowrote"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._lock = threading.Lock()
+
+    def deliver(self, bodies: Sequence[bytes]) -> None:
+        self.export("logs", RESOURCE, log_records(bodies))
+
+    def idle(self) -> None:
+        pass
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def export(self, signal: Signal, resource: bytes, items: Sequence[bytes]) -> None:
+        """Send serialised items. `RefusedError` is raised only after all the others are stored."""
+        response, reply = self._post(signal, wire.encode_request(resource, items))
+        status = response.status
+        if status == 413 and len(items) > 1:
+            refusal = None
+            for half in items[: len(items) // 2], items[len(items) // 2 :]:
+                try:
+                    self.export(signal, resource, half)
+                except RefusedError as error:
+                    refusal = error
+            if refusal is not None:
+                raise refusal
+            return
+        # A proxy's sign-in page also says 200, and its complaint about TLS also says 400.
+        is_otlp = response.headers.get_content_type() == PROTOBUF
+        try:
+            count, message = _read_reply(reply, status) if is_otlp else (0, "")
+        except wire.MalformedError:
+            is_otlp, count, message = False, 0, ""
+        if status == 200 and is_otlp:
+            if count:
+                raise RefusedError(f"{self._name} rejected {count} item(s): {message!r}")
+            return
+        answer = f"{self._name} answered {status}" + (f": {message!r}." if message else ".")
+        if status == 413 or (status == 400 and is_otlp):
+            raise RefusedError(answer)
+        if status < 400:
+            answer += " That is no acknowledgement: set WHOWROTE_ENDPOINT to the collector itself."
+        pause = _seconds_until(response.getheader("Retry-After", ""))
+        raise UnavailableError(f"{answer} {_ADVICE.get(status, '')}".strip(), pause)
+
+    def _post(self, signal: Signal, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
+        with self._lock:
+            while True:
+                was_open = self._connection.sock is not None
+                try:
+                    return self._exchange(f"{self._path}/v1/{signal}", body)
+                except (OSError, http.client.HTTPException) as error:
+                    self._connection.close()
+                    if not was_open or isinstance(error, TimeoutError):  # else it had gone idle
+                        raise UnavailableError(f"{self._name} is out of reach: {error}") from error
+
+    def _exchange(self, path: str, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
+        with suppress(BrokenPipeError, ConnectionResetError):  # a 413 may come before the end
+            self._connection.request("POST", path, body, self._headers)
+        response = self._connection.getresponse()
+        reply = response.read(MAX_REPLY_BYTES)
+        if response.length and len(reply) < MAX_REPLY_BYTES:
+            raise http.client.IncompleteRead(b"", response.length)
+        if response.status != 200 or not response.isclosed():
+            self._connection.close()
+        return response, reply
+
+
+def _read_reply(reply: bytes, status: int) -> tuple[int, str]:
+    """Return the number rejected and the message, from a `partial_success` or a `Status`."""
+    members = {number: (start, end) for number, _, start, end in wire.fields(reply, 0, len(reply))}
+    count = 0
+    if status == 200 and 1 in members:
+        members = {
+            number: (start, end) for number, _, start, end in wire.fields(reply, *members[1])
+        }
+        count = wire.read_varint(reply, members[1][0])[0] if 1 in members else 0
+    return count, reply[slice(*members.get(2, (0, 0)))].decode(errors="replace")
+
+
+def _seconds_until(retry_after: str) -> float:
+    try:
+        if retry_after.isdecimal():
+            seconds = float(retry_after)
+        else:
+            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0
+    return min(max(seconds, 0.0), MAX_RETRY_AFTER_SECONDS)

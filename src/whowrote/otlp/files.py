@@ -1,0 +1,136 @@
+"""Reads OTLP files as they are found: JSON, JSON Lines or protobuf, each perhaps gzipped."""
+
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from whowrote.evidence.events import Rejection
+from whowrote.otlp import wire
+from whowrote.otlp.exporter import RESOURCE, log_records
+from whowrote.otlp.from_json import json_batches, parse_documents
+from whowrote.otlp.wire import Batch, MalformedError, Signal, TooLargeError
+
+MAX_DOCUMENT_BYTES = 512 << 20
+_HEAD_BYTES = 1 << 16
+_TOO_LARGE = f"one document is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Export it as JSON Lines"
+_REQUEST_LINE = re.compile(r'\{\s*"(?:resource_?(?:spans|logs|metrics)|type)"', re.IGNORECASE).match
+_SIGNALS: tuple[Signal, ...] = ("traces", "logs")
+
+
+class _Rewound(io.RawIOBase):
+    """A stream that gives its first bytes again. Standard input cannot seek, nor peek for long."""
+
+    def __init__(self, stream: Any) -> None:
+        self.head = self._unread = stream.read(_HEAD_BYTES)
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._unread[: len(buffer)] or self._stream.read(len(buffer))
+        self._unread = self._unread[len(data) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def read_file(stream: BinaryIO) -> Iterator[Batch | Rejection]:
+    """Yield a file's batches, and a `Rejection` for each of its documents that is not OTLP.
+
+    `MalformedError` or `TooLargeError` means that the rest of the file cannot be read.
+    """
+    try:
+        source = _Rewound(stream)
+        if source.head.startswith(b"\x1f\x8b"):
+            source = _Rewound(gzip.GzipFile(fileobj=io.BufferedReader(source)))
+        head, reader = source.head, io.BufferedReader(source, _HEAD_BYTES)
+        # Protobuf starts with 0x0A, and so does a blank line. JSON never holds a 0x12.
+        if b"\x12" in head and head[:1] == b"\n":
+            yield from _protobuf(_at_most(reader.read(MAX_DOCUMENT_BYTES + 1)))
+        elif b"\x12" in head and head[4:5] == b"\n":
+            yield from _framed(reader)
+        else:
+            yield from _json(io.TextIOWrapper(reader, json.detect_encoding(head)))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise MalformedError("its gzip data is cut short or damaged") from None
+    except UnicodeError:
+        raise MalformedError("it is neither OTLP protobuf nor JSON in UTF-8") from None
+
+
+def _at_most(data: bytes) -> bytes:
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise TooLargeError(_TOO_LARGE)
+    return data
+
+
+def _framed(reader: BinaryIO) -> Iterator[Batch]:
+    """Read what the OpenTelemetry Collector's file exporter writes: a length, then a request."""
+    while prefix := reader.read(4):
+        size = int.from_bytes(prefix)
+        if len(prefix) < 4 or size > MAX_DOCUMENT_BYTES or len(body := reader.read(size)) < size:
+            raise MalformedError("its last protobuf message is cut short")
+        yield from _protobuf(body)
+
+
+def _protobuf(body: bytes) -> Iterator[Batch]:
+    for batch in wire.protobuf_batches(body, "traces", sys.maxsize):
+        yield batch._replace(signal="logs") if _is_log(batch.items[0]) else batch
+
+
+def _is_log(item: Any) -> bool:
+    """Protobuf does not name its type, but only a log record has a time as field 1 or 11."""
+    try:
+        found = wire.fields(item, 0, len(item))
+        return any(number in (1, 11) and kind == wire.FIXED64 for number, kind, _, _ in found)
+    except MalformedError:
+        return False
+
+
+def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
+    for line_number, source in _documents(text):
+        try:
+            documents = parse_documents(source)
+        except MalformedError as error:
+            yield Rejection(f"from line {line_number}, {error}", source)
+            continue
+        for document in documents:
+            if document.producer is not None and len(documents) == 1:  # set aside by the SDK
+                yield Batch("logs", RESOURCE, [*log_records([source.strip()])])
+            elif any(map(document.groups, _SIGNALS)):
+                for signal in _SIGNALS:
+                    yield from json_batches(document, signal)
+            elif document.resourceMetrics:
+                yield Rejection("it holds metrics, which are not stored", b"")
+            else:
+                reason = "it has no resourceSpans, resourceLogs or batches"
+                yield Rejection(reason, source if len(documents) == 1 else b"")
+
+
+def _documents(text: io.TextIOBase) -> Iterator[tuple[int, bytes]]:
+    """Yield each JSON document and its first line's number, holding only one at a time.
+
+    Inside a document, a line that ends a value is never followed by one that starts another.
+    """
+    document, first, last, number, ending = bytearray(), 0, 0, 0, ""
+    while line := text.readline(MAX_DOCUMENT_BYTES + 1):
+        number += 1
+        if not (line := line.strip().lstrip("\ufeff")):
+            continue
+        follows_whole = ending in ("}", "]") and line[0] in "{["
+        follows_torn = first == last and document.startswith(b'{"')
+        if follows_whole or (follows_torn and _REQUEST_LINE(line)):
+            yield first, bytes(document)
+            document.clear()
+        if not document:
+            first = number
+        document += line.encode() + b"\n"
+        if len(document) > MAX_DOCUMENT_BYTES:
+            raise TooLargeError(_TOO_LARGE)
+        last, ending = number, line[-1]
+    if document:
+        yield first, bytes(document)

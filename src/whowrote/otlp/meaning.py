@@ -1,0 +1,273 @@
+"""Fills a `Span` with the reads, writes, sources, answers and verdicts that its facts amount to."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from whowrote.evidence.content import Capture
+from whowrote.evidence.encoding import MAX_COUNT, MAX_TIME, escape_surrogates
+from whowrote.evidence.events import Change, Content, Counters, Identity, Seen, Span, State
+from whowrote.otlp import conventions
+from whowrote.otlp.conventions import Role
+from whowrote.otlp.facts import Facts
+from whowrote.otlp.from_json import has_more_values
+from whowrote.otlp.messages import MAX_VALUES, SMALL_BYTES
+from whowrote.otlp.wire import MalformedError
+
+_Record = tuple[str | None, Content | None, str | None]  # key, content, version
+_decode = msgspec.json.Decoder().decode
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+").findall
+_BEYOND_SESSION = frozenset(conventions.IDENTITY) - {"session"}
+_RARE = frozenset((*conventions.COUNTERS, "captured_at", "exported_at", "evaluations"))
+
+
+def interpret(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    """Raise `MalformedError` if a count or time among the facts is absurd."""
+    if "error" in facts:
+        span.error = _text(facts["error"]) or span.error
+    if not _BEYOND_SESSION.isdisjoint(facts):
+        span.identity = _identity(facts)
+    elif "session" in facts:
+        span.identity = Identity(None, None, _text(facts["session"]))
+    if role in _BY_ROLE:
+        _BY_ROLE[role](span, role, facts, capture)
+    if "namespace_version" in facts and role in ("inference", "agent", "other"):
+        span.store = _text(facts.get("store")) or ""
+        span.seen = (Seen(_namespace(facts), version=_text(facts["namespace_version"])),)
+    if not _RARE.isdisjoint(facts):
+        span.captured_at = _whole(facts, "captured_at", MAX_TIME)
+        span.exported_at = _whole(facts, "exported_at", MAX_TIME)
+        span.counters = _counters(facts)
+        for row in facts.get("evaluations", ()):
+            span.verdicts += (_verdict(row.get("name"), row.get("label"), span),)
+
+
+def _text(value: object) -> str | None:
+    if value is None or (type(value) is str and value.isascii()):
+        return value or None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # JavaScript has no integers
+    return escape_surrogates(str(value))
+
+
+def _number(facts: Facts, fact: str, limit: int) -> int | float | None:
+    if (value := facts.get(fact)) is None or (type(value) is int and 0 <= value <= limit):
+        return value
+    try:
+        number = (int if value.isdecimal() else float)(value) if type(value) is str else value
+        if 0 <= number <= limit:
+            return +number  # a flag counts as one
+    except (ValueError, TypeError):
+        pass
+    raise MalformedError(f"its {conventions.FACTS[fact][0]} is not a number from 0 to {limit}")
+
+
+def _whole(facts: Facts, fact: str, limit: int = MAX_COUNT) -> int | None:
+    if (number := _number(facts, fact, limit)) is None:
+        return None
+    if number % 1:
+        raise MalformedError(f"its {conventions.FACTS[fact][0]} is not a whole number")
+    return int(number)
+
+
+def _identity(facts: Facts) -> Identity:
+    tenant, user, session, credential = (_text(facts.get(f)) for f in conventions.IDENTITY[:4])
+    return Identity(tenant, user, session, credential, _whole(facts, "generation"))
+
+
+def _counters(facts: Facts) -> Counters | None:
+    given: dict[str, Any] = {
+        fact: (_number if fact.endswith("_ms") else _whole)(facts, fact, MAX_COUNT)
+        for fact in conventions.COUNTERS
+        if fact in facts
+    }
+    return Counters(**given) if given else None
+
+
+def _structured(value: Any) -> Any:
+    """Instrumentations write structures as JSON strings. One that was cut short stays text."""
+    if type(value) is not str or not value.lstrip().startswith(("[", "{")):
+        return value
+    if len(value) > SMALL_BYTES and has_more_values(value.encode(), MAX_VALUES):
+        return value
+    try:
+        return _decode(value)
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(value)  # it allows lone surrogates
+        except (ValueError, RecursionError):
+            return value
+
+
+def _rows(value: Any) -> list[Any]:
+    rows = _structured(value)
+    if type(rows) is not list:
+        return [rows]
+    return rows if rows and type(rows[0]) is dict else [_structured(row) for row in rows]
+
+
+def _namespace(facts: Facts) -> str:
+    return _text(facts.get("namespace")) or ""
+
+
+def _records(facts: Facts, capture: Capture) -> list[_Record]:
+    """Return the records that a memory operation touched, with one unnamed for all the rest."""
+    key, version = _text(facts.get("key")), _text(facts.get("version"))
+    content = capture(facts["content"]) if "content" in facts else None
+    records: list[_Record] = []
+    if "records" in facts:
+        for row in _rows(facts["records"]):
+            row = row if type(row) is dict else {}
+            has_value = row.get("content") not in (None, conventions.REDACTED)
+            value = capture(row["content"]) if has_value else None
+            records.append((_text(row.get("id")), value, _text(row.get("version"))))
+    if len(records) == 1 and key is not None and records[0][0] in (None, key):
+        records = [(key, records[0][1] or content, records[0][2] or version)]
+    elif not records and (key is not None or content is not None):
+        records = [(key, content, version)]
+    count = _whole(facts, "count")
+    is_unstated = count is None and not records and "records" not in facts
+    if is_unstated or (count or 0) > len(records):
+        records.append((None, None, None))
+    return records
+
+
+def _read(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    span.store, namespace = _text(facts.get("store")) or "", _namespace(facts)
+    if span.error:
+        return
+    records = _records(facts, capture)
+    token = _text(facts.get("namespace_version"))
+    # The namespace's token is better evidence than a bare id, and worse than a value.
+    seen = [
+        Seen(namespace, key, content, version)
+        for key, content, version in records
+        if key is not None and (content or version or token is None)
+    ]
+    if len(seen) < len(records) or (token and not records):
+        seen.append(Seen(namespace, version=token))
+    span.seen = tuple(seen)
+
+
+def _changes(span: Span, role: Role, facts: Facts, capture: Capture) -> tuple[Change, ...]:
+    span.store, namespace = _text(facts.get("store")) or "", _namespace(facts)
+    records = _records(facts, capture)
+    state: State = "committed" if records else "no-effect"
+    if span.error:
+        is_refusal = span.error.rpartition(".")[2].lower() in conventions.REFUSALS
+        state = "aborted" if is_refusal else "in-doubt"
+    token = _text(facts.get("namespace_version"))
+    return tuple(
+        Change(
+            namespace,
+            key,
+            "delete" if role == "delete" else "put",
+            None if role == "delete" else content,
+            token or version,
+            token is not None,
+            state,
+        )
+        for key, content, version in records or [(None, None, None)]
+    )
+
+
+def _write(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    span.changes = _changes(span, role, facts, capture)
+
+
+def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    name = _text(facts.get("tool")) or span.name
+    # An MCP client puts its server's name first: `mem0.add_memory`, `mcp__mem0__add_memory`.
+    role = conventions.MEMORY_TOOLS.get(name.rpartition("__")[2].rpartition(".")[2].lower(), role)
+    if role == "tool" and ("key" in facts or "records" in facts or "namespace_version" in facts):
+        verbs = (conventions.TOOL_VERBS.get(word.lower()) for word in _WORDS(name))
+        role = next(filter(None, verbs), "put")
+    if role == "read":
+        _read(span, role, facts, capture)
+    elif role != "tool":
+        claims = _changes(span, role, facts, capture)
+        span.claims = tuple(claim for claim in claims if claim.state == "committed")
+    else:
+        result = facts.get("result", facts.get("output"))
+        content = Content(absent="withheld") if result is None else capture(_structured(result))
+        span.sources = ((name, content),)
+
+
+def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    origin = _text(facts.get("origin")) or span.name
+    rows = _rows(facts["documents"]) if "documents" in facts else [facts.get("document")]
+    sources = []
+    for row in rows:
+        name, value = (row.get("id"), row.get("content")) if type(row) is dict else (None, row)
+        content = Content(absent="withheld") if value is None else capture(value)
+        sources.append((origin if name is None else f"{origin}: {_text(name)}", content))
+    span.sources += tuple(sources)
+
+
+def _words_of(message: Any) -> Any:
+    """Return a message's text, or the message itself if it has none, as with a tool call."""
+    if type(message) is not dict:
+        return message
+    parts = message.get("parts", message.get("content"))
+    if type(parts) is not list:
+        return parts
+    texts = [
+        part.get("content", part.get("text"))
+        for part in parts
+        if type(part) is dict and part.get("type") == "text"
+    ]
+    return texts[0] if len(texts) == 1 else texts or parts
+
+
+def _inference(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    if role == "agent" and span.parent:
+        facts = {fact: facts[fact] for fact in ("prompt", "reply") if fact in facts}
+    asked = facts.get("input")
+    if "prompt" in facts:
+        # Earlier messages are history, and were the sources of the calls that first sent them.
+        last = (_rows(facts["prompt"]) or [None])[-1]
+        speaker = last.get("role") if type(last) is dict else None
+        is_users = type(speaker) is str and speaker in conventions.USER_ROLES
+        asked = _words_of(last) if is_users else None
+    if asked is not None:
+        span.sources = (("user", capture(asked)),)
+    reply = facts.get("output")
+    if "reply" in facts:
+        choices = [_words_of(message) for message in _rows(facts["reply"])]
+        reply = choices[0] if len(choices) == 1 else choices
+    if reply is not None:
+        span.answer = capture(reply)
+    elif role == "inference" and not span.error:
+        span.answer = Content(absent="withheld")
+
+
+def _verdict(
+    name: object, label: object, span: Span, meanings: dict[str, bool] = conventions.LABELS
+) -> tuple[str, bool | None]:
+    return _text(name) or span.name, meanings.get(str(label).lower())
+
+
+def _guardrail(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    decision = facts.get("decision")
+    span.verdicts = (_verdict(facts.get("guardrail"), decision, span, conventions.DECISIONS),)
+
+
+def _evaluation(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    if "evaluations" not in facts:
+        span.verdicts = (_verdict(facts.get("evaluation"), facts.get("label"), span),)
+
+
+_BY_ROLE: dict[Role, Callable[[Span, Role, Facts, Capture], None]] = {
+    "read": _read,
+    "put": _write,
+    "delete": _write,
+    "tool": _tool,
+    "retrieval": _retrieval,
+    "inference": _inference,
+    "agent": _inference,
+    "guardrail": _guardrail,
+    "evaluation": _evaluation,
+}

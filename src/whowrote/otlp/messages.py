@@ -1,0 +1,118 @@
+"""Parses one OTLP item, as itself or as a view in which attributes are a map.
+
+On the wire, a list of `KeyValue` is exactly a `map<string, AnyValue>`. Read as one, an attribute is
+found in C, and those that nobody asks for never become Python objects.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from whowrote.otlp.wire import SIZED, TooLargeError, fields
+
+MAX_VALUES = 1 << 17
+SMALL_BYTES = 2 * MAX_VALUES  # a value takes two bytes or more
+
+# The fields of each view: name, number and type. A type in brackets is repeated.
+_VIEWS = {
+    "Resource": [("attributes", 1, "map")],
+    "Status": [("code", 3, "int32")],
+    "Event": [("time", 1, "fixed64"), ("name", 2, "string"), ("attributes", 3, "map")],
+    "Span": [
+        ("trace", 1, "bytes"),
+        ("span", 2, "bytes"),
+        ("parent", 4, "bytes"),
+        ("name", 5, "string"),
+        ("began", 7, "fixed64"),
+        ("ended", 8, "fixed64"),
+        ("attributes", 9, "map"),
+        ("events", 11, "[Event]"),
+        ("status", 15, "Status"),
+    ],
+    "Body": [("text", 1, "bytes"), ("data", 7, "bytes")],
+    "Log": [
+        ("time", 1, "fixed64"),
+        ("body", 5, "Body"),
+        ("attributes", 6, "map"),
+        ("trace", 9, "bytes"),
+        ("span", 10, "bytes"),
+        ("observed", 11, "fixed64"),
+        ("name", 12, "string"),
+    ],
+}
+
+
+def _build_views() -> dict[str, Any]:
+    common = FileDescriptorProto.FromString(common_pb2.DESCRIPTOR.serialized_pb)
+    file = FileDescriptorProto(name="views.proto", syntax="proto3", dependency=[common.name])
+
+    def add(message: Any, name: str, number: int, kind: str) -> None:
+        if kind == "map":
+            entry = message.nested_type.add(name="AttributesEntry", options={"map_entry": True})
+            add(entry, "key", 1, "string")
+            add(entry, "value", 2, f".{common_pb2.AnyValue.DESCRIPTOR.full_name}")
+            kind = f"[{message.name}.AttributesEntry]"
+        label = "LABEL_REPEATED" if kind.startswith("[") else "LABEL_OPTIONAL"
+        field = message.field.add(name=name, number=number, label=label)
+        if kind.islower():
+            field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+        else:
+            field.type = FieldDescriptorProto.TYPE_MESSAGE
+            field.type_name = "." + kind.strip("[.]")
+
+    for name, members in _VIEWS.items():
+        message = file.message_type.add(name=name)
+        for member in members:
+            add(message, *member)
+    pool: Any = descriptor_pool.DescriptorPool()
+    pool.Add(common)
+    pool.Add(file)
+    return {
+        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _VIEWS
+    }
+
+
+_views = _build_views()
+ResourceView, SpanView, LogView = _views["Resource"], _views["Span"], _views["Log"]
+MESSAGES: dict[str, Any] = {"resource": Resource, "traces": Span, "logs": LogRecord}
+
+
+def check_size(data: bytes, message: Any) -> None:
+    """Refuse an item with so many values that parsing it would take a hundred times its size."""
+    if len(data) <= SMALL_BYTES:
+        return
+    count = 0
+    waiting = [(message.DESCRIPTOR, 0, len(data))]
+    while waiting:
+        descriptor, *extent = waiting.pop()
+        for number, kind, start, end in fields(data, *extent):
+            if (count := count + 1) > MAX_VALUES:
+                raise TooLargeError(f"it has more than {MAX_VALUES} fields and values")
+            field = descriptor.fields_by_number.get(number)
+            if kind == SIZED and field is not None and field.message_type is not None:
+                waiting.append((field.message_type, start, end))
+
+
+def normalised(items: list[bytes], message: Any) -> list[bytes]:
+    """Return the same bytes for each item, whichever library or encoding brought it."""
+    if max(map(len, items), default=0) > SMALL_BYTES:
+        for item in items:
+            check_size(item, message)
+    return list(map(message.SerializeToString, map(message.FromString, items)))
+
+
+def plain(value: Any) -> Any:
+    """Return an `AnyValue` as Python data."""
+    match kind := value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [plain(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return {pair.key: plain(pair.value) for pair in value.kvlist_value.values}
+    return getattr(value, kind)

@@ -1,0 +1,209 @@
+"""Turns batches of OTLP items into evidence. Each item stands or falls alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from whowrote.errors import UsageError
+from whowrote.evidence.content import Capture
+from whowrote.evidence.encoding import EVENT_NAME, MAX_TIME, decode_event
+from whowrote.evidence.events import Event, Rejection, Span
+from whowrote.evidence.ids import derive
+from whowrote.otlp import conventions
+from whowrote.otlp.facts import Facts, facts_of, resource_facts
+from whowrote.otlp.meaning import interpret
+from whowrote.otlp.messages import (
+    MESSAGES,
+    LogView,
+    ResourceView,
+    SpanView,
+    check_size,
+    normalised,
+)
+from whowrote.otlp.wire import Batch, MalformedError
+
+Item = Event | Rejection
+
+MAX_REASONS = 3
+PARSED_AT_ONCE_BYTES = 1 << 18
+_FAULTS = (DecodeError, UsageError)
+_NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
+_STATUS_ERROR = 2
+_UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
+_DAMAGED = "its protobuf is damaged, nested too deeply, or has text that is not UTF-8"
+
+
+@dataclass
+class Tally:
+    """How many items were read, and what became of those that are not evidence."""
+
+    spans: int = 0
+    logs: int = 0
+    rejected: int = 0
+    ignored: int = 0  # log records that say nothing of memory or verdicts
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    def reject(self, reason: str) -> None:
+        self.rejected += 1
+        if reason in self.reasons or len(self.reasons) < MAX_REASONS:
+            self.reasons[reason] += 1
+
+    @property
+    def why(self) -> str:
+        return "; ".join(f"{reason} ({count})" for reason, count in self.reasons.items())
+
+
+class _Origin:
+    """What a resource says of all its items."""
+
+    def __init__(self, resource: bytes) -> None:
+        check_size(resource, MESSAGES["resource"])
+        facts = resource_facts(ResourceView.FromString(resource).attributes)
+        host, service = str(facts.pop("host", "")), str(facts.pop("service", ""))
+        self.host = "" if host in conventions.ANONYMOUS_HOSTS else host
+        self.service = derive(service)[:8]
+        self.identity: Facts = facts
+
+
+class Translator:
+    def __init__(self, digest_key: str | None = None) -> None:
+        self._capture = Capture(digest_key)
+
+    def __call__(self, batch: Batch, tally: Tally) -> list[Item]:
+        if batch.signal == "traces":
+            tally.spans += len(batch.items)
+        else:
+            tally.logs += len(batch.items)
+        sound = [item for item in batch.items if not isinstance(item, Rejection)]
+        items: list[Item] = [item for item in batch.items if isinstance(item, Rejection)]
+        try:
+            origin = _Origin(batch.resource)
+        except _FAULTS as error:
+            items += (Rejection(f"its resource is bad: {_reason(error)}", item) for item in sound)
+        else:
+            if batch.signal == "traces":
+                items += self._sift_spans(sound, origin)
+            else:
+                items += self._sift_logs(sound, origin, tally)
+        for item in items:
+            if type(item) is Rejection:
+                tally.reject(item.reason)
+        return items
+
+    def _sift_spans(self, items: list[bytes], origin: _Origin) -> Sequence[Item]:
+        """Take spans together, and one by one only if some of them are bad."""
+        if len(items) > 1 and sum(map(len, items)) > PARSED_AT_ONCE_BYTES:
+            parts = [items[: len(items) // 2], items[len(items) // 2 :]]
+        else:
+            try:
+                return self._spans(items, origin)
+            except _FAULTS as error:
+                if len(items) == 1:
+                    return [Rejection(_reason(error), items[0])]
+            parts = [[item] for item in items]
+        return [item for part in parts for item in self._sift_spans(part, origin)]
+
+    def _spans(self, items: list[bytes], origin: _Origin) -> list[Span]:
+        # One step at a time over all the spans: with warm caches, that is a quarter faster.
+        raws = normalised([_UNSET_STATUS + item for item in items], MESSAGES["traces"])
+        views = list(map(SpanView.FromString, raws))
+        spans = [_span(view, raw, origin) for view, raw in zip(views, raws, strict=True)]
+        stated = [facts_of(view.attributes) for view in views]
+        capture, identity = self._capture, origin.identity
+        for span, (role, facts) in zip(spans, stated, strict=True):
+            interpret(span, role, identity | facts if identity else facts, capture)
+        eventful = [(span, view) for span, view in zip(spans, views, strict=True) if view.events]
+        return spans + [log for span, view in eventful for log in self._events(span, view.events)]
+
+    def _sift_logs(self, records: list[bytes], origin: _Origin, tally: Tally) -> list[Item]:
+        items = []
+        for record in records:
+            try:
+                item = self._log(record, origin)
+            except _FAULTS as error:
+                item = Rejection(_reason(error), record)
+            if item is None:
+                tally.ignored += 1
+            else:
+                items.append(item)
+        return items
+
+    def _events(self, span: Span, events: Any) -> Iterable[Span]:
+        for index, event in enumerate(events):
+            if (role := conventions.EVENT_ROLES.get(event.name)) is None:
+                continue
+            _, facts = facts_of(event.attributes, role)
+            if role == "retrieval":
+                interpret(span, role, facts, self._capture)
+                continue
+            own, time = derive(f"{span.span}/{index}"), _time(event.time or span.ended)
+            record = Span(span.trace, own, span.span, event.name, time, time, span.host, log=True)
+            interpret(record, role, facts, self._capture)
+            yield record
+
+    def _log(self, data: bytes, origin: _Origin) -> Item | None:
+        check_size(data, MESSAGES["logs"])
+        view = LogView.FromString(data)
+        # Pipelines older than the field carry the name as an attribute.
+        name = view.name or view.attributes["event.name"].string_value
+        if name == EVENT_NAME:
+            body = view.body
+            if text := body.text or body.data:
+                return decode_event(text)
+            raise MalformedError("the body of evidence must be JSON in a string")
+        if name.startswith(EVENT_NAME.rpartition(".")[0]):
+            raise MalformedError(f"its evidence is not {EVENT_NAME}. Upgrade the collector")
+        role = conventions.EVENT_ROLES.get(name)
+        if role is None or role == "retrieval":
+            return None
+        [raw] = normalised([data], MESSAGES["logs"])
+        trace, time = (
+            _check_id(view.trace.hex(), _NO_TRACE, "trace"),
+            _time(view.time or view.observed),
+        )
+        host = origin.host or f"{trace}/{origin.service}"
+        own, parent = derive(raw.hex()), _parent(view.span.hex())
+        record = Span(trace, own, parent, name, time, time, host, raw, log=True)
+        interpret(record, *facts_of(view.attributes, role), self._capture)
+        return record
+
+
+def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
+    trace, own, parent = view.trace.hex(), view.span.hex(), view.parent.hex()
+    if len(trace) != 32 or len(own) != 16 or trace == _NO_TRACE or own == _NO_SPAN:
+        _check_id(trace, _NO_TRACE, "trace")
+        _check_id(own, _NO_SPAN, "span")
+    if parent and (len(parent) != 16 or parent == _NO_SPAN):
+        parent = _parent(parent)
+    if parent == own:
+        raise MalformedError("it is its own parent")
+    began, ended = view.began, view.ended
+    if not began <= ended <= MAX_TIME or not ended:
+        began, ended = _time(ended), _time(began)  # a clock that was set back, or nonsense
+    host = origin.host or f"{trace}/{origin.service}"
+    error = "error" if view.status.code == _STATUS_ERROR else None  # its message may quote memory
+    return Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
+
+
+def _reason(error: Exception) -> str:
+    return _DAMAGED if isinstance(error, DecodeError) else str(error)
+
+
+def _check_id(id: str, zeros: str, name: str) -> str:
+    if len(id) == len(zeros) and id != zeros:
+        return id
+    fault = "all zeros" if id == zeros else f"not {len(zeros) // 2} bytes long" if id else "empty"
+    raise MalformedError(f"its {name} id is {fault}")
+
+
+def _parent(id: str) -> str:
+    return "" if id in ("", _NO_SPAN) else _check_id(id, _NO_SPAN, "parent span")
+
+
+def _time(time: int) -> int:
+    if 0 < time <= MAX_TIME:
+        return time
+    raise MalformedError("a time is missing, or is not in Unix nanoseconds between 1970 and 2100")
