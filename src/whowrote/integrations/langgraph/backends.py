@@ -1,0 +1,50 @@
+"""Where LangGraph's own stores differ: what they make of a value, and where its vectors are."""
+
+import json
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import orjson
+from langgraph.store.base import BaseStore
+
+
+def _through_orjson(value: Mapping[str, Any]) -> Any:
+    return orjson.loads(orjson.dumps(dict(value)))
+
+
+def _jsonb_number(text: str) -> Any:
+    """`jsonb` has no exponents and no negative zero, so 1e16 comes back as an integer."""
+    return orjson.loads(f"{Decimal(text):f}") + 0
+
+
+_decode_jsonb = json.JSONDecoder(parse_float=_jsonb_number, parse_int=orjson.loads).decode
+
+
+def _through_jsonb(value: Mapping[str, Any]) -> Any:
+    return _decode_jsonb(json.dumps(dict(value)))
+
+
+class Backend(NamedTuple):
+    round_trip: Callable[[Mapping[str, Any]], Any] = dict
+    drop_vectors: str | None = None  # SQL that takes a namespace and a key
+
+    def as_stored(self, value: Mapping[str, Any]) -> Any:
+        """Return what a read will give back. If there is no such form, the store will say so."""
+        try:
+            return self.round_trip(value)
+        except Exception:
+            return value
+
+
+_DROP_VECTORS = "DELETE FROM store_vectors WHERE prefix = {0} AND key = {0}"
+_BY_BASE_CLASS = {
+    "BaseSqliteStore": Backend(_through_orjson, _DROP_VECTORS.format("?")),
+    "BasePostgresStore": Backend(_through_jsonb, _DROP_VECTORS.format("%s")),
+}
+
+
+def backend_of(store: BaseStore) -> Backend:
+    """Go by name, as each backend is a package of its own that may not be installed."""
+    names = (kind.__name__ for kind in type(store).__mro__)
+    return next((_BY_BASE_CLASS[name] for name in names if name in _BY_BASE_CLASS), Backend())

@@ -1,0 +1,104 @@
+"""Makes each run of a compiled graph a turn. Every way to run one ends in `stream` or `astream`."""
+
+import copy
+import functools
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.pregel import Pregel
+
+from whowrote.integrations.langgraph.recorder import with_recorder
+from whowrote.integrations.langgraph.runs import identity_of, sources_in
+from whowrote.integrations.langgraph.store import watch_store
+from whowrote.integrations.proxy import Methods
+from whowrote.sdk import scopes
+from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.stepping import async_stepper, step_through
+from whowrote.sdk.turns import Turn, active, compactions, current_turn
+
+METHODS = Methods(
+    writes="""invoke ainvoke stream astream batch abatch batch_as_completed abatch_as_completed
+        stream_events astream_events astream_log transform atransform""",
+    neither="""InputType OutputType as_tool assign attach_branch attach_edge attach_node bind cache
+        cache_policy checkpointer config config_schema config_specs context_schema copy
+        clear_cache aclear_cache get_config_jsonschema get_context_jsonschema get_graph aget_graph
+        get_input_jsonschema get_input_schema get_name get_output_jsonschema get_output_schema
+        get_prompts get_subgraphs aget_subgraphs input_schema map name output_schema pick pipe
+        retry_policy step_timeout store stream_channels stream_channels_asis stream_channels_list
+        stream_eager stream_mode validate with_alisteners with_config with_fallbacks
+        with_listeners with_retry with_types""",
+    unseen="""get_state aget_state get_state_history aget_state_history update_state aupdate_state
+        bulk_update_state abulk_update_state""",
+)
+
+
+class _Borrowed:
+    """A turn that was open already. The stream stays in it, wherever it is consumed."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.deactivate = turn.deactivate
+
+    def activate(self) -> tuple[Any, ...]:
+        return active.set(active.get()), compactions.set(compactions.get()), None
+
+    def close(self, error: BaseException | None) -> None:
+        """That is for whoever opened it."""
+
+
+class _WatchedGraph(Pregel[Any, Any, Any, Any]):
+    @property
+    def __whowrote__(self) -> Memory | None:
+        return memory_of(self.store)
+
+    def stream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Iterator[Any]:
+        start = functools.partial(super().stream, input, with_recorder(config), **options)
+        return step_through(self._beginning(input, config, options), start)
+
+    def astream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        run = async_stepper(self._beginning(input, config, options), super().astream)
+        return run(input, with_recorder(config), **options)
+
+    def _beginning(
+        self, given: object, config: RunnableConfig | None, options: dict[str, Any]
+    ) -> Callable[[], Turn]:
+        """Identity is copied at the call, though the turn opens only when the stream starts."""
+        inherited = var_child_runnable_config.get()
+        identity = identity_of((config, self.config, inherited), options.get("context"))
+
+        def begin() -> Turn:
+            outer = current_turn()
+            turn = outer or scopes.turn(**identity, name=self.get_name()).begin()
+            if outer is None or inherited is None:  # a subgraph's input is not from outside
+                for name, value in sources_in(given):
+                    if outer is None or not turn.recall.found_in(value):
+                        turn.source(name, value)
+            return turn if outer is None else cast(Turn, _Borrowed(outer))
+
+        return begin
+
+
+@functools.cache
+def _watched_class(kind: type) -> type:
+    """A subclass, not a proxy: `with_config` copies by class, and subgraphs are found by it."""
+    bases = (_WatchedGraph,) if kind is Pregel else (_WatchedGraph, kind)
+    return type(kind.__name__, bases, {})
+
+
+def watch_graph(target: object, name: str | None, shared: bool) -> object | None:
+    if not isinstance(target, Pregel):
+        return None
+    graph = copy.copy(target)
+    graph.__class__ = _watched_class(type(target))
+    if graph.store is not None:
+        graph.store = store = watch_store(graph.store, name, shared)
+        if graph.checkpointer:
+            store.__whowrote__.name_copies("LangGraph checkpoints")
+        if graph.cache is not None:
+            store.__whowrote__.name_copies("LangGraph node cache")
+    return graph

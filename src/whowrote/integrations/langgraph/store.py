@@ -1,0 +1,194 @@
+"""A `BaseStore` that records what another one is asked, and what it returns.
+
+Each method calls its namesake, not `batch`: an async store's own queue then still joins
+concurrent calls into one query, while each is recorded in its caller's context.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+from weakref import WeakValueDictionary
+
+from langgraph.store.base import (
+    NOT_PROVIDED,
+    BaseStore,
+    Item,
+    NotProvided,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+)
+
+from whowrote.integrations.langgraph.access import StoreAccess
+from whowrote.integrations.langgraph.backends import backend_of
+from whowrote.integrations.langgraph.changes import apply
+from whowrote.integrations.langgraph.tools import note_search, note_write
+from whowrote.integrations.proxy import Methods, Proxy, Steps, arun, run
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.writes import Attempt
+
+METHODS = Methods(
+    reads="get aget search asearch",
+    writes="put aput delete adelete batch abatch",
+    neither="""list_namespaces alist_namespaces setup from_conn_string stop_ttl_sweeper
+        supports_ttl ttl_config index_config embeddings conn pipe lock loop is_setup
+        supports_pipeline MIGRATIONS VECTOR_MIGRATIONS""",
+    unseen="sweep_ttl start_ttl_sweeper",
+)
+
+Labels = tuple[str, ...]
+Index = Literal[False] | list[str] | None
+Ttl = float | NotProvided | None
+
+
+def _dotted(namespace: Labels) -> str:
+    return ".".join(map(str, namespace))
+
+
+class WatchedStore(Proxy, BaseStore):
+    __wrapped__: BaseStore
+    __whowrote__: Memory
+
+    def __init__(self, inner: BaseStore, memory: Memory) -> None:
+        super().__init__(inner, __whowrote__=memory, _backend=backend_of(inner))
+
+    def get(self, namespace: Labels, key: str, **options: Any) -> Item | None:
+        reading = self.__whowrote__.read()
+        item = self.__wrapped__.get(namespace, key, **options)
+        if item is not None:
+            self._saw(reading, (item,))
+        return item
+
+    async def aget(self, namespace: Labels, key: str, **options: Any) -> Item | None:
+        reading = self.__whowrote__.read()
+        item = await self.__wrapped__.aget(namespace, key, **options)
+        if item is not None:
+            self._saw(reading, (item,))
+        return item
+
+    def search(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
+        reading = self.__whowrote__.read()
+        items = self.__wrapped__.search(namespace_prefix, **options)
+        note_search()
+        self._saw(reading, items)
+        return items
+
+    async def asearch(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
+        reading = self.__whowrote__.read()
+        items = await self.__wrapped__.asearch(namespace_prefix, **options)
+        note_search()
+        self._saw(reading, items)
+        return items
+
+    def put(
+        self,
+        namespace: Labels,
+        key: str,
+        value: Mapping[str, Any],
+        index: Index = None,
+        *,
+        ttl: Ttl = NOT_PROVIDED,
+    ) -> None:
+        inner, op = self.__wrapped__, PutOp(namespace, key, value, index, self._minutes(ttl))
+        run(
+            self._write([op], lambda: inner.put(namespace, key, value, index, ttl=ttl), inner.batch)
+        )
+
+    async def aput(
+        self,
+        namespace: Labels,
+        key: str,
+        value: Mapping[str, Any],
+        index: Index = None,
+        *,
+        ttl: Ttl = NOT_PROVIDED,
+    ) -> None:
+        inner, op = self.__wrapped__, PutOp(namespace, key, value, index, self._minutes(ttl))
+        await arun(
+            self._write(
+                [op], lambda: inner.aput(namespace, key, value, index, ttl=ttl), inner.abatch
+            )
+        )
+
+    def delete(self, namespace: Labels, key: str) -> None:
+        inner, op = self.__wrapped__, PutOp(namespace, key, None)
+        run(self._write([op], lambda: inner.delete(namespace, key), inner.batch))
+
+    async def adelete(self, namespace: Labels, key: str) -> None:
+        inner, op = self.__wrapped__, PutOp(namespace, key, None)
+        await arun(self._write([op], lambda: inner.adelete(namespace, key), inner.abatch))
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return run(self._batch(list(ops), self.__wrapped__.batch))
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await arun(self._batch(list(ops), self.__wrapped__.abatch))
+
+    def list_namespaces(self, **options: Any) -> list[Labels]:
+        return self.__wrapped__.list_namespaces(**options)
+
+    async def alist_namespaces(self, **options: Any) -> list[Labels]:
+        return await self.__wrapped__.alist_namespaces(**options)
+
+    def _saw(self, reading: Reading, items: Sequence[Item]) -> Sequence[Sighting]:
+        return reading.saw_all([(_dotted(i.namespace), str(i.key), i.value) for i in items])
+
+    def _batch(self, ops: list[Op], batch: Callable[[Any], Any]) -> Steps[list[Result]]:
+        reading = self.__whowrote__.read()
+        results: list[Result] = yield from self._write(ops, lambda: batch(ops), batch)
+        groups = (result if isinstance(result, list) else (result,) for result in results)
+        self._saw(reading, [item for group in groups for item in group if isinstance(item, Item)])
+        return results
+
+    def _write(
+        self, ops: Sequence[Op], call: Callable[[], Any], batch: Callable[[Any], Any]
+    ) -> Steps[Any]:
+        writes = [(op, self._attempt(op)) for op in ops if isinstance(op, PutOp)]
+        return apply(writes, call, batch, self._backend)
+
+    def _attempt(self, op: PutOp, parents: Sequence[Sighting] | None = None) -> Attempt:
+        value, options = MISSING, dict[str, Any]()
+        if op.value is not None:
+            value = self._backend.as_stored(op.value)
+            if op.index is not None:
+                options["index"] = op.index
+            if op.ttl is not None or self._minutes(NOT_PROVIDED) is not None:
+                options["ttl"] = op.ttl  # None too, or a restore would get the default
+        note_write(op.value)
+        return self.__whowrote__.write(
+            _dotted(op.namespace), op.key, value, derived_from=parents, options=options
+        )
+
+    def _minutes(self, ttl: Ttl) -> float | None:
+        if isinstance(ttl, NotProvided):
+            return (self.__wrapped__.ttl_config or {}).get("default_ttl")
+        return ttl
+
+    @property
+    def supports_ttl(self) -> bool:  # type: ignore[override]
+        return self.__wrapped__.supports_ttl
+
+    @property
+    def ttl_config(self) -> Any:  # type: ignore[override]
+        return self.__wrapped__.ttl_config
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+
+_by_inner: WeakValueDictionary[int, WatchedStore] = WeakValueDictionary()
+
+
+def watch_store(store: BaseStore, name: str | None = None, shared: bool = False) -> WatchedStore:
+    """A store keeps its name when it is met again, inside a graph or a memory manager."""
+    if isinstance(store, WatchedStore):
+        return store
+    known = _by_inner.get(id(store))
+    if known is not None and name is None:
+        name, shared = known.__whowrote__.name, shared or known.__whowrote__.shared
+    memory = Memory(name or "langgraph", shared=shared, access=StoreAccess(store))
+    watched = WatchedStore(store, memory)
+    _by_inner.setdefault(id(store), watched)
+    return watched
