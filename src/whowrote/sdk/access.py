@@ -19,8 +19,11 @@ class Access(Protocol):
     def get(self, namespace: str, key: str) -> Any:
         """Return the record's value, or `MISSING`."""
 
-    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
-        """Store a value, with the `options` that were recorded when it was first written."""
+    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> object:
+        """Store a value, with the `options` that were recorded when it was first written.
+
+        Return the version token that reads of it will give, or None if the store has none.
+        """
 
     def delete(self, namespace: str, key: str) -> None: ...
 
