@@ -23,10 +23,13 @@ class Recall:
         if len(self._values) > 2 * MAX_TRACKED:
             self._values = dict(list(self._values.items())[-MAX_TRACKED:])
 
-    def found_in(self, prompt: object, *, since: int = 0) -> tuple[str, ...] | None:
+    def found_in(
+        self, prompt: object, *, since: int = 0, shortest: float = 0
+    ) -> tuple[str, ...] | None:
         """Return the digests of values whose longest string is in the prompt, plain or as JSON.
 
-        `since` is an earlier `count`: values last read before then are left out.
+        `since` is an earlier `count`: values last read before then are left out, as are those
+        with fewer than `shortest` characters.
         """
         try:
             text = "\n".join(texts_of(Content(json=canonical(prompt).decode())))
@@ -39,7 +42,7 @@ class Recall:
             if isinstance(value, bytes):
                 value = _spellings(value)
                 self._values[digest] = place, value
-            if any(spelling in text for spelling in value):
+            if any(len(spelling) >= shortest and spelling in text for spelling in value):
                 found.append(digest)
         return tuple(found)
 

@@ -7,6 +7,7 @@ copied from what it read.
 import json
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from whowrote.evidence.content import canonical, texts_of
 from whowrote.evidence.events import Content
@@ -82,12 +83,13 @@ class _Overheard(Recall):
     """Passes a turn's reads, from any watched store, to the tools that made them."""
 
     def __init__(self, recall: Recall) -> None:
-        self._recall = recall
+        self._recall, self.count = recall, recall.count
 
     def add(self, digest: str, encoded: bytes) -> None:
         self._recall.add(digest, encoded)
+        self.count = self._recall.count
         for call in _calls():
             call.read.append(encoded)
 
-    def found_in(self, prompt: object) -> tuple[str, ...] | None:
-        return self._recall.found_in(prompt)
+    def found_in(self, prompt: object, **limits: Any) -> tuple[str, ...] | None:
+        return self._recall.found_in(prompt, **limits)
