@@ -3,6 +3,7 @@ import os
 import pytest
 
 import whowrote
+from tests.support import postgres
 from whowrote import runtime
 from whowrote.sdk import producer
 
@@ -36,3 +37,39 @@ def home(tmp_path):
 def ledger(home):
     with whowrote.open() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres_server_url():
+    if url := os.environ.get("WHOWROTE_TEST_LEDGER"):
+        yield url
+        return
+    if not postgres.find_binaries():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    server = postgres.PostgresServer("fsync=off")
+    yield server.url
+    server.remove()
+
+
+@pytest.fixture
+def postgres_url(postgres_server_url):
+    """An empty schema of its own. A database would do, but Citus is set up for each of those."""
+    import psycopg
+
+    schema = f"test_{os.urandom(6).hex()}"
+    with psycopg.connect(postgres_server_url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    separator = "&" if "?" in postgres_server_url else "?"
+    yield f"{postgres_server_url}{separator}options=-csearch_path%3D{schema},public"
+    with psycopg.connect(postgres_server_url, autocommit=True) as connection:
+        connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request, monkeypatch):
+    """Runs a test on each engine. Ask for it before `home` or `ledger`."""
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres_url")
+        monkeypatch.setenv("WHOWROTE_LEDGER", url)
+    yield request.param
+    runtime.reset()

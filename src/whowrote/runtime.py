@@ -84,15 +84,16 @@ def open_with(settings: Settings) -> "Ledger":
     from whowrote.ledger.sink import LedgerSink
     from whowrote.queries.api import Ledger
 
-    has_journals = any(settings.journals.glob("*/state"))
-    database = connect(settings.ledger_url, create=has_journals)
+    is_ours = process.started is not None and process.started.settings.home == settings.home
+    has_evidence = is_ours or any(settings.journals.glob("*/state"))
+    database = connect(settings.ledger_url, create=has_evidence)
     sink = LedgerSink(settings, database)
 
-    def catch_up() -> None:
+    def catch_up() -> dict[str, int]:
         running = process.started
         if running is not None and running.settings.home == settings.home:
             running.mark_if_behind()
-        take_in(settings.journals, sink, living=True)
+        return take_in(settings.journals, sink, living=True)
 
     return Ledger(database, settings, catch_up)
 

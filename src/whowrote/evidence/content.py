@@ -21,9 +21,12 @@ def _plain(value: object) -> object:
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    for base in (str, int, float, bytes):
-        if isinstance(value, base):
-            return base(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bytes):
+        return bytes(value)
+    if isinstance(value, int | float):
+        return value.real
     raise TypeError(type(value).__name__)
 
 

@@ -4,6 +4,7 @@ import os
 import time
 from functools import lru_cache
 from hashlib import sha256
+from typing import overload
 
 NAMESPACE_WIDTH = 16
 
@@ -40,3 +41,14 @@ def unrecorded_revision_id(record: str, digest: str) -> str:
 
 def host_of(producer: str) -> str:
     return producer.partition("-")[0]
+
+
+@overload
+def column(text: str) -> str: ...
+@overload
+def column(text: None) -> None: ...
+def column(text: str | None) -> str | None:
+    """Make text fit a column: PostgreSQL's cannot hold NUL, and no driver a lone surrogate."""
+    if text is None or (text.isascii() and "\0" not in text):
+        return text
+    return text.replace("\0", "\u2400").encode(errors="backslashreplace").decode()

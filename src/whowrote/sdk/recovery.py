@@ -11,8 +11,12 @@ from whowrote.sdk import journal_files as files
 from whowrote.sdk.sink import Sink, deliver_or_set_aside, log
 
 
-def take_in(journals: Path, sink: Sink, *, living: bool = False) -> None:
-    """Deliver and remove dead producers' journals. With `living`, also copy the others'."""
+def take_in(journals: Path, sink: Sink, *, living: bool = False) -> dict[str, int]:
+    """Deliver and remove dead producers' journals. With `living`, also copy the others'.
+
+    Return the producers that were copied, each with the newest event that is not in its journal.
+    """
+    copied = {}
     for state_path in sorted(journals.glob(f"*/{files.STATE}")):
         # A neighbour may take the same journal in, or its owner ship it, at any moment.
         with suppress(FileNotFoundError), state_path.open("r+b") as state_file:
@@ -21,9 +25,11 @@ def take_in(journals: Path, sink: Sink, *, living: bool = False) -> None:
             except BlockingIOError:
                 if living:
                     _copy(state_path.parent, sink)
+                    copied[state_path.parent.name] = files.read_state(state_file.fileno()).seq
             else:
                 if state_path.exists():
                     _adopt(state_path.parent, state_file.fileno(), sink)
+    return copied
 
 
 def _copy(folder: Path, sink: Sink) -> None:

@@ -75,6 +75,10 @@ class Scope:
 _entered: ContextVar[tuple[Turn, ...]] = ContextVar("whowrote.entered", default=())
 
 
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
 def names(verdicts: Iterable[str]) -> tuple[str, ...]:
     return (verdicts,) if isinstance(verdicts, str) else tuple(map(str, verdicts))
 
@@ -115,7 +119,7 @@ def turn(
     """
     if function is not None and not callable(function):
         raise UsageError("turn() takes keywords, as in turn(user='4417').")
-    identity = Identity(*(None if part is None else str(part) for part in (tenant, user, session)))
+    identity = Identity(_text(tenant), _text(user), _text(session))
     if credential is not None:
         if not isinstance(credential, tuple | list) or len(credential) != 2:
             raise UsageError("credential is a name and a generation, as in ('key-7', 3).")

@@ -65,7 +65,9 @@ class Turn:
         self.producer = producer = process.producer()
         self.id: str = ticket.turn if ticket else mint()
         self.identity = origin if isinstance(origin, Identity) else None
-        self._span = TurnSpan(name or "turn", self.id, ticket, outer._span if outer else None)
+        self._span: TurnSpan = TurnSpan(
+            name or "turn", self.id, ticket, outer._span if outer else None
+        )
         self.trace_id: str = self._span.trace
         self.branch = Branch(self.trace_id, self.id, mint() if ticket else self.id)
         self.header = ("", 0, 0, self.trace_id, self.id, self.branch.id, 0)

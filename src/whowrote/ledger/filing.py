@@ -1,0 +1,194 @@
+"""Files traces: stores their evidence, indexes it, and judges them and all that they affect.
+
+Every row but the evidence is a function of the set of evidence. So a trace is always filed whole,
+and the order in which its parts arrived cannot show.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from whowrote.evidence.events import Event, Span
+from whowrote.evidence.ids import column
+from whowrote.ledger import histories, staleness
+from whowrote.ledger.database import Row, Session, read_meta, write_meta
+from whowrote.ledger.rows import Rows
+from whowrote.ledger.search import text_of
+from whowrote.ledger.traces import EVIDENCE, JUDGEMENT, Judgement, StoredTrace, load_traces
+from whowrote.rules.assembly import assemble, distinct
+from whowrote.rules.facts import Rotation, Turn
+from whowrote.rules.history import Revision, revision_of
+from whowrote.rules.identity import Rotations
+from whowrote.settings import Settings
+
+_REJUDGE_STEP = 1000
+
+
+class _Trace(Struct, gc=False):
+    id: str
+    events: list[Event]
+    turns: list[Turn]
+    before: StoredTrace | None
+    texts: list[int]
+
+
+class Filing:
+    """Use it inside one exclusive transaction."""
+
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session = session
+        self._skew = int(settings.skew * 1e9)
+        self._export_delay = int(settings.export_delay * 1e9)
+
+    def add(self, arrivals: Mapping[str, list[Event]]) -> int:
+        """Add events to their traces. Return how many stored events had to be read again."""
+        stored = load_traces(self._session, arrivals)
+        traces, texts = [], []
+        for id, arrived in arrivals.items():
+            before = stored.get(id)
+            events = distinct([*before.events, *arrived] if before else arrived)
+            if before is None or len(events) > len(before.events):
+                traces.append(self._trace(id, events, before))
+                texts.append((traces[-1], arrived))
+        self._add_texts(texts)
+        self._file(traces)
+        return sum(len(before.events) for before in stored.values())
+
+    def replace(self, evidence: Mapping[str, list[Event]]) -> None:
+        """Give stored traces other evidence, as erasing does. An empty list removes the trace."""
+        stored = load_traces(self._session, evidence)
+        traces = [self._trace(id, distinct(evidence[id]), before) for id, before in stored.items()]
+        self._session.forget_text([text for trace in traces for text in trace.texts])
+        for trace in traces:
+            trace.texts = []
+        self._add_texts((trace, trace.events) for trace in traces)
+        self._file(traces)
+
+    def rejudge(self, ids: Iterable[str]) -> None:
+        ordered = sorted(ids)
+        for at in range(0, len(ordered), _REJUDGE_STEP):
+            stored = load_traces(self._session, ordered[at : at + _REJUDGE_STEP])
+            traces = [self._trace(id, before.events, before) for id, before in stored.items()]
+            self._session.each(
+                "UPDATE traces SET judgement = ? WHERE trace = ?",
+                [(judgement, trace.id) for trace, judgement in self._judge(traces)],
+            )
+
+    def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> _Trace:
+        texts = list(before.judgement.texts) if before else []
+        return _Trace(id, events, assemble(id, events, self._export_delay), before, texts)
+
+    def _file(self, traces: list[_Trace]) -> None:
+        session = self._session
+        stale = staleness.stale_by_revisions(session, self._index_revisions(traces), self._skew)
+        stale |= staleness.stale_by_rotations(session, self._index_rotations(traces), self._skew)
+        judged = self._judge(traces)
+        session.run("DELETE FROM traces WHERE trace IN (?*)", [t.id for t in traces if t.before])
+        rows = ((t.id, judgement, EVIDENCE.dump(t.events)) for t, judgement in judged if t.events)
+        session.insert("traces", "trace, judgement, evidence", rows)
+        self.rejudge(stale.difference(trace.id for trace in traces))
+
+    def _add_texts(self, additions: Iterable[tuple[_Trace, list[Event]]]) -> None:
+        last = int(read_meta(self._session, "last_text") or 0)
+        rows = []
+        for trace, events in additions:
+            if text := text_of(events):
+                trace.texts.append(last := last + 1)
+                began = min([e.began if isinstance(e, Span) else e.time for e in events])
+                rows.append((last, trace.id, began, text))
+        if rows:
+            self._session.insert("texts", "id, trace, began, body", rows)
+            write_meta(self._session, "last_text", last)
+
+    def _index_revisions(self, traces: list[_Trace]) -> list[Revision]:
+        """Bring `revisions` up to date, and return those that came or went."""
+        added: list[Row] = []
+        removed: list[Row] = []
+        for trace in traces:
+            rows = _revision_rows(trace.turns)
+            if trace.before is not None:
+                old = _revision_rows(assemble(trace.id, trace.before.events, self._export_delay))
+                removed += set(old).difference(rows)
+                rows = list(set(rows).difference(old))
+            added += rows
+        gone = [Revision(*row) for row in removed]
+        self._session.each(
+            "DELETE FROM revisions WHERE record = ? AND ended = ? AND revision = ?",
+            [(revision.record, revision.ended, revision.id) for revision in gone],
+        )
+        self._session.insert("revisions", histories.COLUMNS, added)
+        return [*gone, *(Revision(*row) for row in added)]
+
+    def _index_rotations(self, traces: list[_Trace]) -> list[Rotation]:
+        """Bring `rotations` up to date, and return those that came or went."""
+        known = [trace.id for trace in traces if trace.before]
+        old = self._session.run("SELECT body FROM rotations WHERE trace IN (?*)", known)
+        rows = [
+            (
+                trace.id,
+                position,
+                column(rotation.name),
+                column(rotation.to),
+                int(rotation.to is not None and rotation.entity != "session"),
+                msgspec.msgpack.encode(rotation),
+            )
+            for trace in traces
+            for position, rotation in enumerate([r for t in trace.turns for r in t.rotations])
+        ]
+        if old:
+            self._session.run("DELETE FROM rotations WHERE trace IN (?*)", known)
+        self._session.insert("rotations", "trace, position, name, renamed, rekeys, body", rows)
+        return _decode_rotations({row[-1] for row in old} ^ {row[-1] for row in rows})
+
+    def _rotations(self, turns: list[Turn]) -> Rotations:
+        if not self._session.run("SELECT 1 FROM rotations LIMIT 1"):
+            return Rotations((), self._skew)
+        identities = [turn.identity for turn in turns if turn.identity]
+        given = {name for who in identities for name in (who.credential, who.session) if name}
+        names = [column(name) for name in given]
+        select = "SELECT trace, position, body FROM rotations WHERE"
+        rows = {
+            *self._session.run(f"{select} name IN (?*)", names),
+            *self._session.run(f"{select} renamed IN (?*)", names),
+            *self._session.run(f"{select} rekeys = 1"),
+        }
+        return Rotations(_decode_rotations(row[2] for row in sorted(rows)), self._skew)
+
+    def _judge(self, traces: list[_Trace]) -> list[tuple[_Trace, bytes]]:
+        self._forget_judgements([trace for trace in traces if trace.before])
+        turns = [turn for trace in traces for turn in trace.turns]
+        reads = [read for turn in turns for read in turn.reads]
+        correlations = iter(histories.correlate_all(self._session, reads, self._skew))
+        rows, judged = Rows(self._rotations(turns)), []
+        for trace in traces:
+            joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
+            judgement: Judgement = rows.add(trace.id, trace.turns, joins)
+            judgement.texts = trace.texts
+            judged.append((trace, JUDGEMENT.dump(judgement)))
+        rows.insert(self._session)
+        return judged
+
+    def _forget_judgements(self, traces: list[_Trace]) -> None:
+        if not traces:
+            return
+        for table in ("writes", "turns", "findings"):
+            self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [t.id for t in traces])
+        self._session.each(
+            "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
+            [(*key, t.id) for t in traces if t.before for key in t.before.judgement.reads],
+        )
+
+
+def _revision_rows(turns: list[Turn]) -> list[Row]:
+    return [
+        astuple(revision_of(turn, attempt))
+        for turn in turns
+        for attempt in turn.attempts
+        if attempt.is_revision
+    ]
+
+
+def _decode_rotations(bodies: Iterable[bytes]) -> list[Rotation]:
+    return [msgspec.msgpack.decode(body, type=Rotation) for body in bodies]

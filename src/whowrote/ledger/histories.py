@@ -1,0 +1,73 @@
+"""Loads as little of each record's history as its reads need, and correlates them."""
+
+from collections.abc import Sequence
+
+from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.ledger.database import Session
+from whowrote.rules.correlation import Correlation, correlate
+from whowrote.rules.facts import Read
+from whowrote.rules.history import History, Revision
+from whowrote.rules.order import latest_time
+
+COLUMNS = "host, began, ended, after, record, revision, trace, write, digest, version, wide, tenant"
+SELECT = f"SELECT {COLUMNS} FROM revisions"
+
+# Everything from the last write that surely precedes the first read, up to the last read.
+_WINDOW = f"""{SELECT} WHERE record = ? AND began <= ? AND ended >= COALESCE(
+    (SELECT began FROM revisions WHERE record = ? AND ended < ? ORDER BY ended DESC LIMIT 1), 0
+) - ?"""
+
+
+def namespace_range(record: str) -> tuple[str, str]:
+    """Return the bounds of the ids of all the records in this one's namespace."""
+    return record[:NAMESPACE_WIDTH], f"{record[:NAMESPACE_WIDTH]}g"
+
+
+def revisions_of_record(session: Session, record: str) -> list[Revision]:
+    """For a namespace's own id, these are the writes to it that named no record."""
+    return [Revision(*row) for row in session.run(f"{SELECT} WHERE record = ?", record)]
+
+
+def revisions_of_namespace(session: Session, namespace: str) -> list[Revision]:
+    rows = session.run(f"{SELECT} WHERE record >= ? AND record < ?", *namespace_range(namespace))
+    return [Revision(*row) for row in rows]
+
+
+def correlate_all(session: Session, reads: Sequence[Read], skew: int) -> list[Correlation]:
+    windows = _windows(session, reads, skew)
+    nothing = History((), skew, is_whole=False)
+    wholes: dict[str, History] = {}
+    results = []
+    for read in reads:
+        result = correlate(read, windows.get(read.record, nothing))
+        if result is None:
+            if read.record not in wholes:
+                wholes[read.record] = _whole(session, read, skew)
+            result = correlate(read, wholes[read.record])
+        if result is None:
+            raise RuntimeError("a whole history decides every read")
+        results.append(result)
+    return results
+
+
+def _windows(session: Session, reads: Sequence[Read], skew: int) -> dict[str, History]:
+    spans: dict[str, tuple[int, int]] = {}
+    for read in reads:
+        if read.seen.key is not None:
+            first, last = read.began, latest_time(read)
+            if (span := spans.get(read.record)) is not None:
+                first, last = min(first, span[0]), max(last, span[1])
+            spans[read.record] = first, last
+    bounds = [(r, last + skew, r, first - skew, skew) for r, (first, last) in spans.items()]
+    return {
+        record: History([Revision(*row) for row in rows], skew, is_whole=False)
+        for record, rows in zip(spans, session.each(_WINDOW, bounds), strict=True)
+        if rows
+    }
+
+
+def _whole(session: Session, read: Read, skew: int) -> History:
+    if read.seen.key is None:
+        return History(revisions_of_namespace(session, read.record), skew)
+    unnamed = revisions_of_record(session, read.record[:NAMESPACE_WIDTH])
+    return History(revisions_of_record(session, read.record), skew, unnamed=unnamed)

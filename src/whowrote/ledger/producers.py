@@ -1,0 +1,56 @@
+"""Keeps each producer's stream, and the items that were rejected."""
+
+import time
+from collections.abc import Iterable
+from hashlib import sha256
+
+from whowrote.evidence.events import Numbered, Rejection
+from whowrote.evidence.ids import column
+from whowrote.ledger.blobs import Blob
+from whowrote.ledger.database import Session
+from whowrote.rules.streams import Stream
+
+STREAM = Blob(Stream)
+KEPT_BYTES = 1 << 16
+
+
+def record_streams(
+    session: Session, events: dict[str, list[Numbered]], rejections: list[Rejection]
+) -> None:
+    ids = {*events, *(rejection.producer for rejection in rejections if rejection.producer)}
+    rows = session.run("SELECT producer, stream FROM producers WHERE producer IN (?*)", [*ids])
+    streams = {id: Stream() for id in ids} | {id: STREAM.load(blob) for id, blob in rows}
+    for id, own in events.items():
+        streams[id].add(own)
+    for rejection in rejections:
+        if rejection.producer and rejection.seq:
+            streams[rejection.producer].reject(rejection.seq)
+    session.run("DELETE FROM producers WHERE producer IN (?*)", [id for id, _ in rows])
+    session.insert(
+        "producers",
+        "producer, finished, emitted, stream",
+        (
+            (id, int(s.final and s.received == s.emitted), s.emitted, STREAM.dump(s))
+            for id, s in streams.items()
+        ),
+    )
+    copies = {
+        (store, copy) for s in streams.values() for store, cs in s.stores.items() for copy in cs
+    }
+    session.insert(
+        "stores", "store, copy", ((column(store), column(copy)) for store, copy in copies)
+    )
+    session.insert("rejected", "id, time, producer, reason, payload", _rejected_rows(rejections))
+
+
+def _rejected_rows(rejections: Iterable[Rejection]) -> Iterable[tuple[object, ...]]:
+    for item in rejections:
+        id = sha256(item.payload).hexdigest()[:16]  # so that a resend is not counted again
+        yield id, time.time_ns(), item.producer, column(item.reason), item.payload[:KEPT_BYTES]
+
+
+def unfinished_streams(session: Session) -> dict[str, Stream]:
+    rows = session.run(
+        "SELECT producer, stream FROM producers WHERE finished = 0 ORDER BY producer"
+    )
+    return {id: STREAM.load(blob) for id, blob in rows}

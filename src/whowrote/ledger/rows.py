@@ -1,0 +1,182 @@
+"""Turns judged traces into the rows that index them."""
+
+from collections.abc import Sequence
+
+from whowrote.evidence.events import Identity
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column, namespace_id, unrecorded_revision_id
+from whowrote.ledger.database import Row, Session
+from whowrote.ledger.traces import Join, Judgement
+from whowrote.rules.completeness import assess, held
+from whowrote.rules.correlation import UNRECORDED, Correlation, is_verified
+from whowrote.rules.facts import Read, Turn
+from whowrote.rules.findings import find
+from whowrote.rules.identity import Rotations
+from whowrote.rules.lineage import count_answers
+from whowrote.rules.order import NEVER, latest_time
+
+#: In `reads.revision`, under a namespace's id: a read of a range or of the whole namespace.
+SWEEP = "sweep"
+#: Likewise: a read whose results had no record ids.
+ANONYMOUS = "anonymous"
+
+_COLUMNS = {
+    "turns": "trace, turn, registered, began, since, tenant, user_id, session, credential,"
+    " generation, status, overdue_status, whole, breached, verified, unverified, diverging,"
+    " quarantined, spans, lost_spans, held",
+    "writes": "trace, revision, turn, store",
+    "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since",
+    "reads": "record, until, trace, revision, digest, host, written, verified, answers, quoting",
+    "names": "name, trace",
+}
+_NOBODY = Identity()
+_COUNTED_AS = {"digest": 0, "token": 0, "stale-read": 0, "diverged": 2, "late-capture": 3}
+
+
+class Rows:
+    def __init__(self, rotations: Rotations) -> None:
+        self._rotations = rotations
+        self._tables: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
+        self._namespaces: set[tuple[str, str]] = set()
+
+    def insert(self, session: Session) -> None:
+        for table, rows in self._tables.items():
+            session.insert(table, _COLUMNS[table], rows)
+        namespaces = ((namespace_id(*names), *map(column, names)) for names in self._namespaces)
+        session.insert("namespaces", "id, store, namespace", namespaces)
+
+    def add(self, trace: str, turns: list[Turn], joins: list[list[Correlation]]) -> Judgement:
+        judgement, readers = Judgement(), _Readers()
+        for turn, correlations in zip(turns, joins, strict=True):
+            breach = self._rotations.breach(turn)
+            if breach:
+                judgement.breaches[turn.id] = breach
+            judgement.joins.append(
+                [Join(c.reason, [(r.id, r.trace) for r in c.candidates]) for c in correlations]
+            )
+            self._add_turn(turn, correlations, breach)
+            readers.add(turn, correlations)
+        for (record, revision), (until, *rest) in readers.rows.items():
+            self._tables["reads"].append((record, until, trace, revision, *rest))
+            judgement.reads.append((record, until))
+        self._tables["names"] += ((name, trace) for name in readers.unrecorded)
+        return judgement
+
+    def _add_turn(
+        self, turn: Turn, correlations: Sequence[Correlation], breach: str | None
+    ) -> None:
+        tables, trace, who = self._tables, turn.trace, turn.identity or _NOBODY
+        known = assess(turn, breach)
+        tenant, user = column(who.tenant), column(who.user)
+        named = turn.id or next((a.intent.closed_turn for a in turn.attempts if a.intent), None)
+        for finding in find(turn, known, correlations, self._rotations):
+            tables["findings"].append(
+                (
+                    trace,
+                    finding.id(turn),
+                    column(named),
+                    finding.rule,
+                    column(finding.message),
+                    column(finding.subject),
+                    None if breach else tenant,
+                    user,
+                    finding.time,
+                    int(finding.wait),
+                    known.since,
+                )
+            )
+        for attempt in turn.attempts:
+            tables["names"].append((attempt.id, trace))
+            self._namespaces.add((attempt.store, attempt.namespace))
+            if turn.identity is not None and attempt.is_revision:
+                tables["writes"].append((trace, attempt.id, turn.id, column(attempt.store)))
+        if not turn.id:
+            return
+        counts = [0, 0, 0, 0]
+        for correlation in correlations:
+            counts[_COUNTED_AS.get(correlation.reason, 1)] += 1
+        is_registered = turn.identity is not None
+        tables["names"].append((turn.id, trace))
+        tables["turns"].append(
+            (
+                trace,
+                turn.id,
+                int(is_registered),
+                turn.began,
+                known.since,
+                tenant,
+                user,
+                column(who.session),
+                column(who.credential),
+                who.generation,
+                known.status(overdue=False),
+                known.status(overdue=True),
+                int(known.is_whole),
+                int(bool(breach)),
+                *counts,
+                len(turn.spans),
+                known.lost_events if turn.foreign else 0,
+                held(turn),
+            )
+        )
+
+
+class _Readers:
+    """One row of `reads` for each revision that a trace may have read, however often."""
+
+    def __init__(self) -> None:
+        self.rows: dict[tuple[str, str], Row] = {}
+        self.unrecorded: list[str] = []
+
+    def add(self, turn: Turn, correlations: Sequence[Correlation]) -> None:
+        answers = count_answers(turn) if turn.answers and turn.reads else None
+        counted = set()
+        for read, correlation in zip(turn.reads, correlations, strict=True):
+            if not is_verified(correlation.reason):
+                self._add_unverified(read, correlation)
+            else:
+                revision = correlation.candidates[0]
+                is_plain = correlation.reason == "digest" and read.seen.version is None
+                is_first = revision.id not in counted  # an answer counts once for a revision
+                counted.add(revision.id)
+                self._merge(
+                    read.record,
+                    revision.id,
+                    (
+                        max(latest_time(read), read.exported),
+                        revision.digest if is_plain else None,
+                        read.host if read.host == revision.host else None,
+                        revision.ended,
+                        1,
+                        *(answers(read) if answers and is_first else (0, 0)),
+                    ),
+                )
+            if read.seen.key is None or read.seen.since is not None:
+                kind = ANONYMOUS if correlation.reason == "no-record-id" else SWEEP
+                # Negative, so that no write makes it stale: it holds no judgement of its own.
+                self._doubt(read.record[:NAMESPACE_WIDTH], kind, latest_time(read) - NEVER)
+        for attempt in turn.attempts:
+            if attempt.intent is not None and attempt.intent.restores and attempt.is_revision:
+                self._doubt(attempt.record, column(attempt.intent.restores), attempt.began)
+
+    def _add_unverified(self, read: Read, correlation: Correlation) -> None:
+        if correlation.reason == "no-record-id":
+            return
+        # A token may yet turn out to name a write from any later time.
+        has_token = read.seen.version is not None and read.seen.since is None
+        until = NEVER if has_token else max(latest_time(read), read.exported)
+        ids = [revision.id for revision in correlation.candidates]
+        if read.digest and correlation.reason in UNRECORDED:
+            ids.append(unrecorded_revision_id(read.record, read.digest))
+            self.unrecorded.append(ids[-1])
+        for id in ids or [""]:
+            self._doubt(read.record, id, until)
+
+    def _doubt(self, record: str, revision: str, until: int) -> None:
+        self._merge(record, revision, (until, None, None, 0, 0, 0, 0))
+
+    def _merge(self, record: str, revision: str, row: Row) -> None:
+        if old := self.rows.get((record, revision)):
+            digest, host = (a if a == b else None for a, b in zip(old[1:3], row[1:3], strict=True))
+            sums = (a + b for a, b in zip(old[4:], row[4:], strict=True))
+            row = (max(old[0], row[0]), digest, host, min(old[3], row[3]), *sums)
+        self.rows[record, revision] = row

@@ -1,0 +1,32 @@
+"""Applies the numbered migrations that a ledger has not had yet."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from whowrote.errors import LedgerError
+from whowrote.ledger.database import Session, write_meta
+
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+VERSION = len(MIGRATIONS)
+
+
+def is_current(version: int, name: str) -> bool:
+    if version > VERSION:
+        raise LedgerError(
+            f"The ledger {name} has format {version}, from a newer whowrote; this one reads up to "
+            f"{VERSION}. Upgrade whowrote."
+        )
+    return version == VERSION
+
+
+def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
+    """Call it in an exclusive transaction, with the version that was read in it."""
+    for migration in MIGRATIONS[version:]:
+        for statement in _statements(migration.read_text()):
+            session.run(statement.format_map(types))
+    write_meta(session, "version", VERSION)
+
+
+def _statements(script: str) -> Iterator[str]:
+    return filter(None, map(str.strip, re.sub("--.*", "", script).split(";")))

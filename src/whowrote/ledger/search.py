@@ -1,0 +1,43 @@
+"""What text search looks at. The index and the final check both use these forms."""
+
+from collections.abc import Iterable, Iterator
+
+from whowrote.evidence import events as ev
+from whowrote.evidence.content import texts_of
+from whowrote.evidence.ids import column
+
+
+def fold(text: str) -> str:
+    return column(text.casefold())
+
+
+def searchable(content: ev.Content | None) -> str:
+    """Return a string's own text, and for any other value its JSON as well."""
+    if content is None or (text := content.json) is None:
+        return ""
+    is_string = text.startswith('"')
+    if "\\" not in text and content.form != "bytes":
+        return text[1:-1] if is_string else text
+    return "\n".join([*texts_of(content), *([] if is_string else [text])])
+
+
+def text_of(events: Iterable[ev.Event]) -> str:
+    return fold("\n".join(dict.fromkeys(filter(None, _pieces(events)))))
+
+
+def _pieces(events: Iterable[ev.Event]) -> Iterator[str | None]:
+    for event in events:
+        if isinstance(event, ev.Span):
+            for change in event.changes:
+                yield from (change.key, searchable(change.content))
+            for _, content in event.sources:
+                yield searchable(content)
+            yield searchable(event.answer)
+        elif isinstance(event, ev.Intent):
+            yield from (event.key, searchable(event.content))
+        elif isinstance(event, ev.Source | ev.Answer | ev.Outcome):
+            yield searchable(event.content)
+        if isinstance(event, ev.Span | ev.Read):
+            for seen in event.seen:
+                if seen.content is not None and seen.content.json is not None:
+                    yield from (seen.key, searchable(seen.content))

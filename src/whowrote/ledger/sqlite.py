@@ -1,0 +1,210 @@
+"""The default ledger: one SQLite file in WAL mode, which several processes may share."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from whowrote.errors import DeadlineError, LedgerError
+from whowrote.ledger import schema
+from whowrote.ledger.database import Row, Session, deadline, read_meta, write_meta
+from whowrote.ledger.forks import gate
+
+_TYPES = {
+    "text": "TEXT",
+    "blob": "BLOB",
+    "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "integer_key": "INTEGER PRIMARY KEY",
+    "clustered": "WITHOUT ROWID",
+}
+_PRAGMAS = """
+    PRAGMA synchronous = FULL;
+    PRAGMA foreign_keys = ON;
+    PRAGMA cache_size = -16000;
+    PRAGMA wal_autocheckpoint = 8000;
+    PRAGMA journal_size_limit = 67108864;
+    PRAGMA secure_delete = FAST;
+"""
+# Without positions or content it only narrows the search, at a fraction of the size.
+_TEXT_INDEX = """CREATE VIRTUAL TABLE trigrams USING fts5(
+    body, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')"""
+_TEXT_STEP = 500
+
+
+class SqliteSession:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def run(self, sql: str, *parameters: object) -> list[Row]:
+        if "(?*)" in sql:
+            sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
+            parameters = tuple(
+                msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters
+            )
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        execute = self._connection.cursor().execute
+        return [execute(sql, row).fetchall() for row in parameters]
+
+    def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
+        marks = "?" + ", ?" * columns.count(",")
+        sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+        self._connection.executemany(sql, rows)
+
+    def indexed_until(self) -> int:
+        return int(read_meta(self, "indexed_text") or 0)
+
+    def find_text(self, needle: str) -> list[Row]:
+        scan = "SELECT trace, began FROM texts WHERE instr(body, ?) AND"
+        trigrams = sorted({needle[at : at + 3] for at in range(min(len(needle) - 2, 64))})
+        if not trigrams:
+            return self.run(f"{scan} 1", needle)
+        match = " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
+        narrowed = "id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?)"
+        return [
+            *self.run(f"{scan} {narrowed}", needle, match),
+            *self.run(f"{scan} id > ?", needle, self.indexed_until()),
+        ]
+
+    def forget_text(self, ids: list[int]) -> None:
+        self.run(
+            "INSERT INTO trigrams (trigrams, rowid, body)"
+            " SELECT 'delete', id, body FROM texts WHERE id IN (?*) AND id <= ?",
+            ids,
+            self.indexed_until(),
+        )
+        self.run("DELETE FROM texts WHERE id IN (?*)", ids)
+
+    def index_text(self) -> bool:
+        rows = self.run(
+            "SELECT id, body FROM texts WHERE id > ? ORDER BY id LIMIT ?",
+            self.indexed_until(),
+            _TEXT_STEP,
+        )
+        if rows:
+            self._connection.executemany("INSERT INTO trigrams (rowid, body) VALUES (?, ?)", rows)
+            write_meta(self, "indexed_text", rows[-1][0])
+        return len(rows) == _TEXT_STEP
+
+
+class SqliteDatabase:
+    def __init__(self, path: str, *, create: bool) -> None:
+        self.name = os.path.abspath(path)
+        self._idle: list[sqlite3.Connection] = []
+        gate.databases.add(self)
+        if not os.path.isfile(self.name) and not create:
+            raise LedgerError(
+                f"There is no ledger at {self.name}. Run this in your agent's folder, set "
+                "WHOWROTE_HOME, or try `whowrote demo`."
+            )
+        if not os.path.exists(self.name) or not self._is_current():
+            self._migrate()
+
+    def _version(self, session: Session) -> int:
+        tables = {name for (name,) in session.run("SELECT name FROM sqlite_schema")}
+        if tables and not {"meta", "inbox"} <= tables:
+            raise LedgerError(f"{self.name} is a database, but not a whowrote ledger.")
+        return int(read_meta(session, "version") or 0) if tables else 0
+
+    def _is_current(self) -> bool:
+        with self.read() as session:
+            return schema.is_current(self._version(session), self.name)
+
+    def _migrate(self) -> None:
+        with self._errors():
+            Path(self.name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with gate.entered(), self._errors(), self._turn():
+            if not os.path.exists(self.name):
+                Path(self.name).touch(mode=0o600)
+            with self.connection() as connection:
+                connection.execute("PRAGMA journal_mode = WAL")
+        with self.write() as session:
+            version = self._version(session)
+            if not schema.is_current(version, self.name):
+                schema.migrate(session, version, _TYPES)
+            if not version:
+                session.run(_TEXT_INDEX)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorname", "")
+            if code == "SQLITE_INTERRUPT":
+                raise DeadlineError("The query ran past its deadline. Narrow it.") from error
+            if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise LedgerError(
+                    f"The ledger {self.name} is damaged ({error}). Restore it from a backup, or "
+                    "move it aside to start a new one."
+                ) from error
+            raise LedgerError(f"The ledger {self.name} cannot be used: {error}.") from error
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Queue for the write lock. SQLite's own wait polls, so a busy writer starves others."""
+        with (
+            open(f"{self.name}-queue", "ab", opener=_private) as queue,
+            open(f"{self.name}-lock", "ab", opener=_private) as lock,
+        ):
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(queue, fcntl.LOCK_UN)
+            try:
+                yield
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        with gate.entered(), self._errors():
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                uri = f"{Path(self.name).as_uri()}?mode=rw"
+                connection = sqlite3.connect(
+                    uri, timeout=30, isolation_level=None, check_same_thread=False, uri=True
+                )
+                connection.executescript(_PRAGMAS)
+            try:
+                yield connection
+            finally:
+                connection.set_progress_handler(None, 0)
+                connection.rollback()
+                self._idle.append(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[SqliteSession]:
+        with self.connection() as connection:
+            if (limit := deadline.get()) is not None:
+                connection.set_progress_handler(lambda: time.monotonic() > limit, 20_000)
+            connection.execute("BEGIN")
+            yield SqliteSession(connection)
+
+    @contextmanager
+    def write(self, *, exclusive: bool = True) -> Iterator[SqliteSession]:
+        with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield SqliteSession(connection)
+            connection.commit()
+
+    def index_text(self) -> bool:
+        with self.read() as session:
+            if not session.run("SELECT 1 FROM texts WHERE id > ? LIMIT 1", session.indexed_until()):
+                return False
+        with self.write() as session:
+            return session.index_text()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

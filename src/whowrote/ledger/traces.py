@@ -1,0 +1,41 @@
+"""A trace as it is stored: its evidence, and what was last concluded from other traces."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from whowrote.evidence.events import Event
+from whowrote.ledger.blobs import Blob
+from whowrote.ledger.database import Session
+from whowrote.rules.correlation import Reason
+
+
+class Join(Struct, array_like=True, gc=False):
+    """A read's correlation, with the id and trace of each candidate."""
+
+    reason: Reason
+    candidates: list[tuple[str, str]]
+
+
+class Judgement(Struct, omit_defaults=True, gc=False):
+    joins: list[list[Join]] = []  # for each turn, for each of its reads
+    breaches: dict[str, str] = {}
+    reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
+    texts: list[int] = []  # its rows in `texts`
+
+
+class StoredTrace(Struct, gc=False):
+    events: list[Event]
+    judgement: Judgement
+
+
+EVIDENCE: Blob[list[Event]] = Blob(list[Event])
+JUDGEMENT = Blob(Judgement)
+
+
+def load_traces(session: Session, ids: Iterable[str]) -> dict[str, StoredTrace]:
+    rows = session.run("SELECT trace, evidence, judgement FROM traces WHERE trace IN (?*)", [*ids])
+    return {
+        trace: StoredTrace(EVIDENCE.load(evidence), JUDGEMENT.load(judgement))
+        for trace, evidence, judgement in rows
+    }

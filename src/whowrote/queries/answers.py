@@ -1,0 +1,37 @@
+"""Describes an answer, with the reads before it."""
+
+from bisect import bisect_right
+
+from whowrote.evidence.content import json_of
+from whowrote.ledger.traces import Join
+from whowrote.queries import results
+from whowrote.queries.results import moment
+from whowrote.queries.snapshot import Judged
+from whowrote.rules import facts
+from whowrote.rules.correlation import is_verified
+from whowrote.rules.lineage import visible
+
+#: An answer lists only its latest reads, or a long turn would cost the square of its length.
+READS_LISTED = 100
+
+
+def reads_before(judged: Judged, answer: facts.Answer) -> list[tuple[facts.Read, Join]]:
+    reads, until = judged.turn.reads, visible(judged.turn, answer.branch, answer.time)
+    end = bisect_right(reads, max(until.values()), key=lambda read: read.time)
+    return [
+        (reads[at], judged.joins[at])
+        for at in range(max(0, end - READS_LISTED), end)
+        if reads[at].time <= until.get(reads[at].branch, -1)
+    ]
+
+
+def describe_answer(judged: Judged, answer: facts.Answer) -> results.Answer:
+    digests = {
+        join.candidates[0][0]: read.digest
+        for read, join in reads_before(judged, answer)
+        if is_verified(join.reason)
+    }
+    found = None if answer.found is None else set(answer.found)
+    in_prompt = None if found is None else [id for id, d in digests.items() if d in found]
+    value, time = json_of(answer.content), moment(answer.time)
+    return results.Answer(answer.name, value, judged.turn.id, time, list(digests), in_prompt)

@@ -1,0 +1,181 @@
+"""Every query, as typed Python. `whowrote.open()` returns a `Ledger`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Self, TypedDict, TypeVar, Unpack
+
+from whowrote.errors import AmbiguousTraceError, EntityCorrelationError, UsageError
+from whowrote.ledger.database import Database
+from whowrote.ledger.settle import last_pending, settle
+from whowrote.queries import (
+    audit,
+    blame,
+    export,
+    findings,
+    grounding,
+    impact,
+    log,
+    results,
+    show,
+    totals,
+)
+from whowrote.queries.filters import Filter
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.correlation import EXPLANATIONS
+from whowrote.settings import Settings
+
+T = TypeVar("T")
+
+
+class Where(TypedDict, total=False):
+    tenant: str | None
+    user: str | None
+    store: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+class Ledger:
+    """Each query first takes in any journal in the home, and sees all that was acknowledged."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        catch_up: Callable[[], Mapping[str, int]] = dict,
+    ) -> None:
+        self.database, self.settings, self._catch_up = database, settings, catch_up
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        copied = self._catch_up()
+        with self.database.read() as session:
+            if last_pending(session, self.settings) is None:
+                yield Snapshot(session, self.settings, copied)
+                return
+        settle(self.database, self.settings)
+        with self.database.read() as session:
+            yield Snapshot(session, self.settings, copied)
+
+    def _ask(self, query: Callable[..., T], /, **arguments: Any) -> T:
+        if arguments.get("limit", 1) < 1:
+            raise UsageError("A limit is 1 or more.")
+        with self.snapshot() as snapshot:
+            return query(snapshot, **arguments)
+
+    def blame(self, query: str, *, limit: int = 1000, **where: Unpack[Where]) -> results.Blame:
+        """Find revisions by id, or by text in a value, key, source or answer."""
+        return self._ask(blame.blame, query=query, where=Filter(**where), limit=limit)
+
+    def impact(
+        self, revision: str, *, limit: int = 100_000, **where: Unpack[Where]
+    ) -> results.Impact:
+        """Find what was derived from a revision, what was exposed to it, and who read it."""
+        return self._ask(impact.impact, revision=revision, where=Filter(**where), limit=limit)
+
+    def log(
+        self,
+        key: str | None = None,
+        *,
+        namespace: str | None = None,
+        at: datetime | None = None,
+        limit: int = 1000,
+        **where: Unpack[Where],
+    ) -> results.Log:
+        """List a record's or a namespace's history, or with `at` its state at that time."""
+        return self._ask(
+            log.log, key=key, namespace=namespace, at=at, where=Filter(**where), limit=limit
+        )
+
+    def show(self, id: str) -> results.Show:
+        """Describe a turn, or every turn of a trace."""
+        return self._ask(show.show, id=id)
+
+    def audit(
+        self, *, rule: str | None = None, limit: int = 1000, **where: Unpack[Where]
+    ) -> results.Audit:
+        """List the broken rules, and give the account."""
+        return self._ask(audit.audit, rule=rule, where=Filter(**where), limit=limit)
+
+    def grounding(
+        self,
+        key: str | None = None,
+        *,
+        namespace: str | None = None,
+        limit: int = 1000,
+        **where: Unpack[Where],
+    ) -> results.Grounding:
+        """Count the answers that were verified against each revision."""
+        return self._ask(
+            grounding.grounding, key=key, namespace=namespace, where=Filter(**where), limit=limit
+        )
+
+    def overview(self) -> results.Overview:
+        """Count turns, reads and findings, over time."""
+        return self._ask(totals.overview)
+
+    def export_pages(
+        self, *, incomplete: bool = False, **where: Unpack[Where]
+    ) -> Iterator[results.ExportPage]:
+        """As `export`, with the count of the turns that each page left out."""
+        after = None
+        while True:
+            page = self._ask(
+                export.export_page, after=after, incomplete=incomplete, where=Filter(**where)
+            )
+            yield page
+            if (after := page.after) is None:
+                return
+
+    def export(
+        self, *, incomplete: bool = False, **where: Unpack[Where]
+    ) -> Iterator[results.ExportedTurn]:
+        """Stream the complete turns, oldest first; with `incomplete`, all of them."""
+        for page in self.export_pages(incomplete=incomplete, **where):
+            yield from page.turns
+
+    def ack(self, finding: str, reason: str) -> str:
+        """Accept a finding: the audit no longer lists it, and no status changes."""
+        id = self._ask(findings.find_id, prefix=finding)
+        with self.database.write(exclusive=False) as session:
+            findings.acknowledge(session, id, reason)
+        return id
+
+    def _turns(self, id: str, error: type[Exception]) -> list[results.Turn]:
+        try:
+            return self.show(id).turns
+        except LookupError as unknown:
+            raise error(f"Nothing is proved of a turn that the ledger lacks. {unknown}") from None
+
+    def require_complete(self, id: str) -> None:
+        """Raise `AmbiguousTraceError` unless the turn, or each in the trace, is complete."""
+        for turn in self._turns(id, AmbiguousTraceError):
+            if turn.status != "complete":
+                raise AmbiguousTraceError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
+
+    def require_verified(self, id: str) -> None:
+        """Raise `EntityCorrelationError` unless its identity and all its reads are proved."""
+        for turn in self._turns(id, EntityCorrelationError):
+            causes = [EXPLANATIONS[r.reason] for r in turn.reads if r.correlation != "verified"]
+            if causes:
+                count = f"{len(causes)} of {len(turn.reads)} reads of turn {turn.turn}"
+                raise EntityCorrelationError(f"{count} are not verified. The first: {causes[0]}.")
+            # Reads that were lost, or may be yet to come, are not verified either.
+            is_unfinished = turn.account.missing or not all(b.closed for b in turn.branches)
+            if turn.status == "quarantined" or is_unfinished:
+                raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
+
+
+def why(turn: results.Turn) -> str:
+    conflicts = [f"two versions of {conflict} arrived" for conflict in turn.conflicts]
+    return "; ".join([*filter(None, [turn.breach]), *conflicts, *turn.missing][:5])

@@ -1,0 +1,51 @@
+"""Every broken rule, the account, and whether that is all."""
+
+from whowrote.errors import UsageError
+from whowrote.queries import results
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.findings import Standing
+from whowrote.queries.gaps import Coverage
+from whowrote.queries.results import moment
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.totals import Totals, account, account_of
+from whowrote.rules.findings import FIXES
+
+REJECTED_SHOWN = 20
+
+
+def audit(
+    snapshot: Snapshot, rule: str | None = None, where: Filter = EVERYTHING, limit: int = 1000
+) -> results.Audit:
+    """`limit` is for each rule. The account is always the whole ledger's."""
+    if rule is not None and rule not in FIXES:
+        raise UsageError(f"There is no rule {rule[:40]!r}. The rules are: {', '.join(FIXES)}.")
+    coverage = Coverage(snapshot)
+    standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
+    counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}
+    gaps = coverage.gaps(where.period[0])
+    rejected = snapshot.session.run(
+        "SELECT time, reason, payload FROM rejected ORDER BY time DESC LIMIT ?", REJECTED_SHOWN
+    )
+    return results.Audit(
+        findings=[finding for name in counts for finding in standing.newest(name, limit)],
+        rules=counts,
+        turns=totals.turns,
+        exhaustive=not gaps,
+        gaps=gaps,
+        as_of=moment(coverage.as_of),
+        account=account(snapshot, coverage, totals if where == EVERYTHING else Totals(snapshot)),
+        producers=[
+            results.Producer(
+                id,
+                "ended" if stream.final else "silent" if coverage.is_silent(id, stream) else "live",
+                moment(stream.newest),
+                account_of(stream),
+            )
+            for id, stream in coverage.streams.items()
+        ],
+        acknowledged=standing.acknowledged(),
+        rejected=[
+            results.Rejected(moment(time), reason, payload[:500].decode(errors="backslashreplace"))
+            for time, reason, payload in rejected
+        ],
+    )

@@ -1,0 +1,139 @@
+"""From a revision's id, or any text, to the turns that wrote it."""
+
+from whowrote.errors import UsageError
+from whowrote.evidence.events import Content
+from whowrote.ledger.search import fold, searchable
+from whowrote.queries import results
+from whowrote.queries.ancestry import Ancestry, describe_source
+from whowrote.queries.answers import describe_answer, reads_before
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.snapshot import Judged, Node, Snapshot, require_unique, unrecorded_id
+from whowrote.rules import facts
+from whowrote.rules.lineage import visible
+
+ANCESTORS = 50
+#: A shorter prefix could well be text, such as an account number, so text is tried first.
+SURELY_AN_ID = 12
+_STEP = 200
+
+
+def blame(
+    snapshot: Snapshot, query: str, where: Filter = EVERYTHING, limit: int = 1000
+) -> results.Blame:
+    if not query:
+        raise UsageError("blame needs some text to look for, or a revision's id.")
+    ancestry = Ancestry(snapshot)
+    named = snapshot.find_revisions(query) if len(query) >= SURELY_AN_ID else []
+    found = _Search(snapshot, ancestry, query, where, limit)
+    if not named:
+        found.run()
+        named = [] if found.has_matches else snapshot.find_revisions(query)
+    require_unique(query, [node.id for node in named])
+    result = results.Blame([], "nothing", more=found.more)
+    nodes = [node for node in named if node.is_admitted_by(where)]
+    if nodes:
+        result.matched_by = "id"
+    else:
+        result.matched_by, nodes = found.best()
+    result.sources = [describe_source(*source) for source in found.sources[:limit]]
+    result.answers = [describe_answer(*answer) for answer in found.answers[:limit]]
+    ids = {node.id for node in nodes}
+    for revision in ancestry.describe_all([*nodes, *ancestry.ancestors(nodes, ANCESTORS)]):
+        (result.matches if revision.revision in ids else result.ancestors).append(revision)
+    return result
+
+
+class _Search:
+    """Looks through the traces that hold the text, oldest first, until the limit is met."""
+
+    def __init__(
+        self, snapshot: Snapshot, ancestry: Ancestry, query: str, where: Filter, limit: int
+    ) -> None:
+        self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
+        self._needle = fold(query)
+        self._values: dict[str, Node] = {}
+        self._unsearched: set[str] = set()
+        self.sources: list[tuple[Judged, facts.Source]] = []
+        self.answers: list[tuple[Judged, facts.Answer]] = []
+
+    @property
+    def has_matches(self) -> bool:
+        return bool(self._values or self.sources or self.answers)
+
+    @property
+    def more(self) -> int:
+        ordered = sorted(self._values.values(), key=lambda node: node.order)
+        return len(self._unsearched) + len(ordered[self._limit :])
+
+    def run(self) -> None:
+        rows = sorted(self._snapshot.session.find_text(self._needle), key=lambda row: row[::-1])
+        traces = list(dict.fromkeys(trace for trace, _ in rows))
+        step = min(_STEP, self._limit)
+        for at in range(0, len(traces), step):
+            if (
+                len(self._values) >= self._limit
+                or len(self.sources + self.answers) > 50 * self._limit
+            ):
+                self._unsearched = set(traces[at:])
+                break
+            self._snapshot.load(traces[at : at + step])
+            for trace in traces[at : at + step]:
+                for judged in self._snapshot.turns(trace):
+                    self._search(judged)
+        for found in (self.sources, self.answers):
+            found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id))
+
+    def _holds(self, content: Content | None, key: str | None = None) -> bool:
+        return self._needle in fold(searchable(content)) or self._needle in fold(key or "")
+
+    def _search(self, judged: Judged) -> None:
+        turn, who = judged.turn, judged.identity
+        nodes = [
+            self._snapshot.node(attempt.id)
+            for attempt in turn.attempts
+            if attempt.is_revision and self._holds(attempt.content, attempt.key)
+        ]
+        for read, join in zip(turn.reads, judged.joins, strict=True):
+            if (id := unrecorded_id(read, join)) and self._holds(read.seen.content, read.seen.key):
+                nodes.append(self._snapshot.unrecorded(read.record, id))
+        self._values |= {n.id: n for n in nodes if n and n.is_admitted_by(self._where)}
+
+        def is_match(item: facts.Source | facts.Answer) -> bool:
+            return self._holds(item.content) and self._where.admits(
+                who.tenant, who.user, None, item.time
+            )
+
+        self.sources += ((judged, source) for source in turn.sources if is_match(source))
+        self.answers += ((judged, answer) for answer in turn.answers if is_match(answer))
+
+    def best(self) -> tuple[results.MatchedBy, list[Node]]:
+        """Values come first; then what was written after a source, or read before an answer."""
+        nodes: dict[str, Node] = self._values
+        matched_by: results.MatchedBy = "value" if nodes else "nothing"
+        if not nodes and self.sources:
+            matched_by, nodes = "source", self._written_after_sources()
+        if not nodes and self.answers:
+            matched_by, nodes = "answer", self._read_before_answers()
+        in_store = (node for node in nodes.values() if self._where.store in (None, node.store))
+        return matched_by, sorted(in_store, key=lambda node: node.order)[: self._limit]
+
+    def _written_after_sources(self) -> dict[str, Node]:
+        first: dict[Judged, dict[str, int]] = {}
+        for judged, source in self.sources:
+            first.setdefault(judged, {}).setdefault(source.branch, source.time)
+        return {
+            attempt.id: Node.of(judged, attempt)
+            for judged, times in first.items()
+            for attempt in judged.turn.attempts
+            for branch, until in visible(judged.turn, attempt.branch, attempt.time).items()
+            if attempt.is_revision and times.get(branch, until + 1) <= until
+        }
+
+    def _read_before_answers(self) -> dict[str, Node]:
+        return {
+            node.id: node
+            for judged, answer in self.answers[: self._limit]
+            for read, join in reads_before(judged, answer)
+            for node, proved in self._ancestry.seen_by(read, join)
+            if proved
+        }

@@ -1,0 +1,72 @@
+"""Turns for evaluation and training, a page at a time, with nothing in them that is unproved."""
+
+import re
+from collections import Counter
+
+from whowrote.errors import UsageError
+from whowrote.queries import results
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.show import describe_turn
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.facts import label
+
+_CURSOR = re.compile(r"([0-9]{1,18}|[0-8][0-9]{18})-([0-9a-f]*)").fullmatch
+
+
+def export_page(
+    snapshot: Snapshot,
+    after: str | None = None,
+    incomplete: bool = False,
+    where: Filter = EVERYTHING,
+    limit: int = 500,
+) -> results.ExportPage:
+    cursor = _CURSOR(after or "0-")
+    if cursor is None:
+        raise UsageError("`after` must be what the page before gave.")
+    began, id = int(cursor[1]), cursor[2]
+    condition, values = where.on_turns()
+    rows = snapshot.session.run(
+        "SELECT began, turn, trace, CASE WHEN since < ? THEN overdue_status ELSE status END"
+        f" FROM turns WHERE {condition} AND began >= ? AND (began > ? OR turn > ?)"
+        " ORDER BY began, turn LIMIT ?",
+        snapshot.now - snapshot.grace,
+        *values,
+        began,
+        began,
+        id,
+        limit,
+    )
+    kept = {row[1]: row[2] for row in rows if incomplete or row[3] == "complete"}
+    snapshot.load(kept.values())
+    judged = {j.turn.id: j for trace in set(kept.values()) for j in snapshot.turns(trace)}
+    return results.ExportPage(
+        turns=[_exported(describe_turn(snapshot, judged[id], [])) for id in kept],
+        left_out=dict(Counter(row[3] for row in rows if row[1] not in kept)),
+        after=f"{rows[-1][0]}-{rows[-1][1]}" if len(rows) == limit else None,
+    )
+
+
+def _exported(turn: results.Turn) -> results.ExportedTurn:
+    reads = [
+        results.ExportedRead(
+            read.correlation,
+            label(read.store, read.namespace, read.key) if read.revision else None,
+            read.revision,
+        )
+        for read in turn.reads
+    ]
+    return results.ExportedTurn(
+        turn.turn,
+        turn.trace_id,
+        turn.status,
+        turn.mutations,
+        turn.tenant,
+        turn.user,
+        turn.session,
+        turn.began,
+        turn.sources,
+        reads,
+        turn.writes,
+        turn.answers,
+        turn.verdicts,
+    )

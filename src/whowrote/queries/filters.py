@@ -1,0 +1,73 @@
+"""Narrows a query by tenant, user, store and time."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from whowrote.evidence.ids import column
+from whowrote.queries.results import EPOCH
+
+_LIMIT = (1 << 63) - (1 << 60)
+
+
+def nanoseconds(time: datetime) -> int:
+    """A time with no zone is local. One beyond what a ledger can hold is clamped."""
+    aware = time if time.tzinfo else time.astimezone()
+    return max(0, min((aware - EPOCH) // timedelta(microseconds=1) * 1000, _LIMIT))
+
+
+class Filter(Struct, frozen=True):
+    tenant: str | None = None
+    user: str | None = None
+    store: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @property
+    def period(self) -> tuple[int, int]:
+        """Both ends are included, to the microsecond that results are given in."""
+        until = nanoseconds(self.until) + 999 if self.until else _LIMIT
+        return nanoseconds(self.since) if self.since else 0, until
+
+    def admits(self, tenant: str | None, user: str | None, store: str | None, time: int) -> bool:
+        since, until = self.period
+        return (
+            self.tenant in (None, tenant)
+            and self.user in (None, user)
+            and (store is None or self.store in (None, store))
+            and since <= time <= until
+        )
+
+    def on_turns(self) -> tuple[str, list[object]]:
+        """Return a condition on `turns`. The store is one that the turn wrote to."""
+        sql, values = self._on("began")
+        if self.tenant is not None:
+            sql += " AND breached = 0"
+        if self.store is not None:
+            sql += (
+                " AND EXISTS (SELECT 1 FROM writes WHERE writes.trace = turns.trace"
+                " AND writes.turn = turns.turn AND writes.store = ?)"
+            )
+            values.append(column(self.store))
+        return sql, values
+
+    def on_findings(self) -> tuple[str, list[object]]:
+        """A finding about a whole turn may bear on any store, so that filter keeps it."""
+        sql, values = self._on("time")
+        if self.store is not None:
+            sql += " AND substr(subject, 1, ?) IN ('', ?)"
+            values += len(self.store) + 1, f"{column(self.store)}/"
+        return sql, values
+
+    def _on(self, time: str) -> tuple[str, list[object]]:
+        conditions: dict[str, object] = {
+            "tenant = ?": column(self.tenant),
+            "user_id = ?": column(self.user),
+            f"{time} >= ?": self.since and self.period[0],
+            f"{time} <= ?": self.until and self.period[1],
+        }
+        given = {sql: value for sql, value in conditions.items() if value is not None}
+        return " AND ".join(given) or "1 = 1", list(given.values())
+
+
+EVERYTHING = Filter()

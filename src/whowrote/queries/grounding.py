@@ -1,0 +1,50 @@
+"""How many answers were verified against each revision, beside when it was live."""
+
+from whowrote.queries import results
+from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.log import Place, select, tallies
+from whowrote.queries.results import moment
+from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.totals import Totals
+
+
+def grounding(
+    snapshot: Snapshot,
+    key: str | None = None,
+    namespace: str | None = None,
+    where: Filter = EVERYTHING,
+    limit: int = 1000,
+) -> results.Grounding:
+    """With no key or namespace, list the revisions with the most answers, then the newest."""
+    nodes, more = select(snapshot, key, namespace, None, where, limit)
+    if key is None and namespace is None and more:
+        busiest = _busiest(snapshot, where, limit)
+        others = [node for node in reversed(nodes) if node.id not in busiest]
+        nodes = [*busiest.values(), *others][:limit]
+    counts, rows = tallies(snapshot, nodes), []
+    places = {node.id: Place(snapshot, node) for node in nodes}
+    for revision in Ancestry(snapshot).describe_all(nodes):
+        if revision.operation == "put":
+            successor = places[revision.revision].next
+            until = moment(successor.ended) if successor else None
+            tally = counts.get(revision.revision, (0, 0, 0))
+            rows.append(results.Grounded(revision, revision.time, until, *tally))
+    reads = Totals(snapshot, where).reads
+    total = sum(reads.values()) or 1
+    return results.Grounding(
+        rows, reads, reads["unverified"] / total, reads["quarantined"] / total, more
+    )
+
+
+def _busiest(snapshot: Snapshot, where: Filter, limit: int) -> dict[str, Node]:
+    rows = snapshot.session.run(
+        "SELECT revision FROM reads WHERE verified > 0 GROUP BY revision"
+        " ORDER BY SUM(answers) DESC, revision LIMIT ?",
+        limit if where == EVERYTHING else 20 * limit,
+    )
+    found: dict[str, Node] = {}
+    for (id,) in rows:
+        if len(found) < limit and (node := snapshot.node(id)) and node.is_admitted_by(where):
+            found[id] = node
+    return found

@@ -1,0 +1,97 @@
+"""From a revision to all that came of it, and whether that is all."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from whowrote.evidence.ids import column
+from whowrote.queries import results
+from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.answers import describe_answer
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.gaps import Coverage
+from whowrote.queries.results import Gap, moment
+from whowrote.queries.snapshot import Judged, Node, Snapshot
+from whowrote.queries.spread import Sighting, Spread
+from whowrote.rules.completeness import assess
+from whowrote.rules.correlation import result_of
+from whowrote.rules.lineage import visible
+
+ANSWERS_SHOWN = 3
+
+
+def impact(
+    snapshot: Snapshot, revision: str, where: Filter = EVERYTHING, limit: int = 100_000
+) -> results.Impact:
+    """The filter narrows what is listed. The walk itself always follows everything."""
+    root = snapshot.revision(revision)
+    spread, ancestry = Spread(snapshot, root, limit), Ancestry(snapshot)
+    nodes = [root, *spread.derived, *spread.exposed]
+    stores = sorted({node.store for node in nodes})
+    coverage = Coverage(snapshot, stores)
+    gaps = [*_own_gaps(spread, nodes, limit), *coverage.gaps(root.time if root.attempt else 0)]
+    described = {each.revision: each for each in ancestry.describe_all(nodes)}
+
+    def listed(found: list[Node], operation: str) -> list[results.Revision]:
+        return [
+            each
+            for node in sorted(found, key=lambda node: node.order)
+            if (each := described[node.id]).operation == operation
+            if where.admits(each.tenant, each.user, each.store, node.time)
+        ]
+
+    readers = list(_readers(snapshot, spread.sightings, where))
+    sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
+    copies = snapshot.session.run(sql, [column(store) for store in stores])
+    return results.Impact(
+        revision=described[root.id],
+        derived=listed(spread.derived, "put"),
+        exposed=listed(spread.exposed, "put"),
+        turns=list(dict.fromkeys(reader.turn for reader in readers if reader.turn)),
+        exhaustive=not gaps,
+        gaps=gaps,
+        as_of=moment(coverage.as_of),
+        removed=listed(spread.derived, "delete"),
+        readers=readers,
+        edges=spread.edges,
+        copies=[f"{store}: {copy}" for store, copy in copies],
+    )
+
+
+def _own_gaps(spread: Spread, nodes: list[Node], limit: int) -> Iterator[Gap]:
+    if spread.is_truncated:
+        yield Gap("truncated", f"The walk stopped at {limit} revisions. Raise the limit.")
+    if spread.anonymous:
+        count = len(spread.anonymous)
+        yield Gap("anonymous-read", f"{count} trace(s) read its namespace without record ids.")
+    if any(node.judged.turn.foreign for node in nodes):
+        message = "Its store is seen through spans, which cannot show that no trace was lost."
+        yield Gap("uncounted-pipeline", message)
+
+
+def _readers(
+    snapshot: Snapshot, sightings: list[Sighting], where: Filter
+) -> Iterator[results.Reader]:
+    listed: set[tuple[Judged, str]] = set()
+    ordered = sorted(sightings, key=lambda s: (s.read.time, s.judged.turn.id, s.node.id))
+    for node, judged, read, join in ordered:
+        who = judged.identity
+        if (judged, node.id) in listed or not where.admits(
+            who.tenant, who.user, read.store, read.time
+        ):
+            continue
+        listed.add((judged, node.id))
+        is_overdue = join.reason == "diverged" and snapshot.is_overdue(
+            assess(judged.turn, None).since
+        )
+        correlation = result_of(join.reason, overdue=is_overdue)
+        if correlation == "verified" and read.seen.key is None and join.candidates[0][0] != node.id:
+            correlation = "unverified"  # the version proves the namespace, not this record in it
+        answers = judged.turn.answers
+        first = bisect_left(answers, read.time, key=lambda answer: answer.time)
+        after = [
+            describe_answer(judged, answer)
+            for answer in answers[first : first + ANSWERS_SHOWN]
+            if visible(judged.turn, answer.branch, answer.time).get(read.branch, -1) >= read.time
+        ]
+        turn, time = judged.turn.id or None, moment(read.ended)
+        yield results.Reader(turn, node.id, correlation, time, who.tenant, who.user, after)

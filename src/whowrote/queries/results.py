@@ -1,0 +1,338 @@
+"""What queries return. The field names are also those of `--json` and of the HTTP API."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from whowrote.evidence.events import Absence, Operation, State
+from whowrote.rules.completeness import Mutations, Status, Tristate
+from whowrote.rules.correlation import Reason, Result
+from whowrote.rules.lineage import Basis
+
+MatchedBy = Literal["id", "value", "source", "answer", "nothing"]
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def moment(nanoseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+class Source(Struct):
+    name: str
+    value: Any
+    turn: str
+    time: datetime
+
+
+class Answer(Struct):
+    name: str | None
+    value: Any
+    turn: str
+    time: datetime
+    #: The revisions verified as read before it, and those of them found in its prompt.
+    read: list[str] = []
+    in_prompt: list[str] | None = None
+
+
+class Parent(Struct):
+    revision: str
+    basis: Basis
+    proved: bool = True  # False if the read could also have been of another revision
+
+
+class Revision(Struct, kw_only=True):
+    """A value that a record held. With no turn, it is older than the install or unattributed."""
+
+    revision: str
+    store: str
+    namespace: str
+    key: str | None
+    value: Any  # JSON data, with bytes in base64; None for a deletion, or if it is `absent`
+    state: State | Literal["older-than-install", "unrecorded", "refused"]
+    turn: str | None
+    trace_id: str | None
+    tenant: str | None
+    user: str | None
+    origins: list[str]
+    time: datetime
+    operation: Operation = "put"
+    absent: Absence | Literal["not-captured"] | None = None
+    version: str | None = None
+    attempts: int = 0
+    session: str | None = None
+    parents: list[Parent] = []
+    sources: list[Source] = []  # the last few that entered its turn before it
+    undoes: str | None = None
+
+
+class Blame(Struct):
+    matches: list[Revision]
+    matched_by: MatchedBy
+    ancestors: list[Revision] = []  # the nearest of what the matches are derived from
+    sources: list[Source] = []
+    answers: list[Answer] = []
+    more: int = 0  # about how many matches the limit left out
+
+
+class Gap(Struct):
+    kind: Literal[
+        "lost-evidence",
+        "silent-producer",
+        "unfinished-turn",
+        "anonymous-read",
+        "uncounted-pipeline",
+        "rejected",
+        "truncated",
+        "pruned",
+    ]
+    message: str
+    turn: str | None = None
+
+
+class Reader(Struct):
+    """A turn that may have read a revision. With no turn, the read was outside any."""
+
+    turn: str | None
+    revision: str
+    correlation: Result
+    time: datetime
+    tenant: str | None = None
+    user: str | None = None
+    answers: list[Answer] = []  # the first few after the read
+
+
+class Edge(Struct):
+    parent: str
+    child: str
+    basis: Basis  # "read" is exposure; any other is derivation
+
+
+class Impact(Struct):
+    revision: Revision
+    derived: list[Revision]
+    exposed: list[Revision]
+    turns: list[str]
+    exhaustive: bool
+    gaps: list[Gap]
+    as_of: datetime
+    removed: list[Revision] = []  # deletions that are derived from it, as by a merge
+    readers: list[Reader] = []  # of it, or of anything derived
+    edges: list[Edge] = []  # how the walk first reached each revision
+    copies: list[str] = []  # places that hold this store's content out of sight
+
+
+class Entry(Revision, kw_only=True):
+    current: Tristate
+    diff: list[str] = []  # against the record's revision before, in unified form
+    reads: int = 0  # verified ones
+
+
+class Log(Struct):
+    revisions: list[Entry]  # oldest first
+    more: int = 0  # older ones that were left out by the limit; at least this many
+
+
+class Account(Struct):
+    """Of events and spans: emitted = stored + held + rejected + missing."""
+
+    emitted: int = 0
+    stored: int = 0
+    held: int = 0
+    rejected: int = 0
+    missing: int = 0
+
+
+class Finding(Struct):
+    finding: str
+    rule: str
+    turn: str | None
+    message: str
+    fix: str
+    time: datetime
+    trace_id: str | None = None
+    record: str | None = None
+    tenant: str | None = None
+
+
+class Attempt(Struct):
+    revision: str
+    state: State
+    branch: str
+    began: datetime
+    ended: datetime | None
+    error: str | None
+
+
+class Write(Struct):
+    write: str
+    store: str
+    namespace: str
+    key: str | None
+    operation: Operation
+    value: Any
+    state: State
+    attempts: int
+    revision: str | None
+    history: list[Attempt]
+
+
+class Read(Struct):
+    store: str
+    namespace: str
+    key: str | None
+    correlation: Result
+    revision: str | None
+    reason: Reason
+    candidates: list[str]
+    branch: str
+    began: datetime
+    ended: datetime
+    since: str | None = None  # the first key, if it read a range
+
+
+class Verdict(Struct):
+    name: str
+    allowed: bool | None
+    reason: str | None
+    time: datetime
+
+
+class Branch(Struct):
+    branch: str
+    parent: str | None
+    ticket: str | None
+    began: datetime
+    ended: datetime
+    closed: bool
+    error: str | None
+    lost: int
+
+
+class Span(Struct):
+    span: str
+    parent: str | None
+    name: str
+    began: datetime
+    ended: datetime
+    error: str | None
+
+
+class Turn(Struct, kw_only=True):
+    turn: str
+    trace_id: str
+    name: str | None
+    status: Status
+    mutations: Mutations
+    write_before_verdict: Tristate
+    tenant: str | None
+    user: str | None
+    session: str | None
+    credential: str | None
+    generation: int | None
+    began: datetime
+    ended: datetime
+    missing: list[str]
+    breach: str | None  # how a rotation broke its identity
+    conflicts: list[str]
+    account: Account
+    spans: int
+    writes: list[Write]
+    reads: list[Read]
+    sources: list[Source]
+    answers: list[Answer]
+    verdicts: list[Verdict]
+    branches: list[Branch]
+    trace: list[Span]
+    findings: list[Finding]
+
+
+class Show(Struct):
+    turns: list[Turn]
+
+
+class Producer(Struct):
+    producer: str
+    state: Literal["live", "silent", "ended"]
+    newest: datetime
+    account: Account
+
+
+class Rejected(Struct):
+    time: datetime
+    reason: str
+    payload: str
+
+
+class Audit(Struct):
+    findings: list[Finding]  # the newest of each rule, up to the limit
+    rules: dict[str, int]  # how many there are of each
+    turns: dict[str, int]
+    exhaustive: bool
+    gaps: list[Gap]
+    as_of: datetime
+    account: Account
+    producers: list[Producer]  # those still running, or with evidence missing
+    acknowledged: int = 0
+    rejected: list[Rejected] = []
+
+
+class Grounded(Struct):
+    revision: Revision
+    live_from: datetime
+    live_until: datetime | None
+    reads: int
+    answers: int
+    in_prompt: int
+
+
+class Grounding(Struct):
+    revisions: list[Grounded]
+    reads: dict[str, int]
+    unverified_rate: float
+    quarantined_rate: float
+    more: int = 0
+
+
+class ExportedRead(Struct, omit_defaults=True):
+    correlation: Result = field(name="entity.correlation")
+    entity: str | None = field(default=None, name="entity.id")
+    revision: str | None = field(default=None, name="entity.revision")
+
+
+class ExportedTurn(Struct):
+    turn: str
+    trace_id: str
+    status: Status
+    mutations: Mutations
+    tenant: str | None
+    user: str | None
+    session: str | None
+    began: datetime
+    sources: list[Source]
+    reads: list[ExportedRead]
+    writes: list[Write]
+    answers: list[Answer]
+    verdicts: list[Verdict]
+
+
+class ExportPage(Struct):
+    turns: list[ExportedTurn]
+    left_out: dict[str, int]  # in this page, by status
+    after: str | None  # where the next page starts; None after the last
+
+
+class Period(Struct):
+    began: datetime
+    turns: dict[str, int]
+    reads: dict[str, int]
+
+
+class Overview(Struct):
+    turns: dict[str, int]
+    reads: dict[str, int]
+    rules: dict[str, int]
+    account: Account
+    periods: list[Period]
+    as_of: datetime

@@ -1,0 +1,132 @@
+"""One turn in full, with its status and the reasons for it."""
+
+from whowrote.errors import NotFoundError
+from whowrote.evidence.content import json_of
+from whowrote.queries import results
+from whowrote.queries.ancestry import describe_source
+from whowrote.queries.answers import describe_answer
+from whowrote.queries.findings import findings_of_trace
+from whowrote.queries.results import moment
+from whowrote.queries.snapshot import Judged, Snapshot
+from whowrote.rules import completeness, facts
+from whowrote.rules.correlation import is_verified, result_of
+from whowrote.rules.order import NEVER
+
+
+def show(snapshot: Snapshot, id: str) -> results.Show:
+    """`id` is a turn's, a trace's or a revision's, or a unique prefix of one."""
+    found = snapshot.find_turns(id)
+    if not found and len(nodes := snapshot.find_revisions(id)) == 1 and nodes[0].attempt:
+        found = [nodes[0].judged]
+    found = [judged for judged in found if judged.turn.id]
+    if not found:
+        raise NotFoundError(f"No turn or trace has the id {id[:40]!r}. `whowrote log` lists some.")
+    findings = findings_of_trace(snapshot, found[0].turn.trace)
+    return results.Show([describe_turn(snapshot, j, findings.get(j.turn.id, [])) for j in found])
+
+
+def describe_turn(
+    snapshot: Snapshot, judged: Judged, findings: list[results.Finding]
+) -> results.Turn:
+    turn, who = judged.turn, judged.identity
+    known = completeness.assess(turn, judged.breach)
+    is_overdue = snapshot.is_overdue(known.since)
+    return results.Turn(
+        turn=turn.id,
+        trace_id=turn.trace,
+        name=turn.name,
+        status=known.status(overdue=is_overdue),
+        mutations=completeness.mutations(turn, known),
+        write_before_verdict=completeness.write_before_verdict(turn, known, snapshot.skew),
+        tenant=who.tenant,
+        user=who.user,
+        session=who.session,
+        credential=who.credential,
+        generation=who.generation,
+        began=moment(turn.began),
+        ended=moment(turn.newest),
+        missing=known.missing,
+        breach=judged.breach,
+        conflicts=turn.conflicts,
+        account=_account(turn, known),
+        spans=sum(not span.log for span in turn.spans),
+        writes=[_write(attempts) for attempts in judged.writes.values()],
+        reads=[
+            results.Read(
+                read.store,
+                read.seen.namespace,
+                read.seen.key,
+                result_of(join.reason, overdue=is_overdue),
+                join.candidates[0][0] if is_verified(join.reason) else None,
+                join.reason,
+                [] if is_verified(join.reason) else [id for id, _ in join.candidates],
+                read.branch,
+                moment(read.began),
+                moment(read.ended),
+                read.seen.since,
+            )
+            for read, join in zip(turn.reads, judged.joins, strict=True)
+        ],
+        sources=[describe_source(judged, source) for source in turn.sources],
+        answers=[describe_answer(judged, answer) for answer in turn.answers],
+        verdicts=[
+            results.Verdict(v.name, v.allowed, v.reason, moment(v.ended)) for v in turn.verdicts
+        ],
+        branches=[
+            results.Branch(
+                b.id,
+                b.parent,
+                b.ticket,
+                moment(b.began),
+                moment(b.ended),
+                b.count is not None,
+                b.error,
+                b.lost,
+            )
+            for b in sorted(turn.branches.values(), key=lambda branch: (branch.began, branch.id))
+        ],
+        trace=[
+            results.Span(
+                s.span, s.parent or None, s.name, moment(s.began), moment(s.ended), s.error
+            )
+            for s in turn.spans
+            if not s.log
+        ],
+        findings=findings,
+    )
+
+
+def _account(turn: facts.Turn, known: completeness.Completeness) -> results.Account:
+    received = len(turn.spans) + sum(len(branch.numbers) for branch in turn.branches.values())
+    held = completeness.held(turn)
+    return results.Account(
+        received + known.lost_events, received - held, held, 0, known.lost_events
+    )
+
+
+def _write(attempts: list[facts.Attempt]) -> results.Write:
+    state = completeness.state_of_write(attempts)
+    last = [attempt for attempt in attempts if attempt.state == state][-1]
+    history = [
+        results.Attempt(
+            a.id,
+            a.state,
+            a.branch,
+            moment(a.began),
+            None if a.ended == NEVER else moment(a.ended),
+            a.error,
+        )
+        for a in attempts
+    ]
+    return results.Write(
+        last.write,
+        last.store,
+        last.namespace,
+        last.key,
+        last.operation,
+        json_of(last.content),
+        state,
+        len(attempts),
+        last.id if last.is_revision else None,
+        history,
+    )

@@ -1,0 +1,235 @@
+"""One consistent view of the ledger at one time, which loads each trace at most once."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from msgspec import Struct
+
+from whowrote.errors import DeadlineError, NotFoundError, UsageError
+from whowrote.evidence.events import Content, Identity
+from whowrote.evidence.ids import NAMESPACE_WIDTH, unrecorded_revision_id
+from whowrote.ledger.database import Session, deadline
+from whowrote.ledger.histories import revisions_of_namespace, revisions_of_record
+from whowrote.ledger.traces import Join, StoredTrace, load_traces
+from whowrote.queries.filters import Filter
+from whowrote.rules.assembly import assemble
+from whowrote.rules.completeness import writes_of
+from whowrote.rules.correlation import UNRECORDED
+from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.history import History, Revision
+from whowrote.rules.lineage import Lineage
+from whowrote.settings import Settings
+
+MIN_PREFIX = 4
+_ID = re.compile(rf"[0-9a-f]{{{MIN_PREFIX},32}}").fullmatch
+_LOAD_STEP = 2000
+
+
+class Judged:
+    """A turn, with what was concluded about it from other traces."""
+
+    def __init__(self, turn: Turn, joins: list[Join], breach: str | None) -> None:
+        self.turn, self.joins, self.breach = turn, joins, breach
+
+    @cached_property
+    def identity(self) -> Identity:
+        who = self.turn.identity or Identity()
+        if self.breach:
+            return Identity(None, who.user, who.session, who.credential, who.generation)
+        return who
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self.turn)
+
+    @cached_property
+    def writes(self) -> dict[str, list[Attempt]]:
+        return writes_of(self.turn)
+
+    @cached_property
+    def reads_of(self) -> dict[str, list[tuple[Read, Join]]]:
+        """For each revision, the reads that may have seen it."""
+        index: dict[str, list[tuple[Read, Join]]] = {}
+        for read, join in zip(self.turn.reads, self.joins, strict=True):
+            for id, _ in join.candidates:
+                index.setdefault(id, []).append((read, join))
+            if id := unrecorded_id(read, join):
+                index.setdefault(id, []).append((read, join))
+        return index
+
+    @cached_property
+    def restorers(self) -> dict[str, list[Attempt]]:
+        """For each revision, the writes of an undo that put its value back."""
+        index: dict[str, list[Attempt]] = {}
+        for attempt in self.turn.attempts:
+            if attempt.is_revision and attempt.intent and attempt.intent.restores:
+                index.setdefault(attempt.intent.restores, []).append(attempt)
+        return index
+
+
+def unrecorded_id(read: Read, join: Join) -> str:
+    is_unrecorded = join.reason in UNRECORDED and read.digest
+    return unrecorded_revision_id(read.record, read.digest) if is_unrecorded else ""
+
+
+class Node(Struct, eq=False):
+    """A revision, with the turn that wrote it or, if none did, the first that read it."""
+
+    id: str
+    judged: Judged
+    record: str
+    store: str
+    namespace: str
+    key: str | None
+    content: Content | None
+    time: int
+    attempt: Attempt | None
+    is_older: bool = False  # than the install
+
+    @classmethod
+    def of(cls, judged: Judged, attempt: Attempt) -> "Node":
+        place = attempt.record, attempt.store, attempt.namespace, attempt.key
+        return cls(attempt.id, judged, *place, attempt.content, attempt.began, attempt)
+
+    @property
+    def order(self) -> tuple[int, str]:
+        return self.time, self.id
+
+    def is_admitted_by(self, where: Filter) -> bool:
+        who = self.judged.identity if self.attempt else Identity()
+        return where.admits(who.tenant, who.user, self.store, self.time)
+
+
+class Snapshot:
+    def __init__(self, session: Session, settings: Settings, copied: Mapping[str, int]) -> None:
+        self.session, self.settings = session, settings
+        self.copied = copied  # live producers whose journals were read just now
+        self.now = time.time_ns()
+        self.skew, self.grace = int(settings.skew * 1e9), int(settings.grace * 1e9)
+        self._traces: dict[str, list[Judged]] = {}
+        self._nodes: dict[str, Node | None] = {}
+        self._histories: dict[str, History] = {}
+        self._namespaces: dict[str, dict[str, History]] = {}
+
+    def is_overdue(self, since: int) -> bool:
+        return since < self.now - self.grace
+
+    def load(self, traces: Iterable[str]) -> None:
+        """Fetch traces together, ahead of their use."""
+        wanted = [trace for trace in dict.fromkeys(traces) if trace not in self._traces]
+        for at in range(0, len(wanted), _LOAD_STEP):
+            if time.monotonic() > (deadline.get() or float("inf")):
+                raise DeadlineError("The query ran past its deadline. Narrow it.")
+            stored = load_traces(self.session, wanted[at : at + _LOAD_STEP])
+            for trace in wanted[at : at + _LOAD_STEP]:
+                self._traces[trace] = self._judged(trace, stored[trace]) if trace in stored else []
+
+    def _judged(self, trace: str, stored: StoredTrace) -> list[Judged]:
+        turns = assemble(trace, stored.events, int(self.settings.export_delay * 1e9))
+        all_judged = [
+            Judged(turn, joins, stored.judgement.breaches.get(turn.id))
+            for turn, joins in zip(turns, stored.judgement.joins, strict=True)
+        ]
+        for judged in all_judged:
+            for attempt in judged.turn.attempts:
+                self._nodes[attempt.id] = Node.of(judged, attempt)
+        return all_judged
+
+    def turns(self, trace: str) -> list[Judged]:
+        if trace not in self._traces:
+            self.load([trace])
+        return self._traces[trace]
+
+    def node(self, revision: str, trace: str | None = None) -> Node | None:
+        """Return a revision by its whole id, or None if it has been pruned or never was."""
+        if revision not in self._nodes:
+            for found in [trace] if trace else self.named(revision).values():
+                for judged in self.turns(found):
+                    if revision not in self._nodes and revision in judged.reads_of:
+                        return self.unrecorded(judged.reads_of[revision][0][0].record, revision)
+        return self._nodes.get(revision)
+
+    def unrecorded(self, record: str, revision: str) -> Node | None:
+        """Return a value that no recorded write left, from the first read that carried it."""
+        if revision in self._nodes:
+            return self._nodes[revision]
+        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
+        node = None
+        for judged, read, join in self._reads(self.session.run(sql, record, revision), revision):
+            if node is None:
+                place = record, read.store, read.seen.namespace, read.seen.key
+                is_older = join.reason == "older-than-install"
+                node = Node(revision, judged, *place, read.seen.content, read.ended, None, is_older)
+            content = read.seen.content
+            if content is not None and (content.json is not None or content.absent):
+                node.content = content
+                break
+        self._nodes[revision] = node
+        return node
+
+    def _reads(self, rows: Iterable[tuple[str]], id: str) -> Iterator[tuple[Judged, Read, Join]]:
+        for (trace,) in rows:
+            for judged in self.turns(trace):
+                for read, join in judged.reads_of.get(id, ()):
+                    if unrecorded_id(read, join) == id:
+                        yield judged, read, join
+
+    def history(self, record: str) -> History:
+        if record not in self._histories:
+            self._histories[record] = History(revisions_of_record(self.session, record), self.skew)
+        return self._histories[record]
+
+    def histories_in(self, namespace: str) -> dict[str, History]:
+        """Return the history of each record in a namespace."""
+        namespace = namespace[:NAMESPACE_WIDTH]
+        if namespace not in self._namespaces:
+            records: dict[str, list[Revision]] = {}
+            for revision in revisions_of_namespace(self.session, namespace):
+                records.setdefault(revision.record, []).append(revision)
+            histories = {record: History(own, self.skew) for record, own in records.items()}
+            self._histories |= histories
+            self._namespaces[namespace] = histories
+        return self._namespaces[namespace]
+
+    def named(self, prefix: str) -> dict[str, str]:
+        """Return the ids of turns and revisions that start so, each with its trace."""
+        prefix = prefix.strip().lower()
+        if not _ID(prefix) or len(prefix) > 16:
+            return {}
+        if len(prefix) == 16:
+            return dict(self.session.run("SELECT name, trace FROM names WHERE name = ?", prefix))
+        sql = "SELECT name, trace FROM names WHERE name >= ? AND name < ? ORDER BY name LIMIT 50"
+        return dict(self.session.run(sql, prefix, f"{prefix}g"))
+
+    def find_revisions(self, prefix: str) -> list[Node]:
+        return [node for id, trace in self.named(prefix).items() if (node := self.node(id, trace))]
+
+    def find_turns(self, prefix: str) -> list[Judged]:
+        """Return the turn with that id, or all the turns of the trace with that id."""
+        found = {
+            id: [judged for judged in self.turns(trace) if judged.turn.id == id]
+            for id, trace in self.named(prefix).items()
+        }
+        if not any(found.values()) and _ID(start := prefix.strip().lower()):
+            sql = "SELECT trace FROM traces WHERE trace >= ? AND trace < ? ORDER BY trace LIMIT 5"
+            rows = [(start,)] if len(start) == 32 else self.session.run(sql, start, f"{start}g")
+            found = {trace: self.turns(trace) for (trace,) in rows}
+        ids = [id for id, turns in found.items() if turns]
+        require_unique(prefix, ids)
+        return found[ids[0]] if ids else []
+
+    def revision(self, prefix: str) -> Node:
+        nodes = self.find_revisions(prefix)
+        require_unique(prefix, [node.id for node in nodes])
+        if not nodes:
+            raise NotFoundError(
+                f"No revision has the id {prefix[:40]!r}. Find one with `whowrote blame TEXT`."
+            )
+        return nodes[0]
+
+
+def require_unique(prefix: str, ids: list[str]) -> None:
+    if len(ids) > 1:
+        raise UsageError(f"{prefix!r} is ambiguous: {', '.join(ids[:5])}. Give more of the id.")

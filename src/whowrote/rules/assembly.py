@@ -1,0 +1,227 @@
+"""Attribution: turns a set of events, in any order and with any repeats, into turns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from whowrote.evidence import events as ev
+from whowrote.evidence.ids import derive, host_of, record_id
+from whowrote.rules import facts
+from whowrote.rules.order import NEVER, follow
+from whowrote.rules.spans import add_spans, turn_from_spans
+
+
+def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
+    """Drop repeats, and put the rest in one order. Two events that share an id are both kept."""
+    variants: dict[tuple[Any, ...], ev.Event] = {}
+    for event in events:
+        key: tuple[Any, ...] = (
+            (1, event.span, 0) if isinstance(event, ev.Span) else (0, event.producer, event.seq)
+        )
+        first = variants.setdefault(key, event)
+        if first is not event and first != event:
+            # The smaller encoding takes the plain key, whichever of them came first.
+            low, high = sorted((first, event), key=msgspec.msgpack.encode)
+            variants[key] = low
+            variants[*key, msgspec.msgpack.encode(high)] = high
+    return [variants[key] for key in sorted(variants)]
+
+
+def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[facts.Turn]:
+    """Return a trace's turns, oldest first. `events` is the result of `distinct`."""
+    steps: dict[str, list[ev.Step]] = {}
+    spans, marks = [], []
+    for event in events:
+        if isinstance(event, ev.Span):
+            spans.append(event)
+        elif isinstance(event, ev.Watermark):
+            marks.append(event)
+        elif event.turn in steps:
+            steps[event.turn].append(event)
+        else:
+            steps[event.turn] = [event]
+    turns = {id: _Builder(trace, id, own).build() for id, own in steps.items()}
+    for mark in marks:
+        for _, id in mark.running:
+            if id in turns:
+                turns[id].newest = max(turns[id].newest, mark.time)
+    ordered = sorted(turns.values(), key=lambda turn: (turn.began, turn.id))
+    if spans and any(turns):
+        add_spans([turn for turn in ordered if turn.id], spans, export_delay)
+    elif spans:
+        ordered.append(turn_from_spans(trace, spans, export_delay))
+    return ordered
+
+
+class _Builder:
+    def __init__(self, trace: str, id: str, steps: list[ev.Step]) -> None:
+        self._steps = steps
+        self._turn = facts.Turn(id, trace, steps[0].time, steps[0].time)
+        self._outcomes: dict[tuple[str, int], ev.Outcome | None] = {}
+
+    def build(self) -> facts.Turn:
+        turn = self._turn
+        self._count()
+        if turn.tickets:
+            self._link_branches()
+        previous, variant = None, 0
+        for step in self._steps:
+            variant = variant + 1 if previous == (step.producer, step.seq) else 0
+            previous = step.producer, step.seq
+            if variant:
+                turn.conflicts.append(f"event {step.seq} of producer {step.producer}")
+            self._add(step, variant)
+        if len(turn.branches) > 1 or turn.conflicts:
+            for items in (turn.attempts, turn.reads, turn.sources, turn.answers):
+                items.sort(key=lambda item: item.time)
+        return turn
+
+    def _count(self) -> None:
+        """Find the branches, tickets and outcomes, which the other events are read against."""
+        turn, previous = self._turn, None
+        for step in self._steps:
+            time = step.time
+            if time > turn.newest:
+                turn.newest = time
+            elif time < turn.began:
+                turn.began = time
+            if step.n and turn.id:
+                branch = turn.branches.get(step.branch)
+                if branch is None:
+                    branch = facts.Branch(step.branch, host_of(step.producer), time, time, set())
+                    turn.branches[step.branch] = branch
+                elif step.n in branch.numbers and previous != step.seq:
+                    turn.conflicts.append(f"event {step.n} of branch {branch.id}")
+                branch.numbers.add(step.n)
+                branch.ended = time
+                if isinstance(step, ev.Close):
+                    branch.count, branch.error, branch.outlived = step.n, step.error, step.outlived
+                elif isinstance(step, ev.Resume):
+                    branch.ticket, branch.span = step.ticket, step.span
+                elif isinstance(step, ev.Open) and turn.identity is None:
+                    turn.identity, turn.declared = step.identity, step.verdicts
+                    turn.name, branch.span = step.name, step.span
+                elif isinstance(step, ev.Handoff):
+                    ticket = facts.Ticket(step.ticket, branch.id, time, step.within)
+                    turn.tickets[ticket.id] = ticket
+            if isinstance(step, ev.Outcome):
+                key = step.producer, step.intent
+                self._outcomes[key] = None if key in self._outcomes else step  # two prove nothing
+            previous = step.seq
+        for branch in turn.branches.values():
+            if branch.count is not None and max(branch.numbers) > branch.count:
+                turn.conflicts.append(f"the count of branch {branch.id}")
+                branch.count = max(branch.numbers)
+
+    def _link_branches(self) -> None:
+        turn = self._turn
+        children: dict[str, list[facts.Branch]] = {}
+        stack = []
+        for branch in turn.branches.values():
+            if ticket := turn.tickets.get(branch.ticket or ""):
+                children.setdefault(ticket.branch, []).append(branch)
+                branch.handed_at = ticket.time
+            else:
+                stack.append(branch)
+        while stack:  # from the roots down, so that a forged cycle of tickets links nothing
+            parent = stack.pop()
+            for child in children.get(parent.id, ()):
+                child.parent = parent.id
+                is_local = child.host == parent.host and not parent.after
+                child.after = "" if is_local else follow(parent.after, parent.host, child.handed_at)
+                stack.append(child)
+
+    def _add(self, step: ev.Step, variant: int) -> None:
+        turn = self._turn
+        if isinstance(step, ev.Read):
+            host, after, ended = *self._place(step), step.ended or step.time
+            for position, seen in enumerate(step.seen):
+                record = record_id(step.store, seen.namespace, seen.key)
+                turn.reads.append(
+                    facts.Read(
+                        host,
+                        step.began,
+                        ended,
+                        "" if step.ended else after,
+                        step.branch,
+                        step.time,
+                        record,
+                        step.store,
+                        seen,
+                        ended,
+                        (step.seq, position),
+                        step.compactions,
+                        step.shared,
+                    )
+                )
+        elif isinstance(step, ev.Intent):
+            turn.attempts.append(self._attempt(step, variant))
+        elif isinstance(step, ev.Source):
+            turn.sources.append(facts.Source(step.branch, step.time, step.name, step.content))
+        elif isinstance(step, ev.Answer):
+            answer = facts.Answer(step.branch, step.time, step.name, step.content, step.found)
+            turn.answers.append(answer)
+        elif isinstance(step, ev.Verdict):
+            verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
+            turn.verdicts.append(verdict)
+        elif isinstance(step, ev.Cancel):
+            turn.cancelled.add(step.ticket)
+        elif isinstance(step, ev.Rotation):
+            change = step.entity, step.name, step.generation, step.to
+            tenant = turn.identity.tenant if turn.identity else None
+            turn.rotations.append(
+                facts.Rotation(*self._instant(step), *change, turn.trace, turn.id, tenant)
+            )
+
+    def _place(self, step: ev.Step) -> tuple[str, str]:
+        branch = self._turn.branches.get(step.branch)
+        return (branch.host, branch.after) if branch and step.n else (host_of(step.producer), "")
+
+    def _instant(self, step: ev.Step) -> tuple[str, int, int, str]:
+        host, after = self._place(step)
+        return host, step.time, step.time, after
+
+    def _attempt(self, intent: ev.Intent, variant: int) -> facts.Attempt:
+        turn = self._turn
+        record = record_id(intent.store, intent.namespace, intent.key)
+        id = derive(f"{turn.trace} {intent.producer} {intent.seq} {variant}")
+        branch = turn.branches.get(intent.branch)
+        if not turn.id:
+            write = id
+        elif intent.idempotency_key is not None:
+            write = derive(f"{turn.id} key {intent.idempotency_key}")
+        else:
+            ticket = (branch and branch.ticket) or intent.branch
+            digest = intent.content.digest if intent.content else ""
+            write = derive(
+                f"{turn.id} {ticket} {record} {intent.operation} {digest} {intent.occurrence}"
+            )
+        host, after = self._place(intent)
+        attempt = facts.Attempt(
+            host,
+            intent.time,
+            NEVER,
+            after,
+            id,
+            write,
+            intent.branch,
+            intent.time,
+            record,
+            intent.store,
+            intent.namespace,
+            intent.key,
+            intent.operation,
+            intent.content,
+            state="in-doubt",
+            intent=intent,
+        )
+        if intent.refused:
+            attempt.state, attempt.ended = "aborted", intent.time
+        elif outcome := self._outcomes.get((intent.producer, intent.seq)):
+            attempt.state, attempt.error = outcome.state, outcome.error
+            attempt.version, attempt.wide = outcome.version, outcome.wide
+            attempt.content = outcome.content or intent.content
+            if outcome.state != "in-doubt":
+                attempt.ended = max(outcome.time, intent.time)
+        return attempt

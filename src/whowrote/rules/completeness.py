@@ -1,0 +1,154 @@
+"""Absence is proved, never assumed. The first row that matches gives a turn's status.
+
+| Status      | When                                                                         |
+|-------------|------------------------------------------------------------------------------|
+| quarantined | Evidence is still lost after the grace period, or was reported dropped; it   |
+|             | contradicts itself; or the identity rule is broken                           |
+| complete    | Every count matches, and nothing is outstanding                              |
+| open        | Something is lost or outstanding, within the grace period                    |
+| incomplete  | Something is outstanding after it, or there are no counts at all             |
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whowrote.evidence.events import Counters, State
+from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.order import precedes
+
+Status = Literal["complete", "open", "incomplete", "quarantined"]
+Mutations = Literal["present", "none", "unknown"]
+Tristate = Literal["yes", "no", "unknown"]
+
+STATUSES: tuple[Status, ...] = ("complete", "open", "incomplete", "quarantined")
+NO_COUNTS = "its pipeline gave no count of the writes that it emitted"
+_BEST_FIRST: tuple[State, ...] = ("committed", "in-doubt", "no-effect", "aborted")
+
+
+class Completeness(Struct, gc=False):
+    """What is known of a turn whatever the time. Each list holds sentences for people."""
+
+    since: int  # the grace period runs from here
+    lost: list[str] = []  # a count proves that these were emitted
+    outstanding: list[str] = []
+    awaited: list[str] = []  # verdicts: they hold up the status, but no proof about writes
+    dropped: list[str] = []  # the pipeline itself reports these
+    lost_events: int = 0
+    is_counted: bool = True
+    is_contradictory: bool = False
+    breach: str | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is proved that every read and write of the turn has arrived."""
+        faults = self.lost or self.outstanding or self.dropped or self.is_contradictory
+        return self.is_counted and not faults
+
+    @property
+    def missing(self) -> list[str]:
+        uncounted = [] if self.is_counted else [NO_COUNTS]
+        return [*self.dropped, *self.lost, *self.outstanding, *self.awaited, *uncounted]
+
+    def status(self, *, overdue: bool) -> Status:
+        if self.dropped or self.is_contradictory or self.breach or (self.lost and overdue):
+            return "quarantined"
+        if self.is_whole and not self.awaited:
+            return "complete"
+        if (self.lost or self.outstanding or self.awaited) and not overdue:
+            return "open"
+        return "incomplete"
+
+
+def state_of_write(attempts: list[Attempt]) -> State:
+    return min((attempt.state for attempt in attempts), key=_BEST_FIRST.index)
+
+
+def writes_of(turn: Turn) -> dict[str, list[Attempt]]:
+    writes: dict[str, list[Attempt]] = {}
+    for attempt in turn.attempts:
+        writes.setdefault(attempt.write, []).append(attempt)
+    return writes
+
+
+def held(turn: Turn) -> int:
+    """Count the writes that wait for their turn to be registered."""
+    if turn.identity is not None:
+        return 0
+    return sum(bool(span.changes) for span in turn.spans) if turn.foreign else len(turn.attempts)
+
+
+def assess(turn: Turn, breach: str | None) -> Completeness:
+    known = Completeness(turn.newest, is_contradictory=bool(turn.conflicts), breach=breach)
+    if turn.identity is None:
+        what = "its root span" if turn.foreign else "its opening event"
+        known.outstanding.append(f"{what} has not arrived")
+    elif turn.foreign:
+        _assess_counters(turn, turn.counters or Counters(), known)
+    if not turn.foreign:
+        _assess_branches(turn, known)
+    if any(attempt.state == "in-doubt" for attempt in turn.attempts):
+        doubts = sum(state_of_write(write) == "in-doubt" for write in writes_of(turn).values())
+        if doubts:
+            known.outstanding.append(f"{doubts} write(s) are in doubt")
+    if turn.declared:
+        decided = {verdict.name for verdict in turn.verdicts}
+        known.awaited += (f"verdict {n} has not arrived" for n in turn.declared if n not in decided)
+    return known
+
+
+def _assess_branches(turn: Turn, known: Completeness) -> None:
+    done = set(turn.cancelled)
+    for branch in turn.branches.values():
+        name = "its body" if branch.id == turn.id else f"branch {branch.id}"
+        if lost := branch.lost:
+            known.lost_events += lost
+            known.lost.append(f"{lost} of {lost + len(branch.numbers)} events of {name} are lost")
+        if branch.count is None:
+            known.outstanding.append(f"{name} has not closed")
+        if branch.ticket is not None:
+            if branch.ticket not in turn.tickets:
+                known.outstanding.append(f"the hand-off of ticket {branch.ticket} has not arrived")
+            if branch.count is not None and branch.error is None:
+                done.add(branch.ticket)
+    for ticket in turn.tickets.values():
+        if ticket.id not in done:
+            known.outstanding.append(f"ticket {ticket.id} is outstanding")
+            known.since = max(known.since, ticket.time + ticket.within)
+
+
+def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:
+    if counters.dropped:
+        known.dropped.append(f"its pipeline dropped {counters.dropped} span(s)")
+    if counters.evicted and (counters.verdict_latency_ms or 0) >= counters.window_ms:
+        known.dropped.append(f"its pipeline evicted {counters.evicted} span(s) behind a verdict")
+    if counters.emitted is None:
+        known.is_counted = False
+        return
+    received = len({span.span for span in turn.spans if span.changes})
+    if received < counters.emitted:
+        known.lost_events = counters.emitted - received
+        known.lost.append(f"{known.lost_events} of {counters.emitted} write spans are lost")
+    elif received > counters.emitted:
+        known.is_contradictory = True
+        known.outstanding.append(f"{received} write spans arrived, of {counters.emitted} emitted")
+
+
+def mutations(turn: Turn, known: Completeness) -> Mutations:
+    if any(attempt.state == "committed" for attempt in turn.attempts):
+        return "present"
+    return "none" if known.is_whole and not turn.claims else "unknown"
+
+
+def write_before_verdict(turn: Turn, known: Completeness, skew: int) -> Tristate:
+    writes = [attempt for attempt in turn.attempts if attempt.is_revision]
+    if any(precedes(write, verdict, skew) for verdict in turn.verdicts for write in writes):
+        return "yes"
+    if not known.is_whole or turn.claims:
+        return "unknown"
+    is_decided = bool(turn.verdicts) and not known.awaited
+    if not writes or (
+        is_decided and all(precedes(v, write, skew) for v in turn.verdicts for write in writes)
+    ):
+        return "no"
+    return "unknown"

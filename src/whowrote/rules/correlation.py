@@ -1,0 +1,174 @@
+"""Joins a read to the revision that it saw, or says why it cannot be.
+
+| Evidence                                                       | Result                     |
+|----------------------------------------------------------------|----------------------------|
+| A token captured late, or naming a revision after the read     | quarantined: late capture  |
+| A numeric token above the latest known one                     | unverified, then diverged  |
+| The digest matches the candidates of one write                 | verified                   |
+| It matches candidates of several writes                        | unverified                 |
+| It matches no candidate, and one replaced revision             | verified, as a stale read  |
+| It matches nothing                                             | unverified: older, bypass  |
+| A token alone, and no write from the read's start to export    | verified                   |
+| A token alone, and some write in that time                     | unverified                 |
+| An unknown token, a partial value, another key, nothing        | unverified                 |
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from whowrote.evidence.content import key_of
+from whowrote.evidence.ids import column
+from whowrote.rules.facts import Read
+from whowrote.rules.history import DELETED, History, Revision, number
+from whowrote.rules.order import Interval, precedes
+
+Result = Literal["verified", "unverified", "quarantined"]
+Reason = Literal[
+    "digest",
+    "token",
+    "stale-read",
+    "late-capture",
+    "diverged",
+    "several-writes",
+    "older-than-install",
+    "bypass",
+    "overlapping-write",
+    "unknown-token",
+    "incomparable",
+    "no-value",
+    "no-record-id",
+]
+
+EXPLANATIONS: dict[Reason, str] = {
+    "digest": "its value matches exactly one write",
+    "token": "its version names one write, and no other ran before it was exported",
+    "stale-read": "its value had already been replaced",
+    "late-capture": "its version was resolved after the read",
+    "diverged": "its version is above any that was recorded",
+    "several-writes": "more than one write could have left its value",
+    "older-than-install": "its value is older than the install",
+    "bypass": "no recorded write left its value",
+    "overlapping-write": "it has only a version, and a write ran before it was exported",
+    "unknown-token": "no recorded write has its version",
+    "incomparable": "a candidate's value is unknown, or digested under another key",
+    "no-value": "neither its whole value nor a version was recorded",
+    "no-record-id": "the store did not say which records it returned",
+}
+#: The reasons that leave a read's value with no recorded write to explain it.
+UNRECORDED = ("older-than-install", "bypass", "incomparable")
+
+
+class Correlation(Struct, gc=False):
+    reason: Reason
+    candidates: Sequence[Revision] = ()  # when it is verified, the one revision that it saw
+
+
+def is_verified(reason: Reason) -> bool:
+    return reason in ("digest", "token", "stale-read")
+
+
+def result_of(reason: Reason, *, overdue: bool) -> Result:
+    if is_verified(reason):
+        return "verified"
+    if reason == "late-capture" or (reason == "diverged" and overdue):
+        return "quarantined"
+    return "unverified"
+
+
+def correlate(read: Read, history: History) -> Correlation | None:
+    """Return None if the history is only a window, and the answer needs all of it.
+
+    For a namespace-wide version, the history is that of the whole namespace.
+    """
+    seen, digest = read.seen, read.digest
+    token = column(seen.version) if seen.since is None else None
+    if token is not None:
+        if not history.is_whole:
+            return None
+        if objection := _token_objection(read, token, history):
+            return objection
+        if not digest:
+            return _by_token(read, token, history)
+    if seen.key is None:
+        return Correlation("no-record-id")
+    if not digest or (seen.since is not None and seen.version is None):
+        return Correlation("no-value", history.candidates(read))
+    return _by_digest(read, digest, history)
+
+
+def _token_objection(read: Read, token: str, history: History) -> Correlation | None:
+    named = history.by_version.get(token)
+    if read.captured_at is not None and read.captured_at > read.began:
+        return Correlation("late-capture", history.candidates(read))
+    if named and all(precedes(read, revision, history.skew) for revision in named):
+        return Correlation("late-capture", history.candidates(read))
+    claimed, latest = number(token), history.latest_number
+    if not named and claimed is not None and latest is not None and claimed > latest:
+        candidates = history.candidates(read)
+        # A record's own history cannot say how far its namespace's version has come.
+        if read.seen.key is None or not any(revision.wide for revision in candidates):
+            return Correlation("diverged", candidates)
+    return None
+
+
+def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
+    candidates = history.candidates(read)
+    matching = _holding(read, digest, candidates)
+    if len(matching) < len(candidates) and any(
+        is_incomparable(revision.digest, digest) for revision in candidates
+    ):
+        return Correlation("incomparable", candidates)
+    if matching:
+        if not (revision := _of_one_write(matching)):
+            return Correlation("several-writes", matching)
+        token = column(read.seen.version)
+        if token is not None and not revision.wide and revision.version not in (None, token):
+            return Correlation("unknown-token", candidates)
+        return Correlation("digest", (revision,))
+    if history.predates_install(read):
+        return Correlation("older-than-install", candidates)
+    if not history.is_whole:
+        return None
+    holding = _holding(read, digest, history.by_digest.get(digest, ()))
+    replaced = [revision for revision in holding if not precedes(read, revision, history.skew)]
+    if len(replaced) > 1:
+        return Correlation("several-writes", replaced)
+    return Correlation("stale-read", replaced) if replaced else Correlation("bypass", candidates)
+
+
+def _by_token(read: Read, token: str, history: History) -> Correlation:
+    until_export = Interval(read.host, read.began, read.exported, read.after)
+    candidates = history.candidates(until_export)
+    named = [r for r in history.by_version.get(token, ()) if not precedes(read, r, history.skew)]
+    if not named:
+        return Correlation("unknown-token", candidates)
+    possible = [*candidates, *(revision for revision in named if revision not in candidates)]
+    nearby = history.unnamed.candidates(until_export) if history.unnamed else ()
+    if not all(precedes(revision, read, history.skew) for revision in (*possible, *nearby)):
+        return Correlation("overlapping-write", possible)
+    current = [revision for revision in named if revision in candidates]
+    if not (revision := _of_one_write(current or named)):
+        return Correlation("several-writes", current or named)
+    return Correlation("token" if current else "stale-read", (revision,))
+
+
+def is_incomparable(written: str, seen: str) -> bool:
+    return written != DELETED and (not written or key_of(written) != key_of(seen))
+
+
+def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Revision]:
+    """A range must match in its rolling digest too."""
+    if read.seen.since is not None:
+        return [r for r in revisions if r.digest == digest and r.version == read.seen.version]
+    return [revision for revision in revisions if revision.digest == digest]
+
+
+def _of_one_write(revisions: Sequence[Revision]) -> Revision | None:
+    """Return the attempt that began last, if they are all attempts at one write."""
+    if len(revisions) == 1:
+        return revisions[0]
+    if len({(revision.write, revision.record) for revision in revisions}) > 1:
+        return None
+    return max(revisions, key=lambda revision: (revision.began, revision.id))

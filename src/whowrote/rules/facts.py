@@ -1,0 +1,154 @@
+"""What one trace's evidence says, in the same shapes for the SDK and for other pipelines."""
+
+from msgspec import Struct
+
+from whowrote.evidence.events import (
+    Content,
+    Counters,
+    Entity,
+    Identity,
+    Intent,
+    Operation,
+    Seen,
+    Span,
+    State,
+)
+from whowrote.rules.order import Interval
+
+
+class Branch(Struct, gc=False):
+    id: str
+    host: str
+    began: int
+    ended: int
+    numbers: set[int]
+    count: int | None = None  # what its closing event states
+    error: str | None = None
+    outlived: int = 0
+    ticket: str | None = None
+    parent: str | None = None  # the branch that handed off to it, and when
+    handed_at: int = 0
+    after: str = ""
+    span: str | None = None
+
+    @property
+    def lost(self) -> int:
+        return (self.count or max(self.numbers, default=0)) - len(self.numbers)
+
+
+class Ticket(Struct, gc=False):
+    id: str
+    branch: str
+    time: int
+    within: int
+
+
+class Attempt(Interval):
+    id: str  # also the id of the revision that it left, if any
+    write: str
+    branch: str
+    time: int  # reads of its branch from before this are exposed to it
+    record: str
+    store: str
+    namespace: str
+    key: str | None
+    operation: Operation
+    content: Content | None
+    state: State
+    version: str | None = None
+    wide: bool = False
+    error: str | None = None
+    intent: Intent | None = None  # None when a span reported it
+
+    @property
+    def is_revision(self) -> bool:
+        return self.state == "committed" or self.state == "in-doubt"
+
+
+class Read(Interval):
+    branch: str
+    time: int
+    record: str
+    store: str
+    seen: Seen
+    exported: int
+    cited_as: tuple[int, int] | None = None  # None when a span reported it
+    compactions: tuple[str, ...] = ()
+    shared: bool = False
+    captured_at: int | None = None
+
+    @property
+    def digest(self) -> str:
+        seen = self.seen
+        return seen.content.digest if seen.content and not seen.partial else ""
+
+    def covers(self, key: str | None) -> bool:
+        """For a read of a range, or of a whole namespace: say whether it takes that key in."""
+        first, last = self.seen.since, self.seen.key
+        return last is None or key is None or (first or "") <= key <= last
+
+
+class Source(Struct, gc=False):
+    branch: str
+    time: int
+    name: str
+    content: Content
+
+
+class Answer(Struct, gc=False):
+    branch: str
+    time: int
+    name: str | None
+    content: Content
+    found: tuple[str, ...] | None = None
+
+
+class Verdict(Interval):
+    name: str
+    allowed: bool | None
+    reason: str | None = None
+
+
+class Rotation(Interval):
+    entity: Entity
+    name: str
+    generation: int | None
+    to: str | None
+    trace: str
+    turn: str
+    tenant: str | None  # the rotating turn's
+
+
+class Turn(Struct, gc=False):
+    """Evidence from outside any turn is kept as a turn whose id is empty."""
+
+    id: str
+    trace: str
+    began: int
+    newest: int  # its newest event, or a watermark that lists it as running
+    identity: Identity | None = None  # None until it is registered
+    name: str | None = None
+    declared: tuple[str, ...] = ()
+    branches: dict[str, Branch] = {}
+    tickets: dict[str, Ticket] = {}
+    cancelled: set[str] = set()
+    attempts: list[Attempt] = []
+    reads: list[Read] = []
+    sources: list[Source] = []
+    answers: list[Answer] = []
+    verdicts: list[Verdict] = []
+    rotations: list[Rotation] = []
+    claims: list[str] = []  # the records of writes that were claimed, and have no match
+    conflicts: list[str] = []
+    spans: list[Span] = []
+    foreign: bool = False  # it is known only from another pipeline's spans
+    counters: Counters | None = None
+
+    @property
+    def body(self) -> Branch | None:
+        return self.branches.get(self.id)
+
+
+def label(store: str, namespace: str, key: str | None) -> str:
+    """Name a record for people."""
+    return "/".join(part for part in (store, namespace, "*" if key is None else key) if part)

@@ -1,0 +1,151 @@
+"""The rules that a turn can break, each with what to do about it."""
+
+import enum
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from whowrote.evidence.ids import column, derive
+from whowrote.rules.completeness import Completeness
+from whowrote.rules.correlation import EXPLANATIONS, Correlation, is_verified
+from whowrote.rules.facts import Attempt, Read, Turn, label
+from whowrote.rules.identity import Rotations
+
+FIXES = {
+    "unattributed-write": "Write inside whowrote.turn(); give later work a ticket with handoff() "
+    "or bind().",
+    "outlived-turn": "Await the task before the turn ends, or start it with turn.bind().",
+    "unmatched-claim": "Watch the tool server's store, and resume the caller's ticket there.",
+    "bypass": "Find what changes the store unwatched, or edits a returned value in place. "
+    "`whowrote doctor --store` lists such records.",
+    "stale-read": "Look for a cache or a lagging replica in front of the store.",
+    "late-capture": "Copy the version when the store returns it, not when the span is exported.",
+    "diverged": "Find the writer that is not instrumented, or whose spans were lost.",
+    "identity-rotated": "Review the turn by hand. Let turns drain before a rotation.",
+    "cross-tenant-read": "Scope the store by tenant, or watch it with shared=True.",
+    "lost-evidence": "Check that producer's journal and disk, and each hop on the way here.",
+    "buffer-evict": "Make that pipeline's buffer push back, or send verdicts apart from spans.",
+    "incomplete-turn": "Finish or cancel() what is outstanding. Spans from another pipeline need "
+    "mutation_emitted_count on their root.",
+    "blocked-write": "Undo the write with `whowrote undo`, and run the guardrail before the tools.",
+    "conflict": "Find the producer or proxy that reuses ids, or rewrites events.",
+}
+
+
+class Wait(enum.IntEnum):
+    """What must happen before a finding stands, as evidence on its way might answer it."""
+
+    NOTHING = 0
+    GRACE = 1
+    WATERMARKS = 2  # every live producer has sent all up to its time, or else the grace period
+
+
+class Finding(Struct, gc=False):
+    rule: str
+    message: str  # it never quotes a value or a key, so it is safe to log
+    time: int
+    subject: str = ""  # the record, if it is about one
+    wait: Wait = Wait.NOTHING
+
+    def id(self, turn: Turn) -> str:
+        return derive(f"{turn.trace} {turn.id} {self.rule} {self.subject} {self.message}")
+
+
+def find(
+    turn: Turn, known: Completeness, correlations: Sequence[Correlation], rotations: Rotations
+) -> Iterator[Finding]:
+    for read, correlation in zip(turn.reads, correlations, strict=True):
+        if finding := _of_correlation(read, correlation):
+            yield finding
+        if _crosses_tenants(turn, read, correlation, rotations):
+            yield _about(read, "cross-tenant-read", "It read what another tenant wrote.")
+    if turn.id:
+        yield from _of_attribution(turn)
+        yield from _of_completeness(turn, known)
+    for attempt in turn.attempts if not turn.id else ():
+        yield _of_loose_write(attempt)
+    for conflict in turn.conflicts:
+        yield Finding("conflict", f"Two versions of {conflict} arrived.", turn.began)
+
+
+def _about(read: Read, rule: str, message: str, wait: Wait = Wait.NOTHING) -> Finding:
+    subject = label(read.store, read.seen.namespace, read.seen.key)
+    return Finding(rule, message, read.ended, subject, wait)
+
+
+_READ_WAITS = {
+    "bypass": Wait.WATERMARKS,
+    "stale-read": Wait.WATERMARKS,
+    "late-capture": Wait.NOTHING,
+    "diverged": Wait.GRACE,
+}
+
+
+def _of_correlation(read: Read, correlation: Correlation) -> Finding | None:
+    reason = correlation.reason
+    if reason not in _READ_WAITS:
+        return None
+    return _about(read, reason, f"Of a read: {EXPLANATIONS[reason]}.", _READ_WAITS[reason])
+
+
+def _crosses_tenants(
+    turn: Turn, read: Read, correlation: Correlation, rotations: Rotations
+) -> bool:
+    tenant = column(turn.identity.tenant) if turn.identity else None
+    if tenant is None or read.shared:
+        return False
+    # Which write it was need not be known, so long as it was one of these.
+    is_among = is_verified(correlation.reason) or correlation.reason == "several-writes"
+    return is_among and all(
+        revision.tenant is not None and not rotations.are_linked(tenant, revision.tenant)
+        for revision in correlation.candidates
+    )
+
+
+def _of_loose_write(attempt: Attempt) -> Finding:
+    intent = attempt.intent
+    cause = (intent and intent.unattributed) or "it names no turn"
+    fate = "was refused" if intent and intent.refused else "has no turn"
+    subject = label(attempt.store, attempt.namespace, attempt.key)
+    return Finding("unattributed-write", f"A write {fate}: {cause}.", attempt.began, subject)
+
+
+def _of_attribution(turn: Turn) -> Iterator[Finding]:
+    if turn.identity is None and turn.attempts:
+        message = "Its writes are held, because the turn itself never arrived."
+        yield Finding("unattributed-write", message, turn.began, wait=Wait.GRACE)
+    for branch in turn.branches.values():
+        if branch.outlived:
+            message = "A task that wrote was still running when the turn closed."
+            yield Finding("outlived-turn", message, branch.ended)
+    for claim in turn.claims:
+        message = "A span claims a write, and no write matches it."
+        yield Finding("unmatched-claim", message, turn.newest, claim, Wait.WATERMARKS)
+    if any(verdict.allowed is False for verdict in turn.verdicts):
+        for attempt in turn.attempts:
+            if attempt.state == "committed":
+                subject = label(attempt.store, attempt.namespace, attempt.key)
+                message = "A write took effect in a turn that a verdict blocked."
+                yield Finding("blocked-write", message, attempt.began, subject)
+
+
+def _of_completeness(turn: Turn, known: Completeness) -> Iterator[Finding]:
+    def stated(rule: str, causes: list[str], wait: Wait = Wait.NOTHING) -> Finding:
+        more = f"; and {len(causes) - 3} more" if len(causes) > 3 else ""
+        message = "; ".join(causes[:3]) + more
+        return Finding(rule, f"{message[0].upper()}{message[1:]}.", turn.began, wait=wait)
+
+    counters = turn.counters
+    if known.breach:
+        yield stated("identity-rotated", [known.breach])
+    if counters and counters.evicted:
+        yield stated("buffer-evict", [f"its pipeline evicted {counters.evicted} span(s)"])
+    if counters and counters.dropped:
+        yield stated("lost-evidence", known.dropped[:1])
+    if known.is_contradictory and not turn.conflicts:
+        yield stated("conflict", known.outstanding)
+    if known.lost:
+        yield stated("lost-evidence", known.lost, Wait.GRACE)
+    elif known.status(overdue=True) == "incomplete":
+        is_waiting = known.status(overdue=False) == "open"
+        yield stated("incomplete-turn", known.missing, Wait.GRACE if is_waiting else Wait.NOTHING)

@@ -1,0 +1,158 @@
+"""A record's revisions, and which of them a read could have seen."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from whowrote.evidence.ids import column
+from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.order import NEVER, Interval, horizon, latest_time, precedes
+
+DELETED = "-"
+
+
+class Revision(Interval):
+    """As much of a revision as other turns are judged against."""
+
+    record: str
+    id: str
+    trace: str
+    write: str
+    digest: str  # DELETED, or empty when the value is unknown
+    version: str | None
+    wide: int
+    tenant: str | None
+
+
+def revision_of(turn: Turn, attempt: Attempt) -> Revision:
+    digest = attempt.content.digest if attempt.content else ""
+    tenant = turn.identity.tenant if turn.identity else None
+    return Revision(
+        attempt.host,
+        attempt.began,
+        attempt.ended,
+        attempt.after,
+        attempt.record,
+        attempt.id,
+        turn.trace,
+        attempt.write,
+        DELETED if attempt.operation == "delete" else digest,
+        column(attempt.version),
+        int(attempt.wide),
+        column(tenant),
+    )
+
+
+def _later(one: Revision, other: Revision) -> Revision:
+    return other if other.began > one.began else one
+
+
+class _Timeline:
+    """One host's committed revisions, by their end."""
+
+    def __init__(self, revisions: list[Revision]) -> None:
+        self.host = revisions[0].host
+        self.revisions = revisions
+        self.ends = [revision.ended for revision in revisions]
+        #: Of the first i + 1 revisions, the one that began last.
+        self.newest = list(accumulate(revisions, _later))
+        #: The earliest beginning from revision i on.
+        self.earliest = list(accumulate((r.began for r in reversed(revisions)), min))[::-1]
+
+    def between(self, ended_from: int, began_until: int) -> Iterator[Revision]:
+        for index in range(bisect_left(self.ends, ended_from), len(self.ends)):
+            if self.earliest[index] > began_until:
+                return
+            yield self.revisions[index]
+
+
+class History:
+    """`is_whole` is False for a window that holds only what is current around some reads.
+
+    `unnamed` are writes to the namespace that named no record, and so may have been to this one.
+    """
+
+    def __init__(
+        self,
+        revisions: Iterable[Revision],
+        skew: int,
+        *,
+        is_whole: bool = True,
+        unnamed: Iterable[Revision] = (),
+    ) -> None:
+        self.revisions = sorted(revisions, key=lambda revision: (revision.ended, revision.id))
+        self.skew, self.is_whole = skew, is_whole
+        self.unnamed = History(unnamed, skew) if unnamed else None
+
+    @cached_property
+    def _timelines(self) -> list[_Timeline]:
+        hosts: dict[str, list[Revision]] = {}
+        for revision in self.revisions:
+            if revision.ended != NEVER:
+                hosts.setdefault(revision.host, []).append(revision)
+        return [_Timeline(revisions) for revisions in hosts.values()]
+
+    @cached_property
+    def _in_doubt(self) -> list[Revision]:
+        return [revision for revision in self.revisions if revision.ended == NEVER]
+
+    @cached_property
+    def by_digest(self) -> dict[str, list[Revision]]:
+        return self._grouped("digest")
+
+    @cached_property
+    def by_version(self) -> dict[str, list[Revision]]:
+        return self._grouped("version")
+
+    @cached_property
+    def by_beginning(self) -> tuple[list[Revision], dict[str, int]]:
+        """The revisions in the order to show them in, and the position of each."""
+        ordered = sorted(self.revisions, key=lambda revision: (revision.began, revision.id))
+        return ordered, {revision.id: position for position, revision in enumerate(ordered)}
+
+    def _grouped(self, field: str) -> dict[str, list[Revision]]:
+        groups: dict[str, list[Revision]] = {}
+        for revision in self.revisions:
+            if (value := getattr(revision, field)) is not None:
+                groups.setdefault(value, []).append(revision)
+        return groups
+
+    @cached_property
+    def latest_number(self) -> int | None:
+        return max((n for n in map(number, self.by_version) if n is not None), default=None)
+
+    def _preceding(self, read: Interval) -> list[Revision]:
+        """Return, for each host, the last to begin of the committed writes before the read."""
+        found = []
+        for timeline in self._timelines:
+            if count := bisect_left(timeline.ends, horizon(read, timeline.host, self.skew)):
+                found.append(timeline.newest[count - 1])
+        return found
+
+    def predates_install(self, read: Interval) -> bool:
+        """Say whether what the record held before the install is a candidate."""
+        return not self._preceding(read)
+
+    def current_at(self, time: int) -> list[Revision]:
+        """Return what the record may have held at a time, taking each clock at its word."""
+        return self.candidates(Interval("", time + self.skew, time - self.skew, ""))
+
+    def candidates(self, read: Interval) -> list[Revision]:
+        """A revision is one unless the read precedes it, or a write comes between them."""
+        skew = self.skew
+        if len(self.revisions) <= 1:
+            return [r for r in self.revisions if not precedes(read, r, skew)]
+        preceding, found = self._preceding(read), list[Revision]()
+        for timeline in self._timelines:
+            host = timeline.host
+            floor = max([horizon(write, host, skew) for write in preceding], default=0)
+            ceiling = read.ended if host == read.host else latest_time(read) + skew
+            found += timeline.between(floor, ceiling)
+        return [r for r in (*found, *self._in_doubt) if not precedes(read, r, skew)]
+
+
+def number(token: str) -> int | None:
+    """Return the number in a token such as `13` or `v13`."""
+    digits = token.removeprefix("v")
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 40 else None

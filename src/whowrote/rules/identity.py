@@ -1,0 +1,74 @@
+"""Identity as a versioned entity: when a recorded change shows that a turn's was not current."""
+
+from collections.abc import Iterable
+
+from whowrote.rules.facts import Rotation, Turn
+from whowrote.rules.order import Interval, precedes
+
+
+class Rotations:
+    def __init__(self, rotations: Iterable[Rotation], skew: int) -> None:
+        self._skew = skew
+        self._of: dict[tuple[str, str | None], list[Rotation]] = {}
+        self._into: dict[tuple[str, str | None], list[Rotation]] = {}
+        self._links: dict[str, set[str]] = {}
+        for rotation in rotations:
+            self._of.setdefault((rotation.entity, rotation.name), []).append(rotation)
+            if rotation.to is not None:
+                self._into.setdefault((rotation.entity, rotation.to), []).append(rotation)
+                old = {"tenant": rotation.name, "credential": rotation.tenant}.get(rotation.entity)
+                if old is not None:
+                    self._link(old, rotation.to)
+
+    def _link(self, one: str, other: str) -> None:
+        group = self._links.get(one, {one}) | self._links.get(other, {other})
+        self._links.update(dict.fromkeys(group, group))
+
+    def are_linked(self, tenant: str, other: str) -> bool:
+        return tenant == other or other in self._links.get(tenant, ())
+
+    def breach(self, turn: Turn) -> str | None:
+        """Say how a change breaks the turn's identity, if one provably does."""
+        identity, body = turn.identity, turn.body
+        if identity is None or body is None or not self._of:
+            return None
+        start = Interval(body.host, body.began, body.began, "")
+        end = Interval(body.host, body.ended, body.ended, "")
+        return (
+            self._credential(turn, identity.credential, identity.generation, start, end)
+            or self._rekey(turn, "tenant", identity.tenant, start, end)
+            or self._rekey(turn, "session", identity.session, start, end)
+        )
+
+    def _credential(
+        self, turn: Turn, name: str | None, generation: int | None, start: Interval, end: Interval
+    ) -> str | None:
+        changes = self._of.get(("credential", name), ())
+        if generation is None or any(change.turn == turn.id for change in changes):
+            return None
+        for change in changes:
+            if (change.generation or 0) > generation and precedes(change, end, self._skew):
+                return f"its credential's generation {generation} was retired before it ended"
+        births = [change for change in changes if change.generation == generation]
+        if births and all(precedes(start, change, self._skew) for change in births):
+            return f"its credential's generation {generation} came into being after it began"
+        return None
+
+    def _rekey(
+        self, turn: Turn, entity: str, name: str | None, start: Interval, end: Interval
+    ) -> str | None:
+        skew = self._skew
+        exits, entries = self._of.get((entity, name), ()), self._into.get((entity, name), ())
+        if any(change.turn == turn.id for change in (*exits, *entries)):
+            return None
+        for change in exits:
+            is_revived = any(
+                not precedes(entry, change, skew) and not precedes(start, entry, skew)
+                for entry in entries
+            )
+            if precedes(change, end, skew) and not is_revived:
+                return f"its {entity} was re-keyed before it ended"
+        # A name may be re-keyed into one that already exists, so its earlier turns stand.
+        if any(precedes(start, entry, skew) and precedes(entry, end, skew) for entry in entries):
+            return f"its {entity} took that name after it began"
+        return None

@@ -1,0 +1,48 @@
+"""Order between operations: proved by one clock, by a ticket, or by more than the skew."""
+
+from msgspec import Struct
+
+#: The end of an attempt whose outcome is unknown: it may take effect at any later time.
+NEVER = (1 << 63) - 1
+
+
+class Interval(Struct, gc=False):
+    """When an operation ran, by its host's clock. A producer's stream is in its clock's order."""
+
+    host: str
+    began: int
+    ended: int
+    after: str  # "host=time ...": hand-offs that it follows. Text, as it is stored in a column
+
+
+def handed_off(after: str) -> dict[str, int]:
+    return {host: int(time) for host, _, time in (pair.partition("=") for pair in after.split())}
+
+
+def follow(after: str, host: str, time: int) -> str:
+    """Add a hand-off to `Interval.after`."""
+    return " ".join(f"{h}={t}" for h, t in sorted({**handed_off(after), host: time}.items()))
+
+
+def horizon(operation: Interval, host: str, skew: int) -> int:
+    """Return the time on `host` before which anything that ended precedes the operation."""
+    if host == operation.host:
+        return operation.began
+    if operation.after:
+        return max(operation.began - skew, handed_off(operation.after).get(host, 0))
+    return operation.began - skew
+
+
+def precedes(first: Interval, second: Interval, skew: int) -> bool:
+    if first.host == second.host:
+        return first.ended < second.began
+    if first.after and second.ended < handed_off(first.after).get(second.host, 0):
+        return False  # a ticket proves the opposite, whatever the clocks say
+    return first.ended < horizon(second, first.host, skew)
+
+
+def latest_time(operation: Interval) -> int:
+    """Return the latest time, on any clock, that the operation is known to have reached."""
+    if not operation.after:
+        return operation.ended
+    return max(operation.ended, *handed_off(operation.after).values())

@@ -1,0 +1,115 @@
+"""When one value's text reappears in another, distinctively enough to call it a copy.
+
+A false `derived` makes undo remove an innocent memory, and a missed one is still listed as
+`exposed`. So every doubt here is settled against `derived`.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+
+from whowrote.evidence.content import texts_of
+from whowrote.evidence.events import Content
+
+RUN_WORDS, RUN_CHARACTERS = 4, 16
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[@.\-][^\W{_UNSPACED}]+)*")
+_SENTENCE_END = re.compile(r"[.!?;](?:\s+|$)|[\n\u3002]")
+_DATE = re.compile(r"(?:19|20)\d\d(?:-.*)?").fullmatch
+_COMMON = frozenset(
+    re.findall(
+        r"\w+",
+        """a about an and are as at be been but by did do does for from had has have he her his i
+        if in into is it its me my of on or our s she so that the their them they this to user
+        was we were will with you your""",
+    )
+)
+
+Words = tuple[str, ...]
+
+
+def _is_number(word: str) -> bool:
+    return any(map(str.isdigit, word))
+
+
+def _is_identifier(word: str) -> bool:
+    """An address, account or code: it is not said twice by chance."""
+    return len(word) >= 8 and not _DATE(word) and ("@" in word or _is_number(word))
+
+
+class Text:
+    """A value's sentences, without their common words."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        fields = [
+            [
+                words
+                for sentence in _SENTENCE_END.split(text.casefold())
+                if (words := tuple(w for w in _WORD.findall(sentence) if w not in _COMMON))
+            ]
+            for text in texts
+        ]
+        self.sentences = [sentence for field in fields for sentence in field]
+        # Short phrases count only in the main field: the others hold labels that values share.
+        self._main = max(fields, key=lambda field: sum(map(len, field)), default=[])
+
+    @classmethod
+    def of(cls, *contents: Content | None) -> "Text":
+        return cls(text for content in contents for text in texts_of(content))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(word for sentence in self.sentences for word in sentence)
+
+    @cached_property
+    def distinctive(self) -> frozenset[Words]:
+        """The phrases whose reappearance shows a copy."""
+        found = {run for sentence in self.sentences for run in _runs(sentence)}
+        for sentence in self._main:
+            found.update((word,) for word in sentence if _is_identifier(word))
+            found.update(
+                pair
+                for pair in pairwise(sentence)
+                if any(len(word) >= 4 and _is_number(word) and not _DATE(word) for word in pair)
+            )
+        longest = max(self._main, key=len, default=())
+        if 2 <= len(longest) <= RUN_WORDS and sum(map(len, longest)) >= 8:
+            found.add(longest)
+        return frozenset(found)
+
+    @cached_property
+    def phrases(self) -> frozenset[Words]:
+        """Every phrase that could be another value's distinctive one."""
+        return frozenset(phrase for sentence in self.sentences for phrase in _phrases(sentence))
+
+    @cached_property
+    def numbers(self) -> frozenset[str]:
+        return frozenset(filter(_is_number, self.words))
+
+
+def _runs(sentence: Words) -> Iterator[Words]:
+    for start in range(len(sentence) - RUN_WORDS + 1):
+        for end in range(start + RUN_WORDS, len(sentence) + 1):
+            if sum(map(len, sentence[start:end])) + end - start > RUN_CHARACTERS:
+                yield sentence[start:end]
+                break
+
+
+def _phrases(sentence: Words) -> Iterator[Words]:
+    yield from _runs(sentence)
+    for size in range(1, RUN_WORDS + 1):
+        yield from zip(*(sentence[offset:] for offset in range(size)), strict=False)
+
+
+def is_copy(old: Text, new: Text, sources: Text, *, same_record: bool) -> bool:
+    """Say whether `new` took text from `old` that the turn's own sources did not supply."""
+    shared = (old.distinctive & new.phrases) - sources.phrases
+    if not shared:
+        return False
+    kept = [sentence for sentence in old.sentences if new.words.issuperset(sentence)]
+    if any(not shared.isdisjoint(_phrases(sentence)) for sentence in kept):
+        return True
+    # No sentence came over whole. In place, or with other numbers, that is a correction.
+    is_renumbered = bool(old.numbers - new.numbers and new.numbers - old.numbers)
+    return not same_record and not is_renumbered

@@ -1,0 +1,50 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+
+def find_binaries():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+    found = debian[0] if debian else shutil.which("initdb")
+    return found and Path(found).parent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class PostgresServer:
+    def __init__(self, *settings):
+        self._binaries = find_binaries()
+        self._folder = Path(tempfile.mkdtemp(prefix="whowrote-postgres-"))
+        self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self.port = free_port()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        settings = (f"port={self.port}", "listen_addresses=127.0.0.1", *settings)
+        self._options = " ".join(f"-c {setting}" for setting in settings) + " -k ''"
+        self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.start()
+
+    def _run(self, program, *arguments):
+        command = [self._binaries / program, "-D", self._folder / "data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-l", self._folder / "log", "-o", self._options)
+
+    def stop(self):
+        """Stop at once, as in a crash."""
+        self._run("pg_ctl", "stop", "-w", "-m", "immediate")
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self._folder)
