@@ -154,9 +154,7 @@ class Producer:
             self.alive = False
         with suppress(OSError):
             self._journal.sync()
-        is_shipped = self._shipper.wait_for(seq, EXIT_SECONDS, patient=False)
-        self._shipper.stop()
-        self._journal.close(remove=is_shipped)
+        self._journal.close(remove=self._shipper.finish(seq, EXIT_SECONDS))
 
     def disown(self) -> None:
         """Forget the parent's journal after a fork. Its locks may be held, so none is taken."""

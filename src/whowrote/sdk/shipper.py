@@ -30,28 +30,37 @@ class Shipper:
         self._shipped = 0
         self._failures = 0
         self._recover_at = self._idle_at = 0.0
+        self._is_ending = False
+        self._thread = threading.Thread(target=self._ship, name="whowrote-shipper", daemon=True)
         self.set_aside = False
 
     def start(self) -> None:
         # While the interpreter exits no thread starts, and the journal waits for the next process.
         with suppress(RuntimeError):
-            threading.Thread(target=self._ship, name="whowrote-shipper", daemon=True).start()
+            self._thread.start()
             if self._sync_interval:  # its own thread: a stalled sink must not delay it
                 threading.Thread(target=self._sync, name="whowrote-sync", daemon=True).start()
 
-    def wait_for(self, seq: int, timeout: float, *, patient: bool = True) -> bool:
-        """Wait until the sink has event `seq`. If not `patient`, give up at the first failure."""
+    def wait_for(self, seq: int, timeout: float) -> bool:
+        """Wait until the sink has event `seq`. At the end, a failure ends the wait too."""
         with self._progress:
             failures = self._failures
             self._wake.set()
             self._progress.wait_for(
-                lambda: self._shipped >= seq or (not patient and self._failures > failures), timeout
+                lambda: self._shipped >= seq or (self._is_ending and self._failures > failures),
+                timeout,
             )
             return self._shipped >= seq
 
-    def stop(self) -> None:
+    def finish(self, seq: int, timeout: float) -> bool:
+        """Make one last try to ship all up to event `seq`, and stop."""
+        self._is_ending = True
+        is_shipped = self._thread.is_alive() and self.wait_for(seq, timeout)
         self._stop.set()
         self._wake.set()
+        if is_shipped:
+            self._thread.join(1.0)  # so that the sink is closed cleanly
+        return is_shipped
 
     def _sync(self) -> None:
         while not self._stop.wait(self._sync_interval):
@@ -101,6 +110,6 @@ class Shipper:
             if is_newest:
                 break  # let a busy agent's next events gather into a batch
         began = time.monotonic()
-        if began >= self._idle_at and not self._wake.is_set():
+        if began >= self._idle_at and not self._wake.is_set() and not self._is_ending:
             self._sink.idle()
             self._idle_at = began + 5 * (time.monotonic() - began)  # a fifth of the time at most

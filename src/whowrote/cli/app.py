@@ -1,0 +1,40 @@
+"""The list of commands. Each imports what it needs when it runs, so that all start quickly."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from whowrote.cli import assure, demo, investigate, serve
+
+app = typer.Typer(
+    help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, and so memories
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS = {
+    "Investigate": (investigate.blame, investigate.impact, investigate.log, investigate.show),
+    "Check": (assure.audit, assure.ack, assure.grounding, assure.export),
+    "Run": (demo.demo, serve.serve),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(command.__name__.removesuffix("_files"), rich_help_panel=panel)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"whowrote {version('whowrote')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

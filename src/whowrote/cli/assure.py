@@ -1,0 +1,132 @@
+"""`audit`, `ack`, `grounding` and `export`."""
+
+import os
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import whowrote
+from whowrote.cli import options as opt
+from whowrote.cli.terminal import count, print_json, progress, suggest, to_json
+
+
+def audit(
+    rule: Annotated[str | None, typer.Option(help="Only this rule's findings.")] = None,
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """List every broken rule, with its cause and fix. Exits with 1 if there is any."""
+    from whowrote.cli.views.reports import print_audit
+
+    limit = opt.limit_for(limit, as_json)
+    with whowrote.open() as ledger:
+        result = ledger.audit(
+            rule=rule, tenant=tenant, user=user, store=store, since=since, until=until, limit=limit
+        )
+    if as_json:
+        print_json(result)
+    else:
+        print_audit(result)
+        if turn := next((finding.turn for finding in result.findings if finding.turn), None):
+            suggest(f"whowrote show {turn[:12]}", "the first finding's turn")
+    raise typer.Exit(bool(result.rules))
+
+
+def ack(
+    findings: Annotated[list[str], typer.Argument(help="Findings' ids, as `audit` lists them.")],
+    reason: Annotated[str, typer.Option(help="Why they are accepted.")],
+    as_json: opt.Json = False,
+) -> None:
+    """Accept findings. The audit stops listing them; no status changes."""
+    with whowrote.open() as ledger:
+        ids = [ledger.ack(finding, reason) for finding in findings]
+    if as_json:
+        print_json({"acknowledged": ids})
+    else:
+        print(f"Acknowledged {count(len(ids), 'finding')}.")
+
+
+def grounding(
+    key: Annotated[str | None, typer.Argument(help="A record's key, or a revision's id.")] = None,
+    namespace: opt.Namespace = None,
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Count the answers that were verified against each revision."""
+    from whowrote.cli.views.reports import print_grounding
+
+    with whowrote.open() as ledger:
+        result = ledger.grounding(
+            key,
+            namespace=namespace,
+            tenant=tenant,
+            user=user,
+            store=store,
+            since=since,
+            until=until,
+            limit=opt.limit_for(limit, as_json),
+        )
+    (print_json if as_json else print_grounding)(result)
+
+
+def export(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file, instead of standard output.")
+    ] = None,
+    incomplete: Annotated[
+        bool, typer.Option("--incomplete", help="Also turns that are not proved complete.")
+    ] = False,
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Give the summary as JSON too.")] = False,
+) -> None:
+    """Write the complete turns as JSON Lines. A summary goes to standard error."""
+    written, left_out = 0, Counter[str]()
+    with whowrote.open() as ledger:
+        before = ledger.audit(
+            tenant=tenant, user=user, store=store, since=since, until=until, limit=1
+        )
+        pages = ledger.export_pages(
+            incomplete=incomplete, tenant=tenant, user=user, store=store, since=since, until=until
+        )
+        with (
+            open(output, "w", opener=_private) if output else nullcontext(sys.stdout) as file,
+            progress("Exporting", sum(before.turns.values())) as advance,
+        ):
+            for page in pages:
+                file.writelines(f"{to_json(turn)}\n" for turn in page.turns)
+                written += len(page.turns)
+                left_out.update(page.left_out)
+                advance(len(page.turns) + sum(page.left_out.values()))
+    if as_json:
+        coverage = {"exhaustive": before.exhaustive, "gaps": before.gaps, "as_of": before.as_of}
+        summary = to_json({"exported": written, "left_out": dict(left_out), **coverage})
+    else:
+        causes = ", ".join(f"{number:,} {status}" for status, number in left_out.items())
+        summary = (
+            f"Exported {count(written, 'turn')}; left out {causes or 'none'}. As of "
+            f"{before.as_of.astimezone():%Y-%m-%d %H:%M:%S}, this is "
+            f"{'exhaustive' if before.exhaustive else 'not exhaustive: see `whowrote audit`'}."
+        )
+    print(summary, file=sys.stderr)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

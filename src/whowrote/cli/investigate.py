@@ -1,0 +1,130 @@
+"""`blame`, `impact`, `log` and `show`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+import whowrote
+from whowrote.cli import options as opt
+from whowrote.cli.terminal import complain, print_json, suggest
+
+
+def blame(
+    query: Annotated[str, typer.Argument(help="Text in a memory, source or answer; or an id.")],
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Name the turn that wrote a memory, and all that it was made from."""
+    from whowrote.cli.views.lineage import print_blame
+
+    limit = opt.limit_for(limit, as_json)
+    with whowrote.open() as ledger:
+        result = ledger.blame(
+            query, tenant=tenant, user=user, store=store, since=since, until=until, limit=limit
+        )
+    if as_json:
+        print_json(result)
+    elif result.matched_by == "nothing":
+        complain("No memory, source or answer holds that. Try fewer words, or `whowrote log`.")
+    else:
+        print_blame(result)
+        if result.matches:
+            suggest(f"whowrote impact {result.matches[0].revision[:12]}", "what came of it")
+        else:
+            turns = [*(s.turn for s in result.sources), *(a.turn for a in result.answers)]
+            suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
+    raise typer.Exit(result.matched_by == "nothing")
+
+
+def impact(
+    revision: Annotated[str, typer.Argument(help="A revision's id, or a unique prefix of one.")],
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """List what was derived from a revision, what was exposed to it, and who read it."""
+    from whowrote.cli.views.lineage import print_impact
+
+    walk = max(limit or 0, opt.PROGRAM_LIMIT)
+    with whowrote.open() as ledger:
+        result = ledger.impact(
+            revision, tenant=tenant, user=user, store=store, since=since, until=until, limit=walk
+        )
+    if as_json:
+        print_json(result)
+    else:
+        print_impact(result, limit or opt.PEOPLE_LIMIT)
+        undo = f"whowrote undo {result.revision.revision[:12]} --store MODULE:ATTRIBUTE"
+        suggest(undo, "a plan to undo it")
+
+
+def log(
+    key: Annotated[str | None, typer.Argument(help="A record's key, or a revision's id.")] = None,
+    namespace: opt.Namespace = None,
+    at: Annotated[datetime | None, opt.time_option("Give the state at this time.")] = None,
+    tenant: opt.Tenant = None,
+    user: opt.User = None,
+    store: opt.Store = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Give a record's history with diffs, a namespace's state at a time, or the latest writes."""
+    from whowrote.cli.views.lineage import print_log
+
+    with whowrote.open() as ledger:
+        result = ledger.log(
+            key,
+            namespace=namespace,
+            at=at,
+            tenant=tenant,
+            user=user,
+            store=store,
+            since=since,
+            until=until,
+            limit=opt.limit_for(limit, as_json),
+        )
+    if as_json:
+        print_json(result)
+    elif result.revisions:
+        print_log(result, with_diffs=at is None)
+        suggest(f"whowrote blame {result.revisions[-1].revision[:12]}", "where it came from")
+    else:
+        complain("No write fits. Give a record's key alone; `whowrote log` lists the latest.")
+    raise typer.Exit(not result.revisions)
+
+
+def show(
+    id: Annotated[str, typer.Argument(metavar="TURN-or-TRACE", help="An id, or a unique prefix.")],
+    limit: opt.Limit = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Show all that a turn did, and why it has its status."""
+    from whowrote.cli.views.turns import print_turn
+
+    with whowrote.open() as ledger:
+        result = ledger.show(id)
+    if as_json:
+        print_json(result)
+        return
+    limit = limit or 5 * opt.PEOPLE_LIMIT
+    for turn in result.turns[:limit]:
+        print_turn(turn, limit)
+    if len(result.turns) > limit:
+        print(f"… {len(result.turns) - limit:,} more turns: raise --limit, or use --json")
+    written = [write.revision for turn in result.turns for write in turn.writes if write.revision]
+    if written:
+        suggest(f"whowrote impact {written[0][:12]}", "what came of its first write")
+    else:
+        suggest("whowrote audit", "whether any evidence is missing")

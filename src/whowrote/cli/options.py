@@ -1,0 +1,43 @@
+"""The options that several commands share."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+PEOPLE_LIMIT, PROGRAM_LIMIT = 20, 100_000
+
+
+def parse_time(text: str) -> datetime:
+    """Read an ISO 8601 time, local unless it names a zone, or an age such as `90d`."""
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        return datetime.fromisoformat(text.strip()).astimezone()
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a time such as 2027-01-02T15:04, or an age such as 90m or 7d."
+        ) from None
+
+
+def time_option(help: str) -> object:
+    return typer.Option(parser=parse_time, metavar="TIME", help=help)
+
+
+def limit_for(limit: int | None, as_json: bool) -> int:
+    return limit or (PROGRAM_LIMIT if as_json else PEOPLE_LIMIT)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+Tenant = Annotated[str | None, typer.Option(help="Only this tenant's turns.")]
+User = Annotated[str | None, typer.Option(help="Only this user's turns.")]
+Store = Annotated[str | None, typer.Option(help="Only the store with this name.")]
+Namespace = Annotated[str | None, typer.Option(help="Only this namespace.")]
+Since = Annotated[datetime | None, time_option("From this ISO 8601 time, or age such as 2h.")]
+Until = Annotated[datetime | None, time_option("Up to this time, or age.")]
+Limit = Annotated[
+    int | None,
+    typer.Option(min=1, max=10**9, help="List at most so many: 20, or 100,000 with --json."),
+]

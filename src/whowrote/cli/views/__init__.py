@@ -1,0 +1,1 @@
+"""Results as trees and tables for people."""

@@ -1,0 +1,111 @@
+"""`blame`, `impact` and `log`."""
+
+from rich.text import Text
+from rich.tree import Tree
+
+from whowrote.cli.terminal import console, count, safe, when
+from whowrote.cli.views import parts
+from whowrote.queries.results import Blame, Impact, Log, Reader, Revision
+
+DEPTH = 4
+_HOW = {
+    "declared": "derived from",
+    "compaction": "merged from",
+    "text": "copies text of",
+    "restore": "restores",
+}
+_LEADS = {
+    "source": "No memory holds that text, but a source did. Written after it in the same turn:",
+    "answer": "No memory holds that text, but an answer did. Read before it:",
+}
+
+
+def print_blame(blame: Blame) -> None:
+    out = console()
+    if blame.matched_by in _LEADS:
+        found = [(s.turn, parts.source_line(s)) for s in blame.sources]
+        found += [(a.turn, parts.answer_line(a)) for a in blame.answers]
+        for turn, line in found:
+            out.print(Text.assemble("turn ", parts.ident(turn), "  ", line))
+        out.print(f"\n{_LEADS[blame.matched_by]}{'' if blame.matches else ' nothing.'}")
+    known = {revision.revision: revision for revision in (*blame.matches, *blame.ancestors)}
+    for position, revision in enumerate(blame.matches):
+        tree = Tree(parts.headline(revision))
+        _add_story(tree, revision, known, set(), DEPTH)
+        if len(revision.origins) > 1:
+            ids = Text(", ").join(map(parts.ident, revision.origins[:8]))
+            rest = len(revision.origins) - 8
+            tree.add(Text.assemble("origins: turns ", ids, f" and {rest:,} more" * (rest > 0)))
+        out.print(*[""] * bool(position), tree)
+    if blame.more:
+        out.print(parts.more(blame.more))
+
+
+def _add_story(
+    tree: Tree, revision: Revision, known: dict[str, Revision], told: set[str], depth: int
+) -> None:
+    told.add(revision.revision)
+    writer = tree.add(parts.author(revision))
+    for source in revision.sources:
+        writer.add(Text("after ") + parts.source_line(source))
+    shown = [parent for parent in revision.parents if parent.revision in known][:10]
+    for parent in shown:
+        how = _HOW[parent.basis] if parent.proved else f"perhaps {_HOW[parent.basis]}"
+        branch = tree.add(Text(f"{how} ") + parts.headline(known[parent.revision]))
+        if depth > 1 and parent.revision not in told:
+            _add_story(branch, known[parent.revision], known, told, depth - 1)
+    if len(revision.parents) > len(shown):
+        tree.add(Text(f"… {count(len(revision.parents) - len(shown), 'more parent')}", "dim"))
+
+
+def print_impact(impact: Impact, limit: int) -> None:
+    tree = Tree(parts.headline(impact.revision))
+    tree.add(parts.author(impact.revision))
+    groups = (
+        ("derived", "made from it", "red", impact.derived),
+        ("removed", "deleted because of it", "red", impact.removed),
+        ("exposed", "written by a turn that had read it; review these", "yellow", impact.exposed),
+    )
+    for name, meaning, colour, revisions in groups:
+        if revisions or name != "removed":
+            title = Text.assemble((f"{len(revisions):,} {name}", colour), (f"  {meaning}", "dim"))
+            for revision, branch in parts.add_all(
+                tree.add(title), revisions, parts.headline, limit
+            ):
+                branch.add(parts.author(revision))
+    title = Text.assemble(
+        (f"read by {count(len(impact.turns), 'turn')}", "cyan"),
+        ("  it, or anything derived", "dim"),
+    )
+    for reader, branch in parts.add_all(tree.add(title), impact.readers, _reader_line, limit):
+        for answer in reader.answers:
+            branch.add(parts.answer_line(answer))
+    verdict = parts.coverage(impact.as_of, impact.gaps)
+    for copy in impact.copies:
+        verdict.add(Text(f"Out of sight: {safe(copy)}", "dim"))
+    console().print(tree, "", verdict)
+
+
+def _reader_line(reader: Reader) -> Text:
+    return Text.assemble(
+        Text("turn ") + parts.ident(reader.turn) if reader.turn else "no turn",
+        parts.identity(user=reader.user, tenant=reader.tenant),
+        "  read ",
+        parts.ident(reader.revision),
+        "  ",
+        parts.graded(reader.correlation),
+        (f"  {when(reader.time)}", "dim"),
+    )
+
+
+def print_log(log: Log, *, with_diffs: bool) -> None:
+    out = console()
+    if log.more:
+        out.print(Text(f"… at least {log.more:,} earlier: raise --limit, or use --json", "dim"))
+    for entry in log.revisions:
+        mark = {"yes": "  current", "unknown": "  perhaps current", "no": ""}[entry.current]
+        tree = Tree(parts.headline(entry) + Text(mark, "green"))
+        tree.add(parts.author(entry) + Text(f"  {count(entry.reads, 'read')}", "dim"))
+        if with_diffs and any(not line.startswith("+") for line in entry.diff):
+            tree.add(parts.diff_lines(entry.diff))
+        out.print(tree)

@@ -1,0 +1,114 @@
+"""The lines that several views share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from rich.tree import Tree
+
+from whowrote.cli.terminal import EXCERPT, count, quote, safe, when
+from whowrote.queries.results import Account, Answer, Gap, Revision, Source
+from whowrote.rules.facts import label
+
+T = TypeVar("T")
+SHORT_ID = 12
+
+_COLOURS = {
+    "green": ("complete", "verified", "committed"),
+    "yellow": ("open", "incomplete", "unverified", "in-doubt", "unknown"),
+    "red": ("quarantined", "aborted", "refused", "unrecorded"),
+}
+_STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}
+_DIFF_STYLES = {"+": "green", "-": "red"}
+
+
+class Placed(Protocol):
+    store: str
+    namespace: str
+    key: str | None
+
+
+def graded(word: str) -> Text:
+    return Text(word, _STYLES.get(word, ""))
+
+
+def ident(id: str) -> Text:
+    return Text(id[:SHORT_ID], "yellow")
+
+
+def place(item: Placed) -> Text:
+    return Text(safe(label(item.store, item.namespace, item.key), EXCERPT), "bold")
+
+
+def identity(**parts: str | None) -> str:
+    return "".join(f"  {name} {safe(value, 60)}" for name, value in parts.items() if value)
+
+
+def value_of(revision: Revision) -> Text:
+    if revision.operation == "delete":
+        return Text("deleted", "dim")
+    if revision.absent:
+        return Text(f"(value {revision.absent})", "dim")
+    return Text(quote(revision.value))
+
+
+def headline(revision: Revision) -> Text:
+    text = Text("  ").join([ident(revision.revision), place(revision), value_of(revision)])
+    return text if revision.state == "committed" else text + "  " + graded(revision.state)
+
+
+def author(revision: Revision) -> Text:
+    time = (f"  {when(revision.time)}", "dim")
+    if revision.turn is None:
+        is_write = revision.attempts > 0
+        return Text.assemble("written outside any turn" if is_write else "first read", time)
+    tries = f"  {count(revision.attempts, 'attempt')}" if revision.attempts > 1 else ""
+    who = identity(user=revision.user, tenant=revision.tenant)
+    verb = "undone" if revision.undoes else "written"
+    return Text.assemble(f"{verb} by turn ", ident(revision.turn), who, time, tries)
+
+
+def source_line(source: Source) -> Text:
+    return Text.assemble("source ", (safe(source.name, 60), "magenta"), f"  {quote(source.value)}")
+
+
+def answer_line(answer: Answer) -> Text:
+    return Text.assemble(("answer", "cyan"), f"  {quote(answer.value)}")
+
+
+def diff_lines(lines: Sequence[str], limit: int = 12) -> Text:
+    shown = [Text(safe(line, EXCERPT), _DIFF_STYLES.get(line[:1], "dim")) for line in lines[:limit]]
+    if len(lines) > limit:
+        shown.append(Text(f"… {count(len(lines) - limit, 'more line')}", "dim"))
+    return Text("\n").join(shown)
+
+
+def add_all(
+    tree: Tree, items: Sequence[T], line: Callable[[T], RenderableType], limit: int
+) -> list[tuple[T, Tree]]:
+    added = [(item, tree.add(line(item))) for item in items[:limit]]
+    if len(items) > limit:
+        tree.add(more(len(items) - limit))
+    return added
+
+
+def more(number: int) -> Text:
+    return Text(f"… {number:,} more: raise --limit, or use --json", "dim")
+
+
+def coverage(as_of: datetime, gaps: Iterable[Gap]) -> Tree:
+    listed = [Text(safe(gap.message)) for gap in gaps]
+    verdict = ("Not exhaustive", "bold yellow") if listed else ("Exhaustive", "bold green")
+    tree = Tree(Text.assemble(verdict, f" as of {when(as_of)}"))
+    for line in listed:
+        tree.add(line)
+    return tree
+
+
+def balance(account: Account) -> str:
+    return (
+        f"{account.emitted:,} emitted = {account.stored:,} stored + {account.held:,} held"
+        f" + {account.rejected:,} rejected + {account.missing:,} missing"
+    )

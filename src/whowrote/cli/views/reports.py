@@ -1,0 +1,63 @@
+"""`audit` and `grounding`."""
+
+from rich.table import Column, Table
+from rich.text import Text
+from rich.tree import Tree
+
+from whowrote.cli.terminal import EXCERPT, console, count, safe, when
+from whowrote.cli.views import parts
+from whowrote.queries.results import Audit, Finding, Grounding
+
+
+def print_audit(audit: Audit) -> None:
+    out = console()
+    for rule, total in audit.rules.items():
+        findings = [finding for finding in audit.findings if finding.rule == rule]
+        tree = Tree(Text.assemble((rule, "bold red"), f"  {count(total, 'finding')}"))
+        for finding in findings:
+            tree.add(_finding_line(finding))
+        if total > len(findings):
+            tree.add(parts.more(total - len(findings)))
+        tree.add(Text.assemble(("fix: ", "green"), findings[0].fix))
+        out.print(tree, "")
+    if not audit.rules:
+        out.print(Text("No findings.", "bold green"))
+    if audit.acknowledged:
+        out.print(f"Acknowledged: {audit.acknowledged:,}")
+    statuses = (Text(f"{number:,} ") + parts.graded(it) for it, number in audit.turns.items())
+    out.print(Text("Turns: ") + Text(", ").join(statuses))
+    account = Tree(f"Account: {parts.balance(audit.account)}")
+    for producer in audit.producers:
+        if producer.account.emitted != producer.account.stored:
+            account.add(f"producer {producer.producer}: {parts.balance(producer.account)}")
+    for item in audit.rejected[:5]:
+        account.add(f"rejected {when(item.time)}: {safe(item.reason, EXCERPT)}")
+    out.print(account, parts.coverage(audit.as_of, audit.gaps))
+
+
+def _finding_line(finding: Finding) -> Text:
+    return Text.assemble(
+        (finding.finding[: parts.SHORT_ID], "dim"),
+        Text("  turn ") + parts.ident(finding.turn) if finding.turn else "",
+        (f"  {safe(finding.record, EXCERPT)}" if finding.record else "", "bold"),
+        f"  {safe(finding.message)}",
+    )
+
+
+def print_grounding(grounding: Grounding) -> None:
+    numbers = (Column(name, justify="right") for name in ("reads", "answers", "in prompt"))
+    table = Table("revision", "record", "live from", "until", *numbers, box=None, pad_edge=False)
+    for row in grounding.revisions:
+        table.add_row(
+            parts.ident(row.revision.revision),
+            parts.place(row.revision),
+            when(row.live_from),
+            when(row.live_until) if row.live_until else "now",
+            *(f"{number:,}" for number in (row.reads, row.answers, row.in_prompt)),
+        )
+    out = console()
+    out.print(table, *[parts.more(grounding.more)] * bool(grounding.more))
+    out.print(
+        f"\n{count(sum(grounding.reads.values()), 'read')}: {grounding.unverified_rate:.2%} "
+        f"unverified, {grounding.quarantined_rate:.2%} quarantined. Those count for no revision."
+    )

@@ -1,0 +1,95 @@
+"""`show`."""
+
+from datetime import datetime
+
+from rich.text import Text
+from rich.tree import Tree
+
+from whowrote.cli.terminal import console, count, quote, safe, when
+from whowrote.cli.views import parts
+from whowrote.queries.results import Read, Span, Turn, Verdict, Write
+from whowrote.rules.correlation import EXPLANATIONS
+
+_MAX_SPAN_DEPTH = 12
+
+
+def print_turn(turn: Turn, limit: int) -> None:
+    name = f"  {safe(turn.name, 80)}" if turn.name else ""
+    tree = Tree(
+        Text.assemble("turn ", (turn.turn, "yellow"), name, "  ", parts.graded(turn.status))
+    )
+    who = parts.identity(user=turn.user, tenant=turn.tenant, session=turn.session)
+    tree.add(Text.assemble((f"trace {turn.trace_id}  {when(turn.began)}", "dim"), who))
+    summary = Text.assemble("mutations: ", parts.graded(turn.mutations))
+    if turn.verdicts:
+        summary += Text.assemble(
+            "  write before verdict: ", parts.graded(turn.write_before_verdict)
+        )
+    tree.add(summary)
+    parts.add_all(tree, turn.missing, lambda it: Text(f"missing: {safe(it)}", "yellow"), limit)
+    for finding in turn.findings[:limit]:
+        tree.add(Text.assemble((finding.rule, "red"), f"  {safe(finding.message)}"))
+    if steps := _steps(turn):
+        parts.add_all(tree.add("what it did"), steps, lambda step: _at(turn, *step), limit)
+    if turn.trace:
+        _add_spans(tree.add(count(turn.spans, "span")), turn, limit)
+    console().print(tree)
+
+
+def _at(turn: Turn, time: datetime, line: Text) -> Text:
+    return Text(f"{(time - turn.began).total_seconds() * 1000:>+9.1f} ms  ", "dim") + line
+
+
+def _steps(turn: Turn) -> list[tuple[datetime, Text]]:
+    steps = [
+        *((source.time, parts.source_line(source)) for source in turn.sources),
+        *((read.ended, _read_line(read)) for read in turn.reads),
+        *((write.history[-1].began, _write_line(write)) for write in turn.writes),
+        *((answer.time, parts.answer_line(answer)) for answer in turn.answers),
+        *((verdict.time, _verdict_line(verdict)) for verdict in turn.verdicts),
+    ]
+    for branch in turn.branches:
+        if branch.ticket:
+            failure = f", which failed with {safe(branch.error)}" if branch.error else ""
+            steps.append((branch.began, Text(f"resumed by ticket{failure}", "dim")))
+    return sorted(steps, key=lambda step: step[0])
+
+
+def _read_line(read: Read) -> Text:
+    line = Text.assemble("read ", parts.place(read), "  ", parts.graded(read.correlation), "  ")
+    return line + (parts.ident(read.revision) if read.revision else EXPLANATIONS[read.reason])
+
+
+def _write_line(write: Write) -> Text:
+    is_put = write.operation == "put"
+    return Text.assemble(
+        "write " if is_put else "delete ",
+        parts.place(write),
+        f"  {quote(write.value)}  " if write.value is not None else "  ",
+        parts.graded(write.state),
+        Text("  ") + parts.ident(write.revision) if write.revision else "",
+        f"  {count(write.attempts, 'attempt')}" if write.attempts > 1 else "",
+    )
+
+
+def _verdict_line(verdict: Verdict) -> Text:
+    outcome = {True: ("allowed", "green"), False: ("blocked", "red"), None: ("no decision", "dim")}
+    return Text.assemble(f"verdict {safe(verdict.name, 60)}  ", outcome[verdict.allowed])
+
+
+def _add_spans(root: Tree, turn: Turn, limit: int) -> None:
+    """Parents come before the children that began with them; an orphan hangs from the root."""
+    placed: dict[str | None, tuple[Tree, int]] = {}
+    ordered = sorted(turn.trace, key=lambda span: (span.began, turn.began - span.ended))
+    for span in ordered[:limit]:
+        parent, depth = placed.get(span.parent, (root, 0))
+        branch = parent.add(_at(turn, span.began, _span_line(span)))
+        placed[span.span] = (branch, depth + 1) if depth < _MAX_SPAN_DEPTH else (parent, depth)
+    if len(ordered) > limit:
+        root.add(parts.more(len(ordered) - limit))
+
+
+def _span_line(span: Span) -> Text:
+    took = f"  {(span.ended - span.began).total_seconds() * 1000:.1f} ms"
+    error = f"  {safe(span.error, 80)}" if span.error else ""
+    return Text.assemble(safe(span.name, 80), (took, "dim"), (error, "red"))
