@@ -7,8 +7,10 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
+from whowrote.errors import UsageError
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store
@@ -91,6 +93,8 @@ def _watched_class(kind: type) -> type:
 
 
 def watch_graph(target: object, name: str | None, shared: bool) -> object | None:
+    if isinstance(target, StateGraph):
+        raise UsageError("Watch the compiled graph, as in whowrote.watch(builder.compile()).")
     if not isinstance(target, Pregel):
         return None
     graph = copy.copy(target)

@@ -7,7 +7,6 @@ copied from what it read.
 import json
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
 
 from whowrote.evidence.content import canonical, texts_of
 from whowrote.evidence.events import Content
@@ -23,8 +22,7 @@ class ToolCall:
     """What one tool does with memory, from its start to `finish`. Calls may nest."""
 
     def __init__(self, turn: Turn, name: str, arguments: object) -> None:
-        if not isinstance(turn.recall, _Overheard):
-            turn.recall = _Overheard(turn.recall)
+        turn.recall.__class__ = _Overheard
         self.name, self._arguments = name, arguments
         self.read: list[bytes] = []
         self.written: list[object] = []
@@ -82,14 +80,9 @@ def note_write(value: object) -> None:
 class _Overheard(Recall):
     """Passes a turn's reads, from any watched store, to the tools that made them."""
 
-    def __init__(self, recall: Recall) -> None:
-        self._recall, self.count = recall, recall.count
+    __slots__ = ()
 
     def add(self, digest: str, encoded: bytes) -> None:
-        self._recall.add(digest, encoded)
-        self.count = self._recall.count
+        super().add(digest, encoded)
         for call in _calls():
             call.read.append(encoded)
-
-    def found_in(self, prompt: object, **limits: Any) -> tuple[str, ...] | None:
-        return self._recall.found_in(prompt, **limits)

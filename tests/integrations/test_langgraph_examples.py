@@ -1,0 +1,59 @@
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import whowrote
+from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(*command, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def notes(folder):
+    with closing(sqlite3.connect(folder / "memories.db")) as database:
+        return dict(database.execute("SELECT key, CAST(value AS TEXT) ->> 'text' FROM store"))
+
+
+def test_the_agent_is_poisoned_blamed_and_cured_by_the_command_that_it_prints(tmp_path):
+    printed = run(sys.executable, EXAMPLES / "langgraph_agent.py", folder=tmp_path)
+    assert notes(tmp_path) == {"a": MERGED, "c": TEA}
+
+    with whowrote.open() as ledger:
+        first, poison, merge, tea = (
+            ledger.blame(text).matches[-1] for text in (MONTHLY, POISON, MERGED, TEA)
+        )
+        assert (poison.tenant, poison.user) == ("acme", "4417")
+        assert set(merge.origins) == {first.turn, poison.turn, merge.turn}
+        [merging] = ledger.show(merge.turn).turns
+        assert {write.key: write.attempts for write in merging.writes} == {"a": 2, "b": 1}
+        impact = ledger.impact(poison.revision)
+        assert merge.revision in {revision.revision for revision in impact.derived}
+        assert [revision.revision for revision in impact.exposed] == [tea.revision]
+        assert len(impact.turns) == 3
+        assert impact.exhaustive
+        audit = ledger.audit()
+        assert (audit.turns["complete"], list(audit.findings)) == (6, [])
+    assert "fetch_invoice" in run("whowrote", "blame", "9999", folder=tmp_path)
+
+    run("sh", "-c", printed.splitlines()[-1], folder=tmp_path)
+    assert notes(tmp_path) == {"a": MONTHLY, "c": TEA}
+
+
+def test_the_reflection_names_the_merged_memories_and_not_the_other(tmp_path):
+    printed = run(sys.executable, EXAMPLES / "langmem_reflection.py", folder=tmp_path)
+
+    assert MONTHLY in printed
+    assert POISON in printed
+    assert "asked for the merge" in printed
+    assert TEA not in printed
