@@ -1,0 +1,130 @@
+"""Celery: a task that is sent during a turn carries a ticket, and each try at it resumes the turn.
+
+The ticket goes in the message's body, beside the arguments, in the part that holds a chain's next
+steps. A worker without whowrote ignores it there, and a tool that drops headers keeps it.
+"""
+
+import functools
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from celery import Celery, Task, signals, states
+from kombu.exceptions import EncodeError
+
+from whowrote.errors import UsageError
+from whowrote.sdk.process import process
+from whowrote.sdk.scopes import Scope, cancel, resume
+from whowrote.sdk.turns import current_turn
+
+TESTED = {"celery": "5.7.0"}
+FIELD = "whowrote_ticket"
+
+
+@dataclass
+class _Attempt:
+    request: Any
+    ticket: str
+    scope: Scope
+    is_retried: bool = False
+
+
+_attempts: ContextVar[tuple[_Attempt, ...]] = ContextVar("whowrote.celery.attempts", default=())
+#: The tickets made for the message that a watched app is sending. Signals do not name the app.
+_sending: ContextVar[list[str] | None] = ContextVar("whowrote.celery.sending", default=None)
+
+
+def watch(target: Any, name: str | None, shared: bool) -> Any:
+    if isinstance(target, Task):
+        raise UsageError("Watch the task's app, which covers every task: whowrote.watch(app).")
+    if not isinstance(target, Celery):
+        return None
+    send_task = target.send_task
+
+    @functools.wraps(send_task)
+    def send(*args: Any, **kwargs: Any) -> Any:
+        tickets: list[str] = []
+        token = _sending.set(tickets)
+        try:
+            return send_task(*args, **kwargs)
+        except EncodeError:  # after any other failure, the broker may hold the message
+            for ticket in tickets:
+                cancel(ticket)
+            raise
+        finally:
+            _sending.reset(token)
+
+    vars(target).update(send_task=send, __whowrote__=True)
+    signals.before_task_publish.connect(_hand_off)
+    signals.task_prerun.connect(_begin)
+    signals.task_postrun.connect(_end)
+    signals.task_revoked.connect(_give_up)
+    signals.worker_process_shutdown.connect(_finish)
+    return target
+
+
+def _hand_off(body: Any, headers: dict[str, Any], **_: Any) -> None:
+    if (tickets := _sending.get()) is None:
+        return
+    # With protocol 1, a worker drops whatever it does not know from the body.
+    details, payload = (body, headers) if isinstance(body, dict) else (headers, body[2])
+    # Celery copies a request's unknown fields into the headers of its retry.
+    inherited = headers.pop(FIELD, None)
+    for attempt in _attempts.get():
+        if details["id"] == attempt.request.id and details["retries"] > attempt.request.retries:
+            payload[FIELD], attempt.is_retried = attempt.ticket, True
+            return
+    if turn := current_turn():
+        payload[FIELD] = turn.handoff(within=_seconds_until(details["eta"]))
+        tickets.append(payload[FIELD])
+    elif inherited:
+        payload[FIELD] = inherited
+
+
+def _seconds_until(eta: str | None) -> float:
+    if not eta:
+        return 0
+    return max((datetime.fromisoformat(eta).astimezone(UTC) - datetime.now(UTC)).total_seconds(), 0)
+
+
+def _ticket_of(task: Any, request: Any) -> str | None:
+    return request.get(FIELD) if "__whowrote__" in vars(task.app) else None
+
+
+def _begin(task: Any, **_: Any) -> None:
+    """With no ticket, or a malformed one, the task runs in no turn, so its writes are refused."""
+    if (ticket := _ticket_of(task, task.request)) is not None:
+        scope = resume(ticket)
+        scope.__enter__()
+        _attempts.set((*_attempts.get(), _Attempt(task.request, ticket, scope)))
+
+
+def _end(task: Any, state: str | None, retval: Any, **_: Any) -> None:
+    attempts = _attempts.get()
+    if not attempts or attempts[-1].request is not task.request:
+        return
+    attempt = attempts[-1]
+    _attempts.set(attempts[:-1])
+    error = None
+    if attempt.is_retried or state not in (states.SUCCESS, states.IGNORED):
+        error = retval if isinstance(retval, BaseException) else Unfinished()
+    attempt.scope.__exit__(None, error, None)
+    acks_failure = getattr(task, "acks_on_failure", task.acks_on_failure_or_timeout)
+    may_return = attempt.is_retried or (task.acks_late and not acks_failure)
+    if state == states.FAILURE and not may_return:
+        cancel(attempt.ticket)
+
+
+class Unfinished(Exception):
+    """Ends an attempt that sent its own retry without raising, or was cut short."""
+
+
+def _give_up(sender: Any, request: Any, **_: Any) -> None:
+    if ticket := _ticket_of(sender, request):
+        cancel(ticket)
+
+
+def _finish(**_: Any) -> None:
+    """A pool's process leaves by `os._exit`, which would skip its final count."""
+    process.close()

@@ -1,0 +1,102 @@
+"""How undo, erase and doctor reach a session's items."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agents import SQLiteSession
+
+from whowrote.errors import UsageError, WhowroteError
+from whowrote.integrations.openai_agents.history import Entry, edited, entries_of, records_in
+from whowrote.integrations.openai_agents.sessions import (
+    EVERYTHING,
+    RECORDED,
+    digest,
+    namespace_of,
+    result_of,
+    unrecorded,
+)
+from whowrote.integrations.proxy import wait
+from whowrote.sdk.access import MISSING
+
+
+class SessionAccess:
+    """Reaches one session; or, from a `SQLiteSession`, every session in its database."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def get(self, namespace: str, key: str) -> Any:
+        entries = records_in(wait(_history(self._open(namespace))))
+        return next((entry.item for entry in entries if entry.key == key), MISSING)
+
+    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> str | None:
+        session = self._open(namespace)
+        wait(_edit(session, int(key), value, options.get("before")))
+        entries = records_in(wait(_history(session)))
+        return next((entry.version for entry in entries if entry.key == key), None)
+
+    def delete(self, namespace: str, key: str) -> None:
+        wait(_edit(self._open(namespace), int(key), MISSING, None))
+
+    def records(self) -> Iterator[tuple[str, str, Any]]:
+        for namespace in self._namespaces():
+            for entry in records_in(wait(_history(self._open(namespace)))):
+                yield namespace, entry.key, entry.item
+
+    def _namespaces(self) -> list[str]:
+        session = self._session
+        if type(session) is not SQLiteSession:
+            return [namespace_of(session)]
+        with session._locked_connection() as database:
+            rows = database.execute(f"SELECT session_id FROM {session.sessions_table}")
+            return [session_id for (session_id,) in rows]
+
+    def _open(self, namespace: str) -> Any:
+        if namespace == namespace_of(self._session):
+            return self._session
+        if type(self._session) is not SQLiteSession:  # others keep more that depends on the id
+            raise UsageError(
+                f"This session is {namespace_of(self._session)!r}, and cannot reach {namespace!r}. "
+                "Give --store a watched session with that id."
+            )
+        sibling = copy.copy(self._session)
+        for name in vars(sibling).keys() & RECORDED.keys():
+            delattr(sibling, name)  # these are bound to the original
+        sibling.session_id = namespace
+        return sibling
+
+
+async def _call(session: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    unrecorded.set(True)  # for the rest of this task, which is `wait`'s own
+    return await result_of(getattr(session, method)(*args, **kwargs))
+
+
+async def _history(session: Any) -> list[Entry]:
+    return entries_of(await _call(session, "get_items", limit=EVERYTHING), digest)
+
+
+async def _edit(session: Any, position: int, item: Any, before: str | None) -> None:
+    snapshot = None
+    if hasattr(type(session), "_get_compaction_snapshot"):
+        snapshot = await _call(session, "_get_compaction_snapshot", EVERYTHING)
+    entries = entries_of(snapshot.items, digest) if snapshot else await _history(session)
+    old, new = [entry.item for entry in entries], edited(entries, position, item, before, digest)
+    same = 0
+    while same < min(len(old), len(new)) and old[same] == new[same]:
+        same += 1
+    if snapshot and same < len(old):
+        if not await snapshot.replace_suffix(same, new[same:]):
+            raise WhowroteError("The session changed while it was being edited. Try again.")
+        return
+    is_atomic = same < len(old) and hasattr(session, "_atomic_replace_items")
+    if is_atomic and await _call(session, "_atomic_replace_items", new):
+        return
+    popped = []
+    try:
+        for _ in old[same:]:
+            popped.append(await _call(session, "pop_item"))
+        await _call(session, "add_items", new[same:])
+    except Exception:
+        await _call(session, "add_items", popped[::-1])
+        raise

@@ -1,0 +1,136 @@
+"""A chat history as records. It is worked out from the items alone, so every process agrees.
+
+Items have no dependable ids and can carry no token. An item's key is its position, and its
+version is a rolling digest of the history up to it.
+
+Taking an item out of the middle would change the key and version of all that follow, and part a
+tool call from its result. So `edited` leaves a stand-in of the same kind, which says what the
+position and the rolling digest are after it.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from whowrote.evidence.content import canonical
+from whowrote.sdk.access import MISSING
+
+Digest = Callable[[bytes], str]
+
+_NOTE = re.compile(rb"\[removed by whowrote (\d{1,9}) ([0-9a-f:]{0,41})\]")
+
+
+class Entry(NamedTuple):
+    position: int
+    item: Any
+    digest: str
+    before: str  # the rolling digest of what precedes it
+    version: str
+    is_stand_in: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.position:010d}"
+
+
+def entries_of(items: Iterable[Any], digest: Digest, after: Sequence[Entry] = ()) -> list[Entry]:
+    """Number `items`, as the continuation of a history that ends with `after`."""
+    position, rolling = (after[-1].position + 1, after[-1].version) if after else (0, "")
+    entries = []
+    for item in items:
+        encoded = _encoded(item)
+        own = digest(encoded)
+        if resumes := _resumption(item, encoded, position):
+            entry = Entry(resumes[0] - 1, item, own, rolling, resumes[1], is_stand_in=True)
+        else:
+            entry = Entry(position, item, own, rolling, digest(f"{rolling}{own}".encode()))
+        entries.append(entry)
+        position, rolling = entry.position + 1, entry.version
+    return entries
+
+
+def records_in(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.is_stand_in]
+
+
+def ranges_in(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """Split at stand-ins: the last version before one is all that vouches for what precedes it."""
+    runs = groupby(entries, lambda entry: entry.is_stand_in)
+    return [list(run) for is_stand_in, run in runs if not is_stand_in]
+
+
+def ends_with(entries: Sequence[Entry], items: Sequence[Any], digest: Digest) -> bool:
+    tail = entries[len(entries) - len(items) :]
+    return [entry.digest for entry in tail] == [digest(_encoded(item)) for item in items]
+
+
+def edited(
+    entries: Sequence[Entry], position: int, item: Any, before: str | None, digest: Digest
+) -> list[Any]:
+    """Return the items with one put in place, or taken out if it is `MISSING`.
+
+    Every other item keeps its key and version. `before` is the rolling digest that the item was
+    first written after, if that is known.
+    """
+    slots = {entry.position: entry for entry in (*entries, *records_in(entries))}
+    if item is not MISSING:
+        if before is None:
+            before = slots[position - 1].version if position - 1 in slots else ""
+        previous = Entry(position - 1, None, "", "", before)
+        [slots[position]] = entries_of([item], digest, [previous])
+    elif position in slots:
+        slots[position] = slots[position]._replace(is_stand_in=True)
+    kept = [slots[place] for place in sorted(slots)]
+    while kept and kept[-1].is_stand_in:
+        kept.pop()
+
+    items: list[Any] = []
+    expected, calls = (0, ""), set()
+    for entry in kept:
+        if call_id := _call_id(entry.item, "function_call"):
+            calls.add(call_id)
+        answered = _call_id(entry.item, "function_call_output")
+        if answered and answered not in calls and expected != (entry.position, entry.before):
+            call = {"type": "function_call", "call_id": answered}
+            items.append(_stand_in(call, entry.position, entry.before))
+        elif not entry.is_stand_in and expected != (entry.position, entry.before):
+            items.append(_stand_in(None, entry.position, entry.before))
+        expected = entry.position + 1, entry.version
+        items.append(_stand_in(entry.item, *expected) if entry.is_stand_in else entry.item)
+    return items
+
+
+def _encoded(item: object) -> bytes:
+    try:
+        return canonical(item)
+    except Exception:  # whether it can be stored is for the session to say
+        return b""
+
+
+def _call_id(item: object, kind: str) -> str | None:
+    return item.get("call_id") if isinstance(item, dict) and item.get("type") == kind else None
+
+
+def _stand_in(item: object, position: int, rolling: str) -> dict[str, str]:
+    note = f"[removed by whowrote {position} {rolling}]"
+    if call_id := _call_id(item, "function_call"):
+        arguments = f'{{"note": "{note}"}}'
+        return {
+            "type": "function_call",
+            "call_id": call_id,
+            "name": "removed",
+            "arguments": arguments,
+        }
+    if call_id := _call_id(item, "function_call_output"):
+        return {"type": "function_call_output", "call_id": call_id, "output": note}
+    return {"role": "assistant", "content": note}
+
+
+def _resumption(item: object, encoded: bytes, position: int) -> tuple[int, str] | None:
+    """A tool's result may imitate a stand-in. It can then hide no text, and reuse no key."""
+    if note := _NOTE.search(encoded):
+        resumes = int(note[1]), note[2].decode()
+        if resumes[0] >= position and item == _stand_in(item, *resumes):
+            return resumes
+    return None

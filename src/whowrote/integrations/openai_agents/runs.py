@@ -1,0 +1,133 @@
+"""Makes each run a turn, unless one is open."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from uuid import UUID
+
+from agents import OpenAIConversationsSession, RunContextWrapper, Runner, RunState
+
+from whowrote.integrations.openai_agents.hooks import Observer, observing
+from whowrote.integrations.openai_agents.stores import store_of, watch_session
+from whowrote.sdk import scopes
+from whowrote.sdk.turns import Turn, current_turn
+
+Arguments = dict[str, Any]
+
+
+def watch_runner(runner: type[Runner], name: str, shared: bool) -> type[Runner]:
+    def prepare(method: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        arguments = _signature(method.__func__).bind(None, *args, **kwargs).arguments
+        del arguments[next(iter(arguments))]
+        if _is_stored_here(session := arguments.get("session")):
+            watch_session(session, name, shared)
+        return arguments
+
+    class WatchedRunner(runner):  # type: ignore[valid-type,misc]
+        __whowrote__ = True
+
+        @classmethod
+        async def run(cls, *args: Any, **kwargs: Any) -> Any:
+            with _whole_run(prepare(runner.run, args, kwargs)) as arguments:
+                del args, kwargs
+                return await runner.run(**arguments)
+
+        @classmethod
+        def run_sync(cls, *args: Any, **kwargs: Any) -> Any:
+            with _whole_run(prepare(runner.run_sync, args, kwargs)) as arguments:
+                del args, kwargs
+                return runner.run_sync(**arguments)
+
+        @classmethod
+        def run_streamed(cls, *args: Any, **kwargs: Any) -> Any:
+            return _stream(runner, prepare(runner.run_streamed, args, kwargs))
+
+    return WatchedRunner
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _is_stored_here(session: Any) -> bool:
+    return session is not None and not isinstance(store_of(session), OpenAIConversationsSession)
+
+
+def _field(holder: object, *names: str) -> Any:
+    for name in names:
+        value = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+        if isinstance(value, str | int | UUID):  # the text of any other object may be a secret
+            return value
+    return None
+
+
+def _new_turn(arguments: Arguments) -> scopes.Scope:
+    context, given = arguments.get("context"), arguments["input"]
+    if context is None and isinstance(given, RunState):
+        context = given._context
+    context = context.context if isinstance(context, RunContextWrapper) else context
+    if _is_stored_here(arguments.get("session")):
+        session = arguments["session"].session_id
+    else:
+        config = arguments.get("run_config")
+        session = _field(arguments, "conversation_id") or _field(config, "group_id")
+    credential = _field(context, "credential_id"), _field(context, "credential_generation")
+    return scopes.turn(
+        user=_field(context, "user_id", "user"),
+        tenant=_field(context, "tenant_id", "tenant", "org_id"),
+        credential=None if None in credential else credential,
+        session=session,
+        name=getattr(arguments["starting_agent"], "name", None),
+    )
+
+
+@contextmanager
+def _observed(turn: Turn, arguments: Arguments) -> Iterator[Arguments]:
+    observer = Observer(turn, arguments.get("hooks"))
+    observer.note_input(arguments["input"])
+    with observing(observer):
+        try:
+            arguments["hooks"] = observer
+            yield arguments
+        finally:
+            arguments.clear()  # the SDK keeps a run's input out of its errors' tracebacks
+
+
+@contextmanager
+def _whole_run(arguments: Arguments) -> Iterator[Arguments]:
+    outer = current_turn()
+    with nullcontext(outer) if outer else _new_turn(arguments) as turn, _observed(turn, arguments):
+        yield arguments
+
+
+def _stream(runner: type[Runner], arguments: Arguments) -> Any:
+    """The run goes on in a task of its own, which may outlast the caller's turn."""
+    outer = current_turn()
+    ticket = outer.handoff() if outer else None
+    turn = (scopes.resume(ticket) if ticket else _new_turn(arguments)).begin()
+    if outer:
+        turn.recall = outer.recall
+
+    def close(error: BaseException | None) -> None:
+        turn.close(error)
+        if error is not None and ticket:
+            scopes.cancel(ticket)
+
+    def close_after(task: asyncio.Task[Any]) -> None:
+        # Asking for the exception would silence the warning about one that nobody retrieved.
+        close(asyncio.CancelledError() if task.cancelled() else task._exception)
+
+    tokens = turn.activate()
+    try:
+        with _observed(turn, arguments):
+            result = runner.run_streamed(**arguments)
+    except BaseException as error:
+        close(error)
+        raise
+    finally:
+        turn.deactivate(tokens)
+    assert result.run_loop_task is not None
+    result.run_loop_task.add_done_callback(close_after)
+    return result

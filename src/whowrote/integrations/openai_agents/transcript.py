@@ -1,0 +1,130 @@
+"""Turns reads and changes of one history into evidence, at a cost that its length does not set."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from weakref import WeakKeyDictionary
+
+from whowrote.integrations.openai_agents.history import Entry, ranges_in, records_in
+from whowrote.integrations.proxy import together
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.process import process
+from whowrote.sdk.producer import Producer
+from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.scopes import compaction
+from whowrote.sdk.writes import Attempt
+
+REMEMBERED_HISTORIES = 1 << 16
+
+#: For each history, the stretch whose items this process has sent: its first position, and its
+#: last version. The producer's own list is by item, and a few long chats would overflow it.
+_sent: WeakKeyDictionary[Producer, OrderedDict[tuple[str, str], tuple[int, str]]]
+_sent = WeakKeyDictionary()
+
+
+class Transcript:
+    def __init__(self, memory: Memory, namespace: str) -> None:
+        self.memory, self.namespace = memory, namespace
+        self._id = memory.name, namespace
+        self._sent = _sent.setdefault(process.producer(), OrderedDict())
+
+    def saw(self, reading: Reading, entries: Sequence[Entry]) -> None:
+        """Record a read as a range. Items that this process has yet to send also go one by one."""
+        self._introduce(reading, entries)
+        self._saw_ranges(reading, entries)
+
+    def _saw_ranges(self, reading: Reading, entries: Sequence[Entry]) -> None:
+        for run in ranges_in(entries):
+            last = run[-1]
+            reading.saw(self.namespace, last.key, last.item, since=run[0].key, version=last.version)
+
+    def _saw_each(self, reading: Reading, entries: Sequence[Entry]) -> Sequence[Sighting]:
+        return reading.saw_all((self.namespace, entry.key, entry.item) for entry in entries)
+
+    def _introduce(self, reading: Reading, entries: Sequence[Entry]) -> None:
+        if not (records := records_in(entries)):
+            return
+        first, version = self._sent.get(self._id, (0, ""))
+        start = records[0].position
+        known = next((entry.position for entry in records if entry.version == version), None)
+        if known is None:
+            known = start - 1
+            first = first if records[0].before == version else start
+        self._saw_each(reading, [one for one in records if not first <= one.position <= known])
+        self._remember(min(first, start), records[-1].version)
+
+    def _remember(self, first: int, version: str) -> None:
+        self._sent.pop(self._id, None)
+        self._sent[self._id] = first, version
+        if len(self._sent) > REMEMBERED_HISTORIES:
+            self._sent.popitem(last=False)
+
+    def _moved(self, old: str, new: str) -> None:
+        first, version = self._sent.get(self._id, (0, ""))
+        if version == old:
+            self._remember(first, new)
+
+    def _put(self, entry: Entry, parents: Sequence[Sighting] | None = None) -> Attempt:
+        options = {"before": entry.before}
+        return self.memory.write(
+            self.namespace, entry.key, entry.item, derived_from=parents, options=options
+        )
+
+    @contextmanager
+    def adding(self, added: Sequence[Entry]) -> Iterator[None]:
+        attempts = [self._put(entry) for entry in records_in(added)]
+        with together(attempts):
+            yield
+            for attempt, entry in zip(attempts, records_in(added), strict=True):
+                attempt.version = entry.version
+        if added:
+            self._moved(added[0].before, added[-1].version)
+
+    @contextmanager
+    def removing(self, removed: Sequence[Entry]) -> Iterator[list[Attempt]]:
+        attempts = [self.memory.delete(self.namespace, one.key) for one in records_in(removed)]
+        with together(attempts):
+            yield attempts
+        if removed:
+            self._moved(removed[-1].version, removed[0].before)
+
+    @contextmanager
+    def rewriting(self, old: Sequence[Entry], new: Sequence[Entry]) -> Iterator[list[Attempt]]:
+        """Replace the end of a history. The caller sets the attempts' state if it did not happen.
+
+        An item that was kept derives from itself alone, so that a user's message is not tainted
+        by its neighbours. Any other, such as a summary, derives from all that was replaced.
+        """
+        reading = self.memory.read()
+        self._introduce(reading, old)
+        was = {entry.position: entry for entry in records_in(old)}
+        changed = [
+            entry
+            for entry in records_in(new)
+            if entry.position not in was or was[entry.position].version != entry.version
+        ]
+        origins = self._origins(reading, old, changed)
+        gone = was.keys() - {entry.position for entry in records_in(new)}
+        attempts = [self._put(entry, origins.get(entry.key)) for entry in changed] + [
+            self.memory.delete(self.namespace, was[position].key, derived_from=())
+            for position in sorted(gone)
+        ]
+        with compaction() if was else nullcontext(), ExitStack() as stack:
+            self._saw_ranges(reading, old)
+            stack.enter_context(together(attempts))
+            yield attempts
+            for attempt, entry in zip(attempts, changed, strict=False):
+                attempt.version = None if attempt.state else entry.version
+        if old and new and not any(attempt.state for attempt in attempts):
+            self._moved(old[-1].version, new[-1].version)
+
+    def _origins(
+        self, reading: Reading, old: Sequence[Entry], changed: Sequence[Entry]
+    ) -> dict[str, list[Sighting]]:
+        """Pair each item that only moved with where it was. Of equal items, the newest are kept."""
+        places = defaultdict(list)
+        for entry in records_in(old):
+            places[entry.digest].append(entry)
+        moved = {one.key: places[one.digest].pop() for one in changed[::-1] if places[one.digest]}
+        sightings = self._saw_each(reading, list(moved.values()))
+        return {key: [sighting] for key, sighting in zip(moved, sightings, strict=True)}
