@@ -1,11 +1,12 @@
 """The list of commands. Each imports what it needs when it runs, so that all start quickly."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from whowrote.cli import assure, demo, investigate, serve
+from whowrote.cli import assure, demo, import_files, investigate, serve
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -15,10 +16,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PANELS = {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Investigate": (investigate.blame, investigate.impact, investigate.log, investigate.show),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export),
-    "Run": (demo.demo, serve.serve),
+    "Run": (demo.demo, serve.serve, import_files.import_files),
 }
 for panel, commands in _PANELS.items():
     for command in commands:
