@@ -211,10 +211,10 @@ def test_evidence_named_by_an_attribute_is_read_and_a_later_version_is_not_ignor
 
 
 ODD_VALUES = [
-    "", "x", "[", "[]", "{}", "[1]", "[[]]", '[{"id": [], "content": {}}]', '["\\ud800"]', "__REDACTED__",
+    "", "x", "[", "[]", "{}", "[1]", "[[]]", '[{"id": [], "content": {}}]', '["\\ud800"]',
     '[{"role": [], "parts": [1, {"type": "text"}]}]', '[{"id": "\\ud800", "content": "\\ud800"}]',
-    "[" * 2000 + "]" * 2000, "[NaN]", "9" * 5000, 0, 3, -1, 2.5, float("inf"), True, b"\xff", [], [[1]],
-    {}, {"role": "user"}, [{"role": "user", "content": b"x"}],
+    "[" * 2000 + "]" * 2000, "[NaN]", "9" * 5000, 0, 3, -1, 2.5, float("inf"), True,
+    "__REDACTED__", b"\xff", [], [[1]], {}, {"role": "user"}, [{"role": "user", "content": b"x"}],
 ]  # fmt: skip
 
 

@@ -41,6 +41,14 @@ class UnavailableError(LedgerError):
         self.retry_after = retry_after
 
 
+class RejectedItemsError(RefusedError):
+    """The collector stored a batch, but for some items that are not valid."""
+
+    def __init__(self, message: str, count: int) -> None:
+        super().__init__(message)
+        self.count = count
+
+
 def log_records(bodies: Sequence[bytes]) -> list[bytes]:
     """Wrap encoded events as serialised `LogRecord`s."""
     ending = b"\x59" + time.time_ns().to_bytes(8, "little") + _NAME  # the observed time
@@ -111,7 +119,7 @@ class CollectorSink:
             is_otlp, count, message = False, 0, ""
         if status == 200 and is_otlp:
             if count:
-                raise RefusedError(f"{self._name} rejected {count} item(s): {message!r}")
+                raise RejectedItemsError(f"{self._name} rejected {count}: {message!r}", count)
             return
         answer = f"{self._name} answered {status}" + (f": {message!r}." if message else ".")
         if status == 413 or (status == 400 and is_otlp):

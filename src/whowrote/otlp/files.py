@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from whowrote.evidence.events import Rejection
@@ -25,9 +25,9 @@ _SIGNALS: tuple[Signal, ...] = ("traces", "logs")
 class _Rewound(io.RawIOBase):
     """A stream that gives its first bytes again. Standard input cannot seek, nor peek for long."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, advance: Callable[[int], object] = int) -> None:
         self.head = self._unread = stream.read(_HEAD_BYTES)
-        self._stream = stream
+        self._stream, self._advance = stream, advance
 
     def readable(self) -> bool:
         return True
@@ -36,16 +36,20 @@ class _Rewound(io.RawIOBase):
         data = self._unread[: len(buffer)] or self._stream.read(len(buffer))
         self._unread = self._unread[len(data) :]
         buffer[: len(data)] = data
+        self._advance(len(data))
         return len(data)
 
 
-def read_file(stream: BinaryIO) -> Iterator[Batch | Rejection]:
+def read_file(
+    stream: BinaryIO, advance: Callable[[int], object] = int
+) -> Iterator[Batch | Rejection]:
     """Yield a file's batches, and a `Rejection` for each of its documents that is not OTLP.
 
-    `MalformedError` or `TooLargeError` means that the rest of the file cannot be read.
+    `advance` is told how many more bytes were read. `MalformedError` or `TooLargeError` means that
+    the rest of the file cannot be.
     """
     try:
-        source = _Rewound(stream)
+        source = _Rewound(stream, advance)
         if source.head.startswith(b"\x1f\x8b"):
             source = _Rewound(gzip.GzipFile(fileobj=io.BufferedReader(source)))
         head, reader = source.head, io.BufferedReader(source, _HEAD_BYTES)
@@ -121,6 +125,8 @@ def _documents(text: io.TextIOBase) -> Iterator[tuple[int, bytes]]:
         number += 1
         if not (line := line.strip().lstrip("\ufeff")):
             continue
+        if not first and line[0] not in "{[":
+            raise MalformedError(f"line {number} starts neither OTLP JSON nor protobuf")
         follows_whole = ending in ("}", "]") and line[0] in "{["
         follows_torn = first == last and document.startswith(b'{"')
         if follows_whole or (follows_torn and _REQUEST_LINE(line)):

@@ -1,0 +1,72 @@
+"""`whowrote import`."""
+
+import os
+import sys
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from whowrote.cli.options import Json
+from whowrote.errors import UsageError
+
+if TYPE_CHECKING:
+    from whowrote.collector.importing import Importer
+    from whowrote.otlp.translate import Tally
+
+
+def import_files(
+    files: Annotated[
+        list[str] | None,
+        Argument(metavar="FILE...", help="OTLP JSON, JSON Lines or protobuf; - is standard input."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Take in files of OTLP traces and logs, from any pipeline."""
+    from whowrote.cli import terminal
+    from whowrote.collector.importing import Importer
+    from whowrote.settings import load_settings
+
+    if not files and sys.stdin.isatty():
+        raise UsageError("Name a file to import, or pipe one in.")
+    totals = dict.fromkeys(("spans", "logs", "rejected", "ignored"), 0)
+    names, failed = files or ["-"], []
+    with closing(Importer(load_settings())) as importer:
+        for name in names:
+            try:
+                tally = _import(importer, name)
+            except UsageError as error:
+                terminal.complain(str(error))
+                failed.append(name)
+                continue
+            totals = {field: total + getattr(tally, field) for field, total in totals.items()}
+            if tally.rejected:
+                terminal.complain(f"{name}: {tally.rejected:,} rejected: {tally.why}.")
+    if len(failed) == len(names):
+        raise Exit(2)
+    if as_json:
+        terminal.print_json({**totals, "failed": failed})
+    else:
+        spans, logs = (
+            terminal.count(totals["spans"], "span"),
+            terminal.count(totals["logs"], "log record"),
+        )
+        print(f"Read {spans} and {logs}; {totals['rejected']:,} rejected.")
+        if totals["ignored"]:
+            print(f"Not stored, being neither evidence nor verdicts: {totals['ignored']:,}.")
+        terminal.suggest("whowrote audit", "what they prove, and what they lack")
+    if failed:
+        raise Exit(2)
+
+
+def _import(importer: "Importer", name: str) -> "Tally":
+    from whowrote.cli.terminal import progress
+
+    label = "Standard input" if name == "-" else name
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            with progress(label, size or None) as advance:
+                return importer.take(stream, label, advance)
+    except OSError as error:
+        raise UsageError(f"{label} cannot be read: {error.strerror}.") from None

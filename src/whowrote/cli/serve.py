@@ -1,0 +1,36 @@
+"""`whowrote serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def serve(
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs both tokens.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="For HTTP. 0 is any free port.")] = 4318,
+    grpc_port: Annotated[
+        int | None,
+        Option(min=0, max=65535, help="For gRPC. Without it, 4317 is used beside port 4318."),
+    ] = None,
+    no_grpc: Annotated[bool, Option("--no-grpc", help="Do not listen for gRPC.")] = False,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A host name to answer to. Repeatable.")
+    ] = None,
+    tls_cert: Annotated[Path | None, Option(help="A certificate chain, in PEM.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key, in PEM.")] = None,
+) -> None:
+    """Receive OTLP from agents in any language, and store it in the ledger."""
+    from whowrote.collector import server
+    from whowrote.collector.logs import log_to_standard_error
+    from whowrote.settings import load_settings
+
+    if grpc_port is None and port == server.HTTP_PORT and server.has_grpc():
+        grpc_port = server.GRPC_PORT
+    listen = server.Listen(
+        host, port, None if no_grpc else grpc_port, allow_host or (), tls_cert, tls_key
+    )
+    log_to_standard_error()
+    server.run(load_settings(), listen)

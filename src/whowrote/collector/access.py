@@ -1,0 +1,87 @@
+"""Who may send, who may read, and under which host names."""
+
+import hmac
+import ipaddress
+from collections.abc import Iterable
+from hashlib import sha256
+from urllib.parse import urlsplit
+
+from whowrote.errors import UsageError
+from whowrote.settings import Settings
+
+MIN_TOKEN_LENGTH = 16
+WRONG_HOST = "This server does not answer to that host name. Start it with --allow-host NAME."
+NO_SENDING_TOKEN = "Sending needs the header 'Authorization: Bearer <WHOWROTE_TOKEN>'."
+NO_READING_TOKEN = "Reading needs the header 'Authorization: Bearer <WHOWROTE_READ_TOKEN>'."
+
+
+class Access:
+    """With no token set, both sending and reading are open, which only loopback allows."""
+
+    def __init__(
+        self, settings: Settings, address: str = "127.0.0.1", hosts: Iterable[str] = ()
+    ) -> None:
+        self._sending, self._reading = settings.token, settings.read_token
+        self._hosts = {_host_name(host) for host in hosts} - {""}
+        is_public = not is_loopback(address)
+        if is_public and min(len(self._sending or ""), len(self._reading or "")) < MIN_TOKEN_LENGTH:
+            raise UsageError(
+                f"Listening on {address} needs WHOWROTE_TOKEN for senders and WHOWROTE_READ_TOKEN "
+                f"for readers, each of {MIN_TOKEN_LENGTH} characters or more. Make each with "
+                "`openssl rand -hex 32`."
+            )
+        if self._sending and self._sending == self._reading:
+            raise UsageError(
+                "WHOWROTE_TOKEN and WHOWROTE_READ_TOKEN are the same, so every agent could read "
+                "every memory. Give each its own value."
+            )
+        # Behind tokens, a wrong name gains nothing, and refusing a right one would lose spans.
+        self._takes_any_host = is_public and not self._hosts
+
+    @property
+    def guards_reading(self) -> bool:
+        return bool(self._sending or self._reading)
+
+    def may_send(self, token: str | None) -> bool:
+        return not self._sending or _is_same(token, self._sending)
+
+    def may_read(self, token: str | None) -> bool:
+        return not self.guards_reading or _is_same(token, self._reading)
+
+    def allows_host(self, header: str) -> bool:
+        """A web page can point its own name at loopback, but cannot pose as an address."""
+        name = _host_name(header)
+        is_known = name == "localhost" or name in self._hosts or _address(name) is not None
+        return is_known or self._takes_any_host
+
+
+def bearer(authorization: str | None) -> str | None:
+    """Return the token in an Authorization header."""
+    scheme, _, token = (authorization or "").strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host == "localhost" if address is None else address.is_loopback
+
+
+def _is_same(given: str | None, expected: str | None) -> bool:
+    if not given or not expected:
+        return False
+    one, other = (sha256(text.encode(errors="replace")).digest() for text in (given, expected))
+    return hmac.compare_digest(one, other)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _host_name(header: str) -> str:
+    try:
+        return (urlsplit(f"//{header}").hostname or "").removesuffix(".")
+    except ValueError:
+        return ""

@@ -1,0 +1,93 @@
+"""Watches the ledger for the collector: logs each new finding, and keeps counts for the metrics."""
+
+import logging
+import threading
+import time
+
+import msgspec
+
+from whowrote.collector.logs import report
+from whowrote.errors import LedgerError
+from whowrote.ledger.database import Database, read_meta, write_meta
+from whowrote.queries.api import Ledger
+from whowrote.queries.results import Audit, Overview
+from whowrote.settings import Settings
+
+POLL_SECONDS = 1.0
+REST_PER_SECOND = 30  # after a query, so that a large ledger is asked less often
+LISTED_PER_RULE = 1000
+_LOGGED = "logged_findings"
+
+
+class _Logged(msgspec.Struct):
+    """It is kept in the ledger, so that neither a restart nor a second collector repeats them."""
+
+    newest: list[str] = []
+    counts: dict[str, int] = {}
+
+
+class Monitor:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._ledger = database, Ledger(database, settings)
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="whowrote-monitor", daemon=True)
+        self._counting = threading.Lock()
+        self._overview: Overview | None = None
+        self._stale_at = 0.0
+        self.audit: Audit | None = None  # the latest, without its findings
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join(POLL_SECONDS)
+
+    def overview(self) -> Overview | None:
+        """Return recent counts, or None if the ledger cannot be read."""
+        with self._counting:
+            if (began := time.monotonic()) >= self._stale_at:
+                try:
+                    self._overview = self._ledger.overview()
+                except LedgerError:
+                    self._overview = None
+                self._stale_at = time.monotonic() + _rest(began)
+            return self._overview
+
+    def _watch(self) -> None:
+        pause, is_failing = POLL_SECONDS, False
+        while not self._stopped.wait(pause):
+            began = time.monotonic()
+            try:
+                audit = self._ledger.audit(limit=LISTED_PER_RULE)
+                self.audit = msgspec.structs.replace(audit, findings=[])
+                self._log_news(audit)
+                is_failing = False
+            except Exception as error:  # the watcher must outlive whatever it meets
+                if not is_failing:
+                    report("audit failed", logging.ERROR, cause=str(error))
+                is_failing = True
+            pause = max(POLL_SECONDS, _rest(began))
+
+    def _log_news(self, audit: Audit) -> None:
+        with self._database.read() as session:
+            before = msgspec.json.decode(read_meta(session, _LOGGED) or "{}", type=_Logged)
+        now = _Logged([finding.finding for finding in audit.findings], audit.rules)
+        if now == before:
+            return
+        known = set(before.newest)
+        unlisted = {rule: n - before.counts.get(rule, 0) for rule, n in audit.rules.items()}
+        for finding in audit.findings:
+            if finding.finding not in known:
+                unlisted[finding.rule] -= 1
+                names = "finding", "rule", "trace_id", "turn", "tenant", "message", "fix"
+                report("finding", logging.WARNING, **{n: getattr(finding, n) for n in names})
+        for rule, count in unlisted.items():
+            if count > 0:
+                report("more findings", logging.WARNING, rule=rule, count=count)
+        with self._database.write(exclusive=False) as session:
+            write_meta(session, _LOGGED, msgspec.json.encode(now).decode())
+
+
+def _rest(began: float) -> float:
+    return min(REST_PER_SECOND * (time.monotonic() - began), 300.0)

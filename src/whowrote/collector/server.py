@@ -1,0 +1,156 @@
+"""Runs the collector: listens, serves until it is told to stop, and drains."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from whowrote.collector.access import Access, is_loopback
+from whowrote.collector.ingest import Ingest
+from whowrote.collector.logs import log, report
+from whowrote.collector.metrics import Metrics
+from whowrote.collector.monitor import Monitor
+from whowrote.collector.over_http import CollectorApp
+from whowrote.errors import UsageError
+from whowrote.ledger.database import Database, connect
+from whowrote.settings import Settings, create_home
+
+HTTP_PORT, GRPC_PORT = 4318, 4317
+DRAIN_SECONDS = 20
+KEEP_ALIVE_SECONDS = 120  # longer than proxies keep theirs, so that they close first
+
+#: Makes the app for every path that is not the collector's. It must check tokens itself.
+MakeApp = Callable[[Database, Settings, Access], ASGIApp]
+
+
+@dataclass(frozen=True)
+class Listen:
+    """Where to listen. A port of 0 is any free one, and a `grpc_port` of None is no gRPC."""
+
+    host: str = "127.0.0.1"
+    port: int = HTTP_PORT
+    grpc_port: int | None = None
+    allowed_hosts: Sequence[str] = ()
+    certificate: Path | None = None
+    key: Path | None = None
+
+    def url(self, port: int) -> str:
+        return f"{'https' if self.certificate else 'http'}://{self.bracketed}:{port}"
+
+    @property
+    def bracketed(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
+
+
+def has_grpc() -> bool:
+    return find_spec("grpc") is not None
+
+
+def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> None:
+    """Serve until SIGTERM or SIGINT. Call it on the main thread."""
+    access = Access(settings, listen.host, listen.allowed_hosts)
+    tls = _read_tls(listen)
+    if listen.grpc_port is not None and not has_grpc():
+        raise UsageError("gRPC is an extra: pip install 'whowrote[grpc]'")
+    if tls is None and not is_loopback(listen.host):
+        log.warning("Tokens and memories travel in the clear. Use --tls-cert, or a TLS proxy.")
+    with _bind(listen) as listener:
+        if settings.ledger is None:
+            create_home(settings)
+        with closing(connect(settings.ledger_url)) as database:
+            ingest = Ingest(database, settings)
+            monitor = Monitor(database, settings)
+            make_rest = (lambda: make_app(database, settings, access)) if make_app else None
+            app = CollectorApp(ingest, access, Metrics(ingest, monitor).exposition, make_rest)
+            ingest.start()
+            monitor.start()
+            try:
+                asyncio.run(_serve(app, ingest, access, listen, listener, tls, database.name))
+            finally:
+                ingest.stop()
+                monitor.stop()
+    report("stopped")
+
+
+async def _serve(
+    app: CollectorApp,
+    ingest: Ingest,
+    access: Access,
+    listen: Listen,
+    listener: socket.socket,
+    tls: tuple[bytes, bytes] | None,
+    ledger: str,
+) -> None:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ssl_certfile=listen.certificate,
+        ssl_keyfile=listen.key,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has drained, which would cut the rest short.
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, server.handle_exit)
+    urls = {"url": listen.url(listener.getsockname()[1])}
+    grpc = None
+    if listen.grpc_port is not None:
+        from whowrote.collector.over_grpc import GrpcServer
+
+        grpc = GrpcServer(ingest, access, listen.bracketed, listen.grpc_port, tls)
+        await grpc.start()
+        urls["grpc_url"] = listen.url(grpc.port)
+    gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
+    report("listening", logging.INFO, **urls, ledger=ledger)
+    try:
+        await server.serve([listener])
+    finally:
+        if grpc is not None:
+            await grpc.stop(DRAIN_SECONDS)
+
+
+def _bind(listen: Listen) -> socket.socket:
+    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+    try:
+        listener = socket.create_server((listen.host, listen.port), family=family, backlog=2048)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on {listen.bracketed}:{listen.port}: {error.strerror}. "
+            "Choose another --port or --host."
+        ) from None
+    # Connections inherit it. Without it, each reply waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _read_tls(listen: Listen) -> tuple[bytes, bytes] | None:
+    if listen.certificate is None and listen.key is None:
+        return None
+    if listen.certificate is None or listen.key is None:
+        raise UsageError("TLS needs both --tls-cert and --tls-key.")
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(listen.certificate, listen.key, password="")
+        return listen.key.read_bytes(), listen.certificate.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"{listen.certificate} and {listen.key} must be a certificate and its unencrypted "
+            f"key, in PEM: {error.strerror}."
+        ) from None

@@ -1,0 +1,115 @@
+import resource
+import signal
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+
+import grpc
+import pytest
+from google.rpc.error_details_pb2 import RetryInfo
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+import whowrote
+from tests.support.collector import Collector, eventually
+from tests.support.faults import assert_each_is_there_once, batch, ledger_of, restart_under_load
+
+
+@pytest.fixture
+def collector(tmp_path):
+    with Collector(tmp_path / "collector") as running:
+        yield running
+
+
+def test_what_was_acknowledged_survives_kill_9_exactly_once(collector):
+    load, statuses = restart_under_load(collector, 2)
+    assert statuses == [-signal.SIGKILL] * 2
+    assert_each_is_there_once(collector, load.acknowledged)
+
+
+def test_sigterm_finishes_a_request_that_has_begun(collector):
+    message, traces = batch()
+    body = message.SerializeToString()
+    with socket.create_connection(("127.0.0.1", collector.port)) as sender:
+        sender.sendall(
+            b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
+            b"Content-Type: application/x-protobuf\r\n\r\n%b" % (len(body), body[:-1])
+        )
+        eventually(lambda: b"whowrote_queue_bytes 0.0" not in collector.get("/metrics").body)
+        collector.process.terminate()
+        eventually(lambda: not is_listening(collector.port))
+        sender.sendall(body[-1:])
+        assert sender.recv(1024).startswith(b"HTTP/1.1 200")
+    assert collector.process.wait(30) == 0
+    assert_each_is_there_once(collector, [traces])
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_failed_insert_gives_a_stock_exporter_503_and_its_retry_is_stored_once(collector):
+    def alter(statement):
+        with closing(sqlite3.connect(collector.home / "ledger.db", timeout=30)) as database:
+            database.execute(statement)
+
+    def repair():
+        eventually(lambda: collector.logged("storage failed"))
+        alter("DROP TRIGGER broken")
+
+    alter("CREATE TRIGGER broken BEFORE INSERT ON inbox BEGIN SELECT RAISE(FAIL, 'no'); END")
+    threading.Thread(target=repair, daemon=True).start()
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{collector.url}/v1/traces")))
+    provider.get_tracer("agent").start_span("turn").end()
+    provider.shutdown()
+    assert b'whowrote_requests_total{status="503"} 0.0' not in collector.get("/metrics").body
+    with ledger_of(collector) as ledger:
+        assert ledger.audit().account.stored == 1
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_ledger_that_cannot_grow_gives_503_and_then_recovers(tmp_path):
+    with Collector(tmp_path / "collector", "--grpc-port", 0) as collector:
+        limits = resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, (400_000, limits[1]))
+        acknowledged = []
+        for _ in range(1000):
+            message, traces = batch()
+            acknowledged.append(traces)
+            if (reply := collector.export(message)).status != 200:
+                break
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+        assert (collector.get("/healthz").status, collector.get("/readyz").status) == (200, 503)
+        with grpc.insecure_channel(collector.grpc_url.removeprefix("http://")) as channel:
+            with pytest.raises(grpc.RpcError, match="UNAVAILABLE") as caught:
+                TraceServiceStub(channel).Export(message)
+            delay = dict(caught.value.trailing_metadata())["google.rpc.retryinfo-bin"]
+        assert RetryInfo.FromString(delay).retry_delay.seconds == 1
+
+        resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, limits)
+        assert (collector.export(message).status, collector.get("/readyz").status) == (200, 200)
+        assert_each_is_there_once(collector, acknowledged)
+
+
+def test_the_sdks_evidence_waits_out_an_outage_and_a_wrong_token(tmp_path):
+    with Collector(tmp_path / "collector", token="right") as collector:
+        collector.stop()
+        whowrote.init(endpoint=collector.url, token="wrong")
+        store = whowrote.watch({}, name="prefs")
+        for number in range(100):
+            with whowrote.turn():
+                store[f"key {number}"] = number
+        assert not whowrote.flush(0.1)
+        collector.start()
+        assert not whowrote.flush(0.3)
+        whowrote.init(endpoint=collector.url, token="right")
+        assert eventually(whowrote.flush)
+        with ledger_of(collector) as ledger:
+            audit = eventually(lambda: (audit := ledger.audit()).turns["complete"] == 100 and audit)
+    assert (audit.findings, audit.account.missing) == ([], 0)
+    assert not (tmp_path / "home/ledger.db").exists()

@@ -1,0 +1,123 @@
+import gzip
+import io
+import json
+import re
+import runpy
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import whowrote
+from tests.support.collector import WHOWROTE, environment
+from tests.support.spans import as_json, log, operation, records, request, span
+from whowrote.collector.importing import Importer
+from whowrote.errors import UsageError
+from whowrote.settings import load_settings
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT.parent / "shared/samples/otlp"
+
+
+def take(data, **settings):
+    with closing(Importer(load_settings(**settings))) as importer:
+        return importer.take(io.BytesIO(data), "the file", int)
+
+
+def a_write(text):
+    root = span({"mutation_emitted_count": 1})
+    return request(root, operation("create_memory", records(note=text), parent=root))
+
+
+def test_the_command_reads_files_and_standard_input_and_goes_on_past_a_bad_one(tmp_path):
+    (tmp_path / "a.jsonl.gz").write_bytes(
+        gzip.compress(
+            b"\n".join([as_json(a_write("first")), b"{oops}", as_json(request(log("x")))])
+        )
+    )
+    result = subprocess.run(
+        [*WHOWROTE, "import", "absent", "a.jsonl.gz", "-", "--json"],
+        input=a_write("second").SerializeToString(),
+        env=environment(tmp_path / "home"),
+        cwd=tmp_path,
+        capture_output=True,
+    )
+    counts = {"spans": 4, "logs": 1, "rejected": 1, "ignored": 1, "failed": ["absent"]}
+    assert (result.returncode, json.loads(result.stdout)) == (2, counts)
+    assert b"absent cannot be read" in result.stderr and b"from line 2" in result.stderr
+    with whowrote.open() as ledger:
+        assert {match.value for match in ledger.blame("note").matches} == {"first", "second"}
+        assert [item.payload for item in ledger.audit().rejected] == ["{oops}\n"]
+
+
+def test_importing_twice_changes_nothing():
+    message = a_write("tea")
+    take(as_json(message))
+    take(message.SerializeToString())
+    with whowrote.open() as ledger:
+        audit = ledger.audit()
+    assert (audit.turns["complete"], audit.account.stored, audit.findings) == (1, 2, [])
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "it holds none"),
+        (b'{"data": [{"traceID": "1"}]}', "no resourceSpans"),
+        (b'{"level": "info"}\n' * 50_000, "no resourceSpans"),
+        (b'{"resourceMetrics": [{}]}', "metrics"),
+        (as_json(request(span(trace_id=b""))), "trace id is empty"),
+        (as_json(a_write("tea"))[:-9], "truncated"),
+    ],
+    ids=range(6),
+)
+def test_a_file_with_nothing_usable_is_an_error_and_leaves_no_ledger(data, cause, tmp_path):
+    with pytest.raises(UsageError, match=cause):
+        take(data)
+    assert not (tmp_path / "home").exists()
+
+
+def test_a_file_that_breaks_off_says_how_much_was_imported():
+    body = a_write("tea").SerializeToString()
+    with pytest.raises(UsageError, match=r"cut short. The 2 item\(s\) before that were imported"):
+        take(len(body).to_bytes(4) + body + b"\0\0")
+    with whowrote.open() as ledger:
+        assert len(ledger.blame("tea").matches) == 1
+
+
+def test_with_an_endpoint_it_goes_to_that_collector(collector, stored, tmp_path):
+    lines = as_json(a_write("imported from afar")), as_json(request(span(span_id=b"")))
+    tally = take(b"\n".join(lines), endpoint=collector.url)
+    assert (tally.spans, tally.rejected) == (3, 1)
+    assert len(stored.blame("imported from afar").matches) == 1
+    assert not (tmp_path / "home").exists()
+
+
+def test_the_manuals_producer_gives_a_complete_turn_with_a_verified_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/protocol.md").read_text()
+    Path("producer.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    runpy.run_path("producer.py")
+    take(Path("evidence.json").read_bytes())
+    with whowrote.open() as ledger:
+        [match] = ledger.blame("vegetarian").matches
+        ledger.require_complete(match.turn)
+        assert [read.revision for read in ledger.show(match.turn).turns[0].reads] == [
+            match.revision
+        ]
+        assert ledger.audit().exhaustive
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public samples are absent")
+def test_real_agents_traces_show_their_sources_and_answers():
+    for name in "agentprism-rag-langchain.json", "agentevals-tempo-adk.json":
+        take((SAMPLES / name).read_bytes())
+    with whowrote.open() as ledger:
+        [rag] = ledger.show("b47d761fe79be88aee41342cdd527268").turns
+        [helm] = ledger.show("dd547580319ab0312cee07f1def50dad").turns
+    assert (rag.spans, rag.status, rag.mutations) == (18, "incomplete", "unknown")
+    assert [source.name for source in rag.sources].count("VectorStoreRetriever") == 3
+    assert "revenue" in rag.answers[-1].value
+    assert (helm.spans, helm.user) == (86, "admin@kagent.dev")
+    assert {"user", "helm_list_releases"} == {source.name for source in helm.sources}
