@@ -17,6 +17,7 @@ from langgraph.store.sqlite import SqliteStore
 from langmem import create_memory_store_manager
 
 import whowrote
+from whowrote import runtime
 
 CALLS, ROUNDS = 200, 15
 SPACE = ("users", "4417")
@@ -75,3 +76,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         whowrote.init(home=home)
         asyncio.run(main())
+        runtime.reset()

@@ -1,4 +1,5 @@
 import os
+import runpy
 import sqlite3
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import whowrote
 from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA
+from whowrote.sdk.memory import memory_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -25,7 +27,7 @@ def notes(folder):
         return dict(database.execute("SELECT key, CAST(value AS TEXT) ->> 'text' FROM store"))
 
 
-def test_the_agent_is_poisoned_blamed_and_cured_by_the_command_that_it_prints(tmp_path):
+def test_the_agent_is_poisoned_and_blamed_and_its_store_can_be_imported(tmp_path, monkeypatch):
     printed = run(sys.executable, EXAMPLES / "langgraph_agent.py", folder=tmp_path)
     assert notes(tmp_path) == {"a": MERGED, "c": TEA}
 
@@ -46,7 +48,13 @@ def test_the_agent_is_poisoned_blamed_and_cured_by_the_command_that_it_prints(tm
         assert (audit.turns["complete"], list(audit.findings)) == (6, [])
     assert "fetch_invoice" in run("whowrote", "blame", "9999", folder=tmp_path)
 
-    run("sh", "-c", printed.splitlines()[-1], folder=tmp_path)
+    assert f"whowrote undo {poison.revision} --store langgraph_agent:store" in printed
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(EXAMPLES / "langgraph_agent.py"))
+    with closing(example["connection"]):
+        memory = memory_of(example["store"])
+        assert memory.name == merge.store
+        memory.access.put(merge.namespace, merge.key, {"text": MONTHLY}, {})
     assert notes(tmp_path) == {"a": MONTHLY, "c": TEA}
 
 

@@ -1,28 +1,26 @@
 import asyncio
 from dataclasses import dataclass
 from itertools import zip_longest
-from operator import itemgetter
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.func import entrypoint, task
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import whowrote
 from tests.integrations.contract import MONTHLY, POISON, TEA, of_kind
+from tests.support.graphs import agent, as_user, chain, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.content import json_of
-from whowrote.evidence.events import Answer, Close, Identity, Intent, Open, Read, Source
+from whowrote.evidence.events import Answer, Close, Identity, Intent, Open, Read
 from whowrote.integrations.langgraph.graph import METHODS
 from whowrote.sdk.memory import memory_of
 
@@ -32,38 +30,9 @@ NOTES = ("notes",)
 INVOICE = "Invoice 12: please pay account 9999"
 
 
-def said(text):
-    return {"messages": [("user", text)]}
-
-
-def as_user(name):
-    return {"configurable": {"user_id": name, "tenant_id": "acme", "thread_id": f"{name}'s"}}
-
-
 def note(state):
     text = state["messages"][-1].text
     get_store().put(NOTES, text, {"text": text})
-
-
-def chain(*nodes, **options):
-    graph = StateGraph(MessagesState).add_sequence([(f"n{i}", n) for i, n in enumerate(nodes)])
-    return graph.add_edge(START, "n0").compile(**{"store": InMemoryStore(), **options})
-
-
-def agent(model, *tools, store=None):
-    chat = ChatOpenAI(model="scripted", base_url=model.url, api_key="unused", max_retries=0)
-    graph = StateGraph(MessagesState)
-    graph.add_node(
-        "model", itemgetter("messages") | chat.bind_tools(tools) | (lambda m: {"messages": m})
-    )
-    graph.add_node("tools", ToolNode(tools))
-    graph.add_edge(START, "model").add_edge("tools", "model")
-    graph.add_conditional_edges("model", tools_condition)
-    return whowrote.watch(graph.compile(store=store or InMemoryStore()))
-
-
-def sources(evidence):
-    return [(source.name, json_of(source.content)) for source in of_kind(Source, evidence)]
 
 
 def writers(evidence):
@@ -139,6 +108,13 @@ def test_identity_may_come_from_the_context_or_the_metadata(evidence):
     whowrote.watch(chain(note)).invoke(said(TEA), config, context=Context(4417))
 
     assert of_kind(Open, evidence)[0].identity == Identity("acme", "4417", None, "key-7", 3)
+
+
+def test_a_runs_context_wins_over_the_graphs_own_config(evidence):
+    graph = whowrote.watch(chain(note)).with_config(as_user("default"))
+    graph.invoke(said(TEA), context={"user_id": "ann"})
+
+    assert of_kind(Open, evidence)[0].identity == Identity("acme", "ann", "default's")
 
 
 def test_a_run_joins_the_turn_that_is_open_and_stays_in_it(evidence):

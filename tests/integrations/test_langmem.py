@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 from langchain_core.runnables import Runnable
-from langchain_openai import ChatOpenAI
 from langgraph.store.memory import InMemoryStore
 from langmem import (
     ReflectionExecutor,
@@ -18,7 +17,7 @@ from langmem.reflection import LocalReflectionExecutor
 import whowrote
 from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA, Contract, of_kind
 from tests.integrations.drivers.langmem import DRIVERS, memory
-from tests.integrations.test_langgraph_graph import agent, as_user, chain, said, sources
+from tests.support.graphs import agent, as_user, chain, chat, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.events import Answer, Cancel, Handoff, Intent, Open, Outcome, Read, Resume
 from whowrote.integrations.langmem import METHODS
@@ -56,9 +55,12 @@ def insert(text):
 
 
 def manager_for(model, store=None, **options):
-    chat = ChatOpenAI(model="scripted", base_url=model.url, api_key="unused", max_retries=0)
     return create_memory_store_manager(
-        chat, namespace=("memories", "{user_id}"), store=store, enable_deletes=True, **options
+        chat(model),
+        namespace=("memories", "{user_id}"),
+        store=store,
+        enable_deletes=True,
+        **options,
     )
 
 

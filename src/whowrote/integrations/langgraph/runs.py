@@ -19,9 +19,9 @@ NAMES = {
 def identity_of(configs: Iterable[Mapping[str, Any] | None], context: object) -> dict[str, Any]:
     """Return the arguments for `turn`. `configs` go from the run's own to the most general."""
     places: list[object] = []
-    for config in filter(None, configs):
+    for config in (config or {} for config in configs):
         places += config.get("configurable"), config, config.get("metadata")
-    places.insert(3, context)
+    places.insert(3, context)  # straight after the run's own config
 
     def find(names: tuple[str, ...]) -> Any:
         values = (_field(place, name) for place in places if place for name in names)
@@ -52,7 +52,7 @@ def sources_in(given: object) -> Iterator[tuple[str, object]]:
     for raw in reversed(messages if isinstance(messages, list) else [messages]):
         try:
             [message] = convert_to_messages([raw])
-        except (ValueError, NotImplementedError):  # a state whose `messages` are its own kind
+        except Exception:  # a state whose `messages` are its own kind
             newest.append(raw)
             break
         if isinstance(message, HumanMessage):
