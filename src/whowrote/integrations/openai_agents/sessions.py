@@ -147,10 +147,10 @@ class Recorder:
         (scope, tail), self._tail = self._tail, (None, [])
         if self._is_plain and tail and scope and scope == self._scope():
             is_whole = not tail[0].before
-            items = await self._items(len(tail) + is_whole, options)
             # In a tail of repeats, what another process has added would not show.
             is_telling = is_whole or len({entry.digest for entry in tail}) > len(tail) / 2
-            if is_telling and len(items) == len(tail) and ends_with(tail, items, digest):
+            expected = [entry.item for entry in tail]
+            if is_telling and await self._items(len(tail) + is_whole, options) == expected:
                 return tail
         return await self._history(**options)
 
