@@ -205,6 +205,11 @@ class _Shape:
         self.required = {each.name for each in named} - self.defaults.keys()
 
 
+@functools.cache
+def _shape_of(function: Callable[..., Any]) -> _Shape:
+    return _Shape(functools.partial(function, None))
+
+
 class operation:
     """Makes `steps(self, call)` a method of a `Proxy`, async only if the wrapped method is."""
 
@@ -220,7 +225,7 @@ class operation:
         inner, name, steps = proxy.__wrapped__, self._name, self._steps
         method = getattr(inner, name)
         declared = getattr(type(inner), name, None)  # a patched instance hides the parameters
-        shape = _Shape(declared.__get__(inner) if inspect.isfunction(declared) else method)
+        shape = _shape_of(declared) if inspect.isfunction(declared) else _Shape(method)
 
         def now(*args: Any, **kwargs: Any) -> Any:
             return run(steps(proxy, Call(getattr(inner, name), shape, args, kwargs)))

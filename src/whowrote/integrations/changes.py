@@ -1,0 +1,185 @@
+"""Writes to stores that do not say what they did: predict each change, then look.
+
+What is found afterwards may be another writer's work, so it confirms a prediction and does not
+take its place. Where neither the call nor the look proves the result, the write is in doubt.
+"""
+
+import enum
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+from whowrote.evidence.content import canonical, leaves
+from whowrote.evidence.events import State
+from whowrote.integrations.proxy import Steps, together
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.failures import state_after
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.process import process
+from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.turns import compactions, current_turn
+from whowrote.sdk.writes import Attempt
+
+
+class _Unknown(enum.Enum):
+    UNKNOWN = enum.auto()
+
+
+UNKNOWN: Final = _Unknown.UNKNOWN
+
+#: Gives the present value of each of these keys that exists.
+Look = Callable[[list[str]], Steps[Mapping[str, Any]]]
+
+
+@dataclass(slots=True)
+class Change:
+    """What one call is expected to do to one record. `value` is `MISSING` for a deletion."""
+
+    namespace: str
+    key: str
+    value: Any
+    before: Any = UNKNOWN
+    options: dict[str, Any] | None = None
+    is_idle: bool = False  # the store will pass over it in silence
+    is_sure: bool = False  # it took effect if the call returned
+    is_secret: bool = False  # no other writer knows the key yet, so whatever is found is ours
+    inherits: bool = False  # part of `value` comes from `before`, not from the caller
+    merge: Callable[[Any], Any] | None = None  # what the call makes of any other old value
+    parent: Sighting | None = None
+
+
+def keeps_content() -> bool:
+    """Options are journalled as they are, and a vector gives its text away."""
+    return process.producer().settings.content
+
+
+def inherit(reading: Reading, changes: Sequence[Change]) -> None:
+    """Record as read each old value that lives on in a new one. Make `reading` before the lookup.
+
+    A value derives from one that it keeps whole. If it replaced a part it may be a correction,
+    which is for lineage to judge by the text.
+    """
+    heirs = [change for change in changes if change.inherits and not change.is_idle]
+    if not heirs or current_turn() is None:
+        return
+    sightings = reading.saw_all([(heir.namespace, heir.key, heir.before) for heir in heirs])
+    for heir, sighting in zip(heirs, sightings, strict=True):
+        if set(leaves(heir.before)) <= set(leaves(heir.value)):
+            heir.parent = sighting
+
+
+def apply(
+    memory: Memory,
+    changes: Sequence[Change],
+    call: Callable[[], Any],
+    look: Look | None = None,
+    *,
+    is_atomic: bool = True,
+    is_pending: Callable[[Any], bool] | None = None,
+) -> Steps[Any]:
+    """Make the store's call as an attempt at each change, and return its result.
+
+    A call that is not atomic may have made some changes before it failed. `is_pending` says from
+    the result that the store has only queued them.
+    """
+    is_kept = keeps_content()
+    is_free = not compactions.get()  # there, naming a parent would disown the other inputs
+    attempts = [
+        memory.write(
+            change.namespace,
+            change.key,
+            change.value,
+            derived_from=[change.parent] if change.parent and is_free else None,
+            options=change.options if is_kept else None,
+        )
+        for change in changes
+    ]
+    with together(attempts):
+        try:
+            result = yield call()
+        except Exception as error:
+            if _was_answered(error):
+                _set(attempts, "aborted" if is_atomic else "in-doubt")
+                if not is_atomic and (found := (yield from _find(look, changes))) is not None:
+                    for change, attempt in zip(changes, attempts, strict=True):
+                        attempt.state = _after_failure(change, found.get(change.key, MISSING))
+            raise
+        if is_pending is not None and is_pending(result):
+            _set(attempts, "in-doubt")
+            return result
+        for change, attempt in zip(changes, attempts, strict=True):  # in case the look is cut off
+            attempt.state = "committed" if change.is_sure else "in-doubt"
+        checked = [change for change in changes if change.merge or not change.is_sure]
+        if (found := (yield from _find(look, checked))) is not None:
+            for change, attempt in zip(changes, attempts, strict=True):
+                if change.merge or not change.is_sure:
+                    _settle(change, attempt, found.get(change.key, MISSING))
+    return result
+
+
+def _set(attempts: Sequence[Attempt], state: State) -> None:
+    for attempt in attempts:
+        attempt.state = state
+
+
+def _was_answered(error: Exception) -> bool:
+    status = getattr(error, "status_code", None)
+    is_rejection = isinstance(status, int) and 400 <= status < 500 and status != 408
+    return is_rejection or state_after(error) == "aborted"
+
+
+def _find(look: Look | None, changes: Sequence[Change]) -> Steps[Mapping[str, Any] | None]:
+    if look is None or not changes:
+        return None
+    try:
+        return (yield from look([change.key for change in changes]))
+    except Exception:  # the caller's own call is over, and must not fail for ours
+        return None
+
+
+def _settle(change: Change, attempt: Attempt, found: Any) -> None:
+    if change.is_idle:
+        if _same(found, change.before):
+            attempt.state = "no-effect"
+    elif _same(found, change.value) or (change.is_secret and found is not MISSING):
+        attempt.state = "committed"
+        if found is not MISSING and canonical(found) != canonical(change.value):
+            attempt.value = found
+    elif _same(found, change.before):
+        attempt.state = "in-doubt"
+    elif change.merge and found is not MISSING and _same(change.merge(found), found):
+        attempt.state, attempt.value = "in-doubt", found  # merged with another writer's change
+
+
+def _after_failure(change: Change, found: Any) -> State:
+    if change.is_idle:
+        return "aborted"
+    if _same(found, change.value):
+        is_news = change.before is not UNKNOWN and not _same(found, change.before)
+        return "committed" if is_news else "in-doubt"
+    return "aborted" if change.before is UNKNOWN or _same(found, change.before) else "in-doubt"
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Compare JSON data, allowing for stores that lose the last bits of a float."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if one is UNKNOWN or other is UNKNOWN:
+        return False
+    if one == other:
+        return True
+    has_float = isinstance(one, float) or isinstance(other, float)
+    if has_float and isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=1e-15)
+    return one is not MISSING and other is not MISSING and _spelling(one) == _spelling(other)
+
+
+def _spelling(value: Any) -> object:
+    """A date and the string that it is stored as are one value."""
+    try:
+        return canonical(value)
+    except Exception:  # the value's own code ran, and may have raised anything
+        return object()

@@ -1,0 +1,38 @@
+"""Chroma: a client or one collection, sync or async. A collection is a namespace."""
+
+from typing import Any
+
+from chromadb.api import AsyncClientAPI, ClientAPI
+from chromadb.api.models.CollectionCommon import CollectionCommon
+
+from whowrote.integrations.chroma.access import ChromaAccess
+from whowrote.integrations.chroma.handles import WatchedClient, WatchedCollection
+from whowrote.integrations.proxy import Methods
+from whowrote.sdk.memory import Memory
+
+TESTED = {"chromadb": "1.5.9"}
+
+COLLECTION = Methods(
+    reads="get peek query search",
+    writes="add delete modify update upsert",
+    unseen="attach_function detach_function fork",
+    neither="""configuration configuration_json count database fork_count get_attached_function
+        get_indexing_status get_model id metadata name schema tenant""",
+)
+CLIENT = Methods(
+    writes="delete_collection reset",
+    neither="""clear_system_cache close count_collections create create_collection database
+        from_system from_system_async get_chroma_cloud_api_key_from_clients get_collection
+        get_collection_by_id get_max_batch_size get_or_create_collection get_settings
+        get_user_identity get_version heartbeat list_collections set_database set_tenant tenant""",
+)
+
+
+def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | WatchedCollection | None:
+    if not isinstance(target, CollectionCommon | ClientAPI | AsyncClientAPI):
+        return None
+    access = ChromaAccess(target)
+    memory = Memory(name or "chroma", shared=shared, access=access)
+    if isinstance(target, CollectionCommon):
+        return WatchedCollection(target, memory, access)
+    return WatchedClient(target, memory, access)

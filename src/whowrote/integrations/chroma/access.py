@@ -1,0 +1,130 @@
+"""How undo, erase and doctor reach Chroma."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from chromadb.api.async_api import AsyncBaseAPI
+from chromadb.api.models.Collection import Collection
+from chromadb.api.models.CollectionCommon import CollectionCommon
+from chromadb.api.types import DefaultEmbeddingFunction, SparseVector, normalize_embeddings
+from chromadb.errors import NotFoundError
+
+from whowrote.errors import UsageError
+from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, Row, address_of, namespace_of
+from whowrote.integrations.proxy import Steps, arun, run, wait
+from whowrote.integrations.vectors import unpack
+from whowrote.sdk.access import MISSING
+
+NUDGES = (1, -1, 2, -2, 3, -3)
+
+
+class ChromaAccess:
+    """Reaches every collection on the server, as two that are watched apart share a store name."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+        self._is_collection = isinstance(target, CollectionCommon)
+        self._server = target._client if self._is_collection else target._server
+        self._embedders: dict[str, Any] = {}
+
+    def remember(self, collection: Any) -> None:
+        """Keep a handle that was given an embedding function: the server may not know of it."""
+        if not isinstance(collection._embedding_function, DefaultEmbeddingFunction | None):
+            namespace = namespace_of(collection.name, collection.tenant, collection.database)
+            self._embedders[namespace] = collection
+
+    def _run(self, steps: Steps[Any]) -> Any:
+        return wait(arun(steps)) if isinstance(self._server, AsyncBaseAPI) else run(steps)
+
+    def _model(self, namespace: str) -> Steps[Any]:
+        try:
+            return (yield self._server.get_collection(**address_of(namespace)))
+        except NotFoundError:
+            return None
+
+    def get(self, namespace: str, key: str) -> Any:
+        if (model := self._run(self._model(namespace))) is None:
+            return MISSING
+        return self._run(Place(self._server, model).look([key])).get(key, MISSING)
+
+    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
+        if (model := self._run(self._model(namespace))) is None:
+            raise UsageError(f"Chroma has no collection {namespace!r}. Create it, then try again.")
+        place = Place(self._server, model)
+        old = self._run(place.find([key], WHOLE)).get(key)
+        sparse = {k: SparseVector.from_dict(v) for k, v in options.get("sparse", {}).items()}
+        new = Row(key, value["document"], value["metadata"] | sparse, options.get("uri"))
+        if "embedding" in options:
+            new = new._replace(embedding=unpack(options["embedding"]))
+        elif old is not None and old.document == new.document:
+            new = new._replace(embedding=old.embedding, uri=old.uri)
+        else:
+            new = new._replace(embedding=self._embed(namespace, model, new.document))
+        self._run(_replace(place, old, new))
+
+    def _embed(self, namespace: str, model: Any, document: str | None) -> Any:
+        if document is None:
+            raise UsageError(
+                f"A record of {namespace!r} is older than whowrote and has no document, so its "
+                "embedding cannot be made again. Restore it from a backup."
+            )
+        collection = self._embedders.get(namespace) or Collection(self._server, model)
+        return collection._embed(input=[document])[0]
+
+    def delete(self, namespace: str, key: str) -> None:
+        if (model := self._run(self._model(namespace))) is not None:
+            self._run(_delete(Place(self._server, model), key))
+
+    def records(self) -> Iterator[tuple[str, str, Any]]:
+        for model in self._run(self._models()):
+            place = Place(self._server, model)
+            for key, row in self._run(place.find(None, VALUE)).items():
+                yield place.namespace, key, row.value()
+
+    def _models(self) -> Steps[Any]:
+        target = self._target
+        if self._is_collection:
+            return [target.get_model()]
+        return (yield self._server.list_collections(tenant=target.tenant, database=target.database))
+
+
+def _delete(place: Place, key: str) -> Steps[None]:
+    yield place.server._delete(ids=[key], **place.address)
+
+
+def _replace(place: Place, old: Row | None, new: Row) -> Steps[None]:
+    """Leave exactly `new`, although Chroma can only merge."""
+    wanted = dict(new.metadata or {})
+    stale = dict.fromkeys(old.metadata or ()) if old else {}
+    if old and ((old.document is not None and new.document is None) or (old.uri and not new.uri)):
+        yield from _delete(place, new.key)  # the only way to take a document or a URI away
+    yield place.server._upsert(
+        ids=[new.key],
+        embeddings=normalize_embeddings([new.embedding]),
+        documents=[new.document],
+        metadatas=[(stale | wanted) or None],
+        uris=[new.uri],
+        **place.address,
+    )
+    # Chroma moves some floats by a last bit, so those are sent from next door until they land.
+    sent = dict(wanted)
+    for nudge in NUDGES:
+        stored = (yield from place.look([new.key])).get(new.key, {}).get("metadata", {})
+        strays = {
+            name: _nudged(wanted[name], sent[name], item, nudge)
+            for name, item in stored.items()
+            if wanted.get(name, item) != item
+        }
+        if not strays:
+            return
+        sent |= strays
+        yield place.server._update(ids=[new.key], metadatas=[strays], **place.address)
+
+
+def _nudged(wanted: Any, sent: Any, stored: Any, nudge: int) -> Any:
+    if isinstance(wanted, list) and isinstance(stored, list):
+        return [_nudged(*items, nudge) for items in zip(wanted, sent, stored, strict=False)]
+    if isinstance(wanted, float) and wanted != stored:
+        return wanted + nudge * math.ulp(wanted)
+    return sent

@@ -1,0 +1,133 @@
+"""A Chroma record's canonical value, and lookups that leave no evidence.
+
+The value is the document and the metadata, which is what a read returns by default. The embedding,
+the URI and any sparse vectors are options.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from chromadb.api.types import SparseVector
+from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT
+
+from whowrote.integrations.proxy import Steps
+from whowrote.integrations.vectors import pack
+from whowrote.sdk.access import MISSING
+
+PAGE = 5000  # under SQLite's limit on the variables in a statement
+VALUE = ("documents", "metadatas")
+WHOLE = (*VALUE, "uris", "embeddings")
+
+
+class Row(NamedTuple):
+    key: str
+    document: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    uri: str | None = None
+    embedding: Any = None
+
+    def value(self) -> dict[str, Any]:
+        return value_of(self.document, self.metadata)
+
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        if self.embedding is not None:
+            options["embedding"] = pack(self.embedding)
+        if self.uri is not None:
+            options["uri"] = self.uri
+        for name, item in (self.metadata or {}).items():
+            if type(item) is SparseVector:
+                options.setdefault("sparse", {})[name] = item.to_dict()
+        return options
+
+    def over(self, old: "Row") -> "Row":
+        """Return what `update` and `upsert` leave: they keep whatever they are not given."""
+        return Row(
+            self.key,
+            old.document if self.document is None else self.document,
+            {**(old.metadata or {}), **(self.metadata or {})},
+            old.uri if self.uri is None else self.uri,
+            old.embedding if self.embedding is None else self.embedding,
+        )
+
+    def merge(self, value: Any) -> dict[str, Any]:
+        old = Row(self.key) if value is MISSING else Row(self.key, **value)
+        return self.over(old).value()
+
+
+def value_of(document: str | None, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    kept = {name: item for name, item in metadata.items() if _is_value(item)} if metadata else {}
+    return {"document": document, "metadata": kept}
+
+
+def _is_value(item: object) -> bool:
+    """None removes a key, and Chroma takes NaN and the infinities for None."""
+    if isinstance(item, float):
+        return math.isfinite(item)
+    return item is not None and type(item) is not SparseVector
+
+
+def column(values: Any) -> Any:
+    return repeat(None) if values is None else values
+
+
+def rows(columns: Any) -> Iterator[Row]:
+    """Turn the columns of a request or of a `get` into rows."""
+    return map(Row, columns["ids"], *(column(columns[name]) for name in WHOLE))
+
+
+def namespace_of(name: str, tenant: str, database: str) -> str:
+    is_default = tenant == DEFAULT_TENANT and database == DEFAULT_DATABASE
+    return name if is_default else f"{tenant}/{database}/{name}"
+
+
+def address_of(namespace: str) -> dict[str, str]:
+    *within, name = namespace.rsplit("/", 2)
+    tenant, database = within or (DEFAULT_TENANT, DEFAULT_DATABASE)
+    return {"name": name, "tenant": tenant, "database": database}
+
+
+class Place:
+    """One collection on a server. `model` is Chroma's description of it, which follows a rename."""
+
+    def __init__(self, server: Any, model: Any) -> None:
+        self.server, self._model = server, model
+        self.address = {
+            "collection_id": model.id,
+            "tenant": model.tenant,
+            "database": model.database,
+        }
+
+    @property
+    def namespace(self) -> str:
+        return self.named(self._model.name)
+
+    def named(self, name: str) -> str:
+        return namespace_of(name, self._model.tenant, self._model.database)
+
+    def find(
+        self, ids: Sequence[str] | None, include: Sequence[str], **filters: Any
+    ) -> Steps[dict[str, Row]]:
+        """Return the records that have these ids, or any id, and pass the filters."""
+        found: dict[str, Row] = {}
+        start = 0
+        while ids is None or start < len(ids):
+            page = {"limit": PAGE, "offset": start} if ids is None else {}
+            result = yield self.server._get(
+                ids=None if ids is None else list(dict.fromkeys(ids[start : start + PAGE])),
+                include=list(include),
+                **page,
+                **filters,
+                **self.address,
+            )
+            given = {name: result[name] if name in include else None for name in WHOLE}
+            found.update((row.key, row) for row in rows({"ids": result["ids"], **given}))
+            start += PAGE
+            if ids is None and len(result["ids"]) < PAGE:
+                break
+        return found
+
+    def look(self, keys: list[str]) -> Steps[dict[str, Any]]:
+        return {key: row.value() for key, row in (yield from self.find(keys, VALUE)).items()}

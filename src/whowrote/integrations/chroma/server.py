@@ -1,0 +1,140 @@
+"""Records a collection's calls to its server, where they are already checked and embedded.
+
+These methods are private to Chroma. The public ones would hide each embedding, which a restore
+needs, and take every argument in several shapes.
+"""
+
+from itertools import islice
+from typing import Any
+
+from whowrote.integrations.changes import Change, apply, inherit
+from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, column, rows, value_of
+from whowrote.integrations.proxy import Call, Proxy, Steps, operation
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.reads import Reading
+
+
+class WatchedServer(Proxy):
+    __whowrote__: Memory
+    _place: Place
+
+    def __init__(self, place: Place, memory: Memory) -> None:
+        super().__init__(place.server, __whowrote__=memory, _place=place)
+
+    @operation
+    def _add(self, call: Call) -> Steps[Any]:
+        return self._write(call, creates=True, changes=False)
+
+    @operation
+    def _update(self, call: Call) -> Steps[Any]:
+        return self._write(call, creates=False, changes=True)
+
+    @operation
+    def _upsert(self, call: Call) -> Steps[Any]:
+        return self._write(call, creates=True, changes=True)
+
+    def _write(self, call: Call, *, creates: bool, changes: bool) -> Steps[Any]:
+        memory, place = self.__whowrote__, self._place
+        reading, namespace = memory.read(), place.namespace
+        include = WHOLE if call["embeddings"] is None else (*VALUE, "uris")
+        present = yield from place.find(call["ids"], include)
+        planned = []
+        for sent in rows(call):
+            old = present.get(sent.key)
+            change = Change(namespace, sent.key, sent.value(), old.value() if old else MISSING)
+            change.is_idle = not (changes if old else creates)
+            if not change.is_idle:
+                new = sent.over(old) if old else sent
+                value = new.value()
+                change.inherits, change.value = value != change.value, value
+                change.options = new.options()
+                if changes:
+                    change.is_sure, change.merge = True, sent.merge
+            planned.append(change)
+        inherit(reading, planned)
+        return (yield from apply(memory, planned, call, place.look))
+
+    @operation
+    def _delete(self, call: Call) -> Steps[Any]:
+        place, ids, limit = self._place, call["ids"], call["limit"]
+        filters = {name: call[name] for name in ("where", "where_document") if call[name]}
+        matches = yield from place.find(ids, VALUE, **filters)
+        doomed = dict(islice(matches.items(), limit))
+        spared = [key for key in dict.fromkeys(ids or ()) if key not in doomed]
+        present = (yield from place.look(spared)) if filters else {}
+        namespace = place.namespace
+        planned = [
+            Change(namespace, key, MISSING, row.value(), is_sure=not filters)
+            for key, row in doomed.items()
+        ] + [
+            Change(namespace, key, MISSING, present.get(key, MISSING), is_idle=True)
+            for key in spared
+        ]
+        # Under a limit the server may choose any of the matches, so it is told which.
+        pinned = {"ids": list(doomed)} if 0 < len(doomed) < len(matches) else {}
+        return (yield from apply(self.__whowrote__, planned, lambda: call(**pinned), place.look))
+
+    @operation
+    def _modify(self, call: Call) -> Steps[Any]:
+        """A rename moves every record to another namespace."""
+        memory, place = self.__whowrote__, self._place
+        old, new = place.namespace, call["new_name"] and place.named(call["new_name"])
+        if not new or new == old:
+            return (yield call())
+        reading = memory.read()
+        moved = list((yield from place.find(None, WHOLE)).values())
+        sightings = reading.saw_all([(old, row.key, row.value()) for row in moved])
+        planned = [
+            Change(new, row.key, row.value(), options=row.options(), is_sure=True, parent=seen)
+            for row, seen in zip(moved, sightings, strict=True)
+        ] + [Change(old, row.key, MISSING, is_sure=True) for row in moved]
+        return (yield from apply(memory, planned, call))
+
+    @operation
+    def _get(self, call: Call) -> Steps[Any]:
+        return self._fetch(call, is_whole=_has_value(call["include"]))
+
+    @operation
+    def _peek(self, call: Call) -> Steps[Any]:
+        return self._fetch(call, is_whole=True)
+
+    def _fetch(self, call: Call, *, is_whole: bool) -> Steps[Any]:
+        reading = self.__whowrote__.read()
+        result = yield call()
+        page = result["ids"], result["documents"], result["metadatas"]
+        self._saw(reading, [page], is_whole=is_whole)
+        return result
+
+    @operation
+    def _query(self, call: Call) -> Steps[Any]:
+        reading = self.__whowrote__.read()
+        result = yield call()
+        self._saw(reading, _pages(result), is_whole=_has_value(call["include"]))
+        return result
+
+    @operation
+    def _search(self, call: Call) -> Steps[Any]:
+        reading = self.__whowrote__.read()
+        result = yield call()
+        for page, selected in zip(_pages(result), result["select"], strict=True):
+            self._saw(reading, [page], is_whole={"#document", "#metadata"} <= set(selected))
+        return result
+
+    def _saw(self, reading: Reading, pages: list[Any], *, is_whole: bool) -> None:
+        namespace = self._place.namespace
+        seen = [
+            (namespace, key, value_of(document, data) if is_whole or document or data else MISSING)
+            for ids, documents, metadatas in pages
+            for key, document, data in zip(ids, column(documents), column(metadatas), strict=False)
+        ]
+        reading.saw_all(seen, partial=not is_whole)
+
+
+def _has_value(include: Any) -> bool:
+    return "documents" in include and "metadatas" in include
+
+
+def _pages(result: Any) -> list[Any]:
+    """A query or a search returns a set of columns for each thing that was asked."""
+    return list(zip(result["ids"], *(column(result[name]) for name in VALUE), strict=False))

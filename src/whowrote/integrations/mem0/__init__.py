@@ -1,0 +1,36 @@
+"""mem0's `Memory` and `AsyncMemory`. A user, agent and run together are a namespace.
+
+Reads are taken from the public methods, which say what the caller received. Writes are taken from
+the vector store underneath, as the public methods report some that never happened.
+"""
+
+from typing import Any
+
+import mem0
+
+from whowrote.integrations.mem0.access import Mem0Access
+from whowrote.integrations.mem0.memory import WatchedMemory
+from whowrote.integrations.proxy import Methods
+from whowrote.sdk.memory import Memory
+
+TESTED = {"mem0ai": "2.2.1"}
+COPIES = ("the buffer of recent messages", "the history database", "the entity store")
+
+MEMORY = Methods(
+    reads="get get_all history search",
+    writes="add delete delete_all reset update",
+    unseen="entity_store",
+    neither="chat close from_config project",
+)
+VECTOR_STORE = Methods(
+    reads="get keyword_search list search search_batch",
+    writes="delete delete_col insert reset update",
+    neither="col_info create_col list_cols",
+)
+
+
+def watch(target: Any, name: str | None, shared: bool) -> WatchedMemory | None:
+    if not isinstance(target, mem0.Memory | mem0.AsyncMemory):
+        return None
+    memory = Memory(name or "mem0", shared=shared, copies=COPIES, access=Mem0Access(target))
+    return WatchedMemory(target, memory)

@@ -1,0 +1,49 @@
+"""How undo, erase and doctor reach mem0: through its vector store, as `update` revives no id."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import md5
+from typing import Any
+
+from mem0.utils.lemmatization import lemmatize_for_bm25
+
+from whowrote.integrations.mem0 import records
+from whowrote.integrations.proxy import unwrapped
+from whowrote.sdk.access import MISSING
+
+
+class Mem0Access:
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    @property
+    def _store(self) -> Any:
+        return unwrapped(self._owner.vector_store)
+
+    def get(self, namespace: str, key: str) -> Any:
+        record = records.find(self._store, key)
+        return MISSING if record is None else record[2]
+
+    def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
+        store, text = self._store, value["memory"]
+        vector = self._owner.embedding_model.embed(text, "add")
+        present = records.points_in(store.get(vector_id=key))
+        old = (present[0].payload or {}) if present else {}
+        payload = {
+            **(options or records.options_of(old)),
+            **records.to_payload(namespace, value),
+            "hash": md5(text.encode(), usedforsecurity=False).hexdigest(),
+            "text_lemmatized": lemmatize_for_bm25(text),
+        }
+        if present:
+            store.update(vector_id=key, vector=vector, payload=payload)
+            if self.get(namespace, key) == value:
+                return
+            store.delete(vector_id=key)  # this backend merges, and has kept keys that must go
+        store.insert(vectors=[vector], ids=[key], payloads=[payload])
+
+    def delete(self, namespace: str, key: str) -> None:
+        if records.find(self._store, key) is not None:
+            self._store.delete(vector_id=key)
+
+    def records(self) -> Iterable[tuple[str, str, Any]]:
+        return records.everything(self._store)

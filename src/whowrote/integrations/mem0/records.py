@@ -1,0 +1,76 @@
+"""One canonical value for a memory, from its stored payload or from what mem0 returns."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl
+
+#: In the order of the name that mem0 itself gives a scope.
+SCOPE = ("agent_id", "run_id", "user_id")
+#: Payload keys that mem0 returns beside the text, and not under "metadata".
+PROMOTED = ("actor_id", "attributed_to", "expiration_date", "role")
+#: What mem0 keeps for its own use. It would make unrelated memories look alike.
+BOOKKEEPING = ("created_at", "hash", "id", "text_lemmatized", "updated_at")
+_RESERVED = frozenset(("data", *SCOPE, *PROMOTED, *BOOKKEEPING))
+
+FIRST_LIMIT = 1000
+
+Record = tuple[str, str, dict[str, Any]]
+
+
+def namespace_of(fields: Mapping[str, Any]) -> str:
+    parts = [f"{name}={_escaped(str(fields[name]))}" for name in SCOPE if fields.get(name)]
+    return "&".join(parts)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("&", "%26").replace("+", "%2B")
+
+
+def _value(text: Any, fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """None is left out, as some backends store it and some do not."""
+    value = {name: fields[name] for name in PROMOTED if fields.get(name) is not None}
+    value["memory"] = text
+    if own := {k: v for k, v in metadata.items() if v is not None and k not in _RESERVED}:
+        value["metadata"] = own
+    return value
+
+
+def from_payload(key: object, payload: Mapping[str, Any] | None) -> Record:
+    payload = payload or {}
+    return namespace_of(payload), str(key), _value(payload.get("data", ""), payload, payload)
+
+
+def from_result(item: Mapping[str, Any]) -> Record:
+    value = _value(item["memory"], item, item.get("metadata") or {})
+    return namespace_of(item), str(item["id"]), value
+
+
+def options_of(payload: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: payload[name] for name in ("created_at", "updated_at", "id") if name in payload}
+
+
+def to_payload(namespace: str, value: Mapping[str, Any]) -> dict[str, Any]:
+    promoted = {name: value[name] for name in PROMOTED if name in value}
+    scope = dict(parse_qsl(namespace))
+    return {**value.get("metadata", {}), **promoted, **scope, "data": value["memory"]}
+
+
+def points_in(result: Any) -> list[Any]:
+    """Backends return one point, a list, a list of lists, or a list and a cursor."""
+    if isinstance(result, list | tuple):
+        return [point for item in result for point in points_in(item)]
+    return [result] if hasattr(result, "payload") else []
+
+
+def find(store: Any, key: object) -> Record | None:
+    for point in points_in(store.get(vector_id=key)):
+        return from_payload(key, point.payload)
+    return None
+
+
+def everything(store: Any) -> list[Record]:
+    """Backends share no way to page, so the limit grows until all of it fits."""
+    limit = FIRST_LIMIT
+    while len(points := points_in(store.list(filters=None, top_k=limit))) >= limit:
+        limit *= 10
+    return [from_payload(point.id, point.payload) for point in points]

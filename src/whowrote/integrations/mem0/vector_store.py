@@ -1,0 +1,106 @@
+"""Records what reaches mem0's vector store. `AsyncMemory` calls it in threads, with its context."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from whowrote.errors import WhowroteError
+from whowrote.integrations.changes import Change, apply, inherit
+from whowrote.integrations.mem0 import records
+from whowrote.integrations.proxy import Call, Proxy, Steps, operation
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.memory import Memory
+
+
+@dataclass(slots=True)
+class Errand:
+    """The public method of mem0 that is running."""
+
+    method: str
+    refusal: WhowroteError | None = None
+
+
+errand: ContextVar[Errand | None] = ContextVar("whowrote.mem0", default=None)
+
+
+class WatchedVectorStore(Proxy):
+    __whowrote__: Memory
+
+    def _read(self, call: Call) -> Steps[Any]:
+        """Most of what mem0 fetches goes no further. What `add` fetches is shown to the model."""
+        if (running := errand.get()) is not None and running.method != "add":
+            return (yield call())
+        reading = self.__whowrote__.read()
+        result = yield call()
+        reading.saw_all([records.from_payload(p.id, p.payload) for p in records.points_in(result)])
+        return result
+
+    get = operation(_read)
+    keyword_search = operation(_read)
+    list = operation(_read)
+    search = operation(_read)
+    search_batch = operation(_read)
+
+    @operation
+    def insert(self, call: Call) -> Steps[Any]:
+        sent = zip(call["ids"] or (), call["payloads"] or (), strict=False)
+        planned = [
+            Change(*records.from_payload(key, payload), MISSING, records.options_of(payload))
+            for key, payload in sent
+        ]
+        for change in planned:  # mem0 has just made its ids up; a direct caller may not have
+            change.is_secret = errand.get() is not None
+        return self._apply(planned, call)
+
+    @operation
+    def update(self, call: Call) -> Steps[Any]:
+        key, payload = call["vector_id"], call["payload"]
+        if payload is None:  # a new vector alone: mem0 does that only to entities
+            return (yield call())
+        reading, old = self.__whowrote__.read(), records.find(self.__wrapped__, key)
+        change = Change(*records.from_payload(key, payload), old[2] if old else MISSING)
+        change.options = records.options_of(payload)
+        change.inherits = old is not None and _carries_over(old[2], change.value)
+        inherit(reading, [change])
+        return (yield from self._apply([change], call))
+
+    @operation
+    def delete(self, call: Call) -> Steps[Any]:
+        key = call["vector_id"]
+        namespace, _, old = records.find(self.__wrapped__, key) or ("", key, MISSING)
+        change = Change(namespace, str(key), MISSING, old, is_idle=old is MISSING)
+        return self._apply([change], call)
+
+    def _drop(self, call: Call) -> Steps[Any]:
+        if (running := errand.get()) is not None and running.method == "reset":
+            return (yield call())
+        doomed = records.everything(self.__wrapped__)
+        planned = [Change(namespace, key, MISSING, is_sure=True) for namespace, key, _ in doomed]
+        return (yield from self._apply(planned, call))
+
+    delete_col = operation(_drop)
+    reset = operation(_drop)
+
+    def _apply(self, planned: Sequence[Change], call: Callable[[], Any]) -> Steps[Any]:
+        try:
+            return (yield from apply(self.__whowrote__, planned, call, self._look, is_atomic=False))
+        except WhowroteError as error:
+            if (running := errand.get()) is not None:
+                running.refusal = error  # mem0 is about to swallow it
+            raise
+
+    def _look(self, keys: Sequence[str]) -> Steps[dict[str, Any]]:
+        """Some backends log a failure and return as if all were well."""
+        found = {}
+        for key in keys:
+            if record := (yield records.find(self.__wrapped__, key)):
+                found[key] = record[2]
+        return found
+
+
+def _carries_over(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    kept = new.get("metadata", {})
+    return old["memory"] == new["memory"] or any(
+        kept.get(name) == item for name, item in old.get("metadata", {}).items()
+    )

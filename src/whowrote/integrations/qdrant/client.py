@@ -1,0 +1,166 @@
+"""The client's methods that change points. It has no one funnel, so each is wrapped."""
+
+from collections.abc import Callable, Iterable, Sized
+from itertools import islice, repeat
+from typing import Any
+from uuid import uuid4
+
+from qdrant_client import models
+
+from whowrote.integrations.changes import Change, apply, inherit
+from whowrote.integrations.proxy import Call, Steps, operation
+from whowrote.integrations.qdrant.plan import Plan, Sent, by_point, sent_points
+from whowrote.integrations.qdrant.points import Server
+from whowrote.integrations.qdrant.reads import WatchedReads
+from whowrote.sdk.access import MISSING
+
+BATCHES_AT_ONCE = 32  # for each worker, when an upload is fed by an iterator
+
+
+class WatchedClient(WatchedReads):
+    def _write(
+        self,
+        call: Call,
+        predict: Callable[[Plan], Steps[None]],
+        *,
+        is_atomic: bool = False,
+        upload: dict[str, Any] | None = None,
+    ) -> Steps[Any]:
+        """`upload` holds an upload's arguments, in so far as they differ from the caller's."""
+        memory = self.__whowrote__
+        server: Server = self._server if upload is None else self._server.blocking
+        namespace = yield from server.namespace(call["collection_name"])
+        reading, plan = memory.read(), Plan(server, namespace, call["shard_key_selector"])
+        yield from predict(plan)
+        planned = plan.changes()
+        inherit(reading, planned)
+        is_unawaited = upload is not None and not call.given.get("wait", True)
+        if upload is not None and not is_unawaited:
+            upload["wait"] = True  # an upload returns no status, so only waiting proves it
+        return (
+            yield from apply(
+                memory,
+                planned,
+                lambda: call(**(upload or {})),
+                lambda keys: server.payloads(namespace, keys),
+                is_atomic=is_atomic,
+                is_pending=lambda result: is_unawaited or _is_pending(result),
+            )
+        )
+
+    @operation
+    def upsert(self, call: Call) -> Steps[Any]:
+        return self._write(call, _upsert(call, sent_points(call["points"])), is_atomic=True)
+
+    @operation
+    def delete(self, call: Call) -> Steps[Any]:
+        return self._write(call, lambda plan: plan.delete(call["points_selector"]))
+
+    @operation
+    def set_payload(self, call: Call) -> Steps[Any]:
+        arguments = call["points"], call["payload"], call["key"]
+        return self._write(call, lambda plan: plan.set_payload(*arguments))
+
+    @operation
+    def overwrite_payload(self, call: Call) -> Steps[Any]:
+        arguments = call["points"], call["payload"]
+        return self._write(call, lambda plan: plan.overwrite_payload(*arguments))
+
+    @operation
+    def delete_payload(self, call: Call) -> Steps[Any]:
+        return self._write(call, lambda plan: plan.delete_payload(call["points"], call["keys"]))
+
+    @operation
+    def clear_payload(self, call: Call) -> Steps[Any]:
+        return self._write(call, lambda plan: plan.overwrite_payload(call["points_selector"], {}))
+
+    @operation
+    def update_vectors(self, call: Call) -> Steps[Any]:
+        arguments = call["points"], call["update_filter"]
+        return self._write(call, lambda plan: plan.update_vectors(*arguments))
+
+    @operation
+    def delete_vectors(self, call: Call) -> Steps[Any]:
+        return self._write(call, lambda plan: plan.delete_vectors(call["points"], call["vectors"]))
+
+    @operation
+    def batch_update_points(self, call: Call) -> Steps[Any]:
+        return self._write(call, lambda plan: plan.batch(call["update_operations"]))
+
+    @operation
+    def upload_points(self, call: Call) -> Steps[None]:
+        for points in _pieces(call["points"], call):
+            predict = _upsert(call, sent_points(points))
+            yield from self._write(call, predict, upload={"points": points})
+
+    @operation
+    def upload_collection(self, call: Call) -> Steps[None]:
+        """Qdrant would make up any missing ids and not tell, so they are made here."""
+        is_lazy = not isinstance(call["vectors"], Sized)
+        ids = iter(lambda: str(uuid4()), None) if call["ids"] is None else iter(call["ids"])
+        payloads = None if call["payload"] is None else iter(call["payload"])
+        for vectors in _pieces(call["vectors"], call):
+            count = len(next(iter(vectors.values()), ()) if isinstance(vectors, dict) else vectors)
+            given = {"vectors": iter(vectors) if is_lazy else vectors}
+            given["ids"] = list(islice(ids, count))
+            given["payload"] = None if payloads is None else list(islice(payloads, count))
+            each = repeat(None) if payloads is None else given["payload"]
+            sent = zip(given["ids"], by_point(vectors), each, strict=False)
+            yield from self._write(call, _upsert(call, sent), upload=given)
+
+    def _drop(self, call: Call) -> Steps[Any]:
+        server, name = self._server, call["collection_name"]
+        server.forget_aliases()
+        keys: Iterable[str] = ()
+        if name == (yield from server.namespace(name)) and (yield self.collection_exists(name)):
+            how = {"with_payload": False, "shard_key_selector": call["shard_key"]}
+            keys = yield from server.scroll(name, None, **how)
+        planned = [Change(name, key, MISSING, is_sure=True) for key in keys]
+        try:
+            return (yield from apply(self.__whowrote__, planned, call, is_atomic=False))
+        finally:
+            server.forget_aliases()  # they go with their collection
+
+    delete_collection = operation(_drop)
+    delete_shard_key = operation(_drop)
+    recreate_collection = operation(_drop)
+
+    @operation
+    def update_collection_aliases(self, call: Call) -> Steps[Any]:
+        try:
+            return (yield call())
+        finally:
+            self._server.forget_aliases()
+
+    def _snapshot(self, call: Call) -> Steps[Any]:
+        self.__whowrote__.name_copies("Qdrant snapshots")
+        return (yield call())
+
+    create_full_snapshot = operation(_snapshot)
+    create_shard_snapshot = operation(_snapshot)
+    create_snapshot = operation(_snapshot)
+
+    @operation
+    def migrate(self, call: Call) -> Steps[Any]:
+        self.__whowrote__.name_copies("collections migrated to another Qdrant")
+        return (yield call())
+
+
+def _upsert(call: Call, points: Iterable[Sent]) -> Callable[[Plan], Steps[None]]:
+    return lambda plan: plan.upsert(points, call["update_filter"], call["update_mode"])
+
+
+def _is_pending(result: Any) -> bool:
+    results = result if isinstance(result, list) else [] if result is None else [result]
+    return any(each.status != models.UpdateStatus.COMPLETED for each in results)
+
+
+def _pieces(items: Any, call: Call) -> Iterable[Any]:
+    """Each point's intent comes before its upload, and an iterator may not fit in memory."""
+    if isinstance(items, Sized):
+        yield items
+        return
+    size = max(call["batch_size"], 1) * max(call["parallel"], 1) * BATCHES_AT_ONCE
+    rest = iter(items)
+    yield list(islice(rest, size))
+    yield from iter(lambda: list(islice(rest, size)), [])
