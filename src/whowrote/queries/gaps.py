@@ -42,6 +42,13 @@ class Coverage:
         ]
         return min([self._snapshot.now, *behind])
 
+    @cached_property
+    def heard_until(self) -> int:
+        """As `as_of`, and no later than any event that was overtaken and may still arrive."""
+        holes = (hole for stream in self.streams.values() for hole in stream.holes)
+        awaited = (hole.began for hole in holes if not self._snapshot.is_overdue(hole.ended))
+        return min([self.as_of, *awaited])
+
     def gaps(self, since: int = 0) -> list[Gap]:
         """Return the gaps that could hide something that happened after `since`."""
         since -= self._snapshot.skew
