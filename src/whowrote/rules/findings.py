@@ -58,7 +58,8 @@ def find(
         if finding := _of_correlation(read, correlation):
             yield finding
         if _crosses_tenants(turn, read, correlation, rotations):
-            yield _about(read, "cross-tenant-read", "It read what another tenant wrote.")
+            message = "It read what another tenant wrote."
+            yield _about(read, "cross-tenant-read", message, Wait.WATERMARKS)
     if turn.id:
         yield from _of_attribution(turn)
         yield from _of_completeness(turn, known)
