@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 
 from whowrote.evidence.events import Event, Span
 from whowrote.evidence.ids import column
-from whowrote.ledger import histories, staleness
+from whowrote.ledger import histories, rollups, staleness
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
@@ -168,11 +168,13 @@ class Filing:
             judgement.texts = trace.texts
             judged.append((trace, JUDGEMENT.dump(judgement)))
         rows.insert(self._session)
+        rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 
     def _forget_judgements(self, traces: list[_Trace]) -> None:
         if not traces:
             return
+        rollups.count_out(self._session, [trace.id for trace in traces])
         for table in ("writes", "turns", "findings"):
             self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [t.id for t in traces])
         self._session.each(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from whowrote.evidence.content import json_of
+from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
 from whowrote.queries.results import moment
@@ -13,8 +14,12 @@ from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
 from whowrote.rules import facts
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.lineage import Basis, visible
+from whowrote.rules.phrases import Holders
 
 SOURCES_SHOWN = 5
+
+_Seen = tuple[facts.Read, Node, bool]
+_Ranges = dict[str, list[tuple[facts.Read, Join]]]
 
 
 class Link(NamedTuple):
@@ -24,7 +29,8 @@ class Link(NamedTuple):
 
 
 def describe_source(judged: Judged, source: facts.Source) -> results.Source:
-    return results.Source(source.name, json_of(source.content), judged.turn.id, moment(source.time))
+    value, time = json_of(source.content), moment(source.time)
+    return results.Source(source.name, value, judged.turn.id, time, source.branch)
 
 
 class Ancestry:
@@ -32,13 +38,15 @@ class Ancestry:
         self._snapshot = snapshot
         self._links: dict[str, list[Link]] = {}
         self._origins: dict[str, dict[str, int]] = {}
-        self._seen: dict[Judged, dict[str, tuple[Node, bool]]] = {}
+        self._read_by: dict[Judged, tuple[Holders[_Seen], _Ranges]] = {}
+        self._written_in: dict[str, Holders[Node]] = {}
 
     def seen_by(self, read: facts.Read, join: Join) -> Iterator[tuple[Node, bool]]:
         """Yield what a read saw, each with whether that is proved."""
         snapshot, is_proved = self._snapshot, is_verified(join.reason)
         if read.seen.since is not None:
-            yield from ((node, is_proved) for node in self._range(read))
+            nodes_in = self._nodes_in(read.record)
+            yield from ((node, is_proved) for node in nodes_in if self._takes_in(read, node))
         elif id := unrecorded_id(read, join):
             if node := snapshot.unrecorded(read.record, id):
                 yield node, True
@@ -46,14 +54,16 @@ class Ancestry:
             nodes = (snapshot.node(*candidate) for candidate in join.candidates)
             yield from ((node, is_proved) for node in nodes if node)
 
-    def _range(self, read: facts.Read) -> Iterator[Node]:
-        histories = self._snapshot.histories_in(read.record).values()
-        live = [revision for history in histories for revision in history.candidates(read)]
-        self._snapshot.load(revision.trace for revision in live)
-        for revision in sorted(live, key=lambda revision: (revision.began, revision.id)):
-            node = self._snapshot.node(revision.id, revision.trace)
-            if node and node.content and read.covers(node.key):
-                yield node
+    def _nodes_in(self, namespace: str) -> list[Node]:
+        histories = self._snapshot.histories_in(namespace).values()
+        revisions = [revision for history in histories for revision in history.revisions]
+        self._snapshot.load(revision.trace for revision in revisions)
+        nodes = (self._snapshot.node(revision.id, revision.trace) for revision in revisions)
+        return sorted((node for node in nodes if node and node.content), key=lambda n: n.order)
+
+    def _takes_in(self, read: facts.Read, node: Node) -> bool:
+        live = self._snapshot.history(node.record).candidates(read) if read.covers(node.key) else ()
+        return any(revision.id == node.id for revision in live)
 
     def links(self, node: Node) -> list[Link]:
         """Return what a revision is derived from, directly."""
@@ -73,26 +83,42 @@ class Ancestry:
             yield Link(parent, "restore", True)
         if not judged.turn.reads or not judged.turn.id:
             return
-        seen = self._seen_in(judged)
         for position, basis in judged.lineage.declared_parents(attempt):
             for parent, proved in self.seen_by(judged.turn.reads[position], judged.joins[position]):
                 yield Link(parent, basis, proved)
-        for revision in judged.lineage.copied(attempt):
-            yield Link(seen[revision][0], "text", seen[revision][1])
+        if attempt.content is not None and attempt.content.json is not None:
+            for read, parent, proved in self._similar(judged, attempt):
+                is_copy = judged.lineage.copies(read, parent.record, parent.content, attempt)
+                if is_copy and parent.id != node.id:
+                    yield Link(parent, "text", proved)
 
-    def _seen_in(self, judged: Judged) -> dict[str, tuple[Node, bool]]:
-        if judged not in self._seen:
-            self._snapshot.load(trace for join in judged.joins for _, trace in join.candidates)
-            seen = self._seen[judged] = {}
-            values = []
-            for position, (read, join) in enumerate(
-                zip(judged.turn.reads, judged.joins, strict=True)
-            ):
-                for node, proved in self.seen_by(read, join):
-                    values.append((position, node.id, node.record, node.content))
-                    seen.setdefault(node.id, (node, proved))
-            judged.lineage.index_values(values)
-        return self._seen[judged]
+    def _similar(self, judged: Judged, attempt: facts.Attempt) -> Iterator[_Seen]:
+        """Yield what the turn read that shares a distinctive phrase with the attempt's value."""
+        if judged not in self._read_by:
+            self._read_by[judged] = self._index_reads(judged)
+        singles, ranges = self._read_by[judged]
+        yield from singles.like(attempt.content, attempt.time)
+        # One index serves every read of a chat, as each takes in nearly all that came before.
+        for namespace, reads in ranges.items():
+            if namespace not in self._written_in:
+                nodes = self._nodes_in(namespace)
+                self._written_in[namespace] = Holders((n.time, n, n.content) for n in nodes)
+            for node in self._written_in[namespace].like(attempt.content, attempt.time):
+                read, join = next((r for r in reads if self._takes_in(r[0], node)), (None, None))
+                if read and join:
+                    yield read, node, is_verified(join.reason)
+
+    def _index_reads(self, judged: Judged) -> tuple[Holders[_Seen], _Ranges]:
+        self._snapshot.load(trace for join in judged.joins for _, trace in join.candidates)
+        singles: dict[tuple[str, str], _Seen] = {}
+        ranges: _Ranges = {}
+        for read, join in zip(judged.turn.reads, judged.joins, strict=True):
+            if read.seen.since is not None:
+                ranges.setdefault(read.record[:NAMESPACE_WIDTH], []).append((read, join))
+                continue
+            for node, proved in self.seen_by(read, join):
+                singles.setdefault((node.id, read.branch), (read, node, proved))
+        return Holders((s[0].time, s, s[1].content) for s in singles.values()), ranges
 
     def ancestors(self, nodes: Iterable[Node], limit: int) -> list[Node]:
         """Return the nearest revisions that these are derived from."""

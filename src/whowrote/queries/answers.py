@@ -34,4 +34,6 @@ def describe_answer(judged: Judged, answer: facts.Answer) -> results.Answer:
     found = None if answer.found is None else set(answer.found)
     in_prompt = None if found is None else [id for id, d in digests.items() if d in found]
     value, time = json_of(answer.content), moment(answer.time)
-    return results.Answer(answer.name, value, judged.turn.id, time, list(digests), in_prompt)
+    return results.Answer(
+        answer.name, value, judged.turn.id, time, list(digests), in_prompt, answer.branch
+    )

@@ -15,6 +15,7 @@ from whowrote.queries import (
     findings,
     grounding,
     impact,
+    listings,
     log,
     results,
     show,
@@ -120,9 +121,25 @@ class Ledger:
             grounding.grounding, key=key, namespace=namespace, where=Filter(**where), limit=limit
         )
 
-    def overview(self) -> results.Overview:
-        """Count turns, reads and findings, over time."""
-        return self._ask(totals.overview)
+    def overview(self, *, since: datetime | None = None) -> results.Overview:
+        """Count turns, reads and findings, in all and over time."""
+        return self._ask(totals.overview, since=since)
+
+    def turns(
+        self, *, status: str | None = None, limit: int = 1000, **where: Unpack[Where]
+    ) -> results.Turns:
+        """List the newest turns."""
+        return self._ask(listings.list_turns, status=status, where=Filter(**where), limit=limit)
+
+    def findings(
+        self, *, rule: str | None = None, limit: int = 1000, **where: Unpack[Where]
+    ) -> results.Findings:
+        """List the newest findings, without the rest of the audit."""
+        return self._ask(listings.list_findings, rule=rule, where=Filter(**where), limit=limit)
+
+    def readers(self, revision: str, *, limit: int = 1000) -> results.Readers:
+        """List the first turns that are verified to have read a revision."""
+        return self._ask(listings.list_readers, revision=revision, limit=limit)
 
     def export_pages(
         self, *, incomplete: bool = False, **where: Unpack[Where]

@@ -1,14 +1,12 @@
 """Every broken rule, the account, and whether that is all."""
 
-from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.findings import Standing
+from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals, account, account_of
-from whowrote.rules.findings import FIXES
 
 REJECTED_SHOWN = 20
 
@@ -17,8 +15,7 @@ def audit(
     snapshot: Snapshot, rule: str | None = None, where: Filter = EVERYTHING, limit: int = 1000
 ) -> results.Audit:
     """`limit` is for each rule. The account is always the whole ledger's."""
-    if rule is not None and rule not in FIXES:
-        raise UsageError(f"There is no rule {rule[:40]!r}. The rules are: {', '.join(FIXES)}.")
+    require_rule(rule)
     coverage = Coverage(snapshot)
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
     counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}

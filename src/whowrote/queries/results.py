@@ -24,6 +24,7 @@ class Source(Struct):
     value: Any
     turn: str
     time: datetime
+    branch: str | None = None
 
 
 class Answer(Struct):
@@ -34,6 +35,7 @@ class Answer(Struct):
     #: The revisions verified as read before it, and those of them found in its prompt.
     read: list[str] = []
     in_prompt: list[str] | None = None
+    branch: str | None = None
 
 
 class Parent(Struct):
@@ -327,6 +329,7 @@ class Period(Struct):
     began: datetime
     turns: dict[str, int]
     reads: dict[str, int]
+    seconds: int
 
 
 class Overview(Struct):
@@ -336,3 +339,34 @@ class Overview(Struct):
     account: Account
     periods: list[Period]
     as_of: datetime
+
+
+class TurnSummary(Struct):
+    turn: str
+    trace_id: str
+    name: str | None
+    status: Status
+    tenant: str | None
+    user: str | None
+    began: datetime
+    ended: datetime
+    reads: int
+    writes: int
+    source: Source | None  # its first
+    answer: Answer | None  # its last
+
+
+class Turns(Struct):
+    turns: list[TurnSummary]
+    has_more: bool
+
+
+class Findings(Struct):
+    findings: list[Finding]
+    rules: dict[str, int]  # how many there are of each
+    acknowledged: int
+
+
+class Readers(Struct):
+    readers: list[Reader]
+    has_more: bool

@@ -9,11 +9,11 @@ from rich.text import Text
 from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, count, quote, safe, when
+from whowrote.queries.display import SHORT_ID as SHORT_ID
 from whowrote.queries.results import Account, Answer, Gap, Revision, Source
 from whowrote.rules.facts import label
 
 T = TypeVar("T")
-SHORT_ID = 12
 
 _COLOURS = {
     "green": ("complete", "verified", "committed"),

@@ -47,8 +47,26 @@ CREATE TABLE turns (
     PRIMARY KEY (trace, turn, registered)
 ) {clustered};
 CREATE INDEX turns_by_time ON turns (began);
+CREATE INDEX turns_by_user ON turns (user_id, began) WHERE user_id IS NOT NULL;
+CREATE INDEX turns_not_complete ON turns (began) WHERE status <> 'complete';
+CREATE INDEX turns_with_deadline ON turns (since) WHERE status <> overdue_status OR diverging > 0;
 CREATE INDEX turns_unfinished ON turns (since) WHERE whole = 0;
 CREATE INDEX turns_by_credential ON turns (credential, since, generation) WHERE credential IS NOT NULL;
+
+-- Sums of the turns that began in each period of `grain` seconds, as they stand once overdue.
+CREATE TABLE rollups (
+    grain BIGINT NOT NULL,
+    period BIGINT NOT NULL,
+    status {text} NOT NULL,
+    turns BIGINT NOT NULL,
+    verified BIGINT NOT NULL,
+    unverified BIGINT NOT NULL,
+    quarantined BIGINT NOT NULL,
+    spans BIGINT NOT NULL,
+    lost_spans BIGINT NOT NULL,
+    held BIGINT NOT NULL,
+    PRIMARY KEY (grain, period, status)
+) {clustered};
 
 CREATE TABLE writes (
     trace {text} NOT NULL,
