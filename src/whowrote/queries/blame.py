@@ -43,6 +43,13 @@ def blame(
     return result
 
 
+def written_after_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]:
+    """Return what each turn wrote after it took in a source that holds the text."""
+    found = _Search(snapshot, Ancestry(snapshot), text, EVERYTHING, limit)
+    found.run()
+    return list(found.written_after_sources().values())
+
+
 class _Search:
     """Looks through the traces that hold the text, oldest first, until the limit is met."""
 
@@ -91,7 +98,7 @@ class _Search:
         nodes = [
             self._snapshot.node(attempt.id)
             for attempt in turn.attempts
-            if attempt.is_revision and self._holds(attempt.content, attempt.key)
+            if (attempt.is_revision or not turn.id) and self._holds(attempt.content, attempt.key)
         ]
         for read, join in zip(turn.reads, judged.joins, strict=True):
             if (id := unrecorded_id(read, join)) and self._holds(read.seen.content, read.seen.key):
@@ -111,13 +118,13 @@ class _Search:
         nodes: dict[str, Node] = self._values
         matched_by: results.MatchedBy = "value" if nodes else "nothing"
         if not nodes and self.sources:
-            matched_by, nodes = "source", self._written_after_sources()
+            matched_by, nodes = "source", self.written_after_sources()
         if not nodes and self.answers:
             matched_by, nodes = "answer", self._read_before_answers()
         in_store = (node for node in nodes.values() if self._where.store in (None, node.store))
         return matched_by, sorted(in_store, key=lambda node: node.order)[: self._limit]
 
-    def _written_after_sources(self) -> dict[str, Node]:
+    def written_after_sources(self) -> dict[str, Node]:
         first: dict[Judged, dict[str, int]] = {}
         for judged, source in self.sources:
             first.setdefault(judged, {}).setdefault(source.branch, source.time)

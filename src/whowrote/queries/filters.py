@@ -16,6 +16,10 @@ def nanoseconds(time: datetime) -> int:
     return max(0, min((aware - EPOCH) // timedelta(microseconds=1) * 1000, _LIMIT))
 
 
+def _fits(wanted: str | None, name: str | None) -> bool:
+    return wanted is None or column(wanted) == column(name)
+
+
 class Filter(Struct, frozen=True):
     tenant: str | None = None
     user: str | None = None
@@ -32,9 +36,9 @@ class Filter(Struct, frozen=True):
     def admits(self, tenant: str | None, user: str | None, store: str | None, time: int) -> bool:
         since, until = self.period
         return (
-            self.tenant in (None, tenant)
-            and self.user in (None, user)
-            and (store is None or self.store in (None, store))
+            _fits(self.tenant, tenant)
+            and _fits(self.user, user)
+            and (store is None or _fits(self.store, store))
             and since <= time <= until
         )
 

@@ -10,13 +10,14 @@ No edge is stored: each is computed from the order of events, so the cost stays 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal
 
+from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
 from whowrote.rules.facts import Attempt, Read, Turn
-from whowrote.rules.phrases import Text, Words, is_copy
+from whowrote.rules.phrases import Text, Words, is_copy, text_of
 
 Basis = Literal["declared", "compaction", "text", "restore", "read"]
 
@@ -37,26 +38,18 @@ class Lineage:
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self._revisions = [attempt for attempt in turn.attempts if attempt.is_revision]
-        self._texts: dict[str, Text] = {}
         self._derived: set[str] = set()
-        self._values: dict[Words, dict[str, tuple[Read, str, Content | None]]] = {}
 
     @cached_property
     def _sources(self) -> Text:
-        return Text.of(*(source.content for source in self.turn.sources))
+        return Text(text for source in self.turn.sources for text in texts_of(source.content))
 
-    def _text(self, content: Content | None) -> Text:
-        if content is None or content.json is None:
-            return Text(())
-        if content.json not in self._texts:
-            self._texts[content.json] = Text.of(content)
-        return self._texts[content.json]
-
-    def _copies(self, read: Read, record: str, old: Content | None, attempt: Attempt) -> bool:
+    def copies(self, read: Read, record: str, old: Content | None, attempt: Attempt) -> bool:
+        """Say whether the attempt took text from `old`, which `read` saw in `record`."""
         if read.time > visible(self.turn, attempt.branch, attempt.time).get(read.branch, -1):
             return False
-        new, same_record = self._text(attempt.content), record == attempt.record
-        return is_copy(self._text(old), new, self._sources, same_record=same_record)
+        new, same_record = text_of(attempt.content), record == attempt.record
+        return is_copy(text_of(old), new, self._sources, same_record=same_record)
 
     # Forwards: from a read to what was written after it.
 
@@ -75,7 +68,7 @@ class Lineage:
         index: dict[Words, list[Attempt]] = {}
         for attempt in self._revisions:
             if attempt.id not in self._derived:
-                for phrase in self._text(attempt.content).phrases:
+                for phrase in text_of(attempt.content).phrases:
                     index.setdefault(phrase, []).append(attempt)
         return index
 
@@ -92,10 +85,10 @@ class Lineage:
                     yield attempt, basis
         if len(self._derived) == len(self._revisions):
             return
-        phrases = self._text(value).distinctive
+        phrases = text_of(value).distinctive
         similar = {a.id: a for phrase in phrases for a in self._by_phrase.get(phrase, ())}
         for attempt in similar.values():
-            if attempt.id not in self._derived and self._copies(read, record, value, attempt):
+            if attempt.id not in self._derived and self.copies(read, record, value, attempt):
                 self._derived.add(attempt.id)
                 yield attempt, "text"
 
@@ -145,23 +138,6 @@ class Lineage:
             for position in self._reads_by_name.get((attempt.branch, intent.compaction), ()):
                 if reads[position].time < attempt.time:
                     yield position, "compaction"
-
-    def index_values(self, values: Iterable[tuple[int, str, str, Content | None]]) -> None:
-        """Take in what the reads saw, as (position, revision, record, value), for `copied`."""
-        for position, revision, record, value in values:
-            seen = self.turn.reads[position], record, value
-            for phrase in self._text(value).distinctive:
-                self._values.setdefault(phrase, {}).setdefault(revision, seen)
-
-    def copied(self, attempt: Attempt) -> Iterator[str]:
-        """Yield the revisions whose text reappears in this one."""
-        phrases = self._text(attempt.content).phrases if self._values else ()
-        similar = {
-            r: seen for phrase in phrases for r, seen in self._values.get(phrase, {}).items()
-        }
-        for revision, (read, record, value) in similar.items():
-            if revision != attempt.id and self._copies(read, record, value, attempt):
-                yield revision
 
 
 def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:

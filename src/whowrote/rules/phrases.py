@@ -5,14 +5,18 @@ A false `derived` makes undo remove an innocent memory, and a missed one is stil
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import Generic, TypeVar
 
 from whowrote.evidence.content import texts_of
-from whowrote.evidence.events import Content
+from whowrote.evidence.events import Content, Form
 
 RUN_WORDS, RUN_CHARACTERS = 4, 16
+HOLDERS_TRIED = 16
+_CACHED_CHARACTERS = 2000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[@.\-][^\W{_UNSPACED}]+)*")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s+|$)|[\n\u3002]")
@@ -27,6 +31,7 @@ _COMMON = frozenset(
 )
 
 Words = tuple[str, ...]
+T = TypeVar("T")
 
 
 def _is_number(word: str) -> bool:
@@ -53,10 +58,6 @@ class Text:
         self.sentences = [sentence for field in fields for sentence in field]
         # Short phrases count only in the main field: the others hold labels that values share.
         self._main = max(fields, key=lambda field: sum(map(len, field)), default=[])
-
-    @classmethod
-    def of(cls, *contents: Content | None) -> "Text":
-        return cls(text for content in contents for text in texts_of(content))
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -88,6 +89,22 @@ class Text:
         return frozenset(filter(_is_number, self.words))
 
 
+def text_of(content: Content | None) -> Text:
+    if content is None or content.json is None:
+        return _NOTHING
+    if len(content.json) > _CACHED_CHARACTERS:
+        return Text(texts_of(content))
+    return _cached(content.json, content.form)
+
+
+@lru_cache(maxsize=256)
+def _cached(json: str, form: Form) -> Text:
+    return Text(texts_of(Content("", json, form)))
+
+
+_NOTHING = Text(())
+
+
 def _runs(sentence: Words) -> Iterator[Words]:
     for start in range(len(sentence) - RUN_WORDS + 1):
         for end in range(start + RUN_WORDS, len(sentence) + 1):
@@ -113,3 +130,26 @@ def is_copy(old: Text, new: Text, sources: Text, *, same_record: bool) -> bool:
     # No sentence came over whole. In place, or with other numbers, that is a correction.
     is_renumbered = bool(old.numbers - new.numbers and new.numbers - old.numbers)
     return not same_record and not is_renumbered
+
+
+class Holders(Generic[T]):
+    """Finds the values that a new one may have copied. They are given oldest first."""
+
+    def __init__(self, values: Iterable[tuple[int, T, Content | None]]) -> None:
+        self._of: dict[Words, list[tuple[int, int, T]]] = {}
+        for position, (time, holder, content) in enumerate(values):
+            for phrase in text_of(content).distinctive:
+                self._of.setdefault(phrase, []).append((time, position, holder))
+
+    def like(self, content: Content | None, before: int) -> list[T]:
+        """Of a phrase that very many hold, give only the first and last few: the cost is linear."""
+        found: dict[int, T] = {}
+        for phrase in filter(self._of.__contains__, text_of(content).phrases if self._of else ()):
+            holders = self._of[phrase]
+            end = bisect_right(holders, before, key=lambda holder: holder[0])
+            ends = (
+                *holders[: min(end, HOLDERS_TRIED)],
+                *holders[max(0, end - HOLDERS_TRIED) : end],
+            )
+            found.update((position, holder) for _, position, holder in ends)
+        return [found[position] for position in sorted(found)]

@@ -49,7 +49,7 @@ class Producer:
         self.running: set[Branch] = set()
         self.sent: set[tuple[str, str, str | None, str]] = set()
         self.alive = True
-        self._seq = self._time = self._dropped = 0
+        self._seq = self._time = self._journalled = self._dropped = 0
         self._marked_seq = self._marked_time = 0
         self._sync_each = not settings.sync_interval
         self._sink = sink
@@ -81,6 +81,7 @@ class Producer:
                 branch.updated = now
             try:
                 self._journal.append(encode_event(event))
+                self._journalled = self._seq
             except OSError as error:
                 self._fail(branch, event, error, required)
                 return False
@@ -119,26 +120,25 @@ class Producer:
         self.sent.add(value)
         return True
 
-    def mark(self, *, final: bool = False) -> int:
-        """Emit a watermark, and return the number of the newest event."""
+    def _mark(self, *, final: bool = False) -> None:
         with self.lock:
             quiet_since = time_ns() - self.settings.grace * 1e9 / 3
             quiet = [branch for branch in self.running if branch.updated < quiet_since]
             for branch in quiet:
                 branch.updated = time_ns()
             running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
-            self.emit(None, Watermark("", 0, 0, final, running, dict(stores)))
-            self._marked_seq, self._marked_time = self._seq, self._time
-            return self._seq
+            is_kept = self.emit(None, Watermark("", 0, 0, final, running, dict(stores)))
+            self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
 
     def mark_if_behind(self) -> None:
         """Emit a watermark if there are events since the last one, or it has grown old."""
         is_due = time_ns() - self._marked_time > self.settings.silence * 1e9 / 3
         if self._seq and (self._seq > self._marked_seq or is_due):
-            self.mark()
+            self._mark()
 
     def flush(self, timeout: float) -> bool:
-        if self._seq and not self._shipper.wait_for(self.mark(), timeout):
+        self.mark_if_behind()
+        if not self._shipper.wait_for(self._journalled, timeout):
             return False
         try:
             take_in(self.settings.journals, self._sink)
@@ -150,11 +150,14 @@ class Producer:
     def close(self) -> None:
         """Give the final count, and wait a bounded time for the sink."""
         with self.lock:
-            seq = self.mark(final=True) if self._seq else 0
+            if self._seq:
+                self._mark(final=True)
             self.alive = False
         with suppress(OSError):
             self._journal.sync()
-        self._journal.close(remove=self._shipper.finish(seq, EXIT_SECONDS))
+        is_shipped = self._shipper.finish(self._journalled, EXIT_SECONDS)
+        # With no room for the final count, the journal's state is what holds it.
+        self._journal.close(remove=is_shipped and self._marked_seq == self._seq)
 
     def disown(self) -> None:
         """Forget the parent's journal after a fork. Its locks may be held, so none is taken."""

@@ -1,0 +1,136 @@
+import json
+import re
+
+import pytest
+
+import whowrote
+from tests.support.programs import whowrote_cli, whowrote_json
+from tests.support.story import MERGED, tell_story
+from whowrote import runtime
+
+REVISION = {"revision", "store", "namespace", "key", "value", "state", "turn", "trace_id"}
+REVISION |= {"tenant", "user", "origins"}
+
+
+@pytest.fixture
+def story(home):
+    return tell_story()
+
+
+def test_json_has_the_documented_fields_even_while_the_agent_still_runs(story):
+    (poison,) = whowrote_json("blame", "9999")["matches"]
+    assert set(poison) >= REVISION and poison["turn"] == story.t2
+    impact = whowrote_json("impact", poison["revision"][:8])
+    assert [each["value"] for each in impact["derived"]] == [MERGED]
+    assert (impact["exhaustive"], impact["gaps"]) == (True, []) and impact["as_of"]
+    (turn,) = whowrote_json("show", story.t3)["turns"]
+    assert (turn["status"], turn["writes"][0]["attempts"], turn["spans"]) == ("complete", 2, 0)
+    assert {read["correlation"] for read in turn["reads"]} == {"verified"}
+    assert whowrote_json("audit")["turns"]["complete"] == 6
+    assert len(whowrote_json("log", "--at", "0s", "--store", "notes")["revisions"]) == 2
+
+
+def test_output_for_people_ends_with_a_command_that_works(story):
+    arguments = ["log", "a"]
+    for expected in (f"+{MERGED}", "merged from", "Exhaustive as of"):
+        output = whowrote_cli(*arguments).stdout
+        assert expected in output
+        arguments = re.search(r"Next: whowrote (.*?)   ", output.splitlines()[-1])[1].split()
+    assert arguments[0] == "undo"
+
+
+def test_long_results_are_cut_with_a_count(story):
+    assert "… 2 more" in whowrote_cli("blame", "vendor", "--limit", 1).stdout
+
+
+def test_audit_exits_with_1_until_its_findings_are_acknowledged(home):
+    with pytest.raises(whowrote.UnattributedMutationError):
+        whowrote.watch({})["k"] = 1
+    done = whowrote_cli("audit")
+    assert done.returncode == 1 and "fix: Write inside whowrote.turn()" in done.stdout
+    (finding,) = whowrote_json("audit", status=1)["findings"]
+    assert whowrote_cli("ack", finding["finding"], "--reason", "a test").returncode == 0
+    assert whowrote_cli("audit").returncode == 0
+
+
+def test_export_writes_complete_turns_and_counts_the_others(story, tmp_path):
+    with whowrote.turn() as unfinished:
+        unfinished.handoff()
+    done = whowrote_cli("export", "-o", tmp_path / "turns.jsonl")
+    turns = [json.loads(line) for line in (tmp_path / "turns.jsonl").read_text().splitlines()]
+    assert "Exported 6 turns; left out 1 open" in done.stderr and len(turns) == 6
+    (read,) = turns[4]["reads"]
+    assert (read["entity.correlation"], read["entity.id"]) == ("verified", "notes/a")
+    assert len(whowrote_cli("export", "--incomplete").stdout.splitlines()) == 7
+
+
+def test_hostile_memories_stay_text_in_every_output(home, monkeypatch):
+    text = "<script>\x1b]0;title\x07\x1b[2J[bold]x[/]:smile: =1+1 100% \0 🙂 \ud800 \u202e \x9b\r"
+    store = whowrote.watch({}, name=text)
+    with whowrote.turn(user=text, tenant=text, name=text, verdicts=[text, f"{text}2"]) as turn:
+        turn.source(text, text)
+        store[text] = "before"
+        store[text] = text
+        turn.answer(text, prompt=store[text])
+        turn.verdict(text, allowed=False)
+    match = whowrote_json("blame", "[bold]")["matches"][-1]
+    assert match["value"] == text
+    commands = "blame [bold]", f"impact {match['revision']}", "log", f"show {turn.id}", "grounding"
+    for command in (*commands, "audit", "export --incomplete"):
+        output = whowrote_cli(*command.split()).stdout
+        assert "[bold]x[/]:smile: =1+1 100%" in output, command
+        assert not re.search("[\0\x07\x1b\x9b\u202e]", output), command
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["blame", "nothing like it"], 1, "No memory, source or answer"),
+        (["blame", ""], 2, "needs some text"),
+        (["impact", "feedface"], 1, "No revision has the id"),
+        (["audit", "--rule", "typo"], 2, "The rules are"),
+        (["export", "-o", "/nonexistent/file"], 2, "No such file"),
+    ],
+)
+def test_bad_input_gets_one_clear_line(story, arguments, status, message):
+    done = whowrote_cli(*arguments)
+    assert (done.returncode, done.stderr.count("\n")) == (status, 1) and message in done.stderr
+
+
+def test_an_ambiguous_prefix_lists_what_it_could_be(ledger):
+    store = whowrote.watch({})
+    with whowrote.turn():
+        store.update({str(number): number for number in range(1500)})
+    prefixes = [entry.revision[:4] for entry in ledger.log(limit=1500).revisions]
+    done = whowrote_cli("impact", max(prefixes, key=prefixes.count))
+    assert done.returncode == 2 and "is ambiguous" in done.stderr
+
+
+def test_a_query_with_no_ledger_says_so_and_creates_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("WHOWROTE_HOME")
+    done = whowrote_cli("audit", cwd=tmp_path)
+    assert done.returncode == 2 and "There is no ledger" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"junk" * 999, lambda data: data[:5000]])
+def test_a_damaged_ledger_gets_one_clear_line(story, home, damage):
+    runtime.reset()
+    (home / "ledger.db").write_bytes(damage((home / "ledger.db").read_bytes()))
+    done = whowrote_cli("blame", "9999")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "is damaged" in done.stderr
+
+
+def test_a_bad_setting_is_named(monkeypatch):
+    monkeypatch.setenv("WHOWROTE_GRACE", "5 minutes")
+    assert "WHOWROTE_GRACE cannot be '5 minutes'" in whowrote_cli("audit").stderr
+
+
+def test_the_demo_runs_twice_in_a_home_of_its_own(tmp_path, monkeypatch):
+    for _ in range(2):
+        output = whowrote_cli("demo", cwd=tmp_path).stdout
+    assert "2 attempts" in output and "fetch_invoice" in output and "Exhaustive" in output
+    assert [path.name for path in tmp_path.iterdir()] == [".whowrote-demo"]
+    monkeypatch.setenv("WHOWROTE_HOME", str(tmp_path / ".whowrote-demo"))
+    assert whowrote_json("audit")["turns"]["complete"] == 6
+    assert "is not empty" in whowrote_cli("demo", "--home", tmp_path).stderr
