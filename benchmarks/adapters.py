@@ -9,9 +9,11 @@ watched call, and the calls that watching adds are counted instead. Vectors have
 import asyncio
 import functools
 import inspect
+import logging
 import os
 import random
 import tempfile
+import warnings
 from statistics import median
 from time import thread_time_ns
 from uuid import uuid4
@@ -170,6 +172,8 @@ def measure(calls: int = CALLS) -> dict:
 
 
 if __name__ == "__main__":
+    logging.getLogger("mem0").setLevel(logging.ERROR)  # it asks for extras that are not used here
+    warnings.filterwarnings("ignore", "Payload indexes have no effect")
     print(f"{'added to':<16}{'write, µs':>10}{'calls':>7}{'read of 5, µs':>16}{'calls':>7}")
     for adapter, figures in measure().items():
         print("{:<16}{:>10}{:>7}{:>16}{:>7}".format(adapter, *figures.values()))

@@ -163,14 +163,14 @@ def _after_failure(change: Change, found: Any) -> State:
 
 def _same(one: Any, other: Any) -> bool:
     """Compare JSON data, allowing for stores that lose the last bits of a float."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
     if one is UNKNOWN or other is UNKNOWN:
         return False
     if one == other:
         return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
     has_float = isinstance(one, float) or isinstance(other, float)
     if has_float and isinstance(one, int | float) and isinstance(other, int | float):
         return math.isclose(one, other, rel_tol=1e-15)

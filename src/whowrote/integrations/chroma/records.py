@@ -73,9 +73,10 @@ def column(values: Any) -> Any:
     return repeat(None) if values is None else values
 
 
-def rows(columns: Any) -> Iterator[Row]:
+def rows(columns: Any, include: Sequence[str] = WHOLE) -> Iterator[Row]:
     """Turn the columns of a request or of a `get` into rows."""
-    return map(Row, columns["ids"], *(column(columns[name]) for name in WHOLE))
+    given = [column(columns[name] if name in include else None) for name in WHOLE]
+    return map(Row, columns["ids"], *given)
 
 
 def namespace_of(name: str, tenant: str, database: str) -> str:
@@ -122,8 +123,8 @@ class Place:
                 **filters,
                 **self.address,
             )
-            given = {name: result[name] if name in include else None for name in WHOLE}
-            found.update((row.key, row) for row in rows({"ids": result["ids"], **given}))
+            for row in rows(result, include):
+                found[row.key] = row
             start += PAGE
             if ids is None and len(result["ids"]) < PAGE:
                 break
