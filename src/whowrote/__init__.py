@@ -1,5 +1,8 @@
 """`git blame` for AI agents' memory: which turn wrote it, what came of it, and how to undo it."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from whowrote.errors import (
     AmbiguousTraceError,
     EntityCorrelationError,
@@ -17,6 +20,18 @@ from whowrote.sdk.memory import Memory
 from whowrote.sdk.rotation import rotate
 from whowrote.sdk.scopes import cancel, compaction, resume, turn
 from whowrote.sdk.turns import Turn, current_turn
+
+if TYPE_CHECKING:
+    from whowrote.remedy.undoing import undo
+else:
+
+    def __getattr__(name):
+        """The remedies load the ledger, which an agent never needs."""
+        modules = {"undo": "undoing", "erase": "erasing", "prune": "pruning", "doctor": "checkup"}
+        if name not in modules:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.remedy.{modules[name]}"), name)
+
 
 memory = Memory
 
@@ -42,5 +57,6 @@ __all__ = [
     "resume",
     "rotate",
     "turn",
+    "undo",
     "watch",
 ]

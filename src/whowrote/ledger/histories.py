@@ -33,6 +33,26 @@ def revisions_of_namespace(session: Session, namespace: str) -> list[Revision]:
     return [Revision(*row) for row in rows]
 
 
+def revisions_of_records(session: Session, records: list[str]) -> dict[str, list[Revision]]:
+    found: dict[str, list[Revision]] = {record: [] for record in records}
+    for row in session.run(f"{SELECT} WHERE record IN (?*)", records):
+        revision = Revision(*row)
+        found[revision.record].append(revision)
+    return found
+
+
+def records_in(session: Session, namespace: str) -> set[str]:
+    """Return the id of every record in a namespace that was written or read."""
+    return {
+        record
+        for table in ("revisions", "reads")
+        for (record,) in session.run(
+            f"SELECT DISTINCT record FROM {table} WHERE record >= ? AND record < ?",
+            *namespace_range(namespace),
+        )
+    }
+
+
 def correlate_all(session: Session, reads: Sequence[Read], skew: int) -> list[Correlation]:
     windows = _windows(session, reads, skew)
     nothing = History((), skew, is_whole=False)

@@ -55,6 +55,7 @@ class Rows:
             )
             self._add_turn(turn, correlations, breach)
             readers.add(turn, correlations)
+            self._namespaces.update((read.store, read.seen.namespace) for read in turn.reads)
         for (record, revision), (until, *rest) in readers.rows.items():
             self._tables["reads"].append((record, until, trace, revision, *rest))
             judgement.reads.append((record, until))
@@ -135,6 +136,8 @@ class _Readers:
                 self._add_unverified(read, correlation)
             else:
                 revision = correlation.candidates[0]
+                for retried in correlation.candidates[1:]:
+                    self._doubt(read.record, retried.id, max(latest_time(read), read.exported))
                 is_plain = correlation.reason == "digest" and read.seen.version is None
                 is_first = revision.id not in counted  # an answer counts once for a revision
                 counted.add(revision.id)

@@ -1,12 +1,12 @@
 """Every query, as typed Python. `whowrote.open()` returns a `Ledger`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from whowrote.errors import AmbiguousTraceError, EntityCorrelationError, UsageError
-from whowrote.ledger.database import Database
+from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import last_pending, settle
 from whowrote.queries import (
     audit,
@@ -14,12 +14,15 @@ from whowrote.queries import (
     export,
     findings,
     grounding,
+    holdings,
     impact,
     listings,
     log,
+    plans,
     results,
     show,
     totals,
+    undo_plan,
 )
 from whowrote.queries.filters import Filter
 from whowrote.queries.snapshot import Snapshot
@@ -27,6 +30,7 @@ from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.settings import Settings
 
 T = TypeVar("T")
+MAX_LIMIT = 10**9
 
 
 class Where(TypedDict, total=False):
@@ -69,10 +73,13 @@ class Ledger:
             yield Snapshot(session, self.settings, copied)
 
     def _ask(self, query: Callable[..., T], /, **arguments: Any) -> T:
-        if arguments.get("limit", 1) < 1:
-            raise UsageError("A limit is 1 or more.")
-        with self.snapshot() as snapshot:
-            return query(snapshot, **arguments)
+        require_limit(arguments)
+
+        def ask() -> T:
+            with self.snapshot() as snapshot:
+                return query(snapshot, **arguments)
+
+        return retrying(ask)
 
     def blame(self, query: str, *, limit: int = 1000, **where: Unpack[Where]) -> results.Blame:
         """Find revisions by id, or by text in a value, key, source or answer."""
@@ -141,6 +148,29 @@ class Ledger:
         """List the first turns that are verified to have read a revision."""
         return self._ask(listings.list_readers, revision=revision, limit=limit)
 
+    def undo_plan(
+        self,
+        revision: str | None = None,
+        *,
+        source: str | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        limit: int = 100_000,
+    ) -> plans.UndoPlan:
+        """Say what undoing a revision, a turn, or what followed a source would do."""
+        return self._ask(
+            undo_plan.undo_plan,
+            revision=revision,
+            source=source,
+            include=include,
+            exclude=exclude,
+            limit=limit,
+        )
+
+    def holdings(self, store: str) -> list[plans.Holding]:
+        """List the digest that each record of a store should have now."""
+        return self._ask(holdings.holdings, store=store)
+
     def export_pages(
         self, *, incomplete: bool = False, **where: Unpack[Where]
     ) -> Iterator[results.ExportPage]:
@@ -191,6 +221,11 @@ class Ledger:
             is_unfinished = turn.account.missing or not all(b.closed for b in turn.branches)
             if turn.status == "quarantined" or is_unfinished:
                 raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
+
+
+def require_limit(arguments: Mapping[str, Any]) -> None:
+    if not 1 <= arguments.get("limit", 1) <= MAX_LIMIT:
+        raise UsageError(f"A limit is 1 or more, and at most {MAX_LIMIT:,}.")
 
 
 def why(turn: results.Turn) -> str:

@@ -87,6 +87,6 @@ class Coverage:
         if count := session.run("SELECT COUNT(*) FROM rejected WHERE time >= ?", since)[0][0]:
             yield Gap("rejected", f"{count} item(s) were rejected; see `whowrote audit`.")
         pruned = int(read_meta(session, "pruned_before") or 0)
-        if self._stores is not None and since < pruned:
+        if self._stores is not None and pruned and since < pruned:
             when = f"{moment(pruned):%Y-%m-%d %H:%M:%S} UTC"
             yield Gap("pruned", f"Turns from before {when} have been pruned.")

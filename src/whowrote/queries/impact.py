@@ -28,7 +28,7 @@ def impact(
     nodes = [root, *spread.derived, *spread.exposed]
     stores = sorted({node.store for node in nodes})
     coverage = Coverage(snapshot, stores)
-    gaps = [*_own_gaps(spread, nodes, limit), *coverage.gaps(root.time if root.attempt else 0)]
+    gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(root.time if root.attempt else 0)]
     described = {each.revision: each for each in ancestry.describe_all(nodes)}
 
     def listed(found: list[Node], operation: str) -> list[results.Revision]:
@@ -40,8 +40,6 @@ def impact(
         ]
 
     readers = list(_readers(snapshot, spread.sightings, where))
-    sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
-    copies = snapshot.session.run(sql, [column(store) for store in stores])
     return results.Impact(
         revision=described[root.id],
         derived=listed(spread.derived, "put"),
@@ -53,11 +51,17 @@ def impact(
         removed=listed(spread.derived, "delete"),
         readers=readers,
         edges=spread.edges,
-        copies=[f"{store}: {copy}" for store, copy in copies],
+        copies=copies_of(snapshot, stores),
     )
 
 
-def _own_gaps(spread: Spread, nodes: list[Node], limit: int) -> Iterator[Gap]:
+def copies_of(snapshot: Snapshot, stores: list[str]) -> list[str]:
+    sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
+    rows = snapshot.session.run(sql, [column(store) for store in stores])
+    return [f"{store}: {copy}" for store, copy in rows]
+
+
+def own_gaps(spread: Spread, nodes: list[Node], limit: int) -> Iterator[Gap]:
     if spread.is_truncated:
         yield Gap("truncated", f"The walk stopped at {limit} revisions. Raise the limit.")
     if spread.anonymous:

@@ -11,7 +11,11 @@ from whowrote.errors import DeadlineError, NotFoundError, UsageError
 from whowrote.evidence.events import Content, Identity
 from whowrote.evidence.ids import NAMESPACE_WIDTH, unrecorded_revision_id
 from whowrote.ledger.database import Session, deadline
-from whowrote.ledger.histories import revisions_of_namespace, revisions_of_record
+from whowrote.ledger.histories import (
+    revisions_of_namespace,
+    revisions_of_record,
+    revisions_of_records,
+)
 from whowrote.ledger.traces import Join, StoredTrace, load_traces
 from whowrote.queries.filters import Filter
 from whowrote.rules.assembly import assemble
@@ -175,6 +179,12 @@ class Snapshot:
                 for read, join in judged.reads_of.get(id, ()):
                     if unrecorded_id(read, join) == id:
                         yield judged, read, join
+
+    def load_histories(self, records: Iterable[str]) -> None:
+        """Fetch histories together, ahead of their use."""
+        wanted = [record for record in records if record not in self._histories]
+        for record, revisions in revisions_of_records(self.session, wanted).items():
+            self._histories[record] = History(revisions, self.skew)
 
     def history(self, record: str) -> History:
         if record not in self._histories:

@@ -1,7 +1,7 @@
 """Walks lineage forwards, one level at a time, with one visited set."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
@@ -33,24 +33,35 @@ class Sighting(NamedTuple):
 
 
 class Spread:
-    """First all that is derived from the root, then all that is exposed to any of that."""
+    """First all that is derived from the root, then all that is exposed to any of that.
 
-    def __init__(self, snapshot: Snapshot, root: Node, limit: int) -> None:
+    `others` are further roots. The walk never enters a revision that is `spared`.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        root: Node,
+        limit: int,
+        *,
+        others: Sequence[Node] = (),
+        spared: Iterable[str] = (),
+    ) -> None:
+        roots = [root, *others]
         self._snapshot, self._limit = snapshot, limit
-        self._visited = {root.id}
+        self._visited = {*(node.id for node in roots), *spared}
         self._readers: dict[str, tuple[int, dict[str, list[str]]]] = {}
         self._sweeps: dict[str, list[tuple[Judged, Read, Join]]] = {}
-        self.since = root.time - snapshot.skew if root.attempt else 0
+        self.since = min(node.time - snapshot.skew if node.attempt else 0 for node in roots)
         self.derived: list[Node] = []
         self.exposed: list[Node] = []
         self.sightings: list[Sighting] = []
         self.edges: list[Edge] = []
         self.anonymous: set[str] = set()  # traces that read a touched namespace, without ids
         self.is_truncated = False
-        self._walk(root)
+        self._walk(roots)
 
-    def _walk(self, root: Node) -> None:
-        level = [root]
+    def _walk(self, level: list[Node]) -> None:
         while level:
             start = len(self.derived)
             sightings = list(self._sightings(level, again=True))

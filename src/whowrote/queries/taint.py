@@ -1,0 +1,78 @@
+"""Splits what is derived from some roots into what surely carries them on, and what may not."""
+
+from collections.abc import Iterator, Sequence
+
+from whowrote.evidence.content import texts_of
+from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.results import Edge
+from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.spread import Spread
+from whowrote.queries.timelines import Timelines
+from whowrote.rules.corrections import may_correct, news_of, repeats
+from whowrote.rules.phrases import Text, text_of
+
+
+class Taint:
+    def __init__(
+        self, snapshot: Snapshot, timelines: Timelines, roots: Sequence[Node], spread: Spread
+    ) -> None:
+        self._timelines, self._ancestry = timelines, Ancestry(snapshot)
+        self._news: dict[str, Text] = {}
+        self._roots = {root.id: root for root in roots}  # the root that each came from
+        self.edges = {edge.child: edge for edge in spread.edges}
+        self.bad = {root.id: root for root in roots}
+        #: Perhaps corrections, and what was made from those alone.
+        self.doubtful = {node.id: node for node in spread.derived}
+        pending = sorted(spread.derived, key=lambda node: node.order)
+        while pending:  # clocks differ, so a child can sort before its parent
+            left = [node for node in pending if not self._admit(node)]
+            pending = left if len(left) < len(pending) else []
+
+    def _admit(self, node: Node) -> bool:
+        for edge in self._edges_to(node):
+            if (parent := self.bad.get(edge.parent)) and not self._may_correct(node, parent, edge):
+                self.bad[node.id], self.edges[node.id] = self.doubtful.pop(node.id), edge
+                self._roots[node.id] = self._roots[parent.id]
+                return True
+        return False
+
+    def _edges_to(self, node: Node) -> Iterator[Edge]:
+        yield self.edges[node.id]
+        for parent, basis, _ in self._ancestry.links(node):
+            yield Edge(parent.id, node.id, basis)
+
+    def _may_correct(self, node: Node, parent: Node, edge: Edge) -> bool:
+        sources = node.judged.turn.sources
+        if node.content is None or (edge.basis != "text" and not sources):
+            return False
+        before = self._timelines[node.record].before(node.id)
+        replaced = parent if parent.record == node.record else before and self.bad.get(before.id)
+        if replaced is None and edge.basis != "text":
+            return False
+        value = text_of(node.content)
+        return not repeats(value, self.news(self._roots[parent.id])) and may_correct(
+            value,
+            self.news(parent),
+            edge.basis,
+            Text(text for source in sources for text in texts_of(source.content)),
+            text_of(replaced.content) if replaced else None,
+        )
+
+    def news(self, node: Node) -> Text:
+        if node.id not in self._news:
+            timelines = self._timelines
+            clean = timelines.node(timelines[node.record].last_clean(self.bad, before=node.id))
+            self._news[node.id] = news_of(
+                text_of(node.content), text_of(clean.content if clean else None)
+            )
+        return self._news[node.id]
+
+    def root_of(self, id: str) -> Node | None:
+        """Return the root that a bad revision came from, or that another was exposed to."""
+        path = []
+        while id not in self._roots and id in self.edges:
+            path.append(id)
+            id = self.edges[id].parent
+        if root := self._roots.get(id):
+            self._roots.update(dict.fromkeys(path, root))
+        return root

@@ -1,0 +1,114 @@
+"""A record's values in order: those that were written, and those that were only read."""
+
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from whowrote.evidence.content import json_of
+from whowrote.evidence.encoding import MAX_TIME
+from whowrote.queries.plans import Value
+from whowrote.queries.results import Edge, moment
+from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.rules.history import DELETED
+from whowrote.rules.order import NEVER
+
+_STEP = 2000
+
+
+class Entry(NamedTuple):
+    id: str
+    trace: str | None  # None if no recorded write left it
+    time: int
+    digest: str
+    is_proved: bool  # the record surely held it
+
+
+class Timeline:
+    def __init__(self, snapshot: Snapshot, record: str, reads: dict[str, int]) -> None:
+        history = snapshot.history(record)
+        written, positions = history.by_beginning
+        entries = [
+            Entry(r.id, r.trace, r.began, r.digest, r.ended != NEVER or bool(reads.get(r.id)))
+            for r in written
+        ]
+        live = {revision.id for revision in history.current_at(2 * MAX_TIME)}
+        seen = (snapshot.unrecorded(record, id) for id in reads if id and id not in positions)
+        if nodes := [node for node in seen if node and node.content]:
+            older = {node.id for node in nodes if node.is_older}
+            entries += (Entry(n.id, None, n.time, digest_of(n), True) for n in nodes)
+            entries.sort(key=lambda entry: (entry.id not in older, entry.time))
+            if all(revision.ended == NEVER for revision in written):
+                live.add(next(e.id for e in reversed(entries) if e.trace is None))
+            if entries[-1].trace is None:
+                live.add(entries[-1].id)
+        self.entries = entries
+        self.positions = {entry.id: position for position, entry in enumerate(entries)}
+        #: What it may hold now, oldest first: several if writes raced or are in doubt.
+        self.live = [entry for entry in entries if entry.id in live]
+
+    def before(self, id: str) -> Entry | None:
+        position = self.positions.get(id)
+        return self.entries[position - 1] if position else None
+
+    def last_clean(self, bad: Container[str], before: str | None = None) -> Entry | None:
+        """An unwatched change to a bad value may be that value, edited, so it is not clean."""
+        end = self.positions.get(before or "", len(self.entries))
+        for position in range(end - 1, -1, -1):
+            entry = self.entries[position]
+            follows_bad = position and self.entries[position - 1].id in bad
+            if entry.id not in bad and entry.is_proved and (entry.trace or not follows_bad):
+                return entry
+        return None
+
+
+class Timelines:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._known: dict[str, Timeline] = {}
+
+    def load(self, records: Iterable[str]) -> None:
+        wanted = [record for record in dict.fromkeys(records) if record not in self._known]
+        for at in range(0, len(wanted), _STEP):
+            reads: dict[str, dict[str, int]] = {record: {} for record in wanted[at : at + _STEP]}
+            self._snapshot.load_histories(reads)
+            for record, revision, verified in self._snapshot.session.run(
+                "SELECT record, revision, MAX(verified) FROM reads WHERE record IN (?*)"
+                " GROUP BY record, revision",
+                [*reads],
+            ):
+                reads[record][revision] = verified
+            for record, own in reads.items():
+                self._known[record] = Timeline(self._snapshot, record, own)
+
+    def __getitem__(self, record: str) -> Timeline:
+        if record not in self._known:
+            self.load([record])
+        return self._known[record]
+
+    def node(self, entry: Entry | None) -> Node | None:
+        """Return None if its turn has been pruned."""
+        return entry and self._snapshot.node(entry.id, entry.trace)
+
+    def describe(self, entry: Entry, edge: Edge | None = None) -> Value:
+        is_deleted = entry.digest == DELETED
+        value = Value(
+            revision=entry.id, deleted=is_deleted, digest=entry.digest, time=moment(entry.time)
+        )
+        if edge is not None:
+            value.parent, value.basis = edge.parent, edge.basis
+        if (node := self.node(entry)) is None:
+            value.absent = None if is_deleted else "pruned"
+            return value
+        if node.content is not None and node.content.json is not None:
+            value.value, value.form = json_of(node.content), node.content.form
+        elif not is_deleted:
+            value.absent = (node.content and node.content.absent) or "not-captured"
+        if node.attempt is not None:
+            who = node.judged.identity
+            value.turn, value.tenant, value.user = node.judged.turn.id or None, who.tenant, who.user
+        return value
+
+
+def digest_of(node: Node) -> str:
+    if node.attempt is not None and node.attempt.operation == "delete":
+        return DELETED
+    return node.content.digest if node.content else ""

@@ -1,0 +1,1 @@
+"""Puts things right: undo, erase, prune, and the doctor's checks."""

@@ -1,0 +1,150 @@
+"""Checks a plan's steps against the live stores, and carries them out in a turn of their own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from whowrote.errors import JournalError, UsageError, WhowroteError
+from whowrote.queries.plans import Step
+from whowrote.queries.undo_plan import REMEDY_TURN
+from whowrote.remedy.rebuilding import is_self_describing, rebuild
+from whowrote.remedy.stores import Live, Stores
+from whowrote.rules.history import DELETED
+from whowrote.sdk.access import MISSING, ConditionalAccess
+from whowrote.sdk.scopes import turn
+
+Status = Literal["ready", "done", "clean", "changed", "remains", "unreachable", "failed"]
+#: Told the name of a stage, how much of it is done, and its size if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+_CHANGED = "It holds a value that the plan does not know, so it is left alone."
+
+
+def unseen(stage: str, done: int, total: int | None) -> None:
+    """Progress that nobody watches."""
+
+
+class Outcome(Struct):
+    step: Step
+    status: Status
+    detail: str | None = None
+
+    @property
+    def is_clean(self) -> bool:
+        return self.status in ("done", "clean")
+
+
+class Runner:
+    """With `erasing`, no write names what it replaced, and an erased value counts as a match."""
+
+    def __init__(self, stores: Stores, progress: Progress, *, erasing: bool = False) -> None:
+        self._stores, self._progress, self._erasing = stores, progress, erasing
+        self._models: dict[str, dict[type, object]] = {}
+        self.turn: str | None = None
+        self.unguarded: set[str] = set()  # stores that have no conditional write
+
+    def check(self, steps: Sequence[Step], stage: str = "Reading the store") -> list[Outcome]:
+        if self._stores.by_name:
+            self._stores.require_comparable(digest for step in steps for digest in step.bad)
+        looks = []
+        for done, step in enumerate(steps):
+            self._progress(stage, done, len(steps))
+            looks.append(self._look(step))
+        for outcome, live in looks:
+            if live and outcome.status == "ready":
+                self._value(outcome, live)
+        return [outcome for outcome, _ in looks]
+
+    def _look(self, step: Step) -> tuple[Outcome, Live | None]:
+        try:
+            live = self._stores.look(step.store, step.namespace, step.key)
+        except Exception as error:  # the store's own code ran
+            status: Status = "unreachable" if isinstance(error, UsageError) else "failed"
+            return Outcome(step, status, _cause(error)), None
+        if is_self_describing(live.value):
+            self._models.setdefault(step.store, {})[type(live.value)] = live.value
+        is_blind = self._erasing and step.current.absent == "erased"
+        if live.digest and live.digest in step.good:
+            return Outcome(step, "clean"), live
+        if live.digest == DELETED:
+            if step.action != "restore" or DELETED not in step.bad:
+                return Outcome(step, "clean", "It is gone from the store."), live
+        elif not is_blind and not (live.digest and live.digest in step.bad):
+            return Outcome(step, "changed", _CHANGED), live
+        if step.action == "leave":
+            return Outcome(step, "remains", "It was put back with no recorded write."), live
+        if not isinstance(live.access, ConditionalAccess):
+            self.unguarded.add(step.store)
+        return Outcome(step, "ready"), live
+
+    def _value(self, outcome: Outcome, live: Live) -> Any:
+        step = outcome.step
+        if step.action == "remove" or step.restored is None:
+            return MISSING
+        own = [] if live.value is MISSING else [live.value]
+        value = rebuild(step.restored, [*own, *self._models.get(step.store, {}).values()])
+        if value is MISSING:
+            outcome.status = "remains"
+            outcome.detail = (
+                "It cannot be restored: its clean value was a Python object of a type that no "
+                "live value shows. Write it back by hand, inside a turn."
+            )
+        return value
+
+    def apply(self, outcomes: list[Outcome]) -> None:
+        """Carry out those that are ready. Each is looked at again just before its write."""
+        ready = [outcome for outcome in outcomes if outcome.status == "ready"]
+        if not ready:
+            return
+        with turn(name=REMEDY_TURN, verdicts=()) as own:
+            self.turn = own.id
+            for done, outcome in enumerate(ready):
+                self._progress("Writing", done, len(ready))
+                fresh, live = self._look(outcome.step)
+                outcome.status, outcome.detail = fresh.status, fresh.detail
+                value = self._value(outcome, live) if live and fresh.status == "ready" else MISSING
+                if live is None or outcome.status != "ready":
+                    continue
+                try:
+                    is_written = self._write(outcome.step, live, value)
+                except JournalError:
+                    raise
+                except Exception as error:  # the other records can still be put right
+                    outcome.status, outcome.detail = "failed", _cause(error)
+                else:
+                    outcome.status = "done" if is_written else "changed"
+                    outcome.detail = None if is_written else _CHANGED
+
+    def _write(self, step: Step, live: Live, value: Any) -> bool:
+        place, access = (step.namespace, step.key), live.access
+        attempt = live.memory.write(*place, value, options=step.options)
+        if not self._erasing:
+            attempt.intent.undoes = step.current.revision
+            attempt.intent.restores = step.restored.revision if step.restored else None
+        with attempt:
+            if isinstance(access, ConditionalAccess):
+                if not access.swap(*place, live.value, value, step.options):
+                    attempt.state = "no-effect"
+            elif value is MISSING:
+                access.delete(*place)
+            else:
+                attempt.version = access.put(*place, value, step.options)
+        return attempt.state is None
+
+    def read_back(self, outcomes: list[Outcome]) -> None:
+        """Take no store's word for a write."""
+        written = [outcome for outcome in outcomes if outcome.status == "done"]
+        for outcome, now in zip(
+            written, self.check([each.step for each in written], "Reading back"), strict=True
+        ):
+            if now.status == "ready":
+                outcome.status, outcome.detail = "remains", "The store did not keep the change."
+            elif now.status != "clean":
+                outcome.status, outcome.detail = now.status, now.detail
+            elif now.detail and outcome.step.action == "restore":
+                outcome.status, outcome.detail = "changed", now.detail
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, WhowroteError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,89 @@
+"""The live stores that a remedy was given, by their names in the ledger."""
+
+import os
+import sys
+from collections.abc import Iterable
+from functools import reduce
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from whowrote.errors import UsageError
+from whowrote.evidence.content import Capture, key_of
+from whowrote.rules.history import DELETED
+from whowrote.sdk.access import MISSING, Access
+from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.process import process
+
+
+def load_store(path: str) -> object:
+    """Import `module:attribute`, looking in the current folder first."""
+    module, _, attribute = path.partition(":")
+    if not module or not attribute:
+        raise UsageError(f"A store is given as module:attribute, such as app:store, not {path!r}.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return reduce(getattr, attribute.split("."), import_module(module))
+    except Exception as error:  # the application's own code ran
+        raise UsageError(
+            f"Cannot load the store {path}: {type(error).__name__}: {error}. Run this in the "
+            "folder, and the environment, that the agent runs in."
+        ) from error
+
+
+class Live(NamedTuple):
+    """What a record holds now."""
+
+    memory: Memory
+    access: Access
+    value: Any
+    digest: str
+
+
+class Stores:
+    def __init__(self, watched: Iterable[object]) -> None:
+        self.by_name: dict[str, list[tuple[Memory, Access]]] = {}
+        for store in watched:
+            if (memory := memory_of(store)) is None:
+                raise UsageError(
+                    f"This {type(store).__name__} is not a watched store. Give what "
+                    "whowrote.watch() or whowrote.memory() returned."
+                )
+            if memory.access is None:
+                raise UsageError(
+                    f"Store {memory.name!r} cannot be reached. Give whowrote.memory() an access= "
+                    "with get, put, delete and records."
+                )
+            self.by_name.setdefault(memory.name, []).append((memory, memory.access))
+
+    @property
+    def _capture(self) -> Capture:
+        return process.producer().capture
+
+    def digest(self, value: object) -> str:
+        return DELETED if value is MISSING else self._capture(value).digest
+
+    def require_comparable(self, digests: Iterable[str]) -> None:
+        keys = {key_of(digest) for digest in digests if len(digest) > len(DELETED)}
+        if keys and key_of(self.digest("")) not in keys:
+            raise UsageError(
+                "The ledger's digests were made under another key, so the store cannot be compared "
+                "with it. Set WHOWROTE_DIGEST_KEY as it is for the agent."
+            )
+
+    def look(self, store: str, namespace: str, key: str) -> Live:
+        """Several objects may share a name, as sessions do. Ask each until one has the record."""
+        found: Live | None = None
+        refusal = UsageError(f"Store {store!r} was not given. Add it with --store.")
+        for memory, access in self.by_name.get(store, ()):
+            try:
+                value = access.get(namespace, key)
+            except UsageError as error:
+                refusal = error
+                continue
+            if value is not MISSING:
+                return Live(memory, access, value, self.digest(value))
+            found = found or Live(memory, access, value, DELETED)
+        if found is None:
+            raise refusal
+        return found
