@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from whowrote.cli import assure, demo, import_files, investigate, serve
+from whowrote.cli import assure, copy, demo, import_files, investigate, serve
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -19,7 +19,7 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Investigate": (investigate.blame, investigate.impact, investigate.log, investigate.show),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export),
-    "Run": (demo.demo, serve.serve, import_files.import_files),
+    "Run": (demo.demo, serve.serve, import_files.import_files, copy.copy),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,17 +1,34 @@
 """One interface to SQLite and PostgreSQL. SQL is written once, with `?` and `IN (?*)`."""
 
-from collections.abc import Iterable, Sequence
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from whowrote.errors import UsageError
+from whowrote.errors import DeadlineError, LedgerError, UsageError
 
 Row = tuple[Any, ...]
+T = TypeVar("T")
 
 #: The `time.monotonic()` after which a read raises `DeadlineError`.
 deadline: ContextVar[float | None] = ContextVar("whowrote.deadline", default=None)
+
+#: In `meta` until a copy has been compared with its source.
+COPYING = "copying"
+
+_MISTYPED = re.compile(r"^\s*postgres(ql)?(:|//)|\bpassword\s*=").search
+_RETRY_PAUSES = (0.0, 0.1, 0.4, 1.5)
+
+
+class TransientError(LedgerError):
+    """A deadlock or a lost connection. The transaction may or may not have committed."""
+
+
+class BusyError(LedgerError):
+    """Someone else holds the exclusive lock, and the caller chose not to wait."""
 
 
 class Session(Protocol):
@@ -25,6 +42,9 @@ class Session(Protocol):
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """Load rows in bulk. A row whose key is taken is skipped."""
+
+    def advance_serial(self, table: str, column: str) -> None:
+        """After loading rows with their own ids, make a serial column go on from the highest."""
 
     def find_text(self, needle: str) -> list[Row]:
         """Return the trace and time of each row of `texts` whose body holds `needle`."""
@@ -41,8 +61,13 @@ class Database(Protocol):
     def read(self) -> AbstractContextManager[Session]:
         """Return a consistent snapshot."""
 
-    def write(self, *, exclusive: bool = True) -> AbstractContextManager[Session]:
-        """Return a transaction that is durable when it exits. Exclusive ones run one at a time."""
+    def write(
+        self, *, exclusive: bool = True, wait: bool = True
+    ) -> AbstractContextManager[Session]:
+        """Return a transaction that is durable when it exits. Exclusive ones run one at a time.
+
+        Without `wait`, a ledger that many machines share raises `BusyError` and does not queue.
+        """
 
     def index_text(self) -> bool:
         """Move a little text into the search index. Return whether there is more to move."""
@@ -52,7 +77,21 @@ class Database(Protocol):
 
 def connect(url: str, *, create: bool = True) -> Database:
     """Open `postgresql://…`, `sqlite:///path` or a plain path, and bring its schema up to date."""
+    database = connect_even_if_partial(url, create=create)
+    with database.read() as session:
+        is_partial = read_meta(session, COPYING) is not None
+    if is_partial:
+        database.close()
+        raise LedgerError(
+            f"The ledger {database.name} is an unfinished copy. Run `whowrote copy` again."
+        )
+    return database
+
+
+def connect_even_if_partial(url: str, *, create: bool) -> Database:
     scheme, separator, rest = url.partition("://")
+    if not separator and _MISTYPED(url):  # as a path, its password would be printed
+        raise UsageError("A PostgreSQL ledger is given as postgresql://user:password@host/database")
     if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
         try:
             postgres = import_module("whowrote.ledger.postgres")
@@ -67,6 +106,25 @@ def connect(url: str, *, create: bool = True) -> Database:
     else:
         raise UsageError(f"A ledger is a path, sqlite:///path or postgresql://…, not {scheme}://…")
     return database
+
+
+def retrying(work: Callable[[], T]) -> T:
+    """Run whole transactions that are safe to repeat, again after a passing failure."""
+    for pause in _RETRY_PAUSES:
+        try:
+            return work()
+        except TransientError:
+            time.sleep(seconds_left(pause))
+    return work()
+
+
+def seconds_left(at_most: float) -> float:
+    """Return the time until the deadline, or raise `DeadlineError` if there is none left."""
+    if (limit := deadline.get()) is None:
+        return at_most
+    if (left := limit - time.monotonic()) <= 0:
+        raise DeadlineError("The query ran past its deadline. Narrow it.")
+    return min(left, at_most)
 
 
 def read_meta(session: Session, name: str) -> str | None:

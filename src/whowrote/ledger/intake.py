@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Event, Rejection
 from whowrote.ledger.blobs import Blob
-from whowrote.ledger.database import Database, Session
+from whowrote.ledger.database import Database, Session, retrying
 
 
 class Batch(Struct, omit_defaults=True):
@@ -36,9 +36,13 @@ def pack(items: Iterable[Event | Rejection]) -> Parcel:
 
 def append(database: Database, parcels: Sequence[Parcel]) -> None:
     """Store them all durably, or raise `LedgerError`. Doing it twice changes no answer."""
-    if rows := [parcel for parcel in parcels if parcel.size]:
+
+    def store() -> None:
         with database.write(exclusive=False) as session:
             session.insert("inbox", "size, body", rows)
+
+    if rows := [parcel for parcel in parcels if parcel.size]:
+        retrying(store)
 
 
 def queue_rejudging(session: Session, traces: Sequence[str], step: int = 500) -> None:

@@ -1,130 +1,144 @@
 """A ledger on PostgreSQL, which many collectors share."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import LockNotAvailable
 
-from whowrote.errors import DeadlineError, LedgerError, UsageError
-from whowrote.ledger import schema
-from whowrote.ledger.database import Row, Session, deadline, read_meta
+from whowrote.errors import LedgerError
+from whowrote.ledger import citus, postgres_schema, schema
+from whowrote.ledger.database import BusyError, deadline, seconds_left
 from whowrote.ledger.forks import gate
+from whowrote.ledger.postgres_pool import Connection, Pool
+from whowrote.ledger.postgres_session import PostgresSession, ReadingSession
 
-_TYPES = {
-    "text": 'TEXT COLLATE "C"',
-    "blob": "BYTEA",
-    "serial": "BIGSERIAL PRIMARY KEY",
-    "integer_key": "BIGINT PRIMARY KEY",
-    "clustered": "",
-}
-_EXCLUSIVE = 0x77686F77726F7465  # the advisory lock's key
+#: A writer that is silent for so long is taken to hang, and loses its transaction and its lock.
+PATIENCE_SECONDS = 60.0
 
-
-@lru_cache(maxsize=512)
-def _translate(sql: str) -> Any:
-    return sql.replace("%", "%%").replace("IN (?*)", "= ANY(?)").replace("?", "%s")
-
-
-class PostgresSession:
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
-        self._connection = connection
-
-    def run(self, sql: str, *parameters: object) -> list[Row]:
-        cursor = self._connection.execute(_translate(sql), parameters)
-        return cursor.fetchall() if cursor.description else []
-
-    def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
-        if not parameters:
-            return []
-        cursor = self._connection.cursor()
-        cursor.executemany(_translate(sql), parameters, returning=True)
-        results = [cursor.fetchall() if cursor.description else []]
-        while cursor.nextset():
-            results.append(cursor.fetchall() if cursor.description else [])
-        return results
-
-    def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
-        marks = "?" + ", ?" * columns.count(",")
-        sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-        self._connection.cursor().executemany(_translate(sql), list(rows))
-
-    def find_text(self, needle: str) -> list[Row]:
-        return self.run("SELECT trace, began FROM texts WHERE strpos(body, ?) > 0", needle)
-
-    def forget_text(self, ids: list[int]) -> None:
-        self.run("DELETE FROM texts WHERE id IN (?*)", ids)
+# An advisory lock's key is one of these and the schema's id, so ledgers do not wait for each other.
+_EXCLUSIVE, _COMMIT = 0x77686F01, 0x77686F02
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+_WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+# The server's own time-out does not cover a client that hangs in the middle of an exchange.
+_EVICT = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND (classid::int, objid::int) = ({lock})
+    AND datname = current_database() AND usename = current_user AND state = 'active'
+    AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '{seconds} s'"""
 
 
 class PostgresDatabase:
     def __init__(self, url: str, *, create: bool) -> None:
-        try:
-            parts = conninfo_to_dict(url)
-        except psycopg.Error:  # its message may quote the password
-            raise UsageError("The ledger's postgresql:// URL is malformed.") from None
-        self.name = f"postgresql://{parts.get('host', '')}/{parts.get('dbname', '')}"
-        self._url = url
-        self._idle: list[psycopg.Connection[Row]] = []
+        self._pool = Pool(url)
+        self.name = self._pool.name
+        self._patience = PATIENCE_SECONDS
+        self._is_sharded = False
         gate.databases.add(self)
+        try:
+            self._open(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, create: bool) -> None:
         with self.read() as session:
-            version = self._version(session)
-        if not version and not create:
+            place = postgres_schema.inspect(session, self.name)
+        if place.schema != "public":
+            self.name += f" (schema {place.schema})"
+        if not place.version and not create:
             raise LedgerError(f"There is no ledger in {self.name} yet. Send it some evidence.")
-        if not schema.is_current(version, self.name):
+        key = f"{place.id}::oid::int"
+        self._lock, self._commit_lock = f"{_EXCLUSIVE}, {key}", f"{_COMMIT}, {key}"
+        if not schema.is_current(place.version, self.name):
             with self.write() as session:
-                version = self._version(session)
-                if not schema.is_current(version, self.name):
-                    schema.migrate(session, version, _TYPES)
-
-    def _version(self, session: Session) -> int:
-        tables = "SELECT 1 FROM pg_tables WHERE tablename = 'meta' AND schemaname = current_schema"
-        return int(read_meta(session, "version") or 0) if session.run(tables) else 0
-
-    @contextmanager
-    def _transaction(self, begin: Any) -> Iterator[PostgresSession]:
-        with gate.entered():
-            connection = None
-            try:
-                try:
-                    connection = self._idle.pop()
-                except IndexError:
-                    connection = psycopg.connect(self._url, autocommit=True)
-                connection.execute(begin, prepare=False)
-                yield PostgresSession(connection)
-                connection.commit()
-            except BaseException as error:
-                if connection is not None:
-                    connection.close()
-                if isinstance(error, psycopg.errors.QueryCanceled):
-                    raise DeadlineError("The query ran past its deadline. Narrow it.") from error
-                if isinstance(error, psycopg.Error):
-                    cause = " ".join(str(error).split())
-                    raise LedgerError(f"The ledger {self.name} cannot be used: {cause}") from error
-                raise
-            self._idle.append(connection)
+                postgres_schema.migrate(session, self._pool.name)
+                place = postgres_schema.inspect(session, self._pool.name)
+        self._has_trigrams, self._is_sharded = place.has_trigrams, place.is_sharded
 
     @contextmanager
     def read(self) -> Iterator[PostgresSession]:
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        if (limit := deadline.get()) is not None:
-            begin += (
-                f"; SET LOCAL statement_timeout = {max(1, int((limit - time.monotonic()) * 1e3))}"
-            )
-        with self._transaction(begin) as session:
+        with self._pool.connection("read") as connection:
+            session = ReadingSession(connection, is_sharded=self._is_sharded)
+            begin = _READ
+            if deadline.get() is not None:
+                begin += f"; SET LOCAL statement_timeout = {_milliseconds(seconds_left(86_400))}"
+            if self._is_sharded:
+                before, after = citus.pin_snapshots(session, self._commit_lock)
+                begin = f"{before}; {begin}; {after}"
+            _send(connection, begin)
             yield session
+            connection.commit()
 
     @contextmanager
-    def write(self, *, exclusive: bool = True) -> Iterator[PostgresSession]:
-        lock = f"; SELECT pg_advisory_xact_lock({_EXCLUSIVE})" if exclusive else ""
-        with self._transaction(f"BEGIN{lock}") as session:
-            yield session
+    def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[PostgresSession]:
+        with self._pool.connection("exclusive" if exclusive else "append", wait=wait) as connection:
+            session = PostgresSession(connection, is_sharded=self._is_sharded)
+            patience = _milliseconds(self._patience)
+            begin = f"{_WRITE}; SET LOCAL idle_in_transaction_session_timeout = {patience}"
+            if not exclusive:
+                _send(connection, begin)
+            elif wait:
+                self._wait_for_lock(connection, begin)
+            else:
+                self._try_lock(connection, begin)
+            spans_workers = exclusive and self._is_sharded
+            began = time.monotonic()
+            try:
+                if spans_workers:
+                    citus.finish_commits(session)
+                yield session
+                _send(connection, citus.commit(self._commit_lock) if spans_workers else "COMMIT")
+            except Exception:
+                # It was slow, and not hung. Without more time it would never finish this work.
+                if connection.broken and time.monotonic() - began > self._patience:
+                    self._patience = min(2 * self._patience, 64 * PATIENCE_SECONDS)
+                raise
+
+    def _wait_for_lock(self, connection: Connection, begin: str) -> None:
+        while True:
+            timeout = _milliseconds(seconds_left(PATIENCE_SECONDS))
+            with suppress(LockNotAvailable):
+                return _send(
+                    connection,
+                    f"{begin}; SET LOCAL lock_timeout = {timeout};"
+                    f" SELECT pg_advisory_xact_lock({self._lock});"
+                    " SET LOCAL lock_timeout = DEFAULT",
+                )
+            self._evict_hung_holder(connection)
+
+    def _try_lock(self, connection: Connection, begin: str) -> None:
+        _send(connection, begin)
+        attempt = f"SELECT 1 WHERE pg_try_advisory_xact_lock({self._lock})"
+        if not PostgresSession(connection).run(attempt):
+            self._evict_hung_holder(connection)
+            raise BusyError(f"Another process is writing to the ledger {self.name}.")
+
+    def _evict_hung_holder(self, connection: Connection) -> None:
+        _send(connection, "ROLLBACK")
+        _send(connection, _EVICT.format(lock=self._lock, seconds=PATIENCE_SECONDS))
 
     def index_text(self) -> bool:
-        return False
+        if not self._has_trigrams:
+            return False
+        with self.read() as session:
+            if not session.unindexed_text(1):
+                return False
+        with suppress(BusyError), self.write(wait=False) as session:
+            return session.index_text()
+        return False  # whoever holds the lock goes on to do it
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._pool.close()
+
+
+def _send(connection: Connection, statements: Any) -> None:
+    """They go in one message, so this process cannot hang between them."""
+    connection.execute(statements)
+
+
+def _milliseconds(seconds: float) -> int:
+    return max(1, int(seconds * 1000))

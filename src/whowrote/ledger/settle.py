@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from whowrote.evidence.events import Event, Numbered, Span, Watermark
-from whowrote.ledger.database import Database, Session, read_meta, write_meta
+from whowrote.ledger.database import BusyError, Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import BATCH, queue_rejudging
 from whowrote.ledger.producers import record_streams
@@ -18,16 +18,23 @@ _LOOK_AHEAD = 1000
 def settle(database: Database, settings: Settings, chunks: int | None = None) -> int:
     """File and judge all that was appended before this call, or only so many chunks of it.
 
-    Return how many events that was.
+    Return how many events that was. Given `chunks`, it leaves the work to anyone who is at it.
     """
-    done, size = 0, CHUNK_EVENTS
+    try:
+        return retrying(lambda: _settle(database, settings, chunks))
+    except BusyError:
+        return 0
+
+
+def _settle(database: Database, settings: Settings, chunks: int | None) -> int:
+    done, size, wait = 0, CHUNK_EVENTS, chunks is None
     with database.read() as session:
         last = last_pending(session, settings)
     if last is not None and last < 0:
-        with database.write() as session:
+        with database.write(wait=wait) as session:
             last = _adopt_settings(session, settings)
     while last is not None and chunks != 0:
-        with database.write() as session:
+        with database.write(wait=wait) as session:
             count, reread, is_last = _settle_chunk(session, settings, last, size)
         done += count
         if is_last:

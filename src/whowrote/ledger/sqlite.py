@@ -15,7 +15,7 @@ from whowrote.ledger import schema
 from whowrote.ledger.database import Row, Session, deadline, read_meta, write_meta
 from whowrote.ledger.forks import gate
 
-_TYPES = {
+TYPES = {
     "text": "TEXT",
     "blob": "BLOB",
     "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -56,6 +56,9 @@ class SqliteSession:
         marks = "?" + ", ?" * columns.count(",")
         sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
         self._connection.executemany(sql, rows)
+
+    def advance_serial(self, table: str, column: str) -> None:
+        """SQLite does so by itself."""
 
     def indexed_until(self) -> int:
         return int(read_meta(self, "indexed_text") or 0)
@@ -127,7 +130,7 @@ class SqliteDatabase:
         with self.write() as session:
             version = self._version(session)
             if not schema.is_current(version, self.name):
-                schema.migrate(session, version, _TYPES)
+                schema.migrate(session, version, TYPES)
             if not version:
                 session.run(_TEXT_INDEX)
 
@@ -188,7 +191,7 @@ class SqliteDatabase:
             yield SqliteSession(connection)
 
     @contextmanager
-    def write(self, *, exclusive: bool = True) -> Iterator[SqliteSession]:
+    def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[SqliteSession]:
         with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield SqliteSession(connection)

@@ -1,0 +1,141 @@
+"""Runs the shared SQL on PostgreSQL, with many rows in each round trip."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import count, islice
+from typing import Any
+
+from whowrote.ledger.database import Row, seconds_left
+from whowrote.ledger.postgres_pool import Connection
+
+_BULK_ROWS = 5000
+_FEW = 8  # up to here, a statement for each row is as quick as one for all
+_TEXT_STEP = 200
+_ARRAYS = {str: "text[]", int: "bigint[]", bytes: "bytea[]", float: "float8[]"}
+_SIMPLE_DELETE = re.compile(r"(DELETE FROM \w+) (WHERE (?:\w+ = \?(?: AND |$))+)").fullmatch
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> Any:
+    sql = sql.replace("%", "%%").replace("NOT IN (?*)", "<> ALL(?)")
+    return sql.replace("IN (?*)", "= ANY(?)").replace("?", "%s")
+
+
+class _Table:
+    """Rows of parameters as a table named `given`, sent as one array for each column."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.arrays: list[list[Any]] = []
+        self.columns: list[str] = []
+        casts, names = [], []
+        for number, values in enumerate(zip(*rows, strict=True)):
+            sample = next((value for value in values if value is not None), None)
+            if sample is None:  # an array would need a type, and a bare NULL does not
+                self.columns.append("NULL")
+                continue
+            self.arrays.append(list(values))
+            self.columns.append(f"given._{number}")
+            kind = next(array for type, array in _ARRAYS.items() if isinstance(sample, type))
+            casts.append(f"%b::{kind}")
+            names.append(f"_{number}")
+        self.sql = f"unnest({', '.join(casts)}) WITH ORDINALITY given({', '.join(names)}, _row)"
+
+    def put_into(self, sql: str) -> str:
+        numbers = count()
+        return re.sub(r"\?", lambda _: self.columns[next(numbers)], sql.replace("%", "%%"))
+
+
+class PostgresSession:
+    def __init__(self, connection: Connection, *, is_sharded: bool = False) -> None:
+        self._connection, self._is_sharded = connection, is_sharded
+
+    def _execute(self, sql: Any, parameters: Sequence[object]) -> list[Row]:
+        cursor = self._connection.execute(sql, parameters, binary=True)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+    def run(self, sql: str, *parameters: object) -> list[Row]:
+        return self._execute(_translate(sql), parameters)
+
+    def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        # Citus sends a statement with its own key to one shard, but refuses most such joins.
+        if len(parameters) > _FEW and not self._is_sharded:
+            if sql.startswith("SELECT") and "(?*)" not in sql:
+                return [own for rows in _slices(parameters) for own in self._select_all(sql, rows)]
+            if delete := _SIMPLE_DELETE(sql):
+                for given in map(_Table, _slices(parameters)):
+                    joined = f"{delete[1]} USING {given.sql} {given.put_into(delete[2])}"
+                    self._execute(joined, given.arrays)
+                return [[] for _ in parameters]
+        if len(parameters) < 2:
+            return [self.run(sql, *row) for row in parameters]
+        cursor = self._connection.cursor(binary=True)
+        cursor.executemany(_translate(sql), parameters, returning=True)
+        results = []
+        for _ in parameters:
+            results.append(cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else [])
+            cursor.nextset()
+        return results
+
+    def _select_all(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        """`OFFSET 0` makes the server run the query for each row in turn, and so keep its order."""
+        given = _Table(parameters)
+        results: list[list[Row]] = [[] for _ in parameters]
+        for row in self._execute(
+            f"SELECT given._row, found.* FROM {given.sql},"
+            f" LATERAL (SELECT * FROM ({given.put_into(sql)}) own OFFSET 0) found",
+            given.arrays,
+        ):
+            results[row[0] - 1].append(row[1:])
+        return results
+
+    def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
+        """`COPY` cannot skip a taken key, and no time-out ends one whose client hangs."""
+        for given in map(_Table, _slices(rows)):
+            self._execute(
+                f"INSERT INTO {table} ({columns}) SELECT {', '.join(given.columns)}"
+                f" FROM {given.sql} ON CONFLICT DO NOTHING",
+                given.arrays,
+            )
+
+    def advance_serial(self, table: str, column: str) -> None:
+        self.run(
+            f"SELECT setval(pg_get_serial_sequence(?, ?), (SELECT MAX({column}) FROM {table}))",
+            table,
+            column,
+        )
+
+    def find_text(self, needle: str) -> list[Row]:
+        select = "SELECT trace, began FROM texts WHERE"
+        pattern = "%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"
+        return [
+            *self.run(f"{select} indexed AND body LIKE ?", pattern),
+            *self.run(f"{select} NOT indexed AND strpos(body, ?) > 0", needle),
+        ]
+
+    def forget_text(self, ids: list[int]) -> None:
+        if ids:
+            self.run("DELETE FROM texts WHERE id IN (?*)", ids)
+
+    def unindexed_text(self, limit: int) -> list[int]:
+        sql = "SELECT id FROM texts WHERE NOT indexed ORDER BY id LIMIT ?"
+        return [id for (id,) in self.run(sql, limit)]
+
+    def index_text(self) -> bool:
+        ids = self.unindexed_text(_TEXT_STEP)
+        self.run("UPDATE texts SET indexed = true WHERE id IN (?*)", ids)
+        return len(ids) == _TEXT_STEP
+
+
+class ReadingSession(PostgresSession):
+    """The server times each statement by itself, so the deadline of them all is checked here."""
+
+    def _execute(self, sql: Any, parameters: Sequence[object]) -> list[Row]:
+        seconds_left(0)
+        return super()._execute(sql, parameters)
+
+
+def _slices(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    rest = iter(rows)
+    while some := list(islice(rest, _BULK_ROWS)):
+        yield some
