@@ -51,7 +51,8 @@ class Ancestry:
             if node := snapshot.unrecorded(read.record, id):
                 yield node, True
         else:
-            nodes = (snapshot.node(*candidate) for candidate in join.candidates)
+            candidates = join.candidates[:1] if is_proved else join.candidates
+            nodes = (snapshot.node(*candidate) for candidate in candidates)
             yield from ((node, is_proved) for node in nodes if node)
 
     def _nodes_in(self, namespace: str) -> list[Node]:

@@ -3,7 +3,7 @@
 | Evidence                                                       | Result                     |
 |----------------------------------------------------------------|----------------------------|
 | A token captured late, or naming a revision after the read     | quarantined: late capture  |
-| A numeric token above the latest known one                     | unverified, then diverged  |
+| A numeric token above the latest known, with no write in doubt | unverified, then diverged  |
 | The digest matches the candidates of one write                 | verified                   |
 | It matches candidates of several writes                        | unverified                 |
 | It matches no candidate, and one replaced revision             | verified, as a stale read  |
@@ -22,7 +22,7 @@ from whowrote.evidence.content import key_of
 from whowrote.evidence.ids import column
 from whowrote.rules.facts import Read
 from whowrote.rules.history import DELETED, History, Revision, number
-from whowrote.rules.order import Interval, precedes
+from whowrote.rules.order import NEVER, Interval, precedes
 
 Result = Literal["verified", "unverified", "quarantined"]
 Reason = Literal[
@@ -62,7 +62,7 @@ UNRECORDED = ("older-than-install", "bypass", "incomparable")
 
 class Correlation(Struct, gc=False):
     reason: Reason
-    candidates: Sequence[Revision] = ()  # when it is verified, the one revision that it saw
+    candidates: Sequence[Revision] = ()  # if verified: the one credited, then its other attempts
 
 
 def is_verified(reason: Reason) -> bool:
@@ -108,7 +108,8 @@ def _token_objection(read: Read, token: str, history: History) -> Correlation | 
     if not named and claimed is not None and latest is not None and claimed > latest:
         candidates = history.candidates(read)
         # A record's own history cannot say how far its namespace's version has come.
-        if read.seen.key is None or not any(revision.wide for revision in candidates):
+        is_comparable = read.seen.key is None or not any(r.wide for r in candidates)
+        if is_comparable and not any(r.ended == NEVER and r.version is None for r in candidates):
             return Correlation("diverged", candidates)
     return None
 
@@ -121,12 +122,12 @@ def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
     ):
         return Correlation("incomparable", candidates)
     if matching:
-        if not (revision := _of_one_write(matching)):
+        if not (attempts := _of_one_write(matching)):
             return Correlation("several-writes", matching)
-        token = column(read.seen.version)
+        revision, token = attempts[0], column(read.seen.version)
         if token is not None and not revision.wide and revision.version not in (None, token):
             return Correlation("unknown-token", candidates)
-        return Correlation("digest", (revision,))
+        return Correlation("digest", attempts)
     if history.predates_install(read):
         return Correlation("older-than-install", candidates)
     if not history.is_whole:
@@ -149,9 +150,9 @@ def _by_token(read: Read, token: str, history: History) -> Correlation:
     if not all(precedes(revision, read, history.skew) for revision in (*possible, *nearby)):
         return Correlation("overlapping-write", possible)
     current = [revision for revision in named if revision in candidates]
-    if not (revision := _of_one_write(current or named)):
+    if not (attempts := _of_one_write(current or named)):
         return Correlation("several-writes", current or named)
-    return Correlation("token" if current else "stale-read", (revision,))
+    return Correlation("token" if current else "stale-read", attempts)
 
 
 def is_incomparable(written: str, seen: str) -> bool:
@@ -165,10 +166,10 @@ def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Rev
     return [revision for revision in revisions if revision.digest == digest]
 
 
-def _of_one_write(revisions: Sequence[Revision]) -> Revision | None:
-    """Return the attempt that began last, if they are all attempts at one write."""
+def _of_one_write(revisions: Sequence[Revision]) -> Sequence[Revision]:
+    """If they are all attempts at one write, return them, from the one that began last."""
     if len(revisions) == 1:
-        return revisions[0]
+        return revisions
     if len({(revision.write, revision.record) for revision in revisions}) > 1:
-        return None
-    return max(revisions, key=lambda revision: (revision.began, revision.id))
+        return ()
+    return sorted(revisions, key=lambda revision: (revision.began, revision.id), reverse=True)
