@@ -1,13 +1,17 @@
 """SDK events as JSON: the body of a journal record and of an OTLP log record alike."""
 
 import re
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from whowrote.evidence.events import (
+    Close,
     Handoff,
+    Intent,
     Open,
+    Outcome,
     Read,
     Rejection,
     Rotation,
@@ -78,6 +82,14 @@ def _fault(event: SdkEvent) -> str | None:
         counts.append(event.generation or 0)
     elif isinstance(event, Handoff):
         times.append(event.within)
+    elif isinstance(event, Outcome):
+        counts.append(event.intent)
+    elif isinstance(event, Close):
+        counts.append(event.outlived)
+    elif isinstance(event, Intent):
+        counts += event.occurrence, *chain.from_iterable(event.derived_from or ())
+        if event.options and not _fits(event.options):
+            return "its options hold a number beyond 64 bits, or are nested too deeply"
     elif isinstance(event, Watermark):
         ids += (f"{event.producer} {trace} {turn} " for trace, turn in event.running)
     if not all(map(_IDS, ids)):
@@ -87,6 +99,15 @@ def _fault(event: SdkEvent) -> str | None:
     if min(counts) < 0 or max(counts) > MAX_COUNT:
         return "a sequence number or generation is out of range"
     return None
+
+
+def _fits(options: object) -> bool:
+    """The ledger keeps events as MessagePack, which holds less than JSON can."""
+    try:
+        msgspec.msgpack.encode(options)
+    except (OverflowError, RecursionError):
+        return False
+    return True
 
 
 def _reject(body: bytes | str, reason: str) -> Rejection:
