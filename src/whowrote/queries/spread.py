@@ -161,7 +161,7 @@ class Spread:
             rows = self._snapshot.session.run(
                 "SELECT revision, trace FROM reads WHERE record = ? AND until >= ? AND until < 0",
                 namespace,
-                self.since - NEVER,
+                max(self.since, 0) - NEVER,
             )
             self.anonymous.update(trace for kind, trace in rows if kind == ANONYMOUS)
             traces = sorted(trace for kind, trace in rows if kind == SWEEP)

@@ -141,7 +141,7 @@ class _Builder:
                 turn.reads.append(
                     facts.Read(
                         host,
-                        step.began,
+                        min(step.began, ended),  # the clock may have been set back
                         ended,
                         "" if step.ended else after,
                         step.branch,

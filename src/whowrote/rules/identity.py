@@ -6,6 +6,10 @@ from whowrote.rules.facts import Rotation, Turn
 from whowrote.rules.order import Interval, precedes
 
 
+def _made_one(turn: Turn, changes: Iterable[Rotation]) -> bool:
+    return any(change.turn == turn.id and change.trace == turn.trace for change in changes)
+
+
 class Rotations:
     def __init__(self, rotations: Iterable[Rotation], skew: int) -> None:
         self._skew = skew
@@ -44,7 +48,7 @@ class Rotations:
         self, turn: Turn, name: str | None, generation: int | None, start: Interval, end: Interval
     ) -> str | None:
         changes = self._of.get(("credential", name), ())
-        if generation is None or any(change.turn == turn.id for change in changes):
+        if generation is None or _made_one(turn, changes):
             return None
         for change in changes:
             if (change.generation or 0) > generation and precedes(change, end, self._skew):
@@ -59,7 +63,7 @@ class Rotations:
     ) -> str | None:
         skew = self._skew
         exits, entries = self._of.get((entity, name), ()), self._into.get((entity, name), ())
-        if any(change.turn == turn.id for change in (*exits, *entries)):
+        if _made_one(turn, (*exits, *entries)):
             return None
         for change in exits:
             is_revived = any(

@@ -139,7 +139,7 @@ def _reads(branch: str, span: Span, export_delay: int) -> Iterator[facts.Read]:
         record = record_id(span.store, seen.namespace, seen.key)
         yield facts.Read(
             span.host,
-            span.began,
+            min(span.began, span.ended),
             span.ended,
             "",
             branch,

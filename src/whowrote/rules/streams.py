@@ -32,9 +32,10 @@ class Stream(Struct, omit_defaults=True):
     stores: dict[str, list[str]] = {}
 
     def add(self, events: Iterable[Numbered]) -> None:
-        times = {}
+        times: dict[int, int] = {}
         for event in events:
-            times[event.seq] = event.time
+            if times.setdefault(event.seq, event.time) < event.time:
+                times[event.seq] = event.time  # of two that conflict, whichever came first
             if isinstance(event, Watermark):
                 self.final |= event.final
                 for store, copies in event.stores.items():
@@ -47,8 +48,11 @@ class Stream(Struct, omit_defaults=True):
         for run in sorted(runs):
             if not self.runs or run.first > self.runs[-1].last + 1:
                 self.runs.append(run)
-            elif run.last > self.runs[-1].last:
-                self.runs[-1] = self.runs[-1]._replace(last=run.last, ended=run.ended)
+            else:
+                old = self.runs[-1]
+                began = max(old.began, run.began) if run.first == old.first else old.began
+                last, ended = max((old.last, old.ended), (run.last, run.ended))
+                self.runs[-1] = Run(old.first, last, began, ended)
 
     def reject(self, seq: int) -> None:
         self.rejected = sorted({*self.rejected, seq})
