@@ -35,7 +35,7 @@ class Stream(Struct, omit_defaults=True):
         times: dict[int, int] = {}
         for event in events:
             if times.setdefault(event.seq, event.time) < event.time:
-                times[event.seq] = event.time  # of two that conflict, whichever came first
+                times[event.seq] = event.time  # of two that conflict, always the later
             if isinstance(event, Watermark):
                 self.final |= event.final
                 for store, copies in event.stores.items():
