@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import socket
 
 import pytest
@@ -128,14 +129,15 @@ def test_a_full_queue_pushes_back_until_there_is_room(collector):
         return collector.export(request(span(name="x" * (9 << 20))))
 
     def queued():
-        return b"whowrote_queue_bytes 0.0" not in collector.get("/metrics").body
+        return float(re.search(rb"\nwhowrote_queue_bytes (.*)", collector.get("/metrics").body)[1])
 
     with socket.create_connection(("127.0.0.1", collector.port)) as stalled:
         stalled.sendall(
             b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
             b"Content-Type: application/x-protobuf\r\n\r\n%b" % (64 << 20, bytes((64 << 20) - 1))
         )
-        reply = eventually(lambda: (reply := post()).status != 200 and reply)
+        eventually(lambda: queued() > 64 << 20)
+        reply = post()
         assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
     eventually(lambda: not queued())
     assert post().status == 200

@@ -115,7 +115,7 @@ def nested(depth):
         (sized(5, b"\xff"), "not UTF-8"),
         (b"\x4a\x7f", "damaged"),
         (nested(500), "nested too deeply"),
-        (b"\x6a\x00" * 200_000, "more than 131072 fields"),
+        (b"\x6a\x00" * 600_000, "more than 131072 fields"),
     ],
     ids=["text", "cut", "deep", "wide"],
 )
@@ -136,7 +136,7 @@ def test_damaged_protobuf_inside_one_span_rejects_that_span(damage, reason):
         (json_span(endTimeUnixNano=-1), "out of range"),
         (json_span(endTimeUnixNano="9" * 5000), "wrong type"),
         (json_span(endTimeUnixNano=1)[:-2] + b"1e999}", "out of range"),
-        (json_span(links=[{}] * 200_000), "more than 131072 fields"),
+        (json_span(links=[{}] * 300_000), "more than 131072 fields"),
         (
             b'{"attributes":[{"value":%b{}%b}]}' % (b'{"arrayValue":{"values":[' * 99, b"]}}" * 99),
             "nested too deeply",
@@ -148,6 +148,17 @@ def test_bad_json_inside_one_span_rejects_that_span(text, reason):
     items = decode(json_request(json_span(), text), JSON)
     [given] = reasons(items)
     assert len(items) == 2 and reason in given
+
+
+def test_a_name_that_would_be_copied_to_every_item_or_record_has_a_limit():
+    long = "x" * 2000
+    for message in (
+        request(span(), resource={"host.id": long}),
+        request(span(), resource={"tenant.id": long}),
+        request(operation("create_memory", {"memory.namespace": long})),
+    ):
+        [reason] = reasons(decode(message.SerializeToString()))
+        assert "longer than 1024 characters" in reason
 
 
 def test_a_bad_resource_rejects_only_its_own_spans():
@@ -185,8 +196,8 @@ def test_decompression_stops_at_the_limit():
 
 
 def test_commas_inside_strings_do_not_count_as_values():
-    [event] = decode(json_request(json_span(name='\\",' * 300_000)), JSON)
-    assert len(event.name) == 900_000
+    [event] = decode(json_request(json_span(name='\\",' * 400_000)), JSON)
+    assert len(event.name) == 1_200_000
 
 
 def test_evidence_crosses_the_wire_as_log_records_that_protobuf_itself_can_read():

@@ -5,6 +5,7 @@ import random
 import signal
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -35,7 +36,7 @@ class Load:
 
     def __init__(self, collector):
         self._collector, self._stop = collector, threading.Event()
-        self.acknowledged, self.interrupted = [], 0
+        self.acknowledged, self.statuses, self.interrupted = [], Counter(), 0
 
     @contextmanager
     def running(self, senders=3):
@@ -59,12 +60,14 @@ class Load:
 
     def _try(self, message):
         try:
-            return self._collector.export(message).status == 200
+            status = self._collector.export(message).status
         except ConnectionRefusedError:
             return False
         except (OSError, http.client.HTTPException):
             self.interrupted += 1
             return False
+        self.statuses[status] += 1
+        return status == 200
 
 
 def restart_under_load(collector, times, number=signal.SIGKILL):

@@ -1,7 +1,7 @@
 """`whowrote serve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -22,7 +22,7 @@ def serve(
     tls_cert: Annotated[Path | None, Option(help="A certificate chain, in PEM.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key, in PEM.")] = None,
 ) -> None:
-    """Receive OTLP from agents in any language, and store it in the ledger."""
+    """Receive OTLP from agents in any language, and serve the pages and the API."""
     from whowrote.collector import server
     from whowrote.collector.logs import log_to_standard_error
     from whowrote.settings import load_settings
@@ -33,4 +33,11 @@ def serve(
         host, port, None if no_grpc else grpc_port, allow_host or (), tls_cert, tls_key
     )
     log_to_standard_error()
-    server.run(load_settings(), listen)
+    server.run(load_settings(), listen, _make_web_app)
+
+
+def _make_web_app(*parts: Any) -> Any:
+    """It is imported at the first request for a page, so that the collector is ready sooner."""
+    from whowrote.web.app import make_app
+
+    return make_app(*parts)

@@ -43,9 +43,8 @@ class Importer:
                     waiting += self._translate(part, tally)
                     rejected = tally.rejected - rejected_before
                     usable += len(part.items) - rejected
-                    items = [item for item in part.items if not isinstance(item, Rejection)]
-                    size += sum(map(len, items))
-                    self._forward(part, items, rejected)
+                    size += part.size
+                    self._forward(part, rejected)
                 if not usable and tally.rejected > MAX_LEADING_REJECTIONS:
                     break
                 if usable and (len(waiting) >= STEP_ITEMS or size >= STEP_BYTES):
@@ -67,9 +66,10 @@ class Importer:
             if holder is not None:
                 holder.close()
 
-    def _forward(self, batch: Batch, items: list[bytes], rejected: int) -> None:
+    def _forward(self, batch: Batch, rejected: int) -> None:
         if self._collector is None:
             return
+        items = [item for item in batch.items if not isinstance(item, Rejection)]
         try:
             self._collector.export(batch.signal, batch.resource, items)
         except RejectedItemsError as error:

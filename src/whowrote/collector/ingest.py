@@ -22,13 +22,12 @@ from whowrote.ledger.database import Database
 from whowrote.ledger.intake import Parcel, append, pack
 from whowrote.otlp.requests import MAX_BODY_BYTES, TOO_LARGE, Request
 from whowrote.otlp.translate import Item, Tally, Translator
-from whowrote.otlp.wire import MalformedError, TooLargeError
+from whowrote.otlp.wire import BATCH_BYTES, BATCH_ITEMS, MalformedError, TooLargeError
 from whowrote.settings import Settings
 
 QUEUE_BYTES = MAX_BODY_BYTES + (8 << 20)
 REQUEST_OVERHEAD_BYTES = 16 << 10
 GROUP_SECONDS = 0.05
-PARCEL_ITEMS = 512
 UPLOAD_SECONDS = 60.0
 PROBE_SECONDS = 5.0
 
@@ -81,6 +80,7 @@ class Ingest:
     async def accept(self, request: Request, chunks: AsyncIterable[bytes]) -> Tally:
         """Read a request's body and store it, or raise `Refusal`. Call it on the event loop."""
         held = 0
+        parts: list[bytes] = []
 
         def hold(size: int) -> None:
             nonlocal held
@@ -95,18 +95,18 @@ class Ingest:
             if obstacle := self.obstacle:
                 raise unavailable(obstacle)
             hold(REQUEST_OVERHEAD_BYTES)
-            parts = []
             async with asyncio.timeout(UPLOAD_SECONDS):
                 async for chunk in chunks:
                     hold(len(chunk))
                     parts.append(chunk)
-            job = _Job(request._replace(body=b"".join(parts)), Future())
+            outcome: Future[Tally] = Future()
+            self._jobs.put(_Job(request._replace(body=b"".join(parts)), outcome))
             parts.clear()
-            self._jobs.put(job)
-            return await asyncio.wrap_future(job.outcome)
+            return await asyncio.wrap_future(outcome)
         except TimeoutError:
             raise unavailable("The request's body took too long to arrive.") from None
         finally:
+            parts.clear()  # a refusal's traceback keeps this frame
             self.queued_bytes -= held
 
     def _work(self) -> None:
@@ -134,13 +134,13 @@ class Ingest:
         return group
 
     def _decode(self, request: Request) -> tuple[list[Parcel], Tally]:
-        parcels, tally = [], Tally()
+        parcels, tally, size = [], Tally(), 0
         items: list[Item] = []
         for batch in request.batches():
             items += self._translate(batch, tally)
-            if len(items) >= PARCEL_ITEMS:
+            if len(items) >= BATCH_ITEMS or (size := size + batch.size) >= BATCH_BYTES:
                 parcels.append(pack(items))
-                items = []
+                items, size = [], 0
         return [*parcels, pack(items)] if items else parcels, tally
 
     def _commit(self, group: list[tuple[_Job, list[Parcel], Tally]]) -> None:

@@ -34,6 +34,7 @@ class Monitor:
         self._counting = threading.Lock()
         self._overview: Overview | None = None
         self._stale_at = 0.0
+        self._unsaved: _Logged | None = None  # a full disk must not repeat the log
         self.audit: Audit | None = None  # the latest, without its findings
 
     def start(self) -> None:
@@ -71,9 +72,10 @@ class Monitor:
 
     def _log_news(self, audit: Audit) -> None:
         with self._database.read() as session:
-            before = msgspec.json.decode(read_meta(session, _LOGGED) or "{}", type=_Logged)
+            saved = msgspec.json.decode(read_meta(session, _LOGGED) or "{}", type=_Logged)
+        before = self._unsaved or saved
         now = _Logged([finding.finding for finding in audit.findings], audit.rules)
-        if now == before:
+        if now == before == saved:
             return
         known = set(before.newest)
         unlisted = {rule: n - before.counts.get(rule, 0) for rule, n in audit.rules.items()}
@@ -85,8 +87,10 @@ class Monitor:
         for rule, count in unlisted.items():
             if count > 0:
                 report("more findings", logging.WARNING, rule=rule, count=count)
+        self._unsaved = now
         with self._database.write(exclusive=False) as session:
             write_meta(session, _LOGGED, msgspec.json.encode(now).decode())
+        self._unsaved = None
 
 
 def _rest(began: float) -> float:

@@ -13,7 +13,8 @@ from whowrote.settings import Settings
 BURST_EVENTS = 20_000  # up to here, storing comes before judging
 MAX_BACKLOG_EVENTS = 500_000
 PATIENCE_SECONDS = 1.0
-QUIET_SECONDS = 0.05
+QUIET_SECONDS = 0.02
+BUSY_SECONDS = 0.5
 POLL_SECONDS = 2.0
 
 
@@ -23,6 +24,7 @@ class Settler:
         self.backlog = 0
         self.is_failing = False
         self._has_more = True
+        self._is_left_to_others = False
         self._stepped_at = self._clear_at = time.monotonic()
 
     @property
@@ -39,6 +41,8 @@ class Settler:
         """How long no request must come before the next step."""
         if self.is_failing or not (self.backlog or self._has_more):
             return POLL_SECONDS  # another process may append to this ledger too
+        if self._is_left_to_others:
+            return BUSY_SECONDS
         return 0.0 if self._has_more else QUIET_SECONDS
 
     def stored(self, count: int) -> None:
@@ -54,12 +58,13 @@ class Settler:
         self._has_more = False
 
     def step(self) -> int:
-        """Judge one chunk or, with none left, index some text. Return how many events that was."""
+        """Judge one chunk, and index some text if it was the last. Return its number of events."""
         done = 0
         try:
             done = settle(self._database, self._settings, chunks=1)
             self.backlog = backlog(self._database)
-            self._has_more = bool(done or self.backlog) or self._database.index_text()
+            self._is_left_to_others = bool(self.backlog) and not done
+            self._has_more = bool(self.backlog) or self._database.index_text()
             self.is_failing = False
         except Exception as error:  # the evidence is safe in the inbox, whatever went wrong
             if not self.is_failing and isinstance(error, LedgerError):

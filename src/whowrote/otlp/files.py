@@ -104,7 +104,7 @@ def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
             continue
         for document in documents:
             if document.producer is not None and len(documents) == 1:  # set aside by the SDK
-                yield Batch("logs", RESOURCE, [*log_records([source.strip()])])
+                yield from wire.batched("logs", RESOURCE, log_records([source.strip()]))
             elif any(map(document.groups, _SIGNALS)):
                 for signal in _SIGNALS:
                     yield from json_batches(document, signal)

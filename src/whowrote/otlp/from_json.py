@@ -13,15 +13,16 @@ from typing import Any
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Error as ProtobufError
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
 from whowrote.evidence.events import Rejection
 from whowrote.otlp.messages import MAX_VALUES, MESSAGES, SMALL_BYTES
-from whowrote.otlp.wire import BATCH_ITEMS, Batch, MalformedError, Signal
+from whowrote.otlp.wire import Batch, MalformedError, Signal, batched
 
 MAX_DEPTH = 96  # protobuf stops at 100
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*").fullmatch
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_VALUE_MARKS = (b",", b"[", b"{")
+_ABSENT = Raw()
 _UP_TO_A_LONE_SURROGATE = re.compile(
     rb"((?:[^\\]++|\\ud[89ab]..\\ud[c-f]..|\\(?!ud[89a-f]).)*+)(\\ud)?", re.IGNORECASE | re.DOTALL
 )
@@ -34,7 +35,7 @@ class _Scope(Struct, gc=False):
 
 
 class _Group(Struct, gc=False):
-    resource: Raw = field(default_factory=Raw)
+    resource: Raw = _ABSENT
     scopeSpans: list[_Scope] | None = None
     scope_spans: list[_Scope] | None = None
     instrumentationLibrarySpans: list[_Scope] | None = None
@@ -52,7 +53,7 @@ class _Group(Struct, gc=False):
         ]
 
 
-class Document(Struct):
+class Document(Struct, gc=False):
     """An export request, with its items still unparsed."""
 
     resourceSpans: list[_Group] | None = None
@@ -60,7 +61,7 @@ class Document(Struct):
     batches: list[_Group] | None = None  # Tempo
     resourceLogs: list[_Group] | None = None
     resource_logs: list[_Group] | None = None
-    resourceMetrics: Raw = field(default_factory=Raw)
+    resourceMetrics: Raw = _ABSENT
     result: "Document | str | None" = None  # Jaeger's query API
     trace: "Document | str | None" = None  # Tempo's; in SDK evidence, an id
     producer: str | None = None  # SDK evidence, which is not OTLP
@@ -101,30 +102,27 @@ def json_batches(document: Document, signal: Signal) -> Iterator[Batch]:
         if not (items := group.items(signal)):
             continue
         resource = _serialise(bytes(group.resource) or b"{}", "resource")
-        for start in range(0, len(items), BATCH_ITEMS):
-            texts = map(bytes, items[start : start + BATCH_ITEMS])
-            if isinstance(resource, Rejection):
-                reason = f"its resource is bad: {resource.reason}"
-                yield Batch(signal, b"", [Rejection(reason, text) for text in texts])
-            else:
-                yield Batch(signal, resource, [_serialise(text, signal) for text in texts])
+        texts = map(bytes, items)
+        if isinstance(resource, Rejection):
+            reason = f"its resource is bad: {resource.reason}"
+            yield from batched(signal, b"", (Rejection(reason, text) for text in texts))
+        else:
+            yield from batched(signal, resource, (_serialise(text, signal) for text in texts))
 
 
 def has_more_values(text: bytes, limit: int) -> bool:
     """Say whether JSON holds more than so many values, without building them."""
-    if text.count(b",") + text.count(b"[") + text.count(b"{") <= limit:
+    if sum(map(text.count, _VALUE_MARKS)) <= limit:
         return False
-    count = at = 0
-    while count <= limit:
-        string = _STRING.match(text, quote) if (quote := text.find(b'"', at)) >= 0 else None
-        end = string.start() if string else len(text)
-        count += text.count(b",", at, end) + text.count(b"[", at, end) + text.count(b"{", at, end)
-        if string is None:
-            break
-        at = string.end()
-        if text[at : at + 64].lstrip()[:1] == b'"':
-            break  # not JSON, as the parser will find at this very place
-    return count > limit
+    text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = is_in_string = 0
+    for at in range(0, len(text), SMALL_BYTES):
+        pieces = text[at : at + SMALL_BYTES].split(b'"')
+        count += sum(map(b"".join(pieces[is_in_string::2]).count, _VALUE_MARKS))
+        if count > limit:
+            return True
+        is_in_string = (is_in_string + len(pieces) - 1) % 2
+    return False
 
 
 def _serialise(text: bytes, kind: str) -> bytes | Rejection:

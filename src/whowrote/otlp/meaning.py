@@ -17,6 +17,8 @@ from whowrote.otlp.from_json import has_more_values
 from whowrote.otlp.messages import MAX_VALUES, SMALL_BYTES
 from whowrote.otlp.wire import MalformedError
 
+MAX_NAME_LENGTH = 1024
+
 _Record = tuple[str | None, Content | None, str | None]  # key, content, version
 _decode = msgspec.json.Decoder().decode
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+").findall
@@ -27,16 +29,16 @@ _RARE = frozenset((*conventions.COUNTERS, "captured_at", "exported_at", "evaluat
 def interpret(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     """Raise `MalformedError` if a count or time among the facts is absurd."""
     if "error" in facts:
-        span.error = _text(facts["error"]) or span.error
+        span.error = (_text(facts["error"]) or span.error or "")[:MAX_NAME_LENGTH] or None
     if not _BEYOND_SESSION.isdisjoint(facts):
         span.identity = _identity(facts)
     elif "session" in facts:
-        span.identity = Identity(None, None, _text(facts["session"]))
+        span.identity = Identity(None, None, name_in(facts, "session"))
     if role in _BY_ROLE:
         _BY_ROLE[role](span, role, facts, capture)
     if "namespace_version" in facts and role in ("inference", "agent", "other"):
-        span.store = _text(facts.get("store")) or ""
-        span.seen = (Seen(_namespace(facts), version=_text(facts["namespace_version"])),)
+        span.store = name_in(facts, "store") or ""
+        span.seen = (Seen(_namespace(facts), version=name_in(facts, "namespace_version")),)
     if not _RARE.isdisjoint(facts):
         span.captured_at = _whole(facts, "captured_at", MAX_TIME)
         span.exported_at = _whole(facts, "exported_at", MAX_TIME)
@@ -51,6 +53,18 @@ def _text(value: object) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # JavaScript has no integers
     return escape_surrogates(str(value))
+
+
+def name_in(facts: Facts, fact: str) -> str | None:
+    """Return a fact that names something. It may be copied to each record, so it has a limit."""
+    if (name := facts.get(fact)) is None:
+        return None
+    if type(name) is not str:
+        name = _text(name)
+    if name and len(name) > MAX_NAME_LENGTH:
+        attribute = conventions.FACTS[fact][0]
+        raise MalformedError(f"its {attribute} is longer than {MAX_NAME_LENGTH} characters")
+    return name or None
 
 
 def _number(facts: Facts, fact: str, limit: int) -> int | float | None:
@@ -74,7 +88,7 @@ def _whole(facts: Facts, fact: str, limit: int = MAX_COUNT) -> int | None:
 
 
 def _identity(facts: Facts) -> Identity:
-    tenant, user, session, credential = (_text(facts.get(f)) for f in conventions.IDENTITY[:4])
+    tenant, user, session, credential = (name_in(facts, f) for f in conventions.IDENTITY[:4])
     return Identity(tenant, user, session, credential, _whole(facts, "generation"))
 
 
@@ -110,7 +124,7 @@ def _rows(value: Any) -> list[Any]:
 
 
 def _namespace(facts: Facts) -> str:
-    return _text(facts.get("namespace")) or ""
+    return name_in(facts, "namespace") or ""
 
 
 def _records(facts: Facts, capture: Capture) -> list[_Record]:
@@ -136,11 +150,11 @@ def _records(facts: Facts, capture: Capture) -> list[_Record]:
 
 
 def _read(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    span.store, namespace = _text(facts.get("store")) or "", _namespace(facts)
+    span.store, namespace = name_in(facts, "store") or "", _namespace(facts)
     if span.error:
         return
     records = _records(facts, capture)
-    token = _text(facts.get("namespace_version"))
+    token = name_in(facts, "namespace_version")
     # The namespace's token is better evidence than a bare id, and worse than a value.
     seen = [
         Seen(namespace, key, content, version)
@@ -153,13 +167,13 @@ def _read(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 
 
 def _changes(span: Span, role: Role, facts: Facts, capture: Capture) -> tuple[Change, ...]:
-    span.store, namespace = _text(facts.get("store")) or "", _namespace(facts)
+    span.store, namespace = name_in(facts, "store") or "", _namespace(facts)
     records = _records(facts, capture)
     state: State = "committed" if records else "no-effect"
     if span.error:
         is_refusal = span.error.rpartition(".")[2].lower() in conventions.REFUSALS
         state = "aborted" if is_refusal else "in-doubt"
-    token = _text(facts.get("namespace_version"))
+    token = name_in(facts, "namespace_version")
     return tuple(
         Change(
             namespace,
@@ -197,7 +211,7 @@ def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 
 
 def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    origin = _text(facts.get("origin")) or span.name
+    origin = name_in(facts, "origin") or span.name[:MAX_NAME_LENGTH]
     rows = _rows(facts["documents"]) if "documents" in facts else [facts.get("document")]
     sources = []
     for row in rows:

@@ -16,7 +16,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from whowrote.otlp.wire import SIZED, TooLargeError, fields
 
 MAX_VALUES = 1 << 17
-SMALL_BYTES = 2 * MAX_VALUES  # a value takes two bytes or more
+SMALL_BYTES = 1 << 20  # however it is made up, so much can be parsed safely
+SCALAR_BYTES = 16
 
 # The fields of each view: name, number and type. A type in brackets is repeated.
 _VIEWS = {
@@ -93,9 +94,10 @@ def check_size(data: bytes, message: Any) -> None:
         for number, kind, start, end in fields(data, *extent):
             if (count := count + 1) > MAX_VALUES:
                 raise TooLargeError(f"it has more than {MAX_VALUES} fields and values")
-            field = descriptor.fields_by_number.get(number)
-            if kind == SIZED and field is not None and field.message_type is not None:
-                waiting.append((field.message_type, start, end))
+            if kind == SIZED and end - start > SCALAR_BYTES:
+                field = descriptor.fields_by_number.get(number)
+                if field is not None and field.message_type is not None:
+                    waiting.append((field.message_type, start, end))
 
 
 def normalised(items: list[bytes], message: Any) -> list[bytes]:

@@ -14,7 +14,7 @@ from whowrote.evidence.events import Event, Rejection, Span
 from whowrote.evidence.ids import derive
 from whowrote.otlp import conventions
 from whowrote.otlp.facts import Facts, facts_of, resource_facts
-from whowrote.otlp.meaning import interpret
+from whowrote.otlp.meaning import interpret, name_in
 from whowrote.otlp.messages import (
     MESSAGES,
     LogView,
@@ -23,12 +23,12 @@ from whowrote.otlp.messages import (
     check_size,
     normalised,
 )
-from whowrote.otlp.wire import Batch, MalformedError
+from whowrote.otlp.wire import Batch, MalformedError, TooLargeError
 
 Item = Event | Rejection
 
 MAX_REASONS = 3
-PARSED_AT_ONCE_BYTES = 1 << 18
+MAX_RESOURCE_BYTES = 1 << 18
 _FAULTS = (DecodeError, UsageError)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _STATUS_ERROR = 2
@@ -60,12 +60,13 @@ class _Origin:
     """What a resource says of all its items."""
 
     def __init__(self, resource: bytes) -> None:
-        check_size(resource, MESSAGES["resource"])
+        if len(resource) > MAX_RESOURCE_BYTES:
+            raise TooLargeError(f"it is larger than {MAX_RESOURCE_BYTES >> 10} KiB")
         facts = resource_facts(ResourceView.FromString(resource).attributes)
-        host, service = str(facts.pop("host", "")), str(facts.pop("service", ""))
+        host, service = name_in(facts, "host") or "", name_in(facts, "service") or ""
         self.host = "" if host in conventions.ANONYMOUS_HOSTS else host
         self.service = derive(service)[:8]
-        self.identity: Facts = facts
+        self.identity: Facts = {fact: facts[fact] for fact in conventions.IDENTITY if fact in facts}
 
 
 class Translator:
@@ -95,16 +96,12 @@ class Translator:
 
     def _sift_spans(self, items: list[bytes], origin: _Origin) -> Sequence[Item]:
         """Take spans together, and one by one only if some of them are bad."""
-        if len(items) > 1 and sum(map(len, items)) > PARSED_AT_ONCE_BYTES:
-            parts = [items[: len(items) // 2], items[len(items) // 2 :]]
-        else:
-            try:
-                return self._spans(items, origin)
-            except _FAULTS as error:
-                if len(items) == 1:
-                    return [Rejection(_reason(error), items[0])]
-            parts = [[item] for item in items]
-        return [item for part in parts for item in self._sift_spans(part, origin)]
+        try:
+            return self._spans(items, origin)
+        except _FAULTS as error:
+            if len(items) == 1:
+                return [Rejection(_reason(error), items[0])]
+        return [result for item in items for result in self._sift_spans([item], origin)]
 
     def _spans(self, items: list[bytes], origin: _Origin) -> list[Span]:
         # One step at a time over all the spans: with warm caches, that is a quarter faster.

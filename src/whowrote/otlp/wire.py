@@ -16,7 +16,7 @@ PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 MAX_FIELDS = 1 << 18
-BATCH_ITEMS = 1024
+BATCH_ITEMS, BATCH_BYTES = 1024, 1 << 19
 
 
 class MalformedError(UsageError):
@@ -33,6 +33,20 @@ class Batch(NamedTuple):
     signal: Signal
     resource: bytes
     items: list[bytes | Rejection]
+    size: int = 0  # of the items, in bytes
+
+
+def batched(signal: Signal, resource: bytes, items: Iterable[bytes | Rejection]) -> Iterator[Batch]:
+    """Group items so that what is parsed at once, and all that is made of it, stays small."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        size += len(item) if isinstance(item, bytes) else len(item.payload)
+        if size >= BATCH_BYTES or len(group) == BATCH_ITEMS:
+            yield Batch(signal, resource, group, size)
+            group, size = [], 0
+    if group:
+        yield Batch(signal, resource, group, size)
 
 
 def varint(number: int) -> bytes:
@@ -67,9 +81,15 @@ def fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int]
     """Yield the number, wire type, start and end of each field of the message in a range."""
     while at < end:
         tag = data[at]
-        if tag == 0x12 and at + 2 < end and data[at + 1] >= 0x80 > data[at + 2]:
-            start = at + 3  # nearly every item: this path is worth a tenth of the ingest rate
-            at = start + (data[at + 1] & 0x7F | data[at + 2] << 7)
+        if (
+            8 < tag < 0x80
+            and tag & 7 == SIZED
+            and at + 2 < end
+            and data[at + 1] & data[at + 2] < 0x80
+        ):
+            size = data[at + 1]  # nearly every field is a short one with a short tag
+            start = at + 2 if size < 0x80 else at + 3
+            at = start + (size if size < 0x80 else size & 0x7F | data[at + 2] << 7)
         else:
             tag, start = read_varint(data, at)
             if tag < 8 or tag & 7 not in (VARINT, FIXED64, SIZED, FIXED32):
@@ -100,12 +120,5 @@ def protobuf_batches(body: bytes, signal: Signal, limit: int = MAX_FIELDS) -> It
 
     for group in children(0, len(body), 1):
         resource = b"".join(body[start:end] for start, end in children(*group, 1))
-        items: list[bytes | Rejection] = []
-        for scope in children(*group, 2):
-            for start, end in children(*scope, 2):
-                items.append(body[start:end])
-                if len(items) == BATCH_ITEMS:
-                    yield Batch(signal, resource, items)
-                    items = []
-        if items:
-            yield Batch(signal, resource, items)
+        extents = (extent for scope in children(*group, 2) for extent in children(*scope, 2))
+        yield from batched(signal, resource, (body[start:end] for start, end in extents))
