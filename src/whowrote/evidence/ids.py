@@ -52,3 +52,15 @@ def column(text: str | None) -> str | None:
     if text is None or (text.isascii() and "\0" not in text):
         return text
     return text.replace("\0", "\u2400").encode(errors="backslashreplace").decode()
+
+
+@overload
+def indexed_column(text: str) -> str: ...
+@overload
+def indexed_column(text: None) -> None: ...
+def indexed_column(text: str | None) -> str | None:
+    """As `column`, and short enough for PostgreSQL, whose index entries end at 2,704 bytes."""
+    fitted = column(text)
+    if fitted is None or len(fitted) <= 300:
+        return fitted
+    return f"{fitted[:284]}…{derive(fitted)}"

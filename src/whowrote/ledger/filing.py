@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from whowrote.evidence.events import Event, Span
-from whowrote.evidence.ids import column
+from whowrote.evidence.ids import indexed_column
 from whowrote.ledger import histories, rollups, staleness
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.rows import Rows
@@ -129,8 +129,8 @@ class Filing:
             (
                 trace.id,
                 position,
-                column(rotation.name),
-                column(rotation.to),
+                indexed_column(rotation.name),
+                indexed_column(rotation.to),
                 int(rotation.to is not None and rotation.entity != "session"),
                 msgspec.msgpack.encode(rotation),
             )
@@ -147,7 +147,7 @@ class Filing:
             return Rotations((), self._skew)
         identities = [turn.identity for turn in turns if turn.identity]
         given = {name for who in identities for name in (who.credential, who.session) if name}
-        names = [column(name) for name in given]
+        names = [indexed_column(name) for name in given]
         select = "SELECT trace, position, body FROM rotations WHERE"
         rows = {
             *self._session.run(f"{select} name IN (?*)", names),

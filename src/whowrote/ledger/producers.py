@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from whowrote.evidence.events import Numbered, Rejection
-from whowrote.evidence.ids import column
+from whowrote.evidence.ids import column, indexed_column
 from whowrote.ledger.blobs import Blob
 from whowrote.ledger.database import Session
 from whowrote.rules.streams import Stream
@@ -38,7 +38,9 @@ def record_streams(
         (store, copy) for s in streams.values() for store, cs in s.stores.items() for copy in cs
     }
     session.insert(
-        "stores", "store, copy", ((column(store), column(copy)) for store, copy in copies)
+        "stores",
+        "store, copy",
+        ((indexed_column(store), indexed_column(copy)) for store, copy in copies),
     )
     session.insert("rejected", "id, time, producer, reason, payload", _rejected_rows(rejections))
 

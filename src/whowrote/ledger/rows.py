@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from whowrote.evidence.events import Identity
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, namespace_id, unrecorded_revision_id
+from whowrote.evidence.ids import (
+    NAMESPACE_WIDTH,
+    column,
+    indexed_column,
+    namespace_id,
+    unrecorded_revision_id,
+)
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.traces import Join, Judgement
 from whowrote.rules.completeness import assess, held
@@ -67,7 +73,7 @@ class Rows:
     ) -> None:
         tables, trace, who = self._tables, turn.trace, turn.identity or _NOBODY
         known = assess(turn, breach)
-        tenant, user = column(who.tenant), column(who.user)
+        tenant, user = column(who.tenant), indexed_column(who.user)
         named = turn.id or next((a.intent.closed_turn for a in turn.attempts if a.intent), None)
         for finding in find(turn, known, correlations, self._rotations):
             tables["findings"].append(
@@ -107,7 +113,7 @@ class Rows:
                 tenant,
                 user,
                 column(who.session),
-                column(who.credential),
+                indexed_column(who.credential),
                 who.generation,
                 known.status(overdue=False),
                 known.status(overdue=True),
@@ -159,7 +165,7 @@ class _Readers:
                 self._doubt(read.record[:NAMESPACE_WIDTH], kind, latest_time(read) - NEVER)
         for attempt in turn.attempts:
             if attempt.intent is not None and attempt.intent.restores and attempt.is_revision:
-                self._doubt(attempt.record, column(attempt.intent.restores), attempt.began)
+                self._doubt(attempt.record, indexed_column(attempt.intent.restores), attempt.began)
 
     def _add_unverified(self, read: Read, correlation: Correlation) -> None:
         if correlation.reason == "no-record-id":

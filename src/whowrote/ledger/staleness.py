@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.histories import namespace_range
 from whowrote.rules.correlation import is_incomparable
@@ -60,7 +60,7 @@ def stale_by_rotations(session: Session, changed: Iterable[Rotation], skew: int)
         if rotation.entity == "credential":
             rows += session.run(
                 "SELECT trace FROM turns WHERE credential = ? AND (since >= ? OR generation = ?)",
-                name,
+                indexed_column(name),
                 rotation.began - skew,
                 rotation.generation,
             )

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from whowrote.evidence.ids import column
+from whowrote.evidence.ids import column, indexed_column
 from whowrote.queries.results import EPOCH
 
 _LIMIT = (1 << 63) - (1 << 60)
@@ -66,7 +66,7 @@ class Filter(Struct, frozen=True):
     def _on(self, time: str) -> tuple[str, list[object]]:
         conditions: dict[str, object] = {
             "tenant = ?": column(self.tenant),
-            "user_id = ?": column(self.user),
+            "user_id = ?": indexed_column(self.user),
             f"{time} >= ?": self.since and self.period[0],
             f"{time} <= ?": self.until and self.period[1],
         }

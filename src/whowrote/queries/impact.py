@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from whowrote.evidence.ids import column
+from whowrote.evidence.ids import indexed_column
 from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import describe_answer
@@ -57,7 +57,7 @@ def impact(
 
 def copies_of(snapshot: Snapshot, stores: list[str]) -> list[str]:
     sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
-    rows = snapshot.session.run(sql, [column(store) for store in stores])
+    rows = snapshot.session.run(sql, [indexed_column(store) for store in stores])
     return [f"{store}: {copy}" for store, copy in rows]
 
 
