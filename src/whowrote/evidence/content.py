@@ -5,6 +5,7 @@ import hmac
 import json
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -47,11 +48,9 @@ def canonical(value: object) -> bytes:
 
 
 def _form(value: object, encoded: bytes) -> Form:
-    if type(value) is str:
-        return "json"
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, (bytes, bytearray)):
         return "bytes"
-    if not isinstance(value, dict | list | int | float | None):
+    if not isinstance(value, (dict, list, int, float, NoneType)):
         return "object"
     try:
         return "json" if _decode(encoded) == value else "object"
@@ -80,15 +79,15 @@ class Capture:
             encoded = canonical(value)
         except Exception:  # the value's own code ran, and may have raised anything
             return Content(absent="unserialisable")
-        return self.of_encoded(value, encoded)
+        return self.of_encoded(value, encoded, self.digest(encoded))
 
-    def of_encoded(self, value: object, encoded: bytes) -> Content:
-        digest = self.digest(encoded)
+    def of_encoded(self, value: object, encoded: bytes, digest: str) -> Content:
         if not self._keep:
             return Content(digest, absent="withheld")
         if len(encoded) > MAX_CONTENT_BYTES:
             return Content(digest, absent="oversized")
-        return Content(digest, encoded.decode(), _form(value, encoded))
+        form = "json" if type(value) is str else _form(value, encoded)
+        return Content(digest, encoded.decode(), form)
 
 
 def key_of(digest: str) -> str:

@@ -19,6 +19,13 @@ from whowrote.sdk import journal_files as files
 SEGMENT_BYTES = 1 << 20
 
 
+def _claim(descriptor: int, size: int) -> None:
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, 0, size)
+    elif os.write(descriptor, bytes(size)) < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 class _Segment:
     __slots__ = ("map", "path", "shipped", "size", "synced", "written")
 
@@ -28,8 +35,7 @@ class _Segment:
         try:
             with open(files.create_private(path), "r+b") as file:
                 # Claim the blocks now: on a full disk, touching a sparse map is a SIGBUS.
-                file.write(bytes(size))
-                file.flush()
+                _claim(file.fileno(), size)
                 self.map = mmap.mmap(file.fileno(), size)
         except OSError:
             path.unlink(missing_ok=True)
@@ -55,9 +61,9 @@ class Journal:
         segment = self._active
         if segment is None or segment.written + len(record) > segment.size:
             segment = self._grow(len(record))
-        end = segment.written + len(record)
-        segment.map[segment.written : end] = record
-        segment.written = end
+        # One call, as a finaliser or signal handler that emits may interrupt anything longer.
+        size = segment.map.write(record)
+        segment.written += size
 
     def _grow(self, needed: int) -> _Segment:
         if self._state_file is None:

@@ -64,7 +64,7 @@ class Producer:
         now = time_ns()
         return now if now > self._time else self._time + 1
 
-    def emit(self, branch: Branch | None, event: SdkEvent, *, required: bool = False) -> bool:
+    def emit(self, branch: Branch | None, event: SdkEvent, required: bool = False) -> bool:
         """Number an event and journal it. One that finds no room leaves a hole, and gives False.
 
         A `required` event raises instead and leaves no hole, as what it announces never happens.

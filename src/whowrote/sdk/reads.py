@@ -91,7 +91,7 @@ class Reading:
         if turn is not None:
             turn.recall.add(digest, encoded)
         if producer.is_news(self._store, seen.namespace, seen.key, digest):
-            return producer.capture.of_encoded(value, encoded)
+            return producer.capture.of_encoded(value, encoded, digest)
         return Content(digest)
 
     def _emit(self, producer: Producer, turn: Turn | None, seen: list[Seen]) -> Read:

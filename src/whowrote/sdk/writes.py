@@ -11,7 +11,7 @@ from whowrote.sdk.failures import state_after
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.sink import log
-from whowrote.sdk.turns import Turn, active, compactions, current_task
+from whowrote.sdk.turns import Compaction, Turn, active, compactions, current_task
 
 _NO_TURN = "it was made outside any turn", "Make it inside `with whowrote.turn(...)`."
 _CLOSED = (
@@ -35,16 +35,28 @@ class Attempt:
     - `value`: what the store holds now, where that is not what was sent.
     """
 
-    version: object = None
-    namespace_version: object = None
-    state: State | None = None
-    value: object = MISSING
-    _turn: Turn | None = None
+    __slots__ = (
+        "_parents",
+        "_producer",
+        "_tuple",
+        "_turn",
+        "_value",
+        "intent",
+        "namespace_version",
+        "state",
+        "value",
+        "version",
+    )
 
     def __init__(
         self, intent: Intent, value: object, derived_from: Iterable[Sighting | None] | None
     ) -> None:
         self.intent, self._value = intent, value
+        self.version: object = None
+        self.namespace_version: object = None
+        self.state: State | None = None
+        self.value: object = MISSING
+        self._turn: Turn | None = None
         self._parents = None if derived_from is None else _sightings(derived_from)
 
     def __enter__(self) -> Self:
@@ -59,7 +71,7 @@ class Attempt:
                 fault = _NO_TURN
             elif turn.branch.closed or turn.producer is not producer:
                 fault, intent.closed_turn = _CLOSED, turn.id
-            elif self._lacks_parents():
+            elif (within := compactions.get()) and self._lacks_parents(within[-1]):
                 fault, intent.closed_turn = _NO_PARENTS, turn.id
             else:
                 self._announce(turn)
@@ -67,12 +79,9 @@ class Attempt:
         self._announce_unattributed(*fault)
         return self
 
-    def _lacks_parents(self) -> bool:
-        within = compactions.get()
-        if not within:
-            return False
-        self.intent.compaction = within[-1].id
-        return self.intent.operation == "put" and not (within[-1].has_read or self._parents)
+    def _lacks_parents(self, compaction: Compaction) -> bool:
+        self.intent.compaction = compaction.id
+        return self.intent.operation == "put" and not (compaction.has_read or self._parents)
 
     def _announce(self, turn: Turn) -> None:
         intent, producer = self.intent, self._producer
@@ -82,7 +91,7 @@ class Attempt:
         digest = "-" if intent.content is None else intent.content.digest
         self._tuple = intent.store, intent.namespace, intent.key, digest
         intent.occurrence = turn.occurrences.get(self._tuple, 0)
-        producer.emit(turn.branch, intent, required=producer.settings.strict)
+        producer.emit(turn.branch, intent, producer.settings.strict)
         turn.occurrences[self._tuple] = intent.occurrence + 1
         turn.writing += 1
         if (task := current_task()) is not None:
@@ -123,8 +132,8 @@ class Attempt:
                 producer.is_news(intent.store, intent.namespace, intent.key, content.digest)
             if turn is not None:
                 turn.writing -= 1
-                is_latest = turn.occurrences[self._tuple] == intent.occurrence + 1
-                if error is not None and outcome.state != "committed" and is_latest:
+                has_failed = error is not None and outcome.state != "committed"
+                if has_failed and turn.occurrences[self._tuple] == intent.occurrence + 1:
                     turn.occurrences[self._tuple] -= 1  # trying it again is the same write
 
     async def __aenter__(self) -> Self:
