@@ -44,8 +44,7 @@ def postgres_server_url():
     if url := os.environ.get("WHOWROTE_TEST_LEDGER"):
         yield url
         return
-    if not postgres.find_binaries():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    postgres.require_binaries()
     server = postgres.PostgresServer("fsync=off")
     yield server.url
     server.remove()

@@ -9,9 +9,20 @@ from pathlib import Path
 
 
 def find_binaries():
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=_version, reverse=True)
     found = debian[0] if debian else shutil.which("initdb")
     return found and Path(found).parent
+
+
+def _version(initdb):
+    return float(initdb.parents[1].name)
+
+
+def require_binaries():
+    import pytest
+
+    if not find_binaries():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
 
 
 def free_port():
@@ -21,6 +32,8 @@ def free_port():
 
 
 class PostgresServer:
+    """Each setting is as in postgresql.conf: `PostgresServer("fsync=off")`."""
+
     def __init__(self, *settings):
         self._binaries = find_binaries()
         self._folder = Path(tempfile.mkdtemp(prefix="whowrote-postgres-"))
@@ -46,5 +59,19 @@ class PostgresServer:
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def remove(self):
-        self.stop()
+        if (self._folder / "data/postmaster.pid").exists():
+            self.stop()
         shutil.rmtree(self._folder)
+
+
+def sql(url, statement, *parameters):
+    """Run one statement as an outsider, and return its rows."""
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description is not None else []
+
+
+def has_citus(url):
+    return bool(sql(url, "SELECT 1 FROM pg_extension WHERE extname = 'citus'"))
