@@ -146,8 +146,8 @@ class Filing:
         if not self._session.run("SELECT 1 FROM rotations LIMIT 1"):
             return Rotations((), self._skew)
         identities = [turn.identity for turn in turns if turn.identity]
-        given = {name for who in identities for name in (who.credential, who.session) if name}
-        names = [indexed_column(name) for name in given]
+        given = {name for who in identities for name in (who.credential, who.session, who.tenant)}
+        names = [indexed_column(name) for name in given if name is not None]
         select = "SELECT trace, position, body FROM rotations WHERE"
         rows = {
             *self._session.run(f"{select} name IN (?*)", names),

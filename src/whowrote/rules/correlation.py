@@ -89,7 +89,7 @@ def correlate(read: Read, history: History) -> Correlation | None:
             return None
         if objection := _token_objection(read, token, history):
             return objection
-        if not digest:
+        if not digest or seen.key is None:
             return _by_token(read, token, history)
     if seen.key is None:
         return Correlation("no-record-id")

@@ -91,7 +91,7 @@ class History:
         for revision in self.revisions:
             if revision.ended != NEVER:
                 hosts.setdefault(revision.host, []).append(revision)
-        return [_Timeline(revisions) for revisions in hosts.values()]
+        return [_Timeline(revisions) for _, revisions in sorted(hosts.items())]
 
     @cached_property
     def _in_doubt(self) -> list[Revision]:
