@@ -17,9 +17,9 @@ def evidence(monkeypatch):
     """Every event that this process emits, in order. Each still goes to the journal."""
     events, emit = [], Producer.emit
 
-    def keep(producer, branch, event, **options):
+    def keep(producer, branch, event, *args, **options):
         with producer.lock:
-            is_kept = emit(producer, branch, event, **options)
+            is_kept = emit(producer, branch, event, *args, **options)
             events.append(event)
         return is_kept
 
