@@ -185,7 +185,7 @@ class _Builder:
     def _attempt(self, intent: ev.Intent, variant: int) -> facts.Attempt:
         turn = self._turn
         record = record_id(intent.store, intent.namespace, intent.key)
-        id = derive(f"{turn.trace} {intent.producer} {intent.seq} {variant}")
+        id = derive(f"{turn.trace} {turn.id} {intent.producer} {intent.seq} {variant}")
         branch = turn.branches.get(intent.branch)
         if not turn.id:
             write = id
