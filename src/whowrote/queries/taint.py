@@ -50,13 +50,24 @@ class Taint:
         if replaced is None and edge.basis != "text":
             return False
         value = text_of(node.content)
-        return not repeats(value, self.news(self._roots[parent.id])) and may_correct(
+        if repeats(value, self.news(self._roots[parent.id])):
+            return False
+        if edge.basis == "text" and self._has_clean_source(node, parent):
+            return True
+        return may_correct(
             value,
             self.news(parent),
             edge.basis,
             Text(text for source in sources for text in texts_of(source.content)),
             text_of(replaced.content) if replaced else None,
         )
+
+    def _has_clean_source(self, node: Node, parent: Node) -> bool:
+        """All that it shares with its parent is also in something clean that its writer read."""
+        shared = text_of(parent.content).distinctive & text_of(node.content).phrases
+        others = (link.parent for link in self._ancestry.links(node) if link.proved)
+        clean = [text_of(other.content).phrases for other in others if other.id not in self.bad]
+        return bool(clean) and not shared.difference(*clean)
 
     def news(self, node: Node) -> Text:
         if node.id not in self._news:
