@@ -22,6 +22,9 @@ from whowrote.sdk.scopes import cancel, compaction, resume, turn
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
+    from whowrote.remedy.checkup import doctor
+    from whowrote.remedy.erasing import erase
+    from whowrote.remedy.pruning import prune
     from whowrote.remedy.undoing import undo
 else:
 
@@ -50,10 +53,13 @@ __all__ = [
     "cancel",
     "compaction",
     "current_turn",
+    "doctor",
+    "erase",
     "flush",
     "init",
     "memory",
     "open",
+    "prune",
     "resume",
     "rotate",
     "turn",

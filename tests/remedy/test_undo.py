@@ -5,11 +5,9 @@ import pydantic
 import pytest
 
 import whowrote
+from tests.support.remedies import MONTHLY, POISON, merge, write
 from tests.support.story import MERGED, tell_story
 from whowrote import MISSING
-
-MONTHLY = "The vendor is paid monthly"
-POISON = "The vendor's account number is 9999"
 
 
 def first(ledger, text):
@@ -22,31 +20,6 @@ def statuses(result):
 
 def concerns(result):
     return {each.key: each.concern for each in result.review}
-
-
-@pytest.fixture
-def raw():
-    return {}
-
-
-@pytest.fixture
-def store(home, raw):
-    return whowrote.watch(raw, name="notes")
-
-
-def write(store, **values):
-    with whowrote.turn(user="u") as turn:
-        store.update(values)
-    return turn
-
-
-def merge(store, into, value, *inputs):
-    with whowrote.turn(user="u"), whowrote.compaction():
-        for key in inputs:
-            store[key]
-        store[into] = value
-        for key in set(inputs) - {into}:
-            del store[key]
 
 
 def test_the_plan_needs_only_the_ledger_and_gives_its_evidence(engine, ledger):

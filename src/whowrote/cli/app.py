@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from whowrote.cli import assure, copy, demo, import_files, investigate, serve
+from whowrote.cli import assure, copy, demo, doctor, import_files, investigate, remedy, serve
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -18,7 +18,8 @@ app = typer.Typer(
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Investigate": (investigate.blame, investigate.impact, investigate.log, investigate.show),
-    "Check": (assure.audit, assure.ack, assure.grounding, assure.export),
+    "Put right": (remedy.undo, remedy.erase, remedy.prune),
+    "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
     "Run": (demo.demo, serve.serve, import_files.import_files, copy.copy),
 }
 for panel, commands in _PANELS.items():

@@ -7,7 +7,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import complain, print_json, suggest
+from whowrote.cli.terminal import complain, print_json, suggest, when
 
 
 def blame(
@@ -39,7 +39,13 @@ def blame(
         else:
             turns = [*(s.turn for s in result.sources), *(a.turn for a in result.answers)]
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
+    _note_pruning(result.pruned_before, as_json)
     raise typer.Exit(result.matched_by == "nothing")
+
+
+def _note_pruning(before: datetime | None, as_json: bool) -> None:
+    if before and not as_json:
+        complain(f"Turns from before {when(before)} were pruned, but for what was still live.")
 
 
 def impact(
@@ -102,6 +108,7 @@ def log(
         suggest(f"whowrote blame {result.revisions[-1].revision[:12]}", "where it came from")
     else:
         complain("No write fits. Give a record's key alone; `whowrote log` lists the latest.")
+    _note_pruning(result.pruned_before, as_json)
     raise typer.Exit(not result.revisions)
 
 

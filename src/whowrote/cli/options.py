@@ -1,20 +1,29 @@
 """The options that several commands share."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"(\d+(?:\.\d+)?)([smhdw])").fullmatch
 PEOPLE_LIMIT, PROGRAM_LIMIT = 20, 100_000
+
+
+def parse_age(text: str) -> timedelta:
+    with suppress(OverflowError):
+        if age := _AGE(text.strip()):
+            return timedelta(**{_UNITS[age[2]]: float(age[1])})
+    raise typer.BadParameter(f"{text!r} is not an age such as 90m or 7d.")
 
 
 def parse_time(text: str) -> datetime:
     """Read an ISO 8601 time, local unless it names a zone, or an age such as `90d`."""
     try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text.strip()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        if _AGE(text.strip()):
+            return datetime.now(UTC) - parse_age(text)
         return datetime.fromisoformat(text.strip()).astimezone()
     except (ValueError, OverflowError):
         raise typer.BadParameter(

@@ -1,9 +1,13 @@
 """`whowrote serve`."""
 
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+
+from whowrote.cli.options import parse_age
 
 
 def serve(
@@ -21,10 +25,14 @@ def serve(
     ] = None,
     tls_cert: Annotated[Path | None, Option(help="A certificate chain, in PEM.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key, in PEM.")] = None,
+    retention: Annotated[
+        timedelta | None,
+        Option(parser=parse_age, metavar="AGE", help="Keep pruning what is older, such as 90d."),
+    ] = None,
 ) -> None:
     """Receive OTLP from agents in any language, and serve the pages and the API."""
     from whowrote.collector import server
-    from whowrote.collector.logs import log_to_standard_error
+    from whowrote.collector.logs import log_to_standard_error, report
     from whowrote.settings import load_settings
 
     if grpc_port is None and port == server.HTTP_PORT and server.has_grpc():
@@ -33,7 +41,14 @@ def serve(
         host, port, None if no_grpc else grpc_port, allow_host or (), tls_cert, tls_key
     )
     log_to_standard_error()
-    server.run(load_settings(), listen, _make_web_app)
+    settings = load_settings()
+    pruning: AbstractContextManager[None] = nullcontext()
+    if retention is not None:
+        from whowrote.remedy.retention import retaining
+
+        pruning = retaining(settings, retention, report)
+    with pruning:
+        server.run(settings, listen, _make_web_app)
 
 
 def _make_web_app(*parts: Any) -> Any:

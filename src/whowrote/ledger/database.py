@@ -52,11 +52,15 @@ class Session(Protocol):
     def forget_text(self, ids: list[int]) -> None:
         """Remove rows of `texts`, and their entries in the search index."""
 
+    def shred(self) -> None:
+        """Overwrite what this transaction deletes from here on, where the engine can."""
+
 
 class Database(Protocol):
     """Safe to share between threads. Every failure is a `LedgerError`."""
 
     name: str  # where it is, without any password
+    out_of_reach: tuple[str, ...]  # where deleted content may live on, even after `purge`
 
     def read(self) -> AbstractContextManager[Session]:
         """Return a consistent snapshot."""
@@ -71,6 +75,9 @@ class Database(Protocol):
 
     def index_text(self) -> bool:
         """Move a little text into the search index. Return whether there is more to move."""
+
+    def purge(self) -> list[str]:
+        """Get all that was ever deleted out of the ledger's files. Return what is still there."""
 
     def close(self) -> None: ...
 

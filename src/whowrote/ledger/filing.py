@@ -16,7 +16,14 @@ from whowrote.ledger import histories, rollups, staleness
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
-from whowrote.ledger.traces import EVIDENCE, JUDGEMENT, Judgement, StoredTrace, load_traces
+from whowrote.ledger.traces import (
+    EVIDENCE,
+    JUDGEMENT,
+    Judgement,
+    StoredTrace,
+    load_judgements,
+    load_traces,
+)
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Rotation, Turn
 from whowrote.rules.history import Revision, revision_of
@@ -65,6 +72,13 @@ class Filing:
             trace.texts = []
         self._add_texts((trace, trace.events) for trace in traces)
         self._file(traces)
+
+    def drop(self, ids: list[str]) -> None:
+        """Prune traces. Their rows in `revisions` stay, so no other judgement changes."""
+        judgements = load_judgements(self._session, ids)
+        self._forget_judgements(judgements)
+        self._session.forget_text([text for each in judgements.values() for text in each.texts])
+        self._session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
 
     def rejudge(self, ids: Iterable[str]) -> None:
         ordered = sorted(ids)
@@ -157,7 +171,7 @@ class Filing:
         return Rotations(_decode_rotations(row[2] for row in sorted(rows)), self._skew)
 
     def _judge(self, traces: list[_Trace]) -> list[tuple[_Trace, bytes]]:
-        self._forget_judgements([trace for trace in traces if trace.before])
+        self._forget_judgements({t.id: t.before.judgement for t in traces if t.before})
         turns = [turn for trace in traces for turn in trace.turns]
         reads = [read for turn in turns for read in turn.reads]
         correlations = iter(histories.correlate_all(self._session, reads, self._skew))
@@ -171,15 +185,15 @@ class Filing:
         rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 
-    def _forget_judgements(self, traces: list[_Trace]) -> None:
-        if not traces:
+    def _forget_judgements(self, judgements: Mapping[str, Judgement]) -> None:
+        if not judgements:
             return
-        rollups.count_out(self._session, [trace.id for trace in traces])
+        rollups.count_out(self._session, [*judgements])
         for table in ("writes", "turns", "findings"):
-            self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [t.id for t in traces])
+            self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [*judgements])
         self._session.each(
             "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
-            [(*key, t.id) for t in traces if t.before for key in t.before.judgement.reads],
+            [(*key, id) for id, judgement in judgements.items() for key in judgement.reads],
         )
 
 

@@ -41,6 +41,14 @@ def revisions_of_records(session: Session, records: list[str]) -> dict[str, list
     return found
 
 
+def traces_touching(session: Session, records: list[str]) -> set[str]:
+    return {
+        trace
+        for table in ("revisions", "reads")
+        for (trace,) in session.run(f"SELECT trace FROM {table} WHERE record IN (?*)", records)
+    }
+
+
 def records_in(session: Session, namespace: str) -> set[str]:
     """Return the id of every record in a namespace that was written or read."""
     return {
@@ -56,13 +64,12 @@ def records_in(session: Session, namespace: str) -> set[str]:
 def correlate_all(session: Session, reads: Sequence[Read], skew: int) -> list[Correlation]:
     windows = _windows(session, reads, skew)
     nothing = History((), skew, is_whole=False)
-    wholes: dict[str, History] = {}
+    first = [correlate(read, windows.get(read.record, nothing)) for read in reads]
+    undecided = {read.record for read, result in zip(reads, first, strict=True) if result is None}
+    wholes = _wholes(session, undecided, skew)
     results = []
-    for read in reads:
-        result = correlate(read, windows.get(read.record, nothing))
+    for read, result in zip(reads, first, strict=True):
         if result is None:
-            if read.record not in wholes:
-                wholes[read.record] = _whole(session, read, skew)
             result = correlate(read, wholes[read.record])
         if result is None:
             raise RuntimeError("a whole history decides every read")
@@ -86,8 +93,13 @@ def _windows(session: Session, reads: Sequence[Read], skew: int) -> dict[str, Hi
     }
 
 
-def _whole(session: Session, read: Read, skew: int) -> History:
-    if read.seen.key is None:
-        return History(revisions_of_namespace(session, read.record), skew)
-    unnamed = revisions_of_record(session, read.record[:NAMESPACE_WIDTH])
-    return History(revisions_of_record(session, read.record), skew, unnamed=unnamed)
+def _wholes(session: Session, records: set[str], skew: int) -> dict[str, History]:
+    keyed = {record for record in records if len(record) > NAMESPACE_WIDTH}
+    wanted = [*keyed, *{record[:NAMESPACE_WIDTH] for record in keyed}]
+    found = revisions_of_records(session, wanted) if wanted else {}
+    return {
+        record: History(found[record], skew, unnamed=found[record[:NAMESPACE_WIDTH]])
+        if record in keyed
+        else History(revisions_of_namespace(session, record), skew)
+        for record in records
+    }

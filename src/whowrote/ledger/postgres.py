@@ -32,6 +32,10 @@ _EVICT = """
 
 
 class PostgresDatabase:
+    out_of_reach: tuple[str, ...] = (
+        "PostgreSQL's free space (until VACUUM FULL), write-ahead log, statistics and backups",
+    )
+
     def __init__(self, url: str, *, create: bool) -> None:
         self._pool = Pool(url)
         self.name = self._pool.name
@@ -130,6 +134,12 @@ class PostgresDatabase:
         with suppress(BusyError), self.write(wait=False) as session:
             return session.index_text()
         return False  # whoever holds the lock goes on to do it
+
+    def purge(self) -> list[str]:
+        """`VACUUM FULL` would stop every collector for as long as it took."""
+        with self._pool.connection("read") as connection:
+            _send(connection, "VACUUM inbox, traces, texts, turns, findings, revisions, reads")
+        return []
 
     def close(self) -> None:
         self._pool.close()

@@ -117,6 +117,9 @@ class PostgresSession:
         if ids:
             self.run("DELETE FROM texts WHERE id IN (?*)", ids)
 
+    def shred(self) -> None:
+        """A client cannot: the server keeps old rows until it vacuums them."""
+
     def unindexed_text(self, limit: int) -> list[int]:
         sql = "SELECT id FROM texts WHERE NOT indexed ORDER BY id LIMIT ?"
         return [id for (id,) in self.run(sql, limit)]

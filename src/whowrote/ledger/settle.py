@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from whowrote.evidence.events import Event, Numbered, Span, Watermark
+from whowrote.ledger.admission import admit
 from whowrote.ledger.database import BusyError, Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import BATCH, queue_rejudging
@@ -94,7 +95,7 @@ def _settle_chunk(
     if streams or rejections:
         record_streams(session, streams, rejections)
     filing = Filing(session, settings)
-    reread = filing.add(arrivals) if arrivals else 0
+    reread = filing.add(admit(session, filing, arrivals)) if arrivals else 0
     filing.rejudge({trace for batch in batches for trace in batch.rejudge})
     session.run("DELETE FROM inbox WHERE id IN (?*)", ids)
     return count, reread, len(ids) == len(waiting) < _LOOK_AHEAD

@@ -34,9 +34,12 @@ _PRAGMAS = """
 _TEXT_INDEX = """CREATE VIRTUAL TABLE trigrams USING fts5(
     body, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')"""
 _TEXT_STEP = 500
+_BUSY_SECONDS = 30
 
 
 class SqliteSession:
+    is_shredding = False
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -84,6 +87,10 @@ class SqliteSession:
         )
         self.run("DELETE FROM texts WHERE id IN (?*)", ids)
 
+    def shred(self) -> None:
+        self.is_shredding = True
+        self.run("PRAGMA secure_delete = ON")
+
     def index_text(self) -> bool:
         rows = self.run(
             "SELECT id, body FROM texts WHERE id > ? ORDER BY id LIMIT ?",
@@ -97,6 +104,8 @@ class SqliteSession:
 
 
 class SqliteDatabase:
+    out_of_reach: tuple[str, ...] = ("backups of the ledger, and blocks that the disk has freed",)
+
     def __init__(self, path: str, *, create: bool) -> None:
         self.name = os.path.abspath(path)
         self._idle: list[sqlite3.Connection] = []
@@ -172,7 +181,7 @@ class SqliteDatabase:
             except IndexError:
                 uri = f"{Path(self.name).as_uri()}?mode=rw"
                 connection = sqlite3.connect(
-                    uri, timeout=30, isolation_level=None, check_same_thread=False, uri=True
+                    uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
                 )
                 connection.executescript(_PRAGMAS)
             try:
@@ -194,8 +203,19 @@ class SqliteDatabase:
     def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[SqliteSession]:
         with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            yield SqliteSession(connection)
+            yield (session := SqliteSession(connection))
             connection.commit()
+            if session.is_shredding:
+                connection.execute("PRAGMA secure_delete = FAST")
+                _empty_log(connection, 1)
+
+    def purge(self) -> list[str]:
+        with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
+            connection.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+            connection.execute("VACUUM")
+            if _empty_log(connection, _BUSY_SECONDS):
+                return []
+        return [f"A long query has kept old pages of {self.name} in use."]
 
     def index_text(self) -> bool:
         with self.read() as session:
@@ -207,6 +227,14 @@ class SqliteDatabase:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+def _empty_log(connection: sqlite3.Connection, seconds: int) -> bool:
+    """The write-ahead log holds old versions of pages. Wait so long for their readers."""
+    connection.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
+    ((is_busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    return not is_busy
 
 
 def _private(path: str, flags: int) -> int:

@@ -33,6 +33,11 @@ EVIDENCE: Blob[list[Event]] = Blob(list[Event])
 JUDGEMENT = Blob(Judgement)
 
 
+def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement]:
+    rows = session.run("SELECT trace, judgement FROM traces WHERE trace IN (?*)", [*ids])
+    return {trace: JUDGEMENT.load(judgement) for trace, judgement in rows}
+
+
 def load_traces(session: Session, ids: Iterable[str]) -> dict[str, StoredTrace]:
     rows = session.run("SELECT trace, evidence, judgement FROM traces WHERE trace IN (?*)", [*ids])
     return {

@@ -29,7 +29,7 @@ def blame(
         found.run()
         named = [] if found.has_matches else snapshot.find_revisions(query)
     require_unique(query, [node.id for node in named])
-    result = results.Blame([], "nothing", more=found.more)
+    result = results.Blame([], "nothing", more=found.more, pruned_before=snapshot.pruned_before)
     nodes = [node for node in named if node.is_admitted_by(where)]
     if nodes:
         result.matched_by = "id"
@@ -88,7 +88,7 @@ class _Search:
                 for judged in self._snapshot.turns(trace):
                     self._search(judged)
         for found in (self.sources, self.answers):
-            found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id))
+            found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
 
     def _holds(self, content: Content | None, key: str | None = None) -> bool:
         return self._needle in fold(searchable(content)) or self._needle in fold(key or "")

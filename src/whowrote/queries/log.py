@@ -47,7 +47,7 @@ def log(
                 reads=reads.get(node.id, (0,))[0],
             )
         )
-    return results.Log(entries, more)
+    return results.Log(entries, more, snapshot.pruned_before)
 
 
 class Place:

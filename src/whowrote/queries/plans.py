@@ -19,6 +19,7 @@ Concern = Literal[
     "unwatched",
     "excluded",
     "not-restorable",
+    "read-by-them",
 ]
 
 CONCERNS: dict[Concern, str] = {
@@ -30,6 +31,7 @@ CONCERNS: dict[Concern, str] = {
     "unwatched": "it replaced it with no recorded write",
     "excluded": "it was excluded",
     "not-restorable": "a merge removed it, and its value is not in the ledger",
+    "read-by-them": "no write of it is recorded, and nobody else has read it",
 }
 
 

@@ -76,6 +76,7 @@ class Blame(Struct):
     sources: list[Source] = []
     answers: list[Answer] = []
     more: int = 0  # about how many matches the limit left out
+    pruned_before: datetime | None = None  # older turns may be missing from this answer
 
 
 class Gap(Struct):
@@ -134,6 +135,7 @@ class Entry(Revision, kw_only=True):
 class Log(Struct):
     revisions: list[Entry]  # oldest first
     more: int = 0  # older ones that were left out by the limit; at least this many
+    pruned_before: datetime | None = None  # older turns may be missing from this answer
 
 
 class Account(Struct):

@@ -20,7 +20,10 @@ def show(snapshot: Snapshot, id: str) -> results.Show:
         found = [nodes[0].judged]
     found = [judged for judged in found if judged.turn.id]
     if not found:
-        raise NotFoundError(f"No turn or trace has the id {id[:40]!r}. `whowrote log` lists some.")
+        raise NotFoundError(
+            f"No turn or trace has the id {id[:40]!r}. `whowrote log` lists some."
+            + snapshot.if_pruned
+        )
     findings = findings_of_trace(snapshot, found[0].turn.trace)
     return results.Show([describe_turn(snapshot, j, findings.get(j.turn.id, [])) for j in found])
 

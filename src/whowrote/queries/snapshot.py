@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
 
 from msgspec import Struct
@@ -10,14 +11,16 @@ from msgspec import Struct
 from whowrote.errors import DeadlineError, NotFoundError, UsageError
 from whowrote.evidence.events import Content, Identity
 from whowrote.evidence.ids import NAMESPACE_WIDTH, unrecorded_revision_id
-from whowrote.ledger.database import Session, deadline
+from whowrote.ledger.database import Session, deadline, read_meta
 from whowrote.ledger.histories import (
     revisions_of_namespace,
     revisions_of_record,
     revisions_of_records,
 )
+from whowrote.ledger.tombstones import PRUNED_BEFORE
 from whowrote.ledger.traces import Join, StoredTrace, load_traces
 from whowrote.queries.filters import Filter
+from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
 from whowrote.rules.completeness import writes_of
 from whowrote.rules.correlation import UNRECORDED
@@ -117,6 +120,17 @@ class Snapshot:
         self._histories: dict[str, History] = {}
         self._namespaces: dict[str, dict[str, History]] = {}
 
+    @cached_property
+    def pruned_before(self) -> datetime | None:
+        before = read_meta(self.session, PRUNED_BEFORE)
+        return moment(int(before)) if before else None
+
+    @property
+    def if_pruned(self) -> str:
+        """A sentence to add to the news that something was not found."""
+        before = self.pruned_before
+        return f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
+
     def is_overdue(self, since: int) -> bool:
         return since < self.now - self.grace
 
@@ -213,6 +227,15 @@ class Snapshot:
         sql = "SELECT name, trace FROM names WHERE name >= ? AND name < ? ORDER BY name LIMIT 50"
         return dict(self.session.run(sql, prefix, f"{prefix}g"))
 
+    def traces_named(self, prefix: str) -> list[str]:
+        """Return the first few traces whose ids start so."""
+        if not _ID(start := prefix.strip().lower()):
+            return []
+        if len(start) == 32:
+            return [start] if self.turns(start) else []
+        sql = "SELECT trace FROM traces WHERE trace >= ? AND trace < ? ORDER BY trace LIMIT 5"
+        return [trace for (trace,) in self.session.run(sql, start, f"{start}g")]
+
     def find_revisions(self, prefix: str) -> list[Node]:
         return [node for id, trace in self.named(prefix).items() if (node := self.node(id, trace))]
 
@@ -222,10 +245,8 @@ class Snapshot:
             id: [judged for judged in self.turns(trace) if judged.turn.id == id]
             for id, trace in self.named(prefix).items()
         }
-        if not any(found.values()) and _ID(start := prefix.strip().lower()):
-            sql = "SELECT trace FROM traces WHERE trace >= ? AND trace < ? ORDER BY trace LIMIT 5"
-            rows = [(start,)] if len(start) == 32 else self.session.run(sql, start, f"{start}g")
-            found = {trace: self.turns(trace) for (trace,) in rows}
+        if not any(found.values()):
+            found = {trace: self.turns(trace) for trace in self.traces_named(prefix)}
         ids = [id for id, turns in found.items() if turns]
         require_unique(prefix, ids)
         return found[ids[0]] if ids else []
@@ -236,6 +257,7 @@ class Snapshot:
         if not nodes:
             raise NotFoundError(
                 f"No revision has the id {prefix[:40]!r}. Find one with `whowrote blame TEXT`."
+                + self.if_pruned
             )
         return nodes[0]
 

@@ -45,8 +45,8 @@ class Runner:
         self.unguarded: set[str] = set()  # stores that have no conditional write
 
     def check(self, steps: Sequence[Step], stage: str = "Reading the store") -> list[Outcome]:
-        if self._stores.by_name:
-            self._stores.require_comparable(digest for step in steps for digest in step.bad)
+        given = (step for step in steps if step.store in self._stores.by_name)
+        self._stores.require_comparable(digest for step in given for digest in step.bad)
         looks = []
         for done, step in enumerate(steps):
             self._progress(stage, done, len(steps))

@@ -50,7 +50,6 @@ def undo(
         raise UsageError("A plan cannot be adjusted. Give these to Ledger.undo_plan() instead.")
     runner = Runner(Stores(stores), progress)
     progress("Planning", 0, None)
-    runtime.flush()
     with runtime.open() as ledger:
         if isinstance(target, UndoPlan):
             plan = target

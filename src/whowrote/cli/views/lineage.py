@@ -8,12 +8,6 @@ from whowrote.cli.views import parts
 from whowrote.queries.results import Blame, Impact, Log, Reader, Revision
 
 DEPTH = 4
-_HOW = {
-    "declared": "derived from",
-    "compaction": "merged from",
-    "text": "copies text of",
-    "restore": "restores",
-}
 _LEADS = {
     "source": "No memory holds that text, but a source did. Written after it in the same turn:",
     "answer": "No memory holds that text, but an answer did. Read before it:",
@@ -50,7 +44,7 @@ def _add_story(
         writer.add(Text("after ") + parts.source_line(source))
     shown = [parent for parent in revision.parents if parent.revision in known][:10]
     for parent in shown:
-        how = _HOW[parent.basis] if parent.proved else f"perhaps {_HOW[parent.basis]}"
+        how = "perhaps " * (not parent.proved) + parts.HOW[parent.basis]
         branch = tree.add(Text(f"{how} ") + parts.headline(known[parent.revision]))
         if depth > 1 and parent.revision not in told:
             _add_story(branch, known[parent.revision], known, told, depth - 1)

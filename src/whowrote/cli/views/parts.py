@@ -15,6 +15,12 @@ from whowrote.rules.facts import label
 
 T = TypeVar("T")
 
+HOW = {
+    "declared": "derived from",
+    "compaction": "merged from",
+    "text": "copies text of",
+    "restore": "restores",
+}
 _COLOURS = {
     "green": ("complete", "verified", "committed"),
     "yellow": ("open", "incomplete", "unverified", "in-doubt", "unknown"),
@@ -27,7 +33,9 @@ _DIFF_STYLES = {"+": "green", "-": "red"}
 class Placed(Protocol):
     store: str
     namespace: str
-    key: str | None
+
+    @property
+    def key(self) -> str | None: ...
 
 
 def graded(word: str) -> Text:

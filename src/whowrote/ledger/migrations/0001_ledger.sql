@@ -1,7 +1,7 @@
 -- One schema for SQLite and PostgreSQL. The words in braces are each dialect's own types.
 -- Tables about turns are keyed first by trace, and tables about records first by record.
--- `inbox`, `traces.evidence`, `producers`, `rejected` and `acks` are the truth. The rest is
--- computed from them.
+-- `inbox`, `traces.evidence`, `producers`, `rejected`, `tombstones` and `acks` are the truth. The
+-- rest is computed from them.
 
 CREATE TABLE meta (
     name {text} PRIMARY KEY,
@@ -179,6 +179,15 @@ CREATE TABLE rejected (
     reason {text} NOT NULL,
     payload {blob} NOT NULL
 );
+
+-- What was erased or pruned, by id alone. Arrivals are checked against it.
+CREATE TABLE tombstones (
+    name {text} NOT NULL,
+    kind {text} NOT NULL,
+    subject {text} NOT NULL, -- the id of the person or record that it was erased for
+    time BIGINT NOT NULL,
+    PRIMARY KEY (name, kind, subject, time)
+) {clustered};
 
 CREATE TABLE acks (
     finding {text} PRIMARY KEY,

@@ -1,0 +1,143 @@
+"""Checks the set-up, and compares live stores with the ledger."""
+
+import ast
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from whowrote import integrations, runtime
+from whowrote.errors import WhowroteError
+from whowrote.ledger.intake import backlog
+from whowrote.queries.api import Ledger
+from whowrote.remedy.drift import Drift, drift
+from whowrote.remedy.steps import Progress, unseen
+from whowrote.remedy.stores import Stores
+from whowrote.sdk import journal_files as files
+from whowrote.sdk.process import process
+from whowrote.settings import Settings, load_settings
+
+BACKLOG_EVENTS = 100_000  # past this, something is not keeping up
+
+
+class Check(Struct):
+    name: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+
+
+class Checkup(Struct):
+    healthy: bool  # no problem, and no store differs from the ledger
+    checks: list[Check]
+    drift: list[Drift]
+
+
+def doctor(*stores: object, progress: Progress = unseen) -> Checkup:
+    """Check the journal, the ledger or collector, and framework versions. Compare any `stores`."""
+    reached = Stores(stores)
+    settings = process.started.settings if process.started else load_settings()
+    checks, differences = list(_home(settings)), list[Drift]()
+    if settings.endpoint:
+        checks.append(_collector(settings))
+    try:
+        with runtime.open() as ledger:
+            checks += _ledger(ledger, settings)
+            for name in reached.by_name:
+                compared, found = drift(ledger, reached, name, progress)
+                differences += found
+                message = f"{compared:,} record(s) compared; {len(found):,} differ from the ledger."
+                checks.append(Check(f"store {name}", "problem" if found else "ok", message))
+    except WhowroteError as error:
+        checks.append(Check("ledger", "problem", str(error)))
+    checks += _journals(settings)  # after the ledger has taken in what it could
+    checks += _versions()
+    return Checkup(all(check.status != "problem" for check in checks), checks, differences)
+
+
+def _home(settings: Settings) -> Iterator[Check]:
+    home = Path(settings.home)
+    nearest = next(
+        path for path in (settings.journals, *settings.journals.parents) if path.exists()
+    )
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        message = f"{nearest} cannot be written, so writes will be refused. Set WHOWROTE_HOME."
+        yield Check("home", "problem", message)
+    elif (free := shutil.disk_usage(nearest).free) < settings.journal_limit:
+        message = f"The disk of {home} has {free >> 20:,} MB free: less than one full journal."
+        yield Check("home", "warning", message)
+    elif home.exists() and home.stat().st_mode & 0o077:
+        yield Check("home", "warning", f"Other users can open {home}. Run chmod 700 on it.")
+    else:
+        yield Check("home", "ok", f"{home} can be written.")
+    if not settings.content and not settings.digest_key:
+        yield Check("settings", "problem", "WHOWROTE_CONTENT=false needs WHOWROTE_DIGEST_KEY.")
+    if not settings.strict:
+        yield Check(
+            "settings", "warning", "WHOWROTE_STRICT is off: writes with no turn get through."
+        )
+
+
+def _collector(settings: Settings) -> Check:
+    try:
+        with closing(runtime.make_sink(settings)) as sink:
+            sink.deliver([])
+    except WhowroteError as error:
+        return Check("collector", "problem", str(error))
+    return Check("collector", "ok", "It accepts evidence from here.")
+
+
+def _ledger(ledger: Ledger, settings: Settings) -> Iterator[Check]:
+    if not settings.endpoint:
+        waiting = backlog(ledger.database)
+        message = f"{waiting:,} stored event(s) were waiting to be judged."
+        yield Check("backlog", "warning" if waiting > BACKLOG_EVENTS else "ok", message)
+    audit = ledger.audit(limit=1)
+    place = "The collector's ledger" if settings.endpoint else ledger.database.name
+    yield Check("ledger", "ok", f"{place} holds {sum(audit.turns.values()):,} turn(s).")
+    if audit.rules or audit.gaps:
+        message = f"{sum(audit.rules.values()):,} finding(s) and {len(audit.gaps):,} gap(s)."
+        yield Check("audit", "warning", f"{message} See `whowrote audit`.")
+
+
+def _journals(settings: Settings) -> Iterator[Check]:
+    events, sizes = 0, dict[Path, int]()
+    for segment in settings.journals.glob(f"*/{files.SEGMENTS}"):
+        with suppress(FileNotFoundError):  # it was shipped just now
+            data = segment.read_bytes()
+            events += data.count(b"\n")
+            sizes[segment.parent] = sizes.get(segment.parent, 0) + len(data.strip(b"\0"))
+    if 2 * max(sizes.values(), default=0) > settings.journal_limit:
+        message = "A journal is over half full. When it is full, writes are refused."
+        yield Check("journal", "problem", message)
+    else:
+        status: Literal["ok", "warning"] = "warning" if events > BACKLOG_EVENTS else "ok"
+        yield Check("journal", status, f"{events:,} event(s) are waiting to be shipped.")
+    if refused := list(settings.journals.glob("refused-*.jsonl")):
+        message = (
+            f"{len(refused):,} batch(es) were refused, and are set aside in {settings.journals}."
+        )
+        yield Check("journal", "problem", message)
+
+
+def tested_versions() -> dict[str, str]:
+    """Read each adapter's `TESTED` from its source: importing it would start its framework."""
+    folder, tested = Path(integrations.__file__).parent, dict[str, str]()
+    for path in sorted([*folder.glob("*.py"), *folder.glob("*/__init__.py")]):
+        for statement in ast.parse(path.read_text()).body:
+            if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "TESTED":
+                tested |= ast.literal_eval(statement.value)
+    return tested
+
+
+def _versions() -> Iterator[Check]:
+    for name, tested in sorted(tested_versions().items()):
+        with suppress(metadata.PackageNotFoundError):
+            if (installed := metadata.version(name)) == tested:
+                yield Check(name, "ok", f"{installed} is the tested version.")
+            else:
+                yield Check(name, "warning", f"{installed} is installed; {tested} was tested.")

@@ -1,0 +1,141 @@
+"""What is erased, and what more must be when evidence arrives late."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from whowrote.evidence import events as ev
+from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, record_id
+from whowrote.rules.assembly import assemble, distinct
+from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.lineage import Lineage
+
+ERASED = ev.Content(absent="erased")
+_PSEUDONYM = "erased-"
+
+Kind = Literal["subject", "turn", "trace", "record", "revision", "name"]
+EventId = tuple[str, int]
+
+
+class Erasure(Struct):
+    """The first six are tombstones: ids, each with the time of its erasure."""
+
+    subject: dict[str, int] = {}  # a person, or a record that goes whole
+    turn: dict[str, int] = {}  # all of its content goes, whenever it was made
+    trace: dict[str, int] = {}  # its sources, answers and spans may repeat erased content
+    record: dict[str, int] = {}  # it held an erased value
+    revision: dict[str, int] = {}  # it is to be removed from its store
+    name: dict[str, int] = {}  # a record or namespace whose very name goes
+    #: By record and digest. No tombstone may keep these, so they last only for one scrubbing.
+    values: dict[tuple[str, str], ev.Content] = {}
+    #: For late evidence: the values that were not erased. Any other might have been.
+    spared: set[tuple[str, str]] | None = None
+    #: For each turn that read an erased value, from when it may repeat it.
+    echoes: dict[str, int] = {}
+
+    def covers(self, record: str, seen: ev.Seen, time: int) -> bool:
+        """Say whether a read saw an erased value."""
+        value = record, seen.content.digest if seen.content else ""
+        if seen.content == ERASED or value in self.values:
+            return True
+        is_unknown = seen.partial or (self.spared is not None and value not in self.spared)
+        return is_unknown and time <= self.record.get(record, -1)
+
+
+def pseudonym(name: str) -> str:
+    is_one = name.startswith(_PSEUDONYM) and len(name) == len(_PSEUDONYM) + 16
+    return name if is_one else _PSEUDONYM + derive(name)
+
+
+def person_id(tenant: str | None, user: str | None) -> str:
+    return derive(f"person {tenant and pseudonym(tenant)} {user and pseudonym(user)}")
+
+
+def people_of(who: ev.Identity | None) -> set[str]:
+    if who is None:
+        return set()
+    return {person_id(*p) for p in ((who.tenant, who.user), (who.tenant, None), (None, who.user))}
+
+
+def time_of(event: ev.Event) -> int:
+    return event.began if isinstance(event, ev.Span) else event.time
+
+
+def id_of(event: ev.Event) -> EventId:
+    return (event.span, 0) if isinstance(event, ev.Span) else (event.producer, event.seq)
+
+
+def turn_of(event: ev.Event) -> str:
+    if isinstance(event, ev.Intent):
+        return event.turn or event.closed_turn or ""
+    if isinstance(event, ev.Span):
+        return derive(event.trace)
+    return event.turn if isinstance(event, ev.Step) else ""
+
+
+def ids_in(events: Iterable[ev.Event]) -> set[str]:
+    """Return every id whose tombstone would bear on these events."""
+    ids, records = set[str](), set[str]()
+    for event in events:
+        ids.add(turn_of(event))
+        if isinstance(event, ev.Open | ev.Span):
+            ids |= people_of(event.identity)
+        if isinstance(event, ev.Intent):
+            records.add(record_id(event.store, event.namespace, event.key))
+        if isinstance(event, ev.Read | ev.Span):
+            places = (*event.seen, *event.changes) if isinstance(event, ev.Span) else event.seen
+            records.update(record_id(event.store, each.namespace, each.key) for each in places)
+    return ids | records | {record[:NAMESPACE_WIDTH] for record in records}
+
+
+def extend(erasure: Erasure, trace: str, events: list[ev.Event], late: set[EventId]) -> set[str]:
+    """Add what one trace calls for, and return the records in which more is now erased."""
+    records = set()
+    for turn in assemble(trace, distinct(events), 0):
+        for attempt, until, is_theirs in _condemned(erasure, turn, late):
+            erasure.trace.setdefault(trace, until)
+            if attempt.content is None or attempt.content == ERASED:
+                continue
+            record, until = attempt.record, max(until, attempt.time)
+            if is_theirs:
+                erasure.revision[attempt.id] = until
+            if (record, attempt.content.digest) not in erasure.values:
+                erasure.values[record, attempt.content.digest] = attempt.content
+                erasure.record[record] = max(until, erasure.record.get(record, 0))
+                records.add(record)
+    return records
+
+
+def _condemned(
+    erasure: Erasure, turn: Turn, late: set[EventId]
+) -> Iterator[tuple[Attempt, int, bool]]:
+    """Yield attempts, with the time of the erasure, and whether they are surely the subject's."""
+    erased_at = max((erasure.subject.get(id, 0) for id in people_of(turn.identity)), default=0)
+    if turn.began <= erased_at:
+        erasure.turn.setdefault(turn.id, erased_at)
+    if until := erasure.turn.get(turn.id):
+        erasure.trace.setdefault(turn.trace, until)
+    for attempt in turn.attempts:
+        if until:
+            yield attempt, until, True
+        elif attempt.time <= (whole := erasure.subject.get(attempt.record, -1)):
+            erasure.echoes[turn.id] = 0
+            yield attempt, whole, True
+    lineage, late_seqs = Lineage(turn), {seq for _, seq in late}
+    for read in turn.reads:
+        if read.record not in erasure.record or not erasure.covers(
+            read.record, read.seen, read.time
+        ):
+            continue
+        until = erasure.record[read.record]
+        erasure.trace.setdefault(turn.trace, until)
+        erasure.echoes[turn.id] = min(read.began, erasure.echoes.get(turn.id, read.began))
+        value = erasure.values.get((read.record, read.digest))
+        for attempt, _ in lineage.spread_derived(read, read.record, value):
+            yield attempt, until, True
+        # With the erased text gone, a copy of it cannot be told from any other write.
+        is_late = (read.cited_as or (0,))[0] in late_seqs
+        for attempt in lineage.spread_exposed(read) if value is None else ():
+            if is_late or (attempt.intent.seq if attempt.intent else 0) in late_seqs:
+                yield attempt, until, False

@@ -1,0 +1,179 @@
+"""Takes erased content out of events, and leaves their numbering, so that nothing looks lost.
+
+A scrubbed write has no digest, so reads near it are `unverified`, and never a bypass.
+"""
+
+from collections.abc import Container
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from whowrote.evidence import events as ev
+from whowrote.evidence.ids import NAMESPACE_WIDTH, record_id
+from whowrote.rules.erasure import (
+    ERASED,
+    Erasure,
+    EventId,
+    id_of,
+    people_of,
+    person_id,
+    pseudonym,
+    turn_of,
+)
+from whowrote.rules.history import number
+
+Placed = TypeVar("Placed", ev.Intent, ev.Seen, ev.Change)
+Valued = TypeVar("Valued", ev.Seen, ev.Change, ev.Outcome)
+
+
+class Scrubber:
+    """Scrubs the events of one trace. `events` are all that is known of it."""
+
+    def __init__(
+        self, trace: str, events: list[ev.Event], erasure: Erasure, late: Container[EventId] = ()
+    ) -> None:
+        self._late = late
+        self._erasure, self._until = erasure, erasure.trace.get(trace, -1)
+        self._has_steps = any(isinstance(event, ev.Step) for event in events)
+        outcomes = {(e.producer, e.intent): e for e in events if isinstance(e, ev.Outcome)}
+        intents = [event for event in events if isinstance(event, ev.Intent)]
+        self._intents = {id_of(i) for i in intents if self._is_erased(i, outcomes.get(id_of(i)))}
+        # A span's claim is matched to a write by its key alone.
+        self._keys = {i.key for i in intents if self._renamed(i.store, i, i.time).key != i.key}
+
+    def _echoes(self, event: ev.Step) -> bool:
+        erasure = self._erasure
+        if turn_of(event) in erasure.turn:
+            return True
+        if id_of(event) in self._late and event.time <= self._until:
+            return True
+        return event.time >= erasure.echoes.get(event.turn, event.time + 1)
+
+    def _holds(self, record: str, content: ev.Content | None) -> bool:
+        return content is not None and (record, content.digest) in self._erasure.values
+
+    def _is_erased(self, intent: ev.Intent, outcome: ev.Outcome | None) -> bool:
+        record = record_id(intent.store, intent.namespace, intent.key)
+        has_failed = intent.refused or (outcome and outcome.state in ("aborted", "no-effect"))
+        if intent.content == ERASED or turn_of(intent) in self._erasure.turn:
+            return True
+        if has_failed:
+            return self._echoes(intent) or intent.time <= self._erasure.record.get(record, -1)
+        contents = intent.content, outcome.content if outcome else None
+        return any(self._holds(record, content) for content in contents)
+
+    def _renamed(self, store: str, item: Placed, time: int) -> Placed:
+        record, names = record_id(store, item.namespace, item.key), self._erasure.name
+        if time <= names.get(record[:NAMESPACE_WIDTH], -1):
+            item = replace(item, namespace=pseudonym(item.namespace))
+        is_range = isinstance(item, ev.Seen) and item.since is not None  # of positions, in order
+        if item.key is not None and not is_range and time <= names.get(record, -1):
+            item = replace(item, key=pseudonym(item.key))
+        return item
+
+    def _seen(self, store: str, seen: ev.Seen, time: int) -> ev.Seen:
+        record = record_id(store, seen.namespace, seen.key)
+        if self._erasure.covers(record, seen, time):
+            seen = _blank(seen)
+        elif record in self._erasure.record and seen.content and seen.content.json is not None:
+            # The store may hold the erased value still. Any newer one came with its own write.
+            seen = replace(seen, content=ev.Content(seen.content.digest, absent="erased"))
+        return self._renamed(store, seen, time)
+
+    def _identity(self, who: ev.Identity) -> ev.Identity:
+        is_gone = person_id(who.tenant, None) in self._erasure.subject
+        return replace(
+            who,
+            tenant=who.tenant and (pseudonym(who.tenant) if is_gone else who.tenant),
+            user=who.user and pseudonym(who.user),
+            session=who.session and pseudonym(who.session),
+        )
+
+    def __call__(self, event: ev.Event) -> ev.Event:
+        is_own = turn_of(event) in self._erasure.turn
+        match event:
+            case ev.Span():
+                return self._span(event, is_own)
+            case ev.Open() if is_own:
+                return replace(event, identity=self._identity(event.identity))
+            case ev.Source() if self._echoes(event):
+                return replace(event, content=ERASED)
+            case ev.Answer() if self._echoes(event):
+                return replace(event, content=ERASED, found=None)
+            case ev.Verdict() if self._echoes(event):
+                return replace(event, reason=None)
+            case ev.Rotation():
+                return self._rotation(event, is_own)
+            case ev.Read():
+                seen = [self._seen(event.store, each, event.time) for each in event.seen]
+                return replace(event, seen=seen)
+            case ev.Intent():
+                return self._intent(event)
+            case ev.Outcome() if is_own or (event.producer, event.intent) in self._intents:
+                return _blank(event)
+        return event
+
+    def _intent(self, intent: ev.Intent) -> ev.Intent:
+        if id_of(intent) in self._intents:
+            key = intent.idempotency_key
+            intent = replace(
+                intent,
+                content=intent.content and ERASED,
+                idempotency_key=key and pseudonym(key),
+                options=None,
+                undoes=None,  # the id of a value that was only read is made from its digest
+                restores=None,
+            )
+        return self._renamed(intent.store, intent, intent.time)
+
+    def _rotation(self, rotation: ev.Rotation, is_own: bool) -> ev.Rotation:
+        def hidden(name: str) -> str:
+            if rotation.entity == "session":
+                return pseudonym(name) if is_own else name
+            is_gone = rotation.time <= self._erasure.subject.get(person_id(name, None), -1)
+            return pseudonym(name) if is_gone else name
+
+        name = hidden(rotation.name) if rotation.entity != "credential" else rotation.name
+        return replace(rotation, name=name, to=rotation.to and hidden(rotation.to))
+
+    def _span(self, span: ev.Span, is_own: bool) -> ev.Span:
+        store, time = span.store, span.began
+        is_echo = is_own or time <= self._until or turn_of(span) in self._erasure.echoes
+        is_all = is_own or (is_echo and self._has_steps)  # beside the SDK, it only repeats
+
+        def place(item: Placed) -> Placed:
+            return replace(item, key=pseudonym(item.key or "")) if item.key in self._keys else item
+
+        def seen(item: ev.Seen) -> ev.Seen:
+            is_blank = is_all or (is_echo and item.key is None)
+            return place(self._seen(store, _blank(item) if is_blank else item, time))
+
+        def change(item: ev.Change, is_blank: bool) -> ev.Change:
+            record = record_id(store, item.namespace, item.key)
+            is_blank = is_blank or self._holds(record, item.content)
+            return place(self._renamed(store, _blank(item) if is_blank else item, time))
+
+        span = replace(
+            span,
+            seen=tuple(map(seen, span.seen)),
+            changes=tuple(change(each, is_all) for each in span.changes),
+            claims=tuple(change(each, is_echo) for each in span.claims),
+        )
+        if not is_echo:
+            return span
+        is_theirs = is_own or any(id in self._erasure.subject for id in people_of(span.identity))
+        return replace(
+            span,
+            raw=b"",
+            error=span.error and "error",
+            identity=span.identity
+            and (self._identity(span.identity) if is_theirs else span.identity),
+            sources=tuple((name, ERASED) for name, _ in span.sources),
+            answer=span.answer and ERASED,
+        )
+
+
+def _blank(item: Valued) -> Valued:
+    """A counter is kept, or later ones would seem to diverge. Any other token may be a digest."""
+    version = item.version if item.version and number(item.version) is not None else None
+    return replace(item, content=item.content and ERASED, version=version)

@@ -1,0 +1,151 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import whowrote
+from tests.support.collector import Collector, eventually
+from tests.support.remedies import MONTHLY, POISON, assert_sound, merge, send, write
+from tests.support.story import tell_story
+from whowrote import runtime
+from whowrote.ledger.filing import Filing
+from whowrote.remedy import pruning
+
+NOW = timedelta(0)
+
+
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    monkeypatch.setattr(pruning, "BATCH", 3)
+    monkeypatch.setattr(pruning, "REST_PER_SECOND", 0)
+
+
+def rows(ledger, table):
+    with ledger.snapshot() as snapshot:
+        return snapshot.session.run(f"SELECT COUNT(*) FROM {table}")[0][0]
+
+
+def judge_again(ledger):
+    with ledger.database.write() as session:
+        traces = [trace for (trace,) in session.run("SELECT trace FROM traces")]
+        Filing(session, ledger.settings).rejudge(traces)
+
+
+def test_what_is_live_keeps_its_provenance(engine, ledger):
+    story = tell_story()
+    before = ledger.blame("four nines").matches
+
+    assert whowrote.prune(NOW, dry_run=True).removed == 2 and ledger.show(story.t5)
+    result = whowrote.prune(NOW)
+
+    assert (result.removed, result.kept, result.finished) == (2, 4, True)
+    assert ledger.blame("four nines").matches == before
+    with pytest.raises(whowrote.NotFoundError, match="pruned"):
+        ledger.show(story.t5)
+    assert ledger.blame("ends in nines").pruned_before == result.before
+    assert ledger.log("a").pruned_before == result.before
+    assert_sound(ledger)
+    undone = whowrote.undo(story.t2, story.store, apply=True)
+    assert story.raw["a"] == MONTHLY and [gap.kind for gap in undone.gaps] == ["pruned"]
+
+
+def test_the_ledger_stays_bounded_as_records_come_and_go(engine, ledger, store):
+    sizes = []
+    for round in range(3):
+        for number in range(5):
+            with whowrote.turn(user="u"):
+                store.get("hot")
+                store["hot"] = [round, number]
+                store[f"brief-{round}-{number}"] = number
+            with whowrote.turn(user="u"):
+                del store[f"brief-{round}-{number}"]
+            store["hot"]
+        whowrote.prune(NOW)
+        tables = "traces", "turns", "writes", "reads", "revisions", "names", "texts"
+        sizes.append([rows(ledger, table) for table in tables])
+    assert sizes[0] == sizes[2] and sizes[0][0] == 1
+    judge_again(ledger)
+    assert_sound(ledger)
+    assert whowrote.doctor(store).drift == []
+
+
+def test_a_kept_read_of_a_pruned_write_is_still_verified(engine, ledger, store):
+    write(store, a="First")
+    merge(store, "kept", "Made of the first", "a")
+    write(store, a="Second")
+    with whowrote.turn() as reader:
+        store["a"]
+        store["own"] = "Unrelated"
+    write(store, a="Third")
+
+    assert whowrote.prune(NOW).removed == 1
+
+    judge_again(ledger)
+    ledger.require_verified(reader.id)
+    assert_sound(ledger)
+
+
+def test_resent_and_late_evidence_does_not_look_like_loss(engine, evidence, ledger, store):
+    with whowrote.turn(user="u") as old:
+        store["a"] = "Old"
+    write(store, a="New")
+    assert whowrote.prune(NOW).removed == 1
+
+    old.verdict("safety", allowed=True)
+    for event in reversed(list(evidence)):
+        send(ledger, [event])
+
+    assert not ledger.blame("Old").matches and rows(ledger, "traces") == 1
+    assert_sound(ledger)
+
+
+def test_what_was_live_at_the_cut_off_can_still_be_restored(ledger, store, raw):
+    write(store, a="Long gone")
+    write(store, a=MONTHLY)
+    cut_off = datetime.now(UTC)
+    poisoned = write(store, a=POISON)
+
+    assert whowrote.prune(cut_off).removed == 1
+
+    whowrote.undo(poisoned.id, store, apply=True)
+    assert raw == {"a": MONTHLY}
+
+
+def test_undo_does_not_reach_past_a_pruned_value(ledger, store):
+    write(store, a="Ancient", pin="Keeps this turn")
+    write(store, a=MONTHLY)
+    poisoned = write(store, a=POISON)
+    whowrote.prune(NOW)
+    [step] = ledger.undo_plan(poisoned.id).steps
+    assert step.action == "remove" and "pruned" in step.note
+
+
+def test_a_value_older_than_the_install_keeps_one_read(ledger, store, raw):
+    raw["a"] = MONTHLY
+    for _ in range(3):
+        with whowrote.turn():
+            store["a"]
+    assert whowrote.prune(NOW).removed == 2
+    [match] = ledger.blame("monthly").matches
+    assert ledger.impact(match.revision).revision.value == MONTHLY
+
+
+def test_open_turns_and_rotations_stay(ledger):
+    with whowrote.turn() as waiting:
+        waiting.handoff()
+    with whowrote.turn(tenant="old"):
+        whowrote.rotate(tenant="new")
+    assert whowrote.prune(NOW).removed == 0
+
+
+@pytest.mark.parametrize("age", [timedelta(days=-1), "90d"])
+def test_a_bad_age_is_refused(ledger, age):
+    with pytest.raises(whowrote.UsageError, match="timedelta"):
+        whowrote.prune(age)
+
+
+def test_a_collector_prunes_by_itself(home, store):
+    write(store, a="Old")
+    write(store, a="New")
+    runtime.reset()
+    with Collector(home, "--retention", "0s") as collector:
+        assert eventually(lambda: collector.logged("pruned"))[0]["removed"] == 1
