@@ -7,6 +7,7 @@ from whowrote.evidence.content import canonical
 from whowrote.evidence.events import Content, Read, Seen
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
+from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.turns import Turn, active, compactions
@@ -78,6 +79,8 @@ class Reading:
                 seen.content = self._capture(producer, turn, seen, value)
             all_seen.append(seen)
         if not all_seen:
+            for listener in listeners.get():
+                listener.on_read(None)
             return ()
         read = self._emit(producer, turn, all_seen)
         return [Sighting(read, position) for position in range(len(all_seen))]
@@ -90,6 +93,8 @@ class Reading:
         digest = producer.capture.digest(encoded)
         if turn is not None:
             turn.recall.add(digest, encoded)
+            for listener in listeners.get():
+                listener.on_read(encoded)
         if producer.is_news(self._store, seen.namespace, seen.key, digest):
             return producer.capture.of_encoded(value, encoded, digest)
         return Content(digest)

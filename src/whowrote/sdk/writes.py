@@ -8,6 +8,7 @@ from whowrote.evidence.events import Intent, Outcome, State
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.failures import state_after
+from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.sink import log
@@ -97,6 +98,8 @@ class Attempt:
         if (task := current_task()) is not None:
             turn.writer_tasks.add(task)
         self._turn = turn
+        for listener in listeners.get():
+            listener.on_write(self._value)
 
     def _announce_unattributed(self, cause: str, fix: str) -> None:
         intent, producer = self.intent, self._producer
