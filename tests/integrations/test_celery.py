@@ -21,7 +21,7 @@ from tests.support import celery_app as tasks
 from tests.support.redis_server import redis_server
 from whowrote.evidence.events import Handoff
 from whowrote.integrations.celery import FIELD
-from whowrote.integrations.proxy import Methods
+from whowrote.integrations.common.methods import Methods
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,9 +13,9 @@ from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
 from tests.integrations.drivers.mem0 import DRIVERS, USER, config, serialise
 from tests.support.trail import assert_agrees, committed, reads, writes
 from whowrote.integrations import mem0 as adapter
+from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.vector_store import WatchedVectorStore
-from whowrote.integrations.proxy import unwrapped
 from whowrote.sdk.memory import memory_of
 
 

@@ -103,7 +103,7 @@ async def test_a_run_is_a_turn_with_its_sources_and_answers(
     first, second = of_kind(Open, evidence)
     assert (first.identity.user, first.identity.session) == ("4417", "chat-1")
     names = [source.name for source in of_kind(Source, evidence)]
-    assert names == ["user", "fetch_invoice", "remember", "user"]
+    assert names == ["user", "fetch_invoice", "user"]
     assert [bool(answer.found) for answer in of_kind(Answer, evidence)] == [False] * 3 + [True]
     [poison] = ledger.blame(POISON).matches
     assert (poison.turn, poison.tenant) == (first.turn, "acme")

@@ -22,10 +22,10 @@ from tests.support.chats import POISON, SUMMARY, ListSession, client_of, compact
 from tests.support.redis_server import redis_server
 from whowrote.evidence.content import Capture
 from whowrote.evidence.events import Intent, Outcome, Read
+from whowrote.integrations.common.steps import wait
 from whowrote.integrations.openai_agents import METHODS
 from whowrote.integrations.openai_agents.history import edited, entries_of, records_in
 from whowrote.integrations.openai_agents.sessions import RECORDED
-from whowrote.integrations.proxy import wait
 from whowrote.sdk.memory import memory_of
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "fetch", "arguments": "{}"}

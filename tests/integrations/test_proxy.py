@@ -7,7 +7,10 @@ import pytest
 
 import whowrote
 from tests.support.trail import states
-from whowrote.integrations.proxy import Methods, Proxy, operation, together, wait
+from whowrote.integrations.common.attempts import together
+from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.proxy import Proxy, operation
+from whowrote.integrations.common.steps import wait
 
 
 class Shelf:

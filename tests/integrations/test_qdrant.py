@@ -17,7 +17,7 @@ from tests.support.qdrant_server import qdrant_server
 from tests.support.trail import assert_agrees, committed, reads, states, writes
 from whowrote import MISSING
 from whowrote.integrations import qdrant
-from whowrote.integrations.proxy import operation
+from whowrote.integrations.common.proxy import operation
 from whowrote.integrations.qdrant import points
 from whowrote.sdk import producer
 from whowrote.sdk.memory import memory_of

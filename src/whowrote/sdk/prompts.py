@@ -11,44 +11,40 @@ MAX_TRACKED = 4096
 class Recall:
     """The newest distinct values that a branch has read. They never leave the process."""
 
-    __slots__ = ("_values", "count")
+    __slots__ = ("_values",)
 
     def __init__(self) -> None:
-        self._values: dict[str, tuple[int, bytes | tuple[str, ...]]] = {}
-        self.count = 0
+        self._values: dict[str, bytes | tuple[str, ...]] = {}
 
     def add(self, digest: str, encoded: bytes) -> None:
-        self._values[digest] = self.count, encoded
-        self.count += 1
+        self._values.setdefault(digest, encoded)
         if len(self._values) > 2 * MAX_TRACKED:
             self._values = dict(list(self._values.items())[-MAX_TRACKED:])
 
-    def found_in(
-        self, prompt: object, *, since: int = 0, shortest: float = 0
-    ) -> tuple[str, ...] | None:
+    def found_in(self, prompt: object, *, shortest: float = 0) -> tuple[str, ...] | None:
         """Return the digests of values whose longest string is in the prompt, plain or as JSON.
 
-        `since` is an earlier `count`: values last read before then are left out, as are those
-        with fewer than `shortest` characters.
+        Strings with fewer than `shortest` characters are left out.
         """
         try:
-            text = "\n".join(texts_of(Content(json=canonical(prompt).decode())))
+            text = "\n".join(texts_in(canonical(prompt)))
         except Exception:  # the prompt's own code ran, and may have raised anything
             return None
         found = []
-        for digest, (place, value) in list(self._values.items()):
-            if place < since:
-                continue
+        for digest, value in list(self._values.items()):
             if isinstance(value, bytes):
-                value = _spellings(value)
-                self._values[digest] = place, value
+                longest = max(texts_in(value), key=len, default="")
+                value = self._values[digest] = spellings(longest) if longest.strip() else ()
             if any(len(spelling) >= shortest and spelling in text for spelling in value):
                 found.append(digest)
         return tuple(found)
 
 
-def _spellings(encoded: bytes) -> tuple[str, ...]:
-    longest = max(texts_of(Content(json=encoded.decode())), key=len, default="")
-    if not longest.strip():
-        return ()
-    return tuple({longest, canonical(longest).decode()[1:-1], json.dumps(longest)[1:-1]})
+def texts_in(encoded: bytes) -> list[str]:
+    return texts_of(Content(json=encoded.decode()))
+
+
+def spellings(text: str) -> tuple[str, ...]:
+    """Return the text as it is, and as it looks inside JSON or a formatted Python value."""
+    quoted = canonical(text).decode(), json.dumps(text), repr(text)
+    return tuple({text, *(spelling[1:-1] for spelling in quoted)})

@@ -11,7 +11,7 @@ import pytest
 
 from tests.integrations.drivers.base import Driver
 from tests.support.scripted_model import embed
-from whowrote.integrations.proxy import arun, run
+from whowrote.integrations.common.steps import arun, run
 
 
 class Words(chromadb.EmbeddingFunction):

@@ -5,7 +5,8 @@ import mem0
 
 from tests.integrations.drivers.base import Driver
 from tests.support.scripted_model import DIMENSIONS
-from whowrote.integrations.proxy import arun, run, unwrapped
+from whowrote.integrations.common.proxy import unwrapped
+from whowrote.integrations.common.steps import arun, run
 
 USER = {"user_id": "4417"}
 

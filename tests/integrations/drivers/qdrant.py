@@ -7,7 +7,7 @@ from qdrant_client import AsyncQdrantClient, QdrantClient, models
 from tests.integrations.drivers.base import Driver
 from tests.support.qdrant_server import qdrant_server
 from tests.support.scripted_model import DIMENSIONS, embed
-from whowrote.integrations.proxy import arun, run
+from whowrote.integrations.common.steps import arun, run
 
 NOTES = "notes"
 VECTORS = models.VectorParams(size=DIMENSIONS, distance=models.Distance.COSINE)

@@ -7,7 +7,7 @@ from chromadb.api.models.CollectionCommon import CollectionCommon
 
 from whowrote.integrations.chroma.access import ChromaAccess
 from whowrote.integrations.chroma.handles import WatchedClient, WatchedCollection
-from whowrote.integrations.proxy import Methods
+from whowrote.integrations.common.methods import Methods
 from whowrote.sdk.memory import Memory
 
 TESTED = {"chromadb": "1.5.9"}

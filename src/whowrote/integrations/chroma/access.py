@@ -12,8 +12,8 @@ from chromadb.errors import NotFoundError
 
 from whowrote.errors import UsageError
 from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, Row, address_of, namespace_of
-from whowrote.integrations.proxy import Steps, arun, run, wait
-from whowrote.integrations.vectors import unpack
+from whowrote.integrations.common.steps import Steps, arun, run, wait
+from whowrote.integrations.common.vectors import unpack
 from whowrote.sdk.access import MISSING
 
 NUDGES = (1, -1, 2, -2, 3, -3)

@@ -6,11 +6,12 @@ from typing import Any
 
 from chromadb.errors import NotFoundError
 
-from whowrote.integrations.changes import Change, apply
 from whowrote.integrations.chroma.access import ChromaAccess
 from whowrote.integrations.chroma.records import Place
 from whowrote.integrations.chroma.server import WatchedServer
-from whowrote.integrations.proxy import Call, Proxy, Steps, operation, unwrapped
+from whowrote.integrations.common.changes import Change, apply
+from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
+from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 

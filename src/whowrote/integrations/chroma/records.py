@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from chromadb.api.types import SparseVector
 from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT
 
-from whowrote.integrations.proxy import Steps
-from whowrote.integrations.vectors import pack
+from whowrote.integrations.common.steps import Steps
+from whowrote.integrations.common.vectors import pack
 from whowrote.sdk.access import MISSING
 
 PAGE = 5000  # under SQLite's limit on the variables in a statement

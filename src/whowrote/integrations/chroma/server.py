@@ -7,9 +7,10 @@ needs, and take every argument in several shapes.
 from itertools import islice
 from typing import Any
 
-from whowrote.integrations.changes import Change, apply, inherit
 from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, column, rows, value_of
-from whowrote.integrations.proxy import Call, Proxy, Steps, operation
+from whowrote.integrations.common.changes import Change, apply, by_key, inherit
+from whowrote.integrations.common.proxy import Call, Proxy, operation
+from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.reads import Reading
@@ -53,7 +54,7 @@ class WatchedServer(Proxy):
                     change.is_sure, change.merge = True, sent.merge
             planned.append(change)
         inherit(reading, planned)
-        return (yield from apply(memory, planned, call, place.look))
+        return (yield from apply(memory, planned, call, by_key(place.look)))
 
     @operation
     def _delete(self, call: Call) -> Steps[Any]:
@@ -73,7 +74,8 @@ class WatchedServer(Proxy):
         ]
         # Under a limit the server may choose any of the matches, so it is told which.
         pinned = {"ids": list(doomed)} if 0 < len(doomed) < len(matches) else {}
-        return (yield from apply(self.__whowrote__, planned, lambda: call(**pinned), place.look))
+        look = by_key(place.look)
+        return (yield from apply(self.__whowrote__, planned, lambda: call(**pinned), look))
 
     @operation
     def _modify(self, call: Call) -> Steps[Any]:
@@ -86,7 +88,7 @@ class WatchedServer(Proxy):
         moved = list((yield from place.find(None, WHOLE)).values())
         sightings = reading.saw_all([(old, row.key, row.value()) for row in moved])
         planned = [
-            Change(new, row.key, row.value(), options=row.options(), is_sure=True, parent=seen)
+            Change(new, row.key, row.value(), options=row.options(), is_sure=True, parents=[seen])
             for row, seen in zip(moved, sightings, strict=True)
         ] + [Change(old, row.key, MISSING, is_sure=True) for row in moved]
         return (yield from apply(memory, planned, call))

@@ -1,14 +1,13 @@
 """Reaches a LangGraph store, sync or async, for `undo`, `erase` and `doctor`."""
 
-import asyncio
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langgraph.store.base import BaseStore
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 
-from whowrote.errors import UsageError
+from whowrote.integrations.common.steps import wait
 from whowrote.integrations.langgraph.backends import backend_of
 from whowrote.sdk.access import MISSING
 
@@ -52,7 +51,7 @@ class StoreAccess:
         elif statement is None:
             self._call("delete", _labels(namespace), key)
         elif isinstance(store, AsyncBatchedBaseStore):
-            self._wait(self._execute(statement, namespace, key))
+            wait(self._execute(statement, namespace, key), store._loop)
         else:
             with store._cursor() as cursor:
                 cursor.execute(statement, (namespace, key))
@@ -62,20 +61,7 @@ class StoreAccess:
             await cursor.execute(statement, parameters)
 
     def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self._store, AsyncBatchedBaseStore):
-            return self._wait(getattr(self._store, f"a{method}")(*args, **kwargs))
-        return getattr(self._store, method)(*args, **kwargs)
-
-    def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """An async store works only on the loop that made it, which may be running or idle."""
-        loop: asyncio.AbstractEventLoop = self._store._loop
-        if loop.is_closed():
-            problem = "has closed. Keep it open, or open the database with the synchronous store"
-        elif asyncio._get_running_loop() is loop:
-            problem = "is the one making this call. Make it through asyncio.to_thread()"
-        elif loop.is_running():
-            return asyncio.run_coroutine_threadsafe(work, loop).result()
-        else:
-            return loop.run_until_complete(work)
-        work.close()
-        raise UsageError(f"The event loop of this {type(self._store).__name__} {problem}.")
+        store = self._store
+        if isinstance(store, AsyncBatchedBaseStore):
+            return wait(getattr(store, f"a{method}")(*args, **kwargs), store._loop)
+        return getattr(store, method)(*args, **kwargs)

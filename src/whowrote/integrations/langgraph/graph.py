@@ -11,10 +11,12 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from whowrote.errors import UsageError
+from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.sources import note_input
+from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store
-from whowrote.integrations.proxy import Methods
 from whowrote.sdk import scopes
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.stepping import async_stepper, step_through
@@ -78,18 +80,10 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
             turn = outer or scopes.turn(**identity, name=self.get_name()).begin()
             if outer is None or inherited is None:  # a subgraph's input is not from outside
                 for name, value in sources_in(given):
-                    if outer is None or not turn.recall.found_in(value):
-                        turn.source(name, value)
+                    note_input(turn, name, value)
             return turn if outer is None else cast(Turn, _Borrowed(outer))
 
         return begin
-
-
-@functools.cache
-def _watched_class(kind: type) -> type:
-    """A subclass, not a proxy: `with_config` copies by class, and subgraphs are found by it."""
-    bases = (_WatchedGraph,) if kind is Pregel else (_WatchedGraph, kind)
-    return type(kind.__name__, bases, {})
 
 
 def watch_graph(target: object, name: str | None, shared: bool) -> object | None:
@@ -98,7 +92,7 @@ def watch_graph(target: object, name: str | None, shared: bool) -> object | None
     if not isinstance(target, Pregel):
         return None
     graph = copy.copy(target)
-    graph.__class__ = _watched_class(type(target))
+    graph.__class__ = mixed_in(_WatchedGraph, type(target))
     if graph.store is not None:
         graph.store = store = watch_store(graph.store, name, shared)
         if graph.checkpointer:

@@ -12,7 +12,8 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from whowrote.integrations.langgraph.tools import ToolCall
+from whowrote.integrations.common.sources import ToolCall
+from whowrote.sdk.listeners import listeners
 from whowrote.sdk.turns import Turn, current_turn
 
 
@@ -74,18 +75,20 @@ class Recorder(BaseCallbackHandler):
         turn = current_turn()
         if turn and run_id not in (begun := self._begun.setdefault(turn, {})):
             name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
-            begun[run_id] = ToolCall(turn, name, kwargs.get("inputs") or input_str)
+            call = begun[run_id] = ToolCall(name, kwargs.get("inputs") or input_str)
+            # An async tool's end is reported from another task, so calls are dropped here.
+            others = [one for one in listeners.get() if getattr(one, "is_running", True)]
+            listeners.set((*others, call))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if ended := self._end(run_id):
-            (turn, call), result = ended, _content(output)
-            call.finish()
-            if call.is_outside_input(result):
-                turn.source(call.name, result)
+            turn, call = ended
+            call.finish(turn, _content(output))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if ended := self._end(run_id):
-            ended[1].finish()
+            turn, call = ended
+            call.finish(turn)
 
     def on_retriever_start(self, serialized: Any, query: str, **kwargs: Any) -> None:
         self.on_tool_start(serialized, query, **kwargs)

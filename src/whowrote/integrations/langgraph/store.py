@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 from langgraph.store.base import (
     NOT_PROVIDED,
     BaseStore,
+    GetOp,
+    InvalidNamespaceError,
     Item,
     NotProvided,
     Op,
@@ -19,15 +21,15 @@ from langgraph.store.base import (
     SearchItem,
 )
 
+from whowrote.integrations.common.changes import Change, apply
+from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.proxy import Proxy
+from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.langgraph.access import StoreAccess
 from whowrote.integrations.langgraph.backends import backend_of
-from whowrote.integrations.langgraph.changes import apply
-from whowrote.integrations.langgraph.tools import note_search, note_write
-from whowrote.integrations.proxy import Methods, Proxy, Steps, arun, run
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.reads import Reading, Sighting
-from whowrote.sdk.writes import Attempt
 
 METHODS = Methods(
     reads="get aget search asearch",
@@ -37,6 +39,8 @@ METHODS = Methods(
         supports_pipeline MIGRATIONS VECTOR_MIGRATIONS""",
     unseen="sweep_ttl start_ttl_sweeper",
 )
+#: Raised for a bad argument, before the store is touched.
+_REJECTS = InvalidNamespaceError, NotImplementedError
 
 Labels = tuple[str, ...]
 Index = Literal[False] | list[str] | None
@@ -71,14 +75,12 @@ class WatchedStore(Proxy, BaseStore):
     def search(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = self.__wrapped__.search(namespace_prefix, **options)
-        note_search()
         self._saw(reading, items)
         return items
 
     async def asearch(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = await self.__wrapped__.asearch(namespace_prefix, **options)
-        note_search()
         self._saw(reading, items)
         return items
 
@@ -145,21 +147,33 @@ class WatchedStore(Proxy, BaseStore):
     def _write(
         self, ops: Sequence[Op], call: Callable[[], Any], batch: Callable[[Any], Any]
     ) -> Steps[Any]:
-        writes = [(op, self._attempt(op)) for op in ops if isinstance(op, PutOp)]
-        return apply(writes, call, batch, self._backend)
+        """An error does not prove that nothing was stored, so the records are then read back.
 
-    def _attempt(self, op: PutOp, parents: Sequence[Sighting] | None = None) -> Attempt:
-        value, options = MISSING, dict[str, Any]()
+        SQLite commits the first half of a failed batch, and an async store batches the writes of
+        different callers.
+        """
+        puts = [op for op in ops if isinstance(op, PutOp)]
+        changes = [self._change(op) for op in puts]
+        if len(changes) > 1:  # a batch applies only its last write to a record
+            last = {(change.namespace, change.key): change for change in changes}
+            for change in changes:
+                change.is_idle = last[change.namespace, change.key] is not change
+
+        def look(_: Sequence[Change]) -> Steps[Sequence[Any]]:
+            items = yield batch([GetOp(op.namespace, str(op.key), False) for op in puts])
+            return [MISSING if item is None else item.value for item in items]
+
+        return apply(self.__whowrote__, changes, call, look, is_atomic=False, rejects=_REJECTS)
+
+    def _change(self, op: PutOp) -> Change:
+        change = Change(_dotted(op.namespace), op.key, MISSING, is_sure=True)
         if op.value is not None:
-            value = self._backend.as_stored(op.value)
+            change.value, change.options = self._backend.as_stored(op.value), {}
             if op.index is not None:
-                options["index"] = op.index
+                change.options["index"] = op.index
             if op.ttl is not None or self._minutes(NOT_PROVIDED) is not None:
-                options["ttl"] = op.ttl  # None too, or a restore would get the default
-        note_write(op.value)
-        return self.__whowrote__.write(
-            _dotted(op.namespace), op.key, value, derived_from=parents, options=options
-        )
+                change.options["ttl"] = op.ttl  # None too, or a restore would get the default
+        return change
 
     def _minutes(self, ttl: Ttl) -> float | None:
         if isinstance(ttl, NotProvided):

@@ -8,9 +8,9 @@ from typing import Any
 
 import mem0
 
+from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.mem0.access import Mem0Access
 from whowrote.integrations.mem0.memory import WatchedMemory
-from whowrote.integrations.proxy import Methods
 from whowrote.sdk.memory import Memory
 
 TESTED = {"mem0ai": "2.2.1"}

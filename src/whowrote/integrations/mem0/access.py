@@ -6,8 +6,8 @@ from typing import Any
 
 from mem0.utils.lemmatization import lemmatize_for_bm25
 
+from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.mem0 import records
-from whowrote.integrations.proxy import unwrapped
 from whowrote.sdk.access import MISSING
 
 

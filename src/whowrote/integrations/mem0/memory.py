@@ -6,10 +6,11 @@ from typing import Any
 
 import mem0
 
-from whowrote.integrations.changes import Change, apply
+from whowrote.integrations.common.changes import Change, apply, by_key
+from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
+from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
-from whowrote.integrations.proxy import Call, Proxy, Steps, arun, operation, run, unwrapped
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.process import process
@@ -82,7 +83,7 @@ class WatchedMemory(Proxy):
             steps = self._run("reset", call)
             return arun(steps) if isinstance(self.__wrapped__, mem0.AsyncMemory) else run(steps)
 
-        return (yield from apply(self.__whowrote__, planned, go, look, is_atomic=False))
+        return (yield from apply(self.__whowrote__, planned, go, by_key(look), is_atomic=False))
 
     @operation
     def get(self, call: Call) -> Steps[Any]:

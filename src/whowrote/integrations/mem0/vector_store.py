@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from whowrote.errors import WhowroteError
-from whowrote.integrations.changes import Change, apply, inherit
+from whowrote.integrations.common.changes import Change, apply, inherit
+from whowrote.integrations.common.proxy import Call, Proxy, operation
+from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.mem0 import records
-from whowrote.integrations.proxy import Call, Proxy, Steps, operation
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 
@@ -90,12 +91,12 @@ class WatchedVectorStore(Proxy):
                 running.refusal = error  # mem0 is about to swallow it
             raise
 
-    def _look(self, keys: Sequence[str]) -> Steps[dict[str, Any]]:
+    def _look(self, changes: Sequence[Change]) -> Steps[Sequence[Any]]:
         """Some backends log a failure and return as if all were well."""
-        found = {}
-        for key in keys:
-            if record := (yield records.find(self.__wrapped__, key)):
-                found[key] = record[2]
+        found = []
+        for change in changes:
+            record = yield records.find(self.__wrapped__, change.key)
+            found.append(record[2] if record else MISSING)
         return found
 
 

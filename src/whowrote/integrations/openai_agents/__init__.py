@@ -5,9 +5,9 @@ from typing import Any
 from agents import Agent, Runner
 
 from whowrote.errors import UsageError
+from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.openai_agents.runs import watch_runner
 from whowrote.integrations.openai_agents.stores import watch_session
-from whowrote.integrations.proxy import Methods
 
 TESTED = {"openai-agents": "0.30.0"}
 

@@ -7,16 +7,16 @@ from typing import Any
 from agents import SQLiteSession
 
 from whowrote.errors import UsageError, WhowroteError
+from whowrote.integrations.common.steps import wait
 from whowrote.integrations.openai_agents.history import Entry, edited, entries_of, records_in
-from whowrote.integrations.openai_agents.sessions import (
+from whowrote.integrations.openai_agents.order import unrecorded
+from whowrote.integrations.openai_agents.positions import (
     EVERYTHING,
-    RECORDED,
     digest,
     namespace_of,
     result_of,
-    unrecorded,
 )
-from whowrote.integrations.proxy import wait
+from whowrote.integrations.openai_agents.sessions import RECORDED
 from whowrote.sdk.access import MISSING
 
 

@@ -1,11 +1,11 @@
 """Records a run's tool results as sources, model calls as answers, and guardrails as verdicts."""
 
 import functools
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from agents import (
     InputGuardrail,
@@ -13,31 +13,25 @@ from agents import (
     RunHooks,
     ToolInputGuardrail,
     ToolOutputGuardrail,
+    get_current_span,
 )
 from agents.run_internal.turn_preparation import validate_run_hooks
 
+from whowrote.integrations.common.identity import field
+from whowrote.integrations.common.sources import ToolCall, newest_user_messages, note_input
+from whowrote.sdk.listeners import listeners
 from whowrote.sdk.turns import Turn
-
-DISTINCTIVE_LENGTH = 8
-_INPUT_ROLES = ("user", "system", "developer")
 
 _observer: ContextVar["Observer | None"] = ContextVar("whowrote.agents.observer", default=None)
 
 
-class _Before(NamedTuple):
-    """The turn as it was when a tool began."""
-
-    reads: int
-    writes: int
-
-
 class Observer(RunHooks[Any]):
-    """One run's hooks. Each call goes on to the caller's own."""
+    """One run's hooks, and its `Listener`. Each call goes on to the caller's own."""
 
     def __init__(self, turn: Turn, hooks: Any) -> None:
         self.turn, self._hooks = turn, validate_run_hooks(hooks)
         self._prompt: object = None
-        self._tools: dict[object, _Before] = {}
+        self._tools: dict[object, tuple[object, ToolCall]] = {}  # each with its span
         for name in vars(RunHooks.__origin__).keys() - vars(Observer).keys():  # type: ignore[attr-defined]
             if name.startswith("on_"):
                 setattr(self, name, getattr(self._hooks, name))
@@ -57,39 +51,41 @@ class Observer(RunHooks[Any]):
         self._prompt = None
         await self._hooks.on_llm_end(context, agent, response)
 
-    def _now(self) -> _Before:
-        return _Before(self.turn.recall.count, sum(self.turn.occurrences.values()))
-
     async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
-        self._tools[_call_of(context, tool)] = self._now()
+        call = ToolCall(tool.name, _arguments_of(context))
+        self._tools[_call_of(context, tool)] = get_current_span(), call
         await self._hooks.on_tool_start(context, agent, tool)
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
-        before = self._tools.pop(_call_of(context, tool), None)
-        if before is None or not self._is_recalled(result, before.reads):
-            self.turn.source(tool.name, result)
+        _, call = self._tools.pop(_call_of(context, tool), (None, ToolCall(tool.name, None)))
+        call.finish(self.turn, result)
         await self._hooks.on_tool_end(context, agent, tool, result)
 
-    def _is_recalled(self, value: object, since: int = 0) -> bool:
-        """Memory is no source: text that a source holds is never taken as copied from a read."""
-        shortest = (
-            min(DISTINCTIVE_LENGTH, len(value) / 4)
-            if isinstance(value, str)
-            else DISTINCTIVE_LENGTH
-        )
-        return bool(self.turn.recall.found_in(value, since=since, shortest=shortest))
+    def _callers(self) -> list[ToolCall]:
+        """Hooks run in tasks of their own, so only its span tells a tool from those beside it.
+
+        Under a span that the tool opened itself, it may be any of them.
+        """
+        running, here = list(self._tools.values()), get_current_span()
+        return [call for span, call in running if span is here] or [call for _, call in running]
+
+    def on_read(self, encoded: bytes | None) -> None:
+        for call in self._callers():
+            call.on_read(encoded)
+
+    def on_write(self, value: object) -> None:
+        for call in self._callers():
+            call.on_write(value)
 
     def note_input(self, given: object) -> None:
-        """Of a chat, only the newest user messages are input: the rest entered earlier turns."""
         if (outer := _observer.get()) is not None and outer.turn.id == self.turn.id:
             return  # a run inside a run is given what the outer one already has
-        messages = [given] if isinstance(given, str) else []
+        messages: list[object] = [given] if isinstance(given, str) else []
         if isinstance(given, list):
-            newest = takewhile(lambda item: _role_of(item) in _INPUT_ROLES, reversed(given))
-            messages = [item.get("content") for item in newest if _role_of(item) == "user"][::-1]
+            chat = ((field(item, "role"), field(item, "content")) for item in reversed(given))
+            messages = newest_user_messages(chat)
         for message in messages:
-            if not self._is_recalled(message):
-                self.turn.source("user", message)
+            note_input(self.turn, "user", message)
 
     def judge(self, name: str, result: Any, data: Any) -> None:
         if not hasattr(result, "behavior"):
@@ -98,13 +94,16 @@ class Observer(RunHooks[Any]):
             self.turn.verdict(name, allowed=kind == "allow")
         else:
             # The run goes on, and so its history is no finding, unless the rejected tool wrote.
-            before = self._tools.get(data.context.tool_call_id)
-            has_written = before is not None and before.writes < self._now().writes
+            running = self._tools.get(data.context.tool_call_id)
+            has_written = running is not None and running[1].has_written
             self.turn.verdict(name, allowed=not has_written, reason="it rejected one tool call")
 
 
-def _role_of(item: object) -> object:
-    return item.get("role") if isinstance(item, dict) else None
+def _arguments_of(context: Any) -> object:
+    arguments = getattr(context, "tool_arguments", "")
+    with suppress(ValueError):  # the model wrote them
+        return json.loads(arguments)
+    return arguments
 
 
 def _call_of(context: Any, tool: Any) -> object:
@@ -114,10 +113,11 @@ def _call_of(context: Any, tool: Any) -> object:
 @contextmanager
 def observing(observer: Observer) -> Iterator[Observer]:
     _see_guardrails()
-    token = _observer.set(observer)
+    token, heard = _observer.set(observer), listeners.set((*listeners.get(), observer))
     try:
         yield observer
     finally:
+        listeners.reset(heard)
         _observer.reset(token)
 
 

@@ -3,13 +3,13 @@
 import asyncio
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
-from uuid import UUID
 
 from agents import OpenAIConversationsSession, RunContextWrapper, Runner, RunState
 
+from whowrote.integrations.common.identity import field, identity_in
 from whowrote.integrations.openai_agents.hooks import Observer, observing
 from whowrote.integrations.openai_agents.stores import store_of, watch_session
 from whowrote.sdk import scopes
@@ -55,14 +55,6 @@ def _is_stored_here(session: Any) -> bool:
     return session is not None and not isinstance(store_of(session), OpenAIConversationsSession)
 
 
-def _field(holder: object, *names: str) -> Any:
-    for name in names:
-        value = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
-        if isinstance(value, str | int | UUID):  # the text of any other object may be a secret
-            return value
-    return None
-
-
 def _new_turn(arguments: Arguments) -> scopes.Scope:
     context, given = arguments.get("context"), arguments["input"]
     if context is None and isinstance(given, RunState):
@@ -71,16 +63,9 @@ def _new_turn(arguments: Arguments) -> scopes.Scope:
     if _is_stored_here(arguments.get("session")):
         session = arguments["session"].session_id
     else:
-        config = arguments.get("run_config")
-        session = _field(arguments, "conversation_id") or _field(config, "group_id")
-    credential = _field(context, "credential_id"), _field(context, "credential_generation")
-    return scopes.turn(
-        user=_field(context, "user_id", "user"),
-        tenant=_field(context, "tenant_id", "tenant", "org_id"),
-        credential=None if None in credential else credential,
-        session=session,
-        name=getattr(arguments["starting_agent"], "name", None),
-    )
+        session = arguments.get("conversation_id") or field(arguments.get("run_config"), "group_id")
+    identity = identity_in({"session_id": session}, context)
+    return scopes.turn(**identity, name=getattr(arguments["starting_agent"], "name", None))
 
 
 @contextmanager

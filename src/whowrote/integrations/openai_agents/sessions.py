@@ -2,32 +2,30 @@
 proxy would turn off their atomic replacement.
 """
 
-import asyncio
 import dataclasses
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
-from weakref import WeakValueDictionary
 
 from agents.memory.session import _current_history_window
 from agents.memory.session_settings import resolve_session_limit
 
-from whowrote.evidence.events import State
+from whowrote.integrations.common.attempts import mark
 from whowrote.integrations.openai_agents.history import Entry, ends_with, entries_of
+from whowrote.integrations.openai_agents.order import in_order
+from whowrote.integrations.openai_agents.positions import (
+    Options,
+    Positions,
+    digest,
+    namespace_of,
+    result_of,
+)
 from whowrote.integrations.openai_agents.transcript import Transcript
 from whowrote.sdk.memory import Memory
-from whowrote.sdk.process import process
-from whowrote.sdk.turns import current_turn
-from whowrote.sdk.writes import Attempt
 
 Method = Callable[..., Awaitable[Any]]
-Options = dict[str, Any]
-
-EVERYTHING = 2**31 - 1  # with no limit at all, a session applies its default one
-TAIL = 8
 
 #: Each method of a session that reads or writes items, and the `Recorder`'s method for it.
 RECORDED = {
@@ -43,50 +41,13 @@ RECORDED = {
 }
 
 
-def digest(encoded: bytes) -> str:
-    return process.producer().capture.digest(encoded)
-
-
-def namespace_of(session: Any, branch: str | None = None) -> str:
-    branch = branch or getattr(session, "_current_branch_id", "main")
-    return str(session.session_id) if branch == "main" else f"{session.session_id}@{branch}"
-
-
-async def result_of(result: Any) -> Any:
-    """The runner lets a session's methods be plain functions."""
-    return await result if inspect.isawaitable(result) else result
-
-
-def _mark(attempts: Sequence[Attempt], state: State) -> None:
-    for attempt in attempts:
-        attempt.state = state
-
-
-class _Queue:
-    """Puts the calls on one session id in order, as an item's key depends on those before it."""
-
-    def __init__(self) -> None:
-        self.lock = asyncio.Lock()
-        self.call: object = None
-
-
-_queues: WeakValueDictionary[tuple[object, str, str], _Queue] = WeakValueDictionary()
-_calls: ContextVar[tuple[object, ...]] = ContextVar("whowrote.session_calls", default=())
-#: Set while `Access` is at work, as a session's methods call each other.
-unrecorded: ContextVar[bool] = ContextVar("whowrote.session_unrecorded", default=False)
-
-
 class Recorder:
     """Stands between a session and its own methods."""
 
     def __init__(self, session: Any, memory: Memory) -> None:
         self.session, self.memory = session, memory
-        self._get_items = session.get_items
+        self._positions = Positions(session)
         self._parameters = tuple(inspect.signature(session.get_items).parameters)
-        # Another author's session may trim or summarise as it adds, and hide items by default.
-        methods = session.get_items, session.add_items
-        self._is_plain = all(method.__module__.startswith("agents.") for method in methods)
-        self._tail: tuple[object, list[Entry]] = None, []
 
     def install(self) -> None:
         for name, record in RECORDED.items():
@@ -99,60 +60,15 @@ class Recorder:
             window = _current_history_window.get()
             if window is not None and window.reader is recorded:
                 window.reader = method
-            async with self._in_order() as is_outermost:
+            async with in_order(self.memory.name, str(self.session.session_id)) as is_outermost:
                 if is_outermost:
                     return await record(method, *args, **kwargs)
                 return await result_of(method(*args, **kwargs))
 
         return recorded
 
-    @asynccontextmanager
-    async def _in_order(self) -> AsyncIterator[bool]:
-        """Give False inside another call on the session, which accounts for this one."""
-        place = asyncio.get_running_loop(), self.memory.name, str(self.session.session_id)
-        queue = _queues.setdefault(place, _Queue())
-        if queue.call in _calls.get() or unrecorded.get():
-            yield False
-            return
-        async with queue.lock:
-            queue.call = object()
-            token = _calls.set((*_calls.get(), queue.call))
-            try:
-                yield True
-            finally:
-                _calls.reset(token)
-                queue.call = None
-
     def _transcript(self, branch: str | None = None) -> Transcript:
         return Transcript(self.memory, namespace_of(self.session, branch))
-
-    async def _items(self, limit: int, options: Options) -> Any:
-        """Read for ourselves, from the history that a call with these options would reach."""
-        chosen = {name: options[name] for name in ("wrapper", "branch_id") if name in options}
-        return await result_of(self._get_items(limit=limit, **chosen))
-
-    async def _history(self, **options: Any) -> list[Entry]:
-        return entries_of(await self._items(EVERYTHING, options), digest)
-
-    def _scope(self) -> object:
-        """A known tail is trusted for one turn: between turns, an undo may have run elsewhere."""
-        turn = current_turn()
-        return turn and (turn.branch.id, namespace_of(self.session))
-
-    def _keep_tail(self, entries: Sequence[Entry]) -> None:
-        self._tail = self._scope(), list(entries[-TAIL:])
-
-    async def _ending(self, options: Options) -> list[Entry]:
-        """Return the end of the history: the known one if the store still ends so, else all."""
-        (scope, tail), self._tail = self._tail, (None, [])
-        if self._is_plain and tail and scope and scope == self._scope():
-            is_whole = not tail[0].before
-            # In a tail of repeats, what another process has added would not show.
-            is_telling = is_whole or len({entry.digest for entry in tail}) > len(tail) / 2
-            expected = [entry.item for entry in tail]
-            if is_telling and await self._items(len(tail) + is_whole, options) == expected:
-                return tail
-        return await self._history(**options)
 
     async def _get(self, get: Method, *args: Any, **kwargs: Any) -> Any:
         options = dict(zip(self._parameters, args, strict=False), **kwargs)
@@ -162,14 +78,18 @@ class Recorder:
             return items
         settings = getattr(self.session, "session_settings", None)
         limit = resolve_session_limit(options.pop("limit", None), settings)
-        is_whole = self._is_plain if limit is None else len(items) < limit
-        entries = entries_of(items, digest) if is_whole else await self._history(**options)
+        is_whole = self._positions.is_plain if limit is None else len(items) < limit
+        entries = (
+            entries_of(items, digest)
+            if is_whole
+            else await self._positions.newest(len(items), options)
+        )
         if is_whole or ends_with(entries, items, digest):
             transcript.saw(reading, entries[-len(items) :])
         else:
             reading.saw(transcript.namespace)
         if not options.get("branch_id"):
-            self._keep_tail(entries)
+            self._positions.keep_tail(entries)
         return items
 
     async def _excerpts(self, read: Method, *args: Any, **kwargs: Any) -> Any:
@@ -183,19 +103,19 @@ class Recorder:
         if not items:
             return await result_of(add(items, *args, **options))
         items = items if isinstance(items, Sequence) else list(items)
-        ending = await self._ending(options)
+        ending = await self._positions.ending(options)
         added = entries_of(items, digest, ending)
         with self._transcript().adding(added):
             result = await result_of(add(items, *args, **options))
-        if self._is_plain:
-            self._keep_tail(ending + added)
+        if self._positions.is_plain:
+            self._positions.keep_tail(ending + added)
         else:
             await self._notice_loss(ending + added, len(ending), options)
         return result
 
     async def _notice_loss(self, expected: list[Entry], old: int, options: Options) -> None:
         """Record, after the fact, a session that dropped or rewrote items of its own accord."""
-        found = await self._history(**options)
+        found = await self._positions.history(**options)
         is_shorter = len(found) < len(expected)
         if is_shorter or (old and found[old - 1].version != expected[old - 1].version):
             with self._transcript().rewriting(expected, found):
@@ -203,18 +123,18 @@ class Recorder:
 
     async def _pop(self, pop: Method, *args: Any, **kwargs: Any) -> Any:
         transcript, reading = self._transcript(), self.memory.read()
-        ending = await self._ending(kwargs)
+        ending = await self._positions.ending(kwargs)
         for entry in ending[-1:]:
             if not entry.is_stand_in:
                 reading.saw(transcript.namespace, entry.key, entry.item)
         with transcript.removing(ending[-1:]) as attempts:
             item = await result_of(pop(*args, **kwargs))
             if item is None:
-                _mark(attempts, "no-effect")
+                mark(attempts, "no-effect")
             elif not ends_with(ending, [item], digest):
-                _mark(attempts, "in-doubt")
+                mark(attempts, "in-doubt")
             else:
-                self._keep_tail(ending[:-1])
+                self._positions.keep_tail(ending[:-1])
         return item
 
     async def _clear(self, clear: Method, *args: Any, **options: Any) -> Any:
@@ -224,12 +144,14 @@ class Recorder:
         with ExitStack() as stack:
             for branch in branches:
                 transcript = self._transcript(branch.get("branch_id"))
-                stack.enter_context(transcript.removing(await self._history(**branch, **options)))
+                stack.enter_context(
+                    transcript.removing(await self._positions.history(**branch, **options))
+                )
             return await result_of(clear(*args, **options))
 
     async def _delete_branch(self, delete: Method, branch_id: str, force: bool = False) -> Any:
         known = any(one["branch_id"] == branch_id for one in await self.session.list_branches())
-        entries = await self._history(branch_id=branch_id) if known else []
+        entries = await self._positions.history(branch_id=branch_id) if known else []
         with self._transcript(branch_id).removing(entries):
             return await delete(branch_id, force)
 
@@ -240,12 +162,12 @@ class Recorder:
             return None
 
         async def record(replace: Method, start: int, output: list[Any]) -> Any:
-            old, replaced = await self._history(), snapshot.items[start:]
+            old, replaced = await self._positions.history(), snapshot.items[start:]
             cut = max(len(old) - len(replaced), 0)
             new = entries_of(output, digest, old[:cut])
             with self._transcript().rewriting(old[cut:], new) as attempts:
                 if not (is_done := await replace(start, output)):
-                    _mark(attempts, "no-effect")
+                    mark(attempts, "no-effect")
             if is_done and kwargs.get("prune_prefix"):
                 await self._notice_loss(old[:cut] + new, cut, {})
             return is_done
@@ -255,18 +177,20 @@ class Recorder:
 
     async def replace_all(self, replace: Method, items: list[Any]) -> Any:
         """The compactor's other way: clear, add, and try to put all back if that fails."""
-        old = await self._history()
+        old = await self._positions.history()
         with self._transcript().rewriting(old, entries_of(items, digest)) as attempts:
             try:
                 return await replace(items)
             except BaseException:
-                _mark(attempts, "in-doubt")
+                mark(attempts, "in-doubt")
                 if await self._is_still(old):
-                    _mark(attempts, "aborted")
+                    mark(attempts, "aborted")
                 raise
 
     async def _is_still(self, old: list[Entry]) -> bool:
         try:
-            return [one.version for one in await self._history()] == [one.version for one in old]
+            return [one.version for one in await self._positions.history()] == [
+                one.version for one in old
+            ]
         except Exception:  # the first failure is the one that the caller must see
             return False

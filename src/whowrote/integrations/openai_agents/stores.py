@@ -7,7 +7,8 @@ from agents import OpenAIConversationsSession, OpenAIResponsesCompactionSession
 
 from whowrote.errors import UsageError
 from whowrote.integrations.openai_agents.access import SessionAccess
-from whowrote.integrations.openai_agents.sessions import EVERYTHING, Recorder
+from whowrote.integrations.openai_agents.positions import EVERYTHING
+from whowrote.integrations.openai_agents.sessions import Recorder
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.scopes import compaction
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
+from whowrote.integrations.common.attempts import together
 from whowrote.integrations.openai_agents.history import Entry, ranges_in, records_in
-from whowrote.integrations.proxy import together
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer

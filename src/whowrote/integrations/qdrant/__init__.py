@@ -4,7 +4,7 @@ from typing import Any
 
 from qdrant_client import AsyncQdrantClient, QdrantClient
 
-from whowrote.integrations.proxy import Methods
+from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.qdrant.access import QdrantAccess
 from whowrote.integrations.qdrant.client import WatchedClient
 from whowrote.integrations.qdrant.points import Server

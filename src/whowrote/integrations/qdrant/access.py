@@ -8,7 +8,7 @@ from qdrant_client import models
 
 from whowrote.errors import UsageError
 from whowrote.evidence.content import canonical
-from whowrote.integrations.proxy import run
+from whowrote.integrations.common.steps import run
 from whowrote.integrations.qdrant.points import Server, id_of, unpack_vectors
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.sink import log

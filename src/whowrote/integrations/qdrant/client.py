@@ -7,9 +7,11 @@ from uuid import uuid4
 
 from qdrant_client import models
 
-from whowrote.integrations.changes import Change, apply, inherit
-from whowrote.integrations.proxy import Call, Steps, operation
-from whowrote.integrations.qdrant.plan import Plan, Sent, by_point, sent_points
+from whowrote.integrations.common.changes import Change, apply, by_key, inherit
+from whowrote.integrations.common.proxy import Call, operation
+from whowrote.integrations.common.steps import Steps
+from whowrote.integrations.qdrant.arguments import Sent, by_point, sent_points
+from whowrote.integrations.qdrant.plan import Plan
 from whowrote.integrations.qdrant.points import Server
 from whowrote.integrations.qdrant.reads import WatchedReads
 from whowrote.sdk.access import MISSING
@@ -42,7 +44,7 @@ class WatchedClient(WatchedReads):
                 memory,
                 planned,
                 lambda: call(**(upload or {})),
-                lambda keys: server.payloads(namespace, keys),
+                by_key(lambda keys: server.payloads(namespace, keys)),
                 is_atomic=is_atomic,
                 is_pending=lambda result: is_unawaited or _is_pending(result),
             )

@@ -6,12 +6,9 @@ Payloads and filters are handled by the code that the client's local mode uses.
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-from qdrant_client import grpc, models
-from qdrant_client.conversions.conversion import GrpcToRest
+from qdrant_client import models
 from qdrant_client.local.json_path_parser import parse_json_path
 from qdrant_client.local.payload_filters import check_filter
 from qdrant_client.local.payload_value_setter import (
@@ -21,14 +18,11 @@ from qdrant_client.local.payload_value_setter import (
 )
 
 from whowrote.errors import UsageError
-from whowrote.integrations.changes import UNKNOWN, Change, keeps_content
-from whowrote.integrations.proxy import Steps
+from whowrote.integrations.common.changes import UNKNOWN, Change, keeps_content
+from whowrote.integrations.common.steps import Steps
+from whowrote.integrations.qdrant.arguments import Payload, Sent, as_json, as_rest, sent_points
 from whowrote.integrations.qdrant.points import PAGE, Server, id_of, key_of, pack_vectors
 from whowrote.sdk.access import MISSING
-
-Payload = dict[str, Any]
-#: A point's id, vectors and payload, as the caller gave them.
-Sent = tuple[Any, Any, Any]
 
 
 @dataclass(slots=True)
@@ -50,33 +44,6 @@ class _Point:
         for edit in self.edits or ():
             edit(merged)
         return merged
-
-
-def sent_points(points: Any) -> Iterable[Sent]:
-    if isinstance(points, models.Batch):
-        vectors: Any = points.vectors
-        return zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
-    return ((point.id, point.vector, point.payload) for point in map(_as_rest, points))
-
-
-def by_point(vectors: Any) -> Iterable[Any]:
-    """Turn columns of named vectors into each point's own."""
-    if not isinstance(vectors, dict):
-        return vectors  # type: ignore[no-any-return]
-    rows = zip(*vectors.values(), strict=False)
-    return (dict(zip(vectors, row, strict=True)) for row in rows) if vectors else repeat({})
-
-
-def _as_rest(given: Any) -> Any:
-    if isinstance(given, grpc.PointStruct):
-        return GrpcToRest.convert_point_struct(given)
-    if isinstance(given, grpc.PointsSelector):
-        return GrpcToRest.convert_points_selector(given)
-    return GrpcToRest.convert_filter(given) if isinstance(given, grpc.Filter) else given
-
-
-def _json(payload: Any) -> Payload:
-    return to_jsonable_python(payload, fallback=repr) if payload else {}
 
 
 class Plan:
@@ -123,22 +90,22 @@ class Plan:
             else:
                 is_taken = is_plain or (mode != models.UpdateMode.INSERT_ONLY and key in passing)
             if is_taken:
-                point.replace(_json(payload))
+                point.replace(as_json(payload))
                 point.vectors = pack_vectors(vectors) if self._keeps_vectors else {}
                 point.shard_key, point.is_sure = self.shard_key, is_plain
             else:
-                point.attempted = _json(payload)
+                point.attempted = as_json(payload)
 
     def delete(self, selector: Any) -> Steps[None]:
         for point in (yield from self._select(selector, MISSING, with_vectors=False)):
             point.replace(MISSING)
 
     def overwrite_payload(self, selector: Any, payload: Any) -> Steps[None]:
-        for point in (yield from self._select(selector, _json(payload))):
-            point.replace(_json(payload))
+        for point in (yield from self._select(selector, as_json(payload))):
+            point.replace(as_json(payload))
 
     def set_payload(self, selector: Any, payload: Any, key: str | None) -> Steps[None]:
-        patch, path = _json(payload), None if key is None else parse_json_path(key)
+        patch, path = as_json(payload), None if key is None else parse_json_path(key)
 
         def edit(old: Payload) -> None:
             if path is None:
@@ -181,7 +148,7 @@ class Plan:
 
     def _select(self, selector: Any, asked: Any, with_vectors: bool = True) -> Steps[list[_Point]]:
         """Return the points that exist and are selected, by their ids or by a filter."""
-        selector = _as_rest(selector)
+        selector = as_rest(selector)
         if getattr(selector, "shard_key", None) is not None:
             self.shard_key = selector.shard_key
         if getattr(selector, "points", None) is not None:
@@ -207,7 +174,7 @@ class Plan:
         present = [key for key in keys if self._points[key].payload is not MISSING]
         if condition is None:
             return set(present)
-        condition = _as_rest(condition)
+        condition = as_rest(condition)
         found: set[str] = set()
         for start in range(0, len(present), PAGE):
             ids = models.HasIdCondition(has_id=list(map(id_of, present[start : start + PAGE])))

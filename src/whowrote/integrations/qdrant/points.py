@@ -13,8 +13,9 @@ from qdrant_client.conversions.conversion import GrpcToRest
 from qdrant_client.local.async_qdrant_local import AsyncQdrantLocal
 from qdrant_client.local.utils import normalize_point_id
 
-from whowrote.integrations.proxy import Proxy, Steps, wait
-from whowrote.integrations.vectors import pack, unpack
+from whowrote.integrations.common.proxy import Proxy
+from whowrote.integrations.common.steps import Steps, wait
+from whowrote.integrations.common.vectors import pack, unpack
 
 PAGE = 1000
 ALIAS_SECONDS = 10.0

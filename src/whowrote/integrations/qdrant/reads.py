@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from whowrote.integrations.proxy import Call, Proxy, Steps, operation
+from whowrote.integrations.common.proxy import Call, Proxy, operation
+from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.qdrant.points import Server
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory

@@ -12,7 +12,8 @@ from typing import Any, Final
 
 from whowrote.evidence.content import canonical, leaves
 from whowrote.evidence.events import State
-from whowrote.integrations.proxy import Steps, together
+from whowrote.integrations.common.attempts import mark, together
+from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.failures import state_after
 from whowrote.sdk.memory import Memory
@@ -28,8 +29,8 @@ class _Unknown(enum.Enum):
 
 UNKNOWN: Final = _Unknown.UNKNOWN
 
-#: Gives the present value of each of these keys that exists.
-Look = Callable[[list[str]], Steps[Mapping[str, Any]]]
+#: Options are journalled as they are, and a vector gives its text away. These give nothing away.
+_HARMLESS_OPTIONS = ("index", "ttl")
 
 
 @dataclass(slots=True)
@@ -42,15 +43,29 @@ class Change:
     before: Any = UNKNOWN
     options: dict[str, Any] | None = None
     is_idle: bool = False  # the store will pass over it in silence
-    is_sure: bool = False  # it took effect if the call returned
+    is_sure: bool = False  # it went as expected if the call returned
     is_secret: bool = False  # no other writer knows the key yet, so whatever is found is ours
     inherits: bool = False  # part of `value` comes from `before`, not from the caller
     merge: Callable[[Any], Any] | None = None  # what the call makes of any other old value
-    parent: Sighting | None = None
+    parents: Sequence[Sighting] = ()
+    compaction: str | None = None
+
+
+#: Gives the value that each change's record holds now, or `MISSING`.
+Look = Callable[[Sequence[Change]], Steps[Sequence[Any]]]
+
+
+def by_key(find: Callable[[list[str]], Steps[Mapping[str, Any]]]) -> Look:
+    """Make a `Look` from a lookup in one namespace, which gives the records that exist."""
+
+    def look(changes: Sequence[Change]) -> Steps[Sequence[Any]]:
+        found = yield from find([change.key for change in changes])
+        return [found.get(change.key, MISSING) for change in changes]
+
+    return look
 
 
 def keeps_content() -> bool:
-    """Options are journalled as they are, and a vector gives its text away."""
     return process.producer().settings.content
 
 
@@ -64,9 +79,11 @@ def inherit(reading: Reading, changes: Sequence[Change]) -> None:
     if not heirs or current_turn() is None:
         return
     sightings = reading.saw_all([(heir.namespace, heir.key, heir.before) for heir in heirs])
+    if compactions.get():  # there, naming a parent would disown the other inputs
+        return
     for heir, sighting in zip(heirs, sightings, strict=True):
         if set(leaves(heir.before)) <= set(leaves(heir.value)):
-            heir.parent = sighting
+            heir.parents = [sighting]
 
 
 def apply(
@@ -76,51 +93,52 @@ def apply(
     look: Look | None = None,
     *,
     is_atomic: bool = True,
+    rejects: tuple[type[Exception], ...] = (),
     is_pending: Callable[[Any], bool] | None = None,
 ) -> Steps[Any]:
     """Make the store's call as an attempt at each change, and return its result.
 
-    A call that is not atomic may have made some changes before it failed. `is_pending` says from
-    the result that the store has only queued them.
+    A call that is not atomic may have made some changes before it failed, unless it raised one of
+    `rejects`. `is_pending` says from the result that the store has only queued them.
     """
-    is_kept = keeps_content()
-    is_free = not compactions.get()  # there, naming a parent would disown the other inputs
-    attempts = [
-        memory.write(
-            change.namespace,
-            change.key,
-            change.value,
-            derived_from=[change.parent] if change.parent and is_free else None,
-            options=change.options if is_kept else None,
-        )
-        for change in changes
-    ]
+    attempts = [_attempt(memory, change) for change in changes]
     with together(attempts):
         try:
             result = yield call()
         except Exception as error:
             if _was_answered(error):
-                _set(attempts, "aborted" if is_atomic else "in-doubt")
-                if not is_atomic and (found := (yield from _find(look, changes))) is not None:
-                    for change, attempt in zip(changes, attempts, strict=True):
-                        attempt.state = _after_failure(change, found.get(change.key, MISSING))
+                is_atomic = is_atomic or isinstance(error, rejects)
+                mark(attempts, "aborted" if is_atomic else "in-doubt")
+                if not is_atomic and (values := (yield from _find(look, changes))):
+                    for change, attempt, found in zip(changes, attempts, values, strict=True):
+                        attempt.state = _after_failure(change, found)
             raise
         if is_pending is not None and is_pending(result):
-            _set(attempts, "in-doubt")
+            mark(attempts, "in-doubt")
             return result
-        for change, attempt in zip(changes, attempts, strict=True):  # in case the look is cut off
-            attempt.state = "committed" if change.is_sure else "in-doubt"
-        checked = [change for change in changes if change.merge or not change.is_sure]
-        if (found := (yield from _find(look, checked))) is not None:
-            for change, attempt in zip(changes, attempts, strict=True):
-                if change.merge or not change.is_sure:
-                    _settle(change, attempt, found.get(change.key, MISSING))
+        unproved = []
+        for change, attempt in zip(changes, attempts, strict=True):
+            if not change.is_sure:
+                attempt.state = "in-doubt"  # in case the look is cut off
+            else:
+                attempt.state = "no-effect" if change.is_idle else "committed"
+            if change.merge or not change.is_sure:
+                unproved.append((change, attempt))
+        if unproved and (values := (yield from _find(look, [one for one, _ in unproved]))):
+            for (change, attempt), found in zip(unproved, values, strict=True):
+                _settle(change, attempt, found)
     return result
 
 
-def _set(attempts: Sequence[Attempt], state: State) -> None:
-    for attempt in attempts:
-        attempt.state = state
+def _attempt(memory: Memory, change: Change) -> Attempt:
+    options, parents = change.options, change.parents or None
+    if options and not keeps_content():
+        options = {name: options[name] for name in _HARMLESS_OPTIONS if name in options}
+    attempt = memory.write(
+        change.namespace, change.key, change.value, derived_from=parents, options=options
+    )
+    attempt.intent.compaction = change.compaction
+    return attempt
 
 
 def _was_answered(error: Exception) -> bool:
@@ -129,11 +147,11 @@ def _was_answered(error: Exception) -> bool:
     return is_rejection or state_after(error) == "aborted"
 
 
-def _find(look: Look | None, changes: Sequence[Change]) -> Steps[Mapping[str, Any] | None]:
+def _find(look: Look | None, changes: Sequence[Change]) -> Steps[Sequence[Any] | None]:
     if look is None or not changes:
         return None
     try:
-        return (yield from look([change.key for change in changes]))
+        return (yield from look(changes))
     except Exception:  # the caller's own call is over, and must not fail for ours
         return None
 
@@ -144,7 +162,7 @@ def _settle(change: Change, attempt: Attempt, found: Any) -> None:
             attempt.state = "no-effect"
     elif _same(found, change.value) or (change.is_secret and found is not MISSING):
         attempt.state = "committed"
-        if found is not MISSING and canonical(found) != canonical(change.value):
+        if found is not MISSING and _spelling(found) != _spelling(change.value):
             attempt.value = found
     elif _same(found, change.before):
         attempt.state = "in-doubt"

@@ -1,29 +1,18 @@
-"""What adapters have in common: a stand-in, a table of methods, and one body for sync and async.
+"""A stand-in for a store's client, whose methods are written once as `Steps`.
 
-An operation is written once, as a generator that yields whatever the store's method returned and
-is sent the result. A plain result comes straight back, and an awaitable is awaited first:
-
-    class WatchedClient(Proxy):
-        @operation
-        def put(self, call: Call) -> Steps[Any]:
-            with self.__whowrote__.write("", call["key"], call["value"]):
-                return (yield call())
+class WatchedClient(Proxy):
+    @operation
+    def put(self, call: Call) -> Steps[Any]:
+        with self.__whowrote__.write("", call["key"], call["value"]):
+            return (yield call())
 """
 
-import asyncio
 import functools
 import inspect
-import os
-import threading
-from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, NoReturn
 
-from whowrote.errors import UnattributedMutationError
-from whowrote.sdk.writes import Attempt
-
-T = TypeVar("T")
-Steps: TypeAlias = Generator[Any, Any, T]
+from whowrote.integrations.common.steps import Steps, arun, run
 
 
 class Proxy:
@@ -95,68 +84,6 @@ class Proxy:
 
 def unwrapped(target: Any) -> Any:
     return target.__wrapped__ if issubclass(type(target), Proxy) else target
-
-
-class Methods:
-    """Classes a library's public methods, each argument being names with spaces between them.
-
-    `unseen` methods can change records in ways that leave no evidence: list them in the docs.
-    """
-
-    def __init__(
-        self, *, reads: str = "", writes: str = "", neither: str = "", unseen: str = ""
-    ) -> None:
-        self.reads, self.writes = frozenset(reads.split()), frozenset(writes.split())
-        self.neither, self.unseen = frozenset(neither.split()), frozenset(unseen.split())
-
-    def unclassified(self, *classes: type) -> set[str]:
-        """Return the public methods and properties of these classes that the table leaves out."""
-        public = {name for kind in classes for name in dir(kind) if not name.startswith("_")}
-        return public - self.reads - self.writes - self.neither - self.unseen
-
-
-def run(steps: Steps[T]) -> T:
-    """Run an operation against a synchronous store."""
-    result = None
-    try:
-        while True:
-            result = steps.send(result)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-
-
-async def arun(steps: Steps[T]) -> T:
-    """Run an operation against an asynchronous store. A failure is raised at its `yield`."""
-    try:
-        pending = next(steps)
-        while True:
-            try:
-                result = await pending if inspect.isawaitable(pending) else pending
-            except BaseException as error:
-                pending = steps.throw(error)
-            else:
-                pending = steps.send(result)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="whowrote-access", daemon=True).start()
-    return loop
-
-
-def wait(awaitable: Awaitable[T]) -> T:
-    """Block on an async client, for `Access`. It works whether or not this thread runs a loop.
-
-    Every call uses one loop, as a client's connections belong to the loop that opened them.
-    """
-
-    async def result() -> T:
-        return await awaitable
-
-    return asyncio.run_coroutine_threadsafe(result(), _own_loop(os.getpid())).result()
 
 
 class Call:
@@ -236,31 +163,3 @@ class operation:
         wrapper = later if inspect.iscoroutinefunction(method) else now
         proxy.__dict__[name] = functools.wraps(method)(wrapper)
         return wrapper
-
-
-@contextmanager
-def together(attempts: Sequence[Attempt]) -> Iterator[None]:
-    """Wrap one store call that makes several writes. If one is refused, the call is not made."""
-    entered: list[Attempt] = []
-    refusal: BaseException | None = None
-    for attempt in attempts:
-        try:
-            entered.append(attempt.__enter__())
-        except UnattributedMutationError as error:
-            refusal = refusal or error  # go on, so that each refused value is journalled
-        except BaseException as error:
-            refusal = error
-            break
-    failure = refusal
-    try:
-        if refusal is not None:
-            for attempt in entered:
-                attempt.state = "aborted"
-            raise refusal
-        yield
-    except BaseException as error:
-        failure = error
-        raise
-    finally:
-        for attempt in entered:
-            attempt.__exit__(None, failure, None)

@@ -1,0 +1,111 @@
+"""Tells outside input, which is a source, from memory that is only being passed along.
+
+Calling memory a source would hide lineage: text that a turn's sources hold is never taken as
+copied from what it read, and so undo would leave the copy.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from whowrote.evidence.content import canonical
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.prompts import spellings, texts_in
+from whowrote.sdk.turns import Turn
+
+DISTINCTIVE_LENGTH = 8
+EXCERPT_WORDS = 5
+RECEIPT_LENGTH = 160
+
+_words = re.compile(r"\w+").findall
+
+
+def note_input(turn: Turn, name: str, value: object) -> None:
+    """Record what a run starts with, unless the caller made it from what the turn had read."""
+    if not turn.recall.found_in(value, shortest=_shortest(_text_of(value))):
+        turn.source(name, value)
+
+
+def newest_user_messages(newest_first: Iterable[tuple[object, object]]) -> list[object]:
+    """Of a chat's roles and contents, only these are input: the rest entered earlier turns."""
+    messages = []
+    for role, content in newest_first:
+        if role == "user":
+            messages.append(content)
+        elif role not in ("system", "developer"):
+            break
+    return messages[::-1]
+
+
+class ToolCall:
+    """A `Listener` that hears what one tool does with memory, until `finish`."""
+
+    def __init__(self, name: str, arguments: object) -> None:
+        self._name, self._arguments = name, arguments
+        self._read: set[bytes] = set()
+        self._written: list[object] = []
+        self._has_missed = False
+        self.is_running = True
+
+    @property
+    def has_written(self) -> bool:
+        return bool(self._written)
+
+    def on_read(self, encoded: bytes | None) -> None:
+        if encoded is None:
+            self._has_missed = True
+        elif self.is_running:
+            self._read.add(encoded)
+
+    def on_write(self, value: object) -> None:
+        if self.is_running:
+            self._written.append(None if value is MISSING else value)
+
+    def finish(self, turn: Turn, result: object = MISSING) -> None:
+        """Record the result as a source, if there is one and it came from outside."""
+        self.is_running = False
+        if result is not MISSING and self._is_outside_input(result):
+            turn.source(self._name, result)
+
+    def _is_outside_input(self, result: object) -> bool:
+        if not (self._read or self._written or self._has_missed):
+            return True
+        text = _text_of(result)
+        if _quotes(text, [part for value in list(self._read) for part in texts_in(value)]):
+            return False
+        if self._read and not self._written:
+            return True  # it only consulted memory, as for a setting
+        given = _text_of(self._arguments)
+        if _quotes(text, [part for part in _texts(self._written) if part not in given]):
+            return True  # it stored, and returned, what it must have fetched
+        return len(text) > len(given) + RECEIPT_LENGTH  # more than "Saved" or "Nothing found"
+
+
+def _texts(value: object) -> list[str]:
+    try:
+        return texts_in(canonical(value))
+    except Exception:  # the value's own code ran, and may have raised anything
+        return [str(value)]
+
+
+def _text_of(value: object) -> str:
+    return "\n".join(_texts(value))
+
+
+def _shortest(text: str) -> float:
+    """A short string turns up by chance, unless it is much of the text."""
+    return max(min(DISTINCTIVE_LENGTH, len(text) / 4), 1)
+
+
+def _quotes(text: str, parts: list[str]) -> bool:
+    """Say whether the text holds one of the parts, or an excerpt of one."""
+    shortest = _shortest(text)
+    parts = [part for part in parts if len(part) >= shortest]
+    if any(spelling in text for part in parts for spelling in spellings(part)):
+        return True
+    excerpts = {run for part in parts for run in _runs(part)}
+    return bool(excerpts) and not excerpts.isdisjoint(_runs(text))
+
+
+def _runs(text: str) -> Iterator[tuple[str, ...]]:
+    words = _words(text.casefold())
+    return zip(*(words[start:] for start in range(EXCERPT_WORDS)), strict=False)

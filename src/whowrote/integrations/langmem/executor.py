@@ -1,0 +1,73 @@
+"""A reflection executor that hands each job its turn, by ticket."""
+
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from langmem.reflection import LocalReflectionExecutor
+
+from whowrote.integrations.common.subclassing import mixed_in
+from whowrote.integrations.langgraph.store import watch_store
+from whowrote.integrations.langmem.manager import watch_manager
+from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.scopes import cancel, resume
+from whowrote.sdk.turns import current_turn
+
+
+class _Job:
+    """A payload with its ticket. It is either run or discarded, whichever comes first."""
+
+    def __init__(self, payload: object, ticket: str) -> None:
+        self._payload, self._ticket, self._unclaimed = payload, ticket, threading.Lock()
+
+    def discard(self, _: object = None) -> None:
+        if self._unclaimed.acquire(blocking=False):
+            cancel(self._ticket)
+
+    def run(self, reflector: Any) -> Any:
+        if not self._unclaimed.acquire(blocking=False):
+            return None
+        try:
+            with resume(self._ticket):
+                return reflector.invoke(self._payload)
+        except BaseException:
+            cancel(self._ticket)  # the executor never tries again
+            raise
+
+
+class _Resuming:
+    def __init__(self, reflector: Any) -> None:
+        self.reflector = reflector
+
+    def invoke(self, job: object) -> Any:
+        return job.run(self.reflector) if isinstance(job, _Job) else self.reflector.invoke(job)
+
+
+class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
+    @property
+    def __whowrote__(self) -> Memory | None:
+        return memory_of(self._reflector.reflector) or memory_of(self._store)
+
+    def submit(self, payload: Any, /, *args: Any, after_seconds: int = 0, **kwargs: Any) -> Any:
+        if turn := current_turn():
+            payload = _Job(payload, turn.handoff(within=max(after_seconds, 0)))
+        try:
+            future: Future[Any] = super().submit(
+                payload, *args, after_seconds=after_seconds, **kwargs
+            )
+        except BaseException:
+            if turn:
+                payload.discard()
+            raise
+        if turn:
+            future.add_done_callback(payload.discard)
+        return future
+
+
+def watch_executor(executor: Any, name: str | None, shared: bool) -> Any:
+    """In place, since its worker thread is already running on this object."""
+    if executor._store is not None:
+        executor._store = watch_store(executor._store, name, shared)
+    executor._reflector = _Resuming(watch_manager(executor._reflector, name, shared))
+    executor.__class__ = mixed_in(_WatchedExecutor, executor.__class__)
+    return executor

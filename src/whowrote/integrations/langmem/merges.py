@@ -1,0 +1,58 @@
+"""Works out which records each of a memory manager's writes was made from."""
+
+import re
+from typing import Any
+
+from langgraph.store.base import Item, PutOp
+
+from whowrote.errors import WhowroteError
+from whowrote.evidence.content import leaves
+from whowrote.evidence.ids import mint
+from whowrote.sdk.reads import Sighting
+
+Record = tuple[tuple[str, ...], str]
+
+
+def _words(content: object) -> set[str]:
+    return set(re.findall(r"\w{4,}", " ".join(leaves(content)).lower()))
+
+
+class Pass:
+    """One run of a manager: what it read, and what it means to do with it."""
+
+    def __init__(self, manager: object, namespace: tuple[str, ...]) -> None:
+        self.manager, self.id, self._namespace = manager, mint(), namespace
+        self.sightings: dict[int, tuple[Item, Sighting]] = {}  # by id(), which the item keeps taken
+        self.refusals: list[WhowroteError] = []
+        self._removed: dict[str, Item] = {}
+        self._parents: dict[Record, list[Item]] = {}
+
+    def plan(self, kept: list[Any], found: dict[str, Item], removed: list[str]) -> None:
+        """Take the model's decisions so far: `kept` is the id, kind and content of each memory.
+
+        A rewrite comes from the record that it replaces. A removed record went into the new
+        values that share a word with it, or else into any of them; and its removal comes from
+        the same records as they do, so that undoing a merge brings back its sound inputs.
+        """
+        self._removed.update({id: found[id] for id in removed})
+        parents: dict[Record, list[Item]] = {}
+        words: dict[Record, set[str]] = {}
+        for id, kind, content in kept:
+            old = found.get(id)
+            if old is None or (old.value["kind"], old.value["content"]) != (kind, content):
+                record = (self._namespace, id) if old is None else (old.namespace, old.key)
+                parents[record], words[record] = [] if old is None else [old], _words(content)
+        heirs = {}
+        for gone in self._removed.values():
+            its_words = _words(gone.value["content"])
+            heirs[gone] = [new for new in words if words[new] & its_words] or list(words)
+            for heir in heirs[gone]:
+                parents[heir].append(gone)
+        for gone, its_heirs in heirs.items():
+            merged = {item: None for heir in its_heirs for item in parents[heir]}
+            parents[gone.namespace, gone.key] = list(merged)
+        self._parents = parents
+
+    def parents_of(self, op: PutOp) -> list[Sighting]:
+        items = self._parents.get((op.namespace, op.key), ())
+        return [self.sightings[id(item)][1] for item in items if id(item) in self.sightings]

@@ -1,0 +1,114 @@
+"""Finds out where a session's items stand, which it does not say. This leaves no evidence."""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from whowrote.integrations.openai_agents.history import Entry, entries_of
+from whowrote.sdk.process import process
+from whowrote.sdk.turns import current_turn
+
+Options = dict[str, Any]
+
+EVERYTHING = 2**31 - 1  # with no limit at all, a session applies its default one
+TAIL = 8
+REMEMBERED_BOOKMARKS = 1 << 14
+
+
+def digest(encoded: bytes) -> str:
+    return process.producer().capture.digest(encoded)
+
+
+def namespace_of(session: Any, branch: str | None = None) -> str:
+    branch = branch or getattr(session, "_current_branch_id", "main")
+    return str(session.session_id) if branch == "main" else f"{session.session_id}@{branch}"
+
+
+async def result_of(result: Any) -> Any:
+    """The runner lets a session's methods be plain functions."""
+    return await result if inspect.isawaitable(result) else result
+
+
+class _Bookmark(NamedTuple):
+    """How a history's first items were numbered. It holds for any history that starts so."""
+
+    length: int
+    fingerprint: str
+    last: Entry
+
+
+_bookmarks: OrderedDict[str, _Bookmark] = OrderedDict()
+
+
+def _fingerprint(items: Sequence[Any]) -> str:
+    return digest(msgspec.json.encode(items))
+
+
+def _newest(namespace: str, items: list[Any], count: int) -> list[Entry]:
+    """Number at least the last `count` items. One digest of the rest saves two for each of them."""
+    known = _bookmarks.pop(namespace, None)
+    cut = len(items) - count
+    try:
+        if known and (
+            known.length > cut or known.fingerprint != _fingerprint(items[: known.length])
+        ):
+            known = None
+        start, after = (known.length, [known.last]) if known else (0, [])
+        entries = entries_of(items[start:], digest, after)
+        if cut > start:
+            known = _Bookmark(
+                cut, _fingerprint(items[:cut]), entries[cut - start - 1]._replace(item=None)
+            )
+    except (TypeError, ValueError):  # they are not plain JSON
+        return entries_of(items, digest)
+    if known:
+        _bookmarks[namespace] = known
+        if len(_bookmarks) > REMEMBERED_BOOKMARKS:
+            _bookmarks.popitem(last=False)
+    return entries
+
+
+class Positions:
+    """Reads a session for ourselves. `options` are those of the call that is being recorded."""
+
+    def __init__(self, session: Any) -> None:
+        self._session, self._get_items = session, session.get_items
+        # Another author's session may trim or summarise as it adds, and hide items by default.
+        methods = session.get_items, session.add_items
+        self.is_plain = all(method.__module__.startswith("agents.") for method in methods)
+        self._tail: tuple[object, list[Entry]] = None, []
+
+    async def _items(self, limit: int, options: Options) -> Any:
+        chosen = {name: options[name] for name in ("wrapper", "branch_id") if name in options}
+        return await result_of(self._get_items(limit=limit, **chosen))
+
+    async def history(self, **options: Any) -> list[Entry]:
+        return entries_of(await self._items(EVERYTHING, options), digest)
+
+    async def newest(self, count: int, options: Options) -> list[Entry]:
+        """Return at least the last `count` entries, placed by reading the whole history."""
+        namespace = namespace_of(self._session, options.get("branch_id"))
+        return _newest(namespace, list(await self._items(EVERYTHING, options)), max(count, TAIL))
+
+    def _scope(self) -> object:
+        """A known tail is trusted for one turn: between turns, an undo may have run elsewhere."""
+        turn = current_turn()
+        return turn and (turn.branch.id, namespace_of(self._session))
+
+    def keep_tail(self, entries: Sequence[Entry]) -> None:
+        self._tail = self._scope(), list(entries[-TAIL:])
+
+    async def ending(self, options: Options) -> list[Entry]:
+        """Return the end of the history: the known one, if the store still ends so."""
+        (scope, tail), self._tail = self._tail, (None, [])
+        if self.is_plain and tail and scope and scope == self._scope():
+            is_whole = not tail[0].before
+            # In a tail of repeats, what another process has added would not show.
+            is_telling = is_whole or len({entry.digest for entry in tail}) > len(tail) / 2
+            expected = [entry.item for entry in tail]
+            if is_telling and await self._items(len(tail) + is_whole, options) == expected:
+                return tail
+        return await (self.newest(TAIL, options) if self.is_plain else self.history(**options))

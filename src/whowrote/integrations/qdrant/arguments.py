@@ -1,0 +1,40 @@
+"""Brings the several shapes that Qdrant takes an argument in to one."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from qdrant_client import grpc, models
+from qdrant_client.conversions.conversion import GrpcToRest
+
+Payload = dict[str, Any]
+#: A point's id, vectors and payload, as the caller gave them.
+Sent = tuple[Any, Any, Any]
+
+
+def sent_points(points: Any) -> Iterable[Sent]:
+    if isinstance(points, models.Batch):
+        vectors: Any = points.vectors
+        return zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
+    return ((point.id, point.vector, point.payload) for point in map(as_rest, points))
+
+
+def by_point(vectors: Any) -> Iterable[Any]:
+    """Turn columns of named vectors into each point's own."""
+    if not isinstance(vectors, dict):
+        return vectors  # type: ignore[no-any-return]
+    rows = zip(*vectors.values(), strict=False)
+    return (dict(zip(vectors, row, strict=True)) for row in rows) if vectors else repeat({})
+
+
+def as_rest(given: Any) -> Any:
+    if isinstance(given, grpc.PointStruct):
+        return GrpcToRest.convert_point_struct(given)
+    if isinstance(given, grpc.PointsSelector):
+        return GrpcToRest.convert_points_selector(given)
+    return GrpcToRest.convert_filter(given) if isinstance(given, grpc.Filter) else given
+
+
+def as_json(payload: Any) -> Payload:
+    return to_jsonable_python(payload, fallback=repr) if payload else {}
