@@ -1,11 +1,13 @@
 """Trials that need a server of their own, to crash it or to set it up badly."""
 
 import random
+import re
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -61,7 +63,7 @@ def test_a_database_that_is_not_utf8_is_refused(server):
         connect(url)
 
 
-def test_a_role_that_may_not_install_pg_trgm_still_finds_text(server):
+def test_a_role_that_may_not_install_pg_trgm_finds_text_before_and_after_it_is_added(server):
     url = new_database(server, "plain")
     sql(url, "CREATE ROLE guest LOGIN; CREATE SCHEMA AUTHORIZATION guest")
     with closing(connect(url.replace("postgres@", "guest:unspoken@"))) as database:
@@ -70,6 +72,13 @@ def test_a_role_that_may_not_install_pg_trgm_still_finds_text(server):
             assert session.find_text("needle") == [("t", 5)]
         assert not database.index_text() and "unspoken" not in database.name
     assert not sql(url, "SELECT FROM pg_extension WHERE extname = 'pg_trgm'")
+    page = (Path(__file__).parents[2] / "docs/deploy.md").read_text()
+    for statement in re.findall(r"^CREATE .*trgm.*;", page, re.MULTILINE):
+        sql(f"{url}?options=-csearch_path%3Dguest", statement)
+    with closing(connect(url.replace("postgres@", "guest@"))) as database:
+        database.index_text()
+        with database.read() as session:
+            assert (session.unindexed_text(1), session.find_text("needle")) == ([], [("t", 5)])
 
 
 def answers(url):

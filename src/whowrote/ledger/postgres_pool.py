@@ -100,6 +100,8 @@ class Pool:
                 connection.rollback()
                 self._idle.append(connection)
                 return
+        if connection.broken:  # the idle ones may be too, and a rebooted machine says nothing
+            self.close()
         connection.close()
 
     @contextmanager

@@ -27,10 +27,14 @@ _FIRST_TUNING = (
     # These are compressed already.
     "ALTER TABLE inbox ALTER body SET STORAGE EXTERNAL",
     "ALTER TABLE traces ALTER evidence SET STORAGE EXTERNAL",
+    # A usual trace is a little over the size at which a row would be split, at twice the cost.
+    "ALTER TABLE traces SET (toast_tuple_target = 4080)",
     # Trigrams cost more than all the rest of filing, so a row gets its own later, when all is idle.
     "ALTER TABLE texts ADD indexed BOOLEAN NOT NULL DEFAULT false",
     "CREATE INDEX texts_unindexed ON texts (id) WHERE NOT indexed",
 )
+_HAS_LZ4 = """
+    SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"""
 _TRIGRAMS_LOCK = 0x77686F77726F7465  # ledgers in other schemas may be installing it too
 
 
@@ -84,6 +88,8 @@ def migrate(session: Session, name: str) -> None:
     if not place.version:
         for statement in _FIRST_TUNING:
             session.run(statement)
+        if session.run(_HAS_LZ4):
+            session.run("ALTER TABLE texts ALTER body SET COMPRESSION lz4")
         if home := _install_trigrams(session):
             session.run(
                 f"CREATE INDEX texts_by_trigram ON texts USING gin (body {home}.gin_trgm_ops)"
