@@ -12,6 +12,7 @@ import inspect
 import logging
 import os
 import random
+import sqlite3
 import tempfile
 import warnings
 from statistics import median
@@ -22,6 +23,7 @@ import whowrote
 from whowrote import runtime
 
 CALLS = 150
+SPACE = ("users", "4417")
 VECTOR = [random.Random(number).random() for number in range(1536)]
 
 
@@ -65,22 +67,57 @@ def mapping():
     )
 
 
-def langgraph():
+def _in_memory_store():
     from langgraph.store.memory import InMemoryStore
 
     class Store(InMemoryStore):
         """It has a `__dict__`, for the meter."""
 
     plain = Store()
+    return plain, Meter(plain, "batch abatch")
+
+
+def langgraph():
     return (
-        plain,
-        Meter(plain, "batch"),
-        lambda store, n: store.put(("users", "4417"), str(n % 5), {"text": text(n)}),
-        lambda store: store.search(("users", "4417")),
+        *_in_memory_store(),
+        lambda store, n: store.put(SPACE, str(n % 5), {"text": text(n)}),
+        lambda store: store.search(SPACE),
+    )
+
+
+def langgraph_async():
+    return (
+        *_in_memory_store(),
+        lambda store, n: store.aput(SPACE, str(n % 5), {"text": text(n)}),
+        lambda store: store.asearch(SPACE),
+    )
+
+
+def langgraph_sqlite():
+    from langgraph.store.sqlite import SqliteStore
+
+    plain = SqliteStore(sqlite3.connect(":memory:", isolation_level=None))
+    return plain, Meter(plain, "batch"), *langgraph()[2:]
+
+
+def langmem():
+    from langchain_core.language_models import FakeListChatModel
+    from langmem import create_memory_store_manager
+
+    store, meter = _in_memory_store()
+    model = FakeListChatModel(responses=[])
+    return (
+        create_memory_store_manager(model, namespace=SPACE, store=store),
+        meter,
+        lambda manager, n: manager.put(
+            str(n % 5), {"kind": "Memory", "content": {"content": text(n)}}
+        ),
+        lambda manager: manager.search(),
     )
 
 
 def openai_agents():
+    """The read is of the last five items in a chat that is `CALLS` long."""
     from agents import SQLiteSession
 
     plain = SQLiteSession(uuid4().hex)
@@ -89,6 +126,18 @@ def openai_agents():
         Meter(plain, "add_items get_items"),
         lambda store, n: store.add_items([{"role": "user", "content": text(n)}]),
         lambda store: store.get_items(5),
+    )
+
+
+def celery():
+    """The write is sending a task. It has no reads."""
+    from celery import Celery
+
+    return (
+        Celery(broker="memory://", set_as_current=False),
+        Meter(None, ""),
+        lambda app, n: app.send_task("remember", [text(n)], ignore_result=True),
+        None,
     )
 
 
@@ -136,7 +185,18 @@ def mem0():
     )
 
 
-CASES = mapping, langgraph, openai_agents, chroma, qdrant, mem0
+CASES = (
+    mapping,
+    langgraph,
+    langgraph_async,
+    langgraph_sqlite,
+    langmem,
+    openai_agents,
+    chroma,
+    qdrant,
+    mem0,
+    celery,
+)
 
 
 async def sample(meter, call, *args):
@@ -148,9 +208,10 @@ async def sample(meter, call, *args):
 
 async def added(case, calls):
     (plain, plain_meter, write, read), (inner, meter, _, _) = case(), case()
-    watched, figures = whowrote.watch(inner), {}
+    watched, figures = whowrote.watch(inner, name=case.__name__), {}
+    timed = {"write": write} | ({"read": lambda store, _: read(store)} if read else {})
     with whowrote.turn():
-        for name, call in ("write", write), ("read", lambda store, _: read(store)):
+        for name, call in timed.items():
             pairs = [
                 (await sample(plain_meter, call, plain, n), await sample(meter, call, watched, n))
                 for n in range(calls)
@@ -174,6 +235,6 @@ def measure(calls: int = CALLS) -> dict:
 if __name__ == "__main__":
     logging.getLogger("mem0").setLevel(logging.ERROR)  # it asks for extras that are not used here
     warnings.filterwarnings("ignore", "Payload indexes have no effect")
-    print(f"{'added to':<16}{'write, µs':>10}{'calls':>7}{'read of 5, µs':>16}{'calls':>7}")
+    print(f"{'added to':<18}{'write, µs':>10}{'calls':>7}{'read of 5, µs':>16}{'calls':>7}")
     for adapter, figures in measure().items():
-        print("{:<16}{:>10}{:>7}{:>16}{:>7}".format(adapter, *figures.values()))
+        print("{:<18}{:>10}{:>7}{:>16}{:>7}".format(adapter, *figures.values(), "-", "-"))
