@@ -119,9 +119,11 @@ def _of_attribution(turn: Turn) -> Iterator[Finding]:
         if branch.outlived:
             message = "A task that wrote was still running when the turn closed."
             yield Finding("outlived-turn", message, branch.ended)
-    for claim in turn.claims:
+    if turn.claims:
         message = "A span claims a write, and no write matches it."
-        yield Finding("unmatched-claim", message, turn.newest, claim, Wait.WATERMARKS)
+        time = max([turn.newest, *(s.ended for s in turn.spans if s.claims or s.changes)])
+        for claim in turn.claims:
+            yield Finding("unmatched-claim", message, time, claim, Wait.WATERMARKS)
     if any(verdict.allowed is False for verdict in turn.verdicts):
         for attempt in turn.attempts:
             if attempt.state == "committed":
