@@ -67,7 +67,8 @@ def own_gaps(spread: Spread, nodes: list[Node], limit: int) -> Iterator[Gap]:
     if spread.anonymous:
         count = len(spread.anonymous)
         yield Gap("anonymous-read", f"{count} trace(s) read its namespace without record ids.")
-    if any(node.judged.turn.foreign for node in nodes):
+    turns = (each.judged.turn for group in (nodes, spread.sightings) for each in group)
+    if any(turn.foreign for turn in turns):
         message = "Its store is seen through spans, which cannot show that no trace was lost."
         yield Gap("uncounted-pipeline", message)
 
