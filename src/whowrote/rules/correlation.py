@@ -87,15 +87,26 @@ def correlate(read: Read, history: History) -> Correlation | None:
     if token is not None:
         if not history.is_whole:
             return None
-        if objection := _token_objection(read, token, history):
-            return objection
-        if not digest or seen.key is None:
-            return _by_token(read, token, history)
+        if digest and seen.key is not None:
+            return _by_both(read, digest, token, history)
+        return _token_objection(read, token, history) or _by_token(read, token, history)
     if seen.key is None:
         return Correlation("no-record-id")
     if not digest or (seen.since is not None and seen.version is None):
         return Correlation("no-value", history.candidates(read))
     return _by_digest(read, digest, history)
+
+
+def _until_export(read: Read) -> Interval:
+    return Interval(read.host, read.began, read.exported, read.after)
+
+
+def _by_both(read: Read, digest: str, token: str, history: History) -> Correlation | None:
+    result = _by_digest(read, digest, history)
+    if result and is_verified(result.reason) and result.candidates[0].version != token:
+        # No write after its export can unsettle a verified read, or each would re-judge them all.
+        history = History(history.candidates(_until_export(read)), history.skew)
+    return _token_objection(read, token, history) or result
 
 
 def _token_objection(read: Read, token: str, history: History) -> Correlation | None:
@@ -140,7 +151,7 @@ def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
 
 
 def _by_token(read: Read, token: str, history: History) -> Correlation:
-    until_export = Interval(read.host, read.began, read.exported, read.after)
+    until_export = _until_export(read)
     candidates = history.candidates(until_export)
     named = [r for r in history.by_version.get(token, ()) if not precedes(read, r, history.skew)]
     if not named:
