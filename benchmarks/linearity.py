@@ -3,17 +3,19 @@
     python -m benchmarks --only linearity
 
 The real SDK records each shape, a real collector judges it, and then it is queried. Linear cost
-grows tenfold. With `--sizes` below 100,000, the shapes shrink in proportion.
+grows tenfold. With `--sizes` below 100,000, the shapes shrink in proportion. Judging is
+timed by the clock, and the rest in CPU time.
 """
 
 import hashlib
 from statistics import median
+from time import process_time
 
 import whowrote
 from benchmarks import workload
 from benchmarks.harness import corpus
 from benchmarks.harness.collector import Collector
-from benchmarks.harness.figures import require, timed
+from benchmarks.harness.figures import require
 from benchmarks.harness.options import scratch
 from whowrote import runtime
 from whowrote.sdk.process import process
@@ -94,6 +96,12 @@ def record(shape, size, folder):
     require(whowrote.flush(3600), "Evidence was lost.")
     runtime.reset()
     return reads
+
+
+def timed(call, *arguments):
+    began = process_time()
+    result = call(*arguments)
+    return process_time() - began, result
 
 
 def seconds_for(shape, size, options):

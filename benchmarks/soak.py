@@ -18,7 +18,7 @@ import whowrote
 from benchmarks import workload
 from benchmarks.harness import corpus
 from benchmarks.harness.collector import Collector
-from benchmarks.harness.figures import MIB, Figures, require, timed
+from benchmarks.harness.figures import MIB, Figures, require, spread, timed
 from benchmarks.harness.options import scratch
 from benchmarks.harness.servers import connect, family, files_in, resident, wait_until
 from benchmarks.parts.queries import sample_writes
@@ -73,7 +73,7 @@ def run_queries(options, home):
 
         def ask(name, query, *arguments, **named):
             seconds, result = timed(query, *arguments, **named)
-            figures.add(f"{name} ms", round(seconds * 1000, 2))
+            figures.add(f"{name} ms", seconds * 1000)
             return result
 
         for _ in paced(QUERY_ROUNDS_PER_SECOND, options.minutes * 60):
@@ -87,7 +87,7 @@ def run_queries(options, home):
                 if match.value:
                     found = ask("blame by text", ledger.blame, match.value["text"][:40], limit=20)
                     require(found.matches, "blame missed a value that it had just given.")
-    return figures.summary()
+    return {name: spread(figure) for name, figure in figures.summary().items()}
 
 
 def weigh(files):

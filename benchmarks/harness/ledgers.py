@@ -2,6 +2,7 @@
 
 import logging
 import random
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,10 +20,17 @@ MAX_DESCENDANTS = 10_000
 
 
 def home_of(options, size):
-    schema = sorted(Path(whowrote.__file__).parent.glob("ledger/migrations/*.sql"))
-    folder = options.work / "ledgers"
+    """A ledger is out of date when the schema, the events or the rules change."""
+    package, folder = Path(whowrote.__file__).parent, options.work / "ledgers"
+    patterns = "ledger/migrations/*.sql", "evidence/*.py", "rules/*.py"
+    sources = sorted(file for pattern in patterns for file in package.glob(pattern))
+    name = corpus.evidence_name(options, size)
+    home = folder / f"{name}-{corpus.fingerprint(*sources)}"
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{corpus.evidence_name(options, size)}-{corpus.fingerprint(*schema)}"
+    for stale in folder.glob(f"{name}-*"):
+        if stale.is_dir() and stale != home:
+            shutil.rmtree(stale)
+    return home
 
 
 def descendants_in(size):

@@ -4,6 +4,7 @@ import pickle
 import sys
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 
@@ -28,8 +29,12 @@ def run(name, module, options):
         return generate(name, options)
     if module == "parts.ingest":
         return (partial(ingest.peer, name) if name in BACKENDS else getattr(ingest, name))(options)
-    measure = import_module(f"benchmarks.{module}").measure
-    return measure(options) if "options" in signature(measure).parameters else measure()
+    if find_spec(qualified := f"benchmarks.{module}") is None:
+        raise Skipped(f"there is no {qualified}")
+    if (measure := getattr(import_module(qualified), "measure", None)) is None:
+        raise Skipped(f"it has no measure(): run `python -m {qualified}`")
+    offered, wanted = {"options": options, "load_tool": options.load}, signature(measure).parameters
+    return measure(**{key: value for key, value in offered.items() if key in wanted})
 
 
 def main(file):

@@ -6,7 +6,7 @@ import sys
 from benchmarks.harness.figures import MIB, Figures
 from benchmarks.harness.options import ROOT, scratch
 from benchmarks.harness.servers import files_in
-from benchmarks.peers.environments import UV
+from benchmarks.peers.environments import UV, UV_INSTALL
 
 
 def weigh(files):
@@ -23,8 +23,8 @@ def measure(options):
         fresh = folder / "fresh"
         subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, ROOT], check=True)
         subprocess.run([*UV, "venv", "--python", sys.executable, fresh], check=True)
-        install = ["install", "--compile-bytecode", "--python", fresh / "bin/python"]  # as pip does
-        subprocess.run([*UV, "pip", *install, *folder.glob("*.whl")], check=True)
+        install = [*UV_INSTALL, "--python", fresh / "bin/python", *folder.glob("*.whl")]
+        subprocess.run(install, check=True)
         figures.add("install/whowrote MiB", weigh(files_in(fresh)))
         figures.add("install/whowrote without bytecode MiB", weigh(sources(fresh)))
         subprocess.run(

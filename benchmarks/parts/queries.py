@@ -1,6 +1,7 @@
 """Queries in process, on the largest ledger. Every answer is checked."""
 
 import random
+import time
 from collections import Counter
 from itertools import islice, pairwise
 
@@ -9,6 +10,7 @@ from benchmarks.harness import ledgers
 from benchmarks.harness.figures import Figures, require, timed
 
 LOOKUPS, WORDS = 500, 5
+SEARCH_SECONDS = 10  # after this, a kind of search is not repeated
 LISTED = 20  # as the command line does
 
 
@@ -56,7 +58,10 @@ def measure(options):
             values.append(match.value)
         for kind, texts in needles(values).items():
             require(texts, f"The sample has no instance of {kind}.")
-            for text in texts * options.repeats:
+            deadline = time.monotonic() + SEARCH_SECONDS
+            for done, text in enumerate(texts * options.repeats):
+                if done >= len(texts) and time.monotonic() > deadline:
+                    break
                 found = ask(f"blame {kind}", ledger.blame, text, limit=LISTED)
                 require(found.matches, f"blame missed {text!r}.")
         (poison,) = ledger.blame(ledgers.POISON).matches

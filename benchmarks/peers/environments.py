@@ -14,6 +14,7 @@ PYTHON_PEERS = {
 }
 CONDA_PEERS = {"jaeger": ["jaeger=1.31.0"]}
 UV = [sys.executable, "-m", "uv", "--quiet"]
+UV_INSTALL = [*UV, "pip", "install", "--compile-bytecode"]  # as pip does
 
 
 def require_installed(peers, name):
@@ -23,7 +24,7 @@ def require_installed(peers, name):
     if name in PYTHON_PEERS:
         steps = [
             [*UV, "venv", "--python", sys.executable, folder],
-            [*UV, "pip", "install", "--python", folder / "bin/python", *PYTHON_PEERS[name]],
+            [*UV_INSTALL, "--python", folder / "bin/python", *PYTHON_PEERS[name]],
         ]
     elif conda := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None):
         steps = [[conda, "create", "-qy", "-p", folder, "-c", "conda-forge", *CONDA_PEERS[name]]]
