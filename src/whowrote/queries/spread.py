@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
@@ -11,7 +12,7 @@ from whowrote.queries.results import Edge
 from whowrote.queries.snapshot import Judged, Node, Snapshot
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.facts import Attempt, Read
-from whowrote.rules.lineage import Basis
+from whowrote.rules.lineage import Basis, Lineage
 from whowrote.rules.order import NEVER, Interval
 
 
@@ -52,6 +53,8 @@ class Spread:
         self._visited = {*(node.id for node in roots), *spared}
         self._readers: dict[str, tuple[int, dict[str, list[str]]]] = {}
         self._sweeps: dict[str, list[tuple[Judged, Read, Join]]] = {}
+        # A walk uses these up, so each has its own, and a snapshot can serve a second one.
+        self._lineage = cache(lambda judged: Lineage(judged.turn))
         self.since = min(node.time - snapshot.skew if node.attempt else 0 for node in roots)
         self.derived: list[Node] = []
         self.exposed: list[Node] = []
@@ -69,7 +72,7 @@ class Spread:
             for node, judged, attempt in self._restores(level):
                 self._reach(self.derived, node, judged, attempt, "restore")
             for node, judged, read, _ in (s for s in sightings if s.is_certain):
-                for attempt, basis in judged.lineage.spread_derived(
+                for attempt, basis in self._lineage(judged).spread_derived(
                     read, node.record, node.content
                 ):
                     self._reach(self.derived, node, judged, attempt, basis)
@@ -78,7 +81,7 @@ class Spread:
         while sightings:
             start = len(self.exposed)
             for node, judged, read, _ in sightings:
-                for attempt in judged.lineage.spread_exposed(read):
+                for attempt in self._lineage(judged).spread_exposed(read):
                     if attempt.operation == "put":
                         self._reach(self.exposed, node, judged, attempt, "read")
             sightings = list(self._sightings(self.exposed[start:], again=False))
