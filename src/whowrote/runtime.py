@@ -1,9 +1,12 @@
 """Joins the SDK to its sink, and queries to their ledger. Both are imported only when needed."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
+from whowrote.errors import LedgerError, WhowroteError
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.recovery import take_in
@@ -12,9 +15,11 @@ from whowrote.sdk.sink import Sink
 from whowrote.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from whowrote.ledger.database import Database
     from whowrote.queries.api import Ledger
 
 Path = str | os.PathLike[str]
+CatchUp = Callable[[], dict[str, int]]
 
 
 def make_sink(settings: Settings) -> Sink:
@@ -72,30 +77,59 @@ def open(
     endpoint: str | None = None,
     token: str | None = None,
 ) -> "Ledger":
-    """Open a ledger for queries. With no arguments, it is the one that this process writes to."""
+    """Open a ledger for queries. With no arguments, it is the one that this process writes to.
+
+    With an `endpoint`, it is that collector's, and `token` is the collector's read token.
+    """
     running = process.started
     if running is not None and home is ledger is endpoint is token is None:
         return open_with(running.settings)
+    if ledger is not None and endpoint is None:
+        endpoint = ""  # a ledger that is named outranks WHOWROTE_ENDPOINT
     return open_with(load_settings(home=home, ledger=ledger, endpoint=endpoint, read_token=token))
 
 
 def open_with(settings: Settings) -> "Ledger":
+    """With an endpoint, queries go to that collector's API. Otherwise they run here."""
+    if settings.endpoint:
+        from whowrote.queries.remote import RemoteLedger
+
+        return RemoteLedger(settings.endpoint, settings, _catch_up_remotely(settings))
     from whowrote.ledger.database import connect
-    from whowrote.ledger.sink import LedgerSink
     from whowrote.queries.api import Ledger
 
     is_ours = process.started is not None and process.started.settings.home == settings.home
     has_evidence = is_ours or any(settings.journals.glob("*/state"))
     database = connect(settings.ledger_url, create=has_evidence)
-    sink = LedgerSink(settings, database)
+    return Ledger(database, settings, catch_up_locally(settings, database))
+
+
+def catch_up_locally(settings: Settings, database: "Database") -> CatchUp:
+    from whowrote.ledger.sink import LedgerSink
+
+    return partial(_catch_up, settings, LedgerSink(settings, database))
+
+
+def _catch_up_remotely(settings: Settings) -> CatchUp:
+    sink = make_sink(settings)
 
     def catch_up() -> dict[str, int]:
-        running = process.started
-        if running is not None and running.settings.home == settings.home:
-            running.mark_if_behind()
-        return take_in(settings.journals, sink, living=True)
+        try:
+            with closing(sink):
+                return _catch_up(settings, sink)
+        except WhowroteError as error:
+            waiting = f"Evidence is waiting in {settings.journals}, and an answer would miss it."
+            raise LedgerError(f"{waiting} {error}") from error
 
-    return Ledger(database, settings, catch_up)
+    return catch_up
+
+
+def _catch_up(settings: Settings, sink: Sink) -> dict[str, int]:
+    """Deliver every journal in the home, this process's too, so that a query sees them."""
+    running = process.started
+    if running is not None and running.settings.home == settings.home:
+        running.mark_if_behind()
+    return take_in(settings.journals, sink, living=True)
 
 
 reset()

@@ -3,6 +3,8 @@
 import os
 import shlex
 import shutil
+import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +21,10 @@ _MARKER = "made-by-whowrote-demo"
 
 def demo(
     home: Annotated[Path, typer.Option(help="The demo's own home.")] = Path(".whowrote-demo"),
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve its pages.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For --serve. 0 is any free port.")
+    ] = 0,
 ) -> None:
     """Poison a small agent's memory, and then investigate it."""
     from whowrote.cli.views.lineage import print_blame, print_impact
@@ -36,7 +42,7 @@ def demo(
 
     with whowrote.open() as ledger:
         prompt('blame "ending in four nines"')
-        print_blame(ledger.blame("ending in four nines"))
+        print_blame(merged := ledger.blame("ending in four nines"))
         poison = ledger.blame("9999").matches[0]
         prompt(f"impact {poison.revision[:12]}")
         print_impact(ledger.impact(poison.revision), 20)
@@ -51,6 +57,26 @@ def demo(
         "serve",
     ):
         out.print(f"  whowrote {command}")
+    if serve:
+        _serve(port, merged.matches[0].revision)
+
+
+def _serve(port: int, revision: str) -> None:
+    """A free port by default: on 4318 the demo's ledger would swallow real agents' evidence."""
+    import webbrowser
+
+    from whowrote.collector import server
+    from whowrote.settings import load_settings
+    from whowrote.web import links
+    from whowrote.web.app import make_app
+
+    def announce(url: str) -> None:
+        page = url + links.revision(revision)
+        console().print(Text.assemble("\nSee it at ", (page, "bold cyan"), "  (Ctrl+C stops)"))
+        if sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()
+
+    server.run(load_settings(), server.Listen(port=port, on_ready=announce), make_app)
 
 
 def _start_afresh(home: Path) -> None:

@@ -43,6 +43,7 @@ class Listen:
     allowed_hosts: Sequence[str] = ()
     certificate: Path | None = None
     key: Path | None = None
+    on_ready: Callable[[str], None] = lambda url: None
 
     def url(self, port: int) -> str:
         return f"{'https' if self.certificate else 'http'}://{self.bracketed}:{port}"
@@ -119,6 +120,7 @@ async def _serve(
         urls["grpc_url"] = listen.url(grpc.port)
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
     report("listening", logging.INFO, **urls, ledger=ledger)
+    listen.on_ready(urls["url"])
     try:
         await server.serve([listener])
     finally:

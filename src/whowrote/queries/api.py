@@ -228,6 +228,11 @@ def require_limit(arguments: Mapping[str, Any]) -> None:
         raise UsageError(f"A limit is 1 or more, and at most {MAX_LIMIT:,}.")
 
 
-def why(turn: results.Turn) -> str:
+def causes_of(turn: results.Turn) -> list[str]:
+    """List all that keeps a turn from being complete."""
     conflicts = [f"two versions of {conflict} arrived" for conflict in turn.conflicts]
-    return "; ".join([*filter(None, [turn.breach]), *conflicts, *turn.missing][:5])
+    return [*filter(None, [turn.breach]), *conflicts, *turn.missing]
+
+
+def why(turn: results.Turn) -> str:
+    return "; ".join(causes_of(turn)[:5])

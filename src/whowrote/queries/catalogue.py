@@ -1,0 +1,173 @@
+"""The queries that can be asked over HTTP, and their form there.
+
+The server's routes, its OpenAPI document and the remote ledger all come from this one list, and
+from each function's own signature.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple, get_type_hints
+from urllib.parse import parse_qs, urlencode
+
+import msgspec
+from msgspec import Meta, Struct
+
+from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
+from whowrote.queries import (
+    audit,
+    blame,
+    export,
+    grounding,
+    holdings,
+    impact,
+    listings,
+    log,
+    show,
+    totals,
+    undo_plan,
+)
+from whowrote.queries.api import MAX_LIMIT
+from whowrote.queries.filters import Filter
+
+PREFIX = "/api/v1"
+FORM = "application/x-www-form-urlencoded"
+#: The header in which a client names the running producers whose journals it has just shipped.
+COPIED = "whowrote-copied"
+STATUS_OF: dict[type[Exception], int] = {
+    UsageError: 400,
+    NotFoundError: 404,
+    LedgerError: 503,
+    DeadlineError: 504,
+}
+
+Fields = Mapping[str, list[str]]
+
+# A time with no zone would mean one thing to the client, and another to the server.
+_STRICTER: dict[object, object] = {
+    int: Annotated[int, Meta(ge=1, le=MAX_LIMIT)],
+    datetime | None: Annotated[datetime, Meta(tz=True)] | None,
+}
+
+
+class Problem(Struct):
+    """Why a query has no answer. `error` is the name of the exception that Python raises."""
+
+    error: str
+    message: str
+
+
+class Parameter(NamedTuple):
+    type: Any
+    default: Any
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+
+class Query:
+    """A function of a `Snapshot`. On the wire, the fields of its `Filter` stand beside the rest."""
+
+    def __init__(self, name: str, function: Callable[..., Any], summary: str) -> None:
+        self.name, self.function, self.summary = name, function, summary
+        self.path = f"{PREFIX}/{name}"
+        self.result = get_type_hints(function)["return"]
+        self.parameters = dict(list(_parameters(function).items())[1:])
+        self._is_filtered = self.parameters.pop("where", None) is not None
+        if self._is_filtered:
+            self.parameters |= _parameters(Filter)
+
+    def encode(self, arguments: Mapping[str, Any]) -> str:
+        flat = dict(arguments)
+        if self._is_filtered:
+            flat |= msgspec.structs.asdict(flat.pop("where", Filter()))
+        return encode_fields(flat)
+
+    def decode(self, fields: Fields) -> dict[str, Any]:
+        if unknown := sorted(fields.keys() - self.parameters.keys()):
+            known = ", ".join(self.parameters)
+            raise UsageError(f"{self.name} has no parameter {unknown[0][:40]!r}. It has: {known}.")
+        arguments: dict[str, Any] = {}
+        for name, parameter in self.parameters.items():
+            if name in fields and parameter.type == Sequence[str]:
+                arguments[name] = fields[name]
+            elif name in fields:
+                arguments[name] = convert(name, single({name: fields[name]})[name], parameter.type)
+            elif parameter.is_required:
+                raise UsageError(f"{self.name} needs the parameter {name!r}.")
+        if self._is_filtered:
+            where = {name: arguments.pop(name, None) for name in Filter.__struct_fields__}
+            arguments["where"] = Filter(**where)
+        return arguments
+
+
+def _parameters(callable: Callable[..., Any]) -> dict[str, Parameter]:
+    hints = get_type_hints(callable)
+    return {
+        name: Parameter(_STRICTER.get(hints[name], hints[name]), parameter.default)
+        for name, parameter in inspect.signature(callable).parameters.items()
+    }
+
+
+def convert(name: str, text: str, kind: Any) -> Any:
+    if kind in (str, str | None):
+        return text  # as it is: a key may well be "null"
+    if kind == Sequence[str]:
+        return text.split()
+    try:
+        return msgspec.convert(text, kind, strict=False)
+    except ValueError as error:
+        raise UsageError(f"{name} cannot be {text[:40]!r}: {error}.") from None
+
+
+def encode_fields(fields: Mapping[str, Any]) -> str:
+    """Leave None out, and repeat a list's name. Any string survives, even a lone surrogate."""
+    given = [
+        (name, _spelt(item))
+        for name, value in fields.items()
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if item is not None
+    ]
+    return urlencode(given, errors="surrogatepass")
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.astimezone()).isoformat()
+    if isinstance(value, list | tuple):
+        return " ".join(value)  # ids, which hold no space
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def decode_fields(encoded: bytes) -> Fields:
+    try:
+        return parse_qs(encoded.decode(), keep_blank_values=True, errors="surrogatepass")
+    except ValueError:
+        raise UsageError("Parameters must be in UTF-8.") from None
+
+
+def single(fields: Fields) -> dict[str, str]:
+    """Return the one value of each field."""
+    for name, values in fields.items():
+        if len(values) > 1:
+            raise UsageError(f"Give the parameter {name[:40]!r} only once.")
+    return {name: value for name, (value,) in fields.items()}
+
+
+QUERIES = (
+    Query("blame", blame.blame, "Find the turns that wrote a memory, by text or id"),
+    Query("impact", impact.impact, "Find all that came of a revision"),
+    Query("log", log.log, "List a history, or the state at a time"),
+    Query("show", show.show, "Describe a turn, or every turn of a trace"),
+    Query("audit", audit.audit, "List the broken rules, and give the account"),
+    Query("grounding", grounding.grounding, "Count the answers verified against each revision"),
+    Query("export", export.export_page, "Export one page of turns"),
+    Query("undo-plan", undo_plan.undo_plan, "Say what an undo would do"),
+    Query("overview", totals.overview, "Count turns, reads and findings over time"),
+    Query("turns", listings.list_turns, "List turns"),
+    Query("findings", listings.list_findings, "List findings"),
+    Query("readers", listings.list_readers, "List a revision's verified readers"),
+    Query("undo-plan", undo_plan.undo_plan, "Say what an undo would do to each record"),
+    Query("holdings", holdings.holdings, "List the digest that each record should have"),
+)

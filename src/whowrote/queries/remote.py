@@ -1,0 +1,82 @@
+"""A ledger that is asked through a collector's API, and gives the same answers and errors."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, TypeVar, cast
+
+import msgspec
+import urllib3
+
+from whowrote.errors import LedgerError, UsageError
+from whowrote.queries.api import Ledger, require_limit
+from whowrote.queries.catalogue import COPIED, FORM, QUERIES, STATUS_OF, Problem, encode_fields
+from whowrote.queries.display import safe
+from whowrote.settings import Settings
+
+T = TypeVar("T")
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=120)  # longer than the server's own deadline
+_BY_FUNCTION = {query.function: query for query in QUERIES}
+_ERRORS = {error.__name__: error for error in STATUS_OF}
+
+
+class RemoteLedger(Ledger):
+    """It sends POST requests, so that no searched text ends up in a proxy's log or in a span."""
+
+    def __init__(
+        self, endpoint: str, settings: Settings, catch_up: Callable[[], Mapping[str, int]] = dict
+    ) -> None:
+        self.settings, self._catch_up = settings, catch_up
+        self._endpoint = endpoint.rstrip("/").removesuffix("/v1/logs")
+        self._headers = {"content-type": FORM, "user-agent": "whowrote"}
+        if token := settings.read_token or settings.token:
+            if not (token.isascii() and token.isprintable()):
+                raise UsageError("WHOWROTE_READ_TOKEN must be printable ASCII, with no line break.")
+            self._headers["authorization"] = f"Bearer {token}"
+        self._pool = urllib3.PoolManager(timeout=_TIMEOUT, retries=False)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    @property
+    def database(self) -> NoReturn:  # type: ignore[override]
+        self._refuse()
+
+    def ack(self, finding: str, reason: str) -> str:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise UsageError(
+            f"This needs the ledger itself, and the API at {self._endpoint} is read-only. Unset "
+            "WHOWROTE_ENDPOINT, and set WHOWROTE_HOME or WHOWROTE_LEDGER as the collector has them."
+        )
+
+    def _ask(self, query: Callable[..., T], /, **arguments: Any) -> T:
+        require_limit(arguments)
+        asked = _BY_FUNCTION.get(query) or self._refuse()
+        headers = self._headers | {COPIED: encode_fields(self._catch_up())}
+        try:
+            response = self._pool.request(
+                "POST", self._endpoint + asked.path, body=asked.encode(arguments), headers=headers
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            raise LedgerError(
+                f"The collector at {self._endpoint} is out of reach: {cause}. Start it, or check "
+                "WHOWROTE_ENDPOINT."
+            ) from error
+        if response.status == 200:
+            return cast(T, self._read(response, asked.result))
+        problem = self._read(response, Problem)
+        raise _ERRORS.get(problem.error, LedgerError)(problem.message)
+
+    def _read(self, response: urllib3.BaseHTTPResponse, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(json.loads(response.data), kind)  # json allows lone surrogates
+        except ValueError:
+            is_text = response.headers.get("content-type", "").startswith("text/plain")
+            said = safe(response.data.decode(errors="replace").strip(), 200) if is_text else ""
+            raise LedgerError(
+                f"{self._endpoint} answered {response.status}, but not as this version's API does. "
+                f"{said or 'Set WHOWROTE_ENDPOINT to the collector itself.'}"
+            ) from None

@@ -1,0 +1,1 @@
+"""The pages and the read API that `whowrote serve` adds to the collector."""

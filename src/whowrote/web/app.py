@@ -1,0 +1,99 @@
+"""Puts the pages and the API together, behind one guard."""
+
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from whowrote.collector.access import NO_READING_TOKEN, Access
+from whowrote.errors import LedgerError, NotFoundError, UsageError, WhowroteError
+from whowrote.ledger.database import Database
+from whowrote.queries.catalogue import PREFIX, STATUS_OF, Problem
+from whowrote.queries.display import to_json
+from whowrote.settings import Settings
+from whowrote.web import api, sign_in
+from whowrote.web.asking import Asker
+from whowrote.web.pages import routing
+from whowrote.web.rendering import render
+from whowrote.web.sign_in import SignIn
+
+STATIC = "/static"
+HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+}
+_NO_TOKEN = f"{NO_READING_TOKEN} The sending token, WHOWROTE_TOKEN, reads nothing."
+
+
+def make_app(database: Database, settings: Settings, access: Access) -> ASGIApp:
+    asker, door = Asker(database, settings), SignIn(access, settings)
+    inner = Starlette(
+        routes=[
+            *routing.routes(asker, access),
+            *api.routes(asker),
+            *door.routes(),
+            Mount(STATIC, StaticFiles(directory=Path(__file__).with_name("static"))),
+        ],
+        exception_handlers={WhowroteError: _on_error, HTTPException: _on_error},
+    )
+    inner.router.redirect_slashes = False
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        """Every path is closed, but for the sign-in page and its style."""
+        request, is_static = Request(scope), scope["path"].startswith(f"{STATIC}/")
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = {"cache-control": "no-cache" if is_static else "no-store"}
+                MutableHeaders(scope=message).update(HEADERS | caching)
+            await send(message)
+
+        app: ASGIApp
+        if is_static or scope["path"] == sign_in.PATH or door.admits(request):
+            app = inner
+        elif _wants_json(request):
+            app = _failure(request, 401, UsageError(_NO_TOKEN))
+            app.headers["www-authenticate"] = "Bearer"
+        else:
+            app = door.invite(request)
+        await app(scope, receive, send_with_headers)
+
+    return guarded
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        return _failure(request, STATUS_OF.get(type(error), STATUS_OF[LedgerError]), error)
+    cause: WhowroteError = UsageError(f"{error.detail}.")
+    if error.status_code == 404:
+        cause = NotFoundError(
+            f"Nothing is at this address. Queries are listed in {PREFIX}/openapi.json, and OTLP "
+            "goes to /v1/traces and /v1/logs."
+        )
+    response = _failure(request, error.status_code, cause)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _failure(request: Request, status: int, error: Exception) -> Response:
+    if _wants_json(request):
+        body = to_json(Problem(type(error).__name__, str(error)))
+        return Response(body, status, media_type=api.JSON)
+    return render("error.html", {"status": status, "message": str(error)}, status)
+
+
+def _wants_json(request: Request) -> bool:
+    """No page takes a POST, so one to any other path is a program's, such as a stray exporter's."""
+    path: str = request.scope["path"]
+    is_form = path in (sign_in.PATH, sign_in.OUT)
+    return path.startswith("/api/") or (request.method not in ("GET", "HEAD") and not is_form)

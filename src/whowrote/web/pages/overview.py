@@ -1,0 +1,44 @@
+"""The first page."""
+
+from datetime import timedelta
+
+from whowrote.errors import UsageError
+from whowrote.queries import totals
+from whowrote.queries.api import Ledger
+from whowrote.queries.listings import list_findings
+from whowrote.queries.log import log
+from whowrote.queries.results import moment
+from whowrote.web.charts import chart
+from whowrote.web.pages.visit import Page, Visit
+
+RECENT = 6
+RANGES = {
+    "1h": timedelta(hours=1),
+    "24h": timedelta(days=1),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+}
+
+
+def overview(ledger: Ledger, visit: Visit) -> Page:
+    chosen = visit.get("range")
+    if chosen is not None and chosen not in RANGES:
+        raise UsageError(f"range is one of {', '.join(RANGES)}.")
+    with ledger.snapshot() as snapshot:
+        since = moment(snapshot.now) - RANGES[chosen] if chosen else None
+        counts = totals.overview(snapshot, since)
+        if not counts.account.emitted:
+            return Page("welcome.html", {})
+        writes = log(snapshot, limit=RECENT).revisions[::-1]
+        findings = list_findings(snapshot, limit=RECENT).findings if counts.rules else []
+    periods = counts.periods
+    return Page(
+        "overview.html",
+        {
+            "counts": counts,
+            "charts": {of: chart(periods, of) for of in ("turns", "reads")} if periods else {},
+            "ranges": RANGES,
+            "writes": writes,
+            "findings": findings,
+        },
+    )

@@ -1,0 +1,122 @@
+"""Lays a turn out as rows on one time axis."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from whowrote.queries.results import Span, Turn
+
+MAX_DEPTH = 6
+_TAIL = 0.15  # of the axis, left for what never ended
+_WAIT = 0.25  # of the time worked: the longest that a wait is drawn
+_SHORTEST = timedelta(microseconds=4)
+
+
+class Row(NamedTuple):
+    kind: str
+    item: object
+    began: datetime
+    ended: datetime | None  # None if it is not known to have ended
+    depth: int = 0
+    attempt: int = 0  # which of its write's, or its ticket's, attempts it is
+
+
+class Timeline:
+    """A wait between branches is drawn short, or a job that sat in a queue would be one dot."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.rows = [*_in_branches(turn), *_spans(turn.trace)]
+        busy = _busy([(row.began, max(row.began, row.ended or row.began)) for row in self.rows])
+        busy = busy or [(turn.began, turn.ended)]
+        worked = max(sum((end - start for start, end in busy), timedelta()), _SHORTEST)
+        #: The times where work starts or stops, and how far along the axis each is.
+        self._times = [time for stretch in busy for time in stretch]
+        lengths = [end - start for start, end in pairwise(self._times)]
+        longest = worked * _WAIT if turn.branches else timedelta.max
+        drawn = [min(span, longest) if at % 2 else span for at, span in enumerate(lengths)]
+        self._along = list(accumulate(drawn, initial=timedelta()))
+        is_open = any(row.ended is None for row in self.rows)
+        self._length = max(self._along[-1], _SHORTEST) / (1 - _TAIL * is_open)
+        self.waits = [
+            (self.x(self._times[at]), self.x(self._times[at + 1]), span)
+            for at, span in enumerate(lengths)
+            if span > drawn[at]
+        ]
+
+    def x(self, time: datetime) -> float:
+        """Return the place on the axis, in percent, of a time at which a row begins or ends."""
+        at = max(bisect_right(self._times, time) - 1, 0)
+        return round((self._along[at] + (time - self._times[at])) / self._length * 100, 2)
+
+    def elapsed(self, x: float) -> timedelta:
+        along = self._length * x / 100
+        at = bisect_right(self._along, along) - 1
+        return self._times[at] - self._times[0] + (along - self._along[at])
+
+
+def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
+    """Merge those that overlap."""
+    merged: list[tuple[datetime, datetime]] = []
+    for start, end in sorted(stretches):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _in_branches(turn: Turn) -> Iterator[Row]:
+    """Each branch is followed by its steps. A verdict, or a step of a span, stands alone."""
+    groups: dict[str | None, list[Row]] = {}
+    tries: Counter[str | None] = Counter()
+    for branch in turn.branches:
+        tries[branch.ticket] += 1
+        ended = branch.ended if branch.closed else None
+        groups[branch.branch] = [
+            Row("branch", branch, branch.began, ended, 0, tries[branch.ticket])
+        ]
+    alone = []
+    for branch_id, row in sorted(_steps(turn), key=lambda step: step[1].began):
+        if branch_id in groups:
+            groups[branch_id].append(row._replace(depth=1))
+        else:
+            alone.append([row])
+    for branch in turn.branches:
+        if branch.lost:
+            groups[branch.branch].append(groups[branch.branch][0]._replace(kind="hole", depth=1))
+    for group in sorted([*groups.values(), *alone], key=lambda group: group[0].began):
+        yield from group
+
+
+def _steps(turn: Turn) -> Iterator[tuple[str | None, Row]]:
+    for source in turn.sources:
+        yield source.branch, Row("source", source, source.time, source.time)
+    for read in turn.reads:
+        yield read.branch, Row("read", read, read.began, read.ended)
+    for write in turn.writes:
+        for number, each in enumerate(write.history, 1):
+            yield each.branch, Row("write", (write, each), each.began, each.ended, 0, number)
+    for answer in turn.answers:
+        yield answer.branch, Row("answer", answer, answer.time, answer.time)
+    for verdict in turn.verdicts:
+        yield None, Row("verdict", verdict, verdict.time, verdict.time)
+
+
+def _spans(spans: list[Span]) -> Iterator[Row]:
+    """Each under its parent. One whose parent is missing, or is its own descendant, is a root."""
+    ordered = sorted(spans, key=lambda span: span.began)
+    ids = {span.span for span in spans}
+    children: dict[str | None, list[Span]] = {}
+    for span in ordered:
+        children.setdefault(span.parent if span.parent in ids else None, []).append(span)
+    stack = [(span, 0) for span in reversed([*children.get(None, []), *ordered])]
+    listed: set[int] = set()
+    while stack:
+        span, depth = stack.pop()
+        if id(span) not in listed:
+            listed.add(id(span))
+            yield Row("span", span, span.began, span.ended, min(depth, MAX_DEPTH))
+            stack += ((child, depth + 1) for child in reversed(children.pop(span.span, [])))
