@@ -30,7 +30,7 @@ def list_turns(
         values += overdue, status
     rows = snapshot.session.run(
         f"SELECT trace, turn, {_STATUS} FROM turns WHERE {condition}"
-        " ORDER BY began DESC, turn DESC LIMIT ?",
+        " ORDER BY began DESC, turn DESC, trace LIMIT ?",
         overdue,
         *values,
         limit + 1,
