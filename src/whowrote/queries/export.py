@@ -28,7 +28,7 @@ def export_page(
     rows = snapshot.session.run(
         "SELECT began, turn, trace, CASE WHEN since < ? THEN overdue_status ELSE status END"
         f" FROM turns WHERE {condition} AND began >= ? AND (began > ? OR turn > ?)"
-        " ORDER BY began, turn LIMIT ?",
+        " ORDER BY began, turn, trace LIMIT ?",
         snapshot.now - snapshot.grace,
         *values,
         began,

@@ -70,7 +70,7 @@ class Coverage:
         snapshot = self._snapshot
         rows = snapshot.session.run(
             "SELECT trace, turn FROM turns WHERE whole = 0 AND since >= ?"
-            " ORDER BY since DESC, turn LIMIT ?",
+            " ORDER BY since DESC, turn, trace LIMIT ?",
             since - snapshot.grace,
             LISTED + 1,
         )

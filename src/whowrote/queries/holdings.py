@@ -23,4 +23,4 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
             intent = node.attempt and node.attempt.intent
             expires = bool(intent and intent.options and intent.options.get("ttl"))
             found.append(Holding(node.namespace, node.key, node.id, digests, expires))
-    return found
+    return sorted(found, key=lambda holding: (holding.namespace, holding.key))
