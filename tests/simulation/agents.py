@@ -45,7 +45,8 @@ def plan(world, turn, stores, depth, near=None):
         if roll < 0.42:
             steps.append(partial(Worker.read, record=near))
         elif roll < 0.72:
-            value = world.random.choice(REPEATED) if world.chance(0.2) else world.new_value()
+            is_repeated = world.chance(0.8 if "repetition" in world.faults else 0.2)
+            value = world.random.choice(REPEATED) if is_repeated else world.new_value()
             value = None if near.store == "notes" and world.chance(0.08) else value
             steps.append(partial(Worker.write, record=near, value=value, write=object()))
         elif roll < 0.80 and "notes" in stores:

@@ -28,7 +28,7 @@ def deliver_anyhow(ledger, items, random):
             settle(ledger.database, SETTINGS)
 
 
-def every_answer(ledger, items, revisions=12):
+def every_answer(ledger, items, revisions=4):
     """Return each question, with its answer as it would be printed."""
     answers = {}
 

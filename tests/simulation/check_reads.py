@@ -46,7 +46,8 @@ def _check_credit(view, read, shown):
         elif not view.has(source.intent):
             view.excuse(Boundary.UNHEARD_TWIN)
         else:
-            require(read.is_stale, "a verified read names the true write", shown)
+            is_hidden = read.is_stale and shown.reason != "stale-read"
+            require(is_hidden, "a verified read names the true write", shown)
             view.excuse(Boundary.CACHED_TWIN)
         if read.gives != "value" and view.has(credited.outcome):
             require(credited.version is None or credited.told != "committed", "its token differs")

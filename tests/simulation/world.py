@@ -18,7 +18,7 @@ STORES = ("notes", "rows", "graph", "wiki", "chat")
 MISDEEDS = (
     *("bypass", "stale-cache", "cross-tenant", "anonymous-read", "partial-read", "opaque-write"),
     *("unattributed", "outlived", "false-claim", "blocked", "timeout", "no-verdict", "lost-job"),
-    *("hasty-rotation", "old-identity", "late-token", "uncounted", "evict", "crash"),
+    *("hasty-rotation", "old-identity", "late-token", "uncounted", "evict", "crash", "repetition"),
 )
 #: What can happen to evidence. It is always delayed, repeated and reordered as well.
 LOSSES = ("drop", "burst", "vanish", "tail", "very-late", "garble", "forge")
