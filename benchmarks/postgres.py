@@ -31,7 +31,7 @@ from whowrote.ledger.intake import backlog
 from whowrote.ledger.postgres_session import PostgresSession
 
 SAMPLES = 300
-SMALL_PAGES = 50  # up to here the planner rightly prefers a scan
+SMALL_BYTES = 400_000  # up to here the planner rightly prefers a scan
 
 
 def measure(events=200_000, load_tool=None, requests=400, url=None) -> dict:
@@ -43,13 +43,12 @@ def measure(events=200_000, load_tool=None, requests=400, url=None) -> dict:
             url = server.url
         build_ledger(home / "agents", events, ledger=url)
         sql(url, "VACUUM ANALYZE")
-        sql(url, "CHECKPOINT")
         with whowrote.open(home / "queries", ledger=url) as ledger:
             stored = ledger.audit(limit=1).account.stored
             results = {"events": stored, "bytes_per_event": round(_bytes(url) / stored)}
             for name, ids in _sample_ids(url).items():
                 results[name] = _time(getattr(ledger, name), ids)
-                results[name] |= _plans(ledger, getattr(ledger, name), ids[:20])
+                results[name] |= _plans(ledger, getattr(ledger, name), ids[:20], _sizes(url))
         if has_citus(url):
             results["rows_per_worker"] = _rows_per_worker(url)
         if load_tool is not None:
@@ -64,6 +63,15 @@ def _bytes(url):
     if has_citus(url):
         sizes += (sql(url, "SELECT citus_total_relation_size(%s)", t)[0][0] for t in SHARDED_BY)
     return int(sum(sizes))
+
+
+def _sizes(url):
+    """Return the bytes of each table and shard, without indexes."""
+    own = "SELECT relname, pg_relation_size(oid) FROM pg_class WHERE pg_table_is_visible(oid)"
+    shards = """SELECT %s || '_' || shardid, result::bigint
+        FROM run_command_on_placements(%s, 'SELECT pg_relation_size(''%%s'')')"""
+    sharded = SHARDED_BY if has_citus(url) else ()
+    return dict(sql(url, own) + [row for t in sharded for row in sql(url, shards, t, t)])
 
 
 def _sample_ids(url):
@@ -87,7 +95,7 @@ def _time(query, ids):
     return {"median_ms": round(statistics.median(times), 2), "p95_ms": round(p95, 2)}
 
 
-def _plans(ledger, query, ids):
+def _plans(ledger, query, ids, sizes):
     """Explain every statement that the query sends, with its own parameters."""
     sent, execute, each = [], PostgresSession._execute, PostgresSession.each
 
@@ -109,9 +117,7 @@ def _plans(ledger, query, ids):
                 if _is_scan(node):
                     scanned.add(node["Relation Name"])
                 shards += [node["Task Count"]] if "Task Count" in node else []
-        pages = dict(session.run("SELECT relname, relpages FROM pg_class"))
-    # A shard's size is not known here, so any scan of one counts.
-    large = {table for table in scanned if pages.get(table, SMALL_PAGES + 1) > SMALL_PAGES}
+    large = {table for table in scanned if sizes[table] > SMALL_BYTES}
     result = {
         "statements": round(len(sent) / len(ids), 1),
         "table_scans": sorted(large),
