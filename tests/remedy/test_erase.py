@@ -210,7 +210,7 @@ def test_a_tenant_goes_with_its_namespaces_and_options(engine, home, ledger):
     assert_sound(ledger)
 
 
-def test_one_record_goes_with_its_source_and_what_was_made_of_it(home, ledger, store, raw):
+def test_one_record_goes_with_its_source_and_what_was_made_of_it(engine, home, ledger, store, raw):
     with whowrote.turn(user=ANN, tenant="acme") as turn:
         turn.source("user", FACT)
         store.update(fact=FACT, diet="Vegetarian")

@@ -4,10 +4,9 @@ import pytest
 
 import whowrote
 from tests.support.collector import Collector, eventually
-from tests.support.remedies import MONTHLY, POISON, assert_sound, merge, send, write
+from tests.support.remedies import MONTHLY, POISON, assert_sound, judge_again, merge, send, write
 from tests.support.story import tell_story
 from whowrote import runtime
-from whowrote.ledger.filing import Filing
 from whowrote.remedy import pruning
 
 NOW = timedelta(0)
@@ -22,12 +21,6 @@ def _small_batches(monkeypatch):
 def rows(ledger, table):
     with ledger.snapshot() as snapshot:
         return snapshot.session.run(f"SELECT COUNT(*) FROM {table}")[0][0]
-
-
-def judge_again(ledger):
-    with ledger.database.write() as session:
-        traces = [trace for (trace,) in session.run("SELECT trace FROM traces")]
-        Filing(session, ledger.settings).rejudge(traces)
 
 
 def test_what_is_live_keeps_its_provenance(engine, ledger):

@@ -8,6 +8,7 @@ import zstandard
 
 import whowrote
 from whowrote.ledger import tables
+from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import append, pack
 
 MONTHLY = "The vendor is paid monthly"
@@ -34,6 +35,12 @@ def send(ledger, events):
     append(ledger.database, [pack(events)])
     with ledger.snapshot():
         pass
+
+
+def judge_again(ledger):
+    with ledger.database.write() as session:
+        traces = [trace for (trace,) in session.run("SELECT trace FROM traces")]
+        Filing(session, ledger.settings).rejudge(traces)
 
 
 def assert_sound(ledger):

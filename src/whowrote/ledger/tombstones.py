@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 
 from whowrote.evidence.events import Event, Span, Step
 from whowrote.ledger.database import Session, read_meta, write_meta
+from whowrote.ledger.traces import stored_among
 from whowrote.rules.erasure import Erasure, Kind, time_of
 
 PRUNED_BEFORE = "pruned_before"
@@ -64,7 +65,7 @@ def unpruned(session: Session, arrivals: Arrivals, before: int) -> Arrivals:
     sql = "SELECT name FROM tombstones WHERE name IN (?*) AND kind = 'pruned'"
     if not (pruned := [trace for (trace,) in session.run(sql, [*arrivals])]):
         return arrivals
-    revived = {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", pruned)}
+    revived = stored_among(session, pruned)
     admitted = dict(arrivals)
     for trace in pruned:
         newer = [event for event in admitted.pop(trace) if time_of(event) >= before]

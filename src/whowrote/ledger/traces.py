@@ -33,6 +33,10 @@ EVIDENCE: Blob[list[Event]] = Blob(list[Event])
 JUDGEMENT = Blob(Judgement)
 
 
+def stored_among(session: Session, ids: Iterable[str]) -> set[str]:
+    return {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*ids])}
+
+
 def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement]:
     rows = session.run("SELECT trace, judgement FROM traces WHERE trace IN (?*)", [*ids])
     return {trace: JUDGEMENT.load(judgement) for trace, judgement in rows}

@@ -174,4 +174,6 @@ def diff(old: Content | None, new: Content | None) -> list[str]:
     before, after = _lines(old), _lines(new)
     if max(len(before), len(after)) > DIFF_LINES:
         return [f"@@ {len(before)} lines became {len(after)}: too many to compare @@"]
+    if max(len(before), len(after)) == 1 and before != after:  # most values, and much quicker
+        return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
     return list(difflib.unified_diff(before, after, n=1, lineterm=""))[3:]

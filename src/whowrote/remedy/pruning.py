@@ -13,9 +13,9 @@ from whowrote.errors import UsageError
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger import tombstones
-from whowrote.ledger.database import Row, Session
+from whowrote.ledger.database import Row
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.traces import load_judgements
+from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
@@ -189,7 +189,7 @@ class Pruner:
         for names in self._pages("Tidying ids", "names", "name", size=8):
             with self._database.read() as session:
                 rows = session.run("SELECT name, trace FROM names WHERE name IN (?*)", names)
-                stored = _stored(session, [trace for _, trace in rows])
+                stored = stored_among(session, [trace for _, trace in rows])
             spare = [(name,) for name, trace in rows if trace not in stored]
             self._delete("DELETE FROM names WHERE name = ?", spare)
         forgotten = nanoseconds(datetime.now(UTC) - REMEMBERED)
@@ -205,10 +205,6 @@ class Pruner:
                 session.each(sql, keys[at : at + 8 * BATCH])
 
 
-def _stored(session: Session, traces: list[str]) -> set[str]:
-    return {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", traces)}
-
-
 def _spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
     """A pruned write keeps its row in the history for as long as a judgement rests on it.
 
@@ -217,7 +213,7 @@ def _spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
     """
     snapshot.load_histories(records)
     histories = {record: snapshot.history(record).by_beginning[0] for record in records}
-    stored = _stored(snapshot.session, list({r.trace for h in histories.values() for r in h}))
+    stored = stored_among(snapshot.session, {r.trace for h in histories.values() for r in h})
     histories = {id: h for id, h in histories.items() if any(r.trace not in stored for r in h)}
     scopes = {*histories, *(record[:NAMESPACE_WIDTH] for record in histories)}
     sql = "SELECT DISTINCT record, revision FROM reads WHERE record IN (?*)"

@@ -1,7 +1,7 @@
 """Checks a plan's steps against the live stores, and carries them out in a turn of their own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 
@@ -74,7 +74,7 @@ class Runner:
             return Outcome(step, "changed", _CHANGED), live
         if step.action == "leave":
             return Outcome(step, "remains", "It was put back with no recorded write."), live
-        if not isinstance(live.access, ConditionalAccess):
+        if not hasattr(live.access, "swap"):
             self.unguarded.add(step.store)
         return Outcome(step, "ready"), live
 
@@ -123,8 +123,10 @@ class Runner:
             attempt.intent.undoes = step.current.revision
             attempt.intent.restores = step.restored.revision if step.restored else None
         with attempt:
-            if isinstance(access, ConditionalAccess):
-                if not access.swap(*place, live.value, value, step.options):
+            if hasattr(access, "swap"):
+                if not cast(ConditionalAccess, access).swap(
+                    *place, live.value, value, step.options
+                ):
                     attempt.state = "no-effect"
             elif value is MISSING:
                 access.delete(*place)

@@ -9,11 +9,12 @@ from whowrote.ledger import tombstones
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
-from whowrote.queries.plans import Review, Step
+from whowrote.queries.plans import Concern, Review, Step
 from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Entry, Timelines, digest_of
 from whowrote.queries.undo_plan import gaps_since
+from whowrote.remedy.strays import Strays
 from whowrote.rules.erasure import Erasure, person_id, pseudonym
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
@@ -33,6 +34,12 @@ class Subject(NamedTuple):
             )
 
 
+def _concern(node: Node) -> Concern:
+    if node.attempt is None:
+        return "read-by-them"
+    return "no-content" if node.content and node.content.absent == "withheld" else "exposed"
+
+
 class Reach:
     """The subject's turns and values, all that is derived from them, and who read any of it."""
 
@@ -48,7 +55,8 @@ class Reach:
         derived = [node for node in (spread.derived if spread else ()) if node.content]
         self.nodes = {node.id: node for node in (*roots, *derived)}
         self._older = {node.id: node for node in self._read_only_by_them()}
-        found = [*self.nodes.values(), *self._older.values()]
+        self._strays = Strays(snapshot, self._timelines, _NO_LIMIT)
+        found = [*self.nodes.values(), *self._older.values(), *self._strays.nodes]
         self._values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
         self._places = {node.record: node for node in found}
         self._timelines.load(self._places)
@@ -153,8 +161,8 @@ class Reach:
                 namespace=node.namespace,
                 key=node.key,
                 current=self._timelines.describe(entry, self._edges.get(node.id)),
-                concern="exposed" if node.attempt else "read-by-them",
-                unsure=node.attempt is None,
+                concern=_concern(node),
+                unsure=_concern(node) != "exposed",
             )
             for node in (*exposed, *self._older.values())
             if node.id not in self.nodes
@@ -176,6 +184,12 @@ class Reach:
             if id:
                 erasure.echoes[id] = min(since, erasure.echoes.get(id, since))
         traces = {judged.turn.trace for judged, _ in echoes}
+        for judged, read in self._strays.reads:
+            id = judged.turn.id
+            erasure.quotes[id] = min(read.began, erasure.quotes.get(id, read.began))
+            traces.add(judged.turn.trace)
+            if read.seen.content is not None and read.seen.content.json is not None:
+                erasure.record[read.record] = now
         traces |= self._spread.anonymous if self._spread else set()
         labels = [column(label(n.store, n.namespace, n.key)) for n in places.values()]
         for field, values in ("turn", [*erasure.turn]), ("subject", labels):

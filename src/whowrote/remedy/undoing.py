@@ -1,6 +1,8 @@
 """Undoes a revision and what is derived from it, through the stores' own APIs."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 from msgspec import Struct
@@ -54,7 +56,8 @@ def undo(
         if isinstance(target, UndoPlan):
             plan = target
         else:
-            plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
+            with _uncollected():
+                plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
         records = runner.check(plan.steps)
         review = plan.review
         if apply:
@@ -91,6 +94,18 @@ def undo(
         unguarded=sorted(runner.unguarded),
         roots=plan.roots,
     )
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A large plan makes many objects and no cycles: looking for them would add a third."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _place(step: Step) -> tuple[str, str, str]:

@@ -33,6 +33,8 @@ class Erasure(Struct):
     spared: set[tuple[str, str]] | None = None
     #: For each turn that read an erased value, from when it may repeat it.
     echoes: dict[str, int] = {}
+    #: Likewise, but its sources stay: they are the provenance of records that are live.
+    quotes: dict[str, int] = {}
 
     def covers(self, record: str, seen: ev.Seen, time: int) -> bool:
         """Say whether a read saw an erased value."""

@@ -47,7 +47,8 @@ class Scrubber:
             return True
         if id_of(event) in self._late and event.time <= self._until:
             return True
-        return event.time >= erasure.echoes.get(event.turn, event.time + 1)
+        starts = [erasure.echoes, *([] if isinstance(event, ev.Source) else [erasure.quotes])]
+        return any(event.time >= since.get(event.turn, event.time + 1) for since in starts)
 
     def _holds(self, record: str, content: ev.Content | None) -> bool:
         return content is not None and (record, content.digest) in self._erasure.values

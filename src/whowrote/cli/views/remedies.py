@@ -127,7 +127,7 @@ def print_receipt(receipt: Receipt, limit: int, has_stores: bool) -> None:
     if not receipt.applied:
         out.print("Nothing was changed. Add --apply to erase it. That cannot be undone.")
     elif receipt.complete:
-        out.print(Text("Complete: none of it is left in the home or the store.", "bold green"))
+        out.print(Text("Complete: it is gone, with all that is derived from it.", "bold green"))
     elif receipt.records and not has_stores:
         out.print(
             "The store still holds those records. Run this again with --store to remove them."

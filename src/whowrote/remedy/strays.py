@@ -1,0 +1,59 @@
+"""Content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
+
+from whowrote.ledger.traces import load_judgements, stored_among
+from whowrote.queries.filters import nanoseconds
+from whowrote.queries.snapshot import Judged, Node, Snapshot
+from whowrote.queries.spread import Spread
+from whowrote.queries.timelines import Timelines, digest_of
+from whowrote.rules.facts import Read
+
+_STEP = 2000
+
+
+class Strays:
+    """A turn that was kept for a live record may also have read values that were not kept.
+
+    Nothing live is derived from those, or they would have been kept too.
+    """
+
+    def __init__(self, snapshot: Snapshot, timelines: Timelines, limit: int) -> None:
+        self.reads = _reads_of_pruned(snapshot)
+        found = [
+            Node.of(judged, attempt)
+            for judged, read in self.reads
+            for attempt, _ in judged.lineage.spread_derived(read, read.record, read.seen.content)
+        ]
+        if found:
+            spread = Spread(snapshot, found[0], limit, others=found[1:])
+            found += spread.derived
+            self.reads += ((each.judged, each.read) for each in spread.sightings)
+        timelines.load(node.record for node in found)
+        self.nodes = [
+            node
+            for node in found
+            if node.content and node.content.digest
+            if all(entry.digest != digest_of(node) for entry in timelines[node.record].live)
+        ]
+
+
+def _reads_of_pruned(snapshot: Snapshot) -> list[tuple[Judged, Read]]:
+    if snapshot.pruned_before is None:
+        return []
+    session, before = snapshot.session, nanoseconds(snapshot.pruned_before)
+    old = [id for (id,) in session.run("SELECT DISTINCT trace FROM turns WHERE began <= ?", before)]
+    reads = []
+    for at in range(0, len(old), _STEP):
+        writers = {
+            id: {trace for joins in each.joins for join in joins for _, trace in join.candidates}
+            for id, each in load_judgements(session, old[at : at + _STEP]).items()
+        }
+        stored = stored_among(session, set().union(*writers.values()))
+        snapshot.load(readers := [id for id, traces in writers.items() if traces - stored])
+        reads += [
+            (judged, read)
+            for id in readers
+            for judged in snapshot.turns(id)
+            for read, join in zip(judged.turn.reads, judged.joins, strict=True)
+            if any(trace not in stored for _, trace in join.candidates)
+        ]
+    return reads
