@@ -48,7 +48,7 @@ def measure(options):
             return result
 
         figures.add(f"queries/{size}/revisions", ledgers.count_revisions(ledger))
-        # Each id is asked for once, and by one query, so that none finds its pages warmed.
+        # Each id is asked for once, and by one query, so that no answer is a repeat.
         writes, values = sample_writes(ledger, 2 * LOOKUPS, options.seed), []
         for turn, _ in writes[::2]:
             require(ask("show", ledger.show, turn).turns[0].turn == turn, "show is wrong.")
