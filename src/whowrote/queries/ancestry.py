@@ -84,10 +84,11 @@ class Ancestry:
             yield Link(parent, "restore", True)
         if not judged.turn.reads or not judged.turn.id:
             return
-        for position, basis in judged.lineage.declared_parents(attempt):
+        declared = dict(judged.lineage.declared_parents(attempt))
+        for position, basis in declared.items():
             for parent, proved in self.seen_by(judged.turn.reads[position], judged.joins[position]):
                 yield Link(parent, basis, proved)
-        if attempt.content is not None and attempt.content.json is not None:
+        if len(declared) < len(judged.turn.reads) and attempt.content and attempt.content.json:
             for read, parent, proved in self._similar(judged, attempt):
                 is_copy = judged.lineage.copies(read, parent.record, parent.content, attempt)
                 if is_copy and parent.id != node.id:

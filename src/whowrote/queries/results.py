@@ -19,7 +19,7 @@ def moment(nanoseconds: int) -> datetime:
     return EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 
-class Source(Struct):
+class Source(Struct, gc=False):
     name: str
     value: Any
     turn: str
@@ -27,7 +27,7 @@ class Source(Struct):
     branch: str | None = None
 
 
-class Answer(Struct):
+class Answer(Struct, gc=False):
     name: str | None
     value: Any
     turn: str
@@ -38,13 +38,13 @@ class Answer(Struct):
     branch: str | None = None
 
 
-class Parent(Struct):
+class Parent(Struct, gc=False):
     revision: str
     basis: Basis
     proved: bool = True  # False if the read could also have been of another revision
 
 
-class Revision(Struct, kw_only=True):
+class Revision(Struct, kw_only=True, gc=False):
     """A value that a record held. With no turn, it is older than the install or unattributed."""
 
     revision: str
@@ -94,7 +94,7 @@ class Gap(Struct):
     turn: str | None = None
 
 
-class Reader(Struct):
+class Reader(Struct, gc=False):
     """A turn that may have read a revision. With no turn, the read was outside any."""
 
     turn: str | None
@@ -106,7 +106,7 @@ class Reader(Struct):
     answers: list[Answer] = []  # the first few after the read
 
 
-class Edge(Struct):
+class Edge(Struct, gc=False):
     parent: str
     child: str
     basis: Basis  # "read" is exposure; any other is derivation

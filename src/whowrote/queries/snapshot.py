@@ -81,7 +81,7 @@ def unrecorded_id(read: Read, join: Join) -> str:
     return unrecorded_revision_id(read.record, read.digest) if is_unrecorded else ""
 
 
-class Node(Struct, eq=False):
+class Node(Struct, eq=False, gc=False):
     """A revision, with the turn that wrote it or, if none did, the first that read it."""
 
     id: str

@@ -10,7 +10,7 @@ No edge is stored: each is computed from the order of events, so the cost stays 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -20,6 +20,7 @@ from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.phrases import Text, Words, is_copy, text_of
 
 Basis = Literal["declared", "compaction", "text", "restore", "read"]
+_FEW = 8  # so many writes are quicker to compare one by one than to index
 
 
 def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
@@ -48,8 +49,8 @@ class Lineage:
         """Say whether the attempt took text from `old`, which `read` saw in `record`."""
         if read.time > visible(self.turn, attempt.branch, attempt.time).get(read.branch, -1):
             return False
-        new, same_record = text_of(attempt.content), record == attempt.record
-        return is_copy(text_of(old), new, self._sources, same_record=same_record)
+        before, new, same_record = text_of(old), text_of(attempt.content), record == attempt.record
+        return new.touches(before) and is_copy(before, new, self._sources, same_record=same_record)
 
     # Forwards: from a read to what was written after it.
 
@@ -85,9 +86,12 @@ class Lineage:
                     yield attempt, basis
         if len(self._derived) == len(self._revisions):
             return
-        phrases = text_of(value).distinctive
-        similar = {a.id: a for phrase in phrases for a in self._by_phrase.get(phrase, ())}
-        for attempt in similar.values():
+        similar: Iterable[Attempt] = self._revisions
+        if len(self._revisions) > _FEW:
+            holders = (self._by_phrase.get(phrase, ()) for phrase in text_of(value).distinctive)
+            by_id = {attempt.id: attempt for attempts in holders for attempt in attempts}
+            similar = sorted(by_id.values(), key=lambda attempt: (attempt.time, attempt.id))
+        for attempt in similar:
             if attempt.id not in self._derived and self.copies(read, record, value, attempt):
                 self._derived.add(attempt.id)
                 yield attempt, "text"

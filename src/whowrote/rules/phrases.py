@@ -8,7 +8,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, filterfalse, pairwise
 from typing import Generic, TypeVar
 
 from whowrote.evidence.content import texts_of
@@ -35,12 +35,17 @@ T = TypeVar("T")
 
 
 def _is_number(word: str) -> bool:
-    return any(map(str.isdigit, word))
+    return not word.isalpha() and any(map(str.isdigit, word))
 
 
 def _is_identifier(word: str) -> bool:
     """An address, account or code: it is not said twice by chance."""
     return len(word) >= 8 and not _DATE(word) and ("@" in word or _is_number(word))
+
+
+def _words(sentence: str) -> list[str]:
+    is_plain = sentence.isascii() and sentence.replace(" ", "").isalnum()
+    return sentence.split() if is_plain else _WORD.findall(sentence)
 
 
 class Text:
@@ -51,7 +56,7 @@ class Text:
             [
                 words
                 for sentence in _SENTENCE_END.split(text.casefold())
-                if (words := tuple(w for w in _WORD.findall(sentence) if w not in _COMMON))
+                if (words := tuple(filterfalse(_COMMON.__contains__, _words(sentence))))
             ]
             for text in texts
         ]
@@ -61,7 +66,17 @@ class Text:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(word for sentence in self.sentences for word in sentence)
+        return frozenset(chain.from_iterable(self.sentences))
+
+    @cached_property
+    def _pairs(self) -> frozenset[Words]:
+        return frozenset(chain.from_iterable(map(pairwise, self.sentences)))
+
+    def touches(self, other: "Text") -> bool:
+        """A quick test, which any two values that share a distinctive phrase pass."""
+        if not self._pairs.isdisjoint(chain.from_iterable(map(pairwise, other.sentences))):
+            return True
+        return any(map(_is_identifier, self.words.intersection(chain(*other.sentences))))
 
     @cached_property
     def distinctive(self) -> frozenset[Words]:
@@ -121,8 +136,8 @@ def _phrases(sentence: Words) -> Iterator[Words]:
 
 def is_copy(old: Text, new: Text, sources: Text, *, same_record: bool) -> bool:
     """Say whether `new` took text from `old` that the turn's own sources did not supply."""
-    shared = (old.distinctive & new.phrases) - sources.phrases
-    if not shared:
+    shared = old.distinctive & new.phrases
+    if not shared or not (shared := shared - sources.phrases):
         return False
     kept = [sentence for sentence in old.sentences if new.words.issuperset(sentence)]
     if any(not shared.isdisjoint(_phrases(sentence)) for sentence in kept):
@@ -136,15 +151,22 @@ class Holders(Generic[T]):
     """Finds the values that a new one may have copied. They are given oldest first."""
 
     def __init__(self, values: Iterable[tuple[int, T, Content | None]]) -> None:
-        self._of: dict[Words, list[tuple[int, int, T]]] = {}
-        for position, (time, holder, content) in enumerate(values):
+        self._values = list(values)
+
+    @cached_property
+    def _of(self) -> dict[Words, list[tuple[int, int, T]]]:
+        index: dict[Words, list[tuple[int, int, T]]] = {}
+        for position, (time, holder, content) in enumerate(self._values):
             for phrase in text_of(content).distinctive:
-                self._of.setdefault(phrase, []).append((time, position, holder))
+                index.setdefault(phrase, []).append((time, position, holder))
+        return index
 
     def like(self, content: Content | None, before: int) -> list[T]:
         """Of a phrase that very many hold, give only the first and last few: the cost is linear."""
+        if len(self._values) <= HOLDERS_TRIED:
+            return [holder for time, holder, _ in self._values if time <= before]
         found: dict[int, T] = {}
-        for phrase in filter(self._of.__contains__, text_of(content).phrases if self._of else ()):
+        for phrase in filter(self._of.__contains__, text_of(content).phrases):
             holders = self._of[phrase]
             end = bisect_right(holders, before, key=lambda holder: holder[0])
             ends = (
