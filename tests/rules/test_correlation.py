@@ -27,7 +27,12 @@ TABLE = {
     "one write": ([V12], read(5, 6, A), "digest", "v12"),
     "a write before export": ([V12, V13], read(5, 6, A, "v12", export=30), "digest", "v12"),
     "a write during the read": ([V12, V13], read(19, 22, B), "digest", "v13"),
-    "two attempts": ([V12, wrote("again", 5, 7, A, write="v12")], read(6, 8, A), "digest", "again"),
+    "two attempts": (
+        [V12, wrote("again", 5, 7, A, write="v12")],
+        read(6, 8, A),
+        "digest",
+        "again v12",
+    ),
     "two writes": ([V12, wrote("x", 5, 7, A)], read(6, 8, A), "several-writes", "v12 x"),
     "the same value, replaced": ([V12, wrote("x", 2, 3, A)], read(6, 8, A), "digest", "x"),
     "in doubt": ([wrote("x", 2, NEVER, C), V13], read(30, 31, C), "digest", "x"),
