@@ -25,7 +25,7 @@ Concern = Literal[
 CONCERNS: dict[Concern, str] = {
     "exposed": "its writer had read it, and nothing shows that it was made from it",
     "correction": "it replaced it later, and was not made from it",
-    "perhaps-correction": "it was made from it, but may have corrected it",
+    "perhaps-correction": "it was made from it, but may have left the bad part out",
     "same-text": "it says the same, though nothing shows that it was made from it",
     "no-content": "its writer had read it, and without content a copy cannot be ruled out",
     "unwatched": "it replaced it with no recorded write",

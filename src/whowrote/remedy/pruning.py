@@ -27,7 +27,7 @@ from whowrote.rules.history import DELETED, Revision
 from whowrote.rules.order import NEVER
 
 BATCH = 500
-REST_PER_SECOND = 2.0  # of work, which leaves ingest two thirds of the ledger's time
+REST_PER_SECOND = 3.0  # of work, which leaves ingest three quarters of the ledger's time
 #: For so long, a resend of a pruned trace is known for what it is.
 REMEMBERED = timedelta(days=30)
 

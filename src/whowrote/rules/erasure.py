@@ -86,8 +86,9 @@ def ids_in(events: Iterable[ev.Event]) -> set[str]:
         if isinstance(event, ev.Intent):
             records.add(record_id(event.store, event.namespace, event.key))
         if isinstance(event, ev.Read | ev.Span):
-            places = (*event.seen, *event.changes) if isinstance(event, ev.Span) else event.seen
-            records.update(record_id(event.store, each.namespace, each.key) for each in places)
+            records.update(record_id(event.store, e.namespace, e.key) for e in event.seen)
+        if isinstance(event, ev.Span):
+            records.update(record_id(event.store, e.namespace, e.key) for e in event.changes)
     return ids | records | {record[:NAMESPACE_WIDTH] for record in records}
 
 

@@ -41,7 +41,7 @@ class Scrubber:
         # A span's claim is matched to a write by its key alone.
         self._keys = {i.key for i in intents if self._renamed(i.store, i, i.time).key != i.key}
 
-    def _echoes(self, event: ev.Step) -> bool:
+    def _echoes(self, event: ev.Source | ev.Answer | ev.Verdict | ev.Intent) -> bool:
         erasure = self._erasure
         if turn_of(event) in erasure.turn:
             return True
