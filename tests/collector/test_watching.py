@@ -96,7 +96,7 @@ async def test_a_large_backlog_pushes_back_and_other_paths_reach_an_app_made_onc
                     await asyncio.sleep(0.01)
 
         with monkeypatch.context() as patch:
-            patch.setattr(settler, "settle", broken)
+            patch.setattr(settler.Background, "step", broken)
             ingest.start()
             await until(503)
         await until(200)

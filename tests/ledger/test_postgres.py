@@ -18,7 +18,7 @@ from whowrote.evidence.events import Identity, Open
 from whowrote.ledger import citus, postgres, postgres_pool
 from whowrote.ledger.database import BusyError, TransientError, connect, deadline, retrying
 from whowrote.ledger.intake import append, backlog, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
 WAITERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
@@ -95,7 +95,7 @@ def test_while_one_judges_the_others_append_and_do_not_queue(opened, postgres_ur
     settle(other, Settings())
     with ThreadPoolExecutor(3) as pool, judge.write():
         append(other, [opening(1)])
-        assert (settle(other, Settings(), chunks=1), backlog(other)) == (0, 1)
+        assert (Background(other, Settings()).step(), backlog(other)) == (0, 1)
         with pytest.raises(BusyError), other.write(wait=False):
             pass
         queries = [pool.submit(settle, other, Settings()) for _ in range(3)]

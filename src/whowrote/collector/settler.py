@@ -7,7 +7,7 @@ from whowrote.collector.logs import log, report
 from whowrote.errors import LedgerError
 from whowrote.ledger.database import Database
 from whowrote.ledger.intake import backlog
-from whowrote.ledger.settle import settle
+from whowrote.ledger.settle import Background
 from whowrote.settings import Settings
 
 BURST_EVENTS = 20_000  # up to here, storing comes before judging
@@ -20,11 +20,11 @@ POLL_SECONDS = 2.0
 
 class Settler:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+        self._database, self._background = database, Background(database, settings)
         self.backlog = 0
         self.is_failing = False
         self._has_more = True
-        self._is_left_to_others = False
+        self._is_put_off = False
         self._stepped_at = self._clear_at = time.monotonic()
 
     @property
@@ -41,7 +41,7 @@ class Settler:
         """How long no request must come before the next step."""
         if self.is_failing or not (self.backlog or self._has_more):
             return POLL_SECONDS  # another process may append to this ledger too
-        if self._is_left_to_others:
+        if self._is_put_off:
             return BUSY_SECONDS
         return 0.0 if self._has_more else QUIET_SECONDS
 
@@ -61,9 +61,9 @@ class Settler:
         """Judge one chunk, and index some text if it was the last. Return its number of events."""
         done = 0
         try:
-            done = settle(self._database, self._settings, chunks=1)
+            done = self._background.step()
             self.backlog = backlog(self._database)
-            self._is_left_to_others = bool(self.backlog) and not done
+            self._is_put_off = bool(self.backlog) and not done
             self._has_more = bool(self.backlog) or self._database.index_text()
             self.is_failing = False
         except Exception as error:  # the evidence is safe in the inbox, whatever went wrong

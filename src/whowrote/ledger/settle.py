@@ -1,49 +1,85 @@
 """Empties the inbox. Whoever holds the ledger's lock does a share, and commits it whole."""
 
+import time
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from whowrote.evidence.events import Event, Numbered, Span, Watermark
 from whowrote.ledger.admission import admit
 from whowrote.ledger.database import BusyError, Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.intake import BATCH, queue_rejudging
+from whowrote.ledger.intake import BATCH, backlog, queue_rejudging
 from whowrote.ledger.producers import record_streams
 from whowrote.settings import Settings
 
 CHUNK_EVENTS = 4000
 CHUNK_BYTES = 4 << 20
 _LOOK_AHEAD = 1000
+_REST = 4  # times as long as the work took
 
 
-def settle(database: Database, settings: Settings, chunks: int | None = None) -> int:
-    """File and judge all that was appended before this call, or only so many chunks of it.
+class _Chunk(NamedTuple):
+    events: int = 0
+    reread: int = 0  # stored events of the traces that it added to
+    is_last: bool = True
 
-    Return how many events that was. Given `chunks`, it leaves the work to anyone who is at it.
-    """
-    try:
-        return retrying(lambda: _settle(database, settings, chunks))
-    except BusyError:
-        return 0
+    @property
+    def next_size(self) -> int:
+        """Each chunk that adds to a huge trace reads all of it. Growing ones keep that linear."""
+        return max(CHUNK_EVENTS, self.reread)
 
 
-def _settle(database: Database, settings: Settings, chunks: int | None) -> int:
-    done, size, wait = 0, CHUNK_EVENTS, chunks is None
+def settle(database: Database, settings: Settings) -> int:
+    """File and judge all that was appended before this call. Return how many events that was."""
+
+    def empty_inbox() -> int:
+        return sum(chunk.events for chunk in _chunks(database, settings, CHUNK_EVENTS, wait=True))
+
+    return retrying(empty_inbox)
+
+
+class Background:
+    """Settles a chunk at a time, so that queries find little left to do."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._size = CHUNK_EVENTS
+        self._rests_until = 0.0
+
+    @property
+    def is_resting(self) -> bool:
+        """After reading a huge trace again, it waits until doing so once more is worth it."""
+        return time.monotonic() < self._rests_until and backlog(self._database) < self._size
+
+    def step(self) -> int:
+        """Return how many events it judged: none while it rests, or someone else is at it."""
+        if self.is_resting:
+            return 0
+        began = time.monotonic()
+        try:
+            chunk = retrying(self._first_chunk)
+        except BusyError:
+            return 0
+        self._size, now = chunk.next_size, time.monotonic()
+        self._rests_until = now + _REST * (now - began) if self._size > CHUNK_EVENTS else 0.0
+        return chunk.events
+
+    def _first_chunk(self) -> _Chunk:
+        return next(_chunks(self._database, self._settings, self._size, wait=False), _Chunk())
+
+
+def _chunks(database: Database, settings: Settings, size: int, *, wait: bool) -> Iterator[_Chunk]:
     with database.read() as session:
         last = last_pending(session, settings)
     if last is not None and last < 0:
         with database.write(wait=wait) as session:
             last = _adopt_settings(session, settings)
-    while last is not None and chunks != 0:
+    while last is not None:
         with database.write(wait=wait) as session:
-            count, reread, is_last = _settle_chunk(session, settings, last, size)
-        done += count
-        if is_last:
-            break
-        # A huge trace is read again by each chunk that adds to it. Growing chunks keep that linear.
-        size = max(CHUNK_EVENTS, reread)
-        chunks = chunks and chunks - 1
-    return done
+            chunk = _settle_chunk(session, settings, last, size)
+        yield chunk
+        last, size = None if chunk.is_last else last, chunk.next_size
 
 
 def _fingerprint(settings: Settings) -> str:
@@ -64,17 +100,16 @@ def _adopt_settings(session: Session, settings: Settings) -> int | None:
     return last_pending(session, settings)
 
 
-def _settle_chunk(
-    session: Session, settings: Settings, last: int, size: int
-) -> tuple[int, int, bool]:
+def _settle_chunk(session: Session, settings: Settings, last: int, size: int) -> _Chunk:
+    look_ahead, most_bytes = (each * size // CHUNK_EVENTS for each in (_LOOK_AHEAD, CHUNK_BYTES))
     waiting = session.run(
         "SELECT id, size, length(body) FROM inbox WHERE id <= ? ORDER BY id LIMIT ?",
         last,
-        _LOOK_AHEAD,
+        look_ahead,
     )
     ids, count, weight = [], 0, 0
     for id, events, length in waiting:
-        if count >= size or weight >= CHUNK_BYTES * size // CHUNK_EVENTS:
+        if count >= size or weight >= most_bytes:
             break
         ids.append(id)
         count, weight = count + events, weight + length
@@ -98,7 +133,7 @@ def _settle_chunk(
     reread = filing.add(admit(session, filing, arrivals)) if arrivals else 0
     filing.rejudge({trace for batch in batches for trace in batch.rejudge})
     session.run("DELETE FROM inbox WHERE id IN (?*)", ids)
-    return count, reread, len(ids) == len(waiting) < _LOOK_AHEAD
+    return _Chunk(count, reread, len(ids) == len(waiting) < look_ahead)
 
 
 def _by_trace(mark: Watermark) -> Iterator[tuple[str, Watermark]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from whowrote.evidence.encoding import decode_event
 from whowrote.ledger.database import Database, connect
 from whowrote.ledger.intake import append, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.settle import Background
 from whowrote.settings import Settings
 
 
@@ -14,20 +14,22 @@ class LedgerSink:
     def __init__(self, settings: Settings, database: Database | None = None) -> None:
         self._settings, self._database = settings, database
         self._lock = threading.Lock()
+        self._background: Background | None = None
         self._has_work = False
 
     def deliver(self, bodies: Sequence[bytes]) -> None:
         with self._lock:
             if self._database is None:  # not before: a process with no evidence creates nothing
                 self._database = connect(self._settings.ledger_url)
+            self._background = self._background or Background(self._database, self._settings)
         append(self._database, [pack(map(decode_event, bodies))])
         self._has_work = True
 
     def idle(self) -> None:
         """Judge a little now, so that the first query does not have to judge it all."""
-        if self._has_work and self._database is not None:
-            did_settle = settle(self._database, self._settings, chunks=1)
-            self._has_work = bool(did_settle) or self._database.index_text()
+        if self._has_work and self._background and self._database:
+            has_more = self._background.is_resting or self._background.step() > 0
+            self._has_work = has_more or self._database.index_text()
 
     def close(self) -> None:
         if self._database is not None:
