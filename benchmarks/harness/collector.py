@@ -7,6 +7,7 @@ from pathlib import Path
 import whowrote
 from benchmarks.harness.figures import require
 from benchmarks.harness.servers import Server, wait_until
+from whowrote.ledger import sqlite_text
 from whowrote.ledger.intake import backlog
 
 WHOWROTE = str(Path(sys.executable).with_name("whowrote"))
@@ -42,8 +43,7 @@ class Collector(Server):
     def wait_for_index(self):
         def has_caught_up():
             with self.ledger.database.read() as session:
-                newer = "SELECT 1 FROM texts WHERE id > ? LIMIT 1"
-                return not session.run(newer, session.indexed_until())
+                return not sqlite_text.unindexed(session, 1)
 
         wait_until(has_caught_up, "the text was indexed", 0.1, patience=3600)
 

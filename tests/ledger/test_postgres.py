@@ -85,7 +85,7 @@ def test_wildcards_in_a_search_are_plain_text_before_and_after_indexing(opened):
     for waiting in (7, 0):
         with database.read() as session:
             assert len(session.unindexed_text(9)) == waiting
-            found = ["".join(sorted(row[0] for row in session.find_text(n))) for n in needles]
+            found = ["".join(sorted(row[1] for row in session.find_text(n, 9))) for n in needles]
         assert found == ["0", "2", "4", "4", "6", "23"]
         database.index_text()
 

@@ -69,7 +69,7 @@ def test_a_role_that_may_not_install_pg_trgm_finds_text_before_and_after_it_is_a
     with closing(connect(url.replace("postgres@", "guest:unspoken@"))) as database:
         with database.write() as session:
             session.insert("texts", "id, trace, began, body", [(1, "t", 5, "a needle")])
-            assert session.find_text("needle") == [("t", 5)]
+            assert session.find_text("needle", 9) == [(5, "t")]
         assert not database.index_text() and "unspoken" not in database.name
     assert not sql(url, "SELECT FROM pg_extension WHERE extname = 'pg_trgm'")
     page = (Path(__file__).parents[2] / "docs/deploy.md").read_text()
@@ -78,7 +78,7 @@ def test_a_role_that_may_not_install_pg_trgm_finds_text_before_and_after_it_is_a
     with closing(connect(url.replace("postgres@", "guest@"))) as database:
         database.index_text()
         with database.read() as session:
-            assert (session.unindexed_text(1), session.find_text("needle")) == ([], [("t", 5)])
+            assert (session.unindexed_text(1), session.find_text("needle", 9)) == ([], [(5, "t")])
 
 
 def answers(url):

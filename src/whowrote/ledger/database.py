@@ -46,8 +46,8 @@ class Session(Protocol):
     def advance_serial(self, table: str, column: str) -> None:
         """After loading rows with their own ids, make a serial column go on from the highest."""
 
-    def find_text(self, needle: str) -> list[Row]:
-        """Return the trace and time of each row of `texts` whose body holds `needle`."""
+    def find_text(self, needle: str, limit: int) -> list[Row]:
+        """Return the time and trace of the oldest rows of `texts` that hold `needle`, in order."""
 
     def forget_text(self, ids: list[int]) -> None:
         """Remove rows of `texts`, and their entries in the search index."""

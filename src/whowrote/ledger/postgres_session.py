@@ -105,13 +105,12 @@ class PostgresSession:
             column,
         )
 
-    def find_text(self, needle: str) -> list[Row]:
-        select = "SELECT trace, began FROM texts WHERE"
+    def find_text(self, needle: str, limit: int) -> list[Row]:
+        select = "SELECT began, trace FROM texts WHERE {} ORDER BY began, trace LIMIT ?"
         pattern = "%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"
-        return [
-            *self.run(f"{select} indexed AND body LIKE ?", pattern),
-            *self.run(f"{select} NOT indexed AND strpos(body, ?) > 0", needle),
-        ]
+        rows = self.run(select.format("indexed AND body LIKE ?"), pattern, limit)
+        rows += self.run(select.format("NOT indexed AND strpos(body, ?) > 0"), needle, limit)
+        return sorted(rows)[:limit]
 
     def forget_text(self, ids: list[int]) -> None:
         if ids:

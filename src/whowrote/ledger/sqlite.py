@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger import schema
-from whowrote.ledger.database import Row, Session, deadline, read_meta, write_meta
+from whowrote.ledger import schema, sqlite_text
+from whowrote.ledger.database import Row, Session, deadline, read_meta
 from whowrote.ledger.forks import gate
 
 TYPES = {
@@ -30,10 +30,6 @@ _PRAGMAS = """
     PRAGMA journal_size_limit = 67108864;
     PRAGMA secure_delete = FAST;
 """
-# Without positions or content it only narrows the search, at a fraction of the size.
-_TEXT_INDEX = """CREATE VIRTUAL TABLE trigrams USING fts5(
-    body, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')"""
-_TEXT_STEP = 500
 _BUSY_SECONDS = 30
 
 
@@ -58,49 +54,22 @@ class SqliteSession:
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         marks = "?" + ", ?" * columns.count(",")
         sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+        if table == "texts":
+            rows = ((*row[:-1], sqlite_text.pack(row[-1])) for row in rows)
         self._connection.executemany(sql, rows)
 
     def advance_serial(self, table: str, column: str) -> None:
         """SQLite does so by itself."""
 
-    def indexed_until(self) -> int:
-        return int(read_meta(self, "indexed_text") or 0)
-
-    def find_text(self, needle: str) -> list[Row]:
-        scan = "SELECT trace, began FROM texts WHERE instr(body, ?) AND"
-        trigrams = sorted({needle[at : at + 3] for at in range(min(len(needle) - 2, 64))})
-        if not trigrams:
-            return self.run(f"{scan} 1", needle)
-        match = " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
-        narrowed = "id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?)"
-        return [
-            *self.run(f"{scan} {narrowed}", needle, match),
-            *self.run(f"{scan} id > ?", needle, self.indexed_until()),
-        ]
+    def find_text(self, needle: str, limit: int) -> list[Row]:
+        return sqlite_text.find(self, needle, limit)
 
     def forget_text(self, ids: list[int]) -> None:
-        self.run(
-            "INSERT INTO trigrams (trigrams, rowid, body)"
-            " SELECT 'delete', id, body FROM texts WHERE id IN (?*) AND id <= ?",
-            ids,
-            self.indexed_until(),
-        )
-        self.run("DELETE FROM texts WHERE id IN (?*)", ids)
+        sqlite_text.forget(self, ids)
 
     def shred(self) -> None:
         self.is_shredding = True
         self.run("PRAGMA secure_delete = ON")
-
-    def index_text(self) -> bool:
-        rows = self.run(
-            "SELECT id, body FROM texts WHERE id > ? ORDER BY id LIMIT ?",
-            self.indexed_until(),
-            _TEXT_STEP,
-        )
-        if rows:
-            self._connection.executemany("INSERT INTO trigrams (rowid, body) VALUES (?, ?)", rows)
-            write_meta(self, "indexed_text", rows[-1][0])
-        return len(rows) == _TEXT_STEP
 
 
 class SqliteDatabase:
@@ -141,7 +110,8 @@ class SqliteDatabase:
             if not schema.is_current(version, self.name):
                 schema.migrate(session, version, TYPES)
             if not version:
-                session.run(_TEXT_INDEX)
+                for statement in sqlite_text.SCHEMA:
+                    session.run(statement)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -184,6 +154,7 @@ class SqliteDatabase:
                     uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
                 )
                 connection.executescript(_PRAGMAS)
+                connection.create_function("unpack", 1, sqlite_text.unpack, deterministic=True)
             try:
                 yield connection
             finally:
@@ -219,10 +190,10 @@ class SqliteDatabase:
 
     def index_text(self) -> bool:
         with self.read() as session:
-            if not session.run("SELECT 1 FROM texts WHERE id > ? LIMIT 1", session.indexed_until()):
+            if not sqlite_text.unindexed(session, 1):
                 return False
         with self.write() as session:
-            return session.index_text()
+            return sqlite_text.index(session)
 
     def close(self) -> None:
         while self._idle:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from typing import NamedTuple
 
-from whowrote.ledger import schema
+from whowrote.ledger import schema, sqlite_text
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.sqlite import TYPES, SqliteSession
 
@@ -37,6 +37,8 @@ class Table(NamedTuple):
             with read() as session:
                 sql = f"SELECT {self.columns} FROM {self.name} {after} ORDER BY {key} LIMIT ?"
                 page = session.run(sql, *last, limit)
+            if self.name == "texts":
+                page = [(*row[:-1], sqlite_text.unpack(row[-1])) for row in page]
             yield from page
             if len(page) < limit:
                 return

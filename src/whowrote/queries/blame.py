@@ -2,6 +2,7 @@
 
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Content
+from whowrote.ledger.database import Row
 from whowrote.ledger.search import fold, searchable
 from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry, describe_source
@@ -59,7 +60,7 @@ class _Search:
         self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
         self._needle = fold(query)
         self._values: dict[str, Node] = {}
-        self._unsearched: set[str] = set()
+        self._unsearched = 0
         self.sources: list[tuple[Judged, facts.Source]] = []
         self.answers: list[tuple[Judged, facts.Answer]] = []
 
@@ -70,25 +71,35 @@ class _Search:
     @property
     def more(self) -> int:
         ordered = sorted(self._values.values(), key=lambda node: node.order)
-        return len(self._unsearched) + len(ordered[self._limit :])
+        return self._unsearched + len(ordered[self._limit :])
 
     def run(self) -> None:
-        rows = sorted(self._snapshot.session.find_text(self._needle), key=lambda row: row[::-1])
-        traces = list(dict.fromkeys(trace for trace, _ in rows))
-        step = min(_STEP, self._limit)
-        for at in range(0, len(traces), step):
-            if (
-                len(self._values) >= self._limit
-                or len(self.sources + self.answers) > 50 * self._limit
-            ):
-                self._unsearched = set(traces[at:])
+        step, searched = min(_STEP, self._limit), set[str]()
+        rows: list[Row] = []
+        at, wanted = 0, 0
+        while True:
+            if len(rows) == wanted <= at + step:
+                wanted = 4 * wanted or self._limit + 2 * _STEP
+                rows = self._snapshot.session.find_text(self._needle, wanted)
+            if at >= len(rows) or self._has_enough_before(rows[at][0]):
                 break
-            self._snapshot.load(traces[at : at + step])
-            for trace in traces[at : at + step]:
+            traces = {trace for _, trace in rows[at : at + step]} - searched
+            self._snapshot.load(traces)
+            for trace in sorted(traces):
                 for judged in self._snapshot.turns(trace):
                     self._search(judged)
+            searched |= traces
+            at += step
+        self._unsearched = len({trace for _, trace in rows} - searched) or int(len(rows) == wanted)
         for found in (self.sources, self.answers):
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
+
+    def _has_enough_before(self, time: int) -> bool:
+        """A long trace can hold newer matches than the next one, so those do not count."""
+        return len(self.sources) + len(self.answers) > 50 * self._limit or (
+            len(self._values) >= self._limit
+            and sum(node.time < time for node in self._values.values()) >= self._limit
+        )
 
     def _holds(self, content: Content | None, key: str | None = None) -> bool:
         return self._needle in fold(searchable(content)) or self._needle in fold(key or "")

@@ -75,7 +75,7 @@ class Blame(Struct):
     ancestors: list[Revision] = []  # the nearest of what the matches are derived from
     sources: list[Source] = []
     answers: list[Answer] = []
-    more: int = 0  # about how many matches the limit left out
+    more: int = 0  # above 0 if the limit may have left out newer matches; it is no full count
     pruned_before: datetime | None = None  # older turns may be missing from this answer
 
 

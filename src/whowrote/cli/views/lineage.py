@@ -32,7 +32,7 @@ def print_blame(blame: Blame) -> None:
             tree.add(Text.assemble("origins: turns ", ids, f" and {rest:,} more" * (rest > 0)))
         out.print(*[""] * bool(position), tree)
     if blame.more:
-        out.print(parts.more(blame.more))
+        out.print(Text("… there may be newer matches: raise --limit, or use --json", "dim"))
 
 
 def _add_story(
