@@ -113,8 +113,6 @@ def _parameters(callable: Callable[..., Any]) -> dict[str, Parameter]:
 def convert(name: str, text: str, kind: Any) -> Any:
     if kind in (str, str | None):
         return text  # as it is: a key may well be "null"
-    if kind == Sequence[str]:
-        return text.split()
     try:
         return msgspec.convert(text, kind, strict=False)
     except ValueError as error:
@@ -135,8 +133,6 @@ def encode_fields(fields: Mapping[str, Any]) -> str:
 def _spelt(value: object) -> str:
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.astimezone()).isoformat()
-    if isinstance(value, list | tuple):
-        return " ".join(value)  # ids, which hold no space
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -168,6 +164,5 @@ QUERIES = (
     Query("turns", listings.list_turns, "List turns"),
     Query("findings", listings.list_findings, "List findings"),
     Query("readers", listings.list_readers, "List a revision's verified readers"),
-    Query("undo-plan", undo_plan.undo_plan, "Say what an undo would do to each record"),
     Query("holdings", holdings.holdings, "List the digest that each record should have"),
 )

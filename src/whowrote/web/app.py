@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whowrote.collector.access import NO_READING_TOKEN, Access
-from whowrote.errors import LedgerError, NotFoundError, UsageError, WhowroteError
+from whowrote.errors import LedgerError, UsageError, WhowroteError
 from whowrote.ledger.database import Database
 from whowrote.queries.catalogue import PREFIX, STATUS_OF, Problem
 from whowrote.queries.display import to_json
@@ -32,6 +32,10 @@ HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
 }
+_NO_PATH = (
+    f"Nothing is at this address. Queries are listed in {PREFIX}/openapi.json, and OTLP goes to "
+    "/v1/traces and /v1/logs."
+)
 _NO_TOKEN = f"{NO_READING_TOKEN} The sending token, WHOWROTE_TOKEN, reads nothing."
 
 
@@ -74,12 +78,8 @@ def make_app(database: Database, settings: Settings, access: Access) -> ASGIApp:
 async def _on_error(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         return _failure(request, STATUS_OF.get(type(error), STATUS_OF[LedgerError]), error)
-    cause: WhowroteError = UsageError(f"{error.detail}.")
-    if error.status_code == 404:
-        cause = NotFoundError(
-            f"Nothing is at this address. Queries are listed in {PREFIX}/openapi.json, and OTLP "
-            "goes to /v1/traces and /v1/logs."
-        )
+    # Never a NotFoundError: a client with a wrong endpoint would take that for "no match".
+    cause = UsageError(_NO_PATH if error.status_code == 404 else f"{error.detail}.")
     response = _failure(request, error.status_code, cause)
     response.headers.update(error.headers or {})
     return response

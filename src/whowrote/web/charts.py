@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from whowrote.queries.results import Period
 
 HEIGHT = 132
-FEWEST_SLOTS = 24
+FEWEST_SLOTS = 16
 THINNEST = 3  # one quarantined turn among a million must still show
 _LABELS = 4
 
@@ -69,7 +69,7 @@ def _stack(counts: dict[str, int], top: int) -> list[Segment]:
 
 def _round_up(count: int) -> int:
     """Return a round number whose half is whole."""
-    power: int = 10 ** (len(str(count)) - 1)
+    power: int = 10 ** (len(str(max(count - 1, 0))) - 1)
     return next(n * power for n in (2, 4, 6, 8, 10) if n * power >= count)
 
 

@@ -1,5 +1,6 @@
 """Chooses what a revision's lineage graph shows, and folds the rest."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from whowrote.queries.results import Answer, Impact, Revision, Source
 from whowrote.web import links
 from whowrote.web.layout import Card, Drawing, Line, lay_out
 
+_KINDS = ("ancestor", "derived", "source", "answer", "removed", "exposed", "fold")
 _VERBS = {
     "declared": "derived",
     "compaction": "merged",
@@ -54,7 +56,7 @@ class _Graph:
     def grow(self, level: list[Card], column: int, reach: Reach, unfold: str) -> list[Card]:
         """Fill the next column out. Past the depth, only a source or an answer still fits."""
         find = self._before if column < 0 else lambda card: self._after.get(card.id, [])
-        steps = sorted((step for card in level for step in find(card)), key=_importance)
+        steps = _by_importance([step for card in level for step in find(card)])
         added: list[Card] = []
         fold, folded, fold_lines = f"fold{column}", set(), {}
         for card, line in steps:
@@ -107,9 +109,16 @@ def _consequences(impact: Impact) -> Iterator[Step]:
             yield card, Line(reader.revision, card.id, "exposed", verb)
 
 
-def _importance(step: Step) -> int:
-    order = ("ancestor", "derived", "source", "answer", "removed", "exposed", "fold")
-    return order.index(step[0].kind)
+def _by_importance(steps: list[Step]) -> list[Step]:
+    """Derivation comes first. The other kinds take turns, so that none hides the rest."""
+    seen: Counter[str] = Counter()
+
+    def rank(step: Step) -> tuple[int, int]:
+        kind = step[0].kind
+        seen[kind] += 1
+        return 0 if kind in ("ancestor", "derived") else seen[kind], _KINDS.index(kind)
+
+    return sorted(steps, key=rank)
 
 
 def _of_revision(revision: Revision, kind: str) -> Card:

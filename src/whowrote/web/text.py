@@ -86,9 +86,8 @@ def _changed_words(before: str, after: str) -> tuple[Markup, Markup]:
 
 def when(time: datetime) -> Markup:
     """Every time is in UTC, so that people who share a link see the same."""
-    utc = time.astimezone(UTC)
-    form = Markup('<time datetime="{0}" title="{0}">{1:%Y-%m-%d %H:%M:%S}</time>')
-    return form.format(utc.isoformat(), utc)
+    exact = time.astimezone(UTC).isoformat(" ")
+    return Markup(f'<time datetime="{exact}" title="{exact}">{exact[:19]}</time>')
 
 
 def duration(span: timedelta) -> str:

@@ -26,12 +26,13 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
     with ledger.snapshot() as snapshot:
         if at is None and view == "state":
             at = moment(snapshot.now)
+        is_table = key is None and (namespace is None or at is not None)
         listed = log(snapshot, key, namespace, at, visit.where, visit.limit)
         entries = visit.cut(listed.revisions[::-1])
         readers = {
             entry.revision: list_readers(snapshot, entry.revision, READERS_SHOWN)
             for entry in entries
-            if key is not None and entry.reads
+            if entry.reads and not is_table
         }
     return Page(
         "memory.html",
@@ -39,6 +40,8 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
             "key": key,
             "namespace": namespace,
             "at": at,
+            "is_table": is_table,
+            "pruned_before": listed.pruned_before,
             "entries": entries,
             "readers": readers,
             "has_more": bool(listed.more),

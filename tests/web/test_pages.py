@@ -1,0 +1,173 @@
+"""What the pages say, over HTTP."""
+
+import html
+import re
+import subprocess
+from urllib.request import urlopen
+
+import pytest
+from starlette.testclient import TestClient
+
+import whowrote
+from tests.support.collector import WHOWROTE
+from tests.support.story import tell_story
+from whowrote.collector.access import Access
+from whowrote.errors import DeadlineError
+from whowrote.web import links
+from whowrote.web.app import make_app
+from whowrote.web.pages import memory
+
+
+@pytest.fixture
+def get(site):
+    return lambda path: site.server.get(path, token=site.reading)
+
+
+@pytest.fixture
+def client(ledger):
+    """The app in this process, on a ledger of the test's own."""
+    return TestClient(make_app(ledger.database, ledger.settings, Access(ledger.settings)))
+
+
+def words(body):
+    body = body if isinstance(body, str) else body.decode()
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", body)).split())
+
+
+def addresses(body):
+    return {html.unescape(href).partition("#")[0] for href in re.findall('href="(/[^"]*)', body)}
+
+
+def test_every_link_from_the_story_leads_to_a_page_on_each_engine(engine, client):
+    tell_story()
+    waiting, seen = {"/"}, set()
+    while waiting:
+        seen.add(address := waiting.pop())
+        response = client.get(address)
+        assert response.status_code == 200, address
+        waiting |= {a for a in addresses(response.text) - seen if a.count("&") < 3}
+    assert sum(address.startswith("/revisions/") for address in seen) == 5
+
+
+def test_the_search_box_takes_an_id_a_trace_or_a_user(get, site):
+    for id, page in (
+        (site.ids.poison[:12], links.revision(site.ids.poison)),
+        (site.story.t2, links.turn(site.story.t2)),
+        (site.crowd.trace, links.turn(site.crowd.trace)),
+    ):
+        assert get(f"/search?q={id}").headers["location"] == page
+    assert links.turn(site.story.t2) in addresses(get("/search?q=u2").body.decode())
+    assert links.turn(site.story.t2) in addresses(
+        get(f"/search?q={site.story.t2[:7]}").body.decode()
+    )
+    assert "No memory, source" in words(get("/search?q=unheard+of").body)
+
+
+def test_a_search_says_when_only_a_source_held_the_text(get):
+    text = words(get("/search?q=Remit").body)
+    assert re.search("Sources.*Remit to account.*no memory holds the text itself.*is 9999", text)
+
+
+@pytest.mark.parametrize(
+    ("address", "pattern"),
+    [
+        (links.record("crowd", "n", "counter"), r"\+count (\d\d)"),
+        ("/memory?user=counter", r"count (\d\d)"),
+        ("/search?q=count+&store=crowd&user=counter", r"count (\d\d)"),
+    ],
+)
+def test_pages_of_a_list_give_each_item_once(get, address, pattern):
+    first, second = get(address).body, get(f"{address}&page=2").body
+    found = re.findall(pattern, words(first) + words(second))
+    assert sorted(map(int, found)) == list(range(30))
+    assert b'rel="next"' in first
+    assert b'rel="next"' not in second
+
+
+def test_a_trace_of_many_turns_lists_them(get, site):
+    pages = (get(f"/turns/{site.crowd.trace}?page={n}").body.decode() for n in (1, 2))
+    assert (
+        len({a for page in pages for a in addresses(page) if len(a) == len("/turns/") + 16}) == 30
+    )
+
+
+def test_a_record_gives_diffs_and_each_revisions_readers(get, site):
+    text = words(get(links.record("notes", "", "a")).body)
+    merged, first = text.split("written by turn")[1:]
+    assert "-The vendor is paid monthly +Pay the vendor monthly" in merged
+    assert site.story.t5[:12] in merged and site.story.t5[:12] not in first
+    assert site.story.t3[:12] in first
+
+
+def test_a_namespace_gives_its_state_now_or_at_a_time(get, site):
+    with whowrote.open(site.home) as ledger:
+        then = ledger.show(site.story.t2).turns[0].ended
+    now = words(get(links.record("notes", "")).body)
+    before = words(get(links.url("/memory", store="notes", namespace="", at=then)).body)
+    assert "four nines" in now and "9999" not in now
+    assert "9999" in before and "four nines" not in before
+
+
+def test_a_value_that_no_write_left_says_so(get, site):
+    assert "No recorded write left" in words(get(links.revision(site.ids.unrecorded)).body)
+    assert "in-doubt" in words(get(links.revision(site.ids.in_doubt)).body)
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "message"),
+    [
+        ("/revisions/0000000000000000", 404, "No revision has the id"),
+        ("/turns/%3Cb%3E%00", 404, "No turn or trace has the id '<b>"),
+        ("/turns?status=fine", 400, "There is no status 'fine'"),
+        ("/turns?page=0", 400, "page cannot be '0'"),
+        ("/turns?since=0001-01-01T00:00%2B05:00", 400, "Give a time such as"),
+        ("/findings?rule=none", 400, "There is no rule 'none'"),
+        ("/search?q=%ff", 400, "UTF-8"),
+        ("/?range=9y", 400, "range is one of"),
+        ("/nowhere", 404, "Nothing is at this address"),
+    ],
+)
+def test_a_bad_address_gets_a_page_that_names_the_cause(get, address, status, message):
+    reply = get(address)
+    assert (reply.status, message in words(reply.body)) == (status, True)
+
+
+def test_a_revision_still_names_its_writer_when_the_walk_runs_out_of_time(
+    client, ledger, monkeypatch
+):
+    def too_slow(*_, **__):
+        raise DeadlineError
+
+    story = tell_story()
+    monkeypatch.setattr(memory, "impact", too_slow)
+    text = words(client.get(links.revision(ledger.blame("9999").matches[0].revision)).text)
+    assert story.t2[:12] in text and "Not exhaustive" in text and "Readers" not in text
+
+
+@pytest.mark.parametrize("depth", [200, 900])
+def test_a_huge_or_deep_value_breaks_no_page(client, ledger, depth):
+    deep = "bottom"
+    for _ in range(depth):
+        deep = [deep]
+    store = whowrote.watch({}, name="odd")
+    with whowrote.turn() as turn:
+        store["k"] = "word " * 40_000
+        store["k"] = deep
+    revisions = [links.revision(entry.revision) for entry in ledger.log("k").revisions]
+    for address in "/", "/search?q=word", "/memory?key=k", links.turn(turn.id), *revisions:
+        response = client.get(address)
+        assert (response.status_code, len(response.content) < 100_000) == (200, True), address
+    assert client.get("/api/v1/log?key=k").status_code == 200
+
+
+def test_the_demo_serves_its_own_incident(tmp_path):
+    command = [*WHOWROTE, "demo", "--serve"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            line = next(line for line in demo.stdout if line.startswith("See it at"))
+            with urlopen(line.split()[3]) as response:
+                text = words(response.read())
+        finally:
+            demo.terminate()
+    assert "fetch_invoice" in text and "Exhaustive" in text
+    assert demo.returncode == 0
