@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -7,7 +8,9 @@ from tests.support import postgres
 from whowrote import runtime
 from whowrote.sdk import producer
 
+_MEM0_DIR = tempfile.TemporaryDirectory()  # importing mem0 would make ~/.mem0
 os.environ.update(
+    MEM0_DIR=_MEM0_DIR.name,
     ANONYMIZED_TELEMETRY="False",
     MEM0_TELEMETRY="False",
     LANGSMITH_TRACING="false",
