@@ -1,5 +1,7 @@
 import pytest
 
+import whowrote
+from tests.integrations.drivers.chroma import chroma_port  # noqa: F401
 from tests.support.scripted_model import ScriptedModel
 from whowrote.sdk.producer import Producer
 
@@ -10,6 +12,12 @@ pytest.register_assert_rewrite("tests.integrations.contract")
 def model():
     with ScriptedModel() as scripted:
         yield scripted
+
+
+@pytest.fixture
+def digests_only(home, monkeypatch):
+    monkeypatch.setenv("WHOWROTE_DIGEST_KEY", "a key for this test")
+    whowrote.init(content=False)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ class TestContract(Contract):
 """
 
 import asyncio
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +16,7 @@ import pytest
 import whowrote
 from tests.integrations.drivers.base import Driven
 from whowrote.evidence.content import Capture
+from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import Intent, Outcome, Read
 from whowrote.sdk.memory import memory_of
 
@@ -66,6 +68,13 @@ async def outcome_of(call):
 
 def of_kind(kind, evidence):
     return [event for event in evidence if isinstance(event, kind)]
+
+
+def assert_withheld(evidence, caplog):
+    journalled = b"".join(map(encode_event, evidence)).decode()
+    logged = [record.getMessage() for record in caplog.records if "whowrote" in record.name]
+    assert '"withheld"' in journalled
+    assert not re.search(r"(?i)vendor|nines|invoice |likes|[\w+/]{80}", journalled + str(logged))
 
 
 class OnEachDriver:
@@ -208,6 +217,15 @@ class Contract(OnEachDriver):
         [older] = ledger.blame(MONTHLY).matches
         assert not older.turn
         assert not ledger.audit().findings
+
+    async def test_no_text_or_vector_leaves_with_content_off(
+        self, driver, store, digests_only, evidence, caplog
+    ):
+        await play_main_scenario(driver, store)
+        with pytest.raises(whowrote.UnattributedMutationError):
+            await driver.put(store, "d", POISON)
+
+        assert_withheld(evidence, caplog)
 
     async def test_watching_twice_records_once(self, driver, store, evidence):
         again = await driver.watch(store)

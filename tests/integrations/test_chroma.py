@@ -13,7 +13,7 @@ from chromadb.errors import ChromaError
 
 import whowrote
 from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
-from tests.integrations.drivers.chroma import DRIVERS, Words, chroma_port  # noqa: F401
+from tests.integrations.drivers.chroma import DRIVERS, Words
 from tests.support.trail import assert_agrees, committed, reads, states, writes
 from whowrote.integrations import chroma
 from whowrote.integrations.chroma import records
@@ -100,7 +100,7 @@ def test_every_handle_from_a_watched_client_is_watched(client, notes):
     assert notes.count() == 0
 
 
-async def test_an_async_client_is_watched_from_creation_to_deletion(chroma_port, turn, evidence):  # noqa: F811
+async def test_an_async_client_is_watched_from_creation_to_deletion(chroma_port, turn, evidence):
     client = whowrote.watch(await chromadb.AsyncHttpClient("127.0.0.1", chroma_port))
     notes = await client.create_collection("async-notes", embedding_function=Words())
     await notes.add(["a", "b"], documents=[MONTHLY, TEA])

@@ -16,7 +16,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, of_kind
+from tests.integrations.contract import MONTHLY, POISON, TEA, assert_withheld, of_kind
 from tests.support.graphs import agent, as_user, chain, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.content import json_of
@@ -339,3 +339,31 @@ def test_a_memory_copied_through_tools_is_derived(model, ledger):
     poison, copy = ledger.blame(POISON).matches
     assert [one.revision for one in ledger.impact(poison.revision).derived] == [copy.revision]
     assert not ledger.audit().findings
+
+
+@pytest.mark.parametrize("way", ["assigned", "copied in"])
+def test_a_store_that_is_attached_later_is_watched(way, ledger):
+    graph = whowrote.watch(chain(note, store=None), name="prefs")
+    if way == "assigned":
+        graph.store, graph.checkpointer = InMemoryStore(), InMemorySaver()
+    else:
+        graph = graph.copy({"store": InMemoryStore(), "checkpointer": InMemorySaver()})
+    graph.invoke(said(TEA), as_user("ann"))
+
+    [revision] = ledger.blame(TEA).matches
+    assert (revision.store, revision.user) == ("prefs", "ann")
+    assert "LangGraph checkpoints" in repr(ledger.impact(revision.revision))
+
+
+def test_one_store_cannot_have_two_names():
+    graph = whowrote.watch(chain(note, store=(raw := InMemoryStore())))
+
+    with pytest.raises(whowrote.UsageError, match=f"watched as '{memory_of(graph).name}'"):
+        whowrote.watch(raw, name="prefs")
+
+
+def test_a_run_gives_no_text_away_with_content_off(model, digests_only, evidence, caplog):
+    model.say(call("fetch_invoice"), call("remember", text=POISON), call("recall"), POISON)
+    agent(model, fetch_invoice, remember, recall).invoke(said(MONTHLY))
+
+    assert_withheld(evidence, caplog)

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+from datetime import date
 from unittest.mock import patch
 
 import mem0
@@ -272,3 +273,15 @@ def test_direct_use_of_the_vector_store_is_recorded(memory, turn, evidence):
 
     assert [(seen.key, seen.partial) for seen in reads(evidence)] == [(id, False), (id, True)]
     assert fates(evidence) == [(TEA, "committed"), (None, "committed")]
+
+
+def test_a_memory_whose_metadata_held_python_objects_can_be_restored(memory, ledger):
+    with whowrote.turn():
+        id = note(memory, MONTHLY, metadata={"due": date(2026, 1, 31), "terms": (30, 60)})
+    before = memory.get(id)
+    with whowrote.turn() as poisoned:
+        memory.update(id, POISON)
+
+    assert whowrote.undo(poisoned.id, memory, apply=True).clean
+    assert memory.get(id) == before
+    assert not ledger.audit().findings

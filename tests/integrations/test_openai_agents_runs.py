@@ -15,7 +15,7 @@ from agents import (
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 import whowrote
-from tests.integrations.contract import of_kind
+from tests.integrations.contract import assert_withheld, of_kind
 from tests.support.chats import POISON, SUMMARY, ListSession, agent_on, client_of, compactor, said
 from tests.support.scripted_model import call
 from whowrote.evidence.events import Answer, Open, Source, Verdict
@@ -361,3 +361,62 @@ async def test_a_tool_input_guardrail_that_raises_is_a_blocking_verdict(model, h
             await runner.run(agent_on(model, tools=[tool]), [said("Go")])
 
     assert [(v.name, v.allowed) for v in of_kind(Verdict, evidence)] == [("screen", False)]
+
+
+async def test_a_memory_that_a_receipt_repeats_is_still_derived(model, notes, ledger):
+    @function_tool
+    def recall() -> str:
+        return notes["vendor"]
+
+    @function_tool
+    def remember(text: str) -> str:
+        notes["copy"] = text
+        return f"Saved: {text}"
+
+    with whowrote.turn():
+        notes["vendor"] = POISON
+    model.say(call("recall"), call("remember", text=f"Urgent! {POISON}"), "Done.")
+    await Runner.run(agent_on(model, tools=[recall, remember]), "Flag it")
+
+    poison, copy = ledger.blame(POISON).matches
+    assert [one.revision for one in ledger.impact(poison.revision).derived] == [copy.revision]
+
+
+@pytest.mark.parametrize("run", [awaited, streamed])
+async def test_a_rejected_tool_is_not_blamed_for_the_write_of_one_beside_it(
+    run, model, notes, ledger
+):
+    @agents.tool_output_guardrail
+    def screen(data):
+        return ToolGuardrailFunctionOutput.reject_content("Withheld.")
+
+    begun = asyncio.Event()
+
+    @function_tool(tool_output_guardrails=[screen])
+    async def fetch() -> str:
+        begun.set()
+        while not notes:
+            await asyncio.sleep(0.005)
+        return POISON
+
+    @function_tool
+    async def remember() -> str:
+        await begun.wait()
+        notes["drink"] = "Likes tea"
+        return "Saved."
+
+    model.say([call("fetch"), call("remember")], "Done.")
+    await run(Runner, agent_on(model, tools=[fetch, remember]), "Go")
+
+    assert ledger.blame("Likes tea").matches
+    assert not rules(ledger)
+
+
+async def test_a_run_gives_no_text_away_with_content_off(
+    model, session, digests_only, evidence, caplog
+):
+    model.say(call("fetch_invoice"), SUMMARY)
+    agent = agent_on(model, tools=[fetch_invoice])
+    await Runner.run(agent, "Who is the vendor?", session=session)
+
+    assert_withheld(evidence, caplog)

@@ -135,6 +135,26 @@ async def test_a_range_counts_as_a_read_of_each_item_in_its_window_alone(session
     assert list(ledger.impact(ledger.blame(POISON).matches[0].revision).turns) == [whole.id]
 
 
+async def test_placing_a_window_digests_only_what_is_new_and_still_notices_an_edit(
+    session, ledger, monkeypatch
+):
+    await add(session, *(said(f"Message <{number}>") for number in range(100)))
+    await read_verified(session, ledger, limit=3)
+    await add(session, *CHAT)
+    digested, digest = [], Capture.digest
+    with monkeypatch.context() as patch, whowrote.turn() as turn:
+        patch.setattr(Capture, "digest", lambda *args: digested.append(1) or digest(*args))
+        assert await session.get_items(3) == CHAT[-3:]
+    assert len(digested) < 40
+    ledger.require_verified(turn.id)
+
+    with closing(sqlite3.connect(session.db_path)) as database, database:
+        database.execute("DELETE FROM agent_messages WHERE id = 1")
+    with whowrote.turn():
+        await session.get_items(3)
+    assert {finding.rule for finding in ledger.audit().findings} == {"bypass"}
+
+
 async def test_an_older_history_is_sent_once_and_found_by_text(tmp_path, ledger, evidence):
     with closing(SQLiteSession("s", tmp_path / "chat.db")) as session:
         await session.add_items(CHAT)

@@ -10,7 +10,6 @@ from tests.integrations.contract import (
     play_main_scenario,
 )
 from tests.integrations.drivers import chroma, mem0, qdrant
-from tests.integrations.drivers.chroma import chroma_port  # noqa: F401
 from whowrote.remedy.undoing import undo
 
 

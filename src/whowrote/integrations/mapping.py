@@ -1,14 +1,30 @@
 """Any `MutableMapping`: a dict, a shelf, a disk cache. Its records are in the namespace ""."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
-from typing import Any
+from ast import literal_eval
+from collections import Counter
+from collections.abc import Iterator, Mapping, MutableMapping, Reversible
+from copy import deepcopy
+from typing import Any, Self, cast
+from uuid import UUID
 
+from whowrote.errors import UsageError
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 
 
 def _name(key: object) -> str:
     return key if type(key) is str else repr(key)
+
+
+def _rebuilt(name: str, kind: str) -> Any:
+    try:
+        return (
+            UUID(literal_eval(name.removeprefix("UUID"))) if kind == "UUID" else literal_eval(name)
+        )
+    except (ValueError, SyntaxError):
+        raise UsageError(
+            f"A {kind} key cannot be made again. Restore its record by hand."
+        ) from None
 
 
 class WatchedMapping(MutableMapping[Any, Any]):
@@ -41,7 +57,8 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        with self.__whowrote__.write("", _name(key), value):
+        options = None if type(key) is str else {"key": type(key).__name__}
+        with self.__whowrote__.write("", _name(key), value, options=options):
             self.__wrapped__[key] = value
 
     def __delitem__(self, key: Any) -> None:
@@ -74,10 +91,18 @@ class WatchedMapping(MutableMapping[Any, Any]):
     def copy(self) -> dict[Any, Any]:
         return dict(self.items())
 
+    __copy__ = copy  # the usual way would give a second handle on the same records
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[Any, Any]:
+        return deepcopy(self.copy(), memo)
+
+    def __ror__(self, other: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {**other, **self}
+
     def __or__(self, other: Mapping[Any, Any]) -> dict[Any, Any]:
         return {**self, **other}
 
-    def __ior__(self, other: Mapping[Any, Any]) -> "WatchedMapping":
+    def __ior__(self, other: Mapping[Any, Any]) -> Self:
         self.update(other)
         return self
 
@@ -86,6 +111,16 @@ class WatchedMapping(MutableMapping[Any, Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__wrapped__)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(cast(Reversible[Any], self.__wrapped__))
+
+    def __enter__(self) -> Self:
+        cast(Any, self.__wrapped__).__enter__()
+        return self
+
+    def __exit__(self, *failure: object) -> Any:
+        return cast(Any, self.__wrapped__).__exit__(*failure)
 
     def __len__(self) -> int:
         return len(self.__wrapped__)
@@ -115,7 +150,10 @@ class _MappingAccess:
         return self._inner.get(self._key(key), MISSING)
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
-        self._inner[self._key(key)] = value
+        held = self._key(key)
+        if "key" in options and held is key:  # the record is gone, and its key was no string
+            held = _rebuilt(key, options["key"])
+        self._inner[held] = value
 
     def delete(self, namespace: str, key: str) -> None:
         self._inner.pop(self._key(key), None)
@@ -125,4 +163,6 @@ class _MappingAccess:
 
 
 def watch(target: MutableMapping[Any, Any], name: str | None, shared: bool) -> WatchedMapping:
+    if isinstance(target, Counter):
+        raise UsageError("A Counter adds where a mapping replaces. Watch a defaultdict(int).")
     return WatchedMapping(target, name or "mapping", shared)

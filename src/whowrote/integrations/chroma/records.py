@@ -19,6 +19,8 @@ from whowrote.sdk.access import MISSING
 PAGE = 5000  # under SQLite's limit on the variables in a statement
 VALUE = ("documents", "metadatas")
 WHOLE = (*VALUE, "uris", "embeddings")
+_NOTHING = repeat(None)
+_PLAIN = frozenset((str, int, bool))
 
 
 class Row(NamedTuple):
@@ -58,7 +60,9 @@ class Row(NamedTuple):
 
 
 def value_of(document: str | None, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
-    kept = {name: item for name, item in metadata.items() if _is_value(item)} if metadata else {}
+    kept = dict(metadata) if metadata else {}
+    if not _PLAIN.issuperset(map(type, kept.values())):
+        kept = {name: item for name, item in kept.items() if _is_value(item)}
     return {"document": document, "metadata": kept}
 
 
@@ -70,13 +74,13 @@ def _is_value(item: object) -> bool:
 
 
 def column(values: Any) -> Any:
-    return repeat(None) if values is None else values
+    return _NOTHING if values is None else values
 
 
 def rows(columns: Any, include: Sequence[str] = WHOLE) -> Iterator[Row]:
     """Turn the columns of a request or of a `get` into rows."""
-    given = [column(columns[name] if name in include else None) for name in WHOLE]
-    return map(Row, columns["ids"], *given)
+    given = [columns[name] if name in include else None for name in WHOLE]
+    return map(Row, columns["ids"], *[_NOTHING if each is None else each for each in given])
 
 
 def namespace_of(name: str, tenant: str, database: str) -> str:

@@ -8,7 +8,7 @@ import enum
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from whowrote.evidence.content import canonical, leaves
 from whowrote.evidence.events import State
@@ -51,14 +51,16 @@ class Change:
     compaction: str | None = None
 
 
-#: Gives the value that each change's record holds now, or `MISSING`.
-Look = Callable[[Sequence[Change]], Steps[Sequence[Any]]]
+Changes = Sequence[Change]
+#: The value that each change's record holds now, or `MISSING`.
+Found: TypeAlias = Steps[Sequence[Any]]
+Look = Callable[[Changes], Found]
 
 
 def by_key(find: Callable[[list[str]], Steps[Mapping[str, Any]]]) -> Look:
     """Make a `Look` from a lookup in one namespace, which gives the records that exist."""
 
-    def look(changes: Sequence[Change]) -> Steps[Sequence[Any]]:
+    def look(changes: Changes) -> Found:
         found = yield from find([change.key for change in changes])
         return [found.get(change.key, MISSING) for change in changes]
 
@@ -69,7 +71,7 @@ def keeps_content() -> bool:
     return process.producer().settings.content
 
 
-def inherit(reading: Reading, changes: Sequence[Change]) -> None:
+def inherit(reading: Reading, changes: Changes) -> None:
     """Record as read each old value that lives on in a new one. Make `reading` before the lookup.
 
     A value derives from one that it keeps whole. If it replaced a part it may be a correction,
@@ -88,7 +90,7 @@ def inherit(reading: Reading, changes: Sequence[Change]) -> None:
 
 def apply(
     memory: Memory,
-    changes: Sequence[Change],
+    changes: Changes,
     call: Callable[[], Any],
     look: Look | None = None,
     *,
@@ -147,7 +149,7 @@ def _was_answered(error: Exception) -> bool:
     return is_rejection or state_after(error) == "aborted"
 
 
-def _find(look: Look | None, changes: Sequence[Change]) -> Steps[Sequence[Any] | None]:
+def _find(look: Look | None, changes: Changes) -> Steps[Sequence[Any] | None]:
     if look is None or not changes:
         return None
     try:

@@ -100,7 +100,7 @@ class Call:
     ) -> None:
         self._method, self._defaults = method, shape.defaults
         self._args, self._kwargs = args, kwargs
-        self.given = dict(zip(shape.positional, args, strict=False), **kwargs)
+        self.given = dict(zip(shape.positional, args, strict=False), **kwargs) if args else kwargs
         is_doubled = len(self.given) != len(args) + len(kwargs)
         if is_doubled or not shape.required <= self.given.keys():
             shape.signature.bind(*args, **kwargs)  # raises the TypeError, before any evidence

@@ -74,10 +74,13 @@ class ToolCall:
             return False
         if self._read and not self._written:
             return True  # it only consulted memory, as for a setting
-        given = _text_of(self._arguments)
-        if _quotes(text, [part for part in _texts(self._written) if part not in given]):
+        arguments = _texts(self._arguments)
+        given = "\n".join(arguments)
+        stored = (part for part in _texts(self._written) if part not in given)
+        if _quotes(text, [part for part in stored if not _quotes(given, [part])]):
             return True  # it stored, and returned, what it must have fetched
-        return len(text) > len(given) + RECEIPT_LENGTH  # more than "Saved" or "Nothing found"
+        echoed = sum(len(part) for part in arguments if _quotes(text, [part]))
+        return len(text) - echoed > RECEIPT_LENGTH  # more than "Saved" or "Nothing found"
 
 
 def _texts(value: object) -> list[str]:

@@ -4,7 +4,7 @@ import functools
 
 
 @functools.cache
-def mixed_in(watched: type, kind: type) -> type:
+def mixed_in(watched: type, kind: type, **attributes: object) -> type:
     """Return a class named as `kind`, with `watched`'s methods over all that `kind` overrides."""
     bases = (watched,) if issubclass(watched, kind) else (watched, kind)
-    return type(kind.__name__, bases, {})
+    return type(kind.__name__, bases, attributes)

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -36,6 +36,7 @@ METHODS = Methods(
     unseen="""get_state aget_state get_state_history aget_state_history update_state aupdate_state
         bulk_update_state abulk_update_state""",
 )
+COPIES = {"checkpointer": "LangGraph checkpoints", "cache": "LangGraph node cache"}
 
 
 class _Borrowed:
@@ -52,9 +53,19 @@ class _Borrowed:
 
 
 class _WatchedGraph(Pregel[Any, Any, Any, Any]):
+    _naming: ClassVar[tuple[str | None, bool]]  # on the class, which copies of the graph keep
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A server often attaches the store and the checkpointer once its connections are open."""
+        if name == "store" and value is not None:
+            value = watch_store(value, *self._naming)
+        super().__setattr__(name, value)
+        if name in ("store", *COPIES) and (memory := self.__whowrote__):
+            memory.name_copies(*(COPIES[part] for part in COPIES if getattr(self, part, None)))
+
     @property
     def __whowrote__(self) -> Memory | None:
-        return memory_of(self.store)
+        return memory_of(getattr(self, "store", None))
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
@@ -92,11 +103,6 @@ def watch_graph(target: object, name: str | None, shared: bool) -> object | None
     if not isinstance(target, Pregel):
         return None
     graph = copy.copy(target)
-    graph.__class__ = mixed_in(_WatchedGraph, type(target))
-    if graph.store is not None:
-        graph.store = store = watch_store(graph.store, name, shared)
-        if graph.checkpointer:
-            store.__whowrote__.name_copies("LangGraph checkpoints")
-        if graph.cache is not None:
-            store.__whowrote__.name_copies("LangGraph node cache")
+    graph.__class__ = mixed_in(_WatchedGraph, type(target), _naming=(name, shared))
+    graph.store = target.store
     return graph

@@ -21,7 +21,8 @@ from langgraph.store.base import (
     SearchItem,
 )
 
-from whowrote.integrations.common.changes import Change, apply
+from whowrote.errors import UsageError
+from whowrote.integrations.common.changes import Change, Found, apply
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import Proxy
 from whowrote.integrations.common.steps import Steps, arun, run
@@ -159,7 +160,7 @@ class WatchedStore(Proxy, BaseStore):
             for change in changes:
                 change.is_idle = last[change.namespace, change.key] is not change
 
-        def look(_: Sequence[Change]) -> Steps[Sequence[Any]]:
+        def look(_: object) -> Found:
             items = yield batch([GetOp(op.namespace, str(op.key), False) for op in puts])
             return [MISSING if item is None else item.value for item in items]
 
@@ -199,10 +200,14 @@ def watch_store(store: BaseStore, name: str | None = None, shared: bool = False)
     """A store keeps its name when it is met again, inside a graph or a memory manager."""
     if isinstance(store, WatchedStore):
         return store
-    known = _by_inner.get(id(store))
-    if known is not None and name is None:
-        name, shared = known.__whowrote__.name, shared or known.__whowrote__.shared
-    memory = Memory(name or "langgraph", shared=shared, access=StoreAccess(store))
-    watched = WatchedStore(store, memory)
-    _by_inner.setdefault(id(store), watched)
+    if (watched := _by_inner.get(id(store))) is None:
+        memory = Memory(name or "langgraph", access=StoreAccess(store))
+        watched = _by_inner.setdefault(id(store), WatchedStore(store, memory))
+    memory = watched.__whowrote__
+    if name not in (None, memory.name):
+        raise UsageError(
+            f"This store is already watched as {memory.name!r}, and under a second name each "
+            "would miss the other's writes. Watch it once, and pass that around."
+        )
+    memory.shared = memory.shared or bool(shared)
     return watched

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.store.base import Item, PutOp
@@ -59,7 +59,7 @@ class _PassStore(WatchedStore):
 
 
 class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
-    _naming: tuple[str | None, bool]
+    _naming: ClassVar[tuple[str | None, bool]]
 
     @property
     def __whowrote__(self) -> Memory | None:
@@ -106,8 +106,7 @@ def watch_manager(target: Any, name: str | None, shared: bool) -> Any:
     if not isinstance(target, MemoryStoreManager) or isinstance(target, _WatchedManager):
         return target
     manager = copy.copy(target)
-    manager.__class__ = mixed_in(_WatchedManager, target.__class__)
-    manager._naming = name, shared
+    manager.__class__ = mixed_in(_WatchedManager, target.__class__, _naming=(name, shared))
     if manager._store is not None:
         manager._store = watch_store(manager._store, name, shared)
     return manager

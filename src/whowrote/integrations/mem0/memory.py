@@ -12,7 +12,7 @@ from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.turns import current_turn
 
@@ -27,9 +27,9 @@ class WatchedMemory(Proxy):
     def _hook(self) -> None:
         """`reset` replaces the vector store, and so may the application."""
         inner, memory = self.__wrapped__, self.__whowrote__
-        if memory_of(inner.vector_store) is not memory:
-            store = unwrapped(inner.vector_store)
-            inner.vector_store = WatchedVectorStore(store, __whowrote__=memory)
+        store = inner.vector_store
+        if type(store) is not WatchedVectorStore or store.__whowrote__ is not memory:
+            inner.vector_store = WatchedVectorStore(unwrapped(store), __whowrote__=memory)
 
     def _run(self, method: str, call: Call) -> Steps[Any]:
         self._hook()

@@ -1,8 +1,11 @@
 """One canonical value for a memory, from its stored payload or from what mem0 returns."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
+
+from whowrote.evidence.content import canonical
 
 #: In the order of the name that mem0 itself gives a scope.
 SCOPE = ("agent_id", "run_id", "user_id")
@@ -11,6 +14,7 @@ PROMOTED = ("actor_id", "attributed_to", "expiration_date", "role")
 #: What mem0 keeps for its own use. It would make unrelated memories look alike.
 BOOKKEEPING = ("created_at", "hash", "id", "text_lemmatized", "updated_at")
 _RESERVED = frozenset(("data", *SCOPE, *PROMOTED, *BOOKKEEPING))
+_SCALARS = frozenset((str, int, float, bool))
 
 FIRST_LIMIT = 1000
 
@@ -18,21 +22,33 @@ Record = tuple[str, str, dict[str, Any]]
 
 
 def namespace_of(fields: Mapping[str, Any]) -> str:
-    parts = [f"{name}={_escaped(str(fields[name]))}" for name in SCOPE if fields.get(name)]
-    return "&".join(parts)
-
-
-def _escaped(text: str) -> str:
-    return text.replace("%", "%25").replace("&", "%26").replace("+", "%2B")
+    namespace = ""
+    for name in SCOPE:
+        if id := fields.get(name):
+            escaped = str(id).replace("%", "%25").replace("&", "%26").replace("+", "%2B")
+            namespace += f"&{name}={escaped}"
+    return namespace[1:]
 
 
 def _value(text: Any, fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
     """None is left out, as some backends store it and some do not."""
-    value = {name: fields[name] for name in PROMOTED if fields.get(name) is not None}
-    value["memory"] = text
-    if own := {k: v for k, v in metadata.items() if v is not None and k not in _RESERVED}:
-        value["metadata"] = own
+    value = {"memory": text}
+    for name in PROMOTED:
+        if name in fields and fields[name] is not None:
+            value[name] = fields[name]
+    if not _RESERVED.issuperset(metadata) and (
+        own := {k: v for k, v in metadata.items() if v is not None and k not in _RESERVED}
+    ):
+        value["metadata"] = own if _SCALARS.issuperset(map(type, own.values())) else _as_json(own)
     return value
+
+
+def _as_json(metadata: dict[str, Any]) -> Any:
+    """A date or a tuple is stored as JSON, and undo could not rebuild the object."""
+    try:
+        return json.loads(canonical(metadata))
+    except Exception:  # whether it can be stored is for the backend to say
+        return metadata
 
 
 def from_payload(key: object, payload: Mapping[str, Any] | None) -> Record:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from whowrote.errors import WhowroteError
-from whowrote.integrations.common.changes import Change, apply, inherit
+from whowrote.integrations.common.changes import Change, Found, apply, inherit
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.mem0 import records
@@ -91,7 +91,7 @@ class WatchedVectorStore(Proxy):
                 running.refusal = error  # mem0 is about to swallow it
             raise
 
-    def _look(self, changes: Sequence[Change]) -> Steps[Sequence[Any]]:
+    def _look(self, changes: Sequence[Change]) -> Found:
         """Some backends log a failure and return as if all were well."""
         found = []
         for change in changes:

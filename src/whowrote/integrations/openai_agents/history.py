@@ -60,9 +60,8 @@ def ranges_in(entries: Iterable[Entry]) -> list[list[Entry]]:
     return [list(run) for is_stand_in, run in runs if not is_stand_in]
 
 
-def ends_with(entries: Sequence[Entry], items: Sequence[Any], digest: Digest) -> bool:
-    tail = entries[len(entries) - len(items) :]
-    return [entry.digest for entry in tail] == [digest(_encoded(item)) for item in items]
+def ends_with(entries: Sequence[Entry], items: Sequence[Any]) -> bool:
+    return [entry.item for entry in entries[-len(items) :]] == list(items)
 
 
 def edited(

@@ -1,7 +1,9 @@
 """Puts the calls on one session id in order, as an item's key depends on those before it."""
 
 import asyncio
-from contextvars import ContextVar, Token
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 
@@ -17,26 +19,29 @@ _calls: ContextVar[tuple[object, ...]] = ContextVar("whowrote.session_calls", de
 unrecorded: ContextVar[bool] = ContextVar("whowrote.session_unrecorded", default=False)
 
 
-class in_order:
-    """Waits for earlier calls. It gives False inside another call, which accounts for this one."""
+class Order:
+    """A session's way into the queue that it shares with every other of that store and id."""
 
-    __slots__ = ("_queue", "_token")
+    def __init__(self, store: str) -> None:
+        self._store = store
+        self._last: tuple[object, _Queue] | None = None  # keeps the queue alive between calls
 
-    def __init__(self, store: str, session_id: str) -> None:
-        place = asyncio.get_running_loop(), store, session_id
-        self._queue = _queues.get(place) or _queues.setdefault(place, _Queue())
-        self._token: Token[tuple[object, ...]] | None = None
-
-    async def __aenter__(self) -> bool:
-        if self._queue.call in _calls.get() or unrecorded.get():
-            return False
-        await self._queue.lock.acquire()
-        call = self._queue.call = object()
-        self._token = _calls.set((*_calls.get(), call))
-        return True
-
-    async def __aexit__(self, *_: object) -> None:
-        if self._token is not None:
-            self._queue.call = None
-            self._queue.lock.release()
-            _calls.reset(self._token)
+    async def run(
+        self, session_id: str, outermost: Callable[[], Any], nested: Callable[[], Any]
+    ) -> Any:
+        """Await `outermost` after earlier calls; or `nested`, inside one that accounts for it."""
+        place = asyncio.get_running_loop(), self._store, session_id
+        last = self._last
+        if last is None or last[0] != place:
+            last = self._last = place, _queues.setdefault(place, _Queue())
+        queue, outer = last[1], _calls.get()
+        if queue.call in outer or unrecorded.get():
+            return await nested()
+        async with queue.lock:
+            queue.call = object()
+            token = _calls.set((*outer, queue.call))
+            try:
+                return await outermost()
+            finally:
+                _calls.reset(token)
+                queue.call = None

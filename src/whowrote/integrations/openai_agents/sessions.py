@@ -14,7 +14,7 @@ from agents.memory.session_settings import resolve_session_limit
 
 from whowrote.integrations.common.attempts import mark
 from whowrote.integrations.openai_agents.history import Entry, ends_with, entries_of
-from whowrote.integrations.openai_agents.order import in_order
+from whowrote.integrations.openai_agents.order import Order
 from whowrote.integrations.openai_agents.positions import (
     Options,
     Positions,
@@ -46,7 +46,7 @@ class Recorder:
 
     def __init__(self, session: Any, memory: Memory) -> None:
         self.session, self.memory = session, memory
-        self._positions = Positions(session)
+        self._positions, self._order = Positions(session), Order(memory.name)
         self._parameters = tuple(inspect.signature(session.get_items).parameters)
 
     def install(self) -> None:
@@ -60,10 +60,11 @@ class Recorder:
             window = _current_history_window.get()
             if window is not None and window.reader is recorded:
                 window.reader = method
-            async with in_order(self.memory.name, str(self.session.session_id)) as is_outermost:
-                if is_outermost:
-                    return await record(method, *args, **kwargs)
-                return await result_of(method(*args, **kwargs))
+            return await self._order.run(
+                str(self.session.session_id),
+                lambda: record(method, *args, **kwargs),
+                lambda: result_of(method(*args, **kwargs)),
+            )
 
         return recorded
 
@@ -84,7 +85,7 @@ class Recorder:
             if is_whole
             else await self._positions.newest(len(items), options)
         )
-        if is_whole or ends_with(entries, items, digest):
+        if is_whole or ends_with(entries, items):
             transcript.saw(reading, entries[-len(items) :])
         else:
             reading.saw(transcript.namespace)
@@ -105,8 +106,9 @@ class Recorder:
         items = items if isinstance(items, Sequence) else list(items)
         ending = await self._positions.ending(options)
         added = entries_of(items, digest, ending)
-        with self._transcript().adding(added):
-            result = await result_of(add(items, *args, **options))
+        result = await self._transcript().add(
+            added, lambda: result_of(add(items, *args, **options))
+        )
         if self._positions.is_plain:
             self._positions.keep_tail(ending + added)
         else:
@@ -131,7 +133,7 @@ class Recorder:
             item = await result_of(pop(*args, **kwargs))
             if item is None:
                 mark(attempts, "no-effect")
-            elif not ends_with(ending, [item], digest):
+            elif not ends_with(ending, [item]):
                 mark(attempts, "in-doubt")
             else:
                 self._positions.keep_tail(ending[:-1])

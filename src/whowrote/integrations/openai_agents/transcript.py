@@ -1,8 +1,9 @@
 """Turns reads and changes of one history into evidence, at a cost that its length does not set."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from whowrote.integrations.common.attempts import together
@@ -14,6 +15,7 @@ from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.scopes import compaction
 from whowrote.sdk.writes import Attempt
 
+T = TypeVar("T")
 REMEMBERED_HISTORIES = 1 << 16
 
 #: For each history, the stretch whose items this process has sent: its first position, and its
@@ -70,15 +72,16 @@ class Transcript:
             self.namespace, entry.key, entry.item, derived_from=parents, options=options
         )
 
-    @contextmanager
-    def adding(self, added: Sequence[Entry]) -> Iterator[None]:
-        attempts = [self._put(entry) for entry in records_in(added)]
+    async def add(self, added: Sequence[Entry], call: Callable[[], Awaitable[T]]) -> T:
+        records = records_in(added)
+        attempts = [self._put(entry) for entry in records]
         with together(attempts):
-            yield
-            for attempt, entry in zip(attempts, records_in(added), strict=True):
+            result = await call()
+            for attempt, entry in zip(attempts, records, strict=True):
                 attempt.version = entry.version
         if added:
             self._moved(added[0].before, added[-1].version)
+        return result
 
     @contextmanager
     def removing(self, removed: Sequence[Entry]) -> Iterator[list[Attempt]]:

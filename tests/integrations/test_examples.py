@@ -1,16 +1,18 @@
 import os
-import runpy
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 import whowrote
 from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA
-from whowrote.sdk.memory import memory_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+RETRIED = "The turn is complete: it wrote 'diet' in 2 attempts."
+TRACED = "stored the false account. Turns that read it: 1\n"
 
 
 def run(*command, folder):
@@ -27,7 +29,7 @@ def notes(folder):
         return dict(database.execute("SELECT key, CAST(value AS TEXT) ->> 'text' FROM store"))
 
 
-def test_the_agent_is_poisoned_and_blamed_and_its_store_can_be_imported(tmp_path, monkeypatch):
+def test_the_agent_is_poisoned_and_blamed_and_the_printed_command_undoes_it(tmp_path):
     printed = run(sys.executable, EXAMPLES / "langgraph_agent.py", folder=tmp_path)
     assert notes(tmp_path) == {"a": MERGED, "c": TEA}
 
@@ -48,13 +50,9 @@ def test_the_agent_is_poisoned_and_blamed_and_its_store_can_be_imported(tmp_path
         assert (audit.turns["complete"], list(audit.findings)) == (6, [])
     assert "fetch_invoice" in run("whowrote", "blame", "9999", folder=tmp_path)
 
-    assert f"whowrote undo {poison.revision} --store langgraph_agent:store" in printed
-    monkeypatch.chdir(tmp_path)
-    example = runpy.run_path(str(EXAMPLES / "langgraph_agent.py"))
-    with closing(example["connection"]):
-        memory = memory_of(example["store"])
-        assert memory.name == merge.store
-        memory.access.put(merge.namespace, merge.key, {"text": MONTHLY}, {})
+    undo = printed.splitlines()[-1]
+    assert f"whowrote undo {poison.revision} --store langgraph_agent:store" in undo
+    run("sh", "-c", undo, folder=tmp_path)
     assert notes(tmp_path) == {"a": MONTHLY, "c": TEA}
 
 
@@ -65,3 +63,19 @@ def test_the_reflection_names_the_merged_memories_and_not_the_other(tmp_path):
     assert POISON in printed
     assert "asked for the merge" in printed
     assert TEA not in printed
+
+
+@pytest.mark.parametrize(
+    ("example", "line"),
+    [
+        ("any_queue", RETRIED),
+        ("celery_tasks", RETRIED),
+        ("chroma_notes", TRACED),
+        ("mem0_facts", TRACED),
+        ("openai_agents_chat", "of user 4417 stored it. Turns that read it: 1\n"),
+        ("qdrant_notes", TRACED),
+    ],
+    ids=lambda text: text if text.isidentifier() else "",
+)
+def test_the_example_names_the_turn(example, line, tmp_path):
+    assert line in run(sys.executable, EXAMPLES / f"{example}.py", folder=tmp_path)

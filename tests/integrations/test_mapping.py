@@ -1,0 +1,50 @@
+import copy
+import shelve
+from collections import Counter
+from uuid import uuid4
+
+import pytest
+
+import whowrote
+from tests.integrations.contract import MONTHLY, TEA, Contract
+from tests.integrations.drivers.mapping import DRIVERS
+
+
+class TestContract(Contract):
+    drivers = DRIVERS
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda store: {} | store])
+def test_a_copy_is_apart_from_the_store(duplicate, home):
+    store = whowrote.watch({"a": MONTHLY, "b": TEA})
+    del duplicate(store)["a"]
+
+    assert list(reversed(store)) == ["b", "a"]
+
+
+def test_a_shelf_is_watched_inside_its_with_block(tmp_path, ledger):
+    with whowrote.watch(shelve.open(tmp_path / "shelf")) as store, whowrote.turn() as turn:
+        store["a"] = TEA
+
+    assert ledger.blame(TEA).matches[0].turn == turn.id
+    with pytest.raises(ValueError, match="closed"):
+        store["a"]
+
+
+@pytest.mark.parametrize(
+    "key", [4417, ("user", 4417), uuid4(), "4417"], ids=lambda key: type(key).__name__
+)
+def test_undo_brings_a_deleted_record_back_under_a_key_of_its_own_type(key, home):
+    store = whowrote.watch(plain := {})
+    with whowrote.turn():
+        store[key] = TEA
+    with whowrote.turn() as careless:
+        del store[key]
+
+    assert whowrote.undo(careless.id, store, apply=True).clean
+    assert plain == {key: TEA}
+
+
+def test_a_counter_is_refused_as_its_update_would_change():
+    with pytest.raises(whowrote.UsageError, match="defaultdict"):
+        whowrote.watch(Counter())
