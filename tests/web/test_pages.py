@@ -13,8 +13,11 @@ from tests.support.collector import WHOWROTE
 from tests.support.story import tell_story
 from whowrote.collector.access import Access
 from whowrote.errors import DeadlineError
+from whowrote.evidence.events import Change, Content, Identity, Span
+from whowrote.ledger.intake import append, pack
 from whowrote.web import links
 from whowrote.web.app import make_app
+from whowrote.web.layout import Card, Line, lay_out
 from whowrote.web.pages import memory
 
 
@@ -130,6 +133,39 @@ def test_a_value_that_no_write_left_says_so(get, site):
 def test_a_bad_address_gets_a_page_that_names_the_cause(get, address, status, message):
     reply = get(address)
     assert (reply.status, message in words(reply.body)) == (status, True)
+
+
+def test_spans_are_nested_and_an_unnamed_store_keeps_to_its_own_records(client, ledger):
+    def span(id, parent, name, **fields):
+        return Span("ab" * 16, id * 16, parent * 16, name, 10**18, 10**18 + 5, "host", **fields)
+
+    change = Change("n", "k", content=Content("digest", '"from a span"'))
+    spans = [
+        span("1", "", "root", identity=Identity()),
+        span("2", "3", "leaf", changes=(change,)),
+        span("3", "1", "middle"),
+        span("4", "4", "its own parent"),
+    ]
+    append(ledger.database, [pack(spans)])
+    with whowrote.turn(), whowrote.memory("named").write("n", "k", "from the SDK"):
+        pass
+    page = client.get(links.turn("ab" * 16)).text
+    rows = re.findall(r'depth-(\d) of-span.*?class="clip">([^<]*)', page, re.S)
+    assert rows == [("0", "root"), ("1", "middle"), ("2", "leaf"), ("0", "its own parent")]
+    assert "Missing" in page and "gave no count" in page
+    record = client.get(links.record("", "n", "k")).text
+    assert "from a span" in record and "from the SDK" not in record
+
+
+def test_a_line_that_skips_a_column_passes_beside_its_card():
+    cards = [
+        Card(id, "ancestor", None, "", column) for id, column in {"c": 0, "a": -1, "b": -1}.items()
+    ]
+    drawing = lay_out(cards, [Line(*ends, "derived", "") for ends in ("ac", "bc", "ab")])
+    a, b, c = drawing.cards
+    assert [a.id, b.id, c.id] == ["a", "b", "c"] and a.x < b.x < c.x
+    beside = float(re.search(r"([\d.]+) h6", drawing.paths[0].shape)[1])
+    assert not b.y <= beside <= b.y + b.height
 
 
 def test_a_revision_still_names_its_writer_when_the_walk_runs_out_of_time(

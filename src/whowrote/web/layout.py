@@ -9,6 +9,7 @@ WIDTH, GAP, SPACING, MARGIN = 228, 104, 16, 20
 _HEIGHTS = {"fold": 36, "waypoint": 0}
 _HEIGHT = 114
 _ARROW = 3
+_HEADROOM = 330  # above the focus. A taller column grows downwards, so the focus stays in sight
 
 
 @dataclass(eq=False)
@@ -117,7 +118,7 @@ def _spread(cards: list[Card]) -> None:
         pools.append([card.middle - offset])
         while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
             pools[-2:] = [pools[-2] + pools[-1]]
-    shifts = (shift for pool in pools for shift in [fmean(pool)] * len(pool))
+    shifts = (shift for pool in pools for shift in [max(fmean(pool), -_HEADROOM)] * len(pool))
     for card, offset, shift in zip(cards, offsets, shifts, strict=True):
         card.middle = offset + shift
 

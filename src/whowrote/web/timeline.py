@@ -35,8 +35,7 @@ class Timeline:
         #: The times where work starts or stops, and how far along the axis each is.
         self._times = [time for stretch in busy for time in stretch]
         lengths = [end - start for start, end in pairwise(self._times)]
-        longest = worked * _WAIT if turn.branches else timedelta.max
-        drawn = [min(span, longest) if at % 2 else span for at, span in enumerate(lengths)]
+        drawn = [min(span, worked * _WAIT) if at % 2 else span for at, span in enumerate(lengths)]
         self._along = list(accumulate(drawn, initial=timedelta()))
         is_open = any(row.ended is None for row in self.rows)
         self._length = max(self._along[-1], _SHORTEST) / (1 - _TAIL * is_open)
@@ -69,7 +68,7 @@ def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, da
 
 
 def _in_branches(turn: Turn) -> Iterator[Row]:
-    """Each branch is followed by its steps. A verdict, or a step of a span, stands alone."""
+    """Each branch is followed by its steps. A verdict stands alone."""
     groups: dict[str | None, list[Row]] = {}
     tries: Counter[str | None] = Counter()
     for branch in turn.branches:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from whowrote.errors import DeadlineError
 from whowrote.queries.api import Ledger
 from whowrote.queries.blame import blame
@@ -23,11 +25,14 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
     """A namespace opens on its state now, and a record on its history."""
     key, namespace, at = visit.fields.get("key"), visit.fields.get("namespace"), visit.time("at")
     view = visit.get("view") or ("state" if key is None and namespace is not None else "history")
+    where = visit.where
+    if namespace is not None:  # here an empty store is a name, and not a box left empty
+        where = replace(where, store=visit.fields.get("store"))
     with ledger.snapshot() as snapshot:
         if at is None and view == "state":
             at = moment(snapshot.now)
         is_table = key is None and (namespace is None or at is not None)
-        listed = log(snapshot, key, namespace, at, visit.where, visit.limit)
+        listed = log(snapshot, key, namespace, at, where, visit.limit)
         entries = visit.cut(listed.revisions[::-1])
         readers = {
             entry.revision: list_readers(snapshot, entry.revision, READERS_SHOWN)
