@@ -6,6 +6,8 @@ from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.ids import column
 
+_WITH_CONTENT = ev.Source, ev.Answer, ev.Outcome
+
 
 def fold(text: str) -> str:
     return column(text.casefold())
@@ -33,11 +35,16 @@ def _pieces(events: Iterable[ev.Event]) -> Iterator[str | None]:
             for _, content in event.sources:
                 yield searchable(content)
             yield searchable(event.answer)
+            yield from _seen(event.seen)
+        elif isinstance(event, ev.Read):
+            yield from _seen(event.seen)
         elif isinstance(event, ev.Intent):
             yield from (event.key, searchable(event.content))
-        elif isinstance(event, ev.Source | ev.Answer | ev.Outcome):
+        elif isinstance(event, _WITH_CONTENT):
             yield searchable(event.content)
-        if isinstance(event, ev.Span | ev.Read):
-            for seen in event.seen:
-                if seen.content is not None and seen.content.json is not None:
-                    yield from (seen.key, searchable(seen.content))
+
+
+def _seen(results: Iterable[ev.Seen]) -> Iterator[str | None]:
+    for seen in results:
+        if seen.content is not None and seen.content.json is not None:
+            yield from (seen.key, searchable(seen.content))
