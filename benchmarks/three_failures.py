@@ -192,7 +192,8 @@ def false_join(episodes, rng):
             clock.start(session(user, count), rng.uniform(0, 10))
         for turn in finish():
             writers |= {write.revision: turn.turn for write in turn.writes}
-            readers |= {turn.turn: (read.revision, turn.tenant) for read in turn.reads}
+            for read in turn.reads:
+                readers[turn.turn] = read.revision, turn.tenant
     ours = Counter()
     for turn, (writer, tenant) in truth.items():
         revision, counted_under = readers[turn]

@@ -169,6 +169,14 @@ def is_covered(view, sent, as_of):
     return False
 
 
+def check_streams(view, producers, since, as_of):
+    require(microseconds(as_of) * 1000 > view.now - GRACE, "an exhaustive answer is a recent one")
+    for producer in producers:
+        missing = next((s for s in producer.sent if s.at > since and not view.has(s)), None)
+        is_hidden = missing and is_covered(view, missing, as_of)
+        require(not is_hidden, "an exhaustive answer lacks nothing", missing and missing.event)
+
+
 def is_at_rest(view):
     """Every producer has ended, every turn is whole, and all evidence has arrived."""
     world = view.world
@@ -185,10 +193,7 @@ def _check_exhaustive(view, audit, is_final):
         require(not (is_final and is_at_rest(view)), "a whole ledger is exhaustive", audit.gaps)
         return
     view.tally["exhaustive audits"] += 1
-    for producer in view.world.producers:
-        missing = next((sent for sent in producer.sent if not view.has(sent)), None)
-        is_hidden = missing and is_covered(view, missing, audit.as_of)
-        require(not is_hidden, "an exhaustive audit lacks nothing", missing and missing.event)
+    check_streams(view, view.world.producers, 0, audit.as_of)
     for turn, shown in view.shown.items():
         require(turns.is_whole(view, turn), "an exhaustive audit has no unfinished turn", shown)
 

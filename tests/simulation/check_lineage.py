@@ -1,6 +1,6 @@
 """Blame and impact: no wrong writer or origin, and an exhaustive impact leaves nothing out."""
 
-from tests.simulation.check_audit import is_at_rest, is_covered
+from tests.simulation.check_audit import check_streams, is_at_rest, is_covered
 from tests.simulation.check_reads import is_miscredited
 from tests.simulation.oracle import require
 
@@ -74,6 +74,8 @@ def _check_impact(view, root, is_final):
     require(impact.exhaustive == (not impact.gaps), "an impact that is not exhaustive says why")
     if impact.exhaustive:
         view.tally["exhaustive impacts"] += 1
+        producers = (each for each in view.world.producers if root.record.store in each.stores)
+        check_streams(view, producers, root.began, impact.as_of)
         _check_nothing_is_left_out(view, root, impact)
     elif is_final and is_at_rest(view) and "anonymous-read" not in view.world.faults:
         kinds = {gap.kind for gap in impact.gaps}

@@ -49,8 +49,8 @@ def _check_credit(view, read, shown):
             is_hidden = read.is_stale and shown.reason != "stale-read"
             require(is_hidden, "a verified read names the true write", shown)
             view.excuse(Boundary.CACHED_TWIN)
-        if read.gives != "value" and view.has(credited.outcome):
-            require(credited.version is None or credited.told != "committed", "its token differs")
+    if read.gives != "value" and view.has(credited.outcome) and credited.told == "committed":
+        require(credited is source, "a token rules out each revision with another", shown)
 
 
 def _attempts_near(view, read):
@@ -79,7 +79,7 @@ def _is_plain(view, read):
         return view.orders(source, read) and all(
             view.orders(other, read) or view.orders(read, other, read.exported) for other in others
         )
-    if read.gives == "value" and not read.is_stale:
+    if read.gives == "value" and not read.is_stale and view.has_all(source.turn.sent):
         others = [other for other in others if other.write != source.write]
     is_newest = view.orders(source, read) and not read.is_stale
     return all(

@@ -110,7 +110,7 @@ MUTANTS = {
         "ignore writes in doubt": ("        if doubts:", "        if False:"),
         "ignore declared verdicts": ("    if turn.declared:", "    if False:"),
         "seal a turn with no root": ('known.outstanding.append(f"{what} has not arrived")', "pass"),
-        "ignore a reported drop": ("    if counters.dropped:", "    if False:"),
+        "ignore a reported drop": ("if self.dropped or self.is_", "if self.is_"),
         "ignore a slow verdict's eviction": (">= counters.window_ms", ">= 1e9"),
         "quarantine any eviction": (">= counters.window_ms", ">= 0"),
         "no count is proof": ("known.is_counted = False", "pass"),
@@ -172,7 +172,10 @@ MUTANTS = {
     },
     "ledger/staleness.py": {
         "a late write of a like value changes nothing": ("or digest in digests\n", "\n"),
-        "a late write changes no unverified read": ("digest is None\n", "digest is not None\n"),
+        "a late write changes no unverified read": (
+            "if until >= first_",
+            "if digest and until >= first_",
+        ),
         "a late write replaces nothing": ("written < last_began + margin", "False"),
         "a late write of an unknown value changes nothing": ('or "" in digests', ""),
         "a late rotation changes nothing": ("return {trace for (trace,) in rows}", "return set()"),
