@@ -164,7 +164,7 @@ def test_a_line_that_skips_a_column_passes_beside_its_card():
     drawing = lay_out(cards, [Line(*ends, "derived", "") for ends in ("ac", "bc", "ab")])
     a, b, c = drawing.cards
     assert [a.id, b.id, c.id] == ["a", "b", "c"] and a.x < b.x < c.x
-    beside = float(re.search(r"([\d.]+) h6", drawing.paths[0].shape)[1])
+    beside = float(re.findall(r"([\d.]+) H", drawing.paths[0].shape)[1])
     assert not b.y <= beside <= b.y + b.height
 
 

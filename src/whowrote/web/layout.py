@@ -5,10 +5,10 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-WIDTH, GAP, SPACING, MARGIN = 228, 104, 16, 20
+WIDTH, GAP, SPACING, MARGIN = 224, 122, 16, 20
 _HEIGHTS = {"fold": 36, "waypoint": 0}
 _HEIGHT = 114
-_ARROW = 3
+_BEND, _ARROW = 38, 12
 _HEADROOM = 330  # above the focus. A taller column grows downwards, so the focus stays in sight
 
 
@@ -124,13 +124,16 @@ def _spread(cards: list[Card]) -> None:
 
 
 def _path(line: Line, route: list[Card]) -> Path:
+    """Lines fan out from the focus. Each bends first, and is labelled beside its outer card."""
+    is_outward = route[-1].column > 0
     shape = f"M{route[0].x + WIDTH},{route[0].middle}"
     for left, right in pairwise(route):
-        bend = right.x - GAP // 2
-        shape += f" H{left.x + WIDTH} C{bend},{left.middle} {bend},{right.middle}"
-        shape += f" {right.x - _ARROW - 6},{right.middle} h6"
-    # Lines fan out from the focus, so each has the most room at its outer end.
-    left, right = route[-2:] if route[-1].column > 0 else route[:2]
-    outer, inner = (right, left) if right.column > 0 else (left, right)
-    y = outer.middle + (inner.middle - outer.middle) * 0.35
-    return Path(line, shape, (right.x - GAP // 2 - _ARROW, round(y)))
+        start = left.x + WIDTH if is_outward else right.x - _BEND - _ARROW
+        control = start + _BEND // 2
+        shape += f" H{start} C{control},{left.middle} {control},{right.middle}"
+        shape += f" {start + _BEND},{right.middle}"
+    shape += f" H{route[-1].x - 2}"
+    room = (GAP - _BEND - _ARROW) // 2
+    if is_outward:
+        return Path(line, shape, (route[-1].x - _ARROW - room, round(route[-1].middle)))
+    return Path(line, shape, (route[0].x + WIDTH + room, round(route[0].middle)))
