@@ -119,6 +119,7 @@ async def _serve(
         await grpc.start()
         urls["grpc_url"] = listen.url(grpc.port)
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
+    gc.set_threshold(50_000)  # a chunk makes many objects, and frees them all by itself
     report("listening", logging.INFO, **urls, ledger=ledger)
     listen.on_ready(urls["url"])
     try:
