@@ -2,11 +2,13 @@ import json
 import re
 
 import pytest
+from rich.console import Console
 
 import whowrote
 from tests.support.programs import whowrote_cli, whowrote_json
 from tests.support.story import MERGED, tell_story
 from whowrote import runtime
+from whowrote.cli.views import reports
 
 REVISION = {"revision", "store", "namespace", "key", "value", "state", "turn", "trace_id"}
 REVISION |= {"tenant", "user", "origins"}
@@ -39,8 +41,9 @@ def test_output_for_people_ends_with_a_command_that_works(story):
     assert arguments[0] == "undo"
 
 
-def test_long_results_are_cut_with_a_count(story):
-    assert "… 2 more" in whowrote_cli("blame", "vendor", "--limit", 1).stdout
+def test_long_results_say_that_they_were_cut(story):
+    assert "may be newer matches" in whowrote_cli("blame", "vendor", "--limit", 1).stdout
+    assert "at least 1 earlier" in whowrote_cli("log", "a", "--limit", 1).stdout
 
 
 def test_audit_exits_with_1_until_its_findings_are_acknowledged(home):
@@ -134,3 +137,33 @@ def test_the_demo_runs_twice_in_a_home_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("WHOWROTE_HOME", str(tmp_path / ".whowrote-demo"))
     assert whowrote_json("audit")["turns"]["complete"] == 6
     assert "is not empty" in whowrote_cli("demo", "--home", tmp_path).stderr
+
+
+def test_a_very_deep_value_is_given_as_text(home):
+    depths = {"shallow": 50, "deep": 900}
+    with whowrote.turn():
+        for key, depth in depths.items():
+            whowrote.watch({})[key] = json.loads(f'{"[" * depth}"{"x" * 300}"{"]" * depth}')
+    shallow, deep = (entry["value"] for entry in whowrote_json("log")["revisions"])
+    assert isinstance(shallow, list) and deep.startswith("[" * 900)
+
+
+def test_blame_counts_what_it_cut_and_never_denies_what_it_did_not_search(ledger):
+    store = whowrote.watch({})
+    with whowrote.turn() as turn:
+        turn.source("tool", "zebra")
+        store.update(a=1, b=2, c=3)
+        for _ in range(60):
+            turn.answer("vegetarian")
+    with whowrote.turn():
+        store["diet"] = "vegetarian"
+    assert ledger.blame("zebra", limit=1).more == 2
+    assert "No memory holds" not in whowrote_cli("blame", "vegetarian", "--limit", 1).stdout
+
+
+def test_grounding_keeps_whole_ids_in_a_narrow_terminal_and_exits_1_with_no_match(story, capsys):
+    with whowrote.open() as ledger, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reports, "console", lambda: Console(width=40))
+        reports.print_grounding(result := ledger.grounding("a"))
+    assert result.revisions[0].revision.revision[:12] in capsys.readouterr().out
+    assert whowrote_cli("grounding", "no such key").returncode == 1
