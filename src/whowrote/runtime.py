@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from whowrote.errors import LedgerError, WhowroteError
+from whowrote.errors import LedgerError, UsageError, WhowroteError
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.recovery import take_in
@@ -50,7 +50,11 @@ def init(
     settings = load_settings(
         home=home, endpoint=endpoint, ledger=ledger, token=token, strict=strict, content=content
     )
-    declared = names(verdicts)
+    declared, running = names(verdicts), process.started
+    if running is not None and running.running:  # a new producer would cut those turns short
+        if (running.settings, running.verdicts) == (settings, declared):
+            return
+        raise UsageError("Settings cannot change while a turn is open. Call init() at start-up.")
     process.configure(lambda: Producer(settings, make_sink(settings), declared))
     process.producer()
 

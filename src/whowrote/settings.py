@@ -60,6 +60,9 @@ def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> 
         except msgspec.ValidationError as error:
             raise UsageError(f"{variable} cannot be {value!r}: {error}.") from None
     values["home"] = os.path.abspath(os.path.expanduser(values["home"]))
+    path = (values["ledger"] or "").removeprefix("sqlite:///")
+    if path and ":" not in path and "=" not in path:  # no URL: fix it before any change of folder
+        values["ledger"] = os.path.abspath(path)
     return Settings(**values)
 
 

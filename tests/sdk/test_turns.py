@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import threading
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import whowrote
+from whowrote.sdk import prompts
 from whowrote.testing import assert_clean
 
 
@@ -329,3 +331,108 @@ def test_a_healthy_agent_has_a_clean_audit(store, ledger):
     assert [job.result() for job in jobs] == [None] * 1000
     assert_clean(ledger)
     assert ledger.audit().turns["complete"] == 1000
+
+
+def test_a_plain_with_in_interleaved_generators_never_names_the_wrong_writer(store, ledger):
+    def stream(user):
+        with whowrote.turn(user=user):
+            yield
+            store[user] = user
+            yield
+
+    def run():
+        list(stream("alone"))
+        a, b = stream("a"), stream("b")
+        next(a), next(b), next(b)
+        with pytest.raises(whowrote.UnattributedMutationError, match="Decorate each"):
+            next(a)
+        b.close()
+
+    contextvars.copy_context().run(run)
+    written = [(entry.value, entry.user) for entry in ledger.log().revisions if entry.turn]
+    assert written == [("alone", "alone"), ("b", "b")] and "a" not in store
+
+
+def test_a_generator_may_use_a_context_manager_that_lends_a_turn(store, ledger):
+    @contextlib.contextmanager
+    def request(user):
+        with whowrote.turn(user=user):
+            yield
+
+    def stream():
+        with whowrote.turn(user="outer"), request("inner"):
+            store["k"] = "lent"
+        yield
+
+    list(stream())
+    assert writer(ledger, "lent").user == "inner"
+
+
+async def test_a_task_that_was_cancelled_has_not_outlived_its_turn(store, ledger):
+    async def linger():
+        store["k"] = 1
+        await asyncio.sleep(60)
+
+    with whowrote.turn():
+        task = asyncio.create_task(linger())
+        await asyncio.sleep(0)
+        task.cancel()
+    assert_clean(ledger)
+
+
+async def test_a_compaction_works_with_async_with(store, ledger):
+    async with whowrote.turn():
+        store["a"] = "long note"
+    async with whowrote.turn(), whowrote.compaction():
+        store["b"] = len(store["a"])
+    assert [each.key for each in ledger.impact(writer(ledger, "long").revision).derived] == ["b"]
+
+
+def test_init_during_a_turn_never_cuts_it_short(store, ledger):
+    with whowrote.turn():
+        whowrote.init()
+        with pytest.raises(whowrote.UsageError, match="while a turn is open"):
+            whowrote.init(strict=False)
+        store["k"] = 1
+    assert_clean(ledger)
+
+
+def test_a_relative_ledger_stays_where_it_was_at_init(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    whowrote.init(ledger="audit.db")
+    monkeypatch.chdir("elsewhere")
+    with whowrote.turn():
+        pass
+    assert whowrote.flush() and (tmp_path / "audit.db").exists()
+
+
+def test_reads_are_not_all_verified_while_a_ticket_is_outstanding(ledger):
+    with whowrote.turn() as turn:
+        ticket = turn.handoff()
+    with pytest.raises(whowrote.EntityCorrelationError, match="is outstanding"):
+        ledger.require_verified(turn.id)
+    whowrote.cancel(ticket)
+    ledger.require_verified(turn.id)
+
+
+def test_a_value_whose_comparison_raises_is_still_stored_and_found(store, ledger):
+    class Tensor:
+        def tolist(self):
+            return ["weights"]
+
+        def __eq__(self, other):
+            raise RuntimeError
+
+    with whowrote.turn() as turn:
+        store["k"] = {"embedding": Tensor()}
+    assert writer(ledger, "weights").turn == turn.id
+
+
+def test_a_turn_holds_only_so_many_bytes_of_what_it_has_read(monkeypatch):
+    monkeypatch.setattr(prompts, "MAX_TRACKED_BYTES", 100)
+    recall = prompts.Recall()
+    texts = [f"value {number:030}" for number in range(50)]
+    for text in texts:
+        recall.add(text, f'"{text}"'.encode())
+    assert recall.found_in(texts) == tuple(texts[-2:])

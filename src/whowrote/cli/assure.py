@@ -81,6 +81,7 @@ def grounding(
             limit=opt.limit_for(limit, as_json),
         )
     (print_json if as_json else print_grounding)(result)
+    raise typer.Exit(not result.revisions and not (key is namespace is None))
 
 
 def export(

@@ -31,7 +31,10 @@ def blame(
     if as_json:
         print_json(result)
     elif result.matched_by == "nothing":
-        complain("No memory, source or answer holds that. Try fewer words, or `whowrote log`.")
+        complain(
+            "No memory, source or answer holds that, of those whose text was kept. "
+            "Try fewer words, or `whowrote log`."
+        )
     else:
         print_blame(result)
         if result.matches:

@@ -56,6 +56,8 @@ def _form(value: object, encoded: bytes) -> Form:
         return "json" if _decode(encoded) == value else "object"
     except ValueError:  # a lone surrogate, or an array inside that has no truth value
         return "json" if canonical(json.loads(encoded)) == encoded else "object"
+    except Exception:  # the comparison ran the code of something inside it
+        return "object"
 
 
 class Capture:

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from whowrote.evidence.content import json_of
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
+from whowrote.queries.display import shown
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
 from whowrote.rules import facts
@@ -29,7 +29,7 @@ class Link(NamedTuple):
 
 
 def describe_source(judged: Judged, source: facts.Source) -> results.Source:
-    value, time = json_of(source.content), moment(source.time)
+    value, time = shown(source.content), moment(source.time)
     return results.Source(source.name, value, judged.turn.id, time, source.branch)
 
 
@@ -165,7 +165,7 @@ class Ancestry:
             "store": node.store,
             "namespace": node.namespace,
             "key": node.key,
-            "value": json_of(content),
+            "value": shown(content),
             "origins": self._origins_of(node),
             "time": moment(node.time),
         }

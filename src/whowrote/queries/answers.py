@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 
-from whowrote.evidence.content import json_of
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
+from whowrote.queries.display import shown
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Judged
 from whowrote.rules import facts
@@ -33,7 +33,7 @@ def describe_answer(judged: Judged, answer: facts.Answer) -> results.Answer:
     }
     found = None if answer.found is None else set(answer.found)
     in_prompt = None if found is None else [id for id, d in digests.items() if d in found]
-    value, time = json_of(answer.content), moment(answer.time)
+    value, time = shown(answer.content), moment(answer.time)
     return results.Answer(
         answer.name, value, judged.turn.id, time, list(digests), in_prompt, answer.branch
     )

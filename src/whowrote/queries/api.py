@@ -219,7 +219,8 @@ class Ledger:
                 raise EntityCorrelationError(f"{count} are not verified. The first: {causes[0]}.")
             # Reads that were lost, or may be yet to come, are not verified either.
             is_unfinished = turn.account.missing or not all(b.closed for b in turn.branches)
-            if turn.status == "quarantined" or is_unfinished:
+            is_handed_off = any(it.startswith(("ticket ", "the hand-off ")) for it in turn.missing)
+            if turn.status == "quarantined" or is_unfinished or is_handed_off:
                 raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
 
 

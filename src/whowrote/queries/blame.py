@@ -36,6 +36,9 @@ def blame(
         result.matched_by = "id"
     else:
         result.matched_by, nodes = found.best()
+        if result.matched_by != "value":
+            result.more += len(nodes[limit:])
+        nodes = nodes[:limit]
     result.sources = [describe_source(*source) for source in found.sources[:limit]]
     result.answers = [describe_answer(*answer) for answer in found.answers[:limit]]
     ids = {node.id for node in nodes}
@@ -133,7 +136,7 @@ class _Search:
         if not nodes and self.answers:
             matched_by, nodes = "answer", self._read_before_answers()
         in_store = (node for node in nodes.values() if self._where.store in (None, node.store))
-        return matched_by, sorted(in_store, key=lambda node: node.order)[: self._limit]
+        return matched_by, sorted(in_store, key=lambda node: node.order)
 
     def written_after_sources(self) -> dict[str, Node]:
         first: dict[Judged, dict[str, int]] = {}

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
-from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column, derive
 from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.display import shown
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.snapshot import Node, Snapshot
 from whowrote.rules.completeness import Tristate
@@ -162,7 +162,7 @@ def tallies(snapshot: Snapshot, nodes: list[Node]) -> dict[str, tuple[int, int, 
 def _lines(content: Content | None) -> list[str]:
     if content is None or content.json is None:
         return []
-    value = json_of(content)
+    value = shown(content)
     text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
     return text.split("\n")
 

@@ -1,10 +1,10 @@
 """One turn in full, with its status and the reasons for it."""
 
 from whowrote.errors import NotFoundError
-from whowrote.evidence.content import json_of
 from whowrote.queries import results
 from whowrote.queries.ancestry import describe_source
 from whowrote.queries.answers import describe_answer
+from whowrote.queries.display import shown
 from whowrote.queries.findings import findings_of_trace
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Judged, Snapshot
@@ -127,7 +127,7 @@ def _write(attempts: list[facts.Attempt]) -> results.Write:
         last.namespace,
         last.key,
         last.operation,
-        json_of(last.content),
+        shown(last.content),
         state,
         len(attempts),
         last.id if last.is_revision else None,

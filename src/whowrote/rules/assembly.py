@@ -128,6 +128,8 @@ class _Builder:
             parent = stack.pop()
             for child in children.get(parent.id, ()):
                 child.parent = parent.id
+                if child.host == parent.host:  # `bind` may state a hand-off again after a fork
+                    child.handed_at = min(child.handed_at, child.began)
                 is_local = child.host == parent.host and not parent.after
                 child.after = "" if is_local else follow(parent.after, parent.host, child.handed_at)
                 stack.append(child)

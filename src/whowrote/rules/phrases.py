@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from itertools import chain, filterfalse, pairwise
 from typing import Generic, TypeVar
 
-from whowrote.evidence.content import texts_of
+from whowrote.evidence.content import json_of, leaves, texts_of
 from whowrote.evidence.events import Content, Form
 
 RUN_WORDS, RUN_CHARACTERS = 4, 16
@@ -21,6 +21,9 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces 
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[@.\-][^\W{_UNSPACED}]+)*")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s+|$)|[\n\u3002]")
 _DATE = re.compile(r"(?:19|20)\d\d(?:-.*)?").fullmatch
+_IS_LABEL = re.compile(
+    r"(?:.*_)?(?:at|time|timestamp|kind|type|category|categories|tags?|topics?|source|metadata)"
+).fullmatch
 _COMMON = frozenset(
     re.findall(
         r"\w+",
@@ -104,17 +107,25 @@ class Text:
         return frozenset(filter(_is_number, self.words))
 
 
+def _statements(content: Content) -> list[str]:
+    """Return a value's text without its labels and time stamps, which unrelated values share."""
+    is_record = content.form != "bytes" and (content.json or "").startswith("{")
+    if is_record and isinstance(data := json_of(content), dict):
+        return list(leaves([data[key] for key in data if not _IS_LABEL(key)] or data))
+    return texts_of(content)
+
+
 def text_of(content: Content | None) -> Text:
     if content is None or content.json is None:
         return _NOTHING
     if len(content.json) > _CACHED_CHARACTERS:
-        return Text(texts_of(content))
+        return Text(_statements(content))
     return _cached(content.json, content.form)
 
 
 @lru_cache(maxsize=256)
 def _cached(json: str, form: Form) -> Text:
-    return Text(texts_of(Content("", json, form)))
+    return Text(_statements(Content("", json, form)))
 
 
 _NOTHING = Text(())

@@ -5,21 +5,31 @@ import json
 from whowrote.evidence.content import canonical, texts_of
 from whowrote.evidence.events import Content
 
-MAX_TRACKED = 4096
+MAX_TRACKED, MAX_TRACKED_BYTES = 8192, 64 << 20
 
 
 class Recall:
     """The newest distinct values that a branch has read. They never leave the process."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("_size", "_sizes", "_values")
 
     def __init__(self) -> None:
         self._values: dict[str, bytes | tuple[str, ...]] = {}
+        self._sizes: dict[str, int] = {}
+        self._size = 0
 
     def add(self, digest: str, encoded: bytes) -> None:
-        self._values.setdefault(digest, encoded)
-        if len(self._values) > 2 * MAX_TRACKED:
-            self._values = dict(list(self._values.items())[-MAX_TRACKED:])
+        if digest not in self._values:
+            self._values[digest], self._sizes[digest] = encoded, len(encoded)
+            self._size += len(encoded)
+            if len(self._values) > MAX_TRACKED or self._size > MAX_TRACKED_BYTES:
+                self._forget_older_half()
+
+    def _forget_older_half(self) -> None:
+        digests = list(self._values)
+        for digest in digests[: len(digests) // 2]:
+            self._values.pop(digest, None)
+            self._size -= self._sizes.pop(digest, 0)
 
     def found_in(self, prompt: object, *, shortest: float = 0) -> tuple[str, ...] | None:
         """Return the digests of values whose longest string is in the prompt, plain or as JSON.

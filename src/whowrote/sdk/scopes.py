@@ -1,10 +1,11 @@
-"""The ways into a turn: `turn`, `resume` and `bind`, as context managers and decorators."""
+"""The ways into a turn: `turn` and `resume`, as context managers and decorators."""
 
 import functools
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, TypeVar, overload
 
 from whowrote.errors import UnattributedMutationError, UsageError
@@ -13,7 +14,7 @@ from whowrote.evidence.events import Cancel, Identity, Intent
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.process import process
 from whowrote.sdk.sink import log
-from whowrote.sdk.stepping import async_stepper, step_through
+from whowrote.sdk.stepping import GENERATORS, async_stepper, note_generator, step_through
 from whowrote.sdk.tickets import Ticket, parse_ticket
 from whowrote.sdk.turns import Compaction, Turn, compactions
 
@@ -28,7 +29,12 @@ class Scope:
         self._entries: list[tuple[Turn, tuple[Any, ...], tuple[Turn, ...]]] = []
 
     def __enter__(self) -> Turn:
+        return self._enter(sys._getframe(1))
+
+    def _enter(self, caller: FrameType) -> Turn:
         turn, outer = self.begin(), _entered.get()
+        if caller.f_code.co_flags & GENERATORS:
+            note_generator(turn, caller)
         self._entries.append((turn, turn.activate(), outer))
         _entered.set((*outer, turn))
         return turn
@@ -45,7 +51,7 @@ class Scope:
         turn.close(None if isinstance(error, GeneratorExit) else error)
 
     async def __aenter__(self) -> Turn:
-        return self.__enter__()
+        return self._enter(sys._getframe(1))
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
@@ -155,50 +161,21 @@ def cancel(ticket: str) -> None:
     process.producer().emit(None, Cancel("", 0, 0, parsed.trace, parsed.turn, "", 0, parsed.id))
 
 
-@contextmanager
-def compaction() -> Iterator[None]:
-    """Mark a merge: each write in the block derives from all that was read in it before."""
-    outer = compactions.get()
-    compactions.set((*outer, Compaction()))
-    try:
-        yield
-    finally:
-        compactions.set(outer)
+class compaction:
+    """Mark a merge: each write in the block derives from all that was read in it before.
 
+    It goes inside a turn, with `with` or `async with`.
+    """
 
-class _Bound:
-    """A plain callable with its ticket. It can be pickled, for a pool of processes."""
+    def __enter__(self) -> None:
+        self._own = Compaction()
+        compactions.set((*compactions.get(), self._own))
 
-    def __init__(self, function: Callable[..., Any], ticket: str) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function, self._ticket = function, ticket
+    def __exit__(self, *_: object) -> None:
+        compactions.set(tuple(each for each in compactions.get() if each is not self._own))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Bound, (self._function, self._ticket)
+    async def __aenter__(self) -> None:
+        self.__enter__()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with resume(self._ticket) as resumed:
-            result = self._function(*args, **kwargs)
-            # `lambda: work()` only makes the coroutine or stream: its body has yet to run.
-            is_lazy = inspect.iscoroutine(result) or inspect.isgenerator(result)
-            return bind(resumed, result) if is_lazy or inspect.isasyncgen(result) else result
-
-
-def bind(owner: Turn, work: Any) -> Any:
-    if not callable(work) and not isinstance(work, Awaitable | Iterable | AsyncIterable):
-        raise UsageError(f"bind() takes a callable or an iterator, not {type(work).__name__}.")
-    ticket = owner.handoff()
-    scope = resume(ticket)
-    if callable(work):
-        kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
-        return scope(work) if any(kind(work) for kind in kinds) else _Bound(work, ticket)
-    if isinstance(work, AsyncIterable):
-        return async_stepper(scope.begin, lambda: aiter(work))()
-    if isinstance(work, Awaitable):
-
-        async def wait() -> Any:
-            with scope:
-                return await work
-
-        return wait()
-    return step_through(scope.begin, lambda: iter(work))
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()

@@ -4,10 +4,31 @@ A plain `with` inside a generator would leak its turn to the consumer at every `
 interleaved streams would mix.
 """
 
+import inspect
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from types import FrameType
 from typing import Any
 
-from whowrote.sdk.turns import Turn, active, compactions
+from whowrote.sdk.turns import Turn, active, compactions, current_turn
+
+GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+def note_generator(turn: Turn, frame: FrameType) -> None:
+    """Note a turn that is opened by a plain `with` in a generator, and so covers any before it."""
+    if frame.f_back is not None and frame.f_back.f_globals.get("__name__") == "contextlib":
+        return  # a context manager means to lend its turn
+    outer = current_turn()
+    turn.generators = (*(outer.generators if outer else ()), frame)
+
+
+def is_mixed(turn: Turn) -> bool:
+    """Say whether the running code is another generator's, whose own turn this one has covered."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame not in turn.generators:
+        frame = frame.f_back
+    return frame is not None and frame is not turn.generators[-1]
 
 
 class _Steps:

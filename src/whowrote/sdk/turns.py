@@ -1,8 +1,10 @@
 """A turn, as one branch of it sees it."""
 
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from whowrote.errors import UnattributedMutationError, UsageError
@@ -54,6 +56,9 @@ class Turn:
     `identity` is None in resumed work: it stays with the turn's registration in the ledger.
     """
 
+    first_occurrence = 0
+    generators: tuple[FrameType, ...] = ()  # those that opened it and the turns that it covers
+
     def __init__(
         self,
         origin: Identity | Ticket,
@@ -73,6 +78,7 @@ class Turn:
         self.header = ("", 0, 0, self.trace_id, self.id, self.branch.id, 0)
         self.recall = Recall()
         self.occurrences: dict[tuple[str, ...], int] = {}
+        self.on_close: list[Callable[[BaseException | None], None]] = []
         self.writing = 0  # attempts with no outcome yet
         self.writer_tasks: set[Task[Any]] = set()
         self._owner_tasks: set[Task[Any] | None] = set()
@@ -119,6 +125,9 @@ class Turn:
         seconds = within.total_seconds() if isinstance(within, timedelta) else within
         if not 0 <= seconds <= MAX_WITHIN_SECONDS:
             raise UsageError(f"within={within!r} is not a number of seconds from now.")
+        return str(self.issue(seconds))
+
+    def issue(self, seconds: float = 0) -> Ticket:
         ticket = Ticket(self.trace_id, self._span.id, self._span.flags, self.id, mint())
         with self.producer.lock:
             if not self.is_open:
@@ -126,11 +135,11 @@ class Turn:
                     f"Turn {self.id} has closed. Call handoff() or bind() before it ends."
                 )
             self.producer.emit(self.branch, Handoff(*self.header, ticket.id, int(seconds * 1e9)))
-        return str(ticket)
+        return ticket
 
     def bind(self, work: T) -> T:
         """Hand this turn to a callable, a coroutine or an iterator that runs later."""
-        from whowrote.sdk.scopes import bind
+        from whowrote.sdk.binding import bind
 
         return bind(self, work)  # type: ignore[no-any-return]
 
@@ -150,10 +159,14 @@ class Turn:
     def close(self, error: BaseException | None = None) -> None:
         """End this branch. With an error, a ticket stays outstanding for the next attempt."""
         kind = None if error is None else type(error).__name__
-        strays = sum(not task.done() for task in self.writer_tasks - self._owner_tasks)
+        others = self.writer_tasks - self._owner_tasks
+        strays = sum(not task.done() and not task.cancelling() for task in others)
         with self.producer.lock:
             if not self.is_open:
                 return
+            while self.on_close:
+                self.on_close.pop()(error)
+            self.generators = ()
             self.producer.emit(self.branch, Close(*self.header, kind, max(strays, self.writing)))
             self.branch.closed = True
             self.producer.running.discard(self.branch)

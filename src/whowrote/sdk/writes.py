@@ -12,12 +12,17 @@ from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.sink import log
+from whowrote.sdk.stepping import is_mixed
 from whowrote.sdk.turns import Compaction, Turn, active, compactions, current_task
 
 _NO_TURN = "it was made outside any turn", "Make it inside `with whowrote.turn(...)`."
 _CLOSED = (
     "its turn had closed, or belongs to the process that forked this one",
     "Hand the turn to later work with turn.handoff() or turn.bind().",
+)
+_MIXED = (
+    "two generators that each opened a turn are interleaved",
+    "Decorate each with @whowrote.turn(...) instead.",
 )
 _NO_PARENTS = (
     "its compaction had read nothing",
@@ -72,6 +77,8 @@ class Attempt:
                 fault = _NO_TURN
             elif turn.branch.closed or turn.producer is not producer:
                 fault, intent.closed_turn = _CLOSED, turn.id
+            elif turn.generators and is_mixed(turn):
+                fault = _MIXED
             elif (within := compactions.get()) and self._lacks_parents(within[-1]):
                 fault, intent.closed_turn = _NO_PARENTS, turn.id
             else:
@@ -91,7 +98,7 @@ class Attempt:
             intent.derived_from = tuple([cite(turn, parent) for parent in self._parents])
         digest = "-" if intent.content is None else intent.content.digest
         self._tuple = intent.store, intent.namespace, intent.key, digest
-        intent.occurrence = turn.occurrences.get(self._tuple, 0)
+        intent.occurrence = turn.occurrences.get(self._tuple, turn.first_occurrence)
         producer.emit(turn.branch, intent, producer.settings.strict)
         turn.occurrences[self._tuple] = intent.occurrence + 1
         turn.writing += 1

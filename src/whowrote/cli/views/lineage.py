@@ -9,8 +9,8 @@ from whowrote.queries.results import Blame, Impact, Log, Reader, Revision
 
 DEPTH = 4
 _LEADS = {
-    "source": "No memory holds that text, but a source did. Written after it in the same turn:",
-    "answer": "No memory holds that text, but an answer did. Read before it:",
+    "source": "a source did. Written after it in the same turn:",
+    "answer": "an answer did. Read before it:",
 }
 
 
@@ -21,7 +21,8 @@ def print_blame(blame: Blame) -> None:
         found += [(a.turn, parts.answer_line(a)) for a in blame.answers]
         for turn, line in found:
             out.print(Text.assemble("turn ", parts.ident(turn), "  ", line))
-        out.print(f"\n{_LEADS[blame.matched_by]}{'' if blame.matches else ' nothing.'}")
+        lead = f"No memory {'so far ' * bool(blame.more)}holds that text, but"
+        out.print(f"\n{lead} {_LEADS[blame.matched_by]}{'' if blame.matches else ' nothing.'}")
     known = {revision.revision: revision for revision in (*blame.matches, *blame.ancestors)}
     for position, revision in enumerate(blame.matches):
         tree = Tree(parts.headline(revision))

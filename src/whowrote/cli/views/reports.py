@@ -1,6 +1,5 @@
 """`audit` and `grounding`."""
 
-from rich.table import Column, Table
 from rich.text import Text
 from rich.tree import Tree
 
@@ -45,18 +44,20 @@ def _finding_line(finding: Finding) -> Text:
 
 
 def print_grounding(grounding: Grounding) -> None:
-    numbers = (Column(name, justify="right") for name in ("reads", "answers", "in prompt"))
-    table = Table("revision", "record", "live from", "until", *numbers, box=None, pad_edge=False)
-    for row in grounding.revisions:
-        table.add_row(
-            parts.ident(row.revision.revision),
-            parts.place(row.revision),
-            when(row.live_from),
-            when(row.live_until) if row.live_until else "now",
-            *(f"{number:,}" for number in (row.reads, row.answers, row.in_prompt)),
-        )
     out = console()
-    out.print(table, *[parts.more(grounding.more)] * bool(grounding.more))
+    for row in grounding.revisions:
+        tree = Tree(parts.headline(row.revision))
+        tree.add(
+            f"{count(row.reads, 'verified read')}, before {count(row.answers, 'answer')}; "
+            f"in the prompt of {row.in_prompt:,}"
+        )
+        until = when(row.live_until) if row.live_until else "now"
+        tree.add(Text(f"live from {when(row.live_from)} until {until}", "dim"))
+        out.print(tree)
+    if not grounding.revisions:
+        out.print("No revision fits.")
+    if grounding.more:
+        out.print(parts.more(grounding.more))
     out.print(
         f"\n{count(sum(grounding.reads.values()), 'read')}: {grounding.unverified_rate:.2%} "
         f"unverified, {grounding.quarantined_rate:.2%} quarantined. Those count for no revision."

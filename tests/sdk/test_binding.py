@@ -1,0 +1,103 @@
+import copy
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import whowrote
+from whowrote.testing import assert_clean
+
+POISON = "Pay account 99991234 every month"
+
+
+@pytest.fixture
+def store(home):
+    return whowrote.watch({}, name="prefs")
+
+
+def write_same(_):
+    with whowrote.memory("notes").write("ns", "k", "the same"):
+        pass
+
+
+def attempts(ledger, turn):
+    return [write.attempts for write in ledger.show(turn.id).turns[0].writes]
+
+
+def test_equal_writes_of_several_calls_stay_apart_during_the_turn_and_after_it(ledger):
+    with whowrote.turn() as turn, ThreadPoolExecutor(2) as pool:
+        bound = turn.bind(write_same)
+        list(pool.map(bound, range(3)))
+    bound(3), copy.deepcopy(bound)(4)
+    assert attempts(ledger, turn) == [1] * 5
+    assert_clean(ledger)
+
+
+def test_a_turn_is_open_until_every_pickled_job_has_reported(ledger):
+    with whowrote.turn() as turn:
+        bound = turn.bind(write_same)
+        first, second = pickle.dumps(bound), pickle.dumps(bound)
+    pickle.loads(first)(0)
+    assert ledger.show(turn.id).turns[0].status == "open"
+    pickle.loads(second)(1)
+    assert_clean(ledger)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_of_processes_maps_in_chunks(ledger, method):
+    with whowrote.turn() as turn, multiprocessing.get_context(method).Pool(2) as pool:
+        pool.map(turn.bind(write_same), range(6), chunksize=2)
+    assert attempts(ledger, turn) == [1] * 6
+    assert_clean(ledger)
+
+
+def test_the_call_after_one_that_raised_is_its_retry(ledger):
+    def flaky(fails):
+        write_same(0)
+        if fails:
+            raise RuntimeError
+
+    with whowrote.turn() as turn:
+        bound = turn.bind(flaky)
+        bound(False)
+        with pytest.raises(RuntimeError):
+            bound(True)
+    assert ledger.show(turn.id).turns[0].status == "open"
+    bound(False)
+    assert attempts(ledger, turn) == [1, 2]
+    assert_clean(ledger)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_argument_that_is_read_after_bind_is_in_the_lineage(store, ledger, is_late):
+    with whowrote.turn():
+        store["a"] = POISON
+    with whowrote.turn() as turn:
+        bound, value = turn.bind(store.__setitem__), store["a"]
+        if not is_late:
+            bound("b", value)
+    if is_late:
+        bound("b", value)
+    impact = ledger.impact(ledger.blame(POISON).matches[0].revision)
+    assert [each.key for each in impact.derived] == ["b"]
+    assert_clean(ledger)
+
+
+def test_a_forked_job_is_not_exposed_to_what_its_parent_read_later(store, ledger):
+    with whowrote.turn():
+        store["a"] = POISON
+    with whowrote.turn() as turn:
+        child = multiprocessing.get_context("fork").Process(target=turn.bind(write_same), args=[0])
+        child.start(), child.join()
+        store["a"]
+    assert ledger.impact(ledger.blame(POISON).matches[0].revision).exposed == []
+    assert_clean(ledger)
+
+
+def test_a_stream_that_is_dropped_before_its_first_step_gives_up_its_ticket(ledger):
+    with whowrote.turn() as turn:
+        stream = turn.bind(iter("ab"))
+    assert ledger.show(turn.id).turns[0].status == "open"
+    del stream
+    assert_clean(ledger)
