@@ -170,7 +170,7 @@ class Worker:
             world.unwatched(record, world.new_value(), began)
         yield from self.pause()
         gives = gives or self._what_it_gives(record)
-        is_stale = gives == "value" and len(record.held) > 1 and world.fault("stale-cache", 0.1)
+        is_stale = gives == "value" and len(record.held) > 1 and world.fault("stale-cache", 0.4)
         source = record.held[-2 if is_stale else -1] if record.held else None
         source = world.latest(record) if gives == "namespace" else source
         if source is None or source.value is None:

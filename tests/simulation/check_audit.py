@@ -29,6 +29,7 @@ def check_audit(view, is_final):
     statuses = [shown.status for shown in view.shown.values()]
     for status in ("complete", "quarantined"):
         require(audit.turns[status] == statuses.count(status), "the audit counts as `show` does")
+    _check_as_of(view, audit.as_of)
     _check_exhaustive(view, audit, is_final)
     _check_account(view, audit.account)
 
@@ -185,6 +186,14 @@ def is_at_rest(view):
         and view.has_all(world.spans)
         and all(turns.is_whole(view, turn) for turn in world.turns)
     )
+
+
+def _check_as_of(view, as_of):
+    for producer in filter(view.has_heard, view.world.producers):
+        newest = next(sent for sent in reversed(producer.sent) if view.has(sent))
+        if newest is not producer.sent[-1] and view.now - newest.at < GRACE // 3:
+            awaited = producer.sent[newest.event.seq]
+            require(not is_covered(view, awaited, as_of), "`as_of` waits for a live producer")
 
 
 def _check_exhaustive(view, audit, is_final):

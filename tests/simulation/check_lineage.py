@@ -12,6 +12,10 @@ def check_lineage(view, random, count, is_final):
     read = [attempt for attempt in revisions if attempt in seen]
     for attempt in random.sample(merged, min(count // 2, len(merged))):
         _check_blame(view, attempt)
+    unnamed = [each.source for each in view.reads if each.gives == "anonymous"]
+    for attempt in [attempt for attempt in unnamed if attempt in read][:1]:
+        gaps = view.ledger.impact(view.ids[attempt]).gaps
+        require("anonymous-read" in {gap.kind for gap in gaps}, "a read without ids is a gap")
     for attempt in random.sample(read, min(count, len(read))):
         _check_impact(view, attempt, is_final)
 

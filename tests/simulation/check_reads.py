@@ -49,8 +49,26 @@ def _check_credit(view, read, shown):
             is_hidden = read.is_stale and shown.reason != "stale-read"
             require(is_hidden, "a verified read names the true write", shown)
             view.excuse(Boundary.CACHED_TWIN)
+    if read.gives in ("value", "both"):
+        require(not _has_rival(view, read, credited), "no other write explains the read", shown)
+        known = (a for a in read.record.attempts if a.told == "committed" and view.is_settled(a))
+        is_replaced = any(view.orders(credited, a) and view.orders(a, read) for a in known)
+        if is_replaced and view.is_settled(credited):
+            require(shown.reason == "stale-read", "a read of a replaced value is stale", shown)
     if read.gives != "value" and view.has(credited.outcome) and credited.told == "committed":
         require(credited is source, "a token rules out each revision with another", shown)
+
+
+def _has_rival(view, read, credited):
+    """Another write, of that value or of an unknown one, really could have been what it saw."""
+    attempts = [attempt for attempt in read.record.attempts if view.is_revision(attempt)]
+    newest = max((a.began for a in attempts if a.ended < read.began), default=0)
+    return any(
+        (a.is_opaque or (a.value == credited.value and a.write != credited.write))
+        and a.began < read.ended
+        and a.ended > newest
+        for a in attempts
+    )
 
 
 def _attempts_near(view, read):

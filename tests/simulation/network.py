@@ -15,8 +15,13 @@ def route(world):
     """Return each delivery as a time and an item, in the order of arrival."""
     random = world.random
     everything = [*world.spans, *(sent for p in world.producers for sent in p.sent)]
+    # Either events overtake each other, or whole producers lag behind others.
+    is_steady = "hot-record" in world.faults or world.chance(0.3)
+    lags = {p: random.choice((0, 0, USUAL_DELAY // 2)) for p in world.producers}
     for sent in everything:
         delay = random.randrange(random.choice((SECOND // 10, SECOND // 10, SECOND, USUAL_DELAY)))
+        if is_steady and sent.producer:
+            delay = lags[sent.producer] + delay // 100
         sent.arrives = max(sent.arrives, sent.at + delay)
     _lose(world, everything)
     deliveries = []

@@ -30,6 +30,8 @@ SETTINGS = Settings(grace=GRACE / SECOND, skew=SKEW / SECOND, export_delay=EXPOR
 def faults_of(seed):
     """A few at a time: with all at once, nothing would be exhaustive and one would mask another."""
     chooser = random.Random(seed)
+    if seed % 4 == 3:  # one record under contention, where a late write unsettles most reads
+        return "hot-record", chooser.choice(("repetition", "opaque-write", "stale-cache"))
     misdeeds = chooser.sample(MISDEEDS, chooser.choice((0, 2, 5, 10)))
     return (*misdeeds, *chooser.sample(LOSSES, chooser.choice((0, 1, 1, 3))))
 
@@ -68,10 +70,11 @@ def play(seed, url, faults=None, turns=TURNS, checks=3):
     busy = [chooser.choice(deliveries)[0] for _ in range(checks - 2)]
     anytime = [chooser.randrange(START, world.now + GRACE)] if checks > 1 else []
     end, sent, tally = max(world.now, deliveries[-1][0]) + 4 * GRACE, 0, Counter()
+    sizes = (5, 20) if "hot-record" in faults else (5, 100, 400)
     with ledger_at(url, clock) as ledger:
         for clock.now in [*sorted(busy + anytime), end]:
             while sent < len(deliveries) and deliveries[sent][0] <= clock.now:
-                batch = deliveries[sent : sent + chooser.choice((5, 100, 400))]
+                batch = deliveries[sent : sent + chooser.choice(sizes)]
                 items = [item for arrives, item in batch if arrives <= clock.now]
                 append(ledger.database, [pack(items)])
                 sent += len(items)

@@ -18,7 +18,16 @@ STORES = ("notes", "rows", "graph", "wiki", "chat")
 MISDEEDS = (
     *("bypass", "stale-cache", "cross-tenant", "anonymous-read", "partial-read", "opaque-write"),
     *("unattributed", "outlived", "false-claim", "blocked", "timeout", "no-verdict", "lost-job"),
-    *("hasty-rotation", "old-identity", "late-token", "uncounted", "evict", "crash", "repetition"),
+    *(
+        "hasty-rotation",
+        "old-identity",
+        "late-token",
+        "uncounted",
+        "evict",
+        "crash",
+        "repetition",
+        "hot-record",
+    ),
 )
 #: What can happen to evidence. It is always delayed, repeated and reordered as well.
 LOSSES = ("drop", "burst", "vanish", "tail", "very-late", "garble", "forge")
@@ -171,6 +180,8 @@ class World:
     def pick(self, turn, stores):
         store = self.random.choice([s for s in ("notes", "notes", *STORES[:4]) if s in stores])
         tenant = turn.tenant
+        if "wiki" in stores and self.fault("hot-record", 0.5):
+            return self.record("wiki", "", "a")
         if store == "notes" and self.fault("cross-tenant", 0.08):
             tenant = self.random.choice(self.tenants)
         namespace = "" if store == "wiki" else tenant.label
