@@ -73,7 +73,7 @@ class Rows:
     ) -> None:
         tables, trace, who = self._tables, turn.trace, turn.identity or _NOBODY
         known = assess(turn, breach)
-        tenant, user = column(who.tenant), indexed_column(who.user)
+        tenant, user = indexed_column(who.tenant), indexed_column(who.user)
         named = turn.id or next((a.intent.closed_turn for a in turn.attempts if a.intent), None)
         for finding in find(turn, known, correlations, self._rotations):
             tables["findings"].append(
@@ -112,7 +112,7 @@ class Rows:
                 known.since,
                 tenant,
                 user,
-                column(who.session),
+                indexed_column(who.session),
                 indexed_column(who.credential),
                 who.generation,
                 known.status(overdue=False),

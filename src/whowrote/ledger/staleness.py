@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
+from whowrote.evidence.ids import NAMESPACE_WIDTH, indexed_column
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.histories import namespace_range
 from whowrote.rules.correlation import is_incomparable
@@ -56,11 +56,11 @@ def _affected(reads: list[Row], changed: list[Revision], skew: int) -> Iterable[
 def stale_by_rotations(session: Session, changed: Iterable[Rotation], skew: int) -> set[str]:
     rows: list[Row] = []
     for rotation in changed:
-        name, new_name = column(rotation.name), column(rotation.to)
+        name, new_name = indexed_column(rotation.name), indexed_column(rotation.to)
         if rotation.entity == "credential":
             rows += session.run(
                 "SELECT trace FROM turns WHERE credential = ? AND (since >= ? OR generation = ?)",
-                indexed_column(name),
+                name,
                 rotation.began - skew,
                 rotation.generation,
             )

@@ -65,7 +65,7 @@ class Filter(Struct, frozen=True):
 
     def _on(self, time: str) -> tuple[str, list[object]]:
         conditions: dict[str, object] = {
-            "tenant = ?": column(self.tenant),
+            "tenant = ?": indexed_column(self.tenant),
             "user_id = ?": indexed_column(self.user),
             f"{time} >= ?": self.since and self.period[0],
             f"{time} <= ?": self.until and self.period[1],

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from whowrote.errors import UsageError
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, derive
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column, derive, indexed_column
 from whowrote.ledger import tombstones
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.queries.gaps import Coverage
@@ -72,7 +72,7 @@ class Reach:
         names = {field: name for field, name in given.items() if name is not None}
         rows = self._snapshot.session.run(
             f"SELECT trace, turn FROM turns WHERE {' AND '.join(f'{f} IN (?, ?)' for f in names)}",
-            *(form for name in names.values() for form in (column(name), pseudonym(name))),
+            *(form for name in names.values() for form in (indexed_column(name), pseudonym(name))),
         )
         self._snapshot.load(trace for trace, _ in rows)
         return [j for trace, id in rows for j in self._snapshot.turns(trace) if j.turn.id == id]
@@ -205,7 +205,7 @@ class Reach:
             for entry in self._timelines[record].entries
             if entry.trace and entry.digest != DELETED and self._is_theirs(record, entry)
         }
-        if self._subject.user is None and (tenant := column(self._subject.tenant)):
+        if self._subject.user is None and (tenant := indexed_column(self._subject.tenant)):
             sql = "SELECT trace FROM rotations WHERE name = ? OR renamed = ?"
             traces.update(trace for (trace,) in session.run(sql, tenant, tenant))
         return erasure, traces | traces_touching(session, [*places, *erasure.name])

@@ -48,6 +48,7 @@ CREATE TABLE turns (
 ) {clustered};
 CREATE INDEX turns_by_time ON turns (began);
 CREATE INDEX turns_by_user ON turns (user_id, began) WHERE user_id IS NOT NULL;
+CREATE INDEX turns_by_tenant ON turns (tenant, began) WHERE tenant IS NOT NULL;
 CREATE INDEX turns_not_complete ON turns (began) WHERE status <> 'complete';
 CREATE INDEX turns_with_deadline ON turns (since) WHERE status <> overdue_status OR diverging > 0;
 CREATE INDEX turns_unfinished ON turns (since) WHERE whole = 0;
