@@ -31,12 +31,15 @@ class _Jobs:
         if owner is not None:
             owner.on_close.append(lambda _: self._restate(owner))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Jobs, (self._next_ticket()[0],)
+
     def _restate(self, owner: Turn) -> None:
         """Move the hand-off up to now: in `submit(bind(f), store[k])` the read comes after it."""
         if not self._uses and owner.is_open and owner.branch.count > self._count:
             owner.producer.emit(owner.branch, Handoff(*owner.header, self._first.id))
 
-    def next_ticket(self) -> tuple[Ticket, int]:
+    def _next_ticket(self) -> tuple[Ticket, int]:
         """Return a new job's ticket, and how many jobs have had that ticket before."""
         owner, job = self._owner, (self._first, self._uses)
         if owner is None:
@@ -52,7 +55,7 @@ class _Jobs:
         try:
             job = self._failed.pop()
         except IndexError:
-            job = self.next_ticket()
+            job = self._next_ticket()
         turn = Turn(job[0], name="resume")
         turn.first_occurrence = job[1] * _OCCURRENCES_PER_CALL
         turn.on_close.append(lambda error: None if error is None else self._failed.append(job))
@@ -72,7 +75,7 @@ class _Bound:
         self._function, self._jobs = function, jobs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._function, self._jobs.next_ticket()[0])
+        return _Bound, (self._function, self._jobs)
 
     def __deepcopy__(self, memo: object = None) -> Self:
         return self  # as a function does: a copy is no new job
@@ -85,10 +88,6 @@ class _Bound:
             # `lambda: work()` only makes the coroutine or stream: its body has yet to run.
             is_lazy = inspect.iscoroutine(result) or inspect.isgenerator(result)
             return bind(resumed, result) if is_lazy or inspect.isasyncgen(result) else result
-
-
-def _unpickled(function: Callable[..., Any], ticket: Ticket) -> _Bound:
-    return _Bound(function, _Jobs(ticket))
 
 
 def bind(owner: Turn, work: Any) -> Any:
