@@ -16,7 +16,9 @@ def check_lineage(view, random, count, is_final):
     for attempt in [attempt for attempt in unnamed if attempt in read][:1]:
         gaps = view.ledger.impact(view.ids[attempt]).gaps
         require("anonymous-read" in {gap.kind for gap in gaps}, "a read without ids is a gap")
-    for attempt in random.sample(read, min(count, len(read))):
+    credits = ((each.source, shown.revision) for each, shown in view.reads.items())
+    retried = [seen for seen, id in credits if id and seen in read and view.ids[seen] != id]
+    for attempt in [*retried[:1], *random.sample(read, min(count, len(read)))]:
         _check_impact(view, attempt, is_final)
 
 
@@ -88,7 +90,8 @@ def _check_impact(view, root, is_final):
 
 def _check_nothing_is_left_out(view, root, impact):
     def counts(read):
-        is_hidden_by_cache = read.is_stale and is_miscredited(view, read)
+        credited = view.attempts.get(view.reads[read].revision) if read in view.reads else None
+        is_hidden_by_cache = read.is_stale and credited not in (None, read.source)
         return is_covered(view, read.sent, impact.as_of) and not is_hidden_by_cache
 
     def was_made_from(read, attempt, found):
