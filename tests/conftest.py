@@ -28,6 +28,7 @@ def _isolated(tmp_path, monkeypatch):
     yield
     runtime.reset()
     producer.stores.clear()
+    os.environ.pop("WHOWROTE_CONTENT", None)
 
 
 @pytest.fixture

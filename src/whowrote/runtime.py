@@ -57,6 +57,8 @@ def init(
         raise UsageError("Settings cannot change while a turn is open. Call init() at start-up.")
     process.configure(lambda: Producer(settings, make_sink(settings), declared))
     process.producer()
+    if content is not None:  # or a worker that this process spawns would keep content after all
+        os.environ["WHOWROTE_CONTENT"] = str(settings.content).lower()
 
 
 def reset() -> None:

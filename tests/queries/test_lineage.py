@@ -112,3 +112,9 @@ def test_a_namespace_wide_version_is_verified_and_reads_every_live_record(ledger
     assert ledger.show(reader.id).turns[0].reads[0].revision == second.revision
     assert [row.answers for row in ledger.grounding(namespace="ns").revisions] == [0, 1]
     assert ledger.impact(first.revision).turns == [reader.id]
+
+
+def test_a_compaction_around_a_turn_is_that_turns(store, ledger):
+    with whowrote.compaction(), whowrote.turn():
+        store["merge"] = len(store["poison"])
+    assert grades(ledger) == (["merge"], [])

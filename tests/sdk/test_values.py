@@ -7,6 +7,7 @@ import pydantic
 import pytest
 
 import whowrote
+from tests.support.programs import run_script
 from whowrote.evidence.content import MAX_CONTENT_BYTES, Capture, value_of
 from whowrote.testing import assert_clean
 
@@ -196,3 +197,11 @@ def test_a_watched_mapping_behaves_as_before(home, make):
 def test_an_unsupported_object_points_to_the_manual_way():
     with pytest.raises(whowrote.UsageError, match=r"whowrote\.memory"):
         whowrote.watch(object())
+
+
+def test_a_spawned_worker_keeps_no_content_either(monkeypatch):
+    monkeypatch.setenv("WHOWROTE_DIGEST_KEY", "shared")
+    whowrote.init(content=False)
+    run_script("import whowrote\nwith whowrote.turn(): whowrote.watch({})['k'] = 'canary'")
+    with whowrote.open() as ledger:
+        assert ledger.log("k").revisions[0].absent == "withheld"

@@ -146,7 +146,9 @@ class Turn:
     def activate(self) -> tuple[Any, ...]:
         """Make this the current turn, until the result is given to `deactivate`."""
         self._owner_tasks.add(current_task())
-        return active.set(self), compactions.set(()), self._span.attach()
+        # A compaction belongs to the turn around it or, with none, to the one inside it.
+        within = compactions.get() if active.get() is None else ()
+        return active.set(self), compactions.set(within), self._span.attach()
 
     def deactivate(self, tokens: tuple[Any, ...]) -> None:
         try:

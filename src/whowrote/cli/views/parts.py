@@ -78,12 +78,16 @@ def author(revision: Revision) -> Text:
     return Text.assemble(f"{verb} by turn ", ident(revision.turn), who, time, tries)
 
 
+def _kept(value: object) -> Text:
+    return Text("  (not kept)", "dim") if value is None else Text(f"  {quote(value)}")
+
+
 def source_line(source: Source) -> Text:
-    return Text.assemble("source ", (safe(source.name, 60), "magenta"), f"  {quote(source.value)}")
+    return Text.assemble("source ", (safe(source.name, 60), "magenta"), _kept(source.value))
 
 
 def answer_line(answer: Answer) -> Text:
-    return Text.assemble(("answer", "cyan"), f"  {quote(answer.value)}")
+    return Text.assemble(("answer", "cyan"), _kept(answer.value))
 
 
 def diff_lines(lines: Sequence[str], limit: int = 12) -> Text:
