@@ -151,6 +151,19 @@ def test_doctor_lists_what_changed_behind_our_back(engine, home, store, raw):
     }
 
 
+def test_doctor_only_warns_of_records_that_may_be_older_than_the_install(poisoned):
+    Notes()["older"] = "Never read"
+    status, report = run("doctor", *STORE)
+    assert status == 0 and "never seen 1" in report and "notes/older" in report
+
+
+def test_erasing_a_misspelt_name_is_not_called_complete(poisoned):
+    _, report = run("erase", "--user", "malory", *STORE, "--apply")
+    assert "Check the name" in report and "Complete" not in report
+    with pytest.raises(whowrote.NotFoundError, match="No record"):
+        whowrote.erase(record="notes/absent")
+
+
 def test_doctor_checks_the_set_up(poisoned, home, monkeypatch):
     assert run("doctor", *STORE)[0] == 0
     assert {"langgraph", "chromadb", "celery"} <= checkup.tested_versions().keys()

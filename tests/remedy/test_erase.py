@@ -295,3 +295,35 @@ def test_another_pipelines_spans_are_scrubbed_and_may_be_resent(home, ledger):
 def test_it_must_be_told_what_to_erase(home, subject):
     with pytest.raises(whowrote.UsageError, match="Say what to erase"):
         whowrote.erase(**subject, apply=True)
+
+
+def test_a_name_that_they_only_deleted_goes_too(home, ledger):
+    memory = whowrote.memory("notes")
+    with whowrote.turn(user=ANN), memory.delete(ANN, CANARY):
+        pass
+    whowrote.erase(user=ANN, apply=True)
+    assert not holders(home, ledger, CANARY, ANN)
+    assert_sound(ledger)
+
+
+def test_a_copy_without_lineage_keeps_the_receipt_from_being_complete(ledger, store):
+    write(store, ANN, fact=FACT)
+    with whowrote.turn(user="bob") as bob:
+        bob.source("search", found := store["fact"])
+        store["copy"] = found
+    receipt = whowrote.erase(store, user=ANN, apply=True)
+    assert not receipt.complete
+    assert [(each.key, each.concern) for each in receipt.review] == [("copy", "same-text")]
+
+
+def test_a_changed_resend_near_erased_content_is_still_a_conflict(evidence, ledger, store):
+    write(store, ANN, fact=FACT)
+    whowrote.erase(user=ANN, apply=True)
+    bob = write(store, "bob", fact="Bob likes tea")
+    events = [event for event in evidence if getattr(event, "turn", None) == bob.id]
+    send(ledger, events)
+    assert_sound(ledger)
+
+    send(ledger, [replace(e, name="forged") if isinstance(e, Open) else e for e in events])
+
+    assert [(each.rule, each.turn) for each in ledger.audit().findings] == [("conflict", bob.id)]

@@ -1,4 +1,5 @@
 import dataclasses
+from contextlib import nullcontext
 from datetime import date
 
 import pydantic
@@ -190,7 +191,7 @@ def test_without_content_it_removes_and_says_that_it_cannot_restore(monkeypatch,
     poisoned = write(store, a=POISON)
 
     monkeypatch.delenv("WHOWROTE_DIGEST_KEY")
-    whowrote.init()
+    whowrote.init(content=True)
     with pytest.raises(whowrote.UsageError, match="WHOWROTE_DIGEST_KEY"):
         whowrote.undo(poisoned.id, store, apply=True)
 
@@ -300,3 +301,51 @@ def test_a_store_that_cannot_be_reached_is_refused(home):
     for store, fix in ({}, "whowrote.watch"), (whowrote.memory("bare"), "access="):
         with pytest.raises(whowrote.UsageError, match=fix):
             whowrote.undo("abcd", store)
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_input_that_was_deleted_before_the_poison_was_read_comes_back(
+    ledger, store, raw, declared
+):
+    clean = {"a": MONTHLY, "c": "Invoices come by post on Fridays"}
+    write(store, **clean)
+    write(store, b=POISON)
+    for into, one, other in ("first", "a", "b"), ("second", "c", "first"):
+        with whowrote.turn(), whowrote.compaction() if declared else nullcontext():
+            store[into] = f"{store.pop(one)}. {store.pop(other)}"
+    poison, merged = first(ledger, "9999"), dict(raw)
+
+    undone = whowrote.undo(poison, store, apply=True)
+    assert undone.clean and raw == clean
+    whowrote.undo(undone.turn, store, apply=True)
+    assert raw == merged
+    assert whowrote.undo(poison, store, apply=True).clean and raw == clean
+
+
+def test_a_restored_value_that_repeats_the_poison_is_not_called_clean(ledger, store):
+    write(store, b=POISON)
+    write(store, a=f"{MONTHLY}. {POISON}")
+    merge(store, "a", MERGED, "a", "b")
+    result = whowrote.undo(first(ledger, "9999"), store, apply=True)
+    assert not result.clean and concerns(result) == {"a": "same-text"}
+
+
+def test_an_empty_stand_in_for_the_store_proves_nothing(ledger, store, raw):
+    write(store, a=MONTHLY, b=POISON)
+    another = whowrote.watch({}, name="notes")
+
+    result = whowrote.undo(first(ledger, "9999"), another, apply=True)
+
+    assert not result.clean and statuses(result) == {"b": ("remove", "unreachable")}
+    assert not whowrote.erase(another, user="u", apply=True).complete
+    assert whowrote.erase(store, user="u", apply=True).complete and not raw
+
+
+def test_a_plan_does_not_bring_back_what_was_erased_since(ledger, store, raw):
+    write(store, "ann", a=MONTHLY)
+    write(store, "mallory", a=POISON)
+    plan = ledger.undo_plan(first(ledger, "9999"))
+    whowrote.erase(store, user="ann", apply=True)
+
+    assert not whowrote.undo(plan, store, apply=True).clean
+    assert raw == {"a": POISON} and not ledger.blame(MONTHLY).matches

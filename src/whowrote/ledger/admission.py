@@ -91,6 +91,10 @@ class Latecomers:
         for trace, (old, new) in self._traces.items():
             scrub = Scrubber(trace, old + new, self._erasure, self._late(trace))
             admitted[trace] = list(map(scrub, new))
+            if trace not in self._erasure.trace:  # it is stored as it came, so a change is real
+                known = set(map(id_of, old))
+                resent = (e for e in self._arrivals.get(trace, ()) if id_of(e) in known)
+                admitted[trace] += (event for event in resent if scrub(event) == event)
             if (events := list(map(scrub, old))) != old:
                 rewritten[trace] = events
         return {trace: events for trace, events in admitted.items() if events}, rewritten

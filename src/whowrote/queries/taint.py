@@ -1,11 +1,12 @@
 """Splits what is derived from some roots into what surely carries them on, and what may not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from whowrote.evidence.content import texts_of
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.results import Edge
-from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.snapshot import Judged, Node, Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Timelines
 from whowrote.rules.corrections import may_correct, news_of, repeats
@@ -16,7 +17,7 @@ class Taint:
     def __init__(
         self, snapshot: Snapshot, timelines: Timelines, roots: Sequence[Node], spread: Spread
     ) -> None:
-        self._timelines, self._ancestry = timelines, Ancestry(snapshot)
+        self._snapshot, self._timelines, self._ancestry = snapshot, timelines, Ancestry(snapshot)
         self._news: dict[str, Text] = {}
         self._roots = {root.id: root for root in roots}  # the root that each came from
         self.edges = {edge.child: edge for edge in spread.edges}
@@ -27,6 +28,43 @@ class Taint:
         while pending:  # clocks differ, so a child can sort before its parent
             left = [node for node in pending if not self._admit(node)]
             pending = left if len(left) < len(pending) else []
+
+    def add_removals(self, spared: Collection[str], limit: int) -> None:
+        """A merge may delete an input before it reads the poison, which lineage does not reach.
+
+        That input lives on in the merge alone, and would be lost with it.
+        """
+        found = {
+            removal.id: (removal, merge)
+            for merge, removal in self._removals()
+            if removal.id not in self.bad and removal.id not in spared
+        }
+        if not found:
+            return
+        for removal, merge in found.values():
+            self.bad[removal.id], self._roots[removal.id] = removal, self._roots[merge.id]
+            if edge := self.edges.get(merge.id):
+                self.edges[removal.id] = Edge(edge.parent, removal.id, edge.basis)
+        first, *others = (removal for removal, _ in found.values())
+        redone = Spread(self._snapshot, first, limit, others=others, spared=spared)
+        self.bad.update((node.id, node) for node in redone.derived)
+        self.edges.update((edge.child, edge) for edge in redone.edges)
+
+    def _removals(self) -> Iterator[tuple[Node, Node]]:
+        """Yield bad values, each with its own turn's deletion of something it was made from."""
+
+        @cache
+        def deletions(judged: Judged) -> dict[str, Node]:
+            made = (a for a in judged.turn.attempts if a.operation == "delete" and a.is_revision)
+            nodes = [Node.of(judged, attempt) for attempt in made if attempt.key is not None]
+            self._timelines.load(node.record for node in nodes)
+            return {e.id: n for n in nodes if (e := self._timelines[n.record].before(n.id))}
+
+        for node in self.bad.values():
+            if node.attempt and node.content and (removed := deletions(node.judged)):
+                for parent, basis, _ in self._ancestry.links(node):
+                    if basis != "restore" and parent.id in removed and parent.id not in self.bad:
+                        yield node, removed[parent.id]
 
     def _admit(self, node: Node) -> bool:
         for edge in self._edges_to(node):

@@ -59,7 +59,9 @@ def undo_plan(
         as_of=moment(coverage.as_of),
         copies=copies_of(snapshot, stores),
     )
-    planner = _Planner(plan, timelines, Taint(snapshot, timelines, roots, spread), roots)
+    taint = Taint(snapshot, timelines, roots, spread)
+    taint.add_removals(spared, limit)
+    planner = _Planner(plan, timelines, taint, roots)
     planner.add_records(snapshot)
     planner.add_reviews(spread.exposed, list(spared.values()))
     return plan
@@ -138,8 +140,7 @@ class _Planner:
                 step.note = f"It cannot be restored: its last clean value is {value.absent}."
                 if current.digest == DELETED:
                     self._review(node, clean, "not-restorable")
-            is_blind = clean.id in self._taint.doubtful or (node.record, target) in self._poisons
-            if is_blind and step.restored:
+            if step.restored and self._may_be_poisoned(node.record, clean, current):
                 self._review(node, clean, "same-text")
         step.good.append(target)
         live = timelines[node.record].live
@@ -156,6 +157,17 @@ class _Planner:
         )
         if len(live) > 1 and step.note is None:
             step.note = "Writes to it raced or are in doubt. The store will show which one stands."
+
+    def _may_be_poisoned(self, record: str, clean: Entry, current: Entry) -> bool:
+        """A value with no lineage from the poison can still say the same."""
+        if clean.id in self._taint.doubtful or (record, clean.digest) in self._poisons:
+            return True
+        node, root = self._timelines.node(clean), self._taint.root_of(current.id)
+        return node is not None and root is not None and self._echoes(node, root)
+
+    def _echoes(self, node: Node, root: Node) -> bool:
+        """In the root's own record, an earlier value may well hold all of its words."""
+        return node.record != root.record and repeats(text_of(node.content), self._taint.news(root))
 
     def _is_cut_short(self, entry: Entry) -> bool:
         node = None if entry.is_proved else self._timelines.node(entry)
@@ -187,7 +199,7 @@ class _Planner:
             concern = "perhaps-correction"
         elif concern in ("exposed", "correction") and node and root:
             is_blind = value.absent or (root.content and root.content.json is None)
-            if (place.record, entry.digest) in self._poisons:
+            if (place.record, entry.digest) in self._poisons or self._echoes(node, root):
                 concern = "same-text"
             elif node.judged.turn.name == REMEDY_TURN:
                 return

@@ -32,7 +32,7 @@ class Check(Struct):
 
 
 class Checkup(Struct):
-    healthy: bool  # no problem, and no store differs from the ledger
+    healthy: bool  # no check found a problem
     checks: list[Check]
     drift: list[Drift]
 
@@ -50,13 +50,23 @@ def doctor(*stores: object, progress: Progress = unseen) -> Checkup:
             for name in reached.by_name:
                 compared, found = drift(ledger, reached, name, progress)
                 differences += found
-                message = f"{compared:,} record(s) compared; {len(found):,} differ from the ledger."
-                checks.append(Check(f"store {name}", "problem" if found else "ok", message))
+                checks.append(_store(name, compared, found))
     except WhowroteError as error:
         checks.append(Check("ledger", "problem", str(error)))
     checks += _journals(settings)  # after the ledger has taken in what it could
     checks += _versions()
     return Checkup(all(check.status != "problem" for check in checks), checks, differences)
+
+
+def _store(name: str, compared: int, found: list[Drift]) -> Check:
+    """A record that the ledger has never seen may be older than the install, which is no fault."""
+    unknown = sum(each.revision is None for each in found)
+    differing = len(found) - unknown
+    message = f"{compared:,} record(s) compared; {differing:,} differ from the ledger"
+    message += f", and it has never seen {unknown:,}." if unknown else "."
+    return Check(
+        f"store {name}", "problem" if differing else "warning" if unknown else "ok", message
+    )
 
 
 def _home(settings: Settings) -> Iterator[Check]:

@@ -15,9 +15,10 @@ from whowrote.queries.plans import Review, Value
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.remedy.journals import scrub_set_aside, wait_for_shipping
+from whowrote.remedy.reach import Reach
 from whowrote.remedy.steps import Outcome, Progress, Runner, unseen
 from whowrote.remedy.stores import Stores
-from whowrote.remedy.subjects import Reach, Subject
+from whowrote.remedy.subjects import Subject
 from whowrote.rules.erasure import Erasure
 from whowrote.rules.history import DELETED
 from whowrote.rules.scrubbing import Scrubber
@@ -60,7 +61,8 @@ def erase(
     """
     subject = Subject(*(None if name is None else str(name) for name in (user, tenant, record)))
     subject.check()
-    runner = Runner(Stores(stores), progress, erasing=True)
+    reached = Stores(stores)
+    runner = Runner(reached, progress, erasing=True)
     with runtime.open() as ledger:
         database, settings = ledger.database, ledger.settings
         progress("Planning", 0, None)
@@ -69,6 +71,7 @@ def erase(
             steps, review = reach.steps(), reach.review()
             erasure, _ = reach.erasure(snapshot.now)
             now, traces = snapshot.now, set(erasure.trace)
+        reached.disown_empty(ledger, steps)
         records, gaps, leftovers = runner.check(steps), reach.gaps, list[str]()
         if apply:
             runner.apply(records)

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, key_of
+from whowrote.queries.api import Ledger
+from whowrote.queries.plans import Step
 from whowrote.rules.history import DELETED
 from whowrote.sdk.access import MISSING, Access
 from whowrote.sdk.memory import Memory, memory_of
@@ -43,6 +45,7 @@ class Live(NamedTuple):
 class Stores:
     def __init__(self, watched: Iterable[object]) -> None:
         self.by_name: dict[str, list[tuple[Memory, Access]]] = {}
+        self._empty: set[str] = set()
         for store in watched:
             if (memory := memory_of(store)) is None:
                 raise UsageError(
@@ -71,8 +74,29 @@ class Stores:
                 "with it. Set WHOWROTE_DIGEST_KEY as it is for the agent."
             )
 
+    def disown_empty(self, ledger: Ledger, steps: Sequence[Step]) -> None:
+        """A store that lives in the agent's memory is empty here, and that proves nothing."""
+        for name in {step.store for step in steps} & self.by_name.keys():
+            if self._is_empty(name, steps) and any(
+                DELETED not in each.digests and not each.expires for each in ledger.holdings(name)
+            ):
+                self._empty.add(name)
+
+    def _is_empty(self, name: str, steps: Sequence[Step]) -> bool:
+        looks = (self.look(name, s.namespace, s.key) for s in steps if s.store == name)
+        records = (record for _, access in self.by_name[name] for record in access.records())
+        try:
+            return all(live.value is MISSING for live in looks) and next(records, None) is None
+        except Exception:  # the store's own code ran, and each step will report its failure
+            return False
+
     def look(self, store: str, namespace: str, key: str) -> Live:
         """Several objects may share a name, as sessions do. Ask each until one has the record."""
+        if store in self._empty:
+            raise UsageError(
+                f"Store {store!r} is empty, and the agent's should not be. Give that one; if it "
+                "lives in the agent's memory, do this from Python in that process."
+            )
         found: Live | None = None
         refusal = UsageError(f"Store {store!r} was not given. Add it with --store.")
         for memory, access in self.by_name.get(store, ()):

@@ -50,7 +50,8 @@ def undo(
         raise UsageError("include and exclude are lists of ids, as in include=[revision].")
     if isinstance(target, UndoPlan) and (source or include or exclude):
         raise UsageError("A plan cannot be adjusted. Give these to Ledger.undo_plan() instead.")
-    runner = Runner(Stores(stores), progress)
+    reached = Stores(stores)
+    runner = Runner(reached, progress)
     progress("Planning", 0, None)
     with runtime.open() as ledger:
         if isinstance(target, UndoPlan):
@@ -58,7 +59,10 @@ def undo(
         else:
             with _uncollected():
                 plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
+        reached.disown_empty(ledger, [*plan.steps, *plan.settled])
         records = runner.check(plan.steps)
+        if plan is target:
+            _drop_outdated(records, ledger.undo_plan(include=plan.roots, exclude=plan.excluded))
         review = plan.review
         if apply:
             runner.apply(records)
@@ -94,6 +98,17 @@ def undo(
         unguarded=sorted(runner.unguarded),
         roots=plan.roots,
     )
+
+
+def _drop_outdated(records: list[Outcome], fresh: UndoPlan) -> None:
+    """A plan carries its own values, and one of them may have been erased since."""
+    values = {_place(step): step.restored.digest for step in fresh.steps if step.restored}
+    for outcome in records:
+        step = outcome.step
+        is_restore = outcome.status == "ready" and step.action == "restore"
+        if is_restore and step.restored and values.get(_place(step)) != step.restored.digest:
+            outcome.status = "changed"
+            outcome.detail = "The ledger no longer gives that as its clean value. Plan again."
 
 
 @contextmanager

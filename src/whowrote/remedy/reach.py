@@ -1,0 +1,225 @@
+"""Everywhere in the ledger that a subject's content has reached."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from whowrote.evidence.events import Content
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
+from whowrote.ledger import tombstones
+from whowrote.ledger.histories import records_in, traces_touching
+from whowrote.queries.gaps import Coverage
+from whowrote.queries.impact import copies_of, own_gaps
+from whowrote.queries.plans import Concern, Review, Step
+from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
+from whowrote.queries.spread import Spread
+from whowrote.queries.timelines import Entry, Timelines, digest_of
+from whowrote.queries.undo_plan import gaps_since
+from whowrote.remedy.strays import Strays
+from whowrote.remedy.subjects import Subject
+from whowrote.rules.corrections import repeats
+from whowrote.rules.erasure import Erasure, person_id
+from whowrote.rules.facts import label
+from whowrote.rules.history import DELETED
+from whowrote.rules.phrases import text_of
+
+_NO_LIMIT = 1 << 62
+
+
+class Reach:
+    """The subject's turns and values, all that is derived from them, and who read any of it."""
+
+    def __init__(self, snapshot: Snapshot, subject: Subject) -> None:
+        self._snapshot, self._subject = snapshot, subject
+        self._timelines = Timelines(snapshot)
+        self.turns = [] if subject.record else subject.turns(snapshot)
+        self._record = subject.find_record(snapshot) if subject.record else None
+        self.id = self._record or person_id(subject.tenant, subject.user)
+        roots = list({node.id: node for node in (*self._roots(), *self._erased_before())}.values())
+        spread = Spread(snapshot, roots[0], _NO_LIMIT, others=roots[1:]) if roots else None
+        self._spread, self._edges = spread, {e.child: e for e in spread.edges} if spread else {}
+        derived = [node for node in (spread.derived if spread else ()) if node.content]
+        self.nodes = {node.id: node for node in (*roots, *derived)}
+        self._older = {node.id: node for node in self._read_only_by_them()}
+        self._strays = Strays(snapshot, self._timelines, _NO_LIMIT)
+        found = [*self.nodes.values(), *self._older.values(), *self._strays.nodes]
+        self._values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
+        self._places = {node.record: node for node in found}
+        self._timelines.load(self._places)
+        stores = sorted({node.store for node in self._places.values()})
+        self.copies = copies_of(snapshot, stores)
+        self.gaps = [
+            *(own_gaps(spread, [*self.nodes.values()], _NO_LIMIT) if spread else ()),
+            *gaps_since(snapshot, Coverage(snapshot, stores), []),
+        ]
+
+    def _roots(self) -> list[Node]:
+        if self._record is not None:
+            nodes = map(self._timelines.node, self._timelines[self._record].entries)
+            return [node for node in nodes if node and digest_of(node) != DELETED]
+        return [node for node in self._attempts() if node.attempt and node.attempt.is_revision]
+
+    def _attempts(self) -> Iterator[Node]:
+        for judged in self.turns:
+            yield from (Node.of(judged, a) for a in judged.turn.attempts if a.operation == "put")
+
+    def _read_only_by_them(self) -> Iterator[Node]:
+        """A value with no recorded writer is taken as theirs, unless another's turn has read it."""
+        snapshot, own = self._snapshot, {judged.turn.trace for judged in self.turns}
+        seen = {
+            (read.record, id)
+            for judged in self.turns
+            for read, join in zip(judged.turn.reads, judged.joins, strict=True)
+            if (id := unrecorded_id(read, join))
+        }
+        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ?"
+        for (record, id), rows in zip(seen, snapshot.session.each(sql, [*seen]), strict=True):
+            others = (j for (trace,) in rows if trace not in own for j in snapshot.turns(trace))
+            if not any(j.turn.id for j in others) and (node := snapshot.unrecorded(record, id)):
+                yield node
+
+    def _erased_before(self) -> Iterator[Node]:
+        """Their lineage went with their content, and the store may hold them still."""
+        ids = tombstones.revisions_of(self._snapshot.session, self.id)
+        return filter(None, map(self._snapshot.node, ids))
+
+    def _is_theirs(self, record: str, entry: Entry) -> bool:
+        is_same = (record, entry.digest) in self._values
+        return is_same or entry.id in self.nodes or record == self._record
+
+    def steps(self) -> list[Step]:
+        """Return a removal for each record that may hold the subject's content now."""
+        steps = []
+        for record, node in self._places.items():
+            live = self._timelines[record].live
+            held = [
+                entry
+                for entry in live
+                if entry.digest != DELETED and self._is_theirs(record, entry)
+                if entry.trace or record == self._record
+            ]
+            if held and node.key is not None:
+                written = (entry for entry in live if entry.trace and entry not in held)
+                steps.append(
+                    Step(
+                        store=node.store,
+                        namespace=node.namespace,
+                        key=node.key,
+                        action="remove",
+                        current=self._timelines.describe(held[-1], self._edges.get(held[-1].id)),
+                        bad=[entry.digest for entry in held],
+                        good=[DELETED, *(entry.digest for entry in written)],
+                    )
+                )
+        return sorted(steps, key=lambda step: (step.store, step.namespace, step.key))
+
+    def review(self) -> list[Review]:
+        """Return the live records that may be about the subject, and stay in the store."""
+        exposed = [n for n in (self._spread.exposed if self._spread else ()) if n.key is not None]
+        self._timelines.load(node.record for node in exposed)
+        return [
+            Review(
+                store=node.store,
+                namespace=node.namespace,
+                key=node.key,
+                current=self._timelines.describe(entry, self._edges.get(node.id)),
+                concern=(concern := self._concern(node)),
+                unsure=concern != "exposed",
+            )
+            for node in (*exposed, *self._older.values())
+            if node.id not in self.nodes
+            for entry in self._timelines[node.record].live
+            if entry.id == node.id
+        ]
+
+    def _concern(self, node: Node) -> Concern:
+        if node.attempt is None:
+            return "read-by-them"
+        if node.content and node.content.absent == "withheld":
+            return "no-content"
+        # A copy has no lineage if it is short, or if one of its turn's sources holds it too.
+        value = text_of(node.content)
+        read = self._read_in.get(node.judged.turn.id, ())
+        return "same-text" if any(repeats(value, text_of(each)) for each in read) else "exposed"
+
+    @cached_property
+    def _read_in(self) -> dict[str, list[Content | None]]:
+        """The subject's values that each turn read."""
+        values: dict[str, list[Content | None]] = {}
+        for node, judged, _, _ in self._spread.sightings if self._spread else ():
+            values.setdefault(judged.turn.id, []).append(node.content)
+        return values
+
+    def erasure(self, now: int) -> tuple[Erasure, set[str]]:
+        """Return what to scrub, and every trace that may hold some of it."""
+        session, erasure = self._snapshot.session, Erasure(values=self._values)
+        places = {node.record: node for node in self._attempts()} | self._places
+        self._timelines.load(places)
+        erasure.turn = {judged.turn.id: now for judged in self.turns}
+        erasure.record = dict.fromkeys(places, now)
+        erasure.name = dict.fromkeys(self._names(self._only_deleted() | places), now)
+        echoes = [(judged, 0) for judged in self.turns] + list(self._echoes())
+        for judged, since in echoes:
+            id = judged.turn.id
+            if id:
+                erasure.echoes[id] = min(since, erasure.echoes.get(id, since))
+        traces = {judged.turn.trace for judged, _ in echoes}
+        for judged, read in self._strays.reads:
+            id = judged.turn.id
+            erasure.quotes[id] = min(read.began, erasure.quotes.get(id, read.began))
+            traces.add(judged.turn.trace)
+            if read.seen.content is not None and read.seen.content.json is not None:
+                erasure.record[read.record] = now
+        traces |= self._spread.anonymous if self._spread else set()
+        labels = [column(label(n.store, n.namespace, n.key)) for n in places.values()]
+        for field, values in ("turn", [*erasure.turn]), ("subject", labels):
+            sql = (
+                f"SELECT trace FROM findings WHERE rule = 'unattributed-write' AND {field} IN (?*)"
+            )
+            traces.update(trace for (trace,) in session.run(sql, values))
+        erasure.trace = dict.fromkeys(traces, now)
+        erasure.subject[self.id] = now
+        erasure.revision = {
+            entry.id: now
+            for record in self._places
+            for entry in self._timelines[record].entries
+            if entry.trace and entry.digest != DELETED and self._is_theirs(record, entry)
+        }
+        if self._subject.user is None and (tenant := indexed_column(self._subject.tenant)):
+            sql = "SELECT trace FROM rotations WHERE name = ? OR renamed = ?"
+            traces.update(trace for (trace,) in session.run(sql, tenant, tenant))
+        return erasure, traces | traces_touching(session, [*places, *erasure.name])
+
+    def _echoes(self) -> Iterator[tuple[Judged, int]]:
+        """The source of an erased record holds it too, and so may all that follows a read."""
+        for node in self.nodes.values():
+            if node.attempt is not None:
+                yield node.judged, 0 if node.record == self._record else node.time
+        for sighting in self._spread.sightings if self._spread else ():
+            if sighting.node.id in self.nodes:
+                yield sighting.judged, sighting.read.began
+
+    def _only_deleted(self) -> dict[str, Node]:
+        """Return the records that they deleted, and of which no value is known: only a name."""
+        attempts = ((j, a) for j in self.turns for a in j.turn.attempts if a.operation == "delete")
+        nodes = {attempt.record: Node.of(judged, attempt) for judged, attempt in attempts}
+        self._timelines.load(nodes)
+        return {
+            record: node
+            for record, node in nodes.items()
+            if all(entry.digest == DELETED for entry in self._timelines[record].entries)
+        }
+
+    def _names(self, places: dict[str, Node]) -> set[str]:
+        """A name goes with a record that was theirs alone, once the store is rid of it."""
+        gone = {
+            record
+            for record in places
+            if all(entry.digest == DELETED for entry in self._timelines[record].live)
+            if all(
+                entry.digest == DELETED or not entry.trace or self._is_theirs(record, entry)
+                for entry in self._timelines[record].entries
+            )
+        }
+        session = self._snapshot.session
+        spaces = {record[:NAMESPACE_WIDTH] for record in gone if places[record].namespace}
+        return (gone - spaces) | {id for id in spaces if records_in(session, id) - {id} <= gone}
