@@ -9,6 +9,9 @@ from whowrote.evidence.events import Absence, Form
 from whowrote.queries.results import Gap
 from whowrote.rules.lineage import Basis
 
+#: The name of the turns that `undo` and `erase` write in. They read nothing.
+REMEDY_TURN = "whowrote remedy"
+
 Action = Literal["restore", "remove", "leave"]
 Concern = Literal[
     "exposed",
@@ -19,6 +22,7 @@ Concern = Literal[
     "unwatched",
     "excluded",
     "not-restorable",
+    "left-deleted",
     "read-by-them",
 ]
 
@@ -31,6 +35,7 @@ CONCERNS: dict[Concern, str] = {
     "unwatched": "it replaced it with no recorded write",
     "excluded": "it was excluded",
     "not-restorable": "a merge removed it, and its value is not in the ledger",
+    "left-deleted": "an earlier undo took out its merge and left it deleted: it may be poison too",
     "read-by-them": "no write of it is recorded, and nobody else has read it",
 }
 

@@ -1,5 +1,6 @@
 """Splits what is derived from some roots into what surely carries them on, and what may not."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
@@ -106,6 +107,9 @@ class Taint:
         others = (link.parent for link in self._ancestry.links(node) if link.proved)
         clean = [text_of(other.content).phrases for other in others if other.id not in self.bad]
         return bool(clean) and not shared.difference(*clean)
+
+    def ancestors(self, nodes: Sequence[Node]) -> list[Node]:
+        return self._ancestry.ancestors(nodes, sys.maxsize)
 
     def news(self, node: Node) -> Text:
         if node.id not in self._news:

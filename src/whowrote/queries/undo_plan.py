@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.queries.blame import written_after_source
+from whowrote.queries.earlier_undos import EarlierUndos
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
 from whowrote.queries.log import diff
-from whowrote.queries.plans import Concern, Review, Step, UndoPlan
+from whowrote.queries.plans import REMEDY_TURN, Concern, Review, Step, UndoPlan
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Node, Snapshot
 from whowrote.queries.spread import Spread
@@ -18,8 +19,7 @@ from whowrote.rules.corrections import repeats
 from whowrote.rules.history import DELETED
 from whowrote.rules.phrases import text_of
 
-#: The name of the turns that `undo` and `erase` write in. They read nothing.
-REMEDY_TURN = "whowrote remedy"
+_HARMLESS: set[Concern] = {"exposed", "correction", "not-restorable", "left-deleted"}
 
 
 def undo_plan(
@@ -94,6 +94,7 @@ class _Planner:
     ) -> None:
         self._plan, self._timelines, self._taint = plan, timelines, taint
         self._poisons = {(r.record, r.content.digest) for r in roots if r.content}
+        self._earlier = EarlierUndos(timelines, taint)
         self._reviewed: set[str] = set()
 
     def add_records(self, snapshot: Snapshot) -> None:
@@ -122,7 +123,15 @@ class _Planner:
             bad=sorted({entry.digest for entry in timeline.entries if entry.id in bad} - {DELETED}),
             good=[entry.digest for entry in timeline.live if entry.id not in bad],
         )
-        if current.id in bad:
+        is_removal = current.id in bad and current.digest == DELETED
+        if (
+            is_removal
+            and clean
+            and clean.digest != DELETED
+            and self._earlier.left_deleted(bad[current.id])
+        ):
+            self._review(node, current, "left-deleted")
+        elif current.id in bad:
             self._choose(step, node, current, clean)
         elif current.digest != DELETED:
             self._review(node, current, "unwatched" if is_overwritten else "correction")
@@ -214,6 +223,6 @@ class _Planner:
                 key=place.key,
                 current=value,
                 concern=concern,
-                unsure=concern not in ("exposed", "correction", "not-restorable"),
+                unsure=concern not in _HARMLESS,
             )
         )

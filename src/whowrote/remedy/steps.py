@@ -6,8 +6,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 
 from whowrote.errors import JournalError, UsageError, WhowroteError
-from whowrote.queries.plans import Step
-from whowrote.queries.undo_plan import REMEDY_TURN
+from whowrote.queries.plans import REMEDY_TURN, Step
 from whowrote.remedy.rebuilding import is_self_describing, rebuild
 from whowrote.remedy.stores import Live, Stores
 from whowrote.rules.history import DELETED

@@ -51,7 +51,7 @@ def _outcome(outcome: Outcome, *, has_stores: bool) -> Tree:
 
 def _review(review: Review) -> Tree:
     value = review.current
-    shown = "" if value.absent else f"  {quote(value.value)}"
+    shown = "" if value.absent or value.deleted else f"  {quote(value.value)}"
     tree = Tree(Text.assemble(parts.place(review), shown))
     tree.add(_evidence(value))
     tree.add(Text(f"{review.concern}: {CONCERNS[review.concern]}", "yellow" * review.unsure))
