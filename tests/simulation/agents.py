@@ -119,6 +119,8 @@ class Worker:
             yield from step(self) or ()
 
     def close(self, exit):
+        if self.may_claim and self.world.fault("false-claim", 0.1):
+            self._claim(truth.Record(store="notes", namespace="", key="unwritten"), None)
         outlived = self.world.fault("outlived", 0.02)
         sent = self.emit(ev.Close, "Failed" if exit == "error" else None, int(outlived))
         if outlived:
@@ -240,8 +242,6 @@ class Worker:
                 break
         if self.may_claim and attempt.told == "committed" and world.chance(0.1):
             self._claim(record, attempt)
-        if self.may_claim and world.fault("false-claim", 0.1):
-            self._claim(truth.Record(store="notes", namespace="", key="unwritten"), None)
 
     def _attempt(self, record, value, told, occurrence, lineage, write, parents):
         world, content = self.world, None if value is None else capture(value)
