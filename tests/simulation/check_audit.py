@@ -21,6 +21,7 @@ def check_audit(view, is_final):
     loose = [sent for sent in view.world.loose if view.has(sent)]
     is_lossy = any(_has_old_hole(view, producer) for producer in view.world.producers)
     expected = {"unattributed-write": bool(loose), "lost-evidence": is_lossy}
+    require(not is_lossy or "lost-evidence" in {g.kind for g in audit.gaps}, "a hole is a gap")
     rules = found.get(None, set())
     require(rules == {r for r in expected if expected[r]}, "streams are audited", rules, expected)
     for turn, shown in view.shown.items():
