@@ -327,3 +327,17 @@ def test_a_changed_resend_near_erased_content_is_still_a_conflict(evidence, ledg
     send(ledger, [replace(e, name="forged") if isinstance(e, Open) else e for e in events])
 
     assert [(each.rule, each.turn) for each in ledger.audit().findings] == [("conflict", bob.id)]
+
+
+def test_what_was_made_of_it_between_two_runs_is_in_doubt(home, ledger, store):
+    write(store, ANN, fact=FACT)
+    whowrote.erase(user=ANN, apply=True)
+    merge(store, "summary", f"Summary: {FACT}", "fact", user="job")
+
+    receipt = whowrote.erase(store, user=ANN, apply=True)
+
+    assert not receipt.complete
+    assert [(each.key, each.concern) for each in receipt.review] == [("summary", "no-content")]
+    whowrote.erase(store, record="notes/summary", apply=True)
+    assert whowrote.erase(store, user=ANN, apply=True).complete
+    assert not holders(home, ledger, CANARY)

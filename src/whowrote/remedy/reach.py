@@ -17,7 +17,7 @@ from whowrote.queries.undo_plan import gaps_since
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
 from whowrote.rules.corrections import repeats
-from whowrote.rules.erasure import Erasure, person_id
+from whowrote.rules.erasure import ERASED, Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
 from whowrote.rules.phrases import text_of
@@ -136,10 +136,17 @@ class Reach:
             return "read-by-them"
         if node.content and node.content.absent == "withheld":
             return "no-content"
+        read = self._read_in.get(node.judged.turn.id, ())
+        if ERASED in read and node.time > self._first_erased:
+            return "no-content"  # the store still had it, and the ledger nothing to compare with
         # A copy has no lineage if it is short, or if one of its turn's sources holds it too.
         value = text_of(node.content)
-        read = self._read_in.get(node.judged.turn.id, ())
         return "same-text" if any(repeats(value, text_of(each)) for each in read) else "exposed"
+
+    @cached_property
+    def _first_erased(self) -> int:
+        stones = tombstones.find(self._snapshot.session, [self.id])
+        return min((stone.time for stone in stones if stone.kind == "subject"), default=0)
 
     @cached_property
     def _read_in(self) -> dict[str, list[Content | None]]:
