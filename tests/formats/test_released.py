@@ -1,0 +1,32 @@
+"""A ledger and a journal from every released format still open, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import whowrote
+from tests.formats.answers import ask
+from whowrote.ledger.schema import VERSION
+
+
+def as_far_as(expected, actual):
+    """Leave out the fields that later releases have added."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return {key: as_far_as(expected[key], actual[key]) for key in actual if key in expected}
+    if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        return list(map(as_far_as, expected, actual))
+    return actual
+
+
+@pytest.mark.parametrize("skew", ["0.25", "0.2"], ids=["as stored", "judged again"])
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_released_format_gives_the_answers_that_it_gave(version, skew, tmp_path, monkeypatch):
+    released = Path(__file__).with_name(str(version))
+    expected = json.loads((released / "answers.json").read_text())
+    shutil.copytree(released / "home", tmp_path / "home")
+    monkeypatch.setenv("WHOWROTE_SKEW", skew)
+    with whowrote.open() as ledger:
+        assert as_far_as(expected, ask(ledger)) == expected
+    assert expected["blame"]["the journal"] and not any((tmp_path / "home/journal").iterdir())
