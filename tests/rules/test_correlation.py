@@ -22,6 +22,8 @@ def read(began, ended, digest=None, version=None, export=None, key="k", after=""
 
 V12, V13 = wrote("v12", 0, 1, A, "v12"), wrote("v13", 20, 21, B, "v13")
 FAR = wrote("far", 10, 11, B, host="there")
+TICKETED = wrote("ticketed", 10, 10, B, host="third")
+TICKETED.after = "there=11"
 
 TABLE = {
     "one write": ([V12], read(5, 6, A), "digest", "v12"),
@@ -44,6 +46,12 @@ TABLE = {
     "within the skew": ([V12, FAR], read(12, 13, A), "digest", "v12"),
     "beyond the skew": ([V12, FAR], read(13, 14, A), "stale-read", "v12"),
     "after a ticket": ([V12, FAR], read(12, 13, A, after="there=12"), "stale-read", "v12"),
+    "replaced by ticket, with a later write on that host": (
+        [wrote("old", 9, 10, A, host="there"), TICKETED, wrote("next", 11, 11, C, host="third")],
+        read(20, 21, A),
+        "stale-read",
+        "old",
+    ),
     "a quiet token": ([V12, V13], read(5, 6, None, "v12", export=11), "token", "v12"),
     "a write before the token's export": (
         [V12, V13, wrote("v14", 90, 91, C, "v14")],

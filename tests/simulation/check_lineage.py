@@ -90,8 +90,10 @@ def _check_impact(view, root, is_final):
 
 def _check_nothing_is_left_out(view, root, impact):
     def counts(read):
-        credited = view.attempts.get(view.reads[read].revision) if read in view.reads else None
-        is_hidden_by_cache = read.is_stale and credited not in (None, read.source)
+        shown = view.reads.get(read)
+        twins = [] if shown is None else [shown.revision] if shown.revision else shown.candidates
+        is_matched = shown is not None and (shown.revision or shown.reason == "several-writes")
+        is_hidden_by_cache = read.is_stale and is_matched and view.ids.get(read.source) not in twins
         return is_covered(view, read.sent, impact.as_of) and not is_hidden_by_cache
 
     def was_made_from(read, attempt, found):

@@ -85,7 +85,8 @@ def _windows(session: Session, reads: Sequence[Read], skew: int) -> dict[str, Hi
             if (span := spans.get(read.record)) is not None:
                 first, last = min(first, span[0]), max(last, span[1])
             spans[read.record] = first, last
-    bounds = [(r, last + skew, r, first - skew, skew) for r, (first, last) in spans.items()]
+    # Twice the skew: a write that ended just before the window may hold a ticket from inside it.
+    bounds = [(r, last + skew, r, first - skew, 2 * skew) for r, (first, last) in spans.items()]
     return {
         record: History([Revision(*row) for row in rows], skew, is_whole=False)
         for record, rows in zip(spans, session.each(_WINDOW, bounds), strict=True)

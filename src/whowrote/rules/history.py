@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from whowrote.evidence.ids import column
 from whowrote.rules.facts import Attempt, Turn
-from whowrote.rules.order import NEVER, Interval, horizon, latest_time, precedes
+from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
 DELETED = "-"
 
@@ -44,8 +44,12 @@ def revision_of(turn: Turn, attempt: Attempt) -> Revision:
     )
 
 
-def _later(one: Revision, other: Revision) -> Revision:
-    return other if other.began > one.began else one
+def _later(one: Interval, other: Interval) -> Interval:
+    """Return a start that follows all that either of two on one host follows."""
+    later = other if other.began > one.began else one
+    if not (one.after or other.after):
+        return later
+    return Interval(later.host, later.began, later.ended, follow_both(one.after, other.after))
 
 
 class _Timeline:
@@ -55,8 +59,8 @@ class _Timeline:
         self.host = revisions[0].host
         self.revisions = revisions
         self.ends = [revision.ended for revision in revisions]
-        #: Of the first i + 1 revisions, the one that began last.
-        self.newest = list(accumulate(revisions, _later))
+        #: The latest start among the first i + 1 revisions.
+        self.newest: list[Interval] = list(accumulate(revisions, _later))
         #: The earliest beginning from revision i on.
         self.earliest = list(accumulate((r.began for r in reversed(revisions)), min))[::-1]
 
@@ -122,8 +126,8 @@ class History:
     def latest_number(self) -> int | None:
         return max((n for n in map(number, self.by_version) if n is not None), default=None)
 
-    def _preceding(self, read: Interval) -> list[Revision]:
-        """Return, for each host, the last to begin of the committed writes before the read."""
+    def _preceding(self, read: Interval) -> list[Interval]:
+        """Return, for each host, the latest start of the committed writes before the read."""
         found = []
         for timeline in self._timelines:
             if count := bisect_left(timeline.ends, horizon(read, timeline.host, self.skew)):

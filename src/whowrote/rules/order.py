@@ -21,7 +21,13 @@ def handed_off(after: str) -> dict[str, int]:
 
 def follow(after: str, host: str, time: int) -> str:
     """Add a hand-off to `Interval.after`."""
-    return " ".join(f"{h}={t}" for h, t in sorted({**handed_off(after), host: time}.items()))
+    return follow_both(after, f"{host}={time}")
+
+
+def follow_both(one: str, other: str) -> str:
+    """Join two values of `Interval.after`, keeping each host's later hand-off."""
+    latest = dict(sorted([*handed_off(one).items(), *handed_off(other).items()]))
+    return " ".join(f"{host}={time}" for host, time in latest.items())
 
 
 def horizon(operation: Interval, host: str, skew: int) -> int:
