@@ -39,6 +39,18 @@ TABLE = {
     "the same value, replaced": ([V12, wrote("x", 2, 3, A)], read(6, 8, A), "digest", "x"),
     "in doubt": ([wrote("x", 2, NEVER, C), V13], read(30, 31, C), "digest", "x"),
     "replaced": ([V12, V13], read(30, 31, A), "stale-read", "v12"),
+    "replaced, with another token": (
+        [V12, V13],
+        read(30, 31, A, "v13"),
+        "unknown-token",
+        "v13 v12",
+    ),
+    "replaced by an unknown value": (
+        [V12, wrote("opaque", 2, 3)],
+        read(5, 6, A),
+        "incomparable",
+        "opaque v12",
+    ),
     "deleted": ([V12, wrote("gone", 2, 3, DELETED)], read(5, 6, A), "stale-read", "v12"),
     "no history": ([], read(5, 6, A), "older-than-install", ""),
     "only later history": ([V13], read(5, 6, B), "older-than-install", ""),

@@ -93,7 +93,9 @@ def _check_nothing_is_left_out(view, root, impact):
         shown = view.reads.get(read)
         twins = [] if shown is None else [shown.revision] if shown.revision else shown.candidates
         is_matched = shown is not None and (shown.revision or shown.reason == "several-writes")
-        is_hidden_by_cache = read.is_stale and is_matched and view.ids.get(read.source) not in twins
+        # Only a value's digest can show that a cache served it, and only if no twin is current.
+        is_masked = is_matched or read.source.is_opaque
+        is_hidden_by_cache = read.is_stale and is_masked and view.ids.get(read.source) not in twins
         return is_covered(view, read.sent, impact.as_of) and not is_hidden_by_cache
 
     def was_made_from(read, attempt, found):

@@ -50,10 +50,7 @@ MUTANTS = {
             'Correlation("digest", attempts)',
             'Correlation("digest", attempts[:1])',
         ),
-        "ignore values that cannot be compared": (
-            "if len(matching) < len(candidates) and",
-            "if False and",
-        ),
+        "ignore values that cannot be compared": ("if is_doubtful:", "if False:"),
         "ignore the digest's key": (" or key_of(written) != key_of(seen)", ""),
         "pick one of several replaced writes": ("if len(replaced) > 1:", "if False:"),
         "a stale read is an ordinary one": (

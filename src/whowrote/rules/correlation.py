@@ -128,26 +128,35 @@ def _token_objection(read: Read, token: str, history: History) -> Correlation | 
 def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
     candidates = history.candidates(read)
     matching = _holding(read, digest, candidates)
-    if len(matching) < len(candidates) and any(
+    is_doubtful = len(matching) < len(candidates) and any(
         is_incomparable(revision.digest, digest) for revision in candidates
-    ):
-        return Correlation("incomparable", candidates)
+    )
+    replaced = []
+    if not matching and not history.predates_install(read):
+        if not history.is_whole:
+            return None
+        holding = _holding(read, digest, history.by_digest.get(digest, ()))
+        replaced = [revision for revision in holding if not precedes(read, revision, history.skew)]
+    if is_doubtful:
+        return Correlation("incomparable", [*candidates, *replaced])
     if matching:
         if not (attempts := _of_one_write(matching)):
             return Correlation("several-writes", matching)
-        revision, token = attempts[0], column(read.seen.version)
-        if token is not None and not revision.wide and revision.version not in (None, token):
+        if _has_another_token(read, attempts[0]):
             return Correlation("unknown-token", candidates)
         return Correlation("digest", attempts)
     if history.predates_install(read):
         return Correlation("older-than-install", candidates)
-    if not history.is_whole:
-        return None
-    holding = _holding(read, digest, history.by_digest.get(digest, ()))
-    replaced = [revision for revision in holding if not precedes(read, revision, history.skew)]
     if len(replaced) > 1:
         return Correlation("several-writes", replaced)
+    if replaced and _has_another_token(read, replaced[0]):
+        return Correlation("unknown-token", [*candidates, *replaced])
     return Correlation("stale-read", replaced) if replaced else Correlation("bypass", candidates)
+
+
+def _has_another_token(read: Read, revision: Revision) -> bool:
+    token = column(read.seen.version)
+    return token is not None and not revision.wide and revision.version not in (None, token)
 
 
 def _by_token(read: Read, token: str, history: History) -> Correlation:
