@@ -89,3 +89,14 @@ def test_text_is_found_alike_before_and_after_it_is_indexed(engine, ledger):
     while ledger.database.index_text():
         pass
     assert before == found() == [1, 1, 1, 1, 0]
+
+
+def test_a_late_write_of_an_unknown_value_unsettles_a_verified_read(ledger):
+    value, reader = Content("a" * 32), "3" * 32
+    put = Intent(*header(2), "store", "ns", "k", "put", value)
+    seen = [Seen("ns", "k", value)]
+    read = Read("host-reader", 1, 20, reader, "4" * 16, "", 0, "store", 10, seen)
+    unfinished = Intent("host-late", 1, 15, "5" * 32, "6" * 16, "", 0, "store", "ns", "k", "put")
+    for events, reason in (([put, WRITE[1], read], "digest"), ([unfinished], "incomparable")):
+        append(ledger.database, [pack(events)])
+        assert ledger.show(reader).turns[0].reads[0].reason == reason
