@@ -151,7 +151,11 @@ class SqliteDatabase:
             except IndexError:
                 uri = f"{Path(self.name).as_uri()}?mode=rw"
                 connection = sqlite3.connect(
-                    uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                    uri,
+                    timeout=_BUSY_SECONDS,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    uri=True,
                 )
                 connection.executescript(_PRAGMAS)
                 connection.create_function("unpack", 1, sqlite_text.unpack, deterministic=True)
