@@ -1,6 +1,6 @@
 """Notes in Chroma are poisoned by a tool, and a later answer is made from them.
 
-    pip install 'whowrote[chroma]'
+    pip install '.[chroma]'
     python examples/chroma_notes.py
 
 It needs no key and no model. It leaves vectors/ and .whowrote in the current folder.

@@ -1,6 +1,6 @@
 """A LangGraph agent whose memory is poisoned by a tool, and then merged by a worker.
 
-    pip install 'whowrote[langgraph]' langgraph-checkpoint-sqlite
+    pip install '.[langgraph]' langgraph-checkpoint-sqlite
     python examples/langgraph_agent.py
 
 It needs no key: the model is scripted. It leaves memories.db and .whowrote in the current folder.

@@ -1,6 +1,6 @@
 """LangMem merges two memories in the background, after the turn that asked for it has ended.
 
-    pip install 'whowrote[langmem]'
+    pip install '.[langmem]'
     python examples/langmem_reflection.py
 
 It needs no key: the model is scripted. It leaves .whowrote in the current folder.

@@ -1,6 +1,6 @@
 """mem0 stores a false fact from a tool, and a later extraction copies it into another.
 
-    pip install 'whowrote[mem0]'
+    pip install '.[mem0]'
     python examples/mem0_facts.py
 
 It needs no key: the model is scripted. It leaves .mem0 and .whowrote in the current folder.

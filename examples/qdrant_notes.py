@@ -1,6 +1,6 @@
 """A note in Qdrant is poisoned through a filter, which names no point, and then used in an answer.
 
-    pip install 'whowrote[qdrant]'
+    pip install '.[qdrant]'
     python examples/qdrant_notes.py
 
 It needs no key and no server. It leaves vectors/ and .whowrote in the current folder.
