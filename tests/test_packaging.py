@@ -38,3 +38,12 @@ def test_the_demo_runs_when_installed_from(source, tmp_path):
     output = run(tmp_path / "venv/bin/whowrote", "demo", cwd=tmp_path)
     assert "fetch_invoice" in output and "Exhaustive as of" in output
     assert list(tmp_path.glob("venv/lib/*/site-packages/whowrote/py.typed"))
+
+
+def test_the_langgraph_example_runs_with_its_extra_alone(tmp_path):
+    """With every extra installed, one can hide a dependency that another fails to declare."""
+    python = tmp_path / "venv/bin/python"
+    uv("venv", "--python", sys.executable, tmp_path / "venv")
+    uv("pip", "install", "--python", python, f"{ROOT}[langgraph]", "langgraph-checkpoint-sqlite")
+    run(python, ROOT / "examples/langgraph_agent.py", cwd=tmp_path)
+    assert "No findings" in run(tmp_path / "venv/bin/whowrote", "audit", cwd=tmp_path)
