@@ -72,3 +72,8 @@ def create_home(settings: Settings) -> None:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (home / ".gitignore").exists():
         (home / ".gitignore").write_text("*\n")
+
+
+def private(path: str | Path, flags: int) -> int:
+    """An `opener` for files that may hold memories: only their owner can read them."""
+    return os.open(path, flags, 0o600)

@@ -1,6 +1,5 @@
 """`audit`, `ack`, `grounding` and `export`."""
 
-import os
 import sys
 from collections import Counter
 from contextlib import nullcontext
@@ -12,6 +11,7 @@ import typer
 import whowrote
 from whowrote.cli import options as opt
 from whowrote.cli.terminal import count, print_json, progress, suggest, to_json
+from whowrote.settings import private
 
 
 def audit(
@@ -108,7 +108,7 @@ def export(
             incomplete=incomplete, tenant=tenant, user=user, store=store, since=since, until=until
         )
         with (
-            open(output, "w", opener=_private) if output else nullcontext(sys.stdout) as file,
+            open(output, "w", opener=private) if output else nullcontext(sys.stdout) as file,
             progress("Exporting", sum(before.turns.values())) as advance,
         ):
             for page in pages:
@@ -127,7 +127,3 @@ def export(
             f"{'exhaustive' if before.exhaustive else 'not exhaustive: see `whowrote audit`'}."
         )
     print(summary, file=sys.stderr)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -14,6 +14,7 @@ from whowrote.errors import DeadlineError, LedgerError
 from whowrote.ledger import schema, sqlite_text
 from whowrote.ledger.database import Row, Session, deadline, read_meta
 from whowrote.ledger.forks import gate
+from whowrote.settings import private
 
 TYPES = {
     "text": "TEXT",
@@ -132,8 +133,8 @@ class SqliteDatabase:
     def _turn(self) -> Iterator[None]:
         """Queue for the write lock. SQLite's own wait polls, so a busy writer starves others."""
         with (
-            open(f"{self.name}-queue", "ab", opener=_private) as queue,
-            open(f"{self.name}-lock", "ab", opener=_private) as lock,
+            open(f"{self.name}-queue", "ab", opener=private) as queue,
+            open(f"{self.name}-lock", "ab", opener=private) as lock,
         ):
             fcntl.flock(queue, fcntl.LOCK_EX)
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -210,7 +211,3 @@ def _empty_log(connection: sqlite3.Connection, seconds: int) -> bool:
     ((is_busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
     return not is_busy
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

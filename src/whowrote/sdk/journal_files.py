@@ -11,6 +11,8 @@ from zlib import crc32
 
 import msgspec
 
+from whowrote.settings import private
+
 STATE = "state"
 SEGMENTS = "*.segment"
 _STATE_BYTES = 128
@@ -60,7 +62,7 @@ def unframe(data: bytes) -> tuple[list[bytes], int]:
 
 
 def create_private(path: Path) -> int:
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    return private(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
 
 
 def sync_folder(folder: Path) -> None:
