@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.queries.blame import written_after_source
 from whowrote.queries.earlier_undos import EarlierUndos
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
@@ -14,6 +13,7 @@ from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Node, Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.taint import Taint
+from whowrote.queries.text_search import written_after_source
 from whowrote.queries.timelines import Entry, Timelines
 from whowrote.rules.corrections import repeats
 from whowrote.rules.history import DELETED

@@ -1,0 +1,127 @@
+"""From a text to the values, sources and answers that hold it."""
+
+from whowrote.evidence.events import Content
+from whowrote.ledger.database import Row
+from whowrote.ledger.search import fold, searchable
+from whowrote.queries import results
+from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.answers import reads_before
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
+from whowrote.rules import facts
+from whowrote.rules.lineage import visible
+
+_STEP = 200
+
+
+def written_after_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]:
+    """Return what each turn wrote after it took in a source that holds the text."""
+    found = TextSearch(snapshot, Ancestry(snapshot), text, EVERYTHING, limit)
+    found.run()
+    return list(found.written_after_sources().values())
+
+
+class TextSearch:
+    """Looks through the traces that hold the text, oldest first, until the limit is met."""
+
+    def __init__(
+        self, snapshot: Snapshot, ancestry: Ancestry, query: str, where: Filter, limit: int
+    ) -> None:
+        self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
+        self._needle = fold(query)
+        self._values: dict[str, Node] = {}
+        self._unsearched = 0
+        self.sources: list[tuple[Judged, facts.Source]] = []
+        self.answers: list[tuple[Judged, facts.Answer]] = []
+
+    @property
+    def has_matches(self) -> bool:
+        return bool(self._values or self.sources or self.answers)
+
+    @property
+    def more(self) -> int:
+        ordered = sorted(self._values.values(), key=lambda node: node.order)
+        return self._unsearched + len(ordered[self._limit :])
+
+    def run(self) -> None:
+        step, searched = min(_STEP, self._limit), set[str]()
+        rows: list[Row] = []
+        at, wanted = 0, 0
+        while True:
+            if len(rows) == wanted <= at + step:
+                wanted = 4 * wanted or self._limit + 2 * _STEP
+                rows = self._snapshot.session.find_text(self._needle, wanted)
+            if at >= len(rows) or self._has_enough_before(rows[at][0]):
+                break
+            traces = {trace for _, trace in rows[at : at + step]} - searched
+            self._snapshot.load(traces)
+            for trace in sorted(traces):
+                for judged in self._snapshot.turns(trace):
+                    self._search(judged)
+            searched |= traces
+            at += step
+        self._unsearched = len({trace for _, trace in rows} - searched) or int(len(rows) == wanted)
+        for found in (self.sources, self.answers):
+            found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
+
+    def _has_enough_before(self, time: int) -> bool:
+        """A long trace can hold newer matches than the next one, so those do not count."""
+        return len(self.sources) + len(self.answers) > 50 * self._limit or (
+            len(self._values) >= self._limit
+            and sum(node.time < time for node in self._values.values()) >= self._limit
+        )
+
+    def _holds(self, content: Content | None, key: str | None = None) -> bool:
+        return self._needle in fold(searchable(content)) or self._needle in fold(key or "")
+
+    def _search(self, judged: Judged) -> None:
+        turn, who = judged.turn, judged.identity
+        nodes = [
+            self._snapshot.node(attempt.id)
+            for attempt in turn.attempts
+            if (attempt.is_revision or not turn.id) and self._holds(attempt.content, attempt.key)
+        ]
+        for read, join in zip(turn.reads, judged.joins, strict=True):
+            if (id := unrecorded_id(read, join)) and self._holds(read.seen.content, read.seen.key):
+                nodes.append(self._snapshot.unrecorded(read.record, id))
+        self._values |= {n.id: n for n in nodes if n and n.is_admitted_by(self._where)}
+
+        def is_match(item: facts.Source | facts.Answer) -> bool:
+            return self._holds(item.content) and self._where.admits(
+                who.tenant, who.user, None, item.time
+            )
+
+        self.sources += ((judged, source) for source in turn.sources if is_match(source))
+        self.answers += ((judged, answer) for answer in turn.answers if is_match(answer))
+
+    def best(self) -> tuple[results.MatchedBy, list[Node]]:
+        """Values come first; then what was written after a source, or read before an answer."""
+        nodes: dict[str, Node] = self._values
+        matched_by: results.MatchedBy = "value" if nodes else "nothing"
+        if not nodes and self.sources:
+            matched_by, nodes = "source", self.written_after_sources()
+        if not nodes and self.answers:
+            matched_by, nodes = "answer", self._read_before_answers()
+        in_store = (node for node in nodes.values() if self._where.store in (None, node.store))
+        return matched_by, sorted(in_store, key=lambda node: node.order)
+
+    def written_after_sources(self) -> dict[str, Node]:
+        first: dict[Judged, dict[str, int]] = {}
+        for judged, source in self.sources:
+            first.setdefault(judged, {}).setdefault(source.branch, source.time)
+        return {
+            attempt.id: Node.of(judged, attempt)
+            for judged, times in first.items()
+            for attempt in judged.turn.attempts
+            for branch, until in visible(judged.turn, attempt.branch, attempt.time).items()
+            if attempt.is_revision and times.get(branch, until + 1) <= until
+        }
+
+    def _read_before_answers(self) -> dict[str, Node]:
+        return {
+            node.id: node
+            for judged, answer in self.answers[: self._limit]
+            for read, join in reads_before(judged, answer)
+            for node, proved in self._ancestry.seen_by(read, join)
+            if proved
+        }
