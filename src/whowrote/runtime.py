@@ -135,7 +135,9 @@ def _catch_up(settings: Settings, sink: Sink) -> dict[str, int]:
     running = process.started
     if running is not None and running.settings.home == settings.home:
         running.mark_if_behind()
-    return take_in(settings.journals, sink, living=True)
+    journals = settings.journals
+    has_any = os.path.isdir(journals) and os.listdir(journals)  # far quicker than a glob
+    return take_in(journals, sink, living=True) if has_any else {}
 
 
 reset()

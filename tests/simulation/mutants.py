@@ -190,10 +190,10 @@ MUTANTS = {
     "queries/spread.py": {
         "a namespace's version reads no record": ("read.covers(node.key) and", "False and"),
     },
-    "queries/snapshot.py": {
+    "queries/nodes.py": {
         "a breached turn keeps its tenant": ("        if self.breach:", "        if False:"),
     },
     "queries/ancestry.py": {
-        "origins pass through unproved reads": ("if proved and parent.id", "if parent.id"),
+        "origins pass through unproved reads": ("if link.proved and link.", "if link."),
     },
 }

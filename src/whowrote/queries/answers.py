@@ -5,11 +5,11 @@ from bisect import bisect_right
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
 from whowrote.queries.display import shown
+from whowrote.queries.nodes import Judged
 from whowrote.queries.results import moment
-from whowrote.queries.snapshot import Judged
 from whowrote.rules import facts
 from whowrote.rules.correlation import is_verified
-from whowrote.rules.lineage import visible
+from whowrote.rules.lineage import TIME, visible
 
 #: An answer lists only its latest reads, or a long turn would cost the square of its length.
 READS_LISTED = 100
@@ -17,7 +17,7 @@ READS_LISTED = 100
 
 def reads_before(judged: Judged, answer: facts.Answer) -> list[tuple[facts.Read, Join]]:
     reads, until = judged.turn.reads, visible(judged.turn, answer.branch, answer.time)
-    end = bisect_right(reads, max(until.values()), key=lambda read: read.time)
+    end = bisect_right(reads, max(until.values()), key=TIME)
     return [
         (reads[at], judged.joins[at])
         for at in range(max(0, end - READS_LISTED), end)

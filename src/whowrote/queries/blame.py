@@ -2,9 +2,10 @@
 
 from whowrote.errors import UsageError
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry, describe_source
+from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.revisions import describe_revisions, describe_source
 from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.queries.text_search import TextSearch
 
@@ -37,6 +38,6 @@ def blame(
     result.sources = [describe_source(*source) for source in found.sources[:limit]]
     result.answers = [describe_answer(*answer) for answer in found.answers[:limit]]
     ids = {node.id for node in nodes}
-    for revision in ancestry.describe_all([*nodes, *ancestry.ancestors(nodes, ANCESTORS)]):
+    for revision in describe_revisions(ancestry, [*nodes, *ancestry.ancestors(nodes, ANCESTORS)]):
         (result.matches if revision.revision in ids else result.ancestors).append(revision)
     return result

@@ -11,6 +11,7 @@ from whowrote.evidence.events import Content
 
 SHORT_ID = 12
 MAX_DEPTH = 100
+_NESTED = dict, list
 # Controls, line separators, marks that reorder or hide text, and lone surrogates.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
@@ -21,14 +22,14 @@ _UNSAFE = re.compile(
 def shown(content: Content | None) -> Any:
     """Return a value for a result. One nested too deeply for an encoder is given as JSON text."""
     value = json_of(content)
-    if not isinstance(value, dict | list) or content is None or content.json is None:
+    if not isinstance(value, _NESTED) or content is None or content.json is None:
         return value
     level = [value] if len(content.json) > 2 * MAX_DEPTH else []
     for _ in range(MAX_DEPTH):
         if not level:
             break
         inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+        level = [item for items in inside for item in items if isinstance(item, _NESTED)]
     return content.json if level else value
 
 

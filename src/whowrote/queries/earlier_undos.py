@@ -4,13 +4,13 @@ When two poisons went into one merge, each is a clean input to the other's undo.
 takes the merge out, and brings back all its inputs but its own poison.
 """
 
-from functools import cached_property
 from itertools import pairwise
 
+from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.plans import REMEDY_TURN
-from whowrote.queries.snapshot import Judged, Node
 from whowrote.queries.taint import Taint
 from whowrote.queries.timelines import Timelines
+from whowrote.rules.lazy import lazy
 
 
 class EarlierUndos:
@@ -27,7 +27,7 @@ class EarlierUndos:
             return False
         return deletion.judged not in self._still_live
 
-    @cached_property
+    @lazy
     def _finished(self) -> list[tuple[int, set[str], set[str]]]:
         """When each undo of a bad value began, and where it tried to write."""
         bad, undos = self._taint.bad, set[Judged]()
@@ -47,7 +47,7 @@ class EarlierUndos:
         root = self._taint.root_of(id)
         return root is not None and root.id == id
 
-    @cached_property
+    @lazy
     def _still_live(self) -> set[Judged]:
         """The turns that the live bad values were made in, or through."""
         bad = self._taint.bad

@@ -36,12 +36,10 @@ def export_page(
         id,
         limit,
     )
-    kept = {row[1]: row[2] for row in rows if incomplete or row[3] == "complete"}
-    snapshot.load(kept.values())
-    judged = {j.turn.id: j for trace in set(kept.values()) for j in snapshot.turns(trace)}
+    kept = [(trace, id) for _, id, trace, status in rows if incomplete or status == "complete"]
     return results.ExportPage(
-        turns=[_exported(describe_turn(snapshot, judged[id], [])) for id in kept],
-        left_out=dict(Counter(row[3] for row in rows if row[1] not in kept)),
+        turns=[_exported(describe_turn(snapshot, each, [])) for each in snapshot.judged(kept)],
+        left_out=dict(Counter(row[3] for row in rows if not incomplete and row[3] != "complete")),
         after=f"{rows[-1][0]}-{rows[-1][1]}" if len(rows) == limit else None,
     )
 

@@ -1,11 +1,11 @@
 """Narrows a query by tenant, user, store and time."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec import Struct
 
 from whowrote.evidence.ids import column, indexed_column
-from whowrote.queries.results import EPOCH
+from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)
 
@@ -13,11 +13,7 @@ _LIMIT = (1 << 63) - (1 << 60)
 def nanoseconds(time: datetime) -> int:
     """A time with no zone is local. One beyond what a ledger can hold is clamped."""
     aware = time if time.tzinfo else time.astimezone()
-    return max(0, min((aware - EPOCH) // timedelta(microseconds=1) * 1000, _LIMIT))
-
-
-def _fits(wanted: str | None, name: str | None) -> bool:
-    return wanted is None or column(wanted) == column(name)
+    return max(0, min((aware - EPOCH) // MICROSECOND * 1000, _LIMIT))
 
 
 class Filter(Struct, frozen=True):
@@ -34,12 +30,12 @@ class Filter(Struct, frozen=True):
         return nanoseconds(self.since) if self.since else 0, until
 
     def admits(self, tenant: str | None, user: str | None, store: str | None, time: int) -> bool:
-        since, until = self.period
         return (
-            _fits(self.tenant, tenant)
-            and _fits(self.user, user)
-            and (store is None or _fits(self.store, store))
-            and since <= time <= until
+            (self.tenant is None or column(self.tenant) == column(tenant))
+            and (self.user is None or column(self.user) == column(user))
+            and (self.store is None or store is None or column(self.store) == column(store))
+            and (self.since is None or self.period[0] <= time)
+            and (self.until is None or time <= self.period[1])
         )
 
     def on_turns(self) -> tuple[str, list[object]]:

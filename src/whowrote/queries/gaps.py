@@ -1,13 +1,13 @@
 """What could be missing from an answer that depends on absence, and until when it holds."""
 
 from collections.abc import Collection, Iterator
-from functools import cached_property
 
 from whowrote.ledger.database import read_meta
 from whowrote.ledger.producers import unfinished_streams
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import assess
+from whowrote.rules.lazy import lazy
 from whowrote.rules.streams import Stream
 
 LISTED = 10
@@ -31,7 +31,7 @@ class Coverage:
     def _matters(self, stream: Stream) -> bool:
         return self._stores is None or stream.may_touch(self._stores)
 
-    @cached_property
+    @lazy
     def as_of(self) -> int:
         """Every live producer has sent all that it emitted before this time."""
         behind = [
@@ -42,7 +42,7 @@ class Coverage:
         ]
         return min([self._snapshot.now, *behind])
 
-    @cached_property
+    @lazy
     def heard_until(self) -> int:
         """As `as_of`, and no later than any event that was overtaken and may still arrive."""
         holes = (hole for stream in self.streams.values() for hole in stream.holes)

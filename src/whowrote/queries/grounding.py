@@ -4,8 +4,10 @@ from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.log import Place, select, tallies
+from whowrote.queries.nodes import Node
 from whowrote.queries.results import moment
-from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.revisions import describe_revisions
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals
 
 
@@ -24,7 +26,7 @@ def grounding(
         nodes = [*busiest.values(), *others][:limit]
     counts, rows = tallies(snapshot, nodes), []
     places = {node.id: Place(snapshot, node) for node in nodes}
-    for revision in Ancestry(snapshot).describe_all(nodes):
+    for revision in describe_revisions(Ancestry(snapshot), nodes):
         if revision.operation == "put":
             successor = places[revision.revision].next
             until = moment(successor.ended) if successor else None

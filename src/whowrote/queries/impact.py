@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from operator import attrgetter
 
 from whowrote.evidence.ids import indexed_column
 from whowrote.queries import results
@@ -9,12 +10,14 @@ from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
+from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.results import Gap, moment
-from whowrote.queries.snapshot import Judged, Node, Snapshot
+from whowrote.queries.revisions import describe_revisions
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Sighting, Spread
 from whowrote.rules.completeness import assess
 from whowrote.rules.correlation import result_of
-from whowrote.rules.lineage import visible
+from whowrote.rules.lineage import TIME, visible
 
 ANSWERS_SHOWN = 3
 
@@ -29,26 +32,22 @@ def impact(
     stores = sorted({node.store for node in nodes})
     coverage = Coverage(snapshot, stores)
     gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(root.time if root.attempt else 0)]
-    described = {each.revision: each for each in ancestry.describe_all(nodes)}
+    described = {each.revision: each for each in describe_revisions(ancestry, nodes)}
 
-    def listed(found: list[Node], operation: str) -> list[results.Revision]:
-        return [
-            each
-            for node in sorted(found, key=lambda node: node.order)
-            if (each := described[node.id]).operation == operation
-            if where.admits(each.tenant, each.user, each.store, node.time)
-        ]
+    def listed(found: list[Node]) -> list[results.Revision]:
+        return [described[n.id] for n in sorted(found, key=ORDER) if n.is_admitted_by(where)]
 
+    derived = listed(spread.derived)
     readers = list(_readers(snapshot, spread.sightings, where))
     return results.Impact(
         revision=described[root.id],
-        derived=listed(spread.derived, "put"),
-        exposed=listed(spread.exposed, "put"),
+        derived=[each for each in derived if each.operation == "put"],
+        exposed=listed(spread.exposed),
         turns=list(dict.fromkeys(reader.turn for reader in readers if reader.turn)),
         exhaustive=not gaps,
         gaps=gaps,
         as_of=moment(coverage.as_of),
-        removed=listed(spread.derived, "delete"),
+        removed=[each for each in derived if each.operation == "delete"],
         readers=readers,
         edges=spread.edges,
         copies=copies_of(snapshot, stores),
@@ -77,8 +76,8 @@ def _readers(
     snapshot: Snapshot, sightings: list[Sighting], where: Filter
 ) -> Iterator[results.Reader]:
     listed: set[tuple[Judged, str]] = set()
-    ordered = sorted(sightings, key=lambda s: (s.read.time, s.judged.turn.id, s.node.id))
-    for node, judged, read, join in ordered:
+    for sighting in sorted(sightings, key=attrgetter("read.time", "judged.turn.id", "node.id")):
+        node, judged, read, join = sighting.node, sighting.judged, sighting.read, sighting.join
         who = judged.identity
         if (judged, node.id) in listed or not where.admits(
             who.tenant, who.user, read.store, read.time
@@ -92,7 +91,7 @@ def _readers(
         if correlation == "verified" and read.seen.key is None and join.candidates[0][0] != node.id:
             correlation = "unverified"  # the version proves the namespace, not this record in it
         answers = judged.turn.answers
-        first = bisect_left(answers, read.time, key=lambda answer: answer.time)
+        first = bisect_left(answers, read.time, key=TIME)
         after = [
             describe_answer(judged, answer)
             for answer in answers[first : first + ANSWERS_SHOWN]

@@ -2,12 +2,12 @@
 
 from whowrote.errors import UsageError
 from whowrote.queries import results
-from whowrote.queries.ancestry import describe_source
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import moment
+from whowrote.queries.revisions import describe_source
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import is_verified
@@ -35,12 +35,8 @@ def list_turns(
         *values,
         limit + 1,
     )
-    traces = {trace for trace, _, _ in rows[:limit]}
-    snapshot.load(traces)
-    found = {(trace, each.turn.id): each for trace in traces for each in snapshot.turns(trace)}
-    listed = []
-    for trace, id, standing in rows[:limit]:
-        judged = found[trace, id]
+    listed, turns = [], snapshot.judged([(trace, id) for trace, id, _ in rows[:limit]])
+    for judged, (trace, id, standing) in zip(turns, rows, strict=False):
         turn, who = judged.turn, judged.identity
         listed.append(
             results.TurnSummary(
@@ -53,7 +49,7 @@ def list_turns(
                 began=moment(turn.began),
                 ended=moment(turn.newest),
                 reads=len(turn.reads),
-                writes=len(judged.writes),
+                writes=len(judged.attempts_at),
                 source=describe_source(judged, turn.sources[0]) if turn.sources else None,
                 answer=describe_answer(judged, turn.answers[-1]) if turn.answers else None,
             )

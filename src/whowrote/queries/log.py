@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import asdict
+
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column, derive
@@ -12,7 +14,9 @@ from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.display import shown
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
-from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.nodes import Node
+from whowrote.queries.revisions import describe_revisions
+from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate
 from whowrote.rules.history import DELETED, History, Revision
 from whowrote.rules.order import NEVER
@@ -32,16 +36,16 @@ def log(
     """`key` may also be the id of one of the record's revisions. With none, list recent writes."""
     time = None if at is None else nanoseconds(at) + 999
     nodes, more = select(snapshot, key, namespace, time, where, limit)
-    ancestry, entries = Ancestry(snapshot), []
+    entries = []
     places = {node.id: Place(snapshot, node) for node in nodes}
     snapshot.load(place.previous.trace for place in places.values() if place.previous)
     reads = tallies(snapshot, nodes)
-    for node in nodes:
+    for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
         place = places[node.id]
         before = place.previous and snapshot.node(place.previous.id, place.previous.trace)
         entries.append(
             results.Entry(
-                **ancestry.fields(node),
+                **asdict(revision),
                 current=place.is_current(time),
                 diff=diff(before.content if before else None, node.content),
                 reads=reads.get(node.id, (0,))[0],
@@ -127,13 +131,9 @@ def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], 
         where.period[0],
         limit + 1,
     )
-    snapshot.load(trace for trace, _ in rows)
-    wanted = {turn for _, turn in rows}
     nodes = [
         node
-        for trace in {trace for trace, _ in rows}
-        for judged in snapshot.turns(trace)
-        if judged.turn.id in wanted
+        for judged in snapshot.judged(rows)
         for attempt in judged.turn.attempts
         if attempt.is_revision and (node := Node.of(judged, attempt)).is_admitted_by(where)
     ]

@@ -13,10 +13,11 @@ from whowrote.rules.lineage import Basis
 MatchedBy = Literal["id", "value", "source", "answer", "nothing"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
 
 
 def moment(nanoseconds: int) -> datetime:
-    return EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    return EPOCH + MICROSECOND * (nanoseconds // 1000)
 
 
 class Source(Struct, gc=False):

@@ -2,12 +2,13 @@
 
 from whowrote.errors import NotFoundError
 from whowrote.queries import results
-from whowrote.queries.ancestry import describe_source
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.display import shown
 from whowrote.queries.findings import findings_of_trace
+from whowrote.queries.nodes import Judged
 from whowrote.queries.results import moment
-from whowrote.queries.snapshot import Judged, Snapshot
+from whowrote.queries.revisions import describe_source
+from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import completeness, facts
 from whowrote.rules.correlation import is_verified, result_of
 from whowrote.rules.order import NEVER
@@ -53,7 +54,7 @@ def describe_turn(
         conflicts=turn.conflicts,
         account=_account(turn, known),
         spans=sum(not span.log for span in turn.spans),
-        writes=[_write(attempts) for attempts in judged.writes.values()],
+        writes=[_write(attempts) for attempts in completeness.writes_of(turn).values()],
         reads=[
             results.Read(
                 read.store,

@@ -2,15 +2,12 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
-
-from msgspec import Struct
 
 from whowrote.errors import DeadlineError, NotFoundError, UsageError
-from whowrote.evidence.events import Content, Identity
-from whowrote.evidence.ids import NAMESPACE_WIDTH, unrecorded_revision_id
+from whowrote.evidence.events import Content
+from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Session, deadline, read_meta
 from whowrote.ledger.histories import (
     revisions_of_namespace,
@@ -19,94 +16,18 @@ from whowrote.ledger.histories import (
 )
 from whowrote.ledger.tombstones import PRUNED_BEFORE
 from whowrote.ledger.traces import Join, StoredTrace, load_traces
-from whowrote.queries.filters import Filter
+from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
-from whowrote.rules.completeness import writes_of
-from whowrote.rules.correlation import UNRECORDED
-from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.facts import Read
 from whowrote.rules.history import History, Revision
-from whowrote.rules.lineage import Lineage
+from whowrote.rules.lazy import lazy
+from whowrote.rules.lineage import values_written
 from whowrote.settings import Settings
 
 MIN_PREFIX = 4
 _ID = re.compile(rf"[0-9a-f]{{{MIN_PREFIX},32}}").fullmatch
 _LOAD_STEP = 2000
-
-
-class Judged:
-    """A turn, with what was concluded about it from other traces."""
-
-    def __init__(self, turn: Turn, joins: list[Join], breach: str | None) -> None:
-        self.turn, self.joins, self.breach = turn, joins, breach
-
-    @cached_property
-    def identity(self) -> Identity:
-        who = self.turn.identity or Identity()
-        if self.breach:
-            return Identity(None, who.user, who.session, who.credential, who.generation)
-        return who
-
-    @cached_property
-    def lineage(self) -> Lineage:
-        return Lineage(self.turn)
-
-    @cached_property
-    def writes(self) -> dict[str, list[Attempt]]:
-        return writes_of(self.turn)
-
-    @cached_property
-    def reads_of(self) -> dict[str, list[tuple[Read, Join]]]:
-        """For each revision, the reads that may have seen it."""
-        index: dict[str, list[tuple[Read, Join]]] = {}
-        for read, join in zip(self.turn.reads, self.joins, strict=True):
-            for id, _ in join.candidates:
-                index.setdefault(id, []).append((read, join))
-            if id := unrecorded_id(read, join):
-                index.setdefault(id, []).append((read, join))
-        return index
-
-    @cached_property
-    def restorers(self) -> dict[str, list[Attempt]]:
-        """For each revision, the writes of an undo that put its value back."""
-        index: dict[str, list[Attempt]] = {}
-        for attempt in self.turn.attempts:
-            if attempt.is_revision and attempt.intent and attempt.intent.restores:
-                index.setdefault(attempt.intent.restores, []).append(attempt)
-        return index
-
-
-def unrecorded_id(read: Read, join: Join) -> str:
-    is_unrecorded = join.reason in UNRECORDED and read.digest
-    return unrecorded_revision_id(read.record, read.digest) if is_unrecorded else ""
-
-
-class Node(Struct, eq=False, gc=False):
-    """A revision, with the turn that wrote it or, if none did, the first that read it."""
-
-    id: str
-    judged: Judged
-    record: str
-    store: str
-    namespace: str
-    key: str | None
-    content: Content | None
-    time: int
-    attempt: Attempt | None
-    is_older: bool = False  # than the install
-
-    @classmethod
-    def of(cls, judged: Judged, attempt: Attempt) -> "Node":
-        place = attempt.record, attempt.store, attempt.namespace, attempt.key
-        return cls(attempt.id, judged, *place, attempt.content, attempt.began, attempt)
-
-    @property
-    def order(self) -> tuple[int, str]:
-        return self.time, self.id
-
-    def is_admitted_by(self, where: Filter) -> bool:
-        who = self.judged.identity if self.attempt else Identity()
-        return where.admits(who.tenant, who.user, self.store, self.time)
 
 
 class Snapshot:
@@ -115,12 +36,15 @@ class Snapshot:
         self.copied = copied  # live producers whose journals were read just now
         self.now = time.time_ns()
         self.skew, self.grace = int(settings.skew * 1e9), int(settings.grace * 1e9)
+        self._export_delay = int(settings.export_delay * 1e9)
+        self._stored: dict[str, StoredTrace | None] = {}  # fetched, and not yet assembled
+        self._values: dict[str, dict[str, Content | None]] = {}  # in those, by digest
         self._traces: dict[str, list[Judged]] = {}
         self._nodes: dict[str, Node | None] = {}
         self._histories: dict[str, History] = {}
         self._namespaces: dict[str, dict[str, History]] = {}
 
-    @cached_property
+    @lazy
     def pruned_before(self) -> datetime | None:
         before = read_meta(self.session, PRUNED_BEFORE)
         return moment(int(before)) if before else None
@@ -134,31 +58,55 @@ class Snapshot:
     def is_overdue(self, since: int) -> bool:
         return since < self.now - self.grace
 
+    def fetch(self, traces: Iterable[str]) -> None:
+        """Fetch traces together, ahead of their use. Each is assembled only if it is needed."""
+        wanted = [
+            t for t in dict.fromkeys(traces) if t not in self._traces and t not in self._stored
+        ]
+        for at in range(0, len(wanted), _LOAD_STEP):
+            _require_time()
+            self._stored |= dict.fromkeys(step := wanted[at : at + _LOAD_STEP])
+            self._stored |= load_traces(self.session, step)
+
     def load(self, traces: Iterable[str]) -> None:
-        """Fetch traces together, ahead of their use."""
+        """Fetch and assemble traces together, ahead of their use."""
         wanted = [trace for trace in dict.fromkeys(traces) if trace not in self._traces]
         for at in range(0, len(wanted), _LOAD_STEP):
-            if time.monotonic() > (deadline.get() or float("inf")):
-                raise DeadlineError("The query ran past its deadline. Narrow it.")
-            stored = load_traces(self.session, wanted[at : at + _LOAD_STEP])
-            for trace in wanted[at : at + _LOAD_STEP]:
-                self._traces[trace] = self._judged(trace, stored[trace]) if trace in stored else []
+            _require_time()
+            self.fetch(step := wanted[at : at + _LOAD_STEP])
+            for trace in step:
+                self._assemble(trace)
 
-    def _judged(self, trace: str, stored: StoredTrace) -> list[Judged]:
-        turns = assemble(trace, stored.events, int(self.settings.export_delay * 1e9))
-        all_judged = [
-            Judged(turn, joins, stored.judgement.breaches.get(turn.id))
-            for turn, joins in zip(turns, stored.judgement.joins, strict=True)
-        ]
-        for judged in all_judged:
-            for attempt in judged.turn.attempts:
+    def _assemble(self, trace: str) -> None:
+        all_judged = self._traces[trace] = []
+        if (stored := self._stored.pop(trace)) is None:
+            return
+        turns, judgement = assemble(trace, stored.events, self._export_delay), stored.judgement
+        for turn, joins in zip(turns, judgement.joins, strict=True):
+            all_judged.append(judged := Judged(turn, joins, judgement.breaches.get(turn.id)))
+            for attempt in turn.attempts:
                 self._nodes[attempt.id] = Node.of(judged, attempt)
-        return all_judged
 
     def turns(self, trace: str) -> list[Judged]:
         if trace not in self._traces:
             self.load([trace])
         return self._traces[trace]
+
+    def judged(self, turns: Sequence[tuple[str, str]]) -> list[Judged]:
+        """Return turns by their traces and ids, as `turns` lists them."""
+        self.load(traces := {trace for trace, _ in turns})
+        found = {(trace, each.turn.id): each for trace in traces for each in self._traces[trace]}
+        return [found[turn] for turn in turns]
+
+    def content(self, revision: str, trace: str, digest: str) -> Content | None:
+        """Return the value of a revision whose digest is known, which seldom needs its turn."""
+        if stored := self._stored.get(trace):
+            if trace not in self._values:
+                self._values[trace] = values_written(stored.events)
+            if content := self._values[trace].get(digest):
+                return content
+        node = self.node(revision, trace)
+        return node.content if node else None
 
     def node(self, revision: str, trace: str | None = None) -> Node | None:
         """Return a revision by its whole id, or None if it has been pruned or never was."""
@@ -260,6 +208,11 @@ class Snapshot:
                 + self.if_pruned
             )
         return nodes[0]
+
+
+def _require_time() -> None:
+    if (limit := deadline.get()) is not None and time.monotonic() > limit:
+        raise DeadlineError("The query ran past its deadline. Narrow it.")
 
 
 def require_unique(prefix: str, ids: list[str]) -> None:

@@ -2,21 +2,25 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from typing import NamedTuple
+from itertools import chain
+
+from msgspec import Struct
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.rows import ANONYMOUS, SWEEP
 from whowrote.ledger.traces import Join
+from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.results import Edge
-from whowrote.queries.snapshot import Judged, Node, Snapshot
+from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.facts import Attempt, Read
 from whowrote.rules.lineage import Basis, Lineage
 from whowrote.rules.order import NEVER, Interval
 
+_Sweep = tuple[Judged, Read, Join]
 
-class Sighting(NamedTuple):
+
+class Sighting(Struct, gc=False):
     node: Node
     judged: Judged
     read: Read
@@ -51,11 +55,12 @@ class Spread:
         roots = [root, *others]
         self._snapshot, self._limit = snapshot, limit
         self._visited = {*(node.id for node in roots), *spared}
-        self._readers: dict[str, tuple[int, dict[str, list[str]]]] = {}
-        self._sweeps: dict[str, list[tuple[Judged, Read, Join]]] = {}
+        self._fetched_since: dict[str, int] = {}  # for each record
+        self._readers: dict[tuple[str, str], list[str]] = {}  # traces, by record and revision
+        self._sweeps: dict[str, list[_Sweep]] = {}
         # A walk uses these up, so each has its own, and a snapshot can serve a second one.
-        self._lineage = cache(lambda judged: Lineage(judged.turn))
-        self.since = min(node.time - snapshot.skew if node.attempt else 0 for node in roots)
+        self._lineages: dict[Judged, Lineage | None] = {}  # None once nothing is left in it
+        self.since = min(map(self._since, roots))
         self.derived: list[Node] = []
         self.exposed: list[Node] = []
         self.sightings: list[Sighting] = []
@@ -66,25 +71,43 @@ class Spread:
 
     def _walk(self, level: list[Node]) -> None:
         while level:
-            start = len(self.derived)
-            sightings = list(self._sightings(level, again=True))
+            start, readers = len(self.derived), self._readers_of(level)
+            sightings = list(self._sightings(level, readers, again=True))
             self.sightings += sightings
-            for node, judged, attempt in self._restores(level):
-                self._reach(self.derived, node, judged, attempt, "restore")
-            for node, judged, read, _ in (s for s in sightings if s.is_certain):
-                for attempt, basis in self._lineage(judged).spread_derived(
-                    read, node.record, node.content
-                ):
-                    self._reach(self.derived, node, judged, attempt, basis)
+            for node in level:
+                for judged in readers.get(node.id, ()):
+                    for attempt in judged.restorers.get(node.id, ()):
+                        self._reach(self.derived, node, judged, attempt, "restore")
+            for sighting in sightings:
+                if sighting.is_certain:
+                    self._derive(sighting)
             level = self.derived[start:]
         sightings = self.sightings
         while sightings:
             start = len(self.exposed)
-            for node, judged, read, _ in sightings:
-                for attempt in self._lineage(judged).spread_exposed(read):
-                    if attempt.operation == "put":
-                        self._reach(self.exposed, node, judged, attempt, "read")
-            sightings = list(self._sightings(self.exposed[start:], again=False))
+            for sighting in sightings:
+                self._expose(sighting)
+            level = self.exposed[start:]
+            sightings = list(self._sightings(level, self._readers_of(level), again=False))
+
+    def _lineage(self, judged: Judged) -> Lineage | None:
+        if judged not in self._lineages:
+            self._lineages[judged] = Lineage(judged.turn)
+        return self._lineages[judged]
+
+    def _derive(self, sighting: Sighting) -> None:
+        node, judged = sighting.node, sighting.judged
+        if lineage := self._lineage(judged):
+            for attempt, basis in lineage.spread_derived(sighting.read, node.record, node.content):
+                self._reach(self.derived, node, judged, attempt, basis)
+            if lineage.is_spent:
+                self._lineages[judged] = None
+
+    def _expose(self, sighting: Sighting) -> None:
+        if lineage := self._lineage(sighting.judged):
+            for attempt in lineage.spread_exposed(sighting.read):
+                if attempt.operation == "put":
+                    self._reach(self.exposed, sighting.node, sighting.judged, attempt, "read")
 
     def _reach(
         self, found: list[Node], parent: Node, judged: Judged, attempt: Attempt, basis: Basis
@@ -98,50 +121,49 @@ class Spread:
         found.append(Node.of(judged, attempt))
         self.edges.append(Edge(parent.id, attempt.id, basis))
 
-    def _traces_of(self, node: Node) -> list[str]:
-        return self._readers[node.record][1].get(node.id, [])
+    def _readers_of(self, level: list[Node]) -> dict[str, list[Judged]]:
+        """Return the turns of each trace that may have read, or restored, each revision."""
+        self._fetch_readers(level)
+        traces = {n.id: own for n in level if (own := self._readers.pop((n.record, n.id), None))}
+        self._snapshot.load(chain.from_iterable(traces.values()))
+        turns = self._snapshot.turns
+        return {id: [j for trace in own for j in turns(trace)] for id, own in traces.items()}
 
     def _fetch_readers(self, level: list[Node]) -> None:
         wanted: dict[str, int] = {}
         for node in level:
-            since = node.time - self._snapshot.skew if node.attempt else 0
-            if since < self._readers.get(node.record, (NEVER,))[0]:
-                wanted[node.record] = min(since, wanted.get(node.record, since))
-        sql = "SELECT revision, trace FROM reads WHERE record = ? AND until >= ?"
-        found = self._snapshot.session.each(sql, list(wanted.items()))
-        for (record, since), rows in zip(wanted.items(), found, strict=True):
-            readers: dict[str, list[str]] = {}
-            for revision, trace in sorted(rows):
-                readers.setdefault(revision, []).append(trace)
-            self._readers[record] = since, readers
-        self._snapshot.load(trace for node in level for trace in self._traces_of(node))
+            if (since := self._since(node)) < self._fetched_since.get(node.record, NEVER):
+                wanted[node.record] = self._fetched_since[node.record] = since
+        sql = "SELECT record, revision, trace FROM reads WHERE record = ? AND until >= ?"
+        readers: dict[tuple[str, str], list[str]] = {}
+        for record, revision, trace in sorted(
+            chain(*self._snapshot.session.each(sql, [*wanted.items()]))
+        ):
+            readers.setdefault((record, revision), []).append(trace)
+        self._readers |= readers
 
-    def _sightings(self, level: list[Node], *, again: bool) -> Iterator[Sighting]:
-        self._fetch_readers(level)
+    def _since(self, node: Node) -> int:
+        """Return the earliest time at which a read could have seen it."""
+        return node.time - self._snapshot.skew if node.attempt else 0
+
+    def _sightings(
+        self, level: list[Node], readers: dict[str, list[Judged]], *, again: bool
+    ) -> Iterator[Sighting]:
         for node in level:
-            for trace in self._traces_of(node):
-                for judged in self._snapshot.turns(trace):
-                    for read, join in judged.reads_of.get(node.id, ()):
-                        if read.seen.key is not None and read.seen.since is None:
-                            yield Sighting(node, judged, read, join)
-            if node.attempt is None or node.attempt.operation == "put":
-                yield from self._swept(node, again=again)
+            for judged in readers.get(node.id, ()):
+                for read, join in judged.reads_of.get(node.id, ()):
+                    if read.seen.key is not None and read.seen.since is None:
+                        yield Sighting(node, judged, read, join)
+            is_value = node.attempt is None or node.attempt.operation == "put"
+            if is_value and (sweeps := self._sweeps_in(node.record[:NAMESPACE_WIDTH])):
+                yield from self._swept(node, sweeps, again=again)
 
-    def _restores(self, level: list[Node]) -> Iterator[tuple[Node, Judged, Attempt]]:
-        for node in level:
-            for trace in self._traces_of(node):
-                for judged in self._snapshot.turns(trace):
-                    for attempt in judged.restorers.get(node.id, ()):
-                        yield node, judged, attempt
-
-    def _swept(self, node: Node, *, again: bool) -> Iterator[Sighting]:
+    def _swept(self, node: Node, sweeps: list[_Sweep], *, again: bool) -> Iterator[Sighting]:
         """Yield the reads of a range or of a whole namespace that took this revision in.
 
         Unless `again`, each is yielded once in all, which is enough to find what it exposed.
         """
-        sweeps = self._sweeps_in(node.record[:NAMESPACE_WIDTH])
-        since = node.time - self._snapshot.skew if node.attempt else 0
-        start = bisect_left(sweeps, since, key=lambda sweep: sweep[1].exported)
+        start = bisect_left(sweeps, self._since(node), key=lambda sweep: sweep[1].exported)
         missed = []
         for sweep in sweeps[start:]:
             read = sweep[1]
@@ -159,7 +181,7 @@ class Spread:
         during = Interval(read.host, read.began, read.exported, read.after)
         return any(revision.id == node.id for revision in history.candidates(during))
 
-    def _sweeps_in(self, namespace: str) -> list[tuple[Judged, Read, Join]]:
+    def _sweeps_in(self, namespace: str) -> list[_Sweep]:
         if namespace not in self._sweeps:
             rows = self._snapshot.session.run(
                 "SELECT revision, trace FROM reads WHERE record = ? AND until >= ? AND until < 0",

@@ -6,8 +6,9 @@ from functools import cache
 
 from whowrote.evidence.content import texts_of
 from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.results import Edge
-from whowrote.queries.snapshot import Judged, Node, Snapshot
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Timelines
 from whowrote.rules.corrections import may_correct, news_of, repeats
@@ -63,9 +64,10 @@ class Taint:
 
         for node in self.bad.values():
             if node.attempt and node.content and (removed := deletions(node.judged)):
-                for parent, basis, _ in self._ancestry.links(node):
-                    if basis != "restore" and parent.id in removed and parent.id not in self.bad:
-                        yield node, removed[parent.id]
+                for link in self._ancestry.links(node):
+                    id = link.parent.id
+                    if link.basis != "restore" and id in removed and id not in self.bad:
+                        yield node, removed[id]
 
     def _admit(self, node: Node) -> bool:
         for edge in self._edges_to(node):
@@ -77,8 +79,8 @@ class Taint:
 
     def _edges_to(self, node: Node) -> Iterator[Edge]:
         yield self.edges[node.id]
-        for parent, basis, _ in self._ancestry.links(node):
-            yield Edge(parent.id, node.id, basis)
+        for link in self._ancestry.links(node):
+            yield Edge(link.parent.id, node.id, link.basis)
 
     def _may_correct(self, node: Node, parent: Node, edge: Edge) -> bool:
         sources = node.judged.turn.sources

@@ -7,7 +7,8 @@ from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import reads_before
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
+from whowrote.queries.nodes import Judged, Node, unrecorded_id
+from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.lineage import visible
 

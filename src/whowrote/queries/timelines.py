@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
+from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Value
 from whowrote.queries.results import Edge, moment
-from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.history import DELETED
 from whowrote.rules.order import NEVER
 

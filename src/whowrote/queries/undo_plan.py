@@ -8,9 +8,10 @@ from whowrote.queries.earlier_undos import EarlierUndos
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
 from whowrote.queries.log import diff
+from whowrote.queries.nodes import Node
 from whowrote.queries.plans import REMEDY_TURN, Concern, Review, Step, UndoPlan
 from whowrote.queries.results import Gap, moment
-from whowrote.queries.snapshot import Node, Snapshot
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.taint import Taint
 from whowrote.queries.text_search import written_after_source
@@ -75,7 +76,8 @@ def _named(snapshot: Snapshot, id: str) -> list[Node]:
         node = snapshot.revision(id)
         if node.attempt is None:
             return [node]
-        attempts = [(node.judged, attempt) for attempt in node.judged.writes[node.attempt.write]]
+        judged, write = node.judged, node.attempt.write
+        attempts = [(judged, attempt) for attempt in judged.turn.attempts if attempt.write == write]
     return [Node.of(judged, attempt) for judged, attempt in attempts if attempt.is_revision]
 
 

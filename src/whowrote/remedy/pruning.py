@@ -19,8 +19,9 @@ from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
+from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.results import moment
-from whowrote.queries.snapshot import Snapshot, unrecorded_id
+from whowrote.queries.snapshot import Snapshot
 from whowrote.remedy.steps import Progress, unseen
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.history import DELETED, Revision

@@ -1,7 +1,6 @@
 """Everywhere in the ledger that a subject's content has reached."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
@@ -9,8 +8,9 @@ from whowrote.ledger import tombstones
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
+from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.plans import Concern, Review, Step
-from whowrote.queries.snapshot import Judged, Node, Snapshot, unrecorded_id
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Entry, Timelines, digest_of
 from whowrote.queries.undo_plan import gaps_since
@@ -20,6 +20,7 @@ from whowrote.rules.corrections import repeats
 from whowrote.rules.erasure import ERASED, Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
+from whowrote.rules.lazy import lazy
 from whowrote.rules.phrases import text_of
 
 _NO_LIMIT = 1 << 62
@@ -143,17 +144,17 @@ class Reach:
         value = text_of(node.content)
         return "same-text" if any(repeats(value, text_of(each)) for each in read) else "exposed"
 
-    @cached_property
+    @lazy
     def _first_erased(self) -> int:
         stones = tombstones.find(self._snapshot.session, [self.id])
         return min((stone.time for stone in stones if stone.kind == "subject"), default=0)
 
-    @cached_property
+    @lazy
     def _read_in(self) -> dict[str, list[Content | None]]:
         """The subject's values that each turn read."""
         values: dict[str, list[Content | None]] = {}
-        for node, judged, _, _ in self._spread.sightings if self._spread else ():
-            values.setdefault(judged.turn.id, []).append(node.content)
+        for each in self._spread.sightings if self._spread else ():
+            values.setdefault(each.judged.turn.id, []).append(each.node.content)
         return values
 
     def erasure(self, now: int) -> tuple[Erasure, set[str]]:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column, derive, indexed_column
-from whowrote.queries.snapshot import Judged, Snapshot
+from whowrote.queries.nodes import Judged
+from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.timelines import Timelines
 from whowrote.rules.erasure import pseudonym
 from whowrote.rules.facts import label
@@ -28,8 +29,7 @@ class Subject(NamedTuple):
             f"SELECT trace, turn FROM turns WHERE {' AND '.join(f'{f} IN (?, ?)' for f in names)}",
             *(form for name in names.values() for form in (indexed_column(name), pseudonym(name))),
         )
-        snapshot.load(trace for trace, _ in rows)
-        return [j for trace, id in rows for j in snapshot.turns(trace) if j.turn.id == id]
+        return snapshot.judged(rows)
 
     def find_record(self, snapshot: Snapshot) -> str:
         """A record is named as commands print it, or by one of its revisions."""

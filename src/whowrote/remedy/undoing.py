@@ -1,8 +1,6 @@
 """Undoes a revision and what is derived from it, through the stores' own APIs."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -57,8 +55,7 @@ def undo(
         if isinstance(target, UndoPlan):
             plan = target
         else:
-            with _uncollected():
-                plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
+            plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
         reached.disown_empty(ledger, [*plan.steps, *plan.settled])
         records = runner.check(plan.steps)
         if plan is target:
@@ -109,18 +106,6 @@ def _drop_outdated(records: list[Outcome], fresh: UndoPlan) -> None:
         if is_restore and step.restored and values.get(_place(step)) != step.restored.digest:
             outcome.status = "changed"
             outcome.detail = "The ledger no longer gives that as its clean value. Plan again."
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """A large plan makes many objects and no cycles: looking for them would add a third."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _place(step: Step) -> tuple[str, str, str]:

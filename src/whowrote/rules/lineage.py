@@ -11,15 +11,18 @@ No edge is stored: each is computed from the order of events, so the cost stays 
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from operator import attrgetter
 from typing import Literal
 
 from whowrote.evidence.content import texts_of
-from whowrote.evidence.events import Content
+from whowrote.evidence.events import Content, Event, Intent, Outcome, Span
 from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.lazy import lazy
 from whowrote.rules.phrases import Text, Words, is_copy, text_of
 
 Basis = Literal["declared", "compaction", "text", "restore", "read"]
+TIME = attrgetter("time")
+_WRITES = Intent, Outcome, Span
 _FEW = 8  # so many writes are quicker to compare one by one than to index
 
 
@@ -33,15 +36,24 @@ def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
     return until
 
 
+def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
+    """Return all that a trace tried to write, by digest. None stands for several forms of one."""
+    values: dict[str, Content | None] = {}
+    for event in events:
+        if isinstance(event, _WRITES):
+            for write in event.changes if isinstance(event, Span) else (event,):
+                if (value := write.content) and values.setdefault(value.digest, value) != value:
+                    values[value.digest] = None
+    return values
+
+
 class Lineage:
     """Walks one turn in either direction. `spread_*` report each revision at most once."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
-        self._revisions = [attempt for attempt in turn.attempts if attempt.is_revision]
-        self._derived: set[str] = set()
 
-    @cached_property
+    @lazy
     def _sources(self) -> Text:
         return Text(text for source in self.turn.sources for text in texts_of(source.content))
 
@@ -54,7 +66,20 @@ class Lineage:
 
     # Forwards: from a read to what was written after it.
 
-    @cached_property
+    @lazy
+    def _revisions(self) -> list[Attempt]:
+        return [attempt for attempt in self.turn.attempts if attempt.is_revision]
+
+    @lazy
+    def _derived(self) -> set[str]:
+        return set()
+
+    @property
+    def is_spent(self) -> bool:
+        """Every revision of the turn has been reported as derived."""
+        return len(self._derived) == len(self._revisions)
+
+    @lazy
     def _declared(self) -> dict[object, list[Attempt]]:
         children: dict[object, list[Attempt]] = {}
         for attempt in self._revisions:
@@ -64,7 +89,7 @@ class Lineage:
                     children.setdefault((attempt.branch, parent), []).append(attempt)
         return children
 
-    @cached_property
+    @lazy
     def _by_phrase(self) -> dict[Words, list[Attempt]]:
         index: dict[Words, list[Attempt]] = {}
         for attempt in self._revisions:
@@ -84,7 +109,7 @@ class Lineage:
                 if (attempt := children.pop()).id not in self._derived:
                     self._derived.add(attempt.id)
                     yield attempt, basis
-        if len(self._derived) == len(self._revisions):
+        if self.is_spent:
             return
         similar: Iterable[Attempt] = self._revisions
         if len(self._revisions) > _FEW:
@@ -96,14 +121,14 @@ class Lineage:
                 self._derived.add(attempt.id)
                 yield attempt, "text"
 
-    @cached_property
+    @lazy
     def _by_branch(self) -> dict[str, list[Attempt]]:
         branches: dict[str, list[Attempt]] = {}
         for attempt in self._revisions:
             branches.setdefault(attempt.branch, []).append(attempt)
         return branches
 
-    @cached_property
+    @lazy
     def _handed_to(self) -> dict[str | None, list[tuple[int, str]]]:
         children: dict[str | None, list[tuple[int, str]]] = {}
         for branch in sorted(self.turn.branches.values(), key=lambda branch: branch.handed_at):
@@ -123,7 +148,7 @@ class Lineage:
 
     # Backwards: from a revision to the reads that it came from.
 
-    @cached_property
+    @lazy
     def _reads_by_name(self) -> dict[object, list[int]]:
         index: dict[object, list[int]] = {}
         for position, read in enumerate(self.turn.reads):

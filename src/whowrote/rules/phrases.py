@@ -7,19 +7,21 @@ A false `derived` makes undo remove an innocent memory, and a missed one is stil
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from itertools import chain, filterfalse, pairwise
+from functools import lru_cache
+from itertools import accumulate, chain, filterfalse, pairwise
 from typing import Generic, TypeVar
 
 from whowrote.evidence.content import json_of, leaves, texts_of
 from whowrote.evidence.events import Content, Form
+from whowrote.rules.lazy import lazy
 
 RUN_WORDS, RUN_CHARACTERS = 4, 16
 HOLDERS_TRIED = 16
 _CACHED_CHARACTERS = 2000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[@.\-][^\W{_UNSPACED}]+)*")
-_SENTENCE_END = re.compile(r"[.!?;](?:\s+|$)|[\n\u3002]")
+_SENTENCE_END = re.compile(r"[.!?;\n\u3002](?:(?<=[\n\u3002])|\s+|$)")
+_PLAIN = b"abcdefghijklmnopqrstuvwxyz0123456789 "
 _DATE = re.compile(r"(?:19|20)\d\d(?:-.*)?").fullmatch
 _IS_LABEL = re.compile(
     r"(?:.*_)?(?:at|time|timestamp|kind|type|category|categories|tags?|topics?|source|metadata)"
@@ -47,7 +49,7 @@ def _is_identifier(word: str) -> bool:
 
 
 def _words(sentence: str) -> list[str]:
-    is_plain = sentence.isascii() and sentence.replace(" ", "").isalnum()
+    is_plain = sentence.isascii() and not sentence.encode().translate(None, _PLAIN)
     return sentence.split() if is_plain else _WORD.findall(sentence)
 
 
@@ -55,54 +57,62 @@ class Text:
     """A value's sentences, without their common words."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        fields = [
-            [
-                words
-                for sentence in _SENTENCE_END.split(text.casefold())
-                if (words := tuple(filterfalse(_COMMON.__contains__, _words(sentence))))
-            ]
-            for text in texts
-        ]
-        self.sentences = [sentence for field in fields for sentence in field]
+        self.sentences: list[Words] = []
         # Short phrases count only in the main field: the others hold labels that values share.
-        self._main = max(fields, key=lambda field: sum(map(len, field)), default=[])
+        self._main, most = slice(0), 0
+        for text in texts:
+            first, size = len(self.sentences), 0
+            for sentence in _SENTENCE_END.split(text.casefold()):
+                if words := tuple(filterfalse(_COMMON.__contains__, _words(sentence))):
+                    self.sentences.append(words)
+                    size += len(words)
+            if size > most:
+                self._main, most = slice(first, len(self.sentences)), size
 
-    @cached_property
+    @lazy
     def words(self) -> frozenset[str]:
         return frozenset(chain.from_iterable(self.sentences))
 
-    @cached_property
+    @lazy
     def _pairs(self) -> frozenset[Words]:
         return frozenset(chain.from_iterable(map(pairwise, self.sentences)))
 
+    @lazy
+    def _identifiers(self) -> frozenset[str]:
+        return frozenset(filter(_is_identifier, filterfalse(str.isalpha, self.words)))
+
     def touches(self, other: "Text") -> bool:
         """A quick test, which any two values that share a distinctive phrase pass."""
-        if not self._pairs.isdisjoint(chain.from_iterable(map(pairwise, other.sentences))):
-            return True
-        return any(map(_is_identifier, self.words.intersection(chain(*other.sentences))))
+        for sentence in other.sentences:
+            if not self._pairs.isdisjoint(pairwise(sentence)):
+                return True
+            if self._identifiers and not self._identifiers.isdisjoint(sentence):
+                return True
+        return False
 
-    @cached_property
+    @lazy
     def distinctive(self) -> frozenset[Words]:
         """The phrases whose reappearance shows a copy."""
         found = {run for sentence in self.sentences for run in _runs(sentence)}
-        for sentence in self._main:
+        main = self.sentences[self._main]
+        for sentence in main:
             found.update((word,) for word in sentence if _is_identifier(word))
             found.update(
                 pair
                 for pair in pairwise(sentence)
                 if any(len(word) >= 4 and _is_number(word) and not _DATE(word) for word in pair)
             )
-        longest = max(self._main, key=len, default=())
+        longest = max(main, key=len, default=())
         if 2 <= len(longest) <= RUN_WORDS and sum(map(len, longest)) >= 8:
             found.add(longest)
         return frozenset(found)
 
-    @cached_property
+    @lazy
     def phrases(self) -> frozenset[Words]:
         """Every phrase that could be another value's distinctive one."""
         return frozenset(phrase for sentence in self.sentences for phrase in _phrases(sentence))
 
-    @cached_property
+    @lazy
     def numbers(self) -> frozenset[str]:
         return frozenset(filter(_is_number, self.words))
 
@@ -132,11 +142,12 @@ _NOTHING = Text(())
 
 
 def _runs(sentence: Words) -> Iterator[Words]:
+    """Yield the shortest run from each word that has enough words and enough characters."""
+    offsets = [0, *accumulate(len(word) + 1 for word in sentence)]
     for start in range(len(sentence) - RUN_WORDS + 1):
-        for end in range(start + RUN_WORDS, len(sentence) + 1):
-            if sum(map(len, sentence[start:end])) + end - start > RUN_CHARACTERS:
-                yield sentence[start:end]
-                break
+        end = bisect_right(offsets, offsets[start] + RUN_CHARACTERS, start + RUN_WORDS)
+        if end <= len(sentence):
+            yield sentence[start:end]
 
 
 def _phrases(sentence: Words) -> Iterator[Words]:
@@ -164,7 +175,7 @@ class Holders(Generic[T]):
     def __init__(self, values: Iterable[tuple[int, T, Content | None]]) -> None:
         self._values = list(values)
 
-    @cached_property
+    @lazy
     def _of(self) -> dict[Words, list[tuple[int, int, T]]]:
         index: dict[Words, list[tuple[int, int, T]]] = {}
         for position, (time, holder, content) in enumerate(self._values):
@@ -175,7 +186,10 @@ class Holders(Generic[T]):
     def like(self, content: Content | None, before: int) -> list[T]:
         """Of a phrase that very many hold, give only the first and last few: the cost is linear."""
         if len(self._values) <= HOLDERS_TRIED:
-            return [holder for time, holder, _ in self._values if time <= before]
+            new = text_of(content)
+            return [
+                it for time, it, old in self._values if time <= before and new.touches(text_of(old))
+            ]
         found: dict[int, T] = {}
         for phrase in filter(self._of.__contains__, text_of(content).phrases):
             holders = self._of[phrase]

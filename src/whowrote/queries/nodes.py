@@ -1,0 +1,94 @@
+"""What a query walks over: judged turns, and their revisions."""
+
+from operator import attrgetter
+
+from msgspec import Struct
+
+from whowrote.evidence.events import Content, Identity
+from whowrote.evidence.ids import unrecorded_revision_id
+from whowrote.ledger.traces import Join
+from whowrote.queries.filters import Filter
+from whowrote.rules.correlation import UNRECORDED
+from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.lazy import lazy
+from whowrote.rules.lineage import Lineage
+
+#: Sorts nodes, oldest first.
+ORDER = attrgetter("time", "id")
+_NOBODY = Identity()
+
+
+class Judged:
+    """A turn, with what was concluded about it from other traces."""
+
+    def __init__(self, turn: Turn, joins: list[Join], breach: str | None) -> None:
+        self.turn, self.joins, self.breach = turn, joins, breach
+        who = turn.identity or _NOBODY
+        if self.breach:
+            who = Identity(None, who.user, who.session, who.credential, who.generation)
+        self.identity = who
+
+    @lazy
+    def lineage(self) -> Lineage:
+        return Lineage(self.turn)
+
+    @lazy
+    def attempts_at(self) -> dict[str, int]:
+        """For each write, how many attempts it took."""
+        counts: dict[str, int] = {}
+        for attempt in self.turn.attempts:
+            counts[attempt.write] = counts.get(attempt.write, 0) + 1
+        return counts
+
+    @lazy
+    def reads_of(self) -> dict[str, list[tuple[Read, Join]]]:
+        """For each revision, the reads that may have seen it."""
+        index: dict[str, list[tuple[Read, Join]]] = {}
+        for read, join in zip(self.turn.reads, self.joins, strict=True):
+            for id, _ in join.candidates:
+                index.setdefault(id, []).append((read, join))
+            if id := unrecorded_id(read, join):
+                index.setdefault(id, []).append((read, join))
+        return index
+
+    @lazy
+    def restorers(self) -> dict[str, list[Attempt]]:
+        """For each revision, the writes of an undo that put its value back."""
+        index: dict[str, list[Attempt]] = {}
+        for attempt in self.turn.attempts:
+            if attempt.is_revision and attempt.intent and attempt.intent.restores:
+                index.setdefault(attempt.intent.restores, []).append(attempt)
+        return index
+
+
+def unrecorded_id(read: Read, join: Join) -> str:
+    is_unrecorded = join.reason in UNRECORDED and read.digest
+    return unrecorded_revision_id(read.record, read.digest) if is_unrecorded else ""
+
+
+class Node(Struct, eq=False, gc=False):
+    """A revision, with the turn that wrote it or, if none did, the first that read it."""
+
+    id: str
+    judged: Judged
+    record: str
+    store: str
+    namespace: str
+    key: str | None
+    content: Content | None
+    time: int
+    attempt: Attempt | None
+    is_older: bool = False  # than the install
+
+    @classmethod
+    def of(cls, judged: Judged, attempt: Attempt) -> "Node":
+        place = attempt.record, attempt.store, attempt.namespace, attempt.key
+        return cls(attempt.id, judged, *place, attempt.content, attempt.began, attempt)
+
+    @property
+    def order(self) -> tuple[int, str]:
+        return self.time, self.id
+
+    def is_admitted_by(self, where: Filter) -> bool:
+        who = self.judged.identity if self.attempt else _NOBODY
+        return where.admits(who.tenant, who.user, self.store, self.time)

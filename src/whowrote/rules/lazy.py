@@ -1,0 +1,21 @@
+"""An attribute that is computed when it is first used."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """As `functools.cached_property`, which gives each instance a dictionary for the collector to
+    walk and, before Python 3.12, makes all the instances of a class wait on one lock."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = self._compute(instance)
+        setattr(instance, self._name, value)
+        return value
