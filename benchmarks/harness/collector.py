@@ -43,7 +43,7 @@ class Collector(Server):
     def wait_for_index(self):
         def has_caught_up():
             with self.ledger.database.read() as session:
-                return not sqlite_text.unindexed(session, 1)
+                return not sqlite_text.has_unindexed(session)
 
         wait_until(has_caught_up, "the text was indexed", 0.1, patience=3600)
 

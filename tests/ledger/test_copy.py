@@ -43,7 +43,7 @@ def copy(source, target, meddle=lambda stage, done: None):
 def contents(database):
     with database.read() as session:
         return {
-            table.name: sorted(session.run(f"SELECT {table.columns} FROM {table.name}"))
+            table.name: table.page(session, (), 10**6)
             for table in tables.all_tables()
             if table.name != "meta"
         }

@@ -1,35 +1,153 @@
 import random
+import subprocess
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
 import whowrote
-from whowrote.ledger import sqlite_text, tables
+from whowrote.ledger import sqlite_text, tables, text_blocks, text_index, text_terms
 from whowrote.ledger.database import connect
+from whowrote.ledger.search import fold
+
+(TEXTS,) = (table for table in tables.all_tables() if table.name == "texts")
+PIECES = [
+    *("the", "a", "of", "tea", "steam", "team", "Straße", "naïve", "don\u2019t", "w", "w:1", "e"),
+    *("привет", "приветствие", "λόγος", "שלום", "記憶は消えない", "記", "ความจำ", "기억", "🙂"),
+    *("10.0.0.1", "42", "$5.99", "c++", "->>", "https://example.com/a?b=1", "x" * 24, "x" * 25),
+    *('"', "'", "AND", "NEAR(", "*", "^", "{body}:", "%", "_", "\\", "\0", "\ud800", "\x1c"),
+]
+JOINTS = [" ", " ", " ", "", "", "\n", ", ", "-", "\xa0", "\u3000"]
+
+
+@pytest.fixture
+def database(tmp_path, monkeypatch):
+    """With every size made small, so that a few rows reach every path."""
+    monkeypatch.setattr(text_blocks, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(text_index, "MANY_WORDS", 8)
+    monkeypatch.setattr(text_terms, "_AT_ONCE", 7)
+    monkeypatch.setattr(sqlite_text, "STEP_CHARACTERS", 2000)
+    monkeypatch.setattr(sqlite_text, "FEW_BLOCKS", 1)
+    with closing(connect(str(tmp_path / "ledger.db"))) as database:
+        yield database
+
+
+def add(database, rows):
+    with database.write() as session:
+        session.insert("texts", TEXTS.columns, rows)
+
+
+def index_all(database):
+    while database.index_text():
+        pass
+
+
+def scan(rows, needle):
+    return sorted((began, trace) for _, trace, began, body in rows if needle in body)
+
+
+def some_text(rng):
+    def piece():
+        noise = rng.randbytes(rng.randint(1, 9)).hex(), "".join(rng.choices("aest", k=4))
+        return rng.choice([*noise, *rng.sample(PIECES, 6)]) + rng.choice(JOINTS)
+
+    return fold("".join(piece() for _ in range(rng.choice([1, 3, 8, 40]))))
+
+
+def some_needle(rng, rows):
+    body = rng.choice(rows)[3] if rng.random() < 0.9 else some_text(rng)
+    start = rng.randrange(len(body))
+    return body[start : start + rng.choice([1, 2, 3, 4, 5, 7, 10, 20, 300])]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_search_finds_what_a_scan_does_while_rows_come_and_go(database, seed):
+    rng, rows, ever = random.Random(seed), [], []
+    for _ in range(12):
+        ids = range(len(ever) + 1, len(ever) + rng.choice([2, 3, 60]))
+        new = [(id, f"t{id}", id + rng.choice([0, 0, 0, -5, -90]), some_text(rng)) for id in ids]
+        add(database, new)
+        ever += new
+        gone = {row[0] for row in rng.sample(ever, len(ever) // 10)}
+        rows = [row for row in rows + new if row[0] not in gone]
+        for _ in range(rng.randrange(4)):
+            database.index_text()
+        with database.write() as session:
+            session.forget_text([*gone])
+        with database.read() as session:
+            assert session.count_text() == len(rows)
+            for _ in range(150):
+                needle, limit = some_needle(rng, ever), rng.choice([1, 5, 1000])
+                assert session.find_text(needle, limit) == scan(rows, needle)[:limit], needle
+        assert list(TEXTS.rows(database.read)) == rows
 
 
 @pytest.mark.parametrize("disorder", [0, 10, 1000])
-def test_a_search_gives_the_oldest_rows_however_they_arrived(tmp_path, monkeypatch, disorder):
-    monkeypatch.setattr(sqlite_text, "STEP", 120)
-    monkeypatch.setattr(sqlite_text, "FEW_LATECOMERS", 20)
+def test_a_search_gives_the_oldest_rows_however_they_arrived(database, disorder):
     rng = random.Random(disorder)
     bodies = ["green tea", "tea " * 400, "coffee " * 400 + "green", "milk"]
     rows = [
         (id, f"t{id}", id // 2 + rng.randint(0, disorder), rng.choice(bodies))
         for id in range(1, 200)
     ]
-    with closing(connect(str(tmp_path / "ledger.db"))) as database:
+    add(database, rows)
+    index_all(database)
+    with database.read() as session:
+        for needle in ("tea", "green", "ee", "absent"):
+            for limit in (1, 7, 40, 500):
+                assert session.find_text(needle, limit) == scan(rows, needle)[:limit]
+
+
+@pytest.mark.parametrize(
+    "needle",
+    ["zebra", "ebr", "a zebra ate", "记忆", "10.0.0.1", "c++", "9f86d081", "ивет", "y" * 30],
+)
+def test_the_index_leads_to_the_one_row_that_holds_a_needle(database, needle):
+    rare = f"a zebra ate 我的记忆力 at 10.0.0.1 in c++, id-4a9f86d081884c привет {'y' * 99}"
+    add(database, [(id, "t", id, rare if id == 70 else "a cat ate at 10") for id in range(1, 99)])
+    index_all(database)
+    with database.read() as session:
+        assert list(text_index.candidates(session, needle, 0)) == [70]
+
+
+def test_rows_may_be_put_between_others_as_a_resumed_copy_does(database):
+    rng = random.Random(0)
+    rows = [(id, f"t{id}", id, some_text(rng)) for id in range(1, 120)]
+    shuffled = rng.sample(rows, len(rows))
+    for at in range(0, len(rows), 3):
+        add(database, shuffled[at : at + 3])
+    add(database, [(7, "taken", 7, "so it is skipped")])
+    assert list(TEXTS.rows(database.read)) == rows
+
+
+def test_rows_that_come_one_at_a_time_share_a_block(database):
+    for id in range(1, 11):
+        add(database, [(id, "t", id, "green tea")])
+    with database.read() as session:
+        assert session.run("SELECT size FROM text_blocks") == [(10,)]
+
+
+def test_a_word_leaves_the_file_with_the_last_row_that_holds_it(database):
+    add(database, [(id, "t", id, f"tea quetzalcoatl {id}{'f' * 40}") for id in (1, 2, 3)])
+    add(database, [(4, "t", 4, "tea")])
+    index_all(database)
+    for id, is_left in [(1, True), (3, True), (2, False)]:
         with database.write() as session:
-            session.insert("texts", "id, trace, began, body", rows)
-        for _ in ("none indexed", "some", "all"):
-            with database.read() as session:
-                for needle in ("tea", "green", "ee", "absent"):
-                    oldest = sorted((at, trace) for _, trace, at, body in rows if needle in body)
-                    for limit in (1, 7, 40, 500):
-                        assert session.find_text(needle, limit) == oldest[:limit]
-            database.index_text()
-        (texts,) = (table for table in tables.all_tables() if table.name == "texts")
-        assert list(texts.rows(database.read)) == rows
+            session.shred()
+            session.forget_text([id])
+            words = {word for (word,) in session.run("SELECT word FROM words")}
+        assert words == ({"tea", "quetzalcoatl"} if is_left else {"tea"})
+        assert (b"quetzalcoatl" in subprocess.check_output(["cat", database.name])) == is_left
+
+
+def test_pruning_takes_words_out_of_the_index(home, ledger):
+    with whowrote.turn() as turn:
+        turn.source("user", "quetzalcoatl")
+    assert ledger.blame("quetzal").sources
+    index_all(ledger.database)
+    whowrote.prune(timedelta(0))
+    with ledger.database.read() as session:
+        assert not session.run("SELECT word FROM words")
 
 
 def test_blame_gives_the_oldest_matches_though_a_longer_turn_began_first(engine, home, ledger):

@@ -7,6 +7,7 @@ from tests.support.collector import Collector, eventually
 from tests.support.remedies import MONTHLY, POISON, assert_sound, judge_again, merge, send, write
 from tests.support.story import tell_story
 from whowrote import runtime
+from whowrote.ledger.tables import all_tables
 from whowrote.remedy import pruning
 
 NOW = timedelta(0)
@@ -20,7 +21,7 @@ def _small_batches(monkeypatch):
 
 def rows(ledger, table):
     with ledger.snapshot() as snapshot:
-        return snapshot.session.run(f"SELECT COUNT(*) FROM {table}")[0][0]
+        return next(it for it in all_tables() if it.name == table).size(snapshot.session)
 
 
 def test_what_is_live_keeps_its_provenance(engine, ledger):

@@ -91,19 +91,15 @@ class Copy:
             for page in _pages(pair for pair in self._pairs(table) if pair[0] is None):
                 keys = [old[: len(table.key)] for _, old in page if old]
                 with self._write() as session:
-                    session.each(f"DELETE FROM {table.name} WHERE {table.has_key}", keys)
+                    table.delete(session, keys)
                 self.written += len(keys)
 
     def _put(self, table: Table, changes: list[tuple[Row, Row | None]]) -> None:
         if not changes:
             return
-        width, settings = len(table.key), ", ".join(f"{column} = ?" for column in table.rest)
         with self._write() as session:
             session.insert(table.name, table.columns, [row for row, old in changes if not old])
-            session.each(
-                f"UPDATE {table.name} SET {settings} WHERE {table.has_key}",
-                [row[width:] + row[:width] for row, old in changes if old],
-            )
+            table.update(session, [row for row, old in changes if old])
         self.written += len(changes)
 
     def _first_unlike(self) -> str | None:
@@ -146,11 +142,11 @@ def _copied(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
 def _count(session: Session, table: Table) -> int:
     if table.name == "meta":
         return sum(1 for _ in _copied(table, iter(session.run("SELECT name FROM meta"))))
-    return int(session.run(f"SELECT COUNT(*) FROM {table.name}")[0][0])
+    return table.size(session)
 
 
 def _has_rows(session: Session, table: Table) -> bool:
-    return bool(session.run(f"SELECT 1 FROM {table.name} LIMIT 1"))
+    return bool(table.page(session, (), 1))
 
 
 def _pages(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:

@@ -49,6 +49,11 @@ class Session(Protocol):
     def find_text(self, needle: str, limit: int) -> list[Row]:
         """Return the time and trace of the oldest rows of `texts` that hold `needle`, in order."""
 
+    def read_text(self, after: int, limit: int) -> list[Row]:
+        """Return rows of `texts` in order of id. SQL cannot, as an engine may pack them."""
+
+    def count_text(self) -> int: ...
+
     def forget_text(self, ids: list[int]) -> None:
         """Remove rows of `texts`, and their entries in the search index."""
 

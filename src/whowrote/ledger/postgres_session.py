@@ -112,6 +112,13 @@ class PostgresSession:
         rows += self.run(select.format("NOT indexed AND strpos(body, ?) > 0"), needle, limit)
         return sorted(rows)[:limit]
 
+    def read_text(self, after: int, limit: int) -> list[Row]:
+        sql = "SELECT id, trace, began, body FROM texts WHERE id > ? ORDER BY id LIMIT ?"
+        return self.run(sql, after, limit)
+
+    def count_text(self) -> int:
+        return int(self.run("SELECT COUNT(*) FROM texts")[0][0])
+
     def forget_text(self, ids: list[int]) -> None:
         if ids:
             self.run("DELETE FROM texts WHERE id IN (?*)", ids)

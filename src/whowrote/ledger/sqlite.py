@@ -6,12 +6,13 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger import schema, sqlite_text
+from whowrote.ledger import schema, sqlite_text, text_blocks, text_index
 from whowrote.ledger.database import Row, Session, deadline, read_meta
 from whowrote.ledger.forks import gate
 from whowrote.settings import private
@@ -41,12 +42,15 @@ class SqliteSession:
         self._connection = connection
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
+        return self.stream(sql, *parameters).fetchall()
+
+    def stream(self, sql: str, *parameters: object) -> sqlite3.Cursor:
         if "(?*)" in sql:
             sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
             parameters = tuple(
                 msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters
             )
-        return self._connection.execute(sql, parameters).fetchall()
+        return self._connection.execute(sql, parameters)
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
         execute = self._connection.cursor().execute
@@ -56,14 +60,21 @@ class SqliteSession:
         marks = "?" + ", ?" * columns.count(",")
         sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
         if table == "texts":
-            rows = ((*row[:-1], sqlite_text.pack(row[-1])) for row in rows)
-        self._connection.executemany(sql, rows)
+            text_blocks.add(self, rows)
+        else:
+            self._connection.executemany(sql, rows)
 
     def advance_serial(self, table: str, column: str) -> None:
         """SQLite does so by itself."""
 
     def find_text(self, needle: str, limit: int) -> list[Row]:
         return sqlite_text.find(self, needle, limit)
+
+    def read_text(self, after: int, limit: int) -> list[Row]:
+        return list(islice(text_blocks.rows_after(self, after), limit))
+
+    def count_text(self) -> int:
+        return text_blocks.count(self)
 
     def forget_text(self, ids: list[int]) -> None:
         sqlite_text.forget(self, ids)
@@ -159,7 +170,6 @@ class SqliteDatabase:
                     uri=True,
                 )
                 connection.executescript(_PRAGMAS)
-                connection.create_function("unpack", 1, sqlite_text.unpack, deterministic=True)
             try:
                 yield connection
             finally:
@@ -187,7 +197,7 @@ class SqliteDatabase:
 
     def purge(self) -> list[str]:
         with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
-            connection.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+            text_index.merge(SqliteSession(connection))
             connection.execute("VACUUM")
             if _empty_log(connection, _BUSY_SECONDS):
                 return []
@@ -195,7 +205,7 @@ class SqliteDatabase:
 
     def index_text(self) -> bool:
         with self.read() as session:
-            if not sqlite_text.unindexed(session, 1):
+            if not sqlite_text.has_unindexed(session):
                 return False
         with self.write() as session:
             return sqlite_text.index(session)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from typing import NamedTuple
 
-from whowrote.ledger import schema, sqlite_text
+from whowrote.ledger import schema
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.sqlite import TYPES, SqliteSession
 
@@ -29,22 +29,51 @@ class Table(NamedTuple):
 
     def rows(self, read: Callable[[], AbstractContextManager[Session]]) -> Iterator[Row]:
         """Yield every row in the order of its key, which is the same on all engines."""
-        key = ", ".join(self.key)
         last: Row = ()
         limit = 8
         while True:
-            after = f"WHERE ({key}) > ({', '.join('?' * len(last))})" if last else ""
             with read() as session:
-                sql = f"SELECT {self.columns} FROM {self.name} {after} ORDER BY {key} LIMIT ?"
-                page = session.run(sql, *last, limit)
-            if self.name == "texts":
-                page = [(*row[:-1], sqlite_text.unpack(row[-1])) for row in page]
+                page = self.page(session, last, limit)
             yield from page
             if len(page) < limit:
                 return
             last = page[-1][: len(self.key)]
             fitting = limit * PAGE_BYTES // sum(map(weight, page))
             limit = max(1, min(fitting, 8 * limit, PAGE_ROWS))
+
+    def page(self, session: Session, last: Row, limit: int) -> list[Row]:
+        key = ", ".join(self.key)
+        after = f"WHERE ({key}) > ({', '.join('?' * len(last))})" if last else ""
+        sql = f"SELECT {self.columns} FROM {self.name} {after} ORDER BY {key} LIMIT ?"
+        return session.run(sql, *last, limit)
+
+    def size(self, session: Session) -> int:
+        return int(session.run(f"SELECT COUNT(*) FROM {self.name}")[0][0])
+
+    def update(self, session: Session, rows: list[Row]) -> None:
+        width, settings = len(self.key), ", ".join(f"{column} = ?" for column in self.rest)
+        sql = f"UPDATE {self.name} SET {settings} WHERE {self.has_key}"
+        session.each(sql, [row[width:] + row[:width] for row in rows])
+
+    def delete(self, session: Session, keys: list[Row]) -> None:
+        session.each(f"DELETE FROM {self.name} WHERE {self.has_key}", keys)
+
+
+class _Texts(Table):
+    """Each engine stores these in its own way."""
+
+    def page(self, session: Session, last: Row, limit: int) -> list[Row]:
+        return session.read_text(last[0] if last else 0, limit)
+
+    def size(self, session: Session) -> int:
+        return session.count_text()
+
+    def update(self, session: Session, rows: list[Row]) -> None:
+        self.delete(session, rows)
+        session.insert(self.name, self.columns, rows)
+
+    def delete(self, session: Session, keys: list[Row]) -> None:
+        session.forget_text([key[0] for key in keys])
 
 
 def weight(row: Row) -> int:
@@ -69,4 +98,4 @@ def _describe(session: Session, name: str, sql: str) -> Table:
     if not key:
         raise RuntimeError(f"the table {name} needs a primary key, for its rows to be paged by")
     rest = tuple(column for column, place in columns if not place)
-    return Table(name, key, rest, TYPES["serial"] in sql)
+    return (_Texts if name == "texts" else Table)(name, key, rest, TYPES["serial"] in sql)

@@ -50,7 +50,8 @@ class TextSearch:
         at, wanted = 0, 0
         while True:
             if len(rows) == wanted <= at + step:
-                wanted = 4 * wanted or self._limit + 2 * _STEP
+                # Some rows hold the text only in a source, an answer or a read.
+                wanted = 4 * wanted or self._limit + 4 * min(step, 100) + 1
                 rows = self._snapshot.session.find_text(self._needle, wanted)
             if at >= len(rows) or self._has_enough_before(rows[at][0]):
                 break

@@ -1,0 +1,138 @@
+"""The search index on SQLite. It only narrows a search: it may give too many rows, never too few.
+
+`terms` leads from words and grams to rows, and `spellings` from grams to words. A word is spelled
+out only in `words`, because FTS5 keeps what it has deleted until it next merges.
+"""
+
+from collections.abc import Iterator
+from string import punctuation
+
+from whowrote.ledger.database import Row, Session
+from whowrote.ledger.text_blocks import Streaming, Text
+from whowrote.ledger.text_terms import fragments, grams, is_word, padded, runs
+
+
+def _quoted(text: str, mark: str = '"') -> str:
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+# Terms are given one to a line, as a gram may have spaces and punctuation.
+_TOKENIZER = _quoted("ascii tokenchars " + _quoted(" " + punctuation, "'"))
+_INDEXES = "terms", "spellings"
+SCHEMA = (
+    *(
+        f"CREATE VIRTUAL TABLE {name} USING fts5("
+        f"body, content='', detail=none, columnsize=0, tokenize={_TOKENIZER})"
+        for name in _INDEXES
+    ),
+    """CREATE TABLE words (
+        id INTEGER PRIMARY KEY,
+        word TEXT NOT NULL UNIQUE,
+        holder INTEGER NOT NULL -- any one row that holds it
+    )""",
+)
+#: A fragment of more words than this narrows too little to be worth looking them all up.
+MANY_WORDS = 300
+_ENOUGH = 16  # fragments of a needle, and grams of a fragment
+_NO_WORD = 0
+
+
+class _Terms(dict[str, str]):
+    """The terms of each run. A word that is new goes into the vocabulary."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._row = session, 0
+        self.words: list[Row] = []  # the id, word and holder of each that was met
+
+    def of(self, row: Text) -> tuple[int, str]:
+        self._row = row[0]
+        return self._row, "\n".join(map(self.__getitem__, runs(row[3])))
+
+    def __missing__(self, run: str) -> str:
+        if is_word(run):
+            self.words.append(word := _look_up(self._session, run) or self._enter(run))
+            self[run] = _term(word[0])
+        else:
+            self[run] = _spelling(run)
+        return self[run]
+
+    def _enter(self, word: str) -> Row:
+        self._session.run("INSERT INTO words (word, holder) VALUES (?, ?)", word, self._row)
+        ((id,),) = self._session.run("SELECT last_insert_rowid()")
+        self._session.run("INSERT INTO spellings (rowid, body) VALUES (?, ?)", id, _spelling(word))
+        return id, word, self._row
+
+
+def add(session: Session, rows: list[Text]) -> None:
+    terms = _Terms(session)
+    session.each("INSERT INTO terms (rowid, body) VALUES (?, ?)", [*map(terms.of, rows)])
+
+
+def remove(session: Session, rows: list[Text]) -> None:
+    """Words that no row holds any more go too."""
+    terms, removed = _Terms(session), {row[0] for row in rows}
+    sql = "INSERT INTO terms (terms, rowid, body) VALUES ('delete', ?, ?)"
+    session.each(sql, [*map(terms.of, rows)])
+    unheld = sorted((id, word) for id, word, holder in terms.words if holder in removed)
+    # Pruning takes the oldest rows first, so the newest holder lasts longest.
+    sql = "SELECT rowid FROM terms WHERE terms MATCH ? ORDER BY rowid DESC LIMIT 1"
+    holders = [
+        *zip(unheld, session.each(sql, [(_quoted(_term(id)),) for id, _ in unheld]), strict=True)
+    ]
+    session.each(
+        "UPDATE words SET holder = ? WHERE id = ?",
+        [(found[0][0], id) for (id, _), found in holders if found],
+    )
+    gone = [(id, _spelling(word)) for (id, word), found in holders if not found]
+    session.each("INSERT INTO spellings (spellings, rowid, body) VALUES ('delete', ?, ?)", gone)
+    session.run("DELETE FROM words WHERE id IN (?*)", [id for id, _ in gone])
+
+
+def merge(session: Session) -> None:
+    """Drop the grams that only removed rows had."""
+    for name in _INDEXES:
+        session.run(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
+
+
+def candidates(session: Streaming, needle: str, after: int) -> Iterator[int] | None:
+    """Return the rising ids of the rows that may hold the needle, or None if any row may."""
+    longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
+    conditions = [f"({it})" for fragment in longest if (it := _condition(session, fragment))]
+    if not conditions:
+        return None
+    sql = "SELECT rowid FROM terms WHERE terms MATCH ? AND rowid > ? ORDER BY rowid"
+    return (id for (id,) in session.stream(sql, " AND ".join(conditions), after))
+
+
+def _condition(session: Session, fragment: str) -> str:
+    """Return what a row with this fragment must match, or nothing if the index cannot tell."""
+    run = fragment.strip()
+    if is_word(run) and fragment == padded(run):
+        word = _look_up(session, run)
+        return _quoted(_term(word[0] if word else _NO_WORD))
+    own = sorted(grams(fragment))
+    all_grams = " AND ".join(map(_quoted, own[:: len(own) // _ENOUGH + 1]))
+    if not is_word(run) or not own:
+        return all_grams
+    words = session.run(
+        "SELECT id FROM spellings CROSS JOIN words ON id = spellings.rowid"
+        " WHERE spellings MATCH ? AND instr(' ' || word || ' ', ?) LIMIT ?",
+        *(all_grams, fragment, MANY_WORDS + 1),
+    )
+    if len(words) > MANY_WORDS:
+        return ""
+    return " OR ".join([f"({all_grams})", *(_quoted(_term(id)) for (id,) in words)])
+
+
+def _look_up(session: Session, word: str) -> Row | None:
+    found = session.run("SELECT id, word, holder FROM words WHERE word = ?", word)
+    return found[0] if found else None
+
+
+def _term(word: int) -> str:
+    """No gram has both a letter and a sign."""
+    return f"w:{word:x}"
+
+
+def _spelling(run: str) -> str:
+    return "\n".join(grams(padded(run)))

@@ -1,0 +1,58 @@
+"""How a text and a needle are cut up, so that the needle's pieces are among the text's.
+
+A text is cut into runs. A run is either a word, which the index holds whole, or anything else,
+such as a number, an id or a script without spaces, which it holds as grams. Changing any of this
+makes the index of an existing ledger wrong.
+"""
+
+import re
+from collections.abc import Iterator
+from string import ascii_letters, digits, punctuation
+
+#: Alphabets up to Arabic. Every part of a word is a word too.
+is_word = re.compile(r"[A-Za-z\x80-\u07ff]{1,24}").fullmatch
+# Three ASCII characters say about as much as two of any other kind.
+_grams = re.compile(r"(?=([\0-\x7f]{3}|[^\0-\x7f].|.[^\0-\x7f]))").findall
+_AT_ONCE = 10_000
+
+
+def _keeping(kept: bytes) -> bytes:
+    return bytes(byte if byte in kept else ord(" ") for byte in range(256))
+
+
+_LETTERS = _keeping((ascii_letters + digits).encode() + bytes(range(128, 256)))
+_SIGNS = _keeping((punctuation + digits).encode())  # for the likes of 10.0.0.1 and c++
+
+
+def _blanked(text: str, table: bytes) -> str:
+    return text.encode().translate(table).decode()
+
+
+def _is_telling(signs: str) -> bool:
+    """A lone sign is in most texts, and digits alone are in a run of letters already."""
+    return len(signs) > 1 and not signs.isdigit()
+
+
+def runs(text: str) -> set[str]:
+    found = set(_blanked(text, _LETTERS).split())
+    found.update(filter(_is_telling, set(_blanked(text, _SIGNS).split())))
+    return found
+
+
+def padded(run: str) -> str:
+    return f" {run} "
+
+
+def fragments(needle: str) -> Iterator[str]:
+    """Yield what must be part of some padded run of any text that holds the needle."""
+    for table in (_LETTERS, _SIGNS):
+        for before, run, after in re.findall(r"(\s?)(\S+)(?=(\s?))", _blanked(needle, table)):
+            if table is _LETTERS or _is_telling(run):
+                yield " " * len(before) + run + " " * len(after)
+
+
+def grams(fragment: str) -> set[str]:
+    found = set()
+    for at in range(0, len(fragment), _AT_ONCE):  # a run can be megabytes long
+        found.update(_grams(fragment, at, at + _AT_ONCE + 2))
+    return found
