@@ -158,8 +158,9 @@ def test_doctor_only_warns_of_records_that_may_be_older_than_the_install(poisone
 
 
 def test_erasing_a_misspelt_name_is_not_called_complete(poisoned):
-    _, report = run("erase", "--user", "malory", *STORE, "--apply")
-    assert "Check the name" in report and "Complete" not in report
+    assert run("erase", "--user", "malory")[0] == run("erase", "--tenant", "no", "--json")[0] == 1
+    status, report = run("erase", "--user", "malory", *STORE, "--apply")
+    assert status == 1 and "Check the name" in report and "Complete" not in report
     with pytest.raises(whowrote.NotFoundError, match="No record"):
         whowrote.erase(record="notes/absent")
 

@@ -182,7 +182,8 @@ MUTANTS = {
         "answers hold until now": ("min([self._snapshot.now, *behind])", "self._snapshot.now"),
         "findings do not wait for a hole": ("min([self.as_of, *awaited])", "self.as_of"),
         "a hole is no gap": ("if h.ended >= since", "if False"),
-        "an unfinished turn is no gap": ("*self._in_turns(since), ", ""),
+        "an unfinished turn is no gap": ("*in_turns, ", ""),
+        "a turn with a job outstanding is only running": ("len(known.outstanding) > 1", "False"),
     },
     "queries/impact.py": {
         "an anonymous read is no gap": ("if spread.anonymous:", "if False:"),

@@ -99,7 +99,8 @@ def erase(
 ) -> None:
     """Remove someone's content for good, with all that is derived from it. Prints a plan first.
 
-    With --apply, it exits with 1 if some is left in a journal, or in a store that was given.
+    It exits with 1 if the ledger holds nothing of theirs. With --apply, it also does if some is
+    left in a journal, or in a store that was given.
     """
     from whowrote.cli.views.remedies import print_receipt
 
@@ -112,7 +113,7 @@ def erase(
     else:
         print_receipt(receipt, opt.limit_for(limit, as_json), bool(store))
     is_left = any(not each.is_clean for each in receipt.records if store)
-    raise typer.Exit(apply and bool(is_left or receipt.leftovers))
+    raise typer.Exit(not receipt.has_match or (apply and bool(is_left or receipt.leftovers)))
 
 
 def prune(

@@ -1,57 +1,64 @@
 """Keeps one undo from bringing back the poison of another.
 
-When two poisons went into one merge, each is a clean input to the other's undo. The first undo
-takes the merge out, and brings back all its inputs but its own poison.
+An undo that is applied says, in the sources of its turn, which revisions it started from and which
+it spared. So the ledger knows them as bad even where that undo found nothing left to change.
 """
 
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
+from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.nodes import Judged, Node
-from whowrote.queries.plans import REMEDY_TURN
+from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, named_in
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.spread import Spread
 from whowrote.queries.taint import Taint
 from whowrote.queries.timelines import Timelines
-from whowrote.rules.lazy import lazy
 
 
 class EarlierUndos:
-    def __init__(self, timelines: Timelines, taint: Taint) -> None:
-        self._timelines, self._taint = timelines, taint
+    def __init__(
+        self, snapshot: Snapshot, timelines: Timelines, roots: Sequence[Node], limit: int
+    ) -> None:
+        self._snapshot, self._timelines, self._limit = snapshot, timelines, limit
+        self._ancestry = Ancestry(snapshot)
+        #: For each revision that an undo started from, the latest such undo.
+        self.of_root: dict[str, Judged] = {}
+        named, withdrawn = {root.id for root in roots}, set[str]()
+        for undo in _newest_first(snapshot):
+            written = {attempt.id for attempt in undo.turn.attempts if attempt.is_revision}
+            if written and written <= named:  # it has been, or is being, taken back
+                withdrawn.update(named_in(undo.turn, "undo"))
+                continue
+            for id in set(named_in(undo.turn, "undo")) - withdrawn:
+                named.add(id)
+                self.of_root.setdefault(id, undo)
+        self._explored: set[str] = set()
+        self._followed: set[Judged] = set()
+        self._bad: set[str] = set()
 
-    def left_deleted(self, deletion: Node) -> bool:
-        """Say whether an undo took out the merge that made this deletion, and let that stand."""
-        passed_over = any(
-            deletion.store in stores and deletion.record not in records and deletion.time < began
-            for began, stores, records in self._finished
-        )
-        if not passed_over or self._is_root(deletion.id):
-            return False
-        return deletion.judged not in self._still_live
+    def condemn(self, node: Node) -> bool:
+        """Say whether one of them would take this revision out, if it were live."""
+        stack = [node] if self.of_root else []
+        while stack:  # only an undo of one of its ancestors can reach it
+            if (each := stack.pop()).id not in self._explored:
+                self._explored.add(each.id)
+                if (undo := self.of_root.get(each.id)) and undo not in self._followed:
+                    self._follow(undo)
+                stack += (link.parent for link in self._ancestry.links(each))
+        return node.id in self._bad
 
-    @lazy
-    def _finished(self) -> list[tuple[int, set[str], set[str]]]:
-        """When each undo of a bad value began, and where it tried to write."""
-        bad, undos = self._taint.bad, set[Judged]()
-        for record in {node.record for node in bad.values() if node.key is not None}:
-            timeline = self._timelines[record]
-            for before, entry in pairwise(timeline.entries):
-                node = self._timelines.node(entry) if before.id in bad else None
-                if node and node.judged.turn.name == REMEDY_TURN and not self._is_root(entry.id):
-                    undos.add(node.judged)
-        return [
-            (turn.began, {a.store for a in turn.attempts}, {a.record for a in turn.attempts})
-            for turn in (judged.turn for judged in undos)
-            if turn.body and turn.body.count and not turn.body.error
-        ]
+    def _follow(self, undo: Judged) -> None:
+        self._followed.add(undo)
+        snapshot, spared = self._snapshot, named_in(undo.turn, "spare")
+        ids = (id for id in named_in(undo.turn, "undo") if self.of_root.get(id) is undo)
+        nodes = filter(None, map(snapshot.node, ids))
+        # To take an undo back is not to call the values that it restored poison.
+        if roots := [node for node in nodes if not node.is_remedy]:
+            spread = Spread(snapshot, roots, self._limit, spared=spared)
+            self._bad.update(Taint(snapshot, self._timelines, roots, spread).bad)
 
-    def _is_root(self, id: str) -> bool:
-        root = self._taint.root_of(id)
-        return root is not None and root.id == id
 
-    @lazy
-    def _still_live(self) -> set[Judged]:
-        """The turns that the live bad values were made in, or through."""
-        bad = self._taint.bad
-        records = {node.record for node in bad.values() if node.key is not None}
-        held = (bad.get(e.id) for record in records for e in self._timelines[record].live)
-        live = [node for node in held if node and node.content]
-        return {node.judged for node in (*live, *self._taint.ancestors(live))}
+def _newest_first(snapshot: Snapshot) -> Iterator[Judged]:
+    sql = "SELECT trace, turn FROM turns WHERE credential = ? ORDER BY since DESC, turn, trace"
+    turns = snapshot.judged(snapshot.session.run(sql, UNDO_CREDENTIAL[0]))
+    return (judged for judged in turns if judged.turn.name == REMEDY_TURN)

@@ -3,10 +3,11 @@
 from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.log import Place, select, tallies
+from whowrote.queries.log import places_of, tallies
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import moment
 from whowrote.queries.revisions import describe_revisions
+from whowrote.queries.selection import select
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals
 
@@ -25,7 +26,7 @@ def grounding(
         others = [node for node in reversed(nodes) if node.id not in busiest]
         nodes = [*busiest.values(), *others][:limit]
     counts, rows = tallies(snapshot, nodes), []
-    places = {node.id: Place(snapshot, node) for node in nodes}
+    places = places_of(snapshot, nodes)
     for revision in describe_revisions(Ancestry(snapshot), nodes):
         if revision.operation == "put":
             successor = places[revision.revision].next

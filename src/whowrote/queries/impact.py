@@ -27,11 +27,18 @@ def impact(
 ) -> results.Impact:
     """The filter narrows what is listed. The walk itself always follows everything."""
     root = snapshot.revision(revision)
-    spread, ancestry = Spread(snapshot, root, limit), Ancestry(snapshot)
+    spread, ancestry = Spread(snapshot, [root], limit), Ancestry(snapshot)
     nodes = [root, *spread.derived, *spread.exposed]
     stores = sorted({node.store for node in nodes})
     coverage = Coverage(snapshot, stores)
-    gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(root.time if root.attempt else 0)]
+
+    def is_harmless(judged: Judged) -> bool:
+        """All that it did until `as_of` is known, and none of that touched the revision."""
+        is_involved = judged is root.judged or spread.has_reached(judged)
+        return not is_involved and bool(coverage.running_in(judged))
+
+    since = root.time if root.attempt else 0
+    gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(since, is_harmless)]
     described = {each.revision: each for each in describe_revisions(ancestry, nodes)}
 
     def listed(found: list[Node]) -> list[results.Revision]:

@@ -8,6 +8,7 @@ from whowrote.evidence.events import Content, Identity
 from whowrote.evidence.ids import unrecorded_revision_id
 from whowrote.ledger.traces import Join
 from whowrote.queries.filters import Filter
+from whowrote.queries.plans import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.lazy import lazy
@@ -88,6 +89,10 @@ class Node(Struct, eq=False, gc=False):
     @property
     def order(self) -> tuple[int, str]:
         return self.time, self.id
+
+    @property
+    def is_remedy(self) -> bool:
+        return self.judged.turn.name == REMEDY_TURN
 
     def is_admitted_by(self, where: Filter) -> bool:
         who = self.judged.identity if self.attempt else _NOBODY

@@ -7,10 +7,15 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Absence, Form
 from whowrote.queries.results import Gap
+from whowrote.rules.facts import Turn
 from whowrote.rules.lineage import Basis
 
 #: The name of the turns that `undo` and `erase` write in. They read nothing.
 REMEDY_TURN = "whowrote remedy"
+#: What the turns of `undo` act under, and are found by.
+UNDO_CREDENTIAL = "whowrote undo", 1
+
+Order = Literal["undo", "spare"]
 
 Action = Literal["restore", "remove", "leave"]
 Concern = Literal[
@@ -23,6 +28,8 @@ Concern = Literal[
     "excluded",
     "not-restorable",
     "left-deleted",
+    "undone-before",
+    "same-input",
     "read-by-them",
 ]
 
@@ -35,7 +42,9 @@ CONCERNS: dict[Concern, str] = {
     "unwatched": "it replaced it with no recorded write",
     "excluded": "it was excluded",
     "not-restorable": "a merge removed it, and its value is not in the ledger",
-    "left-deleted": "an earlier undo took out its merge and left it deleted: it may be poison too",
+    "left-deleted": "a merge removed it, and it stays deleted: an earlier undo was aimed at it",
+    "undone-before": "it is not restored: an earlier undo was aimed at it, or at its origin",
+    "same-input": "it is not restored: it was written from the same turn or source as the poison",
     "read-by-them": "no write of it is recorded, and nobody else has read it",
 }
 
@@ -94,6 +103,18 @@ class UndoPlan(Struct, kw_only=True):
     gaps: list[Gap]
     as_of: datetime
     copies: list[str] = []  # places that hold these stores' content out of sight
+    is_repeat: bool = False  # earlier undos, which still stand, started from all of its roots
+
+    @property
+    def orders(self) -> list[str]:
+        """The names of the sources that tell later undos what this one was asked to do."""
+        return [*(f"undo {id}" for id in self.roots), *(f"spare {id}" for id in self.excluded)]
+
+
+def named_in(undo: Turn, order: Order) -> list[str]:
+    """Return the ids that an undo's turn has one of its `orders` for."""
+    orders = (source.name.partition(" ") for source in undo.sources)
+    return [id for given, _, id in orders if given == order]
 
 
 class Holding(Struct, gc=False):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from whowrote.errors import DeadlineError, NotFoundError, UsageError
-from whowrote.evidence.events import Content
+from whowrote.evidence.events import Content, Step
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Session, deadline, read_meta
 from whowrote.ledger.histories import (
@@ -19,7 +19,7 @@ from whowrote.ledger.traces import Join, StoredTrace, load_traces
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
-from whowrote.rules.facts import Read
+from whowrote.rules.facts import Read, Turn
 from whowrote.rules.history import History, Revision
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import values_written
@@ -98,6 +98,11 @@ class Snapshot:
         found = {(trace, each.turn.id): each for trace in traces for each in self._traces[trace]}
         return [found[turn] for turn in turns]
 
+    def producers(self, turn: Turn) -> set[str]:
+        """Return the ids of the producers that a turn's events came from."""
+        events = load_traces(self.session, [turn.trace])[turn.trace].events
+        return {e.producer for e in events if isinstance(e, Step) and e.turn == turn.id}
+
     def content(self, revision: str, trace: str, digest: str) -> Content | None:
         """Return the value of a revision whose digest is known, which seldom needs its turn."""
         if stored := self._stored.get(trace):
@@ -145,7 +150,8 @@ class Snapshot:
     def load_histories(self, records: Iterable[str]) -> None:
         """Fetch histories together, ahead of their use."""
         wanted = [record for record in records if record not in self._histories]
-        for record, revisions in revisions_of_records(self.session, wanted).items():
+        found = revisions_of_records(self.session, wanted) if wanted else {}
+        for record, revisions in found.items():
             self._histories[record] = History(revisions, self.skew)
 
     def history(self, record: str) -> History:

@@ -38,21 +38,14 @@ class Sighting(Struct, gc=False):
 
 
 class Spread:
-    """First all that is derived from the root, then all that is exposed to any of that.
+    """First all that is derived from the roots, then all that is exposed to any of that.
 
-    `others` are further roots. The walk never enters a revision that is `spared`.
+    The walk never enters a revision that is `spared`.
     """
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        root: Node,
-        limit: int,
-        *,
-        others: Sequence[Node] = (),
-        spared: Iterable[str] = (),
+        self, snapshot: Snapshot, roots: Sequence[Node], limit: int, *, spared: Iterable[str] = ()
     ) -> None:
-        roots = [root, *others]
         self._snapshot, self._limit = snapshot, limit
         self._visited = {*(node.id for node in roots), *spared}
         self._fetched_since: dict[str, int] = {}  # for each record
@@ -67,7 +60,7 @@ class Spread:
         self.edges: list[Edge] = []
         self.anonymous: set[str] = set()  # traces that read a touched namespace, without ids
         self.is_truncated = False
-        self._walk(roots)
+        self._walk([*roots])
 
     def _walk(self, level: list[Node]) -> None:
         while level:
@@ -89,6 +82,10 @@ class Spread:
                 self._expose(sighting)
             level = self.exposed[start:]
             sightings = list(self._sightings(level, self._readers_of(level), again=False))
+
+    def has_reached(self, judged: Judged) -> bool:
+        """Say whether a turn may have read a root, or anything derived or exposed."""
+        return judged in self._lineages
 
     def _lineage(self, judged: Judged) -> Lineage | None:
         if judged not in self._lineages:

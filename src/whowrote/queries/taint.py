@@ -1,6 +1,5 @@
 """Splits what is derived from some roots into what surely carries them on, and what may not."""
 
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
@@ -47,8 +46,8 @@ class Taint:
             self.bad[removal.id], self._roots[removal.id] = removal, self._roots[merge.id]
             if edge := self.edges.get(merge.id):
                 self.edges[removal.id] = Edge(edge.parent, removal.id, edge.basis)
-        first, *others = (removal for removal, _ in found.values())
-        redone = Spread(self._snapshot, first, limit, others=others, spared=spared)
+        removals = [removal for removal, _ in found.values()]
+        redone = Spread(self._snapshot, removals, limit, spared=spared)
         self.bad.update((node.id, node) for node in redone.derived)
         self.edges.update((edge.child, edge) for edge in redone.edges)
 
@@ -109,9 +108,6 @@ class Taint:
         others = (link.parent for link in self._ancestry.links(node) if link.proved)
         clean = [text_of(other.content).phrases for other in others if other.id not in self.bad]
         return bool(clean) and not shared.difference(*clean)
-
-    def ancestors(self, nodes: Sequence[Node]) -> list[Node]:
-        return self._ancestry.ancestors(nodes, sys.maxsize)
 
     def news(self, node: Node) -> Text:
         if node.id not in self._news:

@@ -45,6 +45,10 @@ class Receipt(Struct, kw_only=True):
     copies: list[str]  # out of reach
     unguarded: list[str]
 
+    @property
+    def has_match(self) -> bool:
+        return bool(self.turns or self.revisions)
+
 
 def erase(
     *stores: object,

@@ -9,11 +9,11 @@ from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.impact import copies_of, own_gaps
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
+from whowrote.queries.open_turns import is_remedy
 from whowrote.queries.plans import Concern, Review, Step
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Entry, Timelines, digest_of
-from whowrote.queries.undo_plan import gaps_since
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
 from whowrote.rules.corrections import repeats
@@ -36,7 +36,7 @@ class Reach:
         self._record = subject.find_record(snapshot) if subject.record else None
         self.id = self._record or person_id(subject.tenant, subject.user)
         roots = list({node.id: node for node in (*self._roots(), *self._erased_before())}.values())
-        spread = Spread(snapshot, roots[0], _NO_LIMIT, others=roots[1:]) if roots else None
+        spread = Spread(snapshot, roots, _NO_LIMIT) if roots else None
         self._spread, self._edges = spread, {e.child: e for e in spread.edges} if spread else {}
         derived = [node for node in (spread.derived if spread else ()) if node.content]
         self.nodes = {node.id: node for node in (*roots, *derived)}
@@ -50,7 +50,7 @@ class Reach:
         self.copies = copies_of(snapshot, stores)
         self.gaps = [
             *(own_gaps(spread, [*self.nodes.values()], _NO_LIMIT) if spread else ()),
-            *gaps_since(snapshot, Coverage(snapshot, stores), []),
+            *Coverage(snapshot, stores).gaps(0, is_remedy),
         ]
 
     def _roots(self) -> list[Node]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 
 from whowrote.errors import JournalError, UsageError, WhowroteError
-from whowrote.queries.plans import REMEDY_TURN, Step
+from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, Step, UndoPlan
 from whowrote.remedy.rebuilding import is_self_describing, rebuild
 from whowrote.remedy.stores import Live, Stores
 from whowrote.rules.history import DELETED
@@ -91,13 +91,19 @@ class Runner:
             )
         return value
 
-    def apply(self, outcomes: list[Outcome]) -> None:
-        """Carry out those that are ready. Each is looked at again just before its write."""
+    def apply(self, outcomes: list[Outcome], plan: UndoPlan | None = None) -> None:
+        """Carry out those that are ready. Each is looked at again just before its write.
+
+        An undo's `plan` is recorded even if none is, so that no later undo restores its roots.
+        """
         ready = [outcome for outcome in outcomes if outcome.status == "ready"]
-        if not ready:
+        if not ready and (plan is None or plan.is_repeat):
             return
-        with turn(name=REMEDY_TURN, verdicts=()) as own:
-            self.turn = own.id
+        credential = UNDO_CREDENTIAL if plan else None
+        with turn(name=REMEDY_TURN, credential=credential, verdicts=()) as own:
+            self.turn = own.id if ready else None
+            for order in plan.orders if plan else ():
+                own.source(order, "")
             for done, outcome in enumerate(ready):
                 self._progress("Writing", done, len(ready))
                 fresh, live = self._look(outcome.step)

@@ -25,7 +25,7 @@ class Strays:
             for attempt, _ in judged.lineage.spread_derived(read, read.record, read.seen.content)
         ]
         if found:
-            spread = Spread(snapshot, found[0], limit, others=found[1:])
+            spread = Spread(snapshot, found, limit)
             found += spread.derived
             self.reads += ((each.judged, each.read) for each in spread.sightings)
         timelines.load(node.record for node in found)

@@ -12,6 +12,9 @@ from whowrote.queries.results import Gap
 from whowrote.remedy.steps import Outcome, Progress, Runner, unseen
 from whowrote.remedy.stores import Stores
 
+#: These are said of a step, so a plan that is made once it is done no longer says them.
+_NOT_RESTORED = "not-restorable", "undone-before", "same-input"
+
 
 class Undo(Struct, kw_only=True):
     applied: bool
@@ -62,7 +65,7 @@ def undo(
             _drop_outdated(records, ledger.undo_plan(include=plan.roots, exclude=plan.excluded))
         review = plan.review
         if apply:
-            runner.apply(records)
+            runner.apply(records, plan)
             runner.read_back(records)
             is_recorded = runtime.flush()
             # The agents ran on meanwhile, and may have derived more.
@@ -71,7 +74,7 @@ def undo(
                 plan.gaps.append(
                     Gap("unfinished-turn", "Not all of the undo is in the ledger yet.")
                 )
-            lost = [each for each in review if each.concern == "not-restorable"]
+            lost = [each for each in review if each.concern in _NOT_RESTORED]
             review = [*plan.review, *(each for each in lost if each not in plan.review)]
     known = {_place(outcome.step): outcome for outcome in records}
     for outcome in runner.check([*(plan.steps if apply else ()), *plan.settled]):

@@ -124,7 +124,7 @@ def print_receipt(receipt: Receipt, limit: int, has_stores: bool) -> None:
         verdict.add(Text(f"{safe(leftover)} Run this again.", "red"))
     _add_limits(verdict, receipt.copies, receipt.unguarded)
     out.print("", verdict)
-    if not receipt.turns and not receipt.revisions:
+    if not receipt.has_match:
         out.print(Text("The ledger holds nothing of theirs. Check the name.", "bold yellow"))
     elif not receipt.applied:
         out.print("Nothing was changed. Add --apply to erase it. That cannot be undone.")

@@ -1,0 +1,118 @@
+"""Picks the newest revisions of a record, a namespace or the ledger."""
+
+from operator import itemgetter
+
+from whowrote.evidence.ids import column, derive
+from whowrote.queries.filters import Filter
+from whowrote.queries.nodes import ORDER, Node
+from whowrote.queries.older import OlderValues, Unwritten
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.history import DELETED, History, Revision
+
+_PAGE = 500
+
+
+def select(
+    snapshot: Snapshot,
+    key: str | None,
+    namespace: str | None,
+    time: int | None,
+    where: Filter,
+    limit: int,
+    older: OlderValues | None = None,
+) -> tuple[list[Node], int]:
+    """Return the newest revisions that fit, oldest first, and how many were not looked at.
+
+    With `older`, values from before the install count too, at the time when they were first read.
+    """
+    if key is None and namespace is None and time is None:
+        return _recent(snapshot, where, limit)
+    is_anyones = where.tenant is where.user is None
+    histories, unwritten = _find(
+        snapshot, key, namespace, where.store, older if is_anyones else None
+    )
+    since, until = where.period
+    pending: list[tuple[int, str, Revision | Unwritten]] = [
+        (revision.began, revision.id, revision)
+        for history in histories
+        for revision in (history.revisions if time is None else history.current_at(time))
+        if since <= revision.began <= until and (time is None or revision.digest != DELETED)
+    ]
+    pending += (
+        (value.time, value.id, value)
+        for value in unwritten
+        if since <= value.time
+        if time is None or not is_written_by(snapshot.history(value.record), time)
+    )
+    pending.sort(key=itemgetter(0, 1))
+    nodes: list[Node] = []
+    while pending and (len(nodes) < limit or nodes[-limit].order < pending[-1][:2]):
+        count = min(limit - len(nodes), _PAGE) if is_anyones and len(nodes) < limit else _PAGE
+        page = [each for _, _, each in pending[-count:]]
+        del pending[-count:]
+        snapshot.load(each.trace for each in page if isinstance(each, Revision))
+        for each in page:
+            if isinstance(each, Revision):
+                node = snapshot.node(each.id, each.trace)
+            elif (
+                (node := older.node(each) if older else None)
+                and time is not None
+                and node.time > time
+            ):
+                continue  # nothing shows that it was there before it was read
+            if node and node.is_admitted_by(where):
+                nodes.append(node)
+        nodes.sort(key=ORDER)
+    return nodes[-limit:], len(pending) + len(nodes[:-limit])
+
+
+def is_written_by(history: History, time: int) -> bool:
+    """Say whether a write to the record had committed by then."""
+    return bool(history.revisions) and history.revisions[0].ended <= time
+
+
+def _find(
+    snapshot: Snapshot,
+    key: str | None,
+    namespace: str | None,
+    store: str | None,
+    older: OlderValues | None,
+) -> tuple[list[History], list[Unwritten]]:
+    given = {"store": column(store), "namespace": column(namespace)}
+    conditions = "".join(f" AND {name} = ?" for name, value in given.items() if value is not None)
+    values = (value for value in given.values() if value is not None)
+    sql = f"SELECT id FROM namespaces WHERE 1 = 1{conditions}"
+    ids = [id for (id,) in snapshot.session.run(sql, *values)]
+    if key is None:
+        histories = [history for id in ids for history in snapshot.histories_in(id).values()]
+        return histories, [value for id in ids if older for value in older.in_namespace(id)]
+    suffix = derive(key)
+    possible = [id + suffix for id in ids]
+    sql = "SELECT DISTINCT record FROM revisions WHERE record IN (?*)"
+    records = [record for (record,) in snapshot.session.run(sql, possible)]
+    unwritten = older.in_records(possible) if older else []
+    if not records and not unwritten and len(named := snapshot.find_revisions(key)) == 1:
+        records = [named[0].record]
+        unwritten = older.in_records(records) if older else []
+    snapshot.load_histories(records)
+    return [*map(snapshot.history, records)], unwritten
+
+
+def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], int]:
+    condition, values = Filter(where.tenant, where.user, where.store, None, where.until).on_turns()
+    rows = snapshot.session.run(
+        f"SELECT trace, turn FROM turns WHERE {condition} AND since >= ? AND EXISTS ("
+        " SELECT 1 FROM writes WHERE writes.trace = turns.trace AND writes.turn = turns.turn"
+        ") ORDER BY began DESC LIMIT ?",
+        *values,
+        where.period[0],
+        limit + 1,
+    )
+    nodes = [
+        node
+        for judged in snapshot.judged(rows)
+        for attempt in judged.turn.attempts
+        if attempt.is_revision and (node := Node.of(judged, attempt)).is_admitted_by(where)
+    ]
+    nodes.sort(key=lambda node: node.order)
+    return nodes[-limit:], len(nodes[:-limit])
