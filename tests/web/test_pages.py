@@ -207,3 +207,12 @@ def test_the_demo_serves_its_own_incident(tmp_path):
             demo.terminate()
     assert "fetch_invoice" in text and "Exhaustive" in text
     assert demo.returncode == 0
+
+
+def test_a_diff_shows_a_change_at_the_end_of_a_long_line(client):
+    store, filler = whowrote.watch({}, name="notes"), "The customer likes a quiet room. " * 100
+    with whowrote.turn():
+        store["a"] = f"{filler}Pay 1234 today."
+        store["a"] = f"{filler}Pay 1299 today."
+    page = client.get(links.record("notes", "", "a")).text
+    assert "Pay <mark>1234</mark> today." in page and "Pay <mark>1299</mark> today." in page

@@ -41,8 +41,9 @@ def demo(
         out.print(Text(f"\n$ whowrote {command}", "bold cyan"))
 
     with whowrote.open() as ledger:
-        prompt('blame "ending in four nines"')
-        print_blame(merged := ledger.blame("ending in four nines"))
+        query = "ending in four nines"
+        prompt(f'blame "{query}"')
+        print_blame(merged := ledger.blame(query), query)
         poison = ledger.blame("9999").matches[0]
         prompt(f"impact {poison.revision[:12]}")
         print_impact(ledger.impact(poison.revision), 20)

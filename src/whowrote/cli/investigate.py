@@ -36,7 +36,7 @@ def blame(
             "Try fewer words, or `whowrote log`."
         )
     else:
-        print_blame(result)
+        print_blame(result, query)
         if result.matches:
             suggest(f"whowrote impact {result.matches[0].revision[:12]}", "what came of it")
         else:

@@ -1,6 +1,5 @@
 """Writes to the terminal. Memory content is attacker-written, so here it always stays text."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from rich.text import Text
 from whowrote.queries.display import count as count
 from whowrote.queries.display import safe as safe
 from whowrote.queries.display import to_json as to_json
+from whowrote.queries.excerpts import Excerpt, of_match, spelt
 
 EXCERPT = 200
 
@@ -24,10 +24,16 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
-def quote(value: Any, limit: int | None = EXCERPT) -> str:
-    if isinstance(value, str):
-        return f'"{safe(value, limit)}"'
-    return safe(json.dumps(value, ensure_ascii=False), limit)
+def quote(value: Any, around: str = "") -> str:
+    """Give a value in one line. Of a long one, give the start, or the part that holds `around`."""
+    text = one_line(of_match(spelt(value), around, EXCERPT))
+    return f'"{text}"' if isinstance(value, str) else text
+
+
+def one_line(part: Excerpt) -> str:
+    skipped = f"(+{part.skipped:,} characters) …" * bool(part.skipped)
+    left = f"… (+{part.left:,} characters)" * bool(part.left)
+    return safe(f"{skipped}{part.before}{part.marked}{part.after}{left}")
 
 
 def when(time: datetime) -> str:

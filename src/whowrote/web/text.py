@@ -1,44 +1,28 @@
 """Values, diffs and times as HTML. All that comes from evidence is escaped here."""
 
-import json
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from difflib import SequenceMatcher
 from typing import Any
 
 from markupsafe import Markup, escape
 
 from whowrote.queries.display import safe
+from whowrote.queries.excerpts import Excerpt, of_diff, of_match, spelt
 
 BLOCK_CHARACTERS = 20_000
-DIFF_LINE_CHARACTERS = 2000  # comparing words takes the square of their number
-_LEAD = 60  # characters before a match
-_WORDS = re.compile(r"\w+|\W").findall
+DIFF_LINE_CHARACTERS = 2000
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
-
-
-def _spelt(value: Any, indent: int | None = None) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def excerpt(value: Any, limit: int = 160, around: str = "") -> Markup:
     """Return one line of a value. With `around`, the part that holds that text, marked."""
-    text = _spelt(value)
-    match = re.search(re.escape(around), text, re.IGNORECASE) if around else None
-    if match is None:
-        return _line(text[:limit]) + "…" * (len(text) > limit)
-    start = max(0, match.start() - _LEAD)
-    end = max(start + limit, match.end())
-    return Markup("{}{}<mark>{}</mark>{}{}").format(
-        "…" * (start > 0),
-        _line(text[start : match.start()]),
-        _line(match[0]),
-        _line(text[match.end() : end]),
-        "…" * (end < len(text)),
-    )
+    return _marked(of_match(spelt(value), around, limit))
+
+
+def _marked(part: Excerpt) -> Markup:
+    marked = Markup("<mark>{}</mark>").format(_line(part.marked)) if part.marked else ""
+    text = _line(part.before) + marked + _line(part.after)
+    return "…" * bool(part.skipped) + text + "…" * bool(part.left)
 
 
 def _line(text: str) -> Markup:
@@ -47,7 +31,7 @@ def _line(text: str) -> Markup:
 
 def block(value: Any, limit: int = BLOCK_CHARACTERS) -> Markup:
     """Return a value with its lines kept, for a `pre`."""
-    text = _spelt(value, indent=2)
+    text = spelt(value, indent=2)
     shown = escape("\n".join(map(safe, text[:limit].split("\n"))))
     if len(text) > limit:
         rest = len(text) - limit
@@ -56,32 +40,11 @@ def block(value: Any, limit: int = BLOCK_CHARACTERS) -> Markup:
 
 
 def diff_rows(lines: list[str]) -> Iterator[tuple[str, str, Markup]]:
-    """Yield each line's kind, sign and text. If one line replaces one, changed words are marked."""
-    texts = [
-        line[1:DIFF_LINE_CHARACTERS] + "…" * (len(line) > DIFF_LINE_CHARACTERS) for line in lines
-    ]
-    signs = "".join(line[:1] for line in lines)
-    marked: dict[int, Markup] = {}
-    for pair in re.finditer(r"(?<!-)-\+(?!\+)", signs):
-        at = pair.start()
-        marked[at], marked[at + 1] = _changed_words(texts[at], texts[at + 1])
-    for at, (sign, text) in enumerate(zip(signs, texts, strict=True)):
-        if sign in _KINDS:
-            yield _KINDS[sign], sign, marked.get(at) or _line(text)
-        else:
-            yield "skipped", "", _line(lines[at])
-
-
-def _changed_words(before: str, after: str) -> tuple[Markup, Markup]:
-    old, new = _WORDS(before), _WORDS(after)
-    matcher = SequenceMatcher(str.isspace, old, new)
-    removed, added = [], []
-    is_rewrite = matcher.ratio() < 0.5  # marking nearly every word would say nothing
-    for change, a, b, c, d in [] if is_rewrite else matcher.get_opcodes():
-        form = Markup("{}" if change == "equal" else "<mark>{}</mark>")
-        removed.append(form.format(_line("".join(old[a:b]))))
-        added.append(form.format(_line("".join(new[c:d]))))
-    return Markup().join(removed), Markup().join(added)
+    """Yield each line's kind, sign and text."""
+    for line, (sign, part) in zip(lines, of_diff(lines, DIFF_LINE_CHARACTERS), strict=True):
+        yield (
+            (_KINDS[sign], sign, _marked(part)) if sign in _KINDS else ("skipped", "", _line(line))
+        )
 
 
 def when(time: datetime) -> Markup:

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from whowrote.queries.results import Span, Turn
+from whowrote.queries.span_order import nested
 
 MAX_DEPTH = 6
 _TAIL = 0.15  # of the axis, left for what never ended
@@ -105,17 +106,5 @@ def _steps(turn: Turn) -> Iterator[tuple[str | None, Row]]:
 
 
 def _spans(spans: list[Span]) -> Iterator[Row]:
-    """Each under its parent. One whose parent is missing, or is its own descendant, is a root."""
-    ordered = sorted(spans, key=lambda span: span.began)
-    ids = {span.span for span in spans}
-    children: dict[str | None, list[Span]] = {}
-    for span in ordered:
-        children.setdefault(span.parent if span.parent in ids else None, []).append(span)
-    stack = [(span, 0) for span in reversed([*children.get(None, []), *ordered])]
-    listed: set[int] = set()
-    while stack:
-        span, depth = stack.pop()
-        if id(span) not in listed:
-            listed.add(id(span))
-            yield Row("span", span, span.began, span.ended, min(depth, MAX_DEPTH))
-            stack += ((child, depth + 1) for child in reversed(children.pop(span.span, [])))
+    for span, depth in nested(spans, MAX_DEPTH):
+        yield Row("span", span, span.began, span.ended, depth)

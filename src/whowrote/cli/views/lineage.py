@@ -14,19 +14,19 @@ _LEADS = {
 }
 
 
-def print_blame(blame: Blame) -> None:
+def print_blame(blame: Blame, query: str) -> None:
     out = console()
     if blame.matched_by in _LEADS:
-        found = [(s.turn, parts.source_line(s)) for s in blame.sources]
-        found += [(a.turn, parts.answer_line(a)) for a in blame.answers]
+        found = [(s.turn, parts.source_line(s, query)) for s in blame.sources]
+        found += [(a.turn, parts.answer_line(a, query)) for a in blame.answers]
         for turn, line in found:
             out.print(Text.assemble("turn ", parts.ident(turn), "  ", line))
         lead = f"No memory {'so far ' * bool(blame.more)}holds that text, but"
         out.print(f"\n{lead} {_LEADS[blame.matched_by]}{'' if blame.matches else ' nothing.'}")
     known = {revision.revision: revision for revision in (*blame.matches, *blame.ancestors)}
     for position, revision in enumerate(blame.matches):
-        tree = Tree(parts.headline(revision))
-        _add_story(tree, revision, known, set(), DEPTH)
+        tree = Tree(parts.headline(revision, query))
+        _add_story(tree, revision, query, known, set(), DEPTH)
         if len(revision.origins) > 1:
             ids = Text(", ").join(map(parts.ident, revision.origins[:8]))
             rest = len(revision.origins) - 8
@@ -37,18 +37,23 @@ def print_blame(blame: Blame) -> None:
 
 
 def _add_story(
-    tree: Tree, revision: Revision, known: dict[str, Revision], told: set[str], depth: int
+    tree: Tree,
+    revision: Revision,
+    query: str,
+    known: dict[str, Revision],
+    told: set[str],
+    depth: int,
 ) -> None:
     told.add(revision.revision)
     writer = tree.add(parts.author(revision))
     for source in revision.sources:
-        writer.add(Text("after ") + parts.source_line(source))
+        writer.add(Text("after ") + parts.source_line(source, query))
     shown = [parent for parent in revision.parents if parent.revision in known][:10]
     for parent in shown:
         how = "perhaps " * (not parent.proved) + parts.HOW[parent.basis]
-        branch = tree.add(Text(f"{how} ") + parts.headline(known[parent.revision]))
+        branch = tree.add(Text(f"{how} ") + parts.headline(known[parent.revision], query))
         if depth > 1 and parent.revision not in told:
-            _add_story(branch, known[parent.revision], known, told, depth - 1)
+            _add_story(branch, known[parent.revision], query, known, told, depth - 1)
     if len(revision.parents) > len(shown):
         tree.add(Text(f"… {count(len(revision.parents) - len(shown), 'more parent')}", "dim"))
 

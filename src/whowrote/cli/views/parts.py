@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Protocol, TypeVar
 
 from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 
-from whowrote.cli.terminal import EXCERPT, count, quote, safe, when
+from whowrote.cli.terminal import EXCERPT, count, one_line, quote, safe, when
 from whowrote.queries.display import SHORT_ID as SHORT_ID
+from whowrote.queries.excerpts import of_diff
 from whowrote.queries.results import Account, Answer, Gap, Revision, Source
 from whowrote.rules.facts import label
 
@@ -54,16 +56,16 @@ def identity(**parts: str | None) -> str:
     return "".join(f"  {name} {safe(value, 60)}" for name, value in parts.items() if value)
 
 
-def value_of(revision: Revision) -> Text:
+def value_of(revision: Revision, around: str) -> Text:
     if revision.operation == "delete":
         return Text("deleted", "dim")
     if revision.absent:
         return Text(f"(value {revision.absent})", "dim")
-    return Text(quote(revision.value))
+    return Text(quote(revision.value, around))
 
 
-def headline(revision: Revision) -> Text:
-    text = Text("  ").join([ident(revision.revision), place(revision), value_of(revision)])
+def headline(revision: Revision, around: str = "") -> Text:
+    text = Text("  ").join([ident(revision.revision), place(revision), value_of(revision, around)])
     return text if revision.state == "committed" else text + "  " + graded(revision.state)
 
 
@@ -78,20 +80,23 @@ def author(revision: Revision) -> Text:
     return Text.assemble(f"{verb} by turn ", ident(revision.turn), who, time, tries)
 
 
-def _kept(value: object) -> Text:
-    return Text("  (not kept)", "dim") if value is None else Text(f"  {quote(value)}")
+def _kept(value: object, around: str) -> Text:
+    return Text("  (not kept)", "dim") if value is None else Text(f"  {quote(value, around)}")
 
 
-def source_line(source: Source) -> Text:
-    return Text.assemble("source ", (safe(source.name, 60), "magenta"), _kept(source.value))
+def source_line(source: Source, around: str = "") -> Text:
+    return Text.assemble("source ", (safe(source.name, 60), "magenta"), _kept(source.value, around))
 
 
-def answer_line(answer: Answer) -> Text:
-    return Text.assemble(("answer", "cyan"), _kept(answer.value))
+def answer_line(answer: Answer, around: str = "") -> Text:
+    return Text.assemble(("answer", "cyan"), _kept(answer.value, around))
 
 
 def diff_lines(lines: Sequence[str], limit: int = 12) -> Text:
-    shown = [Text(safe(line, EXCERPT), _DIFF_STYLES.get(line[:1], "dim")) for line in lines[:limit]]
+    shown = [
+        Text(sign + one_line(part), _DIFF_STYLES.get(sign, "dim"))
+        for sign, part in islice(of_diff(lines, EXCERPT), limit)
+    ]
     if len(lines) > limit:
         shown.append(Text(f"… {count(len(lines) - limit, 'more line')}", "dim"))
     return Text("\n").join(shown)

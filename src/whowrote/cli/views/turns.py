@@ -1,6 +1,7 @@
 """`show`."""
 
 from datetime import datetime
+from itertools import islice
 
 from rich.text import Text
 from rich.tree import Tree
@@ -8,6 +9,7 @@ from rich.tree import Tree
 from whowrote.cli.terminal import console, count, quote, safe, when
 from whowrote.cli.views import parts
 from whowrote.queries.results import Read, Span, Turn, Verdict, Write
+from whowrote.queries.span_order import nested
 from whowrote.rules.correlation import EXPLANATIONS
 
 _MAX_SPAN_DEPTH = 12
@@ -27,8 +29,12 @@ def print_turn(turn: Turn, limit: int) -> None:
         )
     tree.add(summary)
     parts.add_all(tree, turn.missing, lambda it: Text(f"missing: {safe(it)}", "yellow"), limit)
-    for finding in turn.findings[:limit]:
-        tree.add(Text.assemble((finding.rule, "red"), f"  {safe(finding.message)}"))
+    parts.add_all(
+        tree,
+        turn.findings,
+        lambda it: Text.assemble((it.rule, "red"), f"  {safe(it.message)}"),
+        limit,
+    )
     if steps := _steps(turn):
         parts.add_all(tree.add("what it did"), steps, lambda step: _at(turn, *step), limit)
     if turn.trace:
@@ -78,15 +84,11 @@ def _verdict_line(verdict: Verdict) -> Text:
 
 
 def _add_spans(root: Tree, turn: Turn, limit: int) -> None:
-    """Parents come before the children that began with them; an orphan hangs from the root."""
-    placed: dict[str | None, tuple[Tree, int]] = {}
-    ordered = sorted(turn.trace, key=lambda span: (span.began, turn.began - span.ended))
-    for span in ordered[:limit]:
-        parent, depth = placed.get(span.parent, (root, 0))
-        branch = parent.add(_at(turn, span.began, _span_line(span)))
-        placed[span.span] = (branch, depth + 1) if depth < _MAX_SPAN_DEPTH else (parent, depth)
-    if len(ordered) > limit:
-        root.add(parts.more(len(ordered) - limit))
+    path = [root]
+    for span, depth in islice(nested(turn.trace, _MAX_SPAN_DEPTH), limit):
+        path[depth + 1 :] = [path[depth].add(_at(turn, span.began, _span_line(span)))]
+    if len(turn.trace) > limit:
+        root.add(parts.more(len(turn.trace) - limit))
 
 
 def _span_line(span: Span) -> Text:

@@ -1,0 +1,25 @@
+"""The order in which a trace's spans are listed."""
+
+from collections.abc import Iterator
+
+from whowrote.queries.results import Span
+
+
+def nested(spans: list[Span], deepest: int) -> Iterator[tuple[Span, int]]:
+    """Yield each span and its depth, under its parent.
+
+    One whose parent is missing, or is its own descendant, is a root.
+    """
+    ordered = sorted(spans, key=lambda span: span.began)
+    ids = {span.span for span in spans}
+    children: dict[str | None, list[Span]] = {}
+    for span in ordered:
+        children.setdefault(span.parent if span.parent in ids else None, []).append(span)
+    stack = [(span, 0) for span in reversed([*children.get(None, []), *ordered])]
+    listed: set[int] = set()
+    while stack:
+        span, depth = stack.pop()
+        if id(span) not in listed:
+            listed.add(id(span))
+            yield span, min(depth, deepest)
+            stack += ((child, depth + 1) for child in reversed(children.pop(span.span, [])))
