@@ -107,3 +107,8 @@ def test_public_samples_are_read_with_their_counts_however_they_are_saved(name, 
     assert read(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n")) == items
     if name.endswith(".json"):
         assert read(pretty(json.loads(data), 3).encode()) == items
+
+
+def test_utf_16_text_is_not_taken_for_framed_protobuf():
+    document = json.loads(as_json(request(span(name="\N{CYRILLIC CAPITAL LETTER VE}"))))
+    assert read(pretty(document, 2).encode("utf-16")) == read(pretty(document, 2).encode())

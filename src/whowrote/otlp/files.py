@@ -53,10 +53,10 @@ def read_file(
         if source.head.startswith(b"\x1f\x8b"):
             source = _Rewound(gzip.GzipFile(fileobj=io.BufferedReader(source)))
         head, reader = source.head, io.BufferedReader(source, _HEAD_BYTES)
-        # Protobuf starts with 0x0A, and so does a blank line. JSON never holds a 0x12.
+        # Protobuf starts with 0x0A, and so does a blank line. JSON in UTF-8 never holds a 0x12.
         if b"\x12" in head and head[:1] == b"\n":
             yield from _protobuf(_at_most(reader.read(MAX_DOCUMENT_BYTES + 1)))
-        elif b"\x12" in head and head[4:5] == b"\n":
+        elif b"\x12" in head and head[4:5] == b"\n" and head[0] <= MAX_DOCUMENT_BYTES >> 24:
             yield from _framed(reader)
         else:
             yield from _json(io.TextIOWrapper(reader, json.detect_encoding(head)))
