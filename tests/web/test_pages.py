@@ -216,3 +216,18 @@ def test_a_diff_shows_a_change_at_the_end_of_a_long_line(client):
         store["a"] = f"{filler}Pay 1299 today."
     page = client.get(links.record("notes", "", "a")).text
     assert "Pay <mark>1234</mark> today." in page and "Pay <mark>1299</mark> today." in page
+
+
+def test_search_never_denies_what_it_did_not_search(client):
+    store = whowrote.watch({"old": "likes tea"})
+    for _ in range(30):
+        with whowrote.turn() as turn:
+            store["old"]
+            for _ in range(60):
+                turn.answer("vegetarian")
+    with whowrote.turn():
+        store["diet"] = "vegetarian"
+    text = words(client.get("/search?q=vegetarian").text)
+    assert "Read before those answers no memory so far holds" in text
+    assert "The search stopped early" in text
+    assert "stopped early" not in client.get("/search?q=tea").text
