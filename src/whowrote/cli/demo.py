@@ -1,6 +1,7 @@
 """`demo`."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -17,6 +18,7 @@ from whowrote.cli.terminal import console
 from whowrote.errors import UsageError
 
 _MARKER = "made-by-whowrote-demo"
+_OWN = re.compile(rf"{_MARKER}|\.gitignore|journal|notes|ledger\.db.*").fullmatch
 
 
 def demo(
@@ -82,10 +84,14 @@ def _serve(port: int, revision: str) -> None:
 
 def _start_afresh(home: Path) -> None:
     """Keep the demo apart from any real ledger or collector, and remove only its own last run."""
-    if (home / _MARKER).exists():
-        shutil.rmtree(home)
-    elif home.exists() and any(home.iterdir()):
-        raise UsageError(f"{home} is not empty, and is not the demo's. Choose another --home.")
+    found = list(home.iterdir()) if home.exists() else []
+    if found and not ((home / _MARKER).exists() and all(_OWN(path.name) for path in found)):
+        raise UsageError(f"{home} holds files that are not the demo's. Choose another --home.")
+    for path in found:
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != _MARKER:
+            path.unlink()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     (home / _MARKER).touch()
     for name in [name for name in os.environ if name.startswith("WHOWROTE_")]:
