@@ -1,11 +1,12 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 import whowrote
-from tests.support.programs import whowrote_cli, whowrote_json
+from tests.support.programs import run_script, whowrote_cli, whowrote_json
 from tests.support.story import MERGED, tell_story
 from whowrote import runtime
 from whowrote.cli.views import reports
@@ -54,6 +55,7 @@ def test_audit_exits_with_1_until_its_findings_are_acknowledged(home):
     done = whowrote_cli("audit")
     assert done.returncode == 1 and "fix: Write inside whowrote.turn()" in done.stdout
     (finding,) = whowrote_json("audit", status=1)["findings"]
+    assert f"Next: whowrote ack {finding['finding'][:12]}" in done.stdout
     assert whowrote_cli("ack", finding["finding"], "--reason", "a test").returncode == 0
     assert whowrote_cli("audit").returncode == 0
 
@@ -138,7 +140,15 @@ def test_the_demo_runs_twice_in_a_home_of_its_own(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == [".whowrote-demo"]
     monkeypatch.setenv("WHOWROTE_HOME", str(tmp_path / ".whowrote-demo"))
     assert whowrote_json("audit")["turns"]["complete"] == 6
-    assert "is not empty" in whowrote_cli("demo", "--home", tmp_path).stderr
+    assert "not the demo's" in whowrote_cli("demo", "--home", tmp_path).stderr
+
+
+def test_the_demo_never_removes_a_file_that_was_put_in_its_home(tmp_path):
+    assert whowrote_cli("demo", "--home", ".", cwd=tmp_path).returncode == 0
+    (tmp_path / "agent.py").write_text("mine")
+    done = whowrote_cli("demo", "--home", ".", cwd=tmp_path)
+    assert done.returncode == 2 and "not the demo's" in done.stderr
+    assert (tmp_path / "agent.py").read_text() == "mine"
 
 
 def test_a_very_deep_value_is_given_as_text(home):
@@ -190,3 +200,39 @@ def test_show_puts_a_span_under_its_parent_whatever_their_clocks_say(ledger):
     append(ledger.database, [pack([root, early])])
     output = whowrote_cli("show", root.trace).stdout
     assert re.search(r"\n    └── .* root .*\n        └── .* early ", output)
+
+
+def test_a_turns_id_in_place_of_a_revisions_leads_to_show(story):
+    for command in "blame", "impact":
+        done = whowrote_cli(command, story.t2[:12])
+        assert done.returncode == 1 and f"`whowrote show {story.t2[:12]}`" in done.stderr
+
+
+def test_blame_does_not_deny_text_that_a_filter_hid(story):
+    done = whowrote_cli("blame", "9999", "--user", "nobody")
+    assert done.returncode == 1 and "fits those filters" in done.stderr
+
+
+def test_blame_points_at_no_one_of_the_memories_that_an_answer_read(home):
+    store = whowrote.watch({"a": "innocent", "b": "poison"})
+    with whowrote.turn() as turn:
+        turn.answer("Try satay", prompt=list(store.values()))
+    assert f"Next: whowrote show {turn.id[:12]}" in whowrote_cli("blame", "satay").stdout
+
+
+def test_a_memory_that_the_terminal_cannot_encode_is_spelt_out(home, monkeypatch):
+    with whowrote.turn():
+        whowrote.watch({})["food"] = "寿司"
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert r'"\u5bff\u53f8"' in whowrote_cli("log").stdout
+
+
+def test_the_readmes_first_program_can_be_undone_as_it_says(tmp_path):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    (tmp_path / "app.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    run_script("import runpy; runpy.run_path('app.py', run_name='__main__')", cwd=tmp_path)
+    revision = whowrote_cli("blame", "9999", cwd=tmp_path).stdout.split()[0]
+    done = whowrote_cli("undo", revision, "--store", "app:notes", "--apply", cwd=tmp_path)
+    assert done.returncode == 0 and "If this was a mistake: whowrote undo" in done.stdout
+    assert "written by an undo" in whowrote_cli("log", "vendor", cwd=tmp_path).stdout
+    run_script("import app; assert 'vendor' not in app.notes", cwd=tmp_path)

@@ -1,5 +1,6 @@
 """The `whowrote` command."""
 
+import io
 import os
 import sys
 
@@ -11,6 +12,8 @@ def main() -> None:
     from whowrote.cli.app import app
     from whowrote.cli.terminal import complain
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a memory may be in any script
     try:
         app(prog_name="whowrote")
     except WhowroteError as error:

@@ -10,7 +10,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import count, print_json, progress, suggest, to_json
+from whowrote.cli.terminal import count, print_json, progress, suggest, to_json, when
 from whowrote.settings import private
 
 
@@ -38,6 +38,9 @@ def audit(
         print_audit(result)
         if turn := next((finding.turn for finding in result.findings if finding.turn), None):
             suggest(f"whowrote show {turn[:12]}", "the first finding's turn")
+        elif result.findings:
+            accept = f"whowrote ack {result.findings[0].finding[:12]} --reason TEXT"
+            suggest(accept, "once its cause is fixed")
     raise typer.Exit(bool(result.rules))
 
 
@@ -123,7 +126,7 @@ def export(
         causes = ", ".join(f"{number:,} {status}" for status, number in left_out.items())
         summary = (
             f"Exported {count(written, 'turn')}; left out {causes or 'none'}. As of "
-            f"{before.as_of.astimezone():%Y-%m-%d %H:%M:%S}, this is "
+            f"{when(before.as_of)}, this is "
             f"{'exhaustive' if before.exhaustive else 'not exhaustive: see `whowrote audit`'}."
         )
     print(summary, file=sys.stderr)

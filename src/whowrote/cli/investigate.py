@@ -1,13 +1,26 @@
 """`blame`, `impact`, `log` and `show`."""
 
+import re
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import whowrote
 from whowrote.cli import options as opt
 from whowrote.cli.terminal import complain, print_json, suggest, when
+from whowrote.errors import NotFoundError, UsageError
+
+if TYPE_CHECKING:
+    from whowrote.queries.api import Ledger
+
+_IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
+_NO_MATCH = {
+    False: "No memory, source or answer holds that, of those whose text was kept. "
+    "Try fewer words, or `whowrote log`.",
+    True: "Nothing that holds that text fits those filters. Try it without them.",
+}
 
 
 def blame(
@@ -28,22 +41,32 @@ def blame(
         result = ledger.blame(
             query, tenant=tenant, user=user, store=store, since=since, until=until, limit=limit
         )
+        if result.matched_by == "nothing" and not as_json:
+            is_filtered = any((tenant, user, store, since, until))
+            complain(_turn_hint(ledger, query) or _NO_MATCH[is_filtered])
     if as_json:
         print_json(result)
-    elif result.matched_by == "nothing":
-        complain(
-            "No memory, source or answer holds that, of those whose text was kept. "
-            "Try fewer words, or `whowrote log`."
-        )
-    else:
+    elif result.matched_by != "nothing":
         print_blame(result, query)
-        if result.matches:
+        # Of several memories that an answer read, nothing says which is to blame.
+        if result.matches and (result.matched_by != "answer" or len(result.matches) == 1):
             suggest(f"whowrote impact {result.matches[0].revision[:12]}", "what came of it")
         else:
             turns = [*(s.turn for s in result.sources), *(a.turn for a in result.answers)]
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
     _note_pruning(result.pruned_before, as_json)
     raise typer.Exit(result.matched_by == "nothing")
+
+
+def _turn_hint(ledger: "Ledger", text: str) -> str | None:
+    """Ids of turns and of revisions look alike, and are printed side by side."""
+    if not _IS_ID(text):
+        return None
+    with suppress(NotFoundError, UsageError):
+        turn = ledger.show(text).turns[0]
+        if turn.turn.startswith(text) or turn.trace_id.startswith(text):
+            return f"That is a turn, not a revision. `whowrote show {text}` lists what it wrote."
+    return None
 
 
 def _note_pruning(before: datetime | None, as_json: bool) -> None:
@@ -66,9 +89,18 @@ def impact(
 
     walk = max(limit or 0, opt.PROGRAM_LIMIT)
     with whowrote.open() as ledger:
-        result = ledger.impact(
-            revision, tenant=tenant, user=user, store=store, since=since, until=until, limit=walk
-        )
+        try:
+            result = ledger.impact(
+                revision,
+                tenant=tenant,
+                user=user,
+                store=store,
+                since=since,
+                until=until,
+                limit=walk,
+            )
+        except NotFoundError as error:
+            raise NotFoundError(_turn_hint(ledger, revision) or str(error)) from None
     if as_json:
         print_json(result)
     else:
@@ -117,7 +149,7 @@ def log(
 
 def show(
     id: Annotated[str, typer.Argument(metavar="TURN-or-TRACE", help="An id, or a unique prefix.")],
-    limit: opt.Limit = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="List at most so many.")] = 100,
     as_json: opt.Json = False,
 ) -> None:
     """Show all that a turn did, and why it has its status."""
@@ -128,7 +160,6 @@ def show(
     if as_json:
         print_json(result)
         return
-    limit = limit or 5 * opt.PEOPLE_LIMIT
     for turn in result.turns[:limit]:
         print_turn(turn, limit)
     if len(result.turns) > limit:

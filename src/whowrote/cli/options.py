@@ -48,5 +48,7 @@ Since = Annotated[datetime | None, time_option("From this ISO 8601 time, or age 
 Until = Annotated[datetime | None, time_option("Up to this time, or age.")]
 Limit = Annotated[
     int | None,
-    typer.Option(min=1, max=10**9, help="List at most so many: 20, or 100,000 with --json."),
+    typer.Option(
+        min=1, max=10**9, metavar="N", help="List at most so many: 20, or 100,000 with --json."
+    ),
 ]

@@ -44,8 +44,10 @@ def complain(message: str) -> None:
     print(f"whowrote: {safe(message)}", file=sys.stderr)
 
 
-def suggest(command: str, purpose: str) -> None:
-    console().print(Text.assemble("\nNext: ", (command, "bold cyan"), (f"   {purpose}", "dim")))
+def suggest(command: str, purpose: str, lead: str = "Next") -> None:
+    """The terminal wraps it, not we, so that it is copied as one line."""
+    line = Text.assemble(f"\n{lead}: ", (command, "bold cyan"), (f"   {purpose}", "dim"))
+    console().print(line, soft_wrap=True)
 
 
 def print_json(result: object) -> None:

@@ -76,8 +76,8 @@ def author(revision: Revision) -> Text:
         return Text.assemble("written outside any turn" if is_write else "first read", time)
     tries = f"  {count(revision.attempts, 'attempt')}" if revision.attempts > 1 else ""
     who = identity(user=revision.user, tenant=revision.tenant)
-    verb = "undone" if revision.undoes else "written"
-    return Text.assemble(f"{verb} by turn ", ident(revision.turn), who, time, tries)
+    verb = "written by an undo, in" if revision.undoes else "written by"
+    return Text.assemble(f"{verb} turn ", ident(revision.turn), who, time, tries)
 
 
 def _kept(value: object, around: str) -> Text:

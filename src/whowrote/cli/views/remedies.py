@@ -105,7 +105,8 @@ def print_undo(undo: Undo, limit: int, stores: list[str]) -> None:
         out.print("Nothing was changed. Add --store module:attribute to check the live store.")
     if undo.turn:
         given = "".join(f" --store {shlex.quote(store)}" for store in stores)
-        suggest(f"whowrote undo {undo.turn[: parts.SHORT_ID]}{given}", "takes this undo back")
+        command = f"whowrote undo {undo.turn[: parts.SHORT_ID]}{given}"
+        suggest(command, "a plan to take it back", lead="If this was a mistake")
 
 
 def print_receipt(receipt: Receipt, limit: int, has_stores: bool) -> None:
