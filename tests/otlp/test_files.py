@@ -11,7 +11,7 @@ from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import Rejection, Watermark
 from whowrote.otlp.files import read_file
 from whowrote.otlp.translate import Tally, Translator
-from whowrote.otlp.wire import MalformedError
+from whowrote.otlp.wire import MalformedError, TooLargeError
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/otlp"
 MESSAGES = [request(span(name="é"), span()), request(span(name="}\n{"))]
@@ -112,3 +112,10 @@ def test_public_samples_are_read_with_their_counts_however_they_are_saved(name, 
 def test_utf_16_text_is_not_taken_for_framed_protobuf():
     document = json.loads(as_json(request(span(name="\N{CYRILLIC CAPITAL LETTER VE}"))))
     assert read(pretty(document, 2).encode("utf-16")) == read(pretty(document, 2).encode())
+
+
+def test_a_document_of_too_many_values_is_refused_before_they_are_built(monkeypatch):
+    monkeypatch.setattr("whowrote.otlp.files.MAX_DOCUMENT_VALUES", 1000)
+    assert len(read(as_json(request(span(name="," * 2000))))) == 1
+    with pytest.raises(TooLargeError, match="more than 1000 values"):
+        read(json.dumps([{}] * 1000).encode())

@@ -12,10 +12,11 @@ from typing import Any, BinaryIO
 from whowrote.evidence.events import Rejection
 from whowrote.otlp import wire
 from whowrote.otlp.exporter import RESOURCE, log_records
-from whowrote.otlp.from_json import json_batches, parse_documents
+from whowrote.otlp.from_json import has_more_values, json_batches, parse_documents
 from whowrote.otlp.wire import Batch, MalformedError, Signal, TooLargeError
 
 MAX_DOCUMENT_BYTES = 512 << 20
+MAX_DOCUMENT_VALUES = 1 << 26  # an empty one takes forty times its size to hold
 _HEAD_BYTES = 1 << 16
 _TOO_LARGE = f"one document is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Export it as JSON Lines"
 _REQUEST_LINE = re.compile(r'\{\s*"(?:resource_?(?:spans|logs|metrics)|type)"', re.IGNORECASE).match
@@ -97,6 +98,10 @@ def _is_log(item: Any) -> bool:
 
 def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
     for line_number, source in _documents(text):
+        if len(source) > MAX_DOCUMENT_VALUES and has_more_values(source, MAX_DOCUMENT_VALUES):
+            raise TooLargeError(
+                f"one document has more than {MAX_DOCUMENT_VALUES} values. Export it as JSON Lines"
+            )
         try:
             documents = parse_documents(source)
         except MalformedError as error:
