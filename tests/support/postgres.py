@@ -9,6 +9,8 @@ from pathlib import Path
 
 
 def find_binaries():
+    if chosen := os.environ.get("WHOWROTE_TEST_POSTGRES"):
+        return Path(chosen)
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=_version, reverse=True)
     found = debian[0] if debian else shutil.which("initdb")
     return found and Path(found).parent
