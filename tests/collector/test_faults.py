@@ -1,9 +1,12 @@
+import os
 import resource
 import signal
 import socket
 import sqlite3
+import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import grpc
 import pytest
@@ -16,6 +19,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 import whowrote
 from tests.support.collector import Collector, eventually
 from tests.support.faults import assert_each_is_there_once, batch, ledger_of, restart_under_load
+from whowrote.ledger.database import connect
+from whowrote.ledger.intake import backlog
 
 
 @pytest.fixture
@@ -76,13 +81,10 @@ def test_a_failed_insert_gives_a_stock_exporter_503_and_its_retry_is_stored_once
 def test_a_ledger_that_cannot_grow_gives_503_and_then_recovers(tmp_path):
     with Collector(tmp_path / "collector", "--grpc-port", 0) as collector:
         limits = resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, (400_000, limits[1]))
-        acknowledged = []
-        for _ in range(1000):
-            message, traces = batch()
-            acknowledged.append(traces)
-            if (reply := collector.export(message)).status != 200:
-                break
+        (first, early), (message, late) = batch(), batch()
+        assert collector.export(first).status == 200
+        resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, (100, limits[1]))
+        reply = collector.export(message)
         assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
         assert (collector.get("/healthz").status, collector.get("/readyz").status) == (200, 503)
         with grpc.insecure_channel(collector.grpc_url.removeprefix("http://")) as channel:
@@ -93,7 +95,7 @@ def test_a_ledger_that_cannot_grow_gives_503_and_then_recovers(tmp_path):
 
         resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, limits)
         assert (collector.export(message).status, collector.get("/readyz").status) == (200, 200)
-        assert_each_is_there_once(collector, acknowledged)
+        assert_each_is_there_once(collector, [early, late])
 
 
 def test_the_sdks_evidence_waits_out_an_outage_and_a_wrong_token(tmp_path):
@@ -113,3 +115,36 @@ def test_the_sdks_evidence_waits_out_an_outage_and_a_wrong_token(tmp_path):
             audit = eventually(lambda: (audit := ledger.audit()).turns["complete"] == 100 and audit)
     assert (audit.findings, audit.account.missing) == ([], 0)
     assert not (tmp_path / "home/ledger.db").exists()
+
+
+def worker_of(collector):
+    tasks = Path(f"/proc/{collector.process.pid}/task")
+    return "".join(file.read_text() for file in tasks.glob("*/children")).strip()
+
+
+def has_ended(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z"
+    return True
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_a_killed_worker_is_replaced_and_none_outlives_the_collector(collector):
+    first = eventually(lambda: worker_of(collector))
+    os.kill(int(first), signal.SIGKILL)
+    assert collector.export(batch()[0]).status == 200
+    with closing(connect(str(collector.home / "ledger.db"))) as database:
+        eventually(lambda: backlog(database) == 0)  # with no query to do it
+    second = worker_of(collector)
+    assert second not in ("", first)
+    collector.process.kill()
+    eventually(lambda: has_ended(second))
+
+
+def test_a_long_transaction_holds_up_no_acknowledgement_and_a_kill_loses_none(collector):
+    message, traces = batch()
+    with closing(connect(str(collector.home / "ledger.db"))) as database, database.write():
+        assert collector.export(message).status == 200
+        collector.process.kill()
+        assert database.spooled()
+    assert_each_is_there_once(collector, [traces])

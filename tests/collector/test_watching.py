@@ -12,6 +12,7 @@ from whowrote.collector import settler
 from whowrote.collector.access import Access
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.worker import Worker
 from whowrote.ledger.database import connect
 from whowrote.settings import Settings
 
@@ -81,8 +82,9 @@ async def test_a_large_backlog_pushes_back_and_other_paths_reach_an_app_made_onc
 
     monkeypatch.setattr(settler, "MAX_BACKLOG_EVENTS", 1)
     monkeypatch.setattr(settler, "POLL_SECONDS", 0.01)
-    database = connect(str(tmp_path / "ledger.db"))
-    ingest = Ingest(database, Settings())
+    settings = Settings(ledger=str(tmp_path / "ledger.db"))
+    database = connect(settings.ledger_url)
+    ingest = Ingest(database, settings, settler.Settler(Worker(settings)))
     transport = httpx.ASGITransport(CollectorApp(ingest, Access(Settings()), bytes, make_rest))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
 
@@ -96,7 +98,7 @@ async def test_a_large_backlog_pushes_back_and_other_paths_reach_an_app_made_onc
                     await asyncio.sleep(0.01)
 
         with monkeypatch.context() as patch:
-            patch.setattr(settler.Background, "step", broken)
+            patch.setattr(Worker, "step", broken)
             ingest.start()
             await until(503)
         await until(200)

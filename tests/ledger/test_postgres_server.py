@@ -18,8 +18,8 @@ from tests.support.collector import Collector, eventually
 from tests.support.postgres import PostgresServer, require_binaries, sql
 from whowrote.errors import LedgerError
 from whowrote.evidence.encoding import decode_event
-from whowrote.ledger.database import connect
-from whowrote.ledger.intake import Parcel, append, backlog, pack
+from whowrote.ledger.database import Parcel, connect
+from whowrote.ledger.intake import append, backlog, pack
 from whowrote.otlp.exporter import CollectorSink
 
 

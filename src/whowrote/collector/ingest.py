@@ -1,7 +1,7 @@
 """Stores requests in groups, and answers each only once its group is durable.
 
-One thread decodes, commits and judges in turn. In one interpreter more threads would only fight
-for its lock, which SQLite gives up for every row; and one thread holds one request's items at most.
+One thread decodes and commits in turn. In one interpreter more threads would only fight for its
+lock, and one thread holds one request's items at most.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterable
 from concurrent.futures import Future
+from contextlib import suppress
 from http import HTTPStatus
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -18,8 +19,9 @@ from typing import NamedTuple
 from whowrote.collector.logs import log, report
 from whowrote.collector.replies import Refusal, unavailable
 from whowrote.collector.settler import Settler
-from whowrote.ledger.database import Database
-from whowrote.ledger.intake import Parcel, append, pack
+from whowrote.errors import LedgerError
+from whowrote.ledger.database import Database, Parcel
+from whowrote.ledger.intake import append, pack, unspool
 from whowrote.otlp.requests import MAX_BODY_BYTES, TOO_LARGE, Request
 from whowrote.otlp.translate import Item, Tally, Translator
 from whowrote.otlp.wire import BATCH_BYTES, BATCH_ITEMS, MalformedError, TooLargeError
@@ -42,19 +44,20 @@ def too_large(cause: object = TOO_LARGE) -> Refusal:
 
 
 class Ingest:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, settler: Settler) -> None:
         self._database = database
         self._translate = Translator(settings.digest_key)
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="whowrote-ingest", daemon=True)
         self._failed_at: float | None = None
         self._is_stopping = False
-        self.settler = Settler(database, settings)
+        self.settler = settler
         self.queued_bytes = 0
         self.items: Counter[tuple[str, str]] = Counter()  # by signal and outcome
         self.requests: Counter[int] = Counter()  # by HTTP status, or its like for gRPC
 
     def start(self) -> None:
+        self.settler.start()
         self._thread.start()
 
     def stop(self) -> None:
@@ -62,6 +65,9 @@ class Ingest:
         self._is_stopping = True
         self._jobs.put(None)
         self._thread.join()
+        self.settler.stop()
+        with suppress(LedgerError):  # it is safe where it is
+            unspool(self._database)
 
     @property
     def obstacle(self) -> str | None:
@@ -113,14 +119,12 @@ class Ingest:
         while not self._is_stopping or not self._jobs.empty():
             if group := self._gather():
                 self._commit(group)
-            elif not self._is_stopping:
-                self.settler.step()
 
     def _gather(self) -> list[tuple[_Job, list[Parcel], Tally]]:
         """Decode the requests that are waiting, for as long as the first can be kept waiting."""
         group = []
         try:
-            job = self._jobs.get(timeout=self.settler.pause)
+            job = self._jobs.get()
             deadline = time.monotonic() + GROUP_SECONDS
             while job is not None:
                 if job.outcome.set_running_or_notify_cancel():

@@ -8,10 +8,9 @@ import msgspec
 
 from whowrote.collector.logs import report
 from whowrote.errors import LedgerError
-from whowrote.ledger.database import Database, read_meta, write_meta
+from whowrote.ledger.database import read_meta, write_meta
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import Audit, Overview
-from whowrote.settings import Settings
 
 POLL_SECONDS = 1.0
 REST_PER_SECOND = 30  # after a query, so that a large ledger is asked less often
@@ -27,8 +26,8 @@ class _Logged(msgspec.Struct):
 
 
 class Monitor:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._ledger = database, Ledger(database, settings)
+    def __init__(self, ledger: Ledger) -> None:
+        self._database, self._ledger = ledger.database, ledger
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="whowrote-monitor", daemon=True)
         self._counting = threading.Lock()

@@ -6,9 +6,11 @@ import logging
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,8 +23,11 @@ from whowrote.collector.logs import log, report
 from whowrote.collector.metrics import Metrics
 from whowrote.collector.monitor import Monitor
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.settler import Settler
+from whowrote.collector.worker import Worker
 from whowrote.errors import UsageError
 from whowrote.ledger.database import Database, connect
+from whowrote.queries.api import Ledger
 from whowrote.settings import Settings, create_home
 
 HTTP_PORT, GRPC_PORT = 4318, 4317
@@ -30,7 +35,7 @@ DRAIN_SECONDS = 20
 KEEP_ALIVE_SECONDS = 120  # longer than proxies keep theirs, so that they close first
 
 #: Makes the app for every path that is not the collector's. It must check tokens itself.
-MakeApp = Callable[[Database, Settings, Access], ASGIApp]
+MakeApp = Callable[[Database, Settings, Access, Callable[[], None]], ASGIApp]
 
 
 @dataclass(frozen=True)
@@ -69,17 +74,18 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
         if settings.ledger is None:
             create_home(settings)
         with closing(connect(settings.ledger_url)) as database:
-            ingest = Ingest(database, settings)
-            monitor = Monitor(database, settings)
-            make_rest = (lambda: make_app(database, settings, access)) if make_app else None
+            worker = Worker(settings)
+            ingest = Ingest(database, settings, Settler(worker))
+            monitor = Monitor(Ledger(database, settings, settle_elsewhere=worker.settle))
+            make_rest = make_app and partial(make_app, database, settings, access, worker.settle)
             app = CollectorApp(ingest, access, Metrics(ingest, monitor).exposition, make_rest)
             ingest.start()
             monitor.start()
             try:
                 asyncio.run(_serve(app, ingest, access, listen, listener, tls, database.name))
             finally:
-                ingest.stop()
                 monitor.stop()
+                ingest.stop()
     report("stopped")
 
 
@@ -119,7 +125,8 @@ async def _serve(
         await grpc.start()
         urls["grpc_url"] = listen.url(grpc.port)
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
-    gc.set_threshold(50_000)  # a chunk makes many objects, and frees them all by itself
+    gc.set_threshold(50_000)  # a request makes many objects, and frees them all by itself
+    sys.setswitchinterval(0.0005)  # or sockets and the worker would wait on the thread that decodes
     report("listening", logging.INFO, **urls, ledger=ledger)
     listen.on_ready(urls["url"])
     try:

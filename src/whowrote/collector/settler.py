@@ -1,16 +1,14 @@
-"""Decides when the collector judges what it has stored."""
+"""Decides when the collector judges what it has stored, and holds storing to judging's pace."""
 
 import logging
+import threading
 import time
 
 from whowrote.collector.logs import log, report
+from whowrote.collector.worker import Worker
 from whowrote.errors import LedgerError
-from whowrote.ledger.database import Database
-from whowrote.ledger.intake import backlog
-from whowrote.ledger.settle import Background
-from whowrote.settings import Settings
 
-BURST_EVENTS = 20_000  # up to here, storing comes before judging
+BURST_EVENTS = 20_000  # past here, storing waits for judging, so that a query has little to do
 MAX_BACKLOG_EVENTS = 500_000
 PATIENCE_SECONDS = 1.0
 QUIET_SECONDS = 0.02
@@ -19,13 +17,19 @@ POLL_SECONDS = 2.0
 
 
 class Settler:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._background = database, Background(database, settings)
-        self.backlog = 0
-        self.is_failing = False
-        self._has_more = True
-        self._is_put_off = False
-        self._stepped_at = self._clear_at = time.monotonic()
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._thread = threading.Thread(target=self._work, name="whowrote-settler", daemon=True)
+        self._changed = threading.Condition()
+        self._counted = 0  # the backlog after the last step
+        self._arrived = 0  # events that were stored since that step ended
+        self._is_moving = True
+        self._has_news = self._is_failing = self._is_stopping = False
+        self._clear_at = time.monotonic()
+
+    @property
+    def backlog(self) -> int:
+        return self._counted + self._arrived
 
     @property
     def lag(self) -> float:
@@ -36,41 +40,61 @@ class Settler:
     def is_swamped(self) -> bool:
         return self.backlog > MAX_BACKLOG_EVENTS
 
-    @property
-    def pause(self) -> float:
-        """How long no request must come before the next step."""
-        if self.is_failing or not (self.backlog or self._has_more):
-            return POLL_SECONDS  # another process may append to this ledger too
-        if self._is_put_off:
-            return BUSY_SECONDS
-        return 0.0 if self._has_more else QUIET_SECONDS
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._is_stopping = True
+            self._changed.notify_all()
+        self._worker.close()
+        self._thread.join()
 
     def stored(self, count: int) -> None:
-        """Note new events, and judge as many if the backlog has grown large or old."""
-        if not self.backlog:
-            self._stepped_at = self._clear_at = time.monotonic()
-        self.backlog += count
-        goal = max(self.backlog - count, BURST_EVENTS)
-        if time.monotonic() - self._stepped_at > PATIENCE_SECONDS:
-            self.step()
-        while self.backlog > goal and not self.is_failing and self.step():
-            pass
-        self._has_more = False
+        """Note new events. If the backlog has grown large, wait until as many are judged."""
+        with self._changed:
+            goal = max(self.backlog, BURST_EVENTS)
+            if not self.backlog:
+                self._clear_at = time.monotonic()
+            self._arrived += count
+            self._has_news = True
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self.backlog <= goal or not self._is_moving, PATIENCE_SECONDS
+            )
 
-    def step(self) -> int:
-        """Judge one chunk, and index some text if it was the last. Return its number of events."""
-        done = 0
-        try:
-            done = self._background.step()
-            self.backlog = backlog(self._database)
-            self._is_put_off = bool(self.backlog) and not done
-            self._has_more = bool(self.backlog) or self._database.index_text()
-            self.is_failing = False
-        except Exception as error:  # the evidence is safe in the inbox, whatever went wrong
-            if not self.is_failing and isinstance(error, LedgerError):
+    def _work(self) -> None:
+        while not self._is_stopping:
+            try:
+                self._judge_or_rest()
+                self._is_failing = False
+            except Exception as error:  # the evidence is safe in the inbox, whatever went wrong
+                self._fail(error)
+                self._rest(POLL_SECONDS)
+
+    def _judge_or_rest(self) -> None:
+        self._has_news = False
+        judged, left = self._worker.step()
+        with self._changed:
+            self._counted, self._arrived, self._is_moving = left, 0, bool(judged or not left)
+            self._changed.notify_all()
+        if left and not judged:  # it rests after a huge trace, or another collector is at it
+            self._rest(BUSY_SECONDS)
+        elif not left:
+            self._rest(QUIET_SECONDS if judged else 0.0)
+            if not self._has_news and not self._worker.index_text():
+                self._rest(POLL_SECONDS, until_news=True)  # another process may append too
+
+    def _rest(self, seconds: float, *, until_news: bool = False) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._is_stopping or (until_news and self._has_news), seconds
+            )
+
+    def _fail(self, error: Exception) -> None:
+        if not (self._is_failing or self._is_stopping):
+            if isinstance(error, LedgerError):
                 report("judging failed", logging.ERROR, cause=str(error))
-            elif not self.is_failing:
-                log.exception("judging failed")
-            self.is_failing = True
-        self._stepped_at = time.monotonic()
-        return done
+            else:
+                log.error("judging failed", exc_info=error)
+        self._is_failing, self._is_moving = True, False

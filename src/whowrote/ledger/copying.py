@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from whowrote.errors import LedgerError, UsageError
 from whowrote.evidence.ids import mint
 from whowrote.ledger.database import COPYING, Database, Row, Session, read_meta, write_meta
+from whowrote.ledger.intake import unspool
 from whowrote.ledger.tables import PAGE_BYTES, PAGE_ROWS, Table, all_tables, weight
 
 #: Given a stage's name and its count of rows, gives a function that reports some more as done.
@@ -37,6 +38,7 @@ class Copy:
     def run(self) -> None:
         if self._source.name == self._target.name:
             raise UsageError(f"{self._source.name} is both the source and the target.")
+        unspool(self._source)
         with self._source.read() as self._snapshot:
             self.rows = {table.name: _count(self._snapshot, table) for table in self._tables}
             if self._claim_target():

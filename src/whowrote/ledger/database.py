@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from whowrote.errors import DeadlineError, LedgerError, UsageError
 
@@ -29,6 +29,13 @@ class TransientError(LedgerError):
 
 class BusyError(LedgerError):
     """Someone else holds the exclusive lock, and the caller chose not to wait."""
+
+
+class Parcel(NamedTuple):
+    """A row of `inbox`."""
+
+    size: int  # how many items it holds
+    body: bytes
 
 
 class Session(Protocol):
@@ -77,6 +84,12 @@ class Database(Protocol):
 
         Without `wait`, a ledger that many machines share raises `BusyError` and does not queue.
         """
+
+    def append(self, parcels: Sequence[Parcel]) -> None:
+        """Add to the inbox, durably, and without waiting for an exclusive transaction."""
+
+    def spooled(self) -> int:
+        """Count the events that were appended, and that reads will see only after a write."""
 
     def index_text(self) -> bool:
         """Move a little text into the search index. Return whether there is more to move."""

@@ -1,13 +1,12 @@
 """The way in: one durable append for each batch. Filing and judging come after, in `settle`."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from whowrote.evidence.events import Event, Rejection
 from whowrote.ledger.blobs import Blob
-from whowrote.ledger.database import Database, Session, retrying
+from whowrote.ledger.database import Database, Parcel, Session, retrying
 
 
 class Batch(Struct, omit_defaults=True):
@@ -17,11 +16,6 @@ class Batch(Struct, omit_defaults=True):
 
 
 BATCH = Blob(Batch)
-
-
-class Parcel(NamedTuple):
-    size: int  # how many items it holds
-    body: bytes
 
 
 def pack(items: Iterable[Event | Rejection]) -> Parcel:
@@ -36,13 +30,15 @@ def pack(items: Iterable[Event | Rejection]) -> Parcel:
 
 def append(database: Database, parcels: Sequence[Parcel]) -> None:
     """Store them all durably, or raise `LedgerError`. Doing it twice changes no answer."""
-
-    def store() -> None:
-        with database.write(exclusive=False) as session:
-            session.insert("inbox", "size, body", rows)
-
     if rows := [parcel for parcel in parcels if parcel.size]:
-        retrying(store)
+        retrying(lambda: database.append(rows))
+
+
+def unspool(database: Database) -> None:
+    """Bring all that was appended into the table, for what copies tables or the ledger's file."""
+    if database.spooled():
+        with database.write(exclusive=False):
+            pass
 
 
 def queue_rejudging(session: Session, traces: Sequence[str], step: int = 500) -> None:
@@ -53,5 +49,6 @@ def queue_rejudging(session: Session, traces: Sequence[str], step: int = 500) ->
 
 def backlog(database: Database) -> int:
     """Return about how many events are stored and not yet judged."""
+    spooled = database.spooled()  # first: if it moves meanwhile, it is not missed
     with database.read() as session:
-        return int(session.run("SELECT COALESCE(SUM(size), 0) FROM inbox")[0][0])
+        return spooled + int(session.run("SELECT COALESCE(SUM(size), 0) FROM inbox")[0][0])

@@ -1,7 +1,7 @@
 """A ledger on PostgreSQL, which many collectors share."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ from psycopg.errors import LockNotAvailable
 
 from whowrote.errors import LedgerError
 from whowrote.ledger import citus, postgres_schema, schema
-from whowrote.ledger.database import BusyError, deadline, seconds_left
+from whowrote.ledger.database import BusyError, Parcel, deadline, seconds_left
 from whowrote.ledger.forks import gate
 from whowrote.ledger.postgres_pool import Connection, Pool
 from whowrote.ledger.postgres_session import PostgresSession, ReadingSession
@@ -124,6 +124,13 @@ class PostgresDatabase:
     def _evict_hung_holder(self, connection: Connection) -> None:
         _send(connection, "ROLLBACK")
         _send(connection, _EVICT.format(lock=self._lock, seconds=PATIENCE_SECONDS))
+
+    def append(self, parcels: Sequence[Parcel]) -> None:
+        with self.write(exclusive=False) as session:
+            session.insert("inbox", "size, body", parcels)
+
+    def spooled(self) -> int:
+        return 0
 
     def index_text(self) -> bool:
         if not self._has_trigrams:

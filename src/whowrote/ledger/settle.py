@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from typing import NamedTuple
 
@@ -70,34 +71,40 @@ class Background:
 
 
 def _chunks(database: Database, settings: Settings, size: int, *, wait: bool) -> Iterator[_Chunk]:
-    with database.read() as session:
-        last = last_pending(session, settings)
-    if last is not None and last < 0:
+    with settled_view(database, settings) as view:
+        is_done = view is not None
+    last = None
+    while not is_done:
         with database.write(wait=wait) as session:
-            last = _adopt_settings(session, settings)
-    while last is not None:
-        with database.write(wait=wait) as session:
+            if last is None:
+                _adopt_settings(session, settings)
+                last = session.run("SELECT MAX(id) FROM inbox")[0][0] or 0
             chunk = _settle_chunk(session, settings, last, size)
         yield chunk
-        last, size = None if chunk.is_last else last, chunk.next_size
+        is_done, size = chunk.is_last, chunk.next_size
+
+
+@contextmanager
+def settled_view(database: Database, settings: Settings) -> Iterator[Session | None]:
+    """Give a snapshot in which all that was appended is judged, or None if there is work left."""
+    if database.spooled():
+        yield None
+        return
+    with database.read() as session:
+        ((judged_under, last),) = session.run(
+            "SELECT (SELECT value FROM meta WHERE name = 'judged_under'), MAX(id) FROM inbox"
+        )
+        yield session if last is None and judged_under == _fingerprint(settings) else None
 
 
 def _fingerprint(settings: Settings) -> str:
     return f"skew={settings.skew} export_delay={settings.export_delay}"
 
 
-def last_pending(session: Session, settings: Settings) -> int | None:
-    """Return None if every judgement is fresh, and -1 if they were made under other settings."""
-    if read_meta(session, "judged_under") != _fingerprint(settings):
-        return -1
-    return session.run("SELECT MAX(id) FROM inbox")[0][0]  # type: ignore[no-any-return]
-
-
-def _adopt_settings(session: Session, settings: Settings) -> int | None:
+def _adopt_settings(session: Session, settings: Settings) -> None:
     if read_meta(session, "judged_under") != _fingerprint(settings):
         queue_rejudging(session, [trace for (trace,) in session.run("SELECT trace FROM traces")])
         write_meta(session, "judged_under", _fingerprint(settings))
-    return last_pending(session, settings)
 
 
 def _settle_chunk(session: Session, settings: Settings, last: int, size: int) -> _Chunk:

@@ -13,8 +13,9 @@ import msgspec
 
 from whowrote.errors import DeadlineError, LedgerError
 from whowrote.ledger import schema, sqlite_text, text_blocks, text_index
-from whowrote.ledger.database import Row, Session, deadline, read_meta
+from whowrote.ledger.database import BusyError, Parcel, Row, Session, deadline, read_meta
 from whowrote.ledger.forks import gate
+from whowrote.ledger.spool import Spool
 from whowrote.settings import private
 
 TYPES = {
@@ -90,6 +91,7 @@ class SqliteDatabase:
     def __init__(self, path: str, *, create: bool) -> None:
         self.name = os.path.abspath(path)
         self._idle: list[sqlite3.Connection] = []
+        self._spool = Spool(f"{self.name}-spool")
         gate.databases.add(self)
         if not os.path.isfile(self.name) and not create:
             raise LedgerError(
@@ -112,12 +114,12 @@ class SqliteDatabase:
     def _migrate(self) -> None:
         with self._errors():
             Path(self.name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with gate.entered(), self._errors(), self._turn():
+        with self._turn():
             if not os.path.exists(self.name):
                 Path(self.name).touch(mode=0o600)
             with self.connection() as connection:
                 connection.execute("PRAGMA journal_mode = WAL")
-        with self.write() as session:
+        with self._turn(), self._transaction() as session:
             version = self._version(session)
             if not schema.is_current(version, self.name):
                 schema.migrate(session, version, TYPES)
@@ -141,14 +143,19 @@ class SqliteDatabase:
             raise LedgerError(f"The ledger {self.name} cannot be used: {error}.") from error
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, *, wait: bool = True) -> Iterator[None]:
         """Queue for the write lock. SQLite's own wait polls, so a busy writer starves others."""
         with (
+            gate.entered(),
+            self._errors(),
             open(f"{self.name}-queue", "ab", opener=private) as queue,
             open(f"{self.name}-lock", "ab", opener=private) as lock,
         ):
-            fcntl.flock(queue, fcntl.LOCK_EX)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                for file in queue, lock:
+                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise BusyError(f"Another process is writing to the ledger {self.name}.") from None
             fcntl.flock(queue, fcntl.LOCK_UN)
             try:
                 yield
@@ -187,7 +194,29 @@ class SqliteDatabase:
 
     @contextmanager
     def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[SqliteSession]:
-        with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
+        with (
+            self._turn(wait=wait or exclusive),
+            self._spool.taken() as parcels,
+            self._transaction() as session,
+        ):
+            session.insert("inbox", "size, body", parcels)
+            yield session
+
+    def append(self, parcels: Sequence[Parcel]) -> None:
+        try:
+            with self.write(exclusive=False, wait=False) as session:
+                session.insert("inbox", "size, body", parcels)
+        except BusyError:
+            with gate.entered(), self._errors():
+                self._spool.put(parcels)
+
+    def spooled(self) -> int:
+        with self._errors():
+            return self._spool.size()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[SqliteSession]:
+        with self.connection() as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield (session := SqliteSession(connection))
             connection.commit()
@@ -196,7 +225,7 @@ class SqliteDatabase:
                 _empty_log(connection, 1)
 
     def purge(self) -> list[str]:
-        with gate.entered(), self._errors(), self._turn(), self.connection() as connection:
+        with self._turn(), self.connection() as connection:
             text_index.merge(SqliteSession(connection))
             connection.execute("VACUUM")
             if _empty_log(connection, _BUSY_SECONDS):

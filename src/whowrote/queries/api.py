@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from whowrote.errors import AmbiguousTraceError, EntityCorrelationError, UsageError
 from whowrote.ledger.database import Database, retrying
-from whowrote.ledger.settle import last_pending, settle
+from whowrote.ledger.settle import settle, settled_view
 from whowrote.queries import (
     audit,
     blame,
@@ -49,8 +50,10 @@ class Ledger:
         database: Database,
         settings: Settings,
         catch_up: Callable[[], Mapping[str, int]] = dict,
+        settle_elsewhere: Callable[[], object] | None = None,
     ) -> None:
         self.database, self.settings, self._catch_up = database, settings, catch_up
+        self._settle = settle_elsewhere or partial(settle, database, settings)
 
     def __enter__(self) -> Self:
         return self
@@ -64,11 +67,11 @@ class Ledger:
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         copied = self._catch_up()
-        with self.database.read() as session:
-            if last_pending(session, self.settings) is None:
+        with settled_view(self.database, self.settings) as session:
+            if session is not None:
                 yield Snapshot(session, self.settings, copied)
                 return
-        settle(self.database, self.settings)
+        self._settle()
         with self.database.read() as session:
             yield Snapshot(session, self.settings, copied)
 

@@ -1,5 +1,6 @@
 """Puts the pages and the API together, behind one guard."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -39,8 +40,10 @@ _NO_PATH = (
 _NO_TOKEN = f"{NO_READING_TOKEN} The sending token, WHOWROTE_TOKEN, reads nothing."
 
 
-def make_app(database: Database, settings: Settings, access: Access) -> ASGIApp:
-    asker, door = Asker(database, settings), SignIn(access, settings)
+def make_app(
+    database: Database, settings: Settings, access: Access, settle: Callable[[], None] | None = None
+) -> ASGIApp:
+    asker, door = Asker(database, settings, settle), SignIn(access, settings)
     inner = Starlette(
         routes=[
             *routing.routes(asker, access),

@@ -22,8 +22,10 @@ PAGE_SECONDS, API_SECONDS = 10.0, 60.0
 class Asker:
     """Its threads are its own, so queries never take one that ingest is waiting for."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(
+        self, database: Database, settings: Settings, settle: Callable[[], None] | None
+    ) -> None:
+        self._database, self._settings, self._settle = database, settings, settle
         self._catch_up = catch_up_locally(settings, database)
         self._threads = ThreadPoolExecutor(AT_ONCE, "whowrote-query")
 
@@ -40,6 +42,6 @@ class Asker:
             if time.monotonic() > limit:
                 raise DeadlineError("The server is busy with other queries. Try again shortly.")
             deadline.set(limit)
-            return work(Ledger(self._database, self._settings, catch_up))
+            return work(Ledger(self._database, self._settings, catch_up, self._settle))
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, bounded)
