@@ -84,7 +84,7 @@ async def test_a_large_backlog_pushes_back_and_other_paths_reach_an_app_made_onc
     monkeypatch.setattr(settler, "POLL_SECONDS", 0.01)
     settings = Settings(ledger=str(tmp_path / "ledger.db"))
     database = connect(settings.ledger_url)
-    ingest = Ingest(database, settings, settler.Settler(Worker(settings)))
+    ingest = Ingest(database, settings)
     transport = httpx.ASGITransport(CollectorApp(ingest, Access(Settings()), bytes, make_rest))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
 

@@ -43,7 +43,7 @@ def test_an_event_sent_in_two_versions_is_a_finding_and_both_are_kept(engine, le
 def test_a_ledger_from_a_newer_release_is_refused(engine):
     url = load_settings().ledger_url
     with connect(url).write() as session:
-        write_meta(session, "version", 99)
+        write_meta(session, "format", 99)
     with pytest.raises(whowrote.LedgerError, match=r"format 99.*Upgrade whowrote"):
         connect(url)
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from whowrote.collector.logs import log, report
 from whowrote.collector.replies import Refusal, unavailable
 from whowrote.collector.settler import Settler
+from whowrote.collector.worker import Worker
 from whowrote.errors import LedgerError
 from whowrote.ledger.database import Database, Parcel
 from whowrote.ledger.intake import append, pack, unspool
@@ -44,14 +45,15 @@ def too_large(cause: object = TOO_LARGE) -> Refusal:
 
 
 class Ingest:
-    def __init__(self, database: Database, settings: Settings, settler: Settler) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._translate = Translator(settings.digest_key)
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="whowrote-ingest", daemon=True)
         self._failed_at: float | None = None
         self._is_stopping = False
-        self.settler = settler
+        self.worker = Worker(settings)
+        self.settler = Settler(self.worker)
         self.queued_bytes = 0
         self.items: Counter[tuple[str, str]] = Counter()  # by signal and outcome
         self.requests: Counter[int] = Counter()  # by HTTP status, or its like for gRPC

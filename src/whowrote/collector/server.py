@@ -23,8 +23,6 @@ from whowrote.collector.logs import log, report
 from whowrote.collector.metrics import Metrics
 from whowrote.collector.monitor import Monitor
 from whowrote.collector.over_http import CollectorApp
-from whowrote.collector.settler import Settler
-from whowrote.collector.worker import Worker
 from whowrote.errors import UsageError
 from whowrote.ledger.database import Database, connect
 from whowrote.queries.api import Ledger
@@ -74,10 +72,10 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
         if settings.ledger is None:
             create_home(settings)
         with closing(connect(settings.ledger_url)) as database:
-            worker = Worker(settings)
-            ingest = Ingest(database, settings, Settler(worker))
-            monitor = Monitor(Ledger(database, settings, settle_elsewhere=worker.settle))
-            make_rest = make_app and partial(make_app, database, settings, access, worker.settle)
+            ingest = Ingest(database, settings)
+            settle = ingest.worker.settle
+            monitor = Monitor(Ledger(database, settings, settle_elsewhere=settle))
+            make_rest = make_app and partial(make_app, database, settings, access, settle)
             app = CollectorApp(ingest, access, Metrics(ingest, monitor).exposition, make_rest)
             ingest.start()
             monitor.start()

@@ -59,7 +59,7 @@ class Copy:
         """An empty ledger that anything has opened is in use: a collector may yet write to it."""
         with self._target.write() as session:
             if read_meta(session, COPYING) is None and (
-                session.run("SELECT 1 FROM meta WHERE name <> 'version'")
+                session.run("SELECT 1 FROM meta WHERE name <> 'format'")
                 or any(_has_rows(session, table) for table in self._tables if table.name != "meta")
             ):
                 return False

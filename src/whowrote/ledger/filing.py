@@ -17,12 +17,13 @@ from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
 from whowrote.ledger.traces import (
-    EVIDENCE,
     JUDGEMENT,
     Judgement,
+    Packed,
     StoredTrace,
     load_judgements,
     load_traces,
+    stored_form,
 )
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Rotation, Turn
@@ -55,7 +56,9 @@ class Filing:
         traces, texts = [], []
         for id, arrived in arrivals.items():
             before = stored.get(id)
-            events = distinct([*before.events, *arrived] if before else arrived)
+            events = [*before.events, *arrived] if before else arrived
+            if not isinstance(events, Packed):
+                events = distinct(events)
             if before is None or len(events) > len(before.events):
                 traces.append(self._trace(id, events, before))
                 texts.append((traces[-1], arrived))
@@ -100,7 +103,7 @@ class Filing:
         stale |= staleness.stale_by_rotations(session, self._index_rotations(traces), self._skew)
         judged = self._judge(traces)
         session.run("DELETE FROM traces WHERE trace IN (?*)", [t.id for t in traces if t.before])
-        rows = ((t.id, judgement, EVIDENCE.dump(t.events)) for t, judgement in judged if t.events)
+        rows = ((t.id, judgement, stored_form(t.events)) for t, judgement in judged if t.events)
         session.insert("traces", "trace, judgement, evidence", rows)
         self.rejudge(stale.difference(trace.id for trace in traces))
 

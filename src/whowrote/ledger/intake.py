@@ -1,16 +1,22 @@
 """The way in: one durable append for each batch. Filing and judging come after, in `settle`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from whowrote.evidence.events import Event, Rejection
+from whowrote.evidence.events import Event, Rejection, Watermark
 from whowrote.ledger.blobs import Blob
 from whowrote.ledger.database import Database, Parcel, Session, retrying
+from whowrote.ledger.traces import EVIDENCE
+from whowrote.rules.assembly import distinct
 
 
 class Batch(Struct, omit_defaults=True):
-    events: list[Event] = []
+    """Each trace's events are in their stored form, so filing a new one need not make it again."""
+
+    traces: dict[str, bytes] = {}
+    watermarks: list[Watermark] = []
     rejections: list[Rejection] = []
     rejudge: list[str] = []  # traces whose judgement has gone stale
 
@@ -19,13 +25,17 @@ BATCH = Blob(Batch)
 
 
 def pack(items: Iterable[Event | Rejection]) -> Parcel:
-    batch = Batch()
+    batch, traces = Batch(), defaultdict[str, list[Event]](list)
     for item in items:
-        if isinstance(item, Rejection):
+        if isinstance(item, Watermark):
+            batch.watermarks.append(item)
+        elif isinstance(item, Rejection):
             batch.rejections.append(item)
         else:
-            batch.events.append(item)
-    return Parcel(len(batch.events) + len(batch.rejections), BATCH.dump(batch))
+            traces[item.trace].append(item)
+    batch.traces = {trace: EVIDENCE.dump(distinct(events)) for trace, events in traces.items()}
+    size = len(batch.watermarks) + len(batch.rejections) + sum(map(len, traces.values()))
+    return Parcel(size, BATCH.dump(batch))
 
 
 def append(database: Database, parcels: Sequence[Parcel]) -> None:

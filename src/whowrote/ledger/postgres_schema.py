@@ -6,7 +6,7 @@ import psycopg
 
 from whowrote.errors import LedgerError
 from whowrote.ledger import citus, schema
-from whowrote.ledger.database import Session, read_meta
+from whowrote.ledger.database import Session
 
 _TYPES = {
     "text": 'TEXT COLLATE "C"',
@@ -70,7 +70,7 @@ def inspect(session: Session, name: str) -> Place:
             "whowrote ledger. Run `CREATE SCHEMA whowrote`, and end the URL with "
             "?options=-csearch_path%3Dwhowrote"
         )
-    version = int(read_meta(session, "version") or 0) if tables else 0
+    version = schema.version_of(session, name) if tables else 0
     index = "SELECT 1 FROM pg_indexes WHERE schemaname = ? AND indexname = 'texts_by_trigram'"
     is_sharded = citus.is_present(session, name) and citus.has_sharded(session, id)
     return Place(found, id, version, bool(session.run(index, found)), is_sharded)

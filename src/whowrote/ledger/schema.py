@@ -5,10 +5,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from whowrote.errors import LedgerError
-from whowrote.ledger.database import Session, write_meta
+from whowrote.ledger.database import Session, read_meta, write_meta
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 VERSION = len(MIGRATIONS)
+
+
+def version_of(session: Session, name: str) -> int:
+    """Call it once the ledger's tables are known to be there."""
+    if (version := read_meta(session, "format")) is None:
+        raise LedgerError(
+            f"The ledger {name} is from before format 1. Export it with the whowrote that wrote "
+            "it, and move it aside to start a new one."
+        )
+    return int(version)
 
 
 def is_current(version: int, name: str) -> bool:
@@ -25,7 +35,7 @@ def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
     for migration in MIGRATIONS[version:]:
         for statement in _statements(migration.read_text()):
             session.run(statement.format_map(types))
-    write_meta(session, "version", VERSION)
+    write_meta(session, "format", VERSION)
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -1,17 +1,19 @@
 """Empties the inbox. Whoever holds the ledger's lock does a share, and commits it whole."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from whowrote.evidence.events import Event, Numbered, Span, Watermark
 from whowrote.ledger.admission import admit
 from whowrote.ledger.database import BusyError, Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.intake import BATCH, backlog, queue_rejudging
+from whowrote.ledger.intake import BATCH, Batch, backlog, queue_rejudging
 from whowrote.ledger.producers import record_streams
+from whowrote.ledger.traces import Packed
 from whowrote.settings import Settings
 
 CHUNK_EVENTS = 4000
@@ -122,17 +124,7 @@ def _settle_chunk(session: Session, settings: Settings, last: int, size: int) ->
         count, weight = count + events, weight + length
     rows = session.run("SELECT body FROM inbox WHERE id IN (?*)", ids)
     batches = [BATCH.load(body) for (body,) in rows]
-    arrivals: dict[str, list[Event]] = {}
-    streams: dict[str, list[Numbered]] = {}
-    for batch in batches:
-        for event in batch.events:
-            if not isinstance(event, Span):
-                streams.setdefault(event.producer, []).append(event)
-            if not isinstance(event, Watermark):
-                arrivals.setdefault(event.trace, []).append(event)
-                continue
-            for trace, own in _by_trace(event):
-                arrivals.setdefault(trace, []).append(own)
+    arrivals, streams = _sort_out(batches)
     rejections = [rejection for batch in batches for rejection in batch.rejections]
     if streams or rejections:
         record_streams(session, streams, rejections)
@@ -141,6 +133,24 @@ def _settle_chunk(session: Session, settings: Settings, last: int, size: int) ->
     filing.rejudge({trace for batch in batches for trace in batch.rejudge})
     session.run("DELETE FROM inbox WHERE id IN (?*)", ids)
     return _Chunk(count, reread, len(ids) == len(waiting) < look_ahead)
+
+
+def _sort_out(batches: list[Batch]) -> tuple[dict[str, list[Event]], dict[str, list[Numbered]]]:
+    """Return the events of each trace, and those of each producer."""
+    pieces = defaultdict[str, list[list[Event]]](list)
+    streams = defaultdict[str, list[Numbered]](list)
+    for batch in batches:
+        for trace, blob in batch.traces.items():
+            pieces[trace].append(events := Packed(blob))
+            for event in events:
+                if not isinstance(event, Span):
+                    streams[event.producer].append(event)
+        for mark in batch.watermarks:
+            streams[mark.producer].append(mark)
+            for trace, own in _by_trace(mark):
+                pieces[trace].append([own])
+    arrivals = {t: own[0] if len(own) == 1 else [*chain(*own)] for t, own in pieces.items()}
+    return arrivals, streams
 
 
 def _by_trace(mark: Watermark) -> Iterator[tuple[str, Watermark]]:

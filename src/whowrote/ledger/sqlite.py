@@ -13,7 +13,7 @@ import msgspec
 
 from whowrote.errors import DeadlineError, LedgerError
 from whowrote.ledger import schema, sqlite_text, text_blocks, text_index
-from whowrote.ledger.database import BusyError, Parcel, Row, Session, deadline, read_meta
+from whowrote.ledger.database import BusyError, Parcel, Row, Session, deadline
 from whowrote.ledger.forks import gate
 from whowrote.ledger.spool import Spool
 from whowrote.settings import private
@@ -105,7 +105,7 @@ class SqliteDatabase:
         tables = {name for (name,) in session.run("SELECT name FROM sqlite_schema")}
         if tables and not {"meta", "inbox"} <= tables:
             raise LedgerError(f"{self.name} is a database, but not a whowrote ledger.")
-        return int(read_meta(session, "version") or 0) if tables else 0
+        return schema.version_of(session, self.name) if tables else 0
 
     def _is_current(self) -> bool:
         with self.read() as session:

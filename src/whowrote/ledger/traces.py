@@ -33,6 +33,20 @@ EVIDENCE: Blob[list[Event]] = Blob(list[Event])
 JUDGEMENT = Blob(Judgement)
 
 
+class Packed(list[Event]):
+    """Distinct events, with the stored form that they came from. Change neither."""
+
+    __slots__ = ("blob",)
+
+    def __init__(self, blob: bytes) -> None:
+        super().__init__(EVIDENCE.load(blob))
+        self.blob = blob
+
+
+def stored_form(events: list[Event]) -> bytes:
+    return events.blob if isinstance(events, Packed) else EVIDENCE.dump(events)
+
+
 def stored_among(session: Session, ids: Iterable[str]) -> set[str]:
     return {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*ids])}
 

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import accumulate
 
 from whowrote.evidence.ids import column
 from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
 DELETED = "-"
@@ -89,7 +89,7 @@ class History:
         self.skew, self.is_whole = skew, is_whole
         self.unnamed = History(unnamed, skew) if unnamed else None
 
-    @cached_property
+    @lazy
     def _timelines(self) -> list[_Timeline]:
         hosts: dict[str, list[Revision]] = {}
         for revision in self.revisions:
@@ -97,19 +97,19 @@ class History:
                 hosts.setdefault(revision.host, []).append(revision)
         return [_Timeline(revisions) for _, revisions in sorted(hosts.items())]
 
-    @cached_property
+    @lazy
     def _in_doubt(self) -> list[Revision]:
         return [revision for revision in self.revisions if revision.ended == NEVER]
 
-    @cached_property
+    @lazy
     def by_digest(self) -> dict[str, list[Revision]]:
         return self._grouped("digest")
 
-    @cached_property
+    @lazy
     def by_version(self) -> dict[str, list[Revision]]:
         return self._grouped("version")
 
-    @cached_property
+    @lazy
     def by_beginning(self) -> tuple[list[Revision], dict[str, int]]:
         """The revisions in the order to show them in, and the position of each."""
         ordered = sorted(self.revisions, key=lambda revision: (revision.began, revision.id))
@@ -122,7 +122,7 @@ class History:
                 groups.setdefault(value, []).append(revision)
         return groups
 
-    @cached_property
+    @lazy
     def latest_number(self) -> int | None:
         return max((n for n in map(number, self.by_version) if n is not None), default=None)
 
