@@ -100,3 +100,11 @@ def test_a_late_write_of_an_unknown_value_unsettles_a_verified_read(ledger):
     for events, reason in (([put, WRITE[1], read], "digest"), ([unfinished], "incomparable")):
         append(ledger.database, [pack(events)])
         assert ledger.show(reader).turns[0].reads[0].reason == reason
+
+
+def test_a_ledger_from_before_the_first_format_is_refused(engine):
+    url = load_settings().ledger_url
+    with connect(url).write() as session:
+        session.run("UPDATE meta SET name = 'version' WHERE name = 'format'")
+    with pytest.raises(whowrote.LedgerError, match="before format 1"):
+        connect(url)
