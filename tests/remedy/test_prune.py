@@ -1,3 +1,4 @@
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -40,6 +41,25 @@ def test_what_is_live_keeps_its_provenance(engine, ledger):
     assert_sound(ledger)
     undone = whowrote.undo(story.t2, story.store, apply=True)
     assert story.raw["a"] == MONTHLY and [gap.kind for gap in undone.gaps] == ["pruned"]
+
+
+def test_it_rests_only_while_evidence_is_arriving(ledger, store):
+    class Rests(threading.Event):
+        count = 0
+
+        def wait(self, timeout=None):
+            self.count += 1
+
+    def arrive(*_):
+        write(store, late="Arrived meanwhile")
+        assert whowrote.flush()
+
+    for number in range(10):
+        write(store, **{f"key-{number}": number})
+    idle, busy = Rests(), Rests()
+    pruning.Pruner(ledger, NOW, stop=idle).run(dry_run=True)
+    pruning.Pruner(ledger, timedelta(days=1), arrive, stop=busy).run(dry_run=True)
+    assert idle.count == 0 and busy.count > 3
 
 
 def test_the_ledger_stays_bounded_as_records_come_and_go(engine, ledger, store):

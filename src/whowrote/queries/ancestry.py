@@ -1,7 +1,7 @@
 """Walks lineage backwards."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.traces import Join
-from whowrote.queries.nodes import Judged, Node, unrecorded_id
+from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.correlation import is_verified
@@ -54,26 +54,27 @@ class Ancestry:
             if node := snapshot.unrecorded(read.record, id):
                 yield node, True
         else:
-            candidates = join.candidates[:1] if is_proved else join.candidates
-            nodes = (snapshot.node(*candidate) for candidate in candidates)
-            yield from ((node, is_proved) for node in nodes if node)
+            for id, trace in join.candidates[:1] if is_proved else join.candidates:
+                if node := snapshot.node(id, trace):
+                    yield node, is_proved
 
     def _nodes_in(self, namespace: str) -> list[Node]:
         histories = self._snapshot.histories_in(namespace).values()
         revisions = [revision for history in histories for revision in history.revisions]
         self._snapshot.load(revision.trace for revision in revisions)
         nodes = (self._snapshot.node(revision.id, revision.trace) for revision in revisions)
-        return sorted((node for node in nodes if node and node.content), key=lambda n: n.order)
+        return sorted((node for node in nodes if node and node.content), key=ORDER)
 
     def _takes_in(self, read: facts.Read, node: Node) -> bool:
         live = self._snapshot.history(node.record).candidates(read) if read.covers(node.key) else ()
         return any(revision.id == node.id for revision in live)
 
-    def fetch_parents(self, nodes: Iterable[Node]) -> None:
-        """Fetch together all that the turns of these revisions read."""
-        turns = {node.judged for node in nodes if node.id not in self._links}
-        joins = (join for judged in turns for join in judged.joins)
-        self._snapshot.fetch([trace for join in joins for _, trace in join.candidates])
+    def explore(self, level: Collection[Node]) -> None:
+        """Find the links of these and their origins, fetching each level's traces together."""
+        while level := [node for node in level if node.id not in self._links]:
+            joins = (join for judged in {node.judged for node in level} for join in judged.joins)
+            self._snapshot.fetch([trace for join in joins for _, trace in join.candidates])
+            level = [link.parent for node in level for link in self.links(node) if link.proved]
 
     def links(self, node: Node) -> tuple[Link, ...]:
         """Return what a revision is derived from, directly."""
@@ -93,13 +94,13 @@ class Ancestry:
             yield Link(parent, "restore", True)
         if not judged.turn.reads or not judged.turn.id:
             return
-        declared = dict(judged.lineage.declared_parents(attempt))
+        declared = dict(judged.parentage.declared_parents(attempt))
         for position, basis in declared.items():
             for parent, proved in self.seen_by(judged.turn.reads[position], judged.joins[position]):
                 yield Link(parent, basis, proved)
         if len(declared) < len(judged.turn.reads) and attempt.content and attempt.content.json:
             for read, parent, proved in self._similar(judged, attempt):
-                is_copy = judged.lineage.copies(read, parent.record, parent.content, attempt)
+                is_copy = judged.parentage.copies(read, parent.record, parent.content, attempt)
                 if is_copy and parent.id != node.id:
                     yield Link(parent, "text", proved)
 

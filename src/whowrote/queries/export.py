@@ -5,7 +5,7 @@ from collections import Counter
 
 from whowrote.errors import UsageError
 from whowrote.queries import results
-from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.filters import EVERYTHING, STATUS, Filter
 from whowrote.queries.show import describe_turn
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import label
@@ -26,10 +26,10 @@ def export_page(
     began, id = int(cursor[1]), cursor[2]
     condition, values = where.on_turns()
     rows = snapshot.session.run(
-        "SELECT began, turn, trace, CASE WHEN since < ? THEN overdue_status ELSE status END"
+        f"SELECT began, turn, trace, {STATUS}"
         f" FROM turns WHERE {condition} AND began >= ? AND (began > ? OR turn > ?)"
         " ORDER BY began, turn, trace LIMIT ?",
-        snapshot.now - snapshot.grace,
+        snapshot.overdue_before,
         *values,
         began,
         began,

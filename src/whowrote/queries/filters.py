@@ -8,6 +8,8 @@ from whowrote.evidence.ids import column, indexed_column
 from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)
+#: A turn's status in SQL, given the time before which it is overdue.
+STATUS = "CASE WHEN since < ? THEN overdue_status ELSE status END"
 
 
 def nanoseconds(time: datetime) -> int:

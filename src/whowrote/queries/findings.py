@@ -33,7 +33,7 @@ def findings_of_trace(snapshot: Snapshot, trace: str) -> dict[str | None, list[F
     by_turn: dict[str | None, list[Finding]] = {}
     if snapshot.session.run("SELECT 1 FROM findings WHERE trace = ? LIMIT 1", trace):
         sql = f"{_SELECT} WHERE trace = ? AND {_STANDS} ORDER BY time, finding"
-        now = snapshot.now - snapshot.grace, Coverage(snapshot).heard_until
+        now = snapshot.overdue_before, Coverage(snapshot).heard_until
         for finding in map(_finding, snapshot.session.run(sql, trace, *now)):
             by_turn.setdefault(finding.turn, []).append(finding)
     return by_turn
@@ -46,7 +46,7 @@ class Standing:
         self._session = snapshot.session
         condition, values = where.on_findings()
         self._condition = f"{condition} AND {_STANDS}"
-        self._values = [*values, snapshot.now - snapshot.grace, coverage.heard_until]
+        self._values = [*values, snapshot.overdue_before, coverage.heard_until]
         holes = list(_of_streams(snapshot, coverage, where))
         sql = "SELECT finding FROM acks WHERE finding IN (?*)"
         acked = {id for (id,) in self._session.run(sql, [hole.finding for hole in holes])}

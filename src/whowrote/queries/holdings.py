@@ -6,6 +6,8 @@ from whowrote.queries.plans import Holding
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.timelines import Timelines
 
+_PAGE = 200
+
 
 def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
     session, timelines = snapshot.session, Timelines(snapshot)
@@ -14,13 +16,20 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
     records = [record for record in records if len(record) > NAMESPACE_WIDTH]
     timelines.load(records)
     lives = [live for record in records if (live := timelines[record].live)]
-    snapshot.load(trace for live in lives if (trace := live[-1].trace))
-    found = []
-    for live in lives:
-        if (node := timelines.node(live[-1])) and node.key is not None:
-            # A value that was only read proves no write, so it does not excuse a change.
-            digests = [entry.digest for entry in live if entry.trace] or [live[-1].digest]
-            intent = node.attempt and node.attempt.intent
-            expires = bool(intent and intent.options and intent.options.get("ttl"))
-            found.append(Holding(node.namespace, node.key, node.id, digests, expires))
+    lives.sort(key=lambda live: live[-1].trace or "")
+    found, page = [], snapshot
+    for at in range(0, len(lives), _PAGE):
+        step = lives[at : at + _PAGE]
+        if (first := step[0][-1].trace) and first != lives[at - 1][-1].trace:
+            page = snapshot.fresh()  # or every turn that wrote a live record would be in memory
+        page.load(trace for live in step if (trace := live[-1].trace))
+        for live in step:
+            id, trace = live[-1].id, live[-1].trace
+            node = (page if trace else snapshot).node(id, trace)
+            if node and node.key is not None:
+                # A value that was only read proves no write, so it does not excuse a change.
+                digests = [entry.digest for entry in live if entry.trace] or [live[-1].digest]
+                intent = node.attempt and node.attempt.intent
+                expires = bool(intent and intent.options and intent.options.get("ttl"))
+                found.append(Holding(node.namespace, node.key, node.id, digests, expires))
     return sorted(found, key=lambda holding: (holding.namespace, holding.key))

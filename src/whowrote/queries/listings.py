@@ -3,7 +3,7 @@
 from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
-from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.filters import EVERYTHING, STATUS, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import moment
@@ -12,8 +12,6 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import is_verified
 
-_STATUS = "CASE WHEN since < ? THEN overdue_status ELSE status END"
-
 
 def list_turns(
     snapshot: Snapshot, status: str | None = None, where: Filter = EVERYTHING, limit: int = 1000
@@ -21,15 +19,15 @@ def list_turns(
     """List the newest turns first."""
     if status is not None and status not in STATUSES:
         raise UsageError(f"There is no status {status[:40]!r}. They are: {', '.join(STATUSES)}.")
-    overdue = snapshot.now - snapshot.grace
+    overdue = snapshot.overdue_before
     condition, values = where.on_turns()
     if status is not None:
         # The first half is implied by the second, but lets the database use its partial index.
         condition += f" AND status {'=' if status == 'complete' else '<>'} 'complete'"
-        condition += f" AND {_STATUS} = ?"
+        condition += f" AND {STATUS} = ?"
         values += overdue, status
     rows = snapshot.session.run(
-        f"SELECT trace, turn, {_STATUS} FROM turns WHERE {condition}"
+        f"SELECT trace, turn, {STATUS} FROM turns WHERE {condition}"
         " ORDER BY began DESC, turn DESC, trace LIMIT ?",
         overdue,
         *values,

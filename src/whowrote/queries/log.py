@@ -10,7 +10,7 @@ from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.diffs import diff
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
-from whowrote.queries.nodes import Node
+from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.older import OlderValues
 from whowrote.queries.revisions import describe_revisions
 from whowrote.queries.selection import is_written_by, select
@@ -85,7 +85,7 @@ def places_of(snapshot: Snapshot, nodes: list[Node]) -> dict[str, Place]:
 def tallies(snapshot: Snapshot, nodes: list[Node]) -> dict[str, tuple[int, int, int]]:
     """Count each revision's verified reads, the answers after them, and those that quote it."""
     earliest: dict[str, int] = {}
-    for node in sorted(nodes, key=lambda node: node.order):
+    for node in sorted(nodes, key=ORDER):
         for scope in (node.record, node.record[:NAMESPACE_WIDTH]):
             earliest.setdefault(scope, node.time - snapshot.skew)
     found = snapshot.session.each(

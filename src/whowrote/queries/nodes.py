@@ -12,7 +12,7 @@ from whowrote.queries.plans import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.lazy import lazy
-from whowrote.rules.lineage import Lineage
+from whowrote.rules.lineage import Parentage
 
 #: Sorts nodes, oldest first.
 ORDER = attrgetter("time", "id")
@@ -30,8 +30,8 @@ class Judged:
         self.identity = who
 
     @lazy
-    def lineage(self) -> Lineage:
-        return Lineage(self.turn)
+    def parentage(self) -> Parentage:
+        return Parentage(self.turn)
 
     @lazy
     def attempts_at(self) -> dict[str, int]:

@@ -66,7 +66,7 @@ class Value(Struct, kw_only=True, gc=False):
     basis: Basis | None = None
 
 
-class Step(Struct, kw_only=True):
+class Step(Struct, kw_only=True, gc=False):
     """What is to become of one record."""
 
     store: str

@@ -22,7 +22,7 @@ def describe_source(judged: Judged, source: facts.Source) -> results.Source:
 def describe_revisions(ancestry: Ancestry, nodes: Iterable[Node]) -> list[results.Revision]:
     """Oldest first, which also lets each reuse the origins of those before it."""
     ordered = sorted(nodes, key=ORDER)
-    ancestry.fetch_parents(ordered)
+    ancestry.explore(ordered)
     return [_describe(ancestry, node) for node in ordered]
 
 

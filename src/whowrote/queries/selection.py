@@ -114,5 +114,5 @@ def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], 
         for attempt in judged.turn.attempts
         if attempt.is_revision and (node := Node.of(judged, attempt)).is_admitted_by(where)
     ]
-    nodes.sort(key=lambda node: node.order)
+    nodes.sort(key=ORDER)
     return nodes[-limit:], len(nodes[:-limit])

@@ -36,6 +36,7 @@ class Snapshot:
         self.copied = copied  # live producers whose journals were read just now
         self.now = time.time_ns()
         self.skew, self.grace = int(settings.skew * 1e9), int(settings.grace * 1e9)
+        self.overdue_before = self.now - self.grace
         self._export_delay = int(settings.export_delay * 1e9)
         self._stored: dict[str, StoredTrace | None] = {}  # fetched, and not yet assembled
         self._values: dict[str, dict[str, Content | None]] = {}  # in those, by digest
@@ -55,8 +56,12 @@ class Snapshot:
         before = self.pruned_before
         return f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
 
+    def fresh(self) -> "Snapshot":
+        """Return a view of the same evidence with nothing loaded, for one page of a long job."""
+        return Snapshot(self.session, self.settings, self.copied)
+
     def is_overdue(self, since: int) -> bool:
-        return since < self.now - self.grace
+        return since < self.overdue_before
 
     def fetch(self, traces: Iterable[str]) -> None:
         """Fetch traces together, ahead of their use. Each is assembled only if it is needed."""
@@ -126,9 +131,8 @@ class Snapshot:
         """Return a value that no recorded write left, from the first read that carried it."""
         if revision in self._nodes:
             return self._nodes[revision]
-        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
         node = None
-        for judged, read, join in self._reads(self.session.run(sql, record, revision), revision):
+        for judged, read, join in self.reads_of_unrecorded(record, revision):
             if node is None:
                 place = record, read.store, read.seen.namespace, read.seen.key
                 is_older = join.reason == "older-than-install"
@@ -140,8 +144,10 @@ class Snapshot:
         self._nodes[revision] = node
         return node
 
-    def _reads(self, rows: Iterable[tuple[str]], id: str) -> Iterator[tuple[Judged, Read, Join]]:
-        for (trace,) in rows:
+    def reads_of_unrecorded(self, record: str, id: str) -> Iterator[tuple[Judged, Read, Join]]:
+        """Yield the reads of a value that no recorded write left, oldest first."""
+        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
+        for (trace,) in self.session.run(sql, record, id):
             for judged in self.turns(trace):
                 for read, join in judged.reads_of.get(id, ()):
                     if unrecorded_id(read, join) == id:

@@ -5,7 +5,7 @@ from functools import cache
 
 from whowrote.evidence.content import texts_of
 from whowrote.queries.ancestry import Ancestry
-from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.results import Edge
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
@@ -25,7 +25,7 @@ class Taint:
         self.bad = {root.id: root for root in roots}
         #: Perhaps corrections, and what was made from those alone.
         self.doubtful = {node.id: node for node in spread.derived}
-        pending = sorted(spread.derived, key=lambda node: node.order)
+        pending = sorted(spread.derived, key=ORDER)
         while pending:  # clocks differ, so a child can sort before its parent
             left = [node for node in pending if not self._admit(node)]
             pending = left if len(left) < len(pending) else []

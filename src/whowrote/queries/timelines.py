@@ -1,7 +1,8 @@
 """A record's values in order: those that were written, and those that were only read."""
 
 from collections.abc import Container, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
@@ -15,7 +16,7 @@ from whowrote.rules.order import NEVER
 _STEP = 2000
 
 
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):
     id: str
     trace: str | None  # None if no recorded write left it
     time: int
@@ -87,7 +88,7 @@ class Timelines:
 
     def node(self, entry: Entry | None) -> Node | None:
         """Return None if its turn has been pruned."""
-        return entry and self._snapshot.node(entry.id, entry.trace)
+        return self._snapshot.node(entry.id, entry.trace) if entry else None
 
     def describe(self, entry: Entry, edge: Edge | None = None) -> Value:
         is_deleted = entry.digest == DELETED

@@ -6,7 +6,7 @@ from datetime import datetime
 from whowrote.ledger.database import Row
 from whowrote.ledger.rollups import GRAINS, SECOND, SUMS
 from whowrote.queries import results
-from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
+from whowrote.queries.filters import EVERYTHING, STATUS, Filter, nanoseconds
 from whowrote.queries.findings import Standing
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Account, moment
@@ -33,12 +33,12 @@ def _scanned(snapshot: Snapshot, where: Filter) -> list[Row]:
     return snapshot.session.run(
         "SELECT 0, status, COUNT(*), SUM(verified), SUM(unverified), SUM(quarantined),"
         " SUM(spans), SUM(lost_spans), SUM(held) FROM ("
-        " SELECT CASE WHEN since < ? THEN overdue_status ELSE status END AS status, verified,"
+        f" SELECT {STATUS} AS status, verified,"
         " unverified + CASE WHEN since < ? THEN 0 ELSE diverging END AS unverified,"
         " quarantined + CASE WHEN since < ? THEN diverging ELSE 0 END AS quarantined,"
         f" spans, lost_spans, held FROM turns WHERE {condition}"
         ") AS judged GROUP BY status",
-        *[snapshot.now - snapshot.grace] * 3,
+        *[snapshot.overdue_before] * 3,
         *values,
     )
 
@@ -57,7 +57,7 @@ def _rolled_up(snapshot: Snapshot, width: int = _WIDTHS[-1], first: int = 0) -> 
         f"SELECT began / {width * SECOND}, status, overdue_status, COUNT(*), SUM(diverging)"
         " FROM turns WHERE (status <> overdue_status OR diverging > 0) AND since >= ?"
         " GROUP BY 1, 2, 3",
-        snapshot.now - snapshot.grace,
+        snapshot.overdue_before,
     ):
         rows.append((period, overdue_status, -turns, 0, 0, -diverging, 0, 0, 0))
         rows.append((period, status, turns, 0, diverging, 0, 0, 0, 0))

@@ -10,22 +10,17 @@ from msgspec import Struct
 
 from whowrote import runtime
 from whowrote.errors import UsageError
-from whowrote.evidence.encoding import MAX_TIME
-from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger import tombstones
 from whowrote.ledger.database import Row
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.traces import load_judgements, stored_among
-from whowrote.queries.ancestry import Ancestry
+from whowrote.ledger.intake import backlog
+from whowrote.ledger.traces import stored_among
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
-from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.remedy.provenance import Provenance, spare_revisions
 from whowrote.remedy.steps import Progress, unseen
-from whowrote.rules.correlation import UNRECORDED
-from whowrote.rules.history import DELETED, Revision
-from whowrote.rules.order import NEVER
 
 BATCH = 500
 REST_PER_SECOND = 3.0  # of work, which leaves ingest three quarters of the ledger's time
@@ -49,7 +44,7 @@ def prune(
 
 
 class Pruner:
-    """Each batch is a short transaction, and is followed by a rest."""
+    """Each batch is a short transaction. While evidence is arriving, a rest follows it."""
 
     def __init__(
         self,
@@ -66,21 +61,24 @@ class Pruner:
         self._ledger, self._database = ledger, ledger.database
         self._progress, self._stop = progress, stop or threading.Event()
         self._before = nanoseconds(older_than)
-        self._needed: set[str] = set()  # traces
-        self._walked: set[str] = set()  # revisions
+        self._kept = Provenance(self._before)
+        self._newest = 0
 
     def run(self, *, dry_run: bool = False) -> Pruned:
         result = Pruned(before=moment(self._before))
         with self._ledger.snapshot():
             pass  # take in and judge what is waiting
+        self._newest = self._newest_turn()
         for records in self._pages("Finding what is live", "revisions", "record"):
             with self._read() as snapshot:
-                self._keep_provenance(snapshot, records)
+                self._kept.keep_live(snapshot, records)
         for traces in self._pages("Removing traces", "traces", "trace"):
             with self._read() as snapshot:
                 old = self._old(snapshot, traces)
-                self._keep_older_values(snapshot, [id for id in old if id not in self._needed])
-            due = [trace for trace in old if trace not in self._needed]
+                self._kept.keep_older_values(
+                    snapshot, [id for id in old if id not in self._kept.traces]
+                )
+            due = [trace for trace in old if trace not in self._kept.traces]
             result.kept += len(old) - len(due)
             result.removed += len(due) if dry_run or not due else self._remove(due)
         if not dry_run:
@@ -107,53 +105,18 @@ class Pruner:
             if len(page) < BATCH * size:
                 return
             last, done = page[-1], done + len(page)
-            self._stop.wait(REST_PER_SECOND * (time.monotonic() - began))
+            if self._is_in_use():
+                self._stop.wait(REST_PER_SECOND * (time.monotonic() - began))
 
-    def _keep_provenance(self, snapshot: Snapshot, records: list[str]) -> None:
-        """What was live at the cut-off stays too: newer turns read it, and an undo may need it."""
-        snapshot.load_histories(records)
-        live = [
-            revision
-            for record in records
-            for at in (self._before, 2 * MAX_TIME)
-            for revision in snapshot.history(record).current_at(at)
-            if revision.digest != DELETED and revision.id not in self._walked
-        ]
-        snapshot.load(revision.trace for revision in live)
-        ancestry = Ancestry(snapshot)
-        stack = [node for each in live if (node := snapshot.node(each.id, each.trace))]
-        while stack:
-            node = stack.pop()
-            if node.attempt is None:
-                self._keep_older_value(snapshot, node.record, node.id)
-            elif node.id not in self._walked:
-                self._walked.add(node.id)
-                self._needed.add(node.judged.turn.trace)
-                stack += (link.parent for link in ancestry.links(node))
+    def _is_in_use(self) -> bool:
+        """Say whether evidence is waiting, or a turn has come since the last look."""
+        is_waiting, before = backlog(self._database) > 0, self._newest
+        self._newest = self._newest_turn()
+        return is_waiting or self._newest > before
 
-    def _keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
-        """A record older than the install has no write: a read is all of its provenance."""
-        for trace, judgement in load_judgements(snapshot.session, traces).items():
-            if any(join.reason in UNRECORDED for joins in judgement.joins for join in joins):
-                for judged in snapshot.turns(trace):
-                    for read, join in zip(judged.turn.reads, judged.joins, strict=True):
-                        if (id := unrecorded_id(read, join)) and not any(
-                            read.began < revision.ended < self._before
-                            for revision in snapshot.history(read.record).revisions
-                        ):
-                            self._keep_older_value(snapshot, read.record, id)
-
-    def _keep_older_value(self, snapshot: Snapshot, record: str, id: str) -> None:
-        if id in self._walked or (node := snapshot.unrecorded(record, id)) is None:
-            return
-        self._walked.add(id)
-        self._needed.update([node.judged.turn.trace, *snapshot.named(id).values()])
-        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
-        for (trace,) in snapshot.session.run(sql, record, id):
-            reads = (r for judged in snapshot.turns(trace) for r, _ in judged.reads_of.get(id, ()))
-            if any(read.seen.content is node.content for read in reads):  # it carried the value
-                self._needed.add(trace)
-                return
+    def _newest_turn(self) -> int:
+        with self._database.read() as session:
+            return int(session.run("SELECT MAX(began) FROM turns")[0][0] or 0)
 
     def _old(self, snapshot: Snapshot, traces: list[str]) -> list[str]:
         """A rotation stays, as later turns are judged by it."""
@@ -169,7 +132,7 @@ class Pruner:
             t for t in turnless for j in snapshot.turns(t) if j.turn.newest >= self._before
         )
         rotating = run("SELECT trace FROM rotations WHERE trace IN (?*)", traces)
-        self._needed.update(trace for (trace,) in rotating)
+        self._kept.traces.update(trace for (trace,) in rotating)
         return [trace for trace in traces if trace not in young]
 
     def _remove(self, traces: list[str]) -> int:
@@ -183,7 +146,7 @@ class Pruner:
     def _sweep(self) -> None:
         for records in self._pages("Tidying histories", "revisions", "record"):
             with self._read() as snapshot:
-                spare = list(_spare_revisions(snapshot, records))
+                spare = list(spare_revisions(snapshot, records))
             self._delete(
                 "DELETE FROM revisions WHERE record = ? AND ended = ? AND revision = ?", spare
             )
@@ -204,28 +167,3 @@ class Pruner:
         for at in range(0, len(keys), 8 * BATCH):
             with self._database.write() as session:
                 session.each(sql, keys[at : at + 8 * BATCH])
-
-
-def _spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
-    """A pruned write keeps its row in the history for as long as a judgement rests on it.
-
-    That is while a read names it, or it stands next to a write that was kept, or it is the last
-    word on a record of which anything else is left.
-    """
-    snapshot.load_histories(records)
-    histories = {record: snapshot.history(record).by_beginning[0] for record in records}
-    stored = stored_among(snapshot.session, {r.trace for h in histories.values() for r in h})
-    histories = {id: h for id, h in histories.items() if any(r.trace not in stored for r in h)}
-    scopes = {*histories, *(record[:NAMESPACE_WIDTH] for record in histories)}
-    sql = "SELECT DISTINCT record, revision FROM reads WHERE record IN (?*)"
-    read = {id for row in snapshot.session.run(sql, [*scopes]) for id in row}
-    for record, history in histories.items():
-        spare: list[Revision] = [
-            revision
-            for at, revision in enumerate(history)
-            if revision.id not in read
-            and not any(near.trace in stored for near in history[max(at - 1, 0) : at + 2])
-        ]
-        last = next((r for r in reversed(history) if r.ended != NEVER), None)
-        is_left = len(spare) < len(history) or record in read
-        yield from ((record, r.ended, r.id) for r in spare if not (is_left and r is last))

@@ -24,7 +24,7 @@ def unseen(stage: str, done: int, total: int | None) -> None:
     """Progress that nobody watches."""
 
 
-class Outcome(Struct):
+class Outcome(Struct, gc=False):
     step: Step
     status: Status
     detail: str | None = None

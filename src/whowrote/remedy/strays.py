@@ -7,6 +7,7 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.spread import Spread
 from whowrote.queries.timelines import Timelines, digest_of
 from whowrote.rules.facts import Read
+from whowrote.rules.lineage import Lineage
 
 _STEP = 2000
 
@@ -19,10 +20,11 @@ class Strays:
 
     def __init__(self, snapshot: Snapshot, timelines: Timelines, limit: int) -> None:
         self.reads = _reads_of_pruned(snapshot)
+        lineages = {judged: Lineage(judged.turn) for judged, _ in self.reads}
         found = [
             Node.of(judged, attempt)
             for judged, read in self.reads
-            for attempt, _ in judged.lineage.spread_derived(read, read.record, read.seen.content)
+            for attempt, _ in lineages[judged].spread_derived(read, read.record, read.seen.content)
         ]
         if found:
             spread = Spread(snapshot, found, limit)

@@ -47,9 +47,7 @@ def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
     return values
 
 
-class Lineage:
-    """Walks one turn in either direction. `spread_*` report each revision at most once."""
-
+class _Writer:
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
 
@@ -64,15 +62,14 @@ class Lineage:
         before, new, same_record = text_of(old), text_of(attempt.content), record == attempt.record
         return new.touches(before) and is_copy(before, new, self._sources, same_record=same_record)
 
-    # Forwards: from a read to what was written after it.
 
-    @lazy
-    def _revisions(self) -> list[Attempt]:
-        return [attempt for attempt in self.turn.attempts if attempt.is_revision]
+class Lineage(_Writer):
+    """Walks one turn forwards from its reads. `spread_*` report each revision at most once."""
 
-    @lazy
-    def _derived(self) -> set[str]:
-        return set()
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self._revisions = [attempt for attempt in turn.attempts if attempt.is_revision]
+        self._derived: set[str] = set()
 
     @property
     def is_spent(self) -> bool:
@@ -146,7 +143,9 @@ class Lineage:
             while children and children[-1][0] >= time:
                 stack.append((children.pop()[1], 0))
 
-    # Backwards: from a revision to the reads that it came from.
+
+class Parentage(_Writer):
+    """Walks one turn backwards, from a revision to the reads that it came from."""
 
     @lazy
     def _reads_by_name(self) -> dict[object, list[int]]:

@@ -1,0 +1,90 @@
+"""What pruning must keep, so that live records keep their origins and judgements."""
+
+from collections.abc import Iterator
+
+from whowrote.evidence.encoding import MAX_TIME
+from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.ledger.database import Row
+from whowrote.ledger.traces import load_judgements, stored_among
+from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.nodes import unrecorded_id
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.correlation import UNRECORDED
+from whowrote.rules.history import DELETED, Revision
+from whowrote.rules.order import NEVER
+
+
+class Provenance:
+    def __init__(self, before: int) -> None:
+        self._before = before
+        self.traces: set[str] = set()
+        self._walked: set[str] = set()  # revisions
+
+    def keep_live(self, snapshot: Snapshot, records: list[str]) -> None:
+        """What was live at the cut-off stays too: newer turns read it, and an undo may need it."""
+        snapshot.load_histories(records)
+        live = [
+            revision
+            for record in records
+            for at in (self._before, 2 * MAX_TIME)
+            for revision in snapshot.history(record).current_at(at)
+            if revision.digest != DELETED and revision.id not in self._walked
+        ]
+        snapshot.load(revision.trace for revision in live)
+        ancestry = Ancestry(snapshot)
+        stack = [node for each in live if (node := snapshot.node(each.id, each.trace))]
+        while stack:
+            node = stack.pop()
+            if node.attempt is None:
+                self._keep_older_value(snapshot, node.record, node.id)
+            elif node.id not in self._walked:
+                self._walked.add(node.id)
+                self.traces.add(node.judged.turn.trace)
+                stack += (link.parent for link in ancestry.links(node))
+
+    def keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
+        """A record older than the install has no write: a read is all of its provenance."""
+        for trace, judgement in load_judgements(snapshot.session, traces).items():
+            if any(join.reason in UNRECORDED for joins in judgement.joins for join in joins):
+                for judged in snapshot.turns(trace):
+                    for read, join in zip(judged.turn.reads, judged.joins, strict=True):
+                        if (id := unrecorded_id(read, join)) and not any(
+                            read.began < revision.ended < self._before
+                            for revision in snapshot.history(read.record).revisions
+                        ):
+                            self._keep_older_value(snapshot, read.record, id)
+
+    def _keep_older_value(self, snapshot: Snapshot, record: str, id: str) -> None:
+        if id in self._walked or (node := snapshot.unrecorded(record, id)) is None:
+            return
+        self._walked.add(id)
+        self.traces.update([node.judged.turn.trace, *snapshot.named(id).values()])
+        for judged, read, _ in snapshot.reads_of_unrecorded(record, id):
+            if read.seen.content is node.content:  # it carried the value
+                self.traces.add(judged.turn.trace)
+                return
+
+
+def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
+    """A pruned write keeps its row in the history for as long as a judgement rests on it.
+
+    That is while a read names it, or it stands next to a write that was kept, or it is the last
+    word on a record of which anything else is left.
+    """
+    snapshot.load_histories(records)
+    histories = {record: snapshot.history(record).by_beginning[0] for record in records}
+    stored = stored_among(snapshot.session, {r.trace for h in histories.values() for r in h})
+    histories = {id: h for id, h in histories.items() if any(r.trace not in stored for r in h)}
+    scopes = {*histories, *(record[:NAMESPACE_WIDTH] for record in histories)}
+    sql = "SELECT DISTINCT record, revision FROM reads WHERE record IN (?*)"
+    read = {id for row in snapshot.session.run(sql, [*scopes]) for id in row}
+    for record, history in histories.items():
+        spare: list[Revision] = [
+            revision
+            for at, revision in enumerate(history)
+            if revision.id not in read
+            and not any(near.trace in stored for near in history[max(at - 1, 0) : at + 2])
+        ]
+        last = next((r for r in reversed(history) if r.ended != NEVER), None)
+        is_left = len(spare) < len(history) or record in read
+        yield from ((record, r.ended, r.id) for r in spare if not (is_left and r is last))
