@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 import whowrote
+from whowrote.errors import LedgerError
 from whowrote.ledger import sqlite_text, tables, text_blocks, text_index, text_terms
 from whowrote.ledger.database import connect
 from whowrote.ledger.search import fold
@@ -25,6 +26,7 @@ def database(tmp_path, monkeypatch):
     """With every size made small, so that a few rows reach every path."""
     monkeypatch.setattr(text_blocks, "BLOCK_CHARACTERS", 100)
     monkeypatch.setattr(text_index, "MANY_WORDS", 8)
+    monkeypatch.setattr(text_index, "_PAGE", 2)
     monkeypatch.setattr(text_terms, "_AT_ONCE", 7)
     monkeypatch.setattr(sqlite_text, "STEP_CHARACTERS", 2000)
     monkeypatch.setattr(sqlite_text, "FEW_BLOCKS", 1)
@@ -78,7 +80,7 @@ def test_a_search_finds_what_a_scan_does_while_rows_come_and_go(database, seed):
             assert session.count_text() == len(rows)
             for _ in range(150):
                 needle, limit = some_needle(rng, ever), rng.choice([1, 5, 1000])
-                assert session.find_text(needle, limit) == scan(rows, needle)[:limit], needle
+                assert [*session.find_text(needle, limit)] == scan(rows, needle)[:limit], needle
         assert list(TEXTS.rows(database.read)) == rows
 
 
@@ -95,7 +97,7 @@ def test_a_search_gives_the_oldest_rows_however_they_arrived(database, disorder)
     with database.read() as session:
         for needle in ("tea", "green", "ee", "absent"):
             for limit in (1, 7, 40, 500):
-                assert session.find_text(needle, limit) == scan(rows, needle)[:limit]
+                assert [*session.find_text(needle, limit)] == scan(rows, needle)[:limit]
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,16 @@ def test_the_index_leads_to_the_one_row_that_holds_a_needle(database, needle):
     index_all(database)
     with database.read() as session:
         assert list(text_index.candidates(session, needle, 0)) == [70]
+
+
+def test_a_search_reads_no_further_than_it_is_asked_to(database):
+    add(database, [(id, "t", id, "green tea " * 20) for id in range(1, 99)])
+    with database.write() as session:
+        session.run("UPDATE text_blocks SET body = x'00' WHERE last > 5")
+        found = iter(session.find_text("tea", 1000))
+        assert [next(found), next(found)] == [(1, "t"), (2, "t")]
+        with pytest.raises(LedgerError, match="damaged"):
+            list(found)
 
 
 def test_rows_may_be_put_between_others_as_a_resumed_copy_does(database):

@@ -53,8 +53,11 @@ class Session(Protocol):
     def advance_serial(self, table: str, column: str) -> None:
         """After loading rows with their own ids, make a serial column go on from the highest."""
 
-    def find_text(self, needle: str, limit: int) -> list[Row]:
-        """Return the time and trace of the oldest rows of `texts` that hold `needle`, in order."""
+    def find_text(self, needle: str, limit: int) -> Iterable[Row]:
+        """Give the time and trace of the oldest rows of `texts` that hold `needle`, in order.
+
+        An engine may look for each only when it is asked for.
+        """
 
     def read_text(self, after: int, limit: int) -> list[Row]:
         """Return rows of `texts` in order of id. SQL cannot, as an engine may pack them."""

@@ -43,15 +43,12 @@ class SqliteSession:
         self._connection = connection
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
-        return self.stream(sql, *parameters).fetchall()
-
-    def stream(self, sql: str, *parameters: object) -> sqlite3.Cursor:
         if "(?*)" in sql:
             sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
             parameters = tuple(
                 msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters
             )
-        return self._connection.execute(sql, parameters)
+        return self._connection.execute(sql, parameters).fetchall()
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
         execute = self._connection.cursor().execute
@@ -68,8 +65,8 @@ class SqliteSession:
     def advance_serial(self, table: str, column: str) -> None:
         """SQLite does so by itself."""
 
-    def find_text(self, needle: str, limit: int) -> list[Row]:
-        return sqlite_text.find(self, needle, limit)
+    def find_text(self, needle: str, limit: int) -> Iterable[Row]:
+        return islice(sqlite_text.find(self, needle), limit)
 
     def read_text(self, after: int, limit: int) -> list[Row]:
         return list(islice(text_blocks.rows_after(self, after), limit))

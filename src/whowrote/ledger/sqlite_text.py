@@ -1,42 +1,56 @@
 """Text search on SQLite. The index picks blocks to read. What it has not reached is scanned."""
 
-from bisect import insort
+from collections import deque
 from collections.abc import Iterator
+from heapq import heappop, heappush
 from itertools import islice
+from math import inf
 
 from whowrote.ledger import text_blocks, text_index
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
-from whowrote.ledger.text_blocks import Block, Streaming
+from whowrote.ledger.text_blocks import Block
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
 STEP_CHARACTERS = 1_000_000
 #: So many blocks are read in about the time that it takes to ask the index.
-FEW_BLOCKS = 64
+FEW_BLOCKS = 32
+
+_LATECOMERS = """SELECT began, last FROM text_blocks INDEXED BY text_blocks_by_time
+    WHERE began > ? AND began <= ? AND last >= ? ORDER BY began"""
 
 
-def find(session: Streaming, needle: str, limit: int) -> list[Row]:
-    """Rows arrive roughly in order of time, so the oldest are the first but for latecomers."""
-    oldest: list[Row] = []
+def find(session: Session, needle: str) -> Iterator[Row]:
+    """Yield the time and trace of each row that holds the needle, oldest first.
+
+    Rows arrive roughly in order of time. So a match is held back only until the latecomers that
+    could have an older one are read. They take turns with the rest, as they may be very many.
+    """
+    found: list[Row] = []
+    read: set[int] = set()
 
     def search(block: Block) -> None:
-        if len(oldest) < limit or block.began <= oldest[-1][0]:
+        if block.last not in read:
+            read.add(block.last)
             for _, trace, began, body in block.rows():
                 if needle in body:
-                    insort(oldest, (began, trace))
-            del oldest[limit:]
+                    heappush(found, (began, trace))
 
-    blocks = _likely_blocks(session, needle)
-    for block in blocks:
+    late: deque[Row] = deque()  # the time and key of each block ahead that began by `until`
+    until = -inf
+    for block in _likely_blocks(session, needle):
+        while found:
+            if (oldest := found[0][0]) > until:
+                late += session.run(_LATECOMERS, until, oldest, block.last)
+                until = oldest
+            if late and late[0][0] <= oldest:
+                search(*text_blocks.holding(session, [late.popleft()[1]]))
+                break
+            yield heappop(found)
         search(block)
-        if len(oldest) == limit:
-            late = _latecomers(session, block, oldest[-1][0])
-            for other in blocks if late is None else late:
-                search(other)
-            break
-    return oldest
+    yield from sorted(found)
 
 
-def _likely_blocks(session: Streaming, needle: str) -> Iterator[Block]:
+def _likely_blocks(session: Session, needle: str) -> Iterator[Block]:
     """Yield, in order of arrival, at least all those that hold the needle."""
     last, indexed = 0, _indexed_until(session)
     for block in islice(text_blocks.after(session, last), FEW_BLOCKS):
@@ -48,17 +62,6 @@ def _likely_blocks(session: Streaming, needle: str) -> Iterator[Block]:
             last = block.last
         last = max(last, indexed)
     yield from text_blocks.after(session, last)
-
-
-def _latecomers(session: Session, after: Block, until: int) -> Iterator[Block] | None:
-    """Return the later blocks that have a row so old, or None if there are many."""
-    sql = (
-        "SELECT last FROM text_blocks INDEXED BY text_blocks_by_time"
-        " WHERE began <= ? AND last > ? LIMIT ?"
-    )
-    many = 16 * FEW_BLOCKS
-    keys = sorted(key for (key,) in session.run(sql, until, after.last, many))
-    return text_blocks.holding(session, keys) if len(keys) < many else None
 
 
 def forget(session: Session, ids: list[int]) -> None:
@@ -73,7 +76,7 @@ def has_unindexed(session: Session) -> bool:
     return bool(session.run(sql, _indexed_until(session)))
 
 
-def index(session: Streaming) -> bool:
+def index(session: Session) -> bool:
     """Index the next few rows. Return whether there are more."""
     rows = text_blocks.rows_after(session, _indexed_until(session))
     if batch := next(text_blocks.batches(rows, STEP_CHARACTERS), None):

@@ -1,10 +1,10 @@
 """The rows of `texts` on SQLite, where neighbours are compressed together."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from whowrote.ledger.blobs import Blob
-from whowrote.ledger.database import Row, Session
+from whowrote.ledger.database import Session
 
 SCHEMA = (
     "DROP TABLE texts",
@@ -22,38 +22,39 @@ Text = tuple[int, str, int, str]  # id, trace, began, body
 _BLOCK = Blob(list[Text])
 
 
-class Streaming(Session, Protocol):
-    def stream(self, sql: str, *parameters: object) -> Iterator[Row]:
-        """As `run`, but a row is made only when it is asked for."""
-
-
 class Block(NamedTuple):
     last: int
-    began: int
     body: bytes
 
     def rows(self) -> list[Text]:
         return _BLOCK.load(self.body)
 
 
-def after(session: Streaming, id: int) -> Iterator[Block]:
-    sql = "SELECT last, began, body FROM text_blocks WHERE last > ? ORDER BY last"
-    return map(Block._make, session.stream(sql, id))
+def _next(session: Session, id: int) -> Block | None:
+    found = session.run(
+        "SELECT last, body FROM text_blocks WHERE last > ? ORDER BY last LIMIT 1", id
+    )
+    return Block(*found[0]) if found else None
+
+
+def after(session: Session, id: int) -> Iterator[Block]:
+    while block := _next(session, id):
+        yield block
+        id = block.last
 
 
 def holding(session: Session, ids: Iterable[int]) -> Iterator[Block]:
     """Yield, once each, the blocks where these rising ids belong."""
-    sql = "SELECT last, began, body FROM text_blocks WHERE last >= ? ORDER BY last LIMIT 1"
     last = 0
     for id in ids:
         if id > last:
-            if not (found := session.run(sql, id)):
+            if not (block := _next(session, id - 1)):
                 return
-            yield (block := Block._make(found[0]))
+            yield block
             last = block.last
 
 
-def rows_after(session: Streaming, id: int) -> Iterator[Text]:
+def rows_after(session: Session, id: int) -> Iterator[Text]:
     return (row for block in after(session, id) for row in block.rows() if row[0] > id)
 
 

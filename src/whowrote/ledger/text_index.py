@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from string import punctuation
 
 from whowrote.ledger.database import Row, Session
-from whowrote.ledger.text_blocks import Streaming, Text
+from whowrote.ledger.text_blocks import Text
 from whowrote.ledger.text_terms import fragments, grams, is_word, padded, runs
 
 
@@ -34,6 +34,7 @@ SCHEMA = (
 #: A fragment of more words than this narrows too little to be worth looking them all up.
 MANY_WORDS = 300
 _ENOUGH = 16  # fragments of a needle, and grams of a fragment
+_PAGE = 500
 _NO_WORD = 0
 
 
@@ -94,14 +95,22 @@ def merge(session: Session) -> None:
         session.run(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
 
 
-def candidates(session: Streaming, needle: str, after: int) -> Iterator[int] | None:
+def candidates(session: Session, needle: str, after: int) -> Iterator[int] | None:
     """Return the rising ids of the rows that may hold the needle, or None if any row may."""
     longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
     conditions = [f"({it})" for fragment in longest if (it := _condition(session, fragment))]
-    if not conditions:
-        return None
-    sql = "SELECT rowid FROM terms WHERE terms MATCH ? AND rowid > ? ORDER BY rowid"
-    return (id for (id,) in session.stream(sql, " AND ".join(conditions), after))
+    return _matching(session, " AND ".join(conditions), after) if conditions else None
+
+
+def _matching(session: Session, query: str, after: int) -> Iterator[int]:
+    sql = "SELECT rowid FROM terms WHERE terms MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?"
+    size = _PAGE
+    while True:
+        page = session.run(sql, query, after, size)
+        yield from (id for (id,) in page)
+        if len(page) < size:
+            return
+        after, size = page[-1][0], 4 * size
 
 
 def _condition(session: Session, fragment: str) -> str:

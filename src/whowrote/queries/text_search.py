@@ -1,7 +1,9 @@
 """From a text to the values, sources and answers that hold it."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from whowrote.evidence.events import Content
-from whowrote.ledger.database import Row
 from whowrote.ledger.search import fold, searchable
 from whowrote.queries import results
 from whowrote.queries.ancestry import Ancestry
@@ -31,7 +33,7 @@ class TextSearch:
         self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
         self._needle = fold(query)
         self._values: dict[str, Node] = {}
-        self._unsearched = 0
+        self._is_cut = False
         self.sources: list[tuple[Judged, facts.Source]] = []
         self.answers: list[tuple[Judged, facts.Answer]] = []
 
@@ -41,30 +43,38 @@ class TextSearch:
 
     @property
     def more(self) -> int:
-        ordered = sorted(self._values.values(), key=lambda node: node.order)
-        return self._unsearched + len(ordered[self._limit :])
+        """No full count: all the traces that were not searched count as one."""
+        return self._is_cut + max(0, len(self._values) - self._limit)
 
     def run(self) -> None:
-        step, searched = min(_STEP, self._limit), set[str]()
-        rows: list[Row] = []
-        at, wanted = 0, 0
-        while True:
-            if len(rows) == wanted <= at + step:
-                # Some rows hold the text only in a source, an answer or a read.
-                wanted = 4 * wanted or self._limit + 4 * min(step, 100) + 1
-                rows = self._snapshot.session.find_text(self._needle, wanted)
-            if at >= len(rows) or self._has_enough_before(rows[at][0]):
+        unsearched = self._traces()
+        for began, first in unsearched:
+            if self._has_enough_before(began):
+                self._is_cut = True
                 break
-            traces = {trace for _, trace in rows[at : at + step]} - searched
+            step = min(_STEP, self._limit)
+            traces = sorted([first, *(trace for _, trace in islice(unsearched, step - 1))])
             self._snapshot.load(traces)
-            for trace in sorted(traces):
+            for trace in traces:
                 for judged in self._snapshot.turns(trace):
                     self._search(judged)
-            searched |= traces
-            at += step
-        self._unsearched = len({trace for _, trace in rows} - searched) or int(len(rows) == wanted)
         for found in (self.sources, self.answers):
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
+
+    def _traces(self) -> Iterator[tuple[int, str]]:
+        """Yield each trace that holds the text, with the earliest time at which it may."""
+        given: set[str] = set()
+        wanted = self._limit + 2 * _STEP
+        while True:
+            rows = 0
+            for began, trace in self._snapshot.session.find_text(self._needle, wanted):
+                rows += 1
+                if trace not in given:
+                    given.add(trace)
+                    yield began, trace
+            if rows < wanted:
+                return
+            wanted *= 4
 
     def _has_enough_before(self, time: int) -> bool:
         """A long trace can hold newer matches than the next one, so those do not count."""
