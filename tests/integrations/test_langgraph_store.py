@@ -6,6 +6,7 @@ from langgraph.store.base import GetOp, ListNamespacesOp, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
+from langgraph.store.sqlite import base as sqlite_base
 
 import whowrote
 from tests.integrations.contract import MONTHLY, POISON, TEA, Contract, OnEachDriver, of_kind
@@ -114,8 +115,12 @@ class TestBatches(OnEachDriver):
 
     async def test_what_a_round_trip_changes_is_no_bypass(self, raw, store, evidence):
         value = {"z": (1, 2), "big": 1e16, "zero": -0.0, "whole": 1.0, "tiny": 1e-9, "a": "é"}
-        if not isinstance(raw, PostgresStore):  # which refuses it
+        if isinstance(raw, PostgresStore):  # each store refuses what the others are given here
+            value |= {"long": 10**30 + 1, "vast": 1.5e30}
+        else:
             value["at"] = datetime.now(UTC)
+        if isinstance(raw, SqliteStore):  # only the store's own library knows this class
+            value["raw"] = sqlite_base.orjson.Fragment('{"b": 1}')
         with whowrote.turn():
             store.put(NAMESPACE, "a", value)
             store.get(NAMESPACE, "a")

@@ -1,27 +1,30 @@
 """Where LangGraph's own stores differ: what they make of a value, and where its vectors are."""
 
 import json
+import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import orjson
 from langgraph.store.base import BaseStore
 
 
-def _through_orjson(value: Mapping[str, Any]) -> Any:
-    return orjson.loads(orjson.dumps(dict(value)))
+def _through_sqlite(value: Mapping[str, Any]) -> Any:
+    """Use the store's own library: which package it imports as `orjson` depends on its version."""
+    library = sys.modules["langgraph.store.sqlite.base"].orjson
+    return library.loads(library.dumps(dict(value)))
 
 
 def _jsonb_number(text: str) -> Any:
     """`jsonb` has no exponents and no negative zero, so 1e16 comes back as an integer."""
-    return orjson.loads(f"{Decimal(text):f}") + 0
+    return json.loads(f"{Decimal(text):f}") + 0
 
 
-_decode_jsonb = json.JSONDecoder(parse_float=_jsonb_number, parse_int=orjson.loads).decode
+_decode_jsonb = json.JSONDecoder(parse_float=_jsonb_number).decode
 
 
 def _through_jsonb(value: Mapping[str, Any]) -> Any:
+    """The driver writes and reads `jsonb` with the standard library."""
     return _decode_jsonb(json.dumps(dict(value)))
 
 
@@ -39,7 +42,7 @@ class Backend(NamedTuple):
 
 _DROP_VECTORS = "DELETE FROM store_vectors WHERE prefix = {0} AND key = {0}"
 _BY_BASE_CLASS = {
-    "BaseSqliteStore": Backend(_through_orjson, _DROP_VECTORS.format("?")),
+    "BaseSqliteStore": Backend(_through_sqlite, _DROP_VECTORS.format("?")),
     "BasePostgresStore": Backend(_through_jsonb, _DROP_VECTORS.format("%s")),
 }
 
