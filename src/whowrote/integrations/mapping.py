@@ -1,8 +1,12 @@
-"""Any `MutableMapping`: a dict, a shelf, a disk cache. Its records are in the namespace ""."""
+"""Any `MutableMapping`: a dict, a shelf, a disk cache.
+
+String keys are in the namespace "". Any other is in one named for its type, as `1` is not `"1"`.
+"""
 
 from ast import literal_eval
 from collections import Counter
 from collections.abc import Iterator, Mapping, MutableMapping, Reversible
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self, cast
 from uuid import UUID
@@ -12,19 +16,18 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 
 
-def _name(key: object) -> str:
-    return key if type(key) is str else repr(key)
+def _plain(key: object) -> object:
+    """Spell alike the keys that a dict takes for one, such as `1`, `1.0` and `True`."""
+    if isinstance(key, str):
+        return str.__str__(key)
+    if isinstance(key, int) or (isinstance(key, float) and key.is_integer()):
+        return int(key)
+    return tuple(map(_plain, key)) if isinstance(key, tuple) else key
 
 
-def _rebuilt(name: str, kind: str) -> Any:
-    try:
-        return (
-            UUID(literal_eval(name.removeprefix("UUID"))) if kind == "UUID" else literal_eval(name)
-        )
-    except (ValueError, SyntaxError):
-        raise UsageError(
-            f"A {kind} key cannot be made again. Restore its record by hand."
-        ) from None
+def _record(key: object) -> tuple[str, str]:
+    plain = key if type(key) is str else _plain(key)
+    return ("", plain) if type(plain) is str else (type(plain).__name__, repr(plain))
 
 
 class WatchedMapping(MutableMapping[Any, Any]):
@@ -37,7 +40,8 @@ class WatchedMapping(MutableMapping[Any, Any]):
         if hasattr(inner, "__missing__") and key not in inner:
             return self._default(key)
         value = inner[key]
-        reading.saw_all((("", _name(key), value),))
+        namespace, name = _record(key)
+        reading.saw_all(((namespace, name, value),))
         return value
 
     def _default(self, key: Any) -> Any:
@@ -53,16 +57,16 @@ class WatchedMapping(MutableMapping[Any, Any]):
         value = self.__wrapped__.get(key, MISSING)
         if value is MISSING:
             return default
-        reading.saw_all((("", _name(key), value),))
+        reading.saw_all(((*_record(key), value),))
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        options = None if type(key) is str else {"key": type(key).__name__}
-        with self.__whowrote__.write("", _name(key), value, options=options):
+        namespace, name = _record(key)
+        with self.__whowrote__.write(namespace, name, value):
             self.__wrapped__[key] = value
 
     def __delitem__(self, key: Any) -> None:
-        with self.__whowrote__.delete("", _name(key)):
+        with self.__whowrote__.delete(*_record(key)):
             del self.__wrapped__[key]
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
@@ -140,26 +144,31 @@ class _MappingAccess:
     def __init__(self, inner: MutableMapping[Any, Any]) -> None:
         self._inner = inner
 
-    def _key(self, name: str) -> Any:
-        """Undo `_name`. A string key is the rule, so others are found by looking."""
-        if name in self._inner or not name.startswith((*"0123456789-(", "b'", "UUID(")):
+    def _key(self, namespace: str, name: str) -> Any:
+        """Undo `_record`. A key that its name does not spell is found by looking, or `MISSING`."""
+        if not namespace:
             return name
-        return next((key for key in self._inner if _name(key) == name), name)
+        with suppress(ValueError, SyntaxError):
+            key = UUID(literal_eval(name[4:])) if namespace == "UUID" else literal_eval(name)
+            if _record(key) == (namespace, name):
+                return key
+        return next((key for key in self._inner if _record(key) == (namespace, name)), MISSING)
 
     def get(self, namespace: str, key: str) -> Any:
-        return self._inner.get(self._key(key), MISSING)
+        held = self._key(namespace, key)
+        return MISSING if held is MISSING else self._inner.get(held, MISSING)
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
-        held = self._key(key)
-        if "key" in options and held is key:  # the record is gone, and its key was no string
-            held = _rebuilt(key, options["key"])
+        if (held := self._key(namespace, key)) is MISSING:
+            raise UsageError(f"A {namespace} key cannot be made again. Restore its record by hand.")
         self._inner[held] = value
 
     def delete(self, namespace: str, key: str) -> None:
-        self._inner.pop(self._key(key), None)
+        if (held := self._key(namespace, key)) is not MISSING:
+            self._inner.pop(held, None)
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        return (("", _name(key), value) for key, value in list(self._inner.items()))
+        return ((*_record(key), value) for key, value in list(self._inner.items()))
 
 
 def watch(target: MutableMapping[Any, Any], name: str | None, shared: bool) -> WatchedMapping:
