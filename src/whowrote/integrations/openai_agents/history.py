@@ -11,7 +11,10 @@ position and the rolling digest are after it.
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from whowrote.evidence.content import canonical
 from whowrote.sdk.access import MISSING
@@ -21,7 +24,7 @@ Digest = Callable[[bytes], str]
 _NOTE = re.compile(rb"\[removed by whowrote (\d{1,9}) ([0-9a-f:]{0,41})\]")
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     position: int
     item: Any
     digest: str
@@ -79,7 +82,7 @@ def edited(
         previous = Entry(position - 1, None, "", "", before)
         [slots[position]] = entries_of([item], digest, [previous])
     elif position in slots:
-        slots[position] = slots[position]._replace(is_stand_in=True)
+        slots[position] = replace(slots[position], is_stand_in=True)
     kept = [slots[place] for place in sorted(slots)]
     while kept and kept[-1].is_stand_in:
         kept.pop()

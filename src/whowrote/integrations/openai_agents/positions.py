@@ -1,12 +1,10 @@
 """Finds out where a session's items stand, which it does not say. This leaves no evidence."""
 
 import inspect
-from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
-
+from whowrote.integrations.openai_agents.bookmarks import Bookmarks
 from whowrote.integrations.openai_agents.history import Entry, entries_of
 from whowrote.sdk.process import process
 from whowrote.sdk.turns import current_turn
@@ -15,7 +13,8 @@ Options = dict[str, Any]
 
 EVERYTHING = 2**31 - 1  # with no limit at all, a session applies its default one
 TAIL = 8
-REMEMBERED_BOOKMARKS = 1 << 14
+
+_bookmarks = Bookmarks()
 
 
 def digest(encoded: bytes) -> str:
@@ -30,45 +29,6 @@ def namespace_of(session: Any, branch: str | None = None) -> str:
 async def result_of(result: Any) -> Any:
     """The runner lets a session's methods be plain functions."""
     return await result if inspect.isawaitable(result) else result
-
-
-class _Bookmark(NamedTuple):
-    """How a history's first items were numbered. It holds for any history that starts so."""
-
-    length: int
-    fingerprint: str
-    last: Entry
-
-
-_bookmarks: OrderedDict[str, _Bookmark] = OrderedDict()
-
-
-def _fingerprint(items: Sequence[Any]) -> str:
-    return digest(msgspec.json.encode(items))
-
-
-def _newest(namespace: str, items: list[Any], count: int) -> list[Entry]:
-    """Number at least the last `count` items. One digest of the rest saves two for each of them."""
-    known = _bookmarks.pop(namespace, None)
-    cut = len(items) - count
-    try:
-        if known and (
-            known.length > cut or known.fingerprint != _fingerprint(items[: known.length])
-        ):
-            known = None
-        start, after = (known.length, [known.last]) if known else (0, [])
-        entries = entries_of(items[start:], digest, after)
-        if cut > start:
-            known = _Bookmark(
-                cut, _fingerprint(items[:cut]), entries[cut - start - 1]._replace(item=None)
-            )
-    except (TypeError, ValueError):  # they are not plain JSON
-        return entries_of(items, digest)
-    if known:
-        _bookmarks[namespace] = known
-        if len(_bookmarks) > REMEMBERED_BOOKMARKS:
-            _bookmarks.popitem(last=False)
-    return entries
 
 
 class Positions:
@@ -91,7 +51,8 @@ class Positions:
     async def newest(self, count: int, options: Options) -> list[Entry]:
         """Return at least the last `count` entries, placed by reading the whole history."""
         namespace = namespace_of(self._session, options.get("branch_id"))
-        return _newest(namespace, list(await self._items(EVERYTHING, options)), max(count, TAIL))
+        items = list(await self._items(EVERYTHING, options))
+        return _bookmarks.newest(namespace, items, max(count, TAIL), digest)
 
     def _scope(self) -> object:
         """A known tail is trusted for one turn: between turns, an undo may have run elsewhere."""

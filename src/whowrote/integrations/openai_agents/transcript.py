@@ -52,7 +52,8 @@ class Transcript:
         if known is None:
             known = start - 1
             first = first if records[0].before == version else start
-        self._saw_each(reading, [one for one in records if not first <= one.position <= known])
+        if news := [one for one in records if not first <= one.position <= known]:
+            self._saw_each(reading, news)
         self._remember(min(first, start), records[-1].version)
 
     def _remember(self, first: int, version: str) -> None:
