@@ -8,9 +8,11 @@ import http.client
 import re
 import threading
 import time
+from binascii import unhexlify
 from collections.abc import Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from whowrote.errors import LedgerError, RefusedError, UsageError
@@ -52,14 +54,20 @@ class RejectedItemsError(RefusedError):
 def log_records(bodies: Sequence[bytes]) -> list[bytes]:
     """Wrap encoded events as serialised `LogRecord`s."""
     ending = b"\x59" + time.time_ns().to_bytes(8, "little") + _NAME  # the observed time
-    records = []
-    for body in bodies:
-        size = varint(len(body))
-        found = _TRACE(body, 0, _HEADER_BYTES)
-        trace = b"\x4a\x10" + bytes.fromhex(found[1].decode()) if found else b""
-        outer = varint(1 + len(size) + len(body))
-        records.append(b"\x2a%b\x0a%b%b%b%b" % (outer, size, body, trace, ending))
-    return records
+    return [
+        _body_header(len(body)) + body + _trace_field(_TRACE(body, 0, _HEADER_BYTES)) + ending
+        for body in bodies
+    ]
+
+
+@lru_cache(maxsize=1 << 12)
+def _body_header(size: int) -> bytes:
+    text = b"\x0a" + varint(size)
+    return b"\x2a" + varint(len(text) + size) + text
+
+
+def _trace_field(found: re.Match[bytes] | None) -> bytes:
+    return b"\x4a\x10" + unhexlify(found[1]) if found else b""
 
 
 class CollectorSink:

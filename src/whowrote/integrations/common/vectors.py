@@ -1,18 +1,25 @@
 """Dense vectors as text, for a write's options: the 32-bit floats that stores keep, in base64."""
 
-import binascii
-import struct
+from functools import lru_cache
+from struct import Struct
 from typing import Any
+
+import msgspec
+
+
+@lru_cache(maxsize=64)
+def _floats(count: int) -> Struct:
+    return Struct(f"<{count}f")
 
 
 def pack(vector: Any) -> str:
     if hasattr(vector, "astype"):
         data = vector.astype("<f4", copy=False).tobytes()
     else:
-        data = struct.pack(f"<{len(vector)}f", *vector)
-    return binascii.b2a_base64(data, newline=False).decode()
+        data = _floats(len(vector)).pack(*vector)
+    return str(msgspec.to_builtins(data))
 
 
 def unpack(text: str) -> list[float]:
-    data = binascii.a2b_base64(text)
-    return list(struct.unpack(f"<{len(data) // 4}f", data))
+    data = msgspec.convert(text, bytes)
+    return list(_floats(len(data) // 4).unpack(data))
