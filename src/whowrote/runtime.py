@@ -11,7 +11,7 @@ from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.scopes import names
-from whowrote.sdk.sink import Sink
+from whowrote.sdk.sink import Reopening, Sink
 from whowrote.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def make_sink(settings: Settings) -> Sink:
         return CollectorSink(settings.endpoint, settings.token)
     from whowrote.ledger.sink import LedgerSink
 
-    return LedgerSink(settings)
+    return Reopening(partial(LedgerSink, settings), settings.ledger_url)
 
 
 def init(

@@ -23,13 +23,12 @@ def digests_only(home, monkeypatch):
 @pytest.fixture
 def evidence(monkeypatch):
     """Every event that this process emits, in order. Each still goes to the journal."""
-    events, emit = [], Producer.emit
+    events, append = [], Producer.append
 
     def keep(producer, branch, event, *args, **options):
-        with producer.lock:
-            is_kept = emit(producer, branch, event, *args, **options)
-            events.append(event)
+        is_kept = append(producer, branch, event, *args, **options)
+        events.append(event)
         return is_kept
 
-    monkeypatch.setattr(Producer, "emit", keep)
+    monkeypatch.setattr(Producer, "append", keep)
     return events

@@ -242,3 +242,16 @@ def test_importing_loads_only_what_the_sdk_needs():
     loaded = run_script("import sys, whowrote; print(*sys.modules)").stdout.split()
     heavy = {"sqlite3", "opentelemetry", "rich", "asyncio", "whowrote.ledger", "whowrote.rules"}
     assert heavy.isdisjoint(loaded)
+
+
+def test_no_thread_starts_before_the_first_event():
+    program = """
+        import threading, whowrote
+        whowrote.init()
+        store = whowrote.watch({"k": 1})
+        assert whowrote.flush()
+        print(threading.active_count())
+        store["k"]
+        print(threading.active_count())
+    """
+    assert run_script(program).stdout.split() == ["1", "3"]

@@ -76,12 +76,14 @@ class Capture:
             return sha256(encoded).hexdigest()[:32]
         return self._prefix + self._hmac(encoded)[:32]
 
-    def __call__(self, value: object) -> Content:
+    def of(self, value: object) -> Content:
         try:
             encoded = canonical(value)
         except Exception:  # the value's own code ran, and may have raised anything
             return Content(absent="unserialisable")
         return self.of_encoded(value, encoded, self.digest(encoded))
+
+    __call__ = of
 
     def of_encoded(self, value: object, encoded: bytes, digest: str) -> Content:
         if not self._keep:

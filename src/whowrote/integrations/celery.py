@@ -14,6 +14,7 @@ from celery import Celery, Task, signals, states
 from kombu.exceptions import EncodeError
 
 from whowrote.errors import UsageError
+from whowrote.sdk.jobs import Unfinished
 from whowrote.sdk.process import process
 from whowrote.sdk.scopes import Scope, cancel, resume
 from whowrote.sdk.turns import current_turn
@@ -114,10 +115,6 @@ def _end(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     may_return = attempt.is_retried or (task.acks_late and not acks_failure)
     if state == states.FAILURE and not may_return:
         cancel(attempt.ticket)
-
-
-class Unfinished(Exception):
-    """Ends an attempt that sent its own retry without raising, or was cut short."""
 
 
 def _give_up(sender: Any, request: Any, **_: Any) -> None:

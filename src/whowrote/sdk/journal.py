@@ -1,88 +1,87 @@
-"""This process's journal: appended to by the agent, and drained by the shipper.
-
-Segments are memory-mapped. An append is then in the kernel's hands at once, so it survives
-`kill -9`, and it makes no system call, so it never gives up the GIL.
-"""
+"""This process's journal: appended to by the agent, and drained by the shipper."""
 
 import errno
 import fcntl
-import mmap
 import os
 import shutil
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from whowrote.sdk import journal_files as files
+from whowrote.sdk.segments import Segment
 
 SEGMENT_BYTES = 1 << 20
 
 
-def _claim(descriptor: int, size: int) -> None:
-    if hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(descriptor, 0, size)
-    elif os.write(descriptor, bytes(size)) < size:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-class _Segment:
-    __slots__ = ("map", "path", "shipped", "size", "synced", "written")
-
-    def __init__(self, path: Path, size: int) -> None:
-        self.path, self.size = path, size
-        self.written = self.shipped = self.synced = 0
-        try:
-            with open(files.create_private(path), "r+b") as file:
-                # Claim the blocks now: on a full disk, touching a sparse map is a SIGBUS.
-                _claim(file.fileno(), size)
-                self.map = mmap.mmap(file.fileno(), size)
-        except OSError:
-            path.unlink(missing_ok=True)
-            raise
-
-
 class Journal:
-    """The caller serialises `append`. One other thread may ship, and another sync."""
+    """The caller serialises `append` and `restore`. One other thread may ship, and another sync.
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    `prepare` is called before the folder is made: for the first record, and after a deletion.
+    """
+
+    def __init__(self, folder: Path, limit: int, prepare: Callable[[], None]) -> None:
         self.folder = folder
-        self._limit = limit
-        self._segments: deque[_Segment] = deque()
-        self._active: _Segment | None = None
+        self.has_lost = False  # a segment was deleted before it was shipped
+        self._limit, self._prepare = limit, prepare
+        self._segments: deque[Segment] = deque()
+        self._active: Segment | None = None
         self._made = 0
         self._state = files.JournalState(files.boot_id())
-        self._state_lock = threading.Lock()
+        self._state_lock = threading.RLock()
         self._state_file: int | None = None
 
     def append(self, body: bytes) -> None:
         """Add one record, or raise `OSError` and add nothing."""
         record = files.frame(body)
-        segment = self._active
-        if segment is None or segment.written + len(record) > segment.size:
-            segment = self._grow(len(record))
-        # One call, as a finaliser or signal handler that emits may interrupt anything longer.
-        size = segment.map.write(record)
-        segment.written += size
+        try:
+            # One call, as a finaliser or signal handler that emits may interrupt anything longer.
+            (self._active or self._grow(len(record))).map.write(record)
+        except ValueError:  # it does not fit
+            self._grow(len(record)).map.write(record)
 
-    def _grow(self, needed: int) -> _Segment:
+    def _grow(self, needed: int) -> Segment:
         if self._state_file is None:
             self._create()
+        self.restore()
         size = max(needed, min(SEGMENT_BYTES, self._limit // 4))
-        waiting = sum(s.size for s in tuple(self._segments) if s.shipped < s.written)
-        if waiting + size > self._limit:
+        if self.waiting + size > self._limit:
             raise OSError(errno.ENOSPC, f"it has reached its limit of {self._limit} bytes")
         self._made += 1
-        segment = _Segment(self.folder / f"{self._made:08}.segment", size)
+        segment = Segment(self.folder / f"{self._made:08}.segment", size)
         self._segments.append(segment)
         full, self._active = self._active, segment
         if full is not None:
-            full.map.close()  # a map holds a descriptor, and a long outage would use them all
+            full.seal()
         return segment
 
+    @property
+    def waiting(self) -> int:
+        """The size of the segments that have something left to ship."""
+        return sum(each.size for each in tuple(self._segments) if each.shipped < each.written)
+
+    @property
+    def is_deleted(self) -> bool:
+        return self._active is not None and not self._active.path.exists()
+
+    def restore(self) -> None:
+        """If it was deleted, make the folder again, with the segment that is in use."""
+        if self._active is not None and self.is_deleted:
+            self._create()
+            self._active.restore()
+
     def _create(self) -> None:
+        self._prepare()
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
+        with self._state_lock:
+            old, self._state_file = self._state_file, self._create_state()
+            if old is not None:
+                os.close(old)
+
+    def _create_state(self) -> int:
         # Lock it under another name first, or a neighbour could take this producer for dead.
         draft = self.folder / "state.new"
         draft.unlink(missing_ok=True)
@@ -95,7 +94,7 @@ class Journal:
         except OSError:
             os.close(descriptor)
             raise
-        self._state_file = descriptor
+        return descriptor
 
     def remember(self, seq: int, time: int) -> None:
         """Note an event that is in no segment, so that it is counted if this process dies."""
@@ -106,14 +105,10 @@ class Journal:
                 files.write_state(self._state_file, self._state)
 
     def sync(self) -> None:
-        for segment in tuple(self._segments):
-            written = segment.written
-            if written > max(segment.synced, segment.shipped):
-                with suppress(FileNotFoundError), segment.path.open("rb") as file:
-                    os.fsync(file.fileno())
-                if not segment.synced:
-                    files.sync_folder(self.folder)
-                segment.synced = written
+        """A disk that fails here will fail an append too, which reports it."""
+        with suppress(OSError):
+            for segment in tuple(self._segments):
+                segment.sync()
 
     @property
     def has_full_segment(self) -> bool:
@@ -125,8 +120,10 @@ class Journal:
             is_full = self.has_full_segment
             segment = self._segments[0]
             if waiting := segment.written - segment.shipped:
-                with segment.path.open("rb") as file:
-                    return os.pread(file.fileno(), waiting, segment.shipped)
+                try:
+                    return segment.read(waiting)
+                except FileNotFoundError:
+                    self.has_lost |= is_full  # the one in use can still be restored
             if not is_full:
                 break
             self._segments.popleft().path.unlink(missing_ok=True)
@@ -136,8 +133,7 @@ class Journal:
         """Wipe what `peek` returned, so that content does not linger outside the ledger."""
         segment = self._segments[0]
         if not self.has_full_segment or segment.shipped + size < segment.written:
-            with segment.path.open("r+b") as file:
-                os.pwrite(file.fileno(), bytes(size), segment.shipped)
+            segment.wipe(size)
         segment.shipped += size
 
     def close(self, *, remove: bool = False) -> None:
@@ -145,7 +141,7 @@ class Journal:
         if remove:
             shutil.rmtree(self.folder, ignore_errors=True)
         if self._active is not None:
-            self._active.map.close()
+            self._active.seal()
         descriptor, self._state_file, self._active = self._state_file, None, None
         if descriptor is not None:
             os.close(descriptor)

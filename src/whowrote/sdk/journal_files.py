@@ -6,6 +6,8 @@ The producer holds a lock on `state` for as long as it lives.
 """
 
 import os
+from binascii import hexlify
+from io import BytesIO
 from pathlib import Path
 from zlib import crc32
 
@@ -46,17 +48,18 @@ def read_state(descriptor: int) -> JournalState:
 
 
 def frame(body: bytes) -> bytes:
-    return b"%08x %b\n" % (crc32(body), body)
+    return b"".join((hexlify(crc32(body).to_bytes(4)), b" ", body, b"\n"))
 
 
 def unframe(data: bytes) -> tuple[list[bytes], int]:
     """Return the bodies of the whole records in a segment, and how many others there are."""
     bodies, torn = [], 0
-    for line in data.strip(b"\0").split(b"\n"):
+    for line in BytesIO(data.strip(b"\0")):
         record = line.lstrip(b"\0")
-        if record[:9] == b"%08x " % crc32(record[9:]):
-            bodies.append(record[9:])
-        elif record:
+        body = record[9:].removesuffix(b"\n")
+        if record[:9] == hexlify(crc32(body).to_bytes(4)) + b" ":
+            bodies.append(body)
+        elif record not in (b"", b"\n"):
             torn += 1
     return bodies, torn
 

@@ -60,7 +60,7 @@ class Memory:
             intent.idempotency_key = str(idempotency_key)
         if options:
             intent.options = msgspec.to_builtins(dict(options), str_keys=True, enc_hook=repr)
-        return Attempt(intent, value, derived_from)
+        return Attempt(intent, value, None if derived_from is None else _sightings(derived_from))
 
     def delete(
         self,
@@ -74,6 +74,13 @@ class Memory:
         return self.write(
             namespace, key, MISSING, derived_from=derived_from, idempotency_key=idempotency_key
         )
+
+
+def _sightings(derived_from: Iterable[Sighting | None]) -> list[Sighting]:
+    given = [derived_from] if isinstance(derived_from, Sighting) else list(derived_from)
+    if not all(parent is None or isinstance(parent, Sighting) for parent in given):
+        raise UsageError("derived_from takes what read.saw() returned, as in derived_from=[seen].")
+    return [parent for parent in given if parent is not None]
 
 
 def memory_of(watched: object) -> Memory | None:

@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import suppress
+from pathlib import Path
 from time import time_ns
 
 from whowrote.errors import JournalError, UsageError
@@ -25,13 +26,14 @@ stores: dict[str, tuple[str, ...]] = {}
 
 
 class Branch:
-    """The sequencer of one stretch of a turn."""
+    """The sequencer of one stretch of a turn. It closes with its producer, if not before."""
 
     __slots__ = ("closed", "count", "id", "trace", "turn", "updated")
 
-    def __init__(self, trace: str, turn: str, id: str, *, closed: bool = False) -> None:
-        self.trace, self.turn, self.id, self.closed = trace, turn, id, closed
+    def __init__(self, trace: str, turn: str, id: str) -> None:
+        self.trace, self.turn, self.id = trace, turn, id
         self.count = self.updated = 0
+        self.closed = False
 
 
 class Producer:
@@ -44,50 +46,63 @@ class Producer:
         self.settings, self.verdicts = settings, verdicts
         self.capture = Capture(settings.digest_key, keep=settings.content)
         self.id = f"{derive(boot_id() or os.uname().nodename)[:12]}-{mint()}"
-        # Reentrant, so that a caller can check a branch and emit in one step.
+        # Reentrant, as a finaliser or a signal handler may emit in the middle of anything.
         self.lock = threading.RLock()
         self.running: set[Branch] = set()
-        self.sent: set[tuple[str, str, str | None, str]] = set()
+        self.sent: set[int] = set()  # the hash of each store, namespace, key and digest
         self.alive = True
         self._seq = self._time = self._journalled = self._dropped = 0
         self._marked_seq = self._marked_time = 0
+        self._was_deleted = False
+        is_inside = Path(settings.ledger_url).is_relative_to(settings.home)
+        self._keeps_ledger = is_inside and not settings.endpoint  # in the home, with the journal
         self._sync_each = not settings.sync_interval
         self._sink = sink
         with suppress(OSError):  # the first append reports it
             create_home(settings)
-        self._journal = Journal(settings.journals / self.id, settings.journal_limit)
+        self._journal = Journal(settings.journals / self.id, settings.journal_limit, self._prepare)
         self._shipper = Shipper(self._journal, sink, settings.sync_interval, self.mark_if_behind)
-        self._shipper.start()
+
+    def _prepare(self) -> None:
+        self._shipper.start()  # not before there is evidence: a program may yet want to fork
+        create_home(self.settings)
+        if self._journalled:
+            log.error("%s was deleted. The audit will count what was lost.", self._journal.folder)
+            self.sent.clear()
+            self._was_deleted = True
 
     def now(self) -> int:
         """Return a time later than that of every event so far, even if the clock was set back."""
         now = time_ns()
         return now if now > self._time else self._time + 1
 
-    def emit(self, branch: Branch | None, event: SdkEvent, required: bool = False) -> bool:
-        """Number an event and journal it. One that finds no room leaves a hole, and gives False.
-
-        A `required` event raises instead and leaves no hole, as what it announces never happens.
-        """
+    def emit(self, branch: Branch | None, event: SdkEvent) -> bool:
         with self.lock:
-            if not self.alive:
-                return False
-            now = time_ns()
-            event.producer = self.id
-            event.seq = self._seq = self._seq + 1
-            event.time = self._time = now if now > self._time else self._time + 1
-            if branch is not None and not branch.closed:
-                event.n = branch.count = branch.count + 1  # type: ignore[union-attr]
-                branch.updated = now
-            try:
-                self._journal.append(encode_event(event))
-                self._journalled = self._seq
-            except OSError as error:
-                self._fail(branch, event, error, required)
-                return False
+            return self.append(branch, event)
+
+    def append(self, branch: Branch | None, event: SdkEvent, required: bool = False) -> bool:
+        """Number an event and journal it. The caller holds `lock`.
+
+        One that finds no room leaves a hole, and gives False. A `required` event raises instead
+        and leaves no hole, as what it announces never happens.
+        """
+        if not self.alive:
+            return False
+        now = time_ns()
+        event.producer = self.id
+        event.seq = self._seq = seq = self._seq + 1
+        event.time = self._time = now if now > self._time else self._time + 1
+        if branch is not None and not branch.closed:
+            event.n = branch.count = branch.count + 1  # type: ignore[union-attr]
+            branch.updated = now
+        try:
+            self._journal.append(encode_event(event))
+        except OSError as error:
+            self._fail(branch, event, error, required)
+            return False
+        self._journalled = seq
         if self._sync_each:
-            with suppress(OSError):
-                self._journal.sync()
+            self._journal.sync()
         return True
 
     def _fail(self, branch: Branch | None, event: SdkEvent, error: OSError, required: bool) -> None:
@@ -110,31 +125,35 @@ class Producer:
         self.sent.clear()
         self._journal.remember(event.seq, event.time)
 
-    def is_news(self, store: str, namespace: str, key: str | None, digest: str) -> bool:
-        """Say whether a record's value has yet to be sent, and take it as sent from now on."""
-        value = store, namespace, key, digest
-        if value in self.sent:
-            return False
+    def note_sent(self, held: int) -> None:
         if len(self.sent) >= REMEMBERED_VALUES:
             self.sent.clear()
-        self.sent.add(value)
-        return True
+        self.sent.add(held)
 
     def _mark(self, *, final: bool = False) -> None:
-        with self.lock:
-            quiet_since = time_ns() - self.settings.grace * 1e9 / 3
-            quiet = [branch for branch in self.running if branch.updated < quiet_since]
-            for branch in quiet:
-                branch.updated = time_ns()
-            running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
-            is_kept = self.emit(None, Watermark("", 0, 0, final, running, dict(stores)))
-            self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
+        quiet_since = time_ns() - self.settings.grace * 1e9 / 3
+        quiet = [branch for branch in self.running if branch.updated < quiet_since]
+        for branch in quiet:
+            branch.updated = time_ns()
+        running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
+        is_kept = self.append(None, Watermark("", 0, 0, final, running, dict(stores)))
+        self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
+
+    def _has_journal(self) -> bool:
+        """Restore a deleted journal, unless that would only litter: its ledger went with it."""
+        if self._journal.is_deleted:
+            if not self._journal.waiting and self._keeps_ledger:
+                return False
+            with self.lock, suppress(OSError):  # the next append that needs the folder reports it
+                self._journal.restore()
+        return True
 
     def mark_if_behind(self) -> None:
         """Emit a watermark if there are events since the last one, or it has grown old."""
         is_due = time_ns() - self._marked_time > self.settings.silence * 1e9 / 3
-        if self._seq and (self._seq > self._marked_seq or is_due):
-            self._mark()
+        if self._seq and self._has_journal() and (self._seq > self._marked_seq or is_due):
+            with self.lock:
+                self._mark()
 
     def flush(self, timeout: float) -> bool:
         self.mark_if_behind()
@@ -145,22 +164,29 @@ class Producer:
         except Exception as error:
             log.warning("A dead process's evidence is still in its journal: %s", error)
             return False
-        return not self._dropped and not self._shipper.set_aside
+        is_ledger_lost = self._keeps_ledger and (self._was_deleted or self._journal.is_deleted)
+        return not (
+            self._dropped or self._shipper.set_aside or self._journal.has_lost or is_ledger_lost
+        )
 
     def close(self) -> None:
         """Give the final count, and wait a bounded time for the sink."""
         with self.lock:
-            if self._seq:
+            if self._seq and self._has_journal():
                 self._mark(final=True)
-            self.alive = False
-        with suppress(OSError):
-            self._journal.sync()
+            self._stop()
+        self._journal.sync()
         is_shipped = self._shipper.finish(self._journalled, EXIT_SECONDS)
         # With no room for the final count, the journal's state is what holds it.
         self._journal.close(remove=is_shipped and self._marked_seq == self._seq)
 
     def disown(self) -> None:
         """Forget the parent's journal after a fork. Its locks may be held, so none is taken."""
-        self.alive = False
+        self._stop()
         self.lock = threading.RLock()
         self._journal.close()
+
+    def _stop(self) -> None:
+        self.alive = False
+        for branch in tuple(self.running):
+            branch.closed = True

@@ -1,7 +1,9 @@
 """Records what a store returned, at the moment that it did."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
+
+from msgspec import Struct
 
 from whowrote.evidence.content import canonical
 from whowrote.evidence.events import Content, Read, Seen
@@ -13,7 +15,7 @@ from whowrote.sdk.producer import Producer
 from whowrote.sdk.turns import Turn, active, compactions
 
 
-class Sighting(NamedTuple):
+class Sighting(Struct, frozen=True):
     """A value that was read. Pass it in `derived_from` to say that a write was made from it."""
 
     read: Read
@@ -95,23 +97,25 @@ class Reading:
             turn.recall.add(digest, encoded)
             for listener in listeners.get():
                 listener.on_read(encoded)
-        if producer.is_news(self._store, seen.namespace, seen.key, digest):
-            return producer.capture.of_encoded(value, encoded, digest)
-        return Content(digest)
+        held = hash((self._store, seen.namespace, seen.key, digest))
+        if held in producer.sent:
+            return Content(digest)
+        producer.note_sent(held)
+        return producer.capture.of_encoded(value, encoded, digest)
 
     def _emit(self, producer: Producer, turn: Turn | None, seen: list[Seen]) -> Read:
         with producer.lock:
             if turn is None or turn.branch.closed:
                 read = Read("", 0, 0, mint_trace(), "", "", 0, self._store, self._began, seen)
                 read.shared = self._shared
-                producer.emit(None, read)
+                producer.append(None, read)
                 return read
             read = Read(*turn.header, self._store, self._began, seen, self._shared)
             if within := compactions.get():
                 read.compactions = tuple(compaction.id for compaction in within)
                 for compaction in within:
                     compaction.has_read = True
-            producer.emit(turn.branch, read)
+            producer.append(turn.branch, read)
             return read
 
 
@@ -122,9 +126,13 @@ def _context() -> tuple[Producer, Turn | None]:
     return process.producer(), None
 
 
-def cite(turn: Turn, sighting: Sighting) -> tuple[int, int]:
-    """Return how a write refers to a read. One from elsewhere is first repeated in this branch."""
-    read, position = sighting
+def cite(turn: Turn, sightings: Iterable[Sighting]) -> tuple[tuple[int, int], ...]:
+    """Return how a write refers to reads. One from elsewhere is first repeated in this branch."""
+    return tuple([_cite(turn, sighting) for sighting in sightings])
+
+
+def _cite(turn: Turn, sighting: Sighting) -> tuple[int, int]:
+    read, position = sighting.read, sighting.position
     if read.branch == turn.branch.id:
         return read.seq, position
     again = Read(*turn.header, read.store, read.began, [read.seen[position]], read.shared)

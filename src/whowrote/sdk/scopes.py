@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar, overload
 
+from msgspec import Struct
+
 from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.encoding import MAX_COUNT
 from whowrote.evidence.events import Cancel, Identity, Intent
@@ -21,12 +23,18 @@ from whowrote.sdk.turns import Compaction, Turn, compactions
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _Entry(Struct, eq=False):
+    turn: Turn
+    tokens: tuple[Any, ...]
+    outer: tuple[Turn, ...]
+
+
 class Scope:
     """Opens a new branch each time that it is entered, or that a function it wraps is called."""
 
     def __init__(self, begin: Callable[[], Turn]) -> None:
         self.begin = begin
-        self._entries: list[tuple[Turn, tuple[Any, ...], tuple[Turn, ...]]] = []
+        self._entries: list[_Entry] = []
 
     def __enter__(self) -> Turn:
         return self._enter(sys._getframe(1))
@@ -35,20 +43,22 @@ class Scope:
         turn, outer = self.begin(), _entered.get()
         if caller.f_code.co_flags & GENERATORS:
             note_generator(turn, caller)
-        self._entries.append((turn, turn.activate(), outer))
+        self._entries.append(_Entry(turn, turn.activate(), outer))
         _entered.set((*outer, turn))
         return turn
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # One scope may be entered by several threads or tasks at once: each leaves its own turn.
-        entries = list(self._entries)
-        here = (entry for entry in reversed(entries) if entry[0] in _entered.get())
-        turn, tokens, outer = entry = next(here, entries[-1])
+        entered = _entered.get()
+        for entry in self._entries[::-1]:
+            if entry.turn in entered:
+                _entered.set(entry.outer)
+                break
+        else:
+            entry = self._entries[-1]
         self._entries.remove(entry)
-        if turn in _entered.get():
-            _entered.set(outer)
-        turn.deactivate(tokens)
-        turn.close(None if isinstance(error, GeneratorExit) else error)
+        entry.turn.deactivate(entry.tokens)
+        entry.turn.close(None if isinstance(error, GeneratorExit) else error)
 
     async def __aenter__(self) -> Turn:
         return self._enter(sys._getframe(1))

@@ -35,6 +35,8 @@ class Shipper:
         self.set_aside = False
 
     def start(self) -> None:
+        if self._thread.ident is not None:
+            return
         # While the interpreter exits no thread starts, and the journal waits for the next process.
         with suppress(RuntimeError):
             self._thread.start()
@@ -55,6 +57,8 @@ class Shipper:
     def finish(self, seq: int, timeout: float) -> bool:
         """Make one last try to ship all up to event `seq`, and stop."""
         self._is_ending = True
+        if self._thread.ident is None:
+            self._sink.close()
         is_shipped = self._thread.is_alive() and self.wait_for(seq, timeout)
         self._stop.set()
         self._wake.set()
@@ -64,8 +68,7 @@ class Shipper:
 
     def _sync(self) -> None:
         while not self._stop.wait(self._sync_interval):
-            with suppress(OSError):
-                self._journal.sync()
+            self._journal.sync()
 
     def _ship(self) -> None:
         pause, failing = TICK_SECONDS, False

@@ -1,11 +1,13 @@
 """Where a journal's records go."""
 
 import logging
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from whowrote.errors import RefusedError
+from whowrote.errors import LedgerError, RefusedError
 from whowrote.evidence.ids import mint
 from whowrote.sdk import journal_files as files
 
@@ -24,6 +26,46 @@ class Sink(Protocol):
         """Do any work that can wait until the journal is drained."""
 
     def close(self) -> None: ...
+
+
+class Reopening:
+    """A sink on a file, opened again if the file is deleted: writes to the old one still succeed.
+
+    If `path` names no file, as a server's URL does not, it is opened once.
+    """
+
+    def __init__(self, make: Callable[[], Sink], path: str) -> None:
+        self._make, self._path = make, path
+        self._sink = make()
+        self._opened: int | None = None
+        self._lock = threading.Lock()
+
+    def _inode(self) -> int | None:
+        try:
+            return os.stat(self._path).st_ino
+        except OSError:
+            return None
+
+    def _current(self) -> Sink:
+        with self._lock:
+            inode = self._inode()
+            if self._opened not in (None, inode):
+                self._sink.close()
+                self._sink = self._make()
+            self._opened = inode
+            return self._sink
+
+    def deliver(self, bodies: Sequence[bytes]) -> None:
+        sink = self._current()
+        sink.deliver(bodies)
+        if self._current() is not sink:
+            raise LedgerError("The ledger was deleted while it was being written.")
+
+    def idle(self) -> None:
+        self._current().idle()
+
+    def close(self) -> None:
+        self._sink.close()
 
 
 def deliver_or_set_aside(sink: Sink, bodies: Sequence[bytes], journals: Path) -> bool:

@@ -1,10 +1,14 @@
 """Shares a turn's trace with the application's own OpenTelemetry spans."""
 
 import sys
+from functools import cache
+from importlib import import_module
 from typing import Any
 
-from whowrote.evidence.ids import mint, mint_trace
+from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.tickets import Ticket
+
+_loaded = cache(import_module)  # an import statement would cost a microsecond at each use
 
 
 class TurnSpan:
@@ -15,18 +19,18 @@ class TurnSpan:
 
     __slots__ = ("_span", "flags", "id", "trace")
 
-    def __init__(self, name: str, turn: str, ticket: Ticket | None, outer: "TurnSpan | None"):
+    def __init__(self, id: str, ticket: Ticket | None, outer: "TurnSpan | None") -> None:
         inherited = ticket or outer
         self.trace: str = inherited.trace if inherited else mint_trace()
-        self.id, self.flags = mint(), ticket.flags if ticket else "01"
+        self.id, self.flags = id, ticket.flags if ticket else "01"
         self._span: Any = None
-        if "opentelemetry.trace" in sys.modules:
-            self._start(name, turn, ticket)
 
-    def _start(self, name: str, turn: str, ticket: Ticket | None) -> None:
-        from opentelemetry import trace
+    def start(self, name: str, turn: str, ticket: Ticket | None) -> None:
+        if "opentelemetry.trace" not in sys.modules:
+            return
+        trace = _loaded("opentelemetry.trace")
 
-        def stand_in(span_id: str) -> trace.Span:
+        def stand_in(span_id: str) -> Any:
             flags = trace.TraceFlags(int(self.flags, 16))
             return trace.NonRecordingSpan(
                 trace.SpanContext(int(self.trace, 16), int(span_id, 16), True, flags)
@@ -50,22 +54,17 @@ class TurnSpan:
     def attach(self) -> Any:
         if self._span is None:
             return None
-        from opentelemetry import context, trace
-
-        return context.attach(trace.set_span_in_context(self._span))
+        context = _loaded("opentelemetry.trace").set_span_in_context(self._span)
+        return _loaded("opentelemetry.context").attach(context)
 
     def detach(self, token: Any) -> None:
         if token is not None:
-            from opentelemetry import context
-
-            context.detach(token)
+            _loaded("opentelemetry.context").detach(token)
 
     def end(self, error: str | None) -> None:
         """End the span. It gets an error's type alone, as a message may quote a memory."""
         if self._span is not None:
             if error:
-                from opentelemetry.trace import StatusCode
-
                 self._span.set_attribute("error.type", error)
-                self._span.set_status(StatusCode.ERROR)
+                self._span.set_status(_loaded("opentelemetry.trace").StatusCode.ERROR)
             self._span.end()

@@ -50,13 +50,16 @@ def current_task() -> "Task[Any] | None":
     return asyncio.current_task(loop) if asyncio and loop else None
 
 
+def _is_running(task: "Task[Any]") -> bool:
+    return not task.done() and not task.cancelling()
+
+
 class Turn:
     """One unit of agent work. `whowrote.turn()` and `whowrote.resume()` make one.
 
     `identity` is None in resumed work: it stays with the turn's registration in the ledger.
     """
 
-    first_occurrence = 0
     generators: tuple[FrameType, ...] = ()  # those that opened it and the turns that it covers
 
     def __init__(
@@ -70,14 +73,14 @@ class Turn:
         self.producer = producer = process.producer()
         self.id: str = ticket.turn if ticket else mint()
         self.identity = origin if isinstance(origin, Identity) else None
-        self._span: TurnSpan = TurnSpan(
-            name or "turn", self.id, ticket, outer._span if outer else None
-        )
+        branch = mint() if ticket else self.id
+        self._span: TurnSpan = TurnSpan(branch, ticket, outer._span if outer else None)
+        self._span.start(name or "turn", self.id, ticket)
         self.trace_id: str = self._span.trace
-        self.branch = Branch(self.trace_id, self.id, mint() if ticket else self.id)
-        self.header = ("", 0, 0, self.trace_id, self.id, self.branch.id, 0)
+        self.branch = Branch(self.trace_id, self.id, branch)
+        self.header = ("", 0, 0, self.trace_id, self.id, branch, 0)
         self.recall = Recall()
-        self.occurrences: dict[tuple[str, ...], int] = {}
+        self.occurrences: dict[int, int] = {}  # by the hash of a record and a digest
         self.on_close: list[Callable[[BaseException | None], None]] = []
         self.writing = 0  # attempts with no outcome yet
         self.writer_tasks: set[Task[Any]] = set()
@@ -89,7 +92,8 @@ class Turn:
             event = Open(*self.header, origin, declared, name, self._span.id)
         with producer.lock:
             producer.running.add(self.branch)
-            producer.emit(self.branch, event)
+            producer.append(self.branch, event)
+            self.branch.closed = not producer.alive
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} in trace {self.trace_id}>"
@@ -97,7 +101,7 @@ class Turn:
     @property
     def is_open(self) -> bool:
         """False once it has closed, and in a process that only inherited it by a fork."""
-        return self.producer.alive and not self.branch.closed
+        return not self.branch.closed
 
     def source(self, name: str, value: object) -> None:
         """Record outside input: a user message, a tool result or a document."""
@@ -134,7 +138,7 @@ class Turn:
                 raise UnattributedMutationError(
                     f"Turn {self.id} has closed. Call handoff() or bind() before it ends."
                 )
-            self.producer.emit(self.branch, Handoff(*self.header, ticket.id, int(seconds * 1e9)))
+            self.producer.append(self.branch, Handoff(*self.header, ticket.id, int(seconds * 1e9)))
         return ticket
 
     def bind(self, work: T) -> T:
@@ -162,14 +166,14 @@ class Turn:
         """End this branch. With an error, a ticket stays outstanding for the next attempt."""
         kind = None if error is None else type(error).__name__
         others = self.writer_tasks - self._owner_tasks
-        strays = sum(not task.done() and not task.cancelling() for task in others)
+        strays = sum(map(_is_running, others))
         with self.producer.lock:
             if not self.is_open:
                 return
             while self.on_close:
                 self.on_close.pop()(error)
             self.generators = ()
-            self.producer.emit(self.branch, Close(*self.header, kind, max(strays, self.writing)))
+            self.producer.append(self.branch, Close(*self.header, kind, max(strays, self.writing)))
             self.branch.closed = True
             self.producer.running.discard(self.branch)
         self._span.end(kind)

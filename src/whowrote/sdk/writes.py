@@ -1,9 +1,8 @@
 """One attempt at a write: an intent before the store is called, and an outcome after."""
 
-from collections.abc import Iterable
 from typing import Self
 
-from whowrote.errors import UnattributedMutationError, UsageError
+from whowrote.errors import UnattributedMutationError
 from whowrote.evidence.events import Intent, Outcome, State
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
@@ -13,7 +12,7 @@ from whowrote.sdk.process import process
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import is_mixed
-from whowrote.sdk.turns import Compaction, Turn, active, compactions, current_task
+from whowrote.sdk.turns import Compaction, active, compactions, current_task
 
 _NO_TURN = "it was made outside any turn", "Make it inside `with whowrote.turn(...)`."
 _CLOSED = (
@@ -42,9 +41,9 @@ class Attempt:
     """
 
     __slots__ = (
+        "_held",
         "_parents",
         "_producer",
-        "_tuple",
         "_turn",
         "_value",
         "intent",
@@ -54,59 +53,52 @@ class Attempt:
         "version",
     )
 
-    def __init__(
-        self, intent: Intent, value: object, derived_from: Iterable[Sighting | None] | None
-    ) -> None:
-        self.intent, self._value = intent, value
+    def __init__(self, intent: Intent, value: object, parents: list[Sighting] | None) -> None:
+        self.intent, self._value, self._parents = intent, value, parents
         self.version: object = None
         self.namespace_version: object = None
         self.state: State | None = None
         self.value: object = MISSING
-        self._turn: Turn | None = None
-        self._parents = None if derived_from is None else _sightings(derived_from)
 
     def __enter__(self) -> Self:
         intent, turn = self.intent, active.get()
-        producer = self._producer = (
-            turn.producer if turn is not None and turn.producer.alive else process.producer()
-        )
+        producer = process.producer() if turn is None or turn.branch.closed else turn.producer
+        digest = "-"
         if self._value is not MISSING:
-            intent.content = producer.capture(self._value)
+            intent.content = content = producer.capture.of(self._value)
+            digest = content.digest
+        self._producer, self._turn = producer, turn
+        self._held = held = hash((intent.store, intent.namespace, intent.key, digest))
         with producer.lock:  # the turn cannot close between the check and the intent
             if turn is None:
                 fault = _NO_TURN
-            elif turn.branch.closed or turn.producer is not producer:
+            elif (branch := turn.branch).closed:
                 fault, intent.closed_turn = _CLOSED, turn.id
             elif turn.generators and is_mixed(turn):
                 fault = _MIXED
             elif (within := compactions.get()) and self._lacks_parents(within[-1]):
                 fault, intent.closed_turn = _NO_PARENTS, turn.id
             else:
-                self._announce(turn)
+                intent.trace, intent.turn, intent.branch = branch.trace, branch.turn, branch.id
+                if self._parents is not None:
+                    intent.derived_from = cite(turn, self._parents)
+                if held in turn.occurrences:
+                    intent.occurrence = turn.occurrences[held]
+                producer.append(branch, intent, producer.settings.strict)
+                turn.occurrences[held] = intent.occurrence + 1
+                turn.writing += 1
+                if (task := current_task()) is not None:
+                    turn.writer_tasks.add(task)
+                for listener in listeners.get():
+                    listener.on_write(self._value)
                 return self
+        self._turn = None
         self._announce_unattributed(*fault)
         return self
 
     def _lacks_parents(self, compaction: Compaction) -> bool:
         self.intent.compaction = compaction.id
         return self.intent.operation == "put" and not (compaction.has_read or self._parents)
-
-    def _announce(self, turn: Turn) -> None:
-        intent, producer = self.intent, self._producer
-        intent.trace, intent.turn, intent.branch = turn.trace_id, turn.id, turn.branch.id
-        if self._parents is not None:
-            intent.derived_from = tuple([cite(turn, parent) for parent in self._parents])
-        digest = "-" if intent.content is None else intent.content.digest
-        self._tuple = intent.store, intent.namespace, intent.key, digest
-        intent.occurrence = turn.occurrences.get(self._tuple, turn.first_occurrence)
-        producer.emit(turn.branch, intent, producer.settings.strict)
-        turn.occurrences[self._tuple] = intent.occurrence + 1
-        turn.writing += 1
-        if (task := current_task()) is not None:
-            turn.writer_tasks.add(task)
-        self._turn = turn
-        for listener in listeners.get():
-            listener.on_write(self._value)
 
     def _announce_unattributed(self, cause: str, fix: str) -> None:
         intent, producer = self.intent, self._producer
@@ -133,28 +125,22 @@ class Attempt:
                 outcome.state = state_after(error)
         if self.state is not None:
             outcome.state = self.state
+        held = self._held
         if self.value is not MISSING:
-            outcome.content = producer.capture(self.value)
-        content = outcome.content or intent.content
+            outcome.content = producer.capture.of(self.value)
+            held = hash((intent.store, intent.namespace, intent.key, outcome.content.digest))
         with producer.lock:
-            is_kept = producer.emit(turn.branch if turn else None, outcome)
-            if is_kept and content is not None and outcome.state == "committed":
-                producer.is_news(intent.store, intent.namespace, intent.key, content.digest)
+            is_kept = producer.append(turn.branch if turn else None, outcome)
+            if is_kept and outcome.state == "committed":
+                producer.note_sent(held)
             if turn is not None:
                 turn.writing -= 1
                 has_failed = error is not None and outcome.state != "committed"
-                if has_failed and turn.occurrences[self._tuple] == intent.occurrence + 1:
-                    turn.occurrences[self._tuple] -= 1  # trying it again is the same write
+                if has_failed and turn.occurrences[self._held] == intent.occurrence + 1:
+                    turn.occurrences[self._held] -= 1  # trying it again is the same write
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
-
-
-def _sightings(derived_from: Iterable[Sighting | None]) -> list[Sighting]:
-    given = [derived_from] if isinstance(derived_from, Sighting) else list(derived_from)
-    if not all(parent is None or isinstance(parent, Sighting) for parent in given):
-        raise UsageError("derived_from takes what read.saw() returned, as in derived_from=[seen].")
-    return [parent for parent in given if parent is not None]

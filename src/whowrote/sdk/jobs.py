@@ -1,0 +1,115 @@
+"""Gives each call of a bound function a ticket of its own, whenever and wherever it is made."""
+
+import atexit
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from whowrote.evidence.events import Handoff
+from whowrote.sdk.scopes import cancel
+from whowrote.sdk.tickets import Ticket
+from whowrote.sdk.turns import Turn
+
+
+class Unfinished(Exception):
+    """Ends an attempt that did not raise, and whose ticket must stay outstanding."""
+
+
+#: The jobs whose relay is open, and what closes it. That must come before the final count.
+_relayed: "weakref.WeakKeyDictionary[Jobs, Callable[[], None]]" = weakref.WeakKeyDictionary()
+
+
+@atexit.register
+def _close_relays() -> None:
+    for close in list(_relayed.values()):
+        close()
+
+
+class Jobs:
+    """Each call is a job, and the call after one that raised is its retry.
+
+    The first job takes the ticket that `bind` issued, and `owner` issues the others'. When it no
+    longer can, a relay does: a branch that resumes the first ticket only to hand it on. A pickled
+    copy has a first ticket of its own, and no owner.
+    """
+
+    def __init__(self, ticket: Ticket, owner: Turn | None = None) -> None:
+        self._first, self._owner = ticket, owner
+        self._count = owner.branch.count if owner else 0
+        self._unused = [ticket]
+        self._failed: list[Ticket] = []
+        self._unfinished: set[Ticket] = set()  # the first, while its job has not succeeded here
+        self._relay: Turn | None = None
+        if owner is not None:
+            owner.on_close.append(lambda _: self._restate(owner))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Jobs, (self._next_ticket(),)
+
+    def begin(self) -> Turn:
+        ticket = _take(self._failed) or self._next_ticket()
+        turn = Turn(ticket, name="resume")
+        turn.on_close.append(partial(self._end, ticket))
+        return turn
+
+    def _end(self, ticket: Ticket, error: BaseException | None) -> None:
+        if error is None:
+            self._unfinished.discard(ticket)
+        else:
+            self._failed.append(ticket)
+
+    def abandon(self) -> None:
+        """Cancel the ticket of a stream that was dropped before its first step."""
+        if self._unused and self._owner is not None and self._owner.producer.alive:
+            cancel(str(self._first))
+
+    def _restate(self, owner: Turn) -> None:
+        """Move the hand-off up to now: in `submit(bind(f), store[k])` the read comes after it."""
+        if self._unused and owner.is_open and owner.branch.count > self._count:
+            owner.producer.emit(owner.branch, Handoff(*owner.header, self._first.id))
+
+    def _next_ticket(self) -> Ticket:
+        owner = self._owner
+        if owner is None:
+            return self._take_first() or self._relay_once()
+        if not owner.producer.alive:  # after a fork, where other children have the same ticket
+            return self._relay_once()
+        with owner.producer.lock:
+            self._restate(owner)
+            if ticket := self._take_first():
+                return ticket
+            return (owner if owner.is_open else self._relay or self._keep_relay()).issue()
+
+    def _take_first(self) -> Ticket | None:
+        if ticket := _take(self._unused):
+            self._unfinished.add(ticket)
+        return ticket
+
+    def _relay_once(self) -> Ticket:
+        """A worker may be ended without notice, so its relay cannot wait for further calls."""
+        relay = Turn(self._first, name="resume")
+        ticket = relay.issue()
+        _close(relay, self._unfinished)
+        return ticket
+
+    def _keep_relay(self) -> Turn:
+        """A function that is reused after its turn may be called again for as long as it exists.
+
+        So its relay stays open until then, and the turn is not complete.
+        """
+        self._relay = relay = Turn(self._first, name="resume")
+        _relayed[self] = weakref.finalize(self, _close, relay, self._unfinished)
+        return relay
+
+
+def _take(tickets: list[Ticket]) -> Ticket | None:
+    try:
+        return tickets.pop()
+    except IndexError:
+        return None
+
+
+def _close(relay: Turn, unfinished: set[Ticket]) -> None:
+    """A relay must not finish the first ticket in the place of the job that has it."""
+    relay.close(Unfinished() if unfinished else None)
