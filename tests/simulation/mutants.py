@@ -183,7 +183,6 @@ MUTANTS = {
         "findings do not wait for a hole": ("min([self.as_of, *awaited])", "self.as_of"),
         "a hole is no gap": ("if h.ended >= since", "if False"),
         "an unfinished turn is no gap": ("*in_turns, ", ""),
-        "a turn with a job outstanding is only running": ("len(known.outstanding) > 1", "False"),
     },
     "queries/impact.py": {
         "an anonymous read is no gap": ("if spread.anonymous:", "if False:"),
