@@ -26,8 +26,9 @@ def _plain(key: object) -> object:
 
 
 def _record(key: object) -> tuple[str, str]:
-    plain = key if type(key) is str else _plain(key)
-    return ("", plain) if type(plain) is str else (type(plain).__name__, repr(plain))
+    if type(key) is str or type(key := _plain(key)) is str:
+        return "", key
+    return type(key).__name__, repr(key)
 
 
 class WatchedMapping(MutableMapping[Any, Any]):

@@ -64,13 +64,15 @@ class Journal:
 
     @property
     def is_deleted(self) -> bool:
-        return self._active is not None and not self._active.path.exists()
+        newest = self._active.path if self._active else self.folder / files.STATE
+        return self._state_file is not None and not newest.exists()
 
     def restore(self) -> None:
         """If it was deleted, make the folder again, with the segment that is in use."""
-        if self._active is not None and self.is_deleted:
+        if self.is_deleted:
             self._create()
-            self._active.restore()
+            if self._active is not None:
+                self._active.restore()
 
     def _create(self) -> None:
         self._prepare()

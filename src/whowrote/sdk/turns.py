@@ -46,8 +46,9 @@ class Compaction:
 
 def current_task() -> "Task[Any] | None":
     asyncio = sys.modules.get("asyncio")
-    loop = asyncio._get_running_loop() if asyncio else None
-    return asyncio.current_task(loop) if asyncio and loop else None
+    if asyncio is None or (loop := asyncio._get_running_loop()) is None:
+        return None
+    return asyncio.current_task(loop)  # type: ignore[no-any-return]
 
 
 def _is_running(task: "Task[Any]") -> bool:

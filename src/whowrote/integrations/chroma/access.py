@@ -9,6 +9,7 @@ from chromadb.api.models.Collection import Collection
 from chromadb.api.models.CollectionCommon import CollectionCommon
 from chromadb.api.types import DefaultEmbeddingFunction, SparseVector, normalize_embeddings
 from chromadb.errors import NotFoundError
+from msgspec.structs import replace
 
 from whowrote.errors import UsageError
 from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, Row, address_of, namespace_of
@@ -56,12 +57,12 @@ class ChromaAccess:
         sparse = {k: SparseVector.from_dict(v) for k, v in options.get("sparse", {}).items()}
         new = Row(key, value["document"], value["metadata"] | sparse, options.get("uri"))
         if "embedding" in options:
-            new = new._replace(embedding=unpack(options["embedding"]))
+            new = replace(new, embedding=unpack(options["embedding"]))
         elif old is not None and old.document == new.document:
-            new = new._replace(embedding=old.embedding, uri=old.uri)
+            new = replace(new, embedding=old.embedding, uri=old.uri)
         else:
-            new = new._replace(embedding=self._embed(namespace, model, new.document))
-        self._run(_replace(place, old, new))
+            new = replace(new, embedding=self._embed(namespace, model, new.document))
+        self._run(_leave(place, old, new))
 
     def _embed(self, namespace: str, model: Any, document: str | None) -> Any:
         if document is None:
@@ -93,7 +94,7 @@ def _delete(place: Place, key: str) -> Steps[None]:
     yield place.server._delete(ids=[key], **place.address)
 
 
-def _replace(place: Place, old: Row | None, new: Row) -> Steps[None]:
+def _leave(place: Place, old: Row | None, new: Row) -> Steps[None]:
     """Leave exactly `new`, although Chroma can only merge."""
     wanted = dict(new.metadata or {})
     stale = dict.fromkeys(old.metadata or ()) if old else {}

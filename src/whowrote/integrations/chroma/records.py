@@ -7,10 +7,11 @@ the URI and any sparse vectors are options.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from chromadb.api.types import SparseVector
 from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT
+from msgspec import Struct
 
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.common.vectors import pack
@@ -23,7 +24,7 @@ _NOTHING = repeat(None)
 _PLAIN = frozenset((str, int, bool))
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     key: str
     document: str | None = None
     metadata: Mapping[str, Any] | None = None
@@ -79,8 +80,8 @@ def column(values: Any) -> Any:
 
 def rows(columns: Any, include: Sequence[str] = WHOLE) -> Iterator[Row]:
     """Turn the columns of a request or of a `get` into rows."""
-    given = [columns[name] if name in include else None for name in WHOLE]
-    return map(Row, columns["ids"], *[_NOTHING if each is None else each for each in given])
+    given = [column(columns[name]) if name in include else _NOTHING for name in WHOLE]
+    return map(Row, columns["ids"], *given)
 
 
 def namespace_of(name: str, tenant: str, database: str) -> str:

@@ -3,8 +3,8 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import lru_cache
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from whowrote.integrations.common.attempts import together
 from whowrote.integrations.openai_agents.history import Entry, ranges_in, records_in
@@ -18,17 +18,21 @@ from whowrote.sdk.writes import Attempt
 T = TypeVar("T")
 REMEMBERED_HISTORIES = 1 << 16
 
-#: For each history, the stretch whose items this process has sent: its first position, and its
-#: last version. The producer's own list is by item, and a few long chats would overflow it.
-_sent: WeakKeyDictionary[Producer, OrderedDict[tuple[str, str], tuple[int, str]]]
-_sent = WeakKeyDictionary()
+
+@lru_cache(maxsize=1)
+def _sent_by(producer: Producer) -> OrderedDict[tuple[str, str], tuple[int, str]]:
+    """For each history, the stretch whose items were sent: its first position and last version.
+
+    The producer's own list is by item, and a few long chats would overflow it.
+    """
+    return OrderedDict()
 
 
 class Transcript:
     def __init__(self, memory: Memory, namespace: str) -> None:
         self.memory, self.namespace = memory, namespace
         self._id = memory.name, namespace
-        self._sent = _sent.setdefault(process.producer(), OrderedDict())
+        self._sent = _sent_by(process.producer())
 
     def saw(self, reading: Reading, entries: Sequence[Entry]) -> None:
         """Record a read as a range. Items that this process has yet to send also go one by one."""

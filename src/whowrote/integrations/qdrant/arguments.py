@@ -1,7 +1,8 @@
 """Brings the several shapes that Qdrant takes an argument in to one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,12 +13,19 @@ Payload = dict[str, Any]
 #: A point's id, vectors and payload, as the caller gave them.
 Sent = tuple[Any, Any, Any]
 
+_PARTS = attrgetter("id", "vector", "payload")
+_FROM_GRPC: dict[type, Callable[[Any], Any]] = {
+    grpc.PointStruct: GrpcToRest.convert_point_struct,
+    grpc.PointsSelector: GrpcToRest.convert_points_selector,
+    grpc.Filter: GrpcToRest.convert_filter,
+}
+
 
 def sent_points(points: Any) -> Iterable[Sent]:
     if isinstance(points, models.Batch):
         vectors: Any = points.vectors
         return zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
-    return ((point.id, point.vector, point.payload) for point in map(as_rest, points))
+    return map(_PARTS, map(as_rest, points))
 
 
 def by_point(vectors: Any) -> Iterable[Any]:
@@ -29,11 +37,8 @@ def by_point(vectors: Any) -> Iterable[Any]:
 
 
 def as_rest(given: Any) -> Any:
-    if isinstance(given, grpc.PointStruct):
-        return GrpcToRest.convert_point_struct(given)
-    if isinstance(given, grpc.PointsSelector):
-        return GrpcToRest.convert_points_selector(given)
-    return GrpcToRest.convert_filter(given) if isinstance(given, grpc.Filter) else given
+    convert = _FROM_GRPC.get(type(given))
+    return given if convert is None else convert(given)
 
 
 def as_json(payload: Any) -> Payload:
