@@ -47,6 +47,14 @@ def canonical(value: object) -> bytes:
         return text.encode(errors="backslashreplace")
 
 
+def try_canonical(value: object) -> bytes | None:
+    """As `canonical`, with None for a value that resists."""
+    try:
+        return canonical(value)
+    except Exception:  # the value's own code ran, and may have raised anything
+        return None
+
+
 def _form(value: object, encoded: bytes) -> Form:
     if isinstance(value, (bytes, bytearray)):
         return "bytes"

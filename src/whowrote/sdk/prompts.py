@@ -3,7 +3,7 @@
 import json
 import threading
 
-from whowrote.evidence.content import canonical, texts_of
+from whowrote.evidence.content import canonical, texts_of, try_canonical
 from whowrote.evidence.events import Content
 from whowrote.sdk.substrings import Substrings
 
@@ -44,10 +44,9 @@ class Recall:
 
         Strings with fewer than `shortest` characters are left out.
         """
-        try:
-            text = "\n".join(texts_in(canonical(prompt)))
-        except Exception:  # the prompt's own code ran, and may have raised anything
+        if (encoded := try_canonical(prompt)) is None:
             return None
+        text = "\n".join(texts_in(encoded))
         with self._lock:
             found = self._indexed().find(text)
         return tuple(dict.fromkeys(digest for part, digest in found if len(part) >= shortest))

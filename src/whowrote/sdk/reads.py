@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from whowrote.evidence.content import canonical
+from whowrote.evidence.content import try_canonical
 from whowrote.evidence.events import Content, Read, Seen
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
@@ -88,9 +88,7 @@ class Reading:
         return [Sighting(read, position) for position in range(len(all_seen))]
 
     def _capture(self, producer: Producer, turn: Turn | None, seen: Seen, value: object) -> Content:
-        try:
-            encoded = canonical(value)
-        except Exception:  # the value's own code ran, and may have raised anything
+        if (encoded := try_canonical(value)) is None:
             return Content(absent="unserialisable")
         digest = producer.capture.digest(encoded)
         if turn is not None:

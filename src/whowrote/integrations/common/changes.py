@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
-from whowrote.evidence.content import canonical, leaves
+from whowrote.evidence.content import leaves, try_canonical
 from whowrote.evidence.events import State
 from whowrote.integrations.common.attempts import mark, together
 from whowrote.integrations.common.steps import Steps
@@ -199,7 +199,4 @@ def _same(one: Any, other: Any) -> bool:
 
 def _spelling(value: Any) -> object:
     """A date and the string that it is stored as are one value."""
-    try:
-        return canonical(value)
-    except Exception:  # the value's own code ran, and may have raised anything
-        return object()
+    return try_canonical(value) or object()

@@ -7,7 +7,7 @@ copied from what it read, and so undo would leave the copy.
 import re
 from collections.abc import Iterable, Iterator
 
-from whowrote.evidence.content import canonical
+from whowrote.evidence.content import try_canonical
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.prompts import spellings, texts_in
 from whowrote.sdk.turns import Turn
@@ -84,10 +84,8 @@ class ToolCall:
 
 
 def _texts(value: object) -> list[str]:
-    try:
-        return texts_in(canonical(value))
-    except Exception:  # the value's own code ran, and may have raised anything
-        return [str(value)]
+    encoded = try_canonical(value)
+    return [str(value)] if encoded is None else texts_in(encoded)
 
 
 def _text_of(value: object) -> str:

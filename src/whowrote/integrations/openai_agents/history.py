@@ -16,7 +16,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whowrote.evidence.content import canonical
+from whowrote.evidence.content import try_canonical
 from whowrote.sdk.access import MISSING
 
 Digest = Callable[[bytes], str]
@@ -42,7 +42,7 @@ def entries_of(items: Iterable[Any], digest: Digest, after: Sequence[Entry] = ()
     position, rolling = (after[-1].position + 1, after[-1].version) if after else (0, "")
     entries = []
     for item in items:
-        encoded = _encoded(item)
+        encoded = try_canonical(item) or b""  # whether it can be stored is the session's to say
         own = digest(encoded)
         if resumes := _resumption(item, encoded, position):
             entry = Entry(resumes[0] - 1, item, own, rolling, resumes[1], is_stand_in=True)
@@ -101,13 +101,6 @@ def edited(
         expected = entry.position + 1, entry.version
         items.append(_stand_in(entry.item, *expected) if entry.is_stand_in else entry.item)
     return items
-
-
-def _encoded(item: object) -> bytes:
-    try:
-        return canonical(item)
-    except Exception:  # whether it can be stored is for the session to say
-        return b""
 
 
 def _call_id(item: object, kind: str) -> str | None:
