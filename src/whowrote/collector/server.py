@@ -29,6 +29,7 @@ from whowrote.queries.api import Ledger
 from whowrote.settings import Settings, create_home
 
 HTTP_PORT, GRPC_PORT = 4318, 4317
+CACHE_MIB = 4  # each commit of the worker empties it
 DRAIN_SECONDS = 20
 KEEP_ALIVE_SECONDS = 120  # longer than proxies keep theirs, so that they close first
 
@@ -71,7 +72,7 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
     with _bind(listen) as listener:
         if settings.ledger is None:
             create_home(settings)
-        with closing(connect(settings.ledger_url)) as database:
+        with closing(connect(settings.ledger_url, cache_mib=CACHE_MIB)) as database:
             ingest = Ingest(database, settings)
             settle = ingest.worker.settle
             monitor = Monitor(Ledger(database, settings, settle_elsewhere=settle))

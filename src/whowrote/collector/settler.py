@@ -7,10 +7,12 @@ import time
 from whowrote.collector.logs import log, report
 from whowrote.collector.worker import Worker
 from whowrote.errors import LedgerError
+from whowrote.ledger.settle import TRANSACTION_EVENTS
 
-BURST_EVENTS = 20_000  # past here, storing waits for judging, so that a query has little to do
+#: Past here, storing waits for judging, so that a query has little to wait for.
+BURST_EVENTS = TRANSACTION_EVENTS * 3 // 2
 MAX_BACKLOG_EVENTS = 500_000
-PATIENCE_SECONDS = 1.0
+PATIENCE_SECONDS = 2.0
 QUIET_SECONDS = 0.02
 BUSY_SECONDS = 0.5
 POLL_SECONDS = 2.0

@@ -21,6 +21,8 @@ from whowrote.ledger.intake import backlog
 from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
+CACHE_MIB = 36  # about what a whole transaction changes
+
 
 class Progress(NamedTuple):
     judged: int
@@ -93,7 +95,7 @@ class _Jobs:
 
     @cached_property
     def _database(self) -> Database:
-        return connect(self._settings.ledger_url, create=False)
+        return connect(self._settings.ledger_url, create=False, cache_mib=CACHE_MIB)
 
     @cached_property
     def _background(self) -> Background:

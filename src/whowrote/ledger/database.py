@@ -1,5 +1,6 @@
 """One interface to SQLite and PostgreSQL. SQL is written once, with `?` and `IN (?*)`."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,9 @@ deadline: ContextVar[float | None] = ContextVar("whowrote.deadline", default=Non
 
 #: In `meta` until a copy has been compared with its source.
 COPYING = "copying"
+
+#: The most that each connection to SQLite keeps of its pages.
+CACHE_MIB = 16
 
 _MISTYPED = re.compile(r"^\s*postgres(ql)?(:|//)|\bpassword\s*=").search
 _RETRY_PAUSES = (0.0, 0.1, 0.4, 1.5)
@@ -49,6 +53,9 @@ class Session(Protocol):
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """Load rows in bulk. A row whose key is taken is skipped."""
+
+    def unspool(self, events: float = math.inf) -> bool:
+        """In a write, move about so many spooled events to `inbox`. Say if there were any."""
 
     def advance_serial(self, table: str, column: str) -> None:
         """After loading rows with their own ids, make a serial column go on from the highest."""
@@ -92,7 +99,7 @@ class Database(Protocol):
         """Add to the inbox, durably, and without waiting for an exclusive transaction."""
 
     def spooled(self) -> int:
-        """Count the events that were appended, and that reads will see only after a write."""
+        """Count the events that were appended, and wait outside `inbox` for `unspool`."""
 
     def index_text(self) -> bool:
         """Move a little text into the search index. Return whether there is more to move."""
@@ -103,9 +110,9 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
-def connect(url: str, *, create: bool = True) -> Database:
+def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Database:
     """Open `postgresql://…`, `sqlite:///path` or a plain path, and bring its schema up to date."""
-    database = connect_even_if_partial(url, create=create)
+    database = connect_even_if_partial(url, create=create, cache_mib=cache_mib)
     with database.read() as session:
         is_partial = read_meta(session, COPYING) is not None
     if is_partial:
@@ -116,7 +123,7 @@ def connect(url: str, *, create: bool = True) -> Database:
     return database
 
 
-def connect_even_if_partial(url: str, *, create: bool) -> Database:
+def connect_even_if_partial(url: str, *, create: bool, cache_mib: int = CACHE_MIB) -> Database:
     scheme, separator, rest = url.partition("://")
     if not separator and _MISTYPED(url):  # as a path, its password would be printed
         raise UsageError("A PostgreSQL ledger is given as postgresql://user:password@host/database")
@@ -130,7 +137,9 @@ def connect_even_if_partial(url: str, *, create: bool) -> Database:
         database: Database = postgres.PostgresDatabase(f"postgresql://{rest}", create=create)
     elif not separator or scheme == "sqlite":
         path = rest.removeprefix("/") if separator else url
-        database = import_module("whowrote.ledger.sqlite").SqliteDatabase(path, create=create)
+        database = import_module("whowrote.ledger.sqlite").SqliteDatabase(
+            path, cache_mib, create=create
+        )
     else:
         raise UsageError(f"A ledger is a path, sqlite:///path or postgresql://…, not {scheme}://…")
     return database

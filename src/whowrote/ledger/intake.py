@@ -47,8 +47,8 @@ def append(database: Database, parcels: Sequence[Parcel]) -> None:
 def unspool(database: Database) -> None:
     """Bring all that was appended into the table, for what copies tables or the ledger's file."""
     if database.spooled():
-        with database.write(exclusive=False):
-            pass
+        with database.write(exclusive=False) as session:
+            session.unspool()
 
 
 def queue_rejudging(session: Session, traces: Sequence[str], step: int = 500) -> None:

@@ -98,6 +98,10 @@ class PostgresSession:
                 given.arrays,
             )
 
+    def unspool(self, events: float = 0) -> bool:
+        """Appends never wait here, so none is spooled."""
+        return False
+
     def advance_serial(self, table: str, column: str) -> None:
         self.run(
             f"SELECT setval(pg_get_serial_sequence(?, ?), (SELECT MAX({column}) FROM {table}))",

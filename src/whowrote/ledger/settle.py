@@ -16,16 +16,20 @@ from whowrote.ledger.producers import record_streams
 from whowrote.ledger.traces import Packed
 from whowrote.settings import Settings
 
-CHUNK_EVENTS = 4000
-CHUNK_BYTES = 4 << 20
-_LOOK_AHEAD = 1000
+#: A chunk is what is in memory at once.
+CHUNK_EVENTS = 2000
+CHUNK_BYTES = 2 << 20
+#: Most index pages are written once for each transaction, however many of its rows they take.
+TRANSACTION_EVENTS = 24_000
+_LOOK_AHEAD = 500
 _REST = 4  # times as long as the work took
+_ANY_ID = (1 << 63) - 1
 
 
 class _Chunk(NamedTuple):
     events: int = 0
     reread: int = 0  # stored events of the traces that it added to
-    is_last: bool = True
+    is_last: bool = False
 
     @property
     def next_size(self) -> int:
@@ -37,13 +41,22 @@ def settle(database: Database, settings: Settings) -> int:
     """File and judge all that was appended before this call. Return how many events that was."""
 
     def empty_inbox() -> int:
-        return sum(chunk.events for chunk in _chunks(database, settings, CHUNK_EVENTS, wait=True))
+        total, last, done = 0, None, _Chunk(is_last=_is_settled(database, settings))
+        while not done.is_last:
+            with database.write() as session:
+                if last is None:
+                    session.unspool()
+                    _adopt_settings(session, settings)
+                    last = session.run("SELECT MAX(id) FROM inbox")[0][0] or 0
+                done = _settle_some(session, settings, last, done.next_size)
+            total += done.events
+        return total
 
     return retrying(empty_inbox)
 
 
 class Background:
-    """Settles a chunk at a time, so that queries find little left to do."""
+    """Settles a transaction at a time, so that queries find little left to do."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
@@ -61,29 +74,24 @@ class Background:
             return 0
         began = time.monotonic()
         try:
-            chunk = retrying(self._first_chunk)
+            done = retrying(self._transact)
         except BusyError:
             return 0
-        self._size, now = chunk.next_size, time.monotonic()
+        self._size, now = done.next_size, time.monotonic()
         self._rests_until = now + _REST * (now - began) if self._size > CHUNK_EVENTS else 0.0
-        return chunk.events
+        return done.events
 
-    def _first_chunk(self) -> _Chunk:
-        return next(_chunks(self._database, self._settings, self._size, wait=False), _Chunk())
+    def _transact(self) -> _Chunk:
+        if _is_settled(self._database, self._settings):
+            return _Chunk()
+        with self._database.write(wait=False) as session:
+            _adopt_settings(session, self._settings)
+            return _settle_some(session, self._settings, _ANY_ID, self._size)
 
 
-def _chunks(database: Database, settings: Settings, size: int, *, wait: bool) -> Iterator[_Chunk]:
+def _is_settled(database: Database, settings: Settings) -> bool:
     with settled_view(database, settings) as view:
-        is_done = view is not None
-    last = None
-    while not is_done:
-        with database.write(wait=wait) as session:
-            if last is None:
-                _adopt_settings(session, settings)
-                last = session.run("SELECT MAX(id) FROM inbox")[0][0] or 0
-            chunk = _settle_chunk(session, settings, last, size)
-        yield chunk
-        is_done, size = chunk.is_last, chunk.next_size
+        return view is not None
 
 
 @contextmanager
@@ -107,6 +115,18 @@ def _adopt_settings(session: Session, settings: Settings) -> None:
     if read_meta(session, "judged_under") != _fingerprint(settings):
         queue_rejudging(session, [trace for (trace,) in session.run("SELECT trace FROM traces")])
         write_meta(session, "judged_under", _fingerprint(settings))
+
+
+def _settle_some(session: Session, settings: Settings, last: int, size: int) -> _Chunk:
+    """Settle one transaction's chunks. Return the last, with the events of them all."""
+    events = 0
+    while True:
+        # A little at a time, so that filing reuses its pages before they are ever written.
+        has_more = last == _ANY_ID and session.unspool(size)
+        chunk = _settle_chunk(session, settings, last, size)
+        events, size = events + chunk.events, chunk.next_size
+        if (chunk.is_last and not has_more) or events >= TRANSACTION_EVENTS or size > CHUNK_EVENTS:
+            return chunk._replace(events=events)
 
 
 def _settle_chunk(session: Session, settings: Settings, last: int, size: int) -> _Chunk:

@@ -1,4 +1,4 @@
-"""Where batches wait, durably, while SQLite's one write lock is taken. The next writer files them.
+"""Where batches wait, durably, while SQLite's one write lock is taken. Judging takes them in.
 
 So an acknowledgement never waits for judging. Like the write-ahead log, the spool is a part of the
 ledger that is empty when nothing is running.
@@ -7,7 +7,7 @@ ledger that is empty when nothing is running.
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +17,9 @@ from whowrote.errors import LedgerError
 from whowrote.evidence.ids import mint
 from whowrote.ledger.database import Parcel
 from whowrote.settings import private
+
+#: Yields the oldest parcels that it has not yet given, until they hold so many events.
+Take = Callable[[float], Iterator[Parcel]]
 
 _WHOLE, _PARTIAL = ".parcels", ".partial"
 _decode = msgspec.msgpack.Decoder(list[Parcel]).decode
@@ -45,28 +48,40 @@ class Spool:
             os.fsync(folder)
 
     def size(self) -> int:
-        return sum(int(path.stem.rpartition("-")[2]) for path in self._files(_WHOLE))
+        return sum(map(_size, self._names(_WHOLE)))
 
     @contextmanager
-    def taken(self) -> Iterator[Iterator[Parcel]]:
-        """Give all that waits, and remove it if the block succeeds. Hold the write lock."""
+    def taking(self) -> Iterator[Take]:
+        """Hold the write lock. What was taken is removed only if the block succeeds."""
+        taken: set[str] = set()
+
+        def take(events: float) -> Iterator[Parcel]:
+            for name in self._names(_WHOLE):
+                if events > 0 and name not in taken:
+                    taken.add(name)
+                    events -= _size(name)
+                    yield from _read(self._folder / name)
+
         self._sweep()
-        paths = self._files(_WHOLE)
-        yield (parcel for path in paths for parcel in _read(path))
-        for path in paths:
-            path.unlink()
+        yield take
+        for name in taken:
+            (self._folder / name).unlink()
 
     def _sweep(self) -> None:
         """Remove what a writer that failed has left: it may hold content, and was never stored."""
-        if paths := self._files(_PARTIAL):
+        if names := self._names(_PARTIAL):
             with _opened(self._folder) as folder, suppress(BlockingIOError):
                 fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                for path in paths:
-                    path.unlink(missing_ok=True)
+                for name in names:
+                    (self._folder / name).unlink(missing_ok=True)
 
-    def _files(self, suffix: str) -> list[Path]:
+    def _names(self, suffix: str) -> list[str]:
         names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
-        return [self._folder / name for name in sorted(names) if name.endswith(suffix)]
+        return sorted(name for name in names if name.endswith(suffix))
+
+
+def _size(name: str) -> int:
+    return int(name.removesuffix(_WHOLE).rpartition("-")[2])
 
 
 def _read(path: Path) -> list[Parcel]:

@@ -1,6 +1,7 @@
 """The default ledger: one SQLite file in WAL mode, which several processes may share."""
 
 import fcntl
+import math
 import os
 import sqlite3
 import time
@@ -15,7 +16,7 @@ from whowrote.errors import DeadlineError, LedgerError
 from whowrote.ledger import schema, sqlite_text, text_blocks, text_index
 from whowrote.ledger.database import BusyError, Parcel, Row, Session, deadline
 from whowrote.ledger.forks import gate
-from whowrote.ledger.spool import Spool
+from whowrote.ledger.spool import Spool, Take
 from whowrote.settings import private
 
 TYPES = {
@@ -28,9 +29,8 @@ TYPES = {
 _PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON;
-    PRAGMA cache_size = -16000;
-    PRAGMA wal_autocheckpoint = 8000;
-    PRAGMA journal_size_limit = 67108864;
+    PRAGMA wal_autocheckpoint = 12000;
+    PRAGMA journal_size_limit = 100000000;
     PRAGMA secure_delete = FAST;
 """
 _BUSY_SECONDS = 30
@@ -39,8 +39,8 @@ _BUSY_SECONDS = 30
 class SqliteSession:
     is_shredding = False
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, take: Take = lambda _: iter(())) -> None:
+        self._connection, self._take = connection, take
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
         if "(?*)" in sql:
@@ -61,6 +61,11 @@ class SqliteSession:
             text_blocks.add(self, rows)
         else:
             self._connection.executemany(sql, rows)
+
+    def unspool(self, events: float = math.inf) -> bool:
+        before = self._connection.total_changes
+        self.insert("inbox", "size, body", self._take(events))
+        return self._connection.total_changes > before
 
     def advance_serial(self, table: str, column: str) -> None:
         """SQLite does so by itself."""
@@ -85,8 +90,9 @@ class SqliteSession:
 class SqliteDatabase:
     out_of_reach: tuple[str, ...] = ("backups of the ledger, and blocks that the disk has freed",)
 
-    def __init__(self, path: str, *, create: bool) -> None:
+    def __init__(self, path: str, cache_mib: int, *, create: bool) -> None:
         self.name = os.path.abspath(path)
+        self._cache_kib = cache_mib << 10
         self._idle: list[sqlite3.Connection] = []
         self._spool = Spool(f"{self.name}-spool")
         gate.databases.add(self)
@@ -116,7 +122,7 @@ class SqliteDatabase:
                 Path(self.name).touch(mode=0o600)
             with self.connection() as connection:
                 connection.execute("PRAGMA journal_mode = WAL")
-        with self._turn(), self._transaction() as session:
+        with self.write() as session:
             version = self._version(session)
             if not schema.is_current(version, self.name):
                 schema.migrate(session, version, TYPES)
@@ -173,7 +179,7 @@ class SqliteDatabase:
                     check_same_thread=False,
                     uri=True,
                 )
-                connection.executescript(_PRAGMAS)
+                connection.executescript(f"{_PRAGMAS} PRAGMA cache_size = -{self._cache_kib};")
             try:
                 yield connection
             finally:
@@ -193,15 +199,20 @@ class SqliteDatabase:
     def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[SqliteSession]:
         with (
             self._turn(wait=wait or exclusive),
-            self._spool.taken() as parcels,
-            self._transaction() as session,
+            self._spool.taking() as take,
+            self.connection() as connection,
         ):
-            session.insert("inbox", "size, body", parcels)
-            yield session
+            connection.execute("BEGIN IMMEDIATE")
+            yield (session := SqliteSession(connection, take))
+            connection.commit()
+            if session.is_shredding:
+                connection.execute("PRAGMA secure_delete = FAST")
+                _empty_log(connection, 1)
 
     def append(self, parcels: Sequence[Parcel]) -> None:
         try:
             with self.write(exclusive=False, wait=False) as session:
+                session.unspool()  # so that the inbox stays in order of arrival
                 session.insert("inbox", "size, body", parcels)
         except BusyError:
             with gate.entered(), self._errors():
@@ -210,16 +221,6 @@ class SqliteDatabase:
     def spooled(self) -> int:
         with self._errors():
             return self._spool.size()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[SqliteSession]:
-        with self.connection() as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield (session := SqliteSession(connection))
-            connection.commit()
-            if session.is_shredding:
-                connection.execute("PRAGMA secure_delete = FAST")
-                _empty_log(connection, 1)
 
     def purge(self) -> list[str]:
         with self._turn(), self.connection() as connection:
