@@ -140,7 +140,7 @@ MUTANTS = {
     },
     "rules/findings.py": {
         "ignore `shared`": (" or read.shared", ""),
-        "ignore other tenants": ("return is_among and", "return False and"),
+        "ignore other tenants": ("if revision.tenant is None or ", "if True or "),
         "ignore a blocked write": ("verdict.allowed is False", "False"),
         "ignore an outlived turn": ("if branch.outlived:", "if False:"),
         "ignore an eviction": ("if counters and counters.evicted:", "if False:"),

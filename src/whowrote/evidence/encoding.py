@@ -74,23 +74,23 @@ def _fault(event: SdkEvent) -> str | None:
     if isinstance(event, Step):
         ids = [f"{event.producer} {event.trace} {event.turn} {event.branch}"]
         counts.append(event.n)
-    if isinstance(event, Read):
+    if type(event) is Read:
         times += event.began, event.ended or 0
-    elif isinstance(event, Open):
+    elif type(event) is Open:
         counts.append(event.identity.generation or 0)
-    elif isinstance(event, Rotation):
+    elif type(event) is Rotation:
         counts.append(event.generation or 0)
-    elif isinstance(event, Handoff):
+    elif type(event) is Handoff:
         times.append(event.within)
-    elif isinstance(event, Outcome):
+    elif type(event) is Outcome:
         counts.append(event.intent)
-    elif isinstance(event, Close):
+    elif type(event) is Close:
         counts.append(event.outlived)
-    elif isinstance(event, Intent):
+    elif type(event) is Intent:
         counts += event.occurrence, *chain.from_iterable(event.derived_from or ())
         if event.options and not _fits(event.options):
             return "its options hold a number beyond 64 bits, or are nested too deeply"
-    elif isinstance(event, Watermark):
+    elif type(event) is Watermark:
         ids += (f"{event.producer} {trace} {turn} " for trace, turn in event.running)
     if not all(map(_IDS, ids)):
         return "its producer, trace, turn or branch id is malformed"

@@ -1,9 +1,10 @@
 """The events. Their field names are the wire and storage format: add fields, never rename them.
 
-Times are Unix nanoseconds, and ids are lower-case hex.
+Times are Unix nanoseconds, and ids are lower-case hex. Code that runs for every event asks
+`type(event) is`, as `isinstance` is slow to refuse a `Struct`.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 from msgspec import Struct
 
@@ -59,6 +60,7 @@ class Numbered(Part, tag_field="type", tag=str.lower):
     time: int
 
 
+@final
 class Watermark(Numbered):
     """Everything that this producer emitted before `time` has a lower `seq`."""
 
@@ -76,6 +78,7 @@ class Step(Numbered):
     n: int
 
 
+@final
 class Open(Step):
     """Registers a turn, and starts its body."""
 
@@ -85,6 +88,7 @@ class Open(Step):
     span: str | None = None
 
 
+@final
 class Resume(Step):
     """Starts one attempt at a hand-off."""
 
@@ -92,6 +96,7 @@ class Resume(Step):
     span: str | None = None
 
 
+@final
 class Close(Step):
     """Ends a branch. Its `n` is the branch's count."""
 
@@ -99,32 +104,38 @@ class Close(Step):
     outlived: int = 0  # writers that were still running
 
 
+@final
 class Handoff(Step):
     ticket: str
     within: int = 0
 
 
+@final
 class Cancel(Step):
     ticket: str
 
 
+@final
 class Source(Step):
     name: str
     content: Content
 
 
+@final
 class Answer(Step):
     content: Content
     found: tuple[str, ...] | None = None  # digests found in the prompt; None if it was not given
     name: str | None = None
 
 
+@final
 class Verdict(Step):
     name: str
     allowed: bool
     reason: str | None = None
 
 
+@final
 class Rotation(Step):
     """A credential's new generation, or a tenant's or session's new name."""
 
@@ -134,6 +145,7 @@ class Rotation(Step):
     to: str | None = None  # the new name; for a credential, the tenant that it moves to
 
 
+@final
 class Read(Step):
     store: str
     began: int
@@ -143,6 +155,7 @@ class Read(Step):
     ended: int | None = None  # only when an earlier read is cited again: `time` otherwise
 
 
+@final
 class Intent(Step):
     """Starts an attempt at a write."""
 
@@ -163,6 +176,7 @@ class Intent(Step):
     refused: bool = False
 
 
+@final
 class Outcome(Step):
     intent: int  # its seq
     state: State = "committed"
@@ -194,6 +208,7 @@ class Counters(Part):
     window_ms: float = 40.0
 
 
+@final
 class Span(Part, tag_field="type", tag="span"):
     """A span or log record from another pipeline, with what the conventions make of it."""
 
@@ -220,6 +235,7 @@ class Span(Part, tag_field="type", tag="span"):
     verdicts: tuple[tuple[str, bool | None], ...] = ()  # None: it gave no allow or block
 
 
+@final
 class Rejection(Part):
     """Something that was received and is not valid evidence. It is kept for inspection."""
 

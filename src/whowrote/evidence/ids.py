@@ -60,7 +60,8 @@ def indexed_column(text: str) -> str: ...
 def indexed_column(text: None) -> None: ...
 def indexed_column(text: str | None) -> str | None:
     """As `column`, and short enough for PostgreSQL, whose index entries end at 2,704 bytes."""
-    fitted = column(text)
-    if fitted is None or len(fitted) <= 300:
+    if text is None:
+        return None
+    if len(fitted := column(text)) <= 300:
         return fitted
     return f"{fitted[:284]}…{derive(fitted)}"

@@ -9,11 +9,16 @@ import zstandard
 from whowrote.errors import LedgerError
 
 T = TypeVar("T")
+TIGHT = 1
+QUICK = -1  # it builds no entropy tables, which are most of the time that a small value takes
 
 
 class _Coders(threading.local):
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.compress = {
+            level: zstandard.ZstdCompressor(level=level, write_checksum=True).compress
+            for level in (TIGHT, QUICK)
+        }
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -22,11 +27,12 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Blob(Generic[T]):
-    def __init__(self, kind: type[T]) -> None:
+    def __init__(self, kind: type[T], level: int = TIGHT) -> None:
+        self._level = level
         self._decode = msgspec.msgpack.Decoder(kind).decode
 
     def dump(self, value: T) -> bytes:
-        return _coders.compress(_encode(value))
+        return _coders.compress[self._level](_encode(value))
 
     def load(self, data: bytes) -> T:
         try:

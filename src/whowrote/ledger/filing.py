@@ -113,7 +113,7 @@ class Filing:
         for trace, events in additions:
             if text := text_of(events):
                 trace.texts.append(last := last + 1)
-                began = min([e.began if isinstance(e, Span) else e.time for e in events])
+                began = min([e.began if type(e) is Span else e.time for e in events])
                 rows.append((last, trace.id, began, text))
         if rows:
             self._session.insert("texts", "id, trace, began, body", rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from whowrote.evidence.events import Event, Rejection, Watermark
-from whowrote.ledger.blobs import Blob
+from whowrote.ledger.blobs import QUICK, Blob
 from whowrote.ledger.database import Database, Parcel, Session, retrying
 from whowrote.ledger.traces import EVIDENCE
 from whowrote.rules.assembly import distinct
@@ -21,15 +21,15 @@ class Batch(Struct, omit_defaults=True):
     rejudge: list[str] = []  # traces whose judgement has gone stale
 
 
-BATCH = Blob(Batch)
+BATCH = Blob(Batch, QUICK)
 
 
 def pack(items: Iterable[Event | Rejection]) -> Parcel:
     batch, traces = Batch(), defaultdict[str, list[Event]](list)
     for item in items:
-        if isinstance(item, Watermark):
+        if type(item) is Watermark:
             batch.watermarks.append(item)
-        elif isinstance(item, Rejection):
+        elif type(item) is Rejection:
             batch.rejections.append(item)
         else:
             traces[item.trace].append(item)

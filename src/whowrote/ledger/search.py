@@ -29,16 +29,16 @@ def text_of(events: Iterable[ev.Event]) -> str:
 
 def _pieces(events: Iterable[ev.Event]) -> Iterator[str | None]:
     for event in events:
-        if isinstance(event, ev.Span):
+        if type(event) is ev.Span:
             for change in event.changes:
                 yield from (change.key, searchable(change.content))
             for _, content in event.sources:
                 yield searchable(content)
             yield searchable(event.answer)
             yield from _seen(event.seen)
-        elif isinstance(event, ev.Read):
+        elif type(event) is ev.Read:
             yield from _seen(event.seen)
-        elif isinstance(event, ev.Intent):
+        elif type(event) is ev.Intent:
             yield from (event.key, searchable(event.content))
         elif isinstance(event, _WITH_CONTENT):
             yield searchable(event.content)

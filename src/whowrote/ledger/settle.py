@@ -163,7 +163,7 @@ def _sort_out(batches: list[Batch]) -> tuple[dict[str, list[Event]], dict[str, l
         for trace, blob in batch.traces.items():
             pieces[trace].append(events := Packed(blob))
             for event in events:
-                if not isinstance(event, Span):
+                if type(event) is not Span:
                     streams[event.producer].append(event)
         for mark in batch.watermarks:
             streams[mark.producer].append(mark)

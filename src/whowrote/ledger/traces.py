@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import Blob
+from whowrote.ledger.blobs import QUICK, Blob
 from whowrote.ledger.database import Session
 from whowrote.rules.correlation import Reason
 
@@ -30,7 +30,7 @@ class StoredTrace(Struct, gc=False):
 
 
 EVIDENCE: Blob[list[Event]] = Blob(list[Event])
-JUDGEMENT = Blob(Judgement)
+JUDGEMENT = Blob(Judgement, QUICK)
 
 
 class Packed(list[Event]):

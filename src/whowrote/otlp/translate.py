@@ -78,8 +78,8 @@ class Translator:
             tally.spans += len(batch.items)
         else:
             tally.logs += len(batch.items)
-        sound = [item for item in batch.items if not isinstance(item, Rejection)]
-        items: list[Item] = [item for item in batch.items if isinstance(item, Rejection)]
+        sound = [item for item in batch.items if type(item) is not Rejection]
+        items: list[Item] = [item for item in batch.items if type(item) is Rejection]
         try:
             origin = _Origin(batch.resource)
         except _FAULTS as error:

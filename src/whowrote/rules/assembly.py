@@ -1,6 +1,7 @@
 """Attribution: turns a set of events, in any order and with any repeats, into turns."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -11,13 +12,18 @@ from whowrote.rules import facts
 from whowrote.rules.order import NEVER, follow
 from whowrote.rules.spans import add_spans, turn_from_spans
 
+#: Steps that say nothing beyond what `_Builder._count` takes from them.
+_COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.Handoff, ev.Outcome))
+
+_OLDEST_FIRST = attrgetter("began", "id")
+
 
 def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
     """Drop repeats, and put the rest in one order. Two events that share an id are both kept."""
     variants: dict[tuple[Any, ...], ev.Event] = {}
     for event in events:
         key: tuple[Any, ...] = (
-            (1, event.span, 0) if isinstance(event, ev.Span) else (0, event.producer, event.seq)
+            (1, event.span, 0) if type(event) is ev.Span else (0, event.producer, event.seq)
         )
         first = variants.setdefault(key, event)
         if first is not event and first != event:
@@ -33,9 +39,9 @@ def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[fact
     steps: dict[str, list[ev.Step]] = {}
     spans, marks = [], []
     for event in events:
-        if isinstance(event, ev.Span):
+        if type(event) is ev.Span:
             spans.append(event)
-        elif isinstance(event, ev.Watermark):
+        elif type(event) is ev.Watermark:
             marks.append(event)
         elif event.turn in steps:
             steps[event.turn].append(event)
@@ -46,7 +52,7 @@ def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[fact
         for _, id in mark.running:
             if id in turns:
                 turns[id].newest = max(turns[id].newest, mark.time)
-    ordered = sorted(turns.values(), key=lambda turn: (turn.began, turn.id))
+    ordered = sorted(turns.values(), key=_OLDEST_FIRST)
     if spans and any(turns):
         add_spans([turn for turn in ordered if turn.id], spans, export_delay)
     elif spans:
@@ -65,13 +71,14 @@ class _Builder:
         self._count()
         if turn.tickets:
             self._link_branches()
-        previous, variant = None, 0
+        seq, producer, variant = 0, "", 0
         for step in self._steps:
-            variant = variant + 1 if previous == (step.producer, step.seq) else 0
-            previous = step.producer, step.seq
+            variant = variant + 1 if step.seq == seq and step.producer == producer else 0
+            seq, producer = step.seq, step.producer
             if variant:
-                turn.conflicts.append(f"event {step.seq} of producer {step.producer}")
-            self._add(step, variant)
+                turn.conflicts.append(f"event {seq} of producer {producer}")
+            if type(step) not in _COUNTED:
+                self._add(step, variant)
         if len(turn.branches) > 1 or turn.conflicts:
             for items in (turn.attempts, turn.reads, turn.sources, turn.answers):
                 items.sort(key=lambda item: item.time)
@@ -95,17 +102,17 @@ class _Builder:
                     turn.conflicts.append(f"event {step.n} of branch {branch.id}")
                 branch.numbers.add(step.n)
                 branch.ended = time
-                if isinstance(step, ev.Close):
+                if type(step) is ev.Close:
                     branch.count, branch.error, branch.outlived = step.n, step.error, step.outlived
-                elif isinstance(step, ev.Resume):
+                elif type(step) is ev.Resume:
                     branch.ticket, branch.span = step.ticket, step.span
-                elif isinstance(step, ev.Open) and turn.identity is None:
+                elif type(step) is ev.Open and turn.identity is None:
                     turn.identity, turn.declared = step.identity, step.verdicts
                     turn.name, branch.span = step.name, step.span
-                elif isinstance(step, ev.Handoff):
+                elif type(step) is ev.Handoff:
                     ticket = facts.Ticket(step.ticket, branch.id, time, step.within)
                     turn.tickets[ticket.id] = ticket
-            if isinstance(step, ev.Outcome):
+            if type(step) is ev.Outcome:
                 key = step.producer, step.intent
                 self._outcomes[key] = None if key in self._outcomes else step  # two prove nothing
             previous = step.seq
@@ -136,14 +143,15 @@ class _Builder:
 
     def _add(self, step: ev.Step, variant: int) -> None:
         turn = self._turn
-        if isinstance(step, ev.Read):
-            host, after, ended = *self._place(step), step.ended or step.time
+        if type(step) is ev.Read:
+            (host, after), ended = self._place(step), step.ended or step.time
+            began = min(step.began, ended)  # the clock may have been set back
             for position, seen in enumerate(step.seen):
                 record = record_id(step.store, seen.namespace, seen.key)
                 turn.reads.append(
                     facts.Read(
                         host,
-                        min(step.began, ended),  # the clock may have been set back
+                        began,
                         ended,
                         "" if step.ended else after,
                         step.branch,
@@ -157,19 +165,19 @@ class _Builder:
                         step.shared,
                     )
                 )
-        elif isinstance(step, ev.Intent):
+        elif type(step) is ev.Intent:
             turn.attempts.append(self._attempt(step, variant))
-        elif isinstance(step, ev.Source):
+        elif type(step) is ev.Source:
             turn.sources.append(facts.Source(step.branch, step.time, step.name, step.content))
-        elif isinstance(step, ev.Answer):
+        elif type(step) is ev.Answer:
             answer = facts.Answer(step.branch, step.time, step.name, step.content, step.found)
             turn.answers.append(answer)
-        elif isinstance(step, ev.Verdict):
+        elif type(step) is ev.Verdict:
             verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
             turn.verdicts.append(verdict)
-        elif isinstance(step, ev.Cancel):
+        elif type(step) is ev.Cancel:
             turn.cancelled.add(step.ticket)
-        elif isinstance(step, ev.Rotation):
+        elif type(step) is ev.Rotation:
             change = step.entity, step.name, step.generation, step.to
             tenant = turn.identity.tenant if turn.identity else None
             turn.rotations.append(

@@ -54,10 +54,11 @@ class Finding(Struct, gc=False):
 def find(
     turn: Turn, known: Completeness, correlations: Sequence[Correlation], rotations: Rotations
 ) -> Iterator[Finding]:
+    tenant = column(turn.identity.tenant) if turn.identity else None
     for read, correlation in zip(turn.reads, correlations, strict=True):
-        if finding := _of_correlation(read, correlation):
-            yield finding
-        if _crosses_tenants(turn, read, correlation, rotations):
+        if (reason := correlation.reason) in _READ_WAITS:
+            yield _about(read, reason, f"Of a read: {EXPLANATIONS[reason]}.", _READ_WAITS[reason])
+        if _crosses_tenants(tenant, read, correlation, rotations):
             message = "It read what another tenant wrote."
             yield _about(read, "cross-tenant-read", message, Wait.WATERMARKS)
     if turn.id:
@@ -82,25 +83,16 @@ _READ_WAITS = {
 }
 
 
-def _of_correlation(read: Read, correlation: Correlation) -> Finding | None:
-    reason = correlation.reason
-    if reason not in _READ_WAITS:
-        return None
-    return _about(read, reason, f"Of a read: {EXPLANATIONS[reason]}.", _READ_WAITS[reason])
-
-
 def _crosses_tenants(
-    turn: Turn, read: Read, correlation: Correlation, rotations: Rotations
+    tenant: str | None, read: Read, correlation: Correlation, rotations: Rotations
 ) -> bool:
-    tenant = column(turn.identity.tenant) if turn.identity else None
     if tenant is None or read.shared:
         return False
+    for revision in correlation.candidates:
+        if revision.tenant is None or rotations.are_linked(tenant, revision.tenant):
+            return False
     # Which write it was need not be known, so long as it was one of these.
-    is_among = is_verified(correlation.reason) or correlation.reason == "several-writes"
-    return is_among and all(
-        revision.tenant is not None and not rotations.are_linked(tenant, revision.tenant)
-        for revision in correlation.candidates
-    )
+    return is_verified(correlation.reason) or correlation.reason == "several-writes"
 
 
 def _of_loose_write(attempt: Attempt) -> Finding:
@@ -124,7 +116,7 @@ def _of_attribution(turn: Turn) -> Iterator[Finding]:
         time = max([turn.newest, *(s.ended for s in turn.spans if s.claims or s.changes)])
         for claim in turn.claims:
             yield Finding("unmatched-claim", message, time, claim, Wait.WATERMARKS)
-    if any(verdict.allowed is False for verdict in turn.verdicts):
+    if turn.attempts and any(verdict.allowed is False for verdict in turn.verdicts):
         for attempt in turn.attempts:
             if attempt.state == "committed":
                 subject = label(attempt.store, attempt.namespace, attempt.key)

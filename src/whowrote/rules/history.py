@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from operator import attrgetter
 
 from whowrote.evidence.ids import column
 from whowrote.rules.facts import Attempt, Turn
@@ -10,6 +11,7 @@ from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
 DELETED = "-"
+_BY_END = attrgetter("ended", "id")
 
 
 class Revision(Interval):
@@ -85,7 +87,7 @@ class History:
         is_whole: bool = True,
         unnamed: Iterable[Revision] = (),
     ) -> None:
-        self.revisions = sorted(revisions, key=lambda revision: (revision.ended, revision.id))
+        self.revisions = sorted(revisions, key=_BY_END)
         self.skew, self.is_whole = skew, is_whole
         self.unnamed = History(unnamed, skew) if unnamed else None
 

@@ -36,7 +36,7 @@ class Stream(Struct, omit_defaults=True):
         for event in events:
             if times.setdefault(event.seq, event.time) < event.time:
                 times[event.seq] = event.time  # of two that conflict, always the later
-            if isinstance(event, Watermark):
+            if type(event) is Watermark:
                 self.final |= event.final
                 for store, copies in event.stores.items():
                     self.stores[store] = sorted({*self.stores.get(store, ()), *copies})
