@@ -25,10 +25,10 @@ import whowrote
 from benchmarks.workload import build_ledger
 from tests.support.collector import Collector
 from tests.support.postgres import PostgresServer, has_citus, sql
-from whowrote.ledger.citus import SHARDED_BY
 from whowrote.ledger.database import connect
 from whowrote.ledger.intake import backlog
-from whowrote.ledger.postgres_session import PostgresSession
+from whowrote.ledger.postgres.citus import SHARDED_BY
+from whowrote.ledger.postgres.session import PostgresSession
 
 SAMPLES = 300
 SMALL_BYTES = 400_000  # up to here the planner rightly prefers a scan

@@ -2,7 +2,7 @@
 
 import json
 
-from whowrote.queries.display import to_json
+from whowrote.queries.presenting.display import to_json
 
 TEXTS = "9999", "four nines", "long memory", "the journal", "older than", "another pipeline", "away"
 

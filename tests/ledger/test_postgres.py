@@ -15,9 +15,10 @@ from tests.support.collector import eventually
 from tests.support.postgres import has_citus, sql
 from whowrote.errors import DeadlineError, LedgerError, UsageError
 from whowrote.evidence.events import Identity, Open
-from whowrote.ledger import citus, postgres, postgres_pool
 from whowrote.ledger.database import BusyError, TransientError, connect, deadline, retrying
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.postgres import citus, pool
+from whowrote.ledger.postgres import database as postgres
 from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
@@ -37,8 +38,8 @@ def opening(number):
 
 
 def test_many_starts_at_once_make_one_ledger(opened):
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda number: append(opened(), [opening(number)]), range(1, 7)))
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda number: append(opened(), [opening(number)]), range(1, 7)))
     assert settle(opened(), Settings()) == 6
 
 
@@ -93,21 +94,21 @@ def test_wildcards_in_a_search_are_plain_text_before_and_after_indexing(opened):
 def test_while_one_judges_the_others_append_and_do_not_queue(opened, postgres_url):
     judge, other = opened(), opened()
     settle(other, Settings())
-    with ThreadPoolExecutor(3) as pool, judge.write():
+    with ThreadPoolExecutor(3) as threads, judge.write():
         append(other, [opening(1)])
         assert (Background(other, Settings()).step(), backlog(other)) == (0, 1)
         with pytest.raises(BusyError), other.write(wait=False):
             pass
-        queries = [pool.submit(settle, other, Settings()) for _ in range(3)]
+        queries = [threads.submit(settle, other, Settings()) for _ in range(3)]
         assert len(eventually(lambda: sql(postgres_url, WAITERS))) == 1  # for the whole process
     assert sum(query.result() for query in queries) == 1
 
 
 def test_slow_queries_use_few_connections_and_keep_no_append_waiting(opened, monkeypatch):
     database = opened()
-    monkeypatch.setattr(postgres_pool, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "WAIT_SECONDS", 0.05)
     with ExitStack() as queries:
-        for _ in range(postgres_pool.LIMITS["read"]):
+        for _ in range(pool.LIMITS["read"]):
             queries.enter_context(database.read())
         with pytest.raises(LedgerError, match="is busy"), database.read():
             pass
@@ -142,8 +143,8 @@ def test_judging_goes_on_when_its_connection_is_cut(opened, postgres_url):
     database = opened()
     settle(database, Settings())
     append(database, [opening(1)])
-    with ThreadPoolExecutor(1) as pool, opened().write():
-        judged = pool.submit(settle, database, Settings())
+    with ThreadPoolExecutor(1) as threads, opened().write():
+        judged = threads.submit(settle, database, Settings())
         ((waiter,),) = eventually(lambda: sql(postgres_url, WAITERS))
         sql(postgres_url, "SELECT pg_terminate_backend(%s::int, 5000::bigint)", waiter)
     assert judged.result() == 1
@@ -160,8 +161,8 @@ def test_a_deadlock_is_retried(opened):
                 both_hold_one.wait(30)
             session.insert("acks", "finding, time, reason", [(second, 0, "")])
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda keys: retrying(lambda: lock(*keys)), ["ab", "ba"]))
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda keys: retrying(lambda: lock(*keys)), ["ab", "ba"]))
     assert len(attempts) == 3
 
 

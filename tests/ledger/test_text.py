@@ -7,9 +7,10 @@ import pytest
 
 import whowrote
 from whowrote.errors import LedgerError
-from whowrote.ledger import sqlite_text, tables, text_blocks, text_index, text_terms
+from whowrote.ledger import tables
 from whowrote.ledger.database import connect
 from whowrote.ledger.search import fold
+from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
 
 (TEXTS,) = (table for table in tables.all_tables() if table.name == "texts")
 PIECES = [
@@ -28,8 +29,8 @@ def database(tmp_path, monkeypatch):
     monkeypatch.setattr(text_index, "MANY_WORDS", 8)
     monkeypatch.setattr(text_index, "_PAGE", 2)
     monkeypatch.setattr(text_terms, "_AT_ONCE", 7)
-    monkeypatch.setattr(sqlite_text, "STEP_CHARACTERS", 2000)
-    monkeypatch.setattr(sqlite_text, "FEW_BLOCKS", 1)
+    monkeypatch.setattr(text_search, "STEP_CHARACTERS", 2000)
+    monkeypatch.setattr(text_search, "FEW_BLOCKS", 1)
     with closing(connect(str(tmp_path / "ledger.db"))) as database:
         yield database
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from whowrote.queries.excerpts import of_diff, of_match
+from whowrote.queries.presenting.excerpts import of_diff, of_match
 
 
 @pytest.mark.parametrize(

@@ -184,16 +184,16 @@ MUTANTS = {
         "a hole is no gap": ("if h.ended >= since", "if False"),
         "an unfinished turn is no gap": ("*in_turns, ", ""),
     },
-    "queries/impact.py": {
+    "queries/lineage/impact.py": {
         "an anonymous read is no gap": ("if spread.anonymous:", "if False:"),
     },
-    "queries/spread.py": {
+    "queries/lineage/spread.py": {
         "a namespace's version reads no record": ("read.covers(node.key) and", "False and"),
     },
     "queries/nodes.py": {
         "a breached turn keeps its tenant": ("        if self.breach:", "        if False:"),
     },
-    "queries/ancestry.py": {
+    "queries/lineage/ancestry.py": {
         "origins pass through unproved reads": ("if link.proved and link.", "if link."),
     },
 }

@@ -21,7 +21,7 @@ from whowrote import runtime
 from whowrote.cli.app import app
 from whowrote.queries import api
 from whowrote.queries.catalogue import PREFIX, QUERIES
-from whowrote.queries.display import to_json
+from whowrote.queries.presenting.display import to_json
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from whowrote.queries.display import count as count
-from whowrote.queries.display import safe as safe
-from whowrote.queries.display import to_json as to_json
-from whowrote.queries.excerpts import Excerpt, of_match, spelt
+from whowrote.queries.presenting.display import count as count
+from whowrote.queries.presenting.display import safe as safe
+from whowrote.queries.presenting.display import to_json as to_json
+from whowrote.queries.presenting.excerpts import Excerpt, of_match, spelt
 
 EXCERPT = 200
 

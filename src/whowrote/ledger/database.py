@@ -129,7 +129,7 @@ def connect_even_if_partial(url: str, *, create: bool, cache_mib: int = CACHE_MI
         raise UsageError("A PostgreSQL ledger is given as postgresql://user:password@host/database")
     if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
         try:
-            postgres = import_module("whowrote.ledger.postgres")
+            postgres = import_module("whowrote.ledger.postgres.database")
         except ImportError as error:
             raise UsageError(
                 "A PostgreSQL ledger needs its driver: pip install 'whowrote[postgres]'"
@@ -137,7 +137,7 @@ def connect_even_if_partial(url: str, *, create: bool, cache_mib: int = CACHE_MI
         database: Database = postgres.PostgresDatabase(f"postgresql://{rest}", create=create)
     elif not separator or scheme == "sqlite":
         path = rest.removeprefix("/") if separator else url
-        database = import_module("whowrote.ledger.sqlite").SqliteDatabase(
+        database = import_module("whowrote.ledger.sqlite.database").SqliteDatabase(
             path, cache_mib, create=create
         )
     else:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from whowrote.ledger import schema
 from whowrote.ledger.database import Row, Session
-from whowrote.ledger.sqlite import TYPES, SqliteSession
+from whowrote.ledger.sqlite.database import TYPES
+from whowrote.ledger.sqlite.session import SqliteSession
 
 PAGE_BYTES = 4 << 20
 PAGE_ROWS = 5000

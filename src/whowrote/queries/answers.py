@@ -4,8 +4,8 @@ from bisect import bisect_right
 
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
-from whowrote.queries.display import shown
 from whowrote.queries.nodes import Judged
+from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
 from whowrote.rules import facts
 from whowrote.rules.correlation import is_verified

@@ -9,24 +9,12 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack
 from whowrote.errors import AmbiguousTraceError, EntityCorrelationError, UsageError
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
-from whowrote.queries import (
-    audit,
-    blame,
-    export,
-    findings,
-    grounding,
-    holdings,
-    impact,
-    listings,
-    log,
-    plans,
-    results,
-    show,
-    totals,
-    undo_plan,
-)
+from whowrote.queries import audit, export, findings, listings, plans, results, show, totals
 from whowrote.queries.filters import Filter
+from whowrote.queries.history import grounding, holdings, log
+from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo import undo_plan
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.settings import Settings
 

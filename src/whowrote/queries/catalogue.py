@@ -14,21 +14,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
-from whowrote.queries import (
-    audit,
-    blame,
-    export,
-    grounding,
-    holdings,
-    impact,
-    listings,
-    log,
-    show,
-    totals,
-    undo_plan,
-)
+from whowrote.queries import audit, export, listings, show, totals
 from whowrote.queries.api import MAX_LIMIT
 from whowrote.queries.filters import Filter
+from whowrote.queries.history import grounding, holdings, log
+from whowrote.queries.lineage import blame, impact
+from whowrote.queries.undo import undo_plan
 
 PREFIX = "/api/v1"
 FORM = "application/x-www-form-urlencoded"

@@ -6,8 +6,8 @@ from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, STATUS, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
+from whowrote.queries.lineage.revisions import describe_source
 from whowrote.queries.results import moment
-from whowrote.queries.revisions import describe_source
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import is_verified

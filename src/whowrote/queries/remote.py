@@ -10,7 +10,7 @@ import urllib3
 from whowrote.errors import LedgerError, UsageError
 from whowrote.queries.api import Ledger, require_limit
 from whowrote.queries.catalogue import COPIED, FORM, QUERIES, STATUS_OF, Problem, encode_fields
-from whowrote.queries.display import safe
+from whowrote.queries.presenting.display import safe
 from whowrote.settings import Settings
 
 T = TypeVar("T")

@@ -3,11 +3,11 @@
 from whowrote.errors import NotFoundError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
-from whowrote.queries.display import shown
 from whowrote.queries.findings import findings_of_trace
+from whowrote.queries.lineage.revisions import describe_source
 from whowrote.queries.nodes import Judged
+from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
-from whowrote.queries.revisions import describe_source
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import completeness, facts
 from whowrote.rules.correlation import is_verified, result_of

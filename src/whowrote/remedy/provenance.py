@@ -6,7 +6,7 @@ from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Row
 from whowrote.ledger.traces import load_judgements, stored_among
-from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import UNRECORDED

@@ -7,13 +7,13 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
 from whowrote.ledger import tombstones
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.queries.gaps import Coverage
-from whowrote.queries.impact import copies_of, own_gaps
+from whowrote.queries.history.timelines import Entry, Timelines, digest_of
+from whowrote.queries.lineage.impact import copies_of, own_gaps
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
-from whowrote.queries.open_turns import is_remedy
 from whowrote.queries.plans import Concern, Review, Step
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
-from whowrote.queries.timelines import Entry, Timelines, digest_of
+from whowrote.queries.undo.open_turns import is_remedy
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
 from whowrote.rules.corrections import repeats

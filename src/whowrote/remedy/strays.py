@@ -2,10 +2,10 @@
 
 from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.filters import nanoseconds
+from whowrote.queries.history.timelines import Timelines, digest_of
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
-from whowrote.queries.timelines import Timelines, digest_of
 from whowrote.rules.facts import Read
 from whowrote.rules.lineage import Lineage
 

@@ -16,7 +16,7 @@ from whowrote.queries.catalogue import (
     decode_fields,
     single,
 )
-from whowrote.queries.display import to_json
+from whowrote.queries.presenting.display import to_json
 from whowrote.web import asking, openapi
 from whowrote.web.asking import Asker
 from whowrote.web.forms import read_fields

@@ -16,7 +16,7 @@ from whowrote.collector.access import NO_READING_TOKEN, Access
 from whowrote.errors import LedgerError, UsageError, WhowroteError
 from whowrote.ledger.database import Database
 from whowrote.queries.catalogue import PREFIX, STATUS_OF, Problem
-from whowrote.queries.display import to_json
+from whowrote.queries.presenting.display import to_json
 from whowrote.settings import Settings
 from whowrote.web import api, sign_in
 from whowrote.web.asking import Asker

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from whowrote.queries.catalogue import PREFIX
-from whowrote.queries.display import SHORT_ID, count, safe
 from whowrote.queries.plans import CONCERNS
+from whowrote.queries.presenting.display import SHORT_ID, count, safe
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.rules.facts import label

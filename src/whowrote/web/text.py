@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from whowrote.queries.display import safe
-from whowrote.queries.excerpts import Excerpt, of_diff, of_match, spelt
+from whowrote.queries.presenting.display import safe
+from whowrote.queries.presenting.excerpts import Excerpt, of_diff, of_match, spelt
 
 BLOCK_CHARACTERS = 20_000
 DIFF_LINE_CHARACTERS = 2000

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from whowrote.queries.presenting.span_order import nested
 from whowrote.queries.results import Span, Turn
-from whowrote.queries.span_order import nested
 
 MAX_DEPTH = 6
 _TAIL = 0.15  # of the axis, left for what never ended

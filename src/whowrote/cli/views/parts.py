@@ -10,8 +10,8 @@ from rich.text import Text
 from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, count, one_line, quote, safe, when
-from whowrote.queries.display import SHORT_ID as SHORT_ID
-from whowrote.queries.excerpts import of_diff
+from whowrote.queries.presenting.display import SHORT_ID as SHORT_ID
+from whowrote.queries.presenting.excerpts import of_diff
 from whowrote.queries.results import Account, Answer, Gap, Revision, Source
 from whowrote.rules.facts import label
 

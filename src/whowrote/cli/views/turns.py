@@ -8,8 +8,8 @@ from rich.tree import Tree
 
 from whowrote.cli.terminal import console, count, quote, safe, when
 from whowrote.cli.views import parts
+from whowrote.queries.presenting.span_order import nested
 from whowrote.queries.results import Read, Span, Turn, Verdict, Write
-from whowrote.queries.span_order import nested
 from whowrote.rules.correlation import EXPLANATIONS
 
 _MAX_SPAN_DEPTH = 12

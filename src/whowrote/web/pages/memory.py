@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from whowrote.errors import DeadlineError
 from whowrote.queries.api import Ledger
-from whowrote.queries.blame import blame
 from whowrote.queries.filters import Filter
-from whowrote.queries.impact import impact
+from whowrote.queries.history.log import log
+from whowrote.queries.lineage.blame import blame
+from whowrote.queries.lineage.impact import impact
 from whowrote.queries.listings import list_readers
-from whowrote.queries.log import log
 from whowrote.queries.results import Entry, Revision, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo_plan import undo_plan
+from whowrote.queries.undo.undo_plan import undo_plan
 from whowrote.web.lineage import REACHES, draw
 from whowrote.web.pages.visit import Page, Visit
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 from whowrote.errors import UsageError
 from whowrote.queries import totals
 from whowrote.queries.api import Ledger
+from whowrote.queries.history.log import log
 from whowrote.queries.listings import list_findings
-from whowrote.queries.log import log
 from whowrote.queries.results import moment
 from whowrote.web.charts import chart
 from whowrote.web.pages.visit import Page, Visit

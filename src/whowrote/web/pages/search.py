@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
-from whowrote.queries.blame import SURELY_AN_ID, blame
+from whowrote.queries.lineage.blame import SURELY_AN_ID, blame
 from whowrote.queries.listings import list_turns
 from whowrote.queries.snapshot import Snapshot
 from whowrote.web import links

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.queries.earlier_undos import EarlierUndos
 from whowrote.queries.gaps import Coverage
-from whowrote.queries.impact import copies_of, own_gaps
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.impact import copies_of, own_gaps
+from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.lineage.text_search import written_after_source
 from whowrote.queries.nodes import Node
-from whowrote.queries.open_turns import Bystanders
-from whowrote.queries.planner import Planner
 from whowrote.queries.plans import UndoPlan
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
-from whowrote.queries.suspects import Suspects
-from whowrote.queries.taint import Taint
-from whowrote.queries.text_search import written_after_source
-from whowrote.queries.timelines import Timelines
+from whowrote.queries.undo.earlier_undos import EarlierUndos
+from whowrote.queries.undo.open_turns import Bystanders
+from whowrote.queries.undo.planner import Planner
+from whowrote.queries.undo.suspects import Suspects
+from whowrote.queries.undo.taint import Taint
 
 
 def undo_plan(

@@ -1,22 +1,20 @@
 """The default ledger: one SQLite file in WAL mode, which several processes may share."""
 
 import fcntl
-import math
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
-import msgspec
-
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger import schema, sqlite_text, text_blocks, text_index
-from whowrote.ledger.database import BusyError, Parcel, Row, Session, deadline
+from whowrote.ledger import schema
+from whowrote.ledger.database import BusyError, Parcel, Session, deadline
 from whowrote.ledger.forks import gate
-from whowrote.ledger.spool import Spool, Take
+from whowrote.ledger.sqlite import text_index, text_search
+from whowrote.ledger.sqlite.session import SqliteSession
+from whowrote.ledger.sqlite.spool import Spool
 from whowrote.settings import private
 
 TYPES = {
@@ -34,57 +32,6 @@ _PRAGMAS = """
     PRAGMA secure_delete = FAST;
 """
 _BUSY_SECONDS = 30
-
-
-class SqliteSession:
-    is_shredding = False
-
-    def __init__(self, connection: sqlite3.Connection, take: Take = lambda _: iter(())) -> None:
-        self._connection, self._take = connection, take
-
-    def run(self, sql: str, *parameters: object) -> list[Row]:
-        if "(?*)" in sql:
-            sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
-            parameters = tuple(
-                msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters
-            )
-        return self._connection.execute(sql, parameters).fetchall()
-
-    def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
-        execute = self._connection.cursor().execute
-        return [execute(sql, row).fetchall() for row in parameters]
-
-    def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
-        marks = "?" + ", ?" * columns.count(",")
-        sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-        if table == "texts":
-            text_blocks.add(self, rows)
-        else:
-            self._connection.executemany(sql, rows)
-
-    def unspool(self, events: float = math.inf) -> bool:
-        before = self._connection.total_changes
-        self.insert("inbox", "size, body", self._take(events))
-        return self._connection.total_changes > before
-
-    def advance_serial(self, table: str, column: str) -> None:
-        """SQLite does so by itself."""
-
-    def find_text(self, needle: str, limit: int) -> Iterable[Row]:
-        return islice(sqlite_text.find(self, needle), limit)
-
-    def read_text(self, after: int, limit: int) -> list[Row]:
-        return list(islice(text_blocks.rows_after(self, after), limit))
-
-    def count_text(self) -> int:
-        return text_blocks.count(self)
-
-    def forget_text(self, ids: list[int]) -> None:
-        sqlite_text.forget(self, ids)
-
-    def shred(self) -> None:
-        self.is_shredding = True
-        self.run("PRAGMA secure_delete = ON")
 
 
 class SqliteDatabase:
@@ -127,7 +74,7 @@ class SqliteDatabase:
             if not schema.is_current(version, self.name):
                 schema.migrate(session, version, TYPES)
             if not version:
-                for statement in sqlite_text.SCHEMA:
+                for statement in text_search.SCHEMA:
                     session.run(statement)
 
     @contextmanager
@@ -232,10 +179,10 @@ class SqliteDatabase:
 
     def index_text(self) -> bool:
         with self.read() as session:
-            if not sqlite_text.has_unindexed(session):
+            if not text_search.has_unindexed(session):
                 return False
         with self.write() as session:
-            return sqlite_text.index(session)
+            return text_search.index(session)
 
     def close(self) -> None:
         while self._idle:

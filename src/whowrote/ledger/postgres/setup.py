@@ -5,8 +5,9 @@ from typing import NamedTuple
 import psycopg
 
 from whowrote.errors import LedgerError
-from whowrote.ledger import citus, schema
+from whowrote.ledger import schema
 from whowrote.ledger.database import Session
+from whowrote.ledger.postgres import citus
 
 _TYPES = {
     "text": 'TEXT COLLATE "C"',

@@ -6,15 +6,15 @@ from operator import attrgetter
 
 from whowrote.evidence.ids import indexed_column
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.lineage.spread import Sighting, Spread
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.results import Gap, moment
-from whowrote.queries.revisions import describe_revisions
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Sighting, Spread
 from whowrote.rules.completeness import assess
 from whowrote.rules.correlation import result_of
 from whowrote.rules.lineage import TIME, visible

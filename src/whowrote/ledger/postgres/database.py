@@ -8,11 +8,12 @@ from typing import Any
 from psycopg.errors import LockNotAvailable
 
 from whowrote.errors import LedgerError
-from whowrote.ledger import citus, postgres_schema, schema
+from whowrote.ledger import schema
 from whowrote.ledger.database import BusyError, Parcel, deadline, seconds_left
 from whowrote.ledger.forks import gate
-from whowrote.ledger.postgres_pool import Connection, Pool
-from whowrote.ledger.postgres_session import PostgresSession, ReadingSession
+from whowrote.ledger.postgres import citus, setup
+from whowrote.ledger.postgres.pool import Connection, Pool
+from whowrote.ledger.postgres.session import PostgresSession, ReadingSession
 
 #: A writer that is silent for so long is taken to hang, and loses its transaction and its lock.
 PATIENCE_SECONDS = 60.0
@@ -50,7 +51,7 @@ class PostgresDatabase:
 
     def _open(self, create: bool) -> None:
         with self.read() as session:
-            place = postgres_schema.inspect(session, self.name)
+            place = setup.inspect(session, self.name)
         if place.schema != "public":
             self.name += f" (schema {place.schema})"
         if not place.version and not create:
@@ -59,8 +60,8 @@ class PostgresDatabase:
         self._lock, self._commit_lock = f"{_EXCLUSIVE}, {key}", f"{_COMMIT}, {key}"
         if not schema.is_current(place.version, self.name):
             with self.write() as session:
-                postgres_schema.migrate(session, self._pool.name)
-                place = postgres_schema.inspect(session, self._pool.name)
+                setup.migrate(session, self._pool.name)
+                place = setup.inspect(session, self._pool.name)
         self._has_trigrams, self._is_sharded = place.has_trigrams, place.is_sharded
 
     @contextmanager

@@ -7,13 +7,13 @@ from msgspec.structs import asdict
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
-from whowrote.queries.diffs import diff
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
+from whowrote.queries.history.older import OlderValues
+from whowrote.queries.history.selection import is_written_by, select
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import ORDER, Node
-from whowrote.queries.older import OlderValues
-from whowrote.queries.revisions import describe_revisions
-from whowrote.queries.selection import is_written_by, select
+from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate
 from whowrote.rules.order import NEVER

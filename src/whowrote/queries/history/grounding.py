@@ -1,13 +1,13 @@
 """How many answers were verified against each revision, beside when it was live."""
 
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.log import places_of, tallies
+from whowrote.queries.history.log import places_of, tallies
+from whowrote.queries.history.selection import select
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import moment
-from whowrote.queries.revisions import describe_revisions
-from whowrote.queries.selection import select
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals
 

@@ -1,13 +1,13 @@
 """Decides what becomes of each record that an undo reaches, and what is left for review."""
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.queries.diffs import diff
+from whowrote.queries.history.timelines import Entry, Timelines
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Concern, Review, Step, UndoPlan
+from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.suspects import Suspects
-from whowrote.queries.taint import Taint
-from whowrote.queries.timelines import Entry, Timelines
+from whowrote.queries.undo.suspects import Suspects
+from whowrote.queries.undo.taint import Taint
 from whowrote.rules.corrections import repeats
 from whowrote.rules.history import DELETED
 from whowrote.rules.phrases import text_of

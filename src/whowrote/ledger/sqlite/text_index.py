@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from string import punctuation
 
 from whowrote.ledger.database import Row, Session
-from whowrote.ledger.text_blocks import Text
-from whowrote.ledger.text_terms import fragments, grams, is_word, padded, runs
+from whowrote.ledger.sqlite.text_blocks import Text
+from whowrote.ledger.sqlite.text_terms import fragments, grams, is_word, padded, runs
 
 
 def _quoted(text: str, mark: str = '"') -> str:

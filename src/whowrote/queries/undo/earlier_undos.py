@@ -6,13 +6,13 @@ it spared. So the ledger knows them as bad even where that undo found nothing le
 
 from collections.abc import Iterator, Sequence
 
-from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, named_in
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
-from whowrote.queries.taint import Taint
-from whowrote.queries.timelines import Timelines
+from whowrote.queries.undo.taint import Taint
 
 
 class EarlierUndos:

@@ -3,10 +3,10 @@
 from collections.abc import Container, Sequence
 
 from whowrote.evidence.events import Content
-from whowrote.queries.earlier_undos import EarlierUndos
+from whowrote.queries.history.timelines import Entry, Timelines
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Concern
-from whowrote.queries.timelines import Entry, Timelines
+from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.rules.lineage import visible
 from whowrote.rules.phrases import text_of
 

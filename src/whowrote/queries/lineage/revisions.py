@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
-from whowrote.queries.display import shown
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import ORDER, Judged, Node
+from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
 from whowrote.rules import facts
 from whowrote.rules.lineage import TIME, visible

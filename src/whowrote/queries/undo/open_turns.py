@@ -7,10 +7,10 @@ sign of the poison may hold it all the same. It is harmless only if it had no wa
 from collections.abc import Collection, Iterable
 
 from whowrote.queries.gaps import Coverage
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.plans import REMEDY_TURN
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
 from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, precedes
 

@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import Any
 
 from whowrote.ledger.database import Row, seconds_left
-from whowrote.ledger.postgres_pool import Connection
+from whowrote.ledger.postgres.pool import Connection
 
 _BULK_ROWS = 5000
 _FEW = 8  # up to here, a statement for each row is as quick as one for all

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from whowrote.evidence.content import texts_of
-from whowrote.queries.ancestry import Ancestry
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.results import Edge
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.spread import Spread
-from whowrote.queries.timelines import Timelines
 from whowrote.rules.corrections import may_correct, news_of, repeats
 from whowrote.rules.phrases import Text, text_of
 

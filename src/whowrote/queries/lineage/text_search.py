@@ -6,9 +6,9 @@ from itertools import islice
 from whowrote.evidence.events import Content
 from whowrote.ledger.search import fold, searchable
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import reads_before
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts

@@ -2,9 +2,9 @@
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column
 from whowrote.ledger.histories import records_in
+from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.plans import Holding
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.timelines import Timelines
 
 _PAGE = 200
 

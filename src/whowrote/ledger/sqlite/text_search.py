@@ -6,9 +6,9 @@ from heapq import heappop, heappush
 from itertools import islice
 from math import inf
 
-from whowrote.ledger import text_blocks, text_index
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
-from whowrote.ledger.text_blocks import Block
+from whowrote.ledger.sqlite import text_blocks, text_index
+from whowrote.ledger.sqlite.text_blocks import Block
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
 STEP_CHARACTERS = 1_000_000

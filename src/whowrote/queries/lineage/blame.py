@@ -2,12 +2,12 @@
 
 from whowrote.errors import UsageError
 from whowrote.queries import results
-from whowrote.queries.ancestry import Ancestry
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.revisions import describe_revisions, describe_source
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_revisions, describe_source
+from whowrote.queries.lineage.text_search import TextSearch
 from whowrote.queries.snapshot import Snapshot, require_unique
-from whowrote.queries.text_search import TextSearch
 
 ANCESTORS = 50
 #: A shorter prefix could well be text, such as an account number, so text is tried first.

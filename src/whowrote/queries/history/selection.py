@@ -4,8 +4,8 @@ from operator import itemgetter
 
 from whowrote.evidence.ids import column, derive
 from whowrote.queries.filters import Filter
+from whowrote.queries.history.older import OlderValues, Unwritten
 from whowrote.queries.nodes import ORDER, Node
-from whowrote.queries.older import OlderValues, Unwritten
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.history import DELETED, History, Revision
 

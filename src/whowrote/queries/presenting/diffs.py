@@ -4,7 +4,7 @@ import difflib
 import json
 
 from whowrote.evidence.events import Content
-from whowrote.queries.display import shown
+from whowrote.queries.presenting.display import shown
 
 DIFF_LINES = 1000  # comparing more could take the square of their number
 

@@ -1,0 +1,1 @@
+"""The engine that many collectors share, alone or sharded by Citus."""

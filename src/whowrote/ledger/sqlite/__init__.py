@@ -1,0 +1,1 @@
+"""The default engine: one file, with its spool and its own text index."""

@@ -1,0 +1,63 @@
+"""Runs the shared SQL on SQLite."""
+
+import math
+import sqlite3
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import msgspec
+
+from whowrote.ledger.database import Row
+from whowrote.ledger.sqlite import text_blocks, text_search
+from whowrote.ledger.sqlite.spool import Take
+
+
+class SqliteSession:
+    is_shredding = False
+
+    def __init__(self, connection: sqlite3.Connection, take: Take = lambda _: iter(())) -> None:
+        self._connection, self._take = connection, take
+
+    def run(self, sql: str, *parameters: object) -> list[Row]:
+        if "(?*)" in sql:
+            sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
+            parameters = tuple(
+                msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters
+            )
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        execute = self._connection.cursor().execute
+        return [execute(sql, row).fetchall() for row in parameters]
+
+    def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
+        marks = "?" + ", ?" * columns.count(",")
+        sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+        if table == "texts":
+            text_blocks.add(self, rows)
+        else:
+            self._connection.executemany(sql, rows)
+
+    def unspool(self, events: float = math.inf) -> bool:
+        before = self._connection.total_changes
+        self.insert("inbox", "size, body", self._take(events))
+        return self._connection.total_changes > before
+
+    def advance_serial(self, table: str, column: str) -> None:
+        """SQLite does so by itself."""
+
+    def find_text(self, needle: str, limit: int) -> Iterable[Row]:
+        return islice(text_search.find(self, needle), limit)
+
+    def read_text(self, after: int, limit: int) -> list[Row]:
+        return list(islice(text_blocks.rows_after(self, after), limit))
+
+    def count_text(self) -> int:
+        return text_blocks.count(self)
+
+    def forget_text(self, ids: list[int]) -> None:
+        text_search.forget(self, ids)
+
+    def shred(self) -> None:
+        self.is_shredding = True
+        self.run("PRAGMA secure_delete = ON")

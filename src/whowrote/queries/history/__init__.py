@@ -1,0 +1,1 @@
+"""What records held over time, and what was verified against each value."""

@@ -1,0 +1,1 @@
+"""`blame` walks lineage backwards, and `impact` forwards."""

@@ -1,0 +1,1 @@
+"""How results are put to people, by every front end alike."""

@@ -1,0 +1,1 @@
+"""Plans an undo from the ledger alone. `remedy` carries it out."""
