@@ -1,16 +1,20 @@
-from contextlib import closing
+import fcntl
+import os
+import threading
+from contextlib import closing, nullcontext
 
 import pytest
 
 from whowrote.errors import LedgerError
 from whowrote.evidence.events import Identity, Open
 from whowrote.ledger.copying import Copy
-from whowrote.ledger.database import connect
+from whowrote.ledger.database import BusyError, connect
 from whowrote.ledger.intake import append, backlog, pack
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 
 TURN = "1" * 16
+PARCEL = pack([Open("host-one", 1, 1, TURN * 2, TURN, TURN, 1, Identity())])
 
 
 @pytest.fixture
@@ -19,7 +23,7 @@ def spooled(tmp_path):
     with closing(connect(str(tmp_path / "ledger.db"))) as database:
         Ledger(database, Settings()).audit()
         with database.write():
-            append(database, [pack([Open("host-one", 1, 1, TURN * 2, TURN, TURN, 1, Identity())])])
+            append(database, [PARCEL])
         yield database
 
 
@@ -58,3 +62,48 @@ def test_a_damaged_file_is_named_and_kept(spooled, tmp_path):
     with pytest.raises(LedgerError, match=f"damaged: .*{file.name}"):
         Ledger(spooled, Settings()).audit()
     assert files(tmp_path) == [file]
+
+
+def test_a_symlink_leads_to_the_same_spool_and_lock(spooled, tmp_path):
+    (tmp_path / "link.db").symlink_to("ledger.db")
+    with closing(connect(str(tmp_path / "link.db"))) as linked:
+        assert Ledger(linked, Settings()).audit().account.stored == 1
+        with spooled.write(), pytest.raises(BusyError), linked.write(exclusive=False, wait=False):
+            pass
+
+
+def test_purging_removes_half_a_file_though_another_is_being_written(spooled, tmp_path):
+    (half := tmp_path / "ledger.db-spool/1-a-7.partial").write_bytes(b"\x91 a secret")
+    writer = os.open(half.parent, os.O_RDONLY)
+    fcntl.flock(writer, fcntl.LOCK_SH)
+    threading.Timer(0.2, os.close, [writer]).start()
+    assert (spooled.purge(), half.exists()) == ([], False)
+
+
+def test_the_files_beside_a_ledger_get_its_owner_and_permissions(tmp_path):
+    connect(str(tmp_path / "first.db")).close()
+    path = (tmp_path / "first.db").rename(tmp_path / "ledger.db")  # as from a backup
+    path.chmod(0o660)
+    if os.geteuid() == 0:
+        os.chown(path, 4321, 4321)
+    with closing(connect(str(path))) as database, database.write():
+        append(database, [PARCEL])
+    beside = [path, *files(tmp_path), *(tmp_path / f"ledger.db-{it}" for it in ("lock", "queue"))]
+    folder = (tmp_path / "ledger.db-spool").stat()
+    found = {(it.st_uid, it.st_gid, it.st_mode & 0o777) for it in map(os.stat, beside)}
+    assert (found, folder.st_mode & 0o777) == ({(folder.st_uid, folder.st_gid, 0o660)}, 0o770)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_nothing_is_acknowledged_once_the_ledgers_file_has_gone(tmp_path, is_replaced, is_busy):
+    with closing(connect(str(tmp_path / "ledger.db"))) as database:
+        with database.write() if is_busy else nullcontext():
+            (tmp_path / "ledger.db").unlink()
+            if is_replaced:
+                connect(str(tmp_path / "other.db")).close()
+                (tmp_path / "other.db").rename(tmp_path / "ledger.db")
+            with pytest.raises(LedgerError, match="deleted or replaced"):
+                append(database, [PARCEL])
+        with pytest.raises(LedgerError, match="deleted or replaced"):
+            Ledger(database, Settings()).audit()

@@ -13,9 +13,9 @@ from whowrote.ledger import schema
 from whowrote.ledger.database import BusyError, Parcel, Session, deadline
 from whowrote.ledger.forks import gate
 from whowrote.ledger.sqlite import text_index, text_search
+from whowrote.ledger.sqlite.file import LedgerFile
 from whowrote.ledger.sqlite.session import SqliteSession
 from whowrote.ledger.sqlite.spool import Spool
-from whowrote.settings import private
 
 TYPES = {
     "text": "TEXT",
@@ -38,10 +38,11 @@ class SqliteDatabase:
     out_of_reach: tuple[str, ...] = ("backups of the ledger, and blocks that the disk has freed",)
 
     def __init__(self, path: str, cache_mib: int, *, create: bool) -> None:
-        self.name = os.path.abspath(path)
+        self._file = LedgerFile(path)
+        self.name = self._file.path
         self._cache_kib = cache_mib << 10
         self._idle: list[sqlite3.Connection] = []
-        self._spool = Spool(f"{self.name}-spool")
+        self._spool = Spool(self._file)
         gate.databases.add(self)
         if not os.path.isfile(self.name) and not create:
             raise LedgerError(
@@ -98,8 +99,8 @@ class SqliteDatabase:
         with (
             gate.entered(),
             self._errors(),
-            open(f"{self.name}-queue", "ab", opener=private) as queue,
-            open(f"{self.name}-lock", "ab", opener=private) as lock,
+            open(f"{self.name}-queue", "ab", opener=self._file.open_beside) as queue,
+            open(f"{self.name}-lock", "ab", opener=self._file.open_beside) as lock,
         ):
             try:
                 for file in queue, lock:
@@ -115,6 +116,7 @@ class SqliteDatabase:
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
         with gate.entered(), self._errors():
+            self._file.require_in_place()
             try:
                 connection = self._idle.pop()
             except IndexError:
@@ -126,6 +128,7 @@ class SqliteDatabase:
                     check_same_thread=False,
                     uri=True,
                 )
+                self._file.remember()
                 connection.executescript(f"{_PRAGMAS} PRAGMA cache_size = -{self._cache_kib};")
             try:
                 yield connection
@@ -163,6 +166,7 @@ class SqliteDatabase:
                 session.insert("inbox", "size, body", parcels)
         except BusyError:
             with gate.entered(), self._errors():
+                self._file.require_in_place()
                 self._spool.put(parcels)
 
     def spooled(self) -> int:
@@ -171,6 +175,7 @@ class SqliteDatabase:
 
     def purge(self) -> list[str]:
         with self._turn(), self.connection() as connection:
+            self._spool.sweep(wait=True)
             text_index.merge(SqliteSession(connection))
             connection.execute("VACUUM")
             if _empty_log(connection, _BUSY_SECONDS):

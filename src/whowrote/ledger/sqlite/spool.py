@@ -16,7 +16,7 @@ import msgspec
 from whowrote.errors import LedgerError
 from whowrote.evidence.ids import mint
 from whowrote.ledger.database import Parcel
-from whowrote.settings import private
+from whowrote.ledger.sqlite.file import LedgerFile
 
 #: Yields the oldest parcels that it has not yet given, until they hold so many events.
 Take = Callable[[float], Iterator[Parcel]]
@@ -28,19 +28,20 @@ _decode = msgspec.msgpack.Decoder(list[Parcel]).decode
 class Spool:
     """Each file is named by its time, a random id and its count of events."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = Path(folder)
+    def __init__(self, ledger: LedgerFile) -> None:
+        self._ledger, self._folder = ledger, Path(f"{ledger.path}-spool")
 
     def put(self, parcels: Sequence[Parcel]) -> None:
         if not self._folder.exists():
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with _opened(self._folder.parent) as parent:
+            with _opened(self._folder) as folder, _opened(self._folder.parent) as parent:
+                self._ledger.share(folder, is_folder=True)
                 os.fsync(parent)
         size = sum(parcel.size for parcel in parcels)
         path = self._folder / f"{time.time_ns()}-{mint()}-{size}{_PARTIAL}"
         with _opened(self._folder) as folder:
             fcntl.flock(folder, fcntl.LOCK_SH)
-            with open(path, "xb", opener=private) as file:
+            with open(path, "xb", opener=self._ledger.open_beside) as file:
                 file.write(msgspec.msgpack.encode(parcels))
                 file.flush()
                 os.fsync(file.fileno())
@@ -62,16 +63,16 @@ class Spool:
                     events -= _size(name)
                     yield from _read(self._folder / name)
 
-        self._sweep()
+        self.sweep(wait=False)
         yield take
         for name in taken:
             (self._folder / name).unlink()
 
-    def _sweep(self) -> None:
+    def sweep(self, *, wait: bool) -> None:
         """Remove what a writer that failed has left: it may hold content, and was never stored."""
         if names := self._names(_PARTIAL):
             with _opened(self._folder) as folder, suppress(BlockingIOError):
-                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(folder, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 for name in names:
                     (self._folder / name).unlink(missing_ok=True)
 
@@ -95,7 +96,7 @@ def _read(path: Path) -> list[Parcel]:
 
 @contextmanager
 def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         yield descriptor
     finally:
