@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import sys
 import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -148,3 +149,32 @@ def test_a_long_transaction_holds_up_no_acknowledgement_and_a_kill_loses_none(co
         collector.process.kill()
         assert database.spooled()
     assert_each_is_there_once(collector, [traces])
+
+
+def run_at_start(tmp_path, monkeypatch, code):
+    """Each new Python runs it first, as it does a monitoring agent."""
+    (tmp_path / "sitecustomize.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+
+def test_a_library_that_prints_does_not_stop_the_judging(tmp_path, monkeypatch):
+    run_at_start(tmp_path, monkeypatch, "print('Monitoring is on.', flush=True)")
+    with Collector(tmp_path / "collector") as collector:
+        assert collector.export(batch()[0]).status == 200
+        with closing(connect(str(collector.home / "ledger.db"))) as database:
+            eventually(lambda: backlog(database) == 0, 10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_both_processes_is_quiet_while_the_worker_starts(tmp_path, monkeypatch, number):
+    slow = "import sys, time\nif '-m' in sys.orig_argv: time.sleep(60)"
+    run_at_start(tmp_path, monkeypatch, slow)
+    with Collector(tmp_path / "collector") as collector:
+        worker = eventually(lambda: worker_of(collector))
+        assert collector.export(batch()[0]).status == 200
+        time.sleep(1.2)  # by now the monitor waits for the worker too
+        os.kill(int(worker), number)
+        assert collector.stop(number) == 0
+    assert [line["event"] for line in collector.lines] == ["listening", "stopped"]
+    assert has_ended(worker)

@@ -64,7 +64,7 @@ class Monitor:
                 self._log_news(audit)
                 is_failing = False
             except Exception as error:  # the watcher must outlive whatever it meets
-                if not is_failing:
+                if not (is_failing or self._stopped.is_set()):
                     report("audit failed", logging.ERROR, cause=str(error))
                 is_failing = True
             pause = max(POLL_SECONDS, _rest(began))

@@ -1,11 +1,11 @@
 """A second process that does the collector's judging, so that it has a core of its own.
 
-It answers one pickled request at a time, and ends when its standard input does. All that it does is
-in transactions, so it can be killed at any moment.
+It answers one request at a time on the socket that is its standard input, and ends when that does.
+All that it does is in transactions, so it can be killed at any moment.
 """
 
 import gc
-import pickle
+import os
 import signal
 import subprocess
 import sys
@@ -13,7 +13,8 @@ import threading
 import traceback
 from contextlib import suppress
 from functools import cached_property
-from typing import IO, Any, NamedTuple, cast
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple
 
 from whowrote.errors import LedgerError, WhowroteError
 from whowrote.ledger.database import Database, connect, deadline, seconds_left
@@ -29,12 +30,17 @@ class Progress(NamedTuple):
     backlog: int
 
 
+class _Process(NamedTuple):
+    child: "subprocess.Popen[bytes]"
+    channel: Connection
+
+
 class Worker:
     """The collector's end. It starts the process when it is needed, and again if it has died."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: _Process | None = None
         self._queue, self._lock = threading.Lock(), threading.Lock()
         self._is_closed = False
 
@@ -50,7 +56,7 @@ class Worker:
     def close(self) -> None:
         self._is_closed = True
         if (process := self._process) is not None:
-            process.kill()
+            process.child.kill()
         with self._lock:
             self._reap()
 
@@ -60,9 +66,10 @@ class Worker:
                 pass
         try:
             result = self._exchange(job)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
-            self._reap()
-            raise LedgerError(f"The process that judges evidence stopped: {error}.") from error
+        except (OSError, EOFError) as error:
+            status = self._reap()
+            cause = error if status is None else f"exit status {status}"
+            raise LedgerError(f"The process that judges evidence stopped: {cause}.") from error
         finally:
             self._lock.release()
         if isinstance(result, Exception):
@@ -72,19 +79,32 @@ class Worker:
     def _exchange(self, job: str) -> Any:
         if self._is_closed:
             raise LedgerError("The collector is stopping.")
-        if self._process is None or self._process.poll() is not None:
+        if self._process is None or self._process.child.poll() is not None:
             self._reap()
-            command = [sys.executable, "-P", "-m", __name__]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            _send(self._settings, cast(IO[bytes], self._process.stdin))
-        _send((job, deadline.get()), cast(IO[bytes], self._process.stdin))
-        return pickle.load(cast(IO[bytes], self._process.stdout))
+            self._process = _start()
+            self._process.channel.send(self._settings)
+        self._process.channel.send((job, deadline.get()))
+        return self._process.channel.recv()
 
-    def _reap(self) -> None:
+    def _reap(self) -> int | None:
         process, self._process = self._process, None
-        if process is not None:
-            with suppress(BrokenPipeError), process:
-                process.kill()
+        if process is None:
+            return None
+        process.child.kill()
+        process.channel.close()
+        return process.child.wait()
+
+
+def _start() -> _Process:
+    """Signals to stop reach the whole group, which must drain. It is born with them blocked."""
+    ours, theirs = Pipe()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    try:
+        command = [sys.executable, "-P", "-m", __name__]
+        return _Process(subprocess.Popen(command, stdin=theirs.fileno()), ours)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        theirs.close()
 
 
 class _Jobs:
@@ -119,22 +139,15 @@ class _Jobs:
             return RuntimeError(traceback.format_exc())
 
 
-def _send(message: object, pipe: IO[bytes]) -> None:
-    pickle.dump(message, pipe)
-    pipe.flush()
-
-
 def _work() -> None:
-    for number in signal.SIGINT, signal.SIGTERM:  # they reach the whole group, which must drain
-        signal.signal(number, signal.SIG_IGN)
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
     gc.set_threshold(50_000)  # a chunk makes many objects, and frees them all by itself
-    with suppress(EOFError, BrokenPipeError):
-        jobs = _Jobs(pickle.load(sys.stdin.buffer))
+    with suppress(EOFError, ConnectionError), Connection(os.dup(sys.stdin.fileno())) as channel:
+        jobs = _Jobs(channel.recv())
         while True:
-            job, limit = pickle.load(sys.stdin.buffer)
+            job, limit = channel.recv()
             deadline.set(limit)
-            _send(jobs.run(job), sys.stdout.buffer)
+            channel.send(jobs.run(job))
 
 
 if __name__ == "__main__":
