@@ -1,8 +1,5 @@
 """Gives each call of a bound function a ticket of its own, whenever and wherever it is made."""
 
-import atexit
-import weakref
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,16 +11,6 @@ from whowrote.sdk.turns import Turn
 
 class Unfinished(Exception):
     """Ends an attempt that did not raise, and whose ticket must stay outstanding."""
-
-
-#: The jobs whose relay is open, and what closes it. That must come before the final count.
-_relayed: "weakref.WeakKeyDictionary[Jobs, Callable[[], None]]" = weakref.WeakKeyDictionary()
-
-
-@atexit.register
-def _close_relays() -> None:
-    for close in list(_relayed.values()):
-        close()
 
 
 class Jobs:
@@ -40,7 +27,6 @@ class Jobs:
         self._unused = [ticket]
         self._failed: list[Ticket] = []
         self._unfinished: set[Ticket] = set()  # the first, while its job has not succeeded here
-        self._relay: Turn | None = None
         if owner is not None:
             owner.on_close.append(lambda _: self._restate(owner))
 
@@ -72,35 +58,25 @@ class Jobs:
     def _next_ticket(self) -> Ticket:
         owner = self._owner
         if owner is None:
-            return self._take_first() or self._relay_once()
+            return self._take_first() or self._relay()
         if not owner.producer.alive:  # after a fork, where other children have the same ticket
-            return self._relay_once()
+            return self._relay()
         with owner.producer.lock:
             self._restate(owner)
-            if ticket := self._take_first():
-                return ticket
-            return (owner if owner.is_open else self._relay or self._keep_relay()).issue()
+            return self._take_first() or (owner.issue() if owner.is_open else self._relay())
 
     def _take_first(self) -> Ticket | None:
         if ticket := _take(self._unused):
             self._unfinished.add(ticket)
         return ticket
 
-    def _relay_once(self) -> Ticket:
-        """A worker may be ended without notice, so its relay cannot wait for further calls."""
+    def _relay(self) -> Ticket:
+        """It closes at once: nothing says that another call will come, and the turn must end."""
         relay = Turn(self._first, name="resume")
         ticket = relay.issue()
-        _close(relay, self._unfinished)
+        # It must not finish the first ticket in the place of the job that has it.
+        relay.close(Unfinished() if self._unfinished else None)
         return ticket
-
-    def _keep_relay(self) -> Turn:
-        """A function that is reused after its turn may be called again for as long as it exists.
-
-        So its relay stays open until then, and the turn is not complete.
-        """
-        self._relay = relay = Turn(self._first, name="resume")
-        _relayed[self] = weakref.finalize(self, _close, relay, self._unfinished)
-        return relay
 
 
 def _take(tickets: list[Ticket]) -> Ticket | None:
@@ -108,8 +84,3 @@ def _take(tickets: list[Ticket]) -> Ticket | None:
         return tickets.pop()
     except IndexError:
         return None
-
-
-def _close(relay: Turn, unfinished: set[Ticket]) -> None:
-    """A relay must not finish the first ticket in the place of the job that has it."""
-    relay.close(Unfinished() if unfinished else None)
