@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 import whowrote
+from tests.support.programs import script
 from tests.support.remedies import MONTHLY, POISON, write
 from whowrote.queries.gaps import LISTED
 
@@ -81,3 +82,19 @@ def test_a_turn_in_a_process_that_watches_other_stores_is_no_gap(store, poison, 
         result = whowrote.undo(poison, store, apply=True)
         agent.communicate(b"\n")
     assert result.clean == is_clean
+
+
+def test_a_turn_that_first_watches_the_store_while_it_runs_stops_clean(store, poison):
+    program = """
+        import whowrote
+        whowrote.watch({}, name="billing")
+        with whowrote.turn():
+            whowrote.flush()
+            with whowrote.memory("notes").read():
+                input("reading\\n")
+    """
+    with subprocess.Popen(script(program), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as agent:
+        assert agent.stdout.readline() == b"reading\n"
+        result = whowrote.undo(poison, store, apply=True)
+        agent.communicate(b"\n")
+    assert not result.clean and [gap.kind for gap in result.gaps] == ["unfinished-turn"]

@@ -8,9 +8,11 @@ import time
 import pytest
 
 import whowrote
+from tests.support.collector import eventually
 from tests.support.programs import run_script, script
 from whowrote.errors import RefusedError
 from whowrote.ledger.sink import LedgerSink
+from whowrote.sdk import journal_files as files
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.settings import load_settings
@@ -255,3 +257,27 @@ def test_no_thread_starts_before_the_first_event():
         print(threading.active_count())
     """
     assert run_script(program).stdout.split() == ["1", "3"]
+
+
+@pytest.mark.parametrize("shipped", [0, 16_380, 16_384, 100_000])
+def test_blank_space_around_the_records_of_a_segment_is_not_read_in(tmp_path, shipped):
+    bodies = [b'"%d"' % number * 50 for number in range(200)]
+    records = b"".join(map(files.frame, bodies))
+    (path := tmp_path / "1.segment").write_bytes((bytes(shipped) + records).ljust(1 << 20, b"\0"))
+    data = files.read_segment(path)
+    assert files.unframe(data) == (bodies, 0) and len(data) < 2 * len(records)
+
+
+def test_a_process_that_restarts_and_stays_idle_ships_what_the_dead_one_left():
+    dying = """
+    with whowrote.turn():
+        store["k"] = "left behind"
+    os._exit(0)
+    """
+    run_script(STRANDED + dying)
+    journals = load_settings().journals
+    assert any(journals.iterdir())
+    whowrote.init()
+    eventually(lambda: not any(journals.iterdir()))
+    with whowrote.open() as ledger:
+        assert len(ledger.blame("left behind").matches) == 1

@@ -7,6 +7,7 @@ The producer holds a lock on `state` for as long as it lives.
 
 import os
 from binascii import hexlify
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from zlib import crc32
@@ -18,6 +19,7 @@ from whowrote.settings import private
 STATE = "state"
 SEGMENTS = "*.segment"
 _STATE_BYTES = 128
+_BLANK = bytes(1 << 14)
 
 
 class JournalState(msgspec.Struct):
@@ -49,6 +51,13 @@ def read_state(descriptor: int) -> JournalState:
 
 def frame(body: bytes) -> bytes:
     return b"".join((hexlify(crc32(body).to_bytes(4)), b" ", body, b"\n"))
+
+
+def read_segment(path: Path) -> bytes:
+    """Leave out the blocks that hold nothing, which are most of a live producer's segment."""
+    with path.open("rb", buffering=0) as file:
+        blocks = iter(partial(file.read, len(_BLANK)), b"")
+        return b"".join(block for block in blocks if block != _BLANK)
 
 
 def unframe(data: bytes) -> tuple[list[bytes], int]:

@@ -9,6 +9,7 @@ from whowrote.errors import UsageError
 from whowrote.evidence.events import Intent
 from whowrote.sdk import producer
 from whowrote.sdk.access import MISSING, Access
+from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.writes import Attempt
 
@@ -37,8 +38,10 @@ class Memory:
         return f"<Memory {self.name!r}>"
 
     def name_copies(self, *copies: str) -> None:
-        known = producer.stores.get(self.name, ())
-        producer.stores[self.name] = tuple(sorted({*known, *map(str, copies)}))
+        known = producer.stores.get(self.name)
+        producer.stores[self.name] = tuple(sorted({*(known or ()), *map(str, copies)}))
+        if known is None and (started := process.started):
+            started.announce(self.name)
 
     def read(self) -> Reading:
         return Reading(self.name, self.shared)

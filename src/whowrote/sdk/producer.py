@@ -13,7 +13,7 @@ from whowrote.evidence.events import SdkEvent, Step, Watermark
 from whowrote.evidence.ids import derive, mint
 from whowrote.sdk.journal import Journal
 from whowrote.sdk.journal_files import boot_id
-from whowrote.sdk.recovery import take_in
+from whowrote.sdk.recovery import has_abandoned, take_in
 from whowrote.sdk.shipper import Shipper
 from whowrote.sdk.sink import Sink, log
 from whowrote.settings import Settings, create_home
@@ -62,6 +62,8 @@ class Producer:
             create_home(settings)
         self._journal = Journal(settings.journals / self.id, settings.journal_limit, self._prepare)
         self._shipper = Shipper(self._journal, sink, settings.sync_interval, self.mark_if_behind)
+        if has_abandoned(settings.journals):  # this process may be idle for long
+            self._shipper.start()
 
     def _prepare(self) -> None:
         self._shipper.start()  # not before there is evidence: a program may yet want to fork
@@ -138,6 +140,12 @@ class Producer:
         running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
         is_kept = self.append(None, Watermark("", 0, 0, final, running, dict(stores)))
         self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
+
+    def announce(self, store: str) -> None:
+        """Name a new store at once: a turn counts as harmless to those that no watermark names."""
+        with self.lock:
+            if self._marked_seq:
+                self.append(None, Watermark("", 0, 0, stores={store: stores[store]}))
 
     def _has_journal(self) -> bool:
         """Restore a deleted journal, unless that would only litter: its ledger went with it."""

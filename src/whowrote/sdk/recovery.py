@@ -4,6 +4,7 @@ import fcntl
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from whowrote.evidence.encoding import decode_event, encode_event
 from whowrote.evidence.events import Numbered, Watermark
@@ -20,22 +21,36 @@ def take_in(journals: Path, sink: Sink, *, living: bool = False) -> dict[str, in
     for state_path in sorted(journals.glob(f"*/{files.STATE}")):
         # A neighbour may take the same journal in, or its owner ship it, at any moment.
         with suppress(FileNotFoundError), state_path.open("r+b") as state_file:
-            try:
-                fcntl.flock(state_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if living:
-                    _copy(state_path.parent, sink)
-                    copied[state_path.parent.name] = files.read_state(state_file.fileno()).seq
-            else:
+            if _claim(state_file):
                 if state_path.exists():
                     _adopt(state_path.parent, state_file.fileno(), sink)
+            elif living:
+                _copy(state_path.parent, sink)
+                copied[state_path.parent.name] = files.read_state(state_file.fileno()).seq
     return copied
+
+
+def has_abandoned(journals: Path) -> bool:
+    """Say whether a dead producer's journal is waiting to be taken in."""
+    for state_path in journals.glob(f"*/{files.STATE}"):
+        with suppress(OSError), state_path.open("rb") as state_file:
+            if _claim(state_file):
+                return True
+    return False
+
+
+def _claim(state_file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(state_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _copy(folder: Path, sink: Sink) -> None:
     for segment in sorted(folder.glob(files.SEGMENTS)):
         with suppress(FileNotFoundError):
-            if bodies := files.unframe(segment.read_bytes())[0]:
+            if bodies := files.unframe(files.read_segment(segment))[0]:
                 sink.deliver(bodies)
 
 
@@ -43,7 +58,7 @@ def _adopt(folder: Path, state_file: int, sink: Sink) -> None:
     state = files.read_state(state_file)
     is_final = False
     for segment in sorted(folder.glob(files.SEGMENTS)):
-        data = segment.read_bytes()
+        data = files.read_segment(segment)
         bodies, torn = files.unframe(data)
         if bodies:
             deliver_or_set_aside(sink, bodies, folder.parent)
