@@ -1,5 +1,7 @@
 """`whowrote serve`."""
 
+import logging
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -42,6 +44,10 @@ def serve(
     )
     log_to_standard_error()
     settings = load_settings()
+    if sys.stderr.isatty():
+        from whowrote.cli.views.serving import PlainFormatter
+
+        logging.root.handlers[0].setFormatter(PlainFormatter(settings))
     pruning: AbstractContextManager[None] = nullcontext()
     if retention is not None:
         from whowrote.remedy.retention import retaining
