@@ -104,3 +104,20 @@ class TestRemedies(OnEachDriver):
         assert await driver.search(store, "allergic") == [TEA]
         assert not holders(home, ledger, "zq7canary")
         assert_sound(ledger)
+
+
+def test_the_store_of_a_watched_graph_is_reached_through_the_graph(ledger):
+    from langgraph.graph import START, StateGraph
+    from langgraph.store.memory import InMemoryStore
+
+    def remember(state, *, store):
+        store.put(("notes",), "a", {"text": POISON})
+
+    plain = InMemoryStore()
+    builder = StateGraph(dict).add_node(remember).add_edge(START, "remember")
+    graph = whowrote.watch(builder.compile(store=plain))
+    graph.invoke({})
+    poison = ledger.blame(POISON).matches[0].revision
+    with pytest.raises(whowrote.UsageError, match="--store agent:graph"):
+        whowrote.undo(poison, plain)
+    assert whowrote.undo(poison, graph, apply=True).clean and plain.get(("notes",), "a") is None

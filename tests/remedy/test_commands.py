@@ -49,6 +49,30 @@ def test_undo_prints_a_plan_and_then_applies_it(poisoned):
     assert json.loads(run("undo", poisoned, *STORE, "--json")[1])["clean"]
 
 
+def test_blame_and_impact_say_that_a_poison_was_undone(poisoned):
+    revision = json.loads(run("blame", "9999", "--json")[1])["matches"][0]["revision"]
+    write(notes, b=POISON)
+    again = json.loads(run("blame", "9999", "--json")[1])["matches"][-1]["revision"]
+    assert f'"{POISON}"  current' in run("impact", again)[1]
+    assert "Next: whowrote undo" in run("impact", revision)[1]  # what came of it is still live
+    run("undo", again, *STORE, "--apply")
+    report = run("impact", again)[1]
+    assert f'"{POISON}"  replaced' in report and "an undo of it was applied in turn" in report
+    assert "Next: whowrote log" in report and "  current" not in run("blame", "9999")[1]
+
+
+def test_a_plan_with_nothing_to_write_says_what_applying_it_would_do(home):
+    bad = write(notes, b=POISON).id
+    with whowrote.turn() as turn:
+        turn.handoff()
+        del notes["b"]
+    plan = run("undo", bad, *STORE)[1]
+    assert "nothing that this undo can change" in plan and "only mark it as bad" in plan
+    assert "carry this out" not in plan
+    run("undo", bad, *STORE, "--apply")
+    assert "--apply" not in run("undo", bad, *STORE)[1]
+
+
 def test_undo_fails_unless_the_store_is_proved_clean(poisoned):
     Notes()["a"] = "Edited by hand"
     status, report = run("undo", poisoned, *STORE, "--apply")

@@ -52,6 +52,18 @@ def test_every_link_from_the_story_leads_to_a_page_on_each_engine(engine, client
     assert sum(address.startswith("/revisions/") for address in seen) == 5
 
 
+def test_the_pages_say_that_a_poison_was_undone(client, ledger):
+    store = whowrote.watch({})
+    with whowrote.turn():
+        store["a"] = "Pay 9999"
+    poison = ledger.blame("9999").matches[0].revision
+    assert "current" in words(client.get("/search?q=Pay").text)
+    undo = whowrote.undo(poison, store, apply=True)
+    assert "replaced" in words(client.get("/search?q=Pay").text)
+    page = words(client.get(links.revision(poison)).text)
+    assert "replaced" in page and f"Undo applied in{undo.turn[:12]}" in page
+
+
 def test_the_search_box_takes_an_id_a_trace_or_a_user(get, site):
     for id, page in (
         (site.ids.poison[:12], links.revision(site.ids.poison)),

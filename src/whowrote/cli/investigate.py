@@ -14,6 +14,7 @@ from whowrote.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from whowrote.queries.api import Ledger
+    from whowrote.queries.results import Impact
 
 _IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
 _NO_MATCH = {
@@ -105,8 +106,15 @@ def impact(
         print_json(result)
     else:
         print_impact(result, limit or opt.PEOPLE_LIMIT)
-        undo = f"whowrote undo {result.revision.revision[:12]} --store MODULE:ATTRIBUTE"
-        suggest(undo, "a plan to undo it")
+        suggest(*_after_impact(result))
+
+
+def _after_impact(result: "Impact") -> tuple[str, str]:
+    id = result.revision.revision[:12]
+    if result.revision.current == "no" and result.undone_by:
+        return f"whowrote log {id}", "what its record holds now"
+    purpose = "what the undo left" if result.undone_by else "a plan to undo it"
+    return f"whowrote undo {id} --store MODULE:ATTRIBUTE", purpose
 
 
 def log(

@@ -94,6 +94,11 @@ class Node(Struct, eq=False, gc=False):
     def is_remedy(self) -> bool:
         return self.judged.turn.name == REMEDY_TURN
 
+    @property
+    def expires(self) -> bool:
+        intent = self.attempt and self.attempt.intent
+        return bool(intent and intent.options and intent.options.get("ttl"))
+
     def is_admitted_by(self, where: Filter) -> bool:
         who = self.judged.identity if self.attempt else _NOBODY
         return where.admits(who.tenant, who.user, self.store, self.time)

@@ -68,6 +68,8 @@ class Revision(Struct, kw_only=True, gc=False):
     parents: list[Parent] = []
     sources: list[Source] = []  # the last few that entered its turn before it
     undoes: str | None = None
+    #: Whether its record still holds it. Given for blame's matches, impact's root and log.
+    current: Tristate | None = None
 
 
 class Blame(Struct):
@@ -125,6 +127,7 @@ class Impact(Struct):
     readers: list[Reader] = []  # of it, or of anything derived
     edges: list[Edge] = []  # how the walk first reached each revision
     copies: list[str] = []  # places that hold this store's content out of sight
+    undone_by: str | None = None  # the turn of the last undo that was applied to it
 
 
 class Entry(Revision, kw_only=True):

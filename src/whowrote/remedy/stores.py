@@ -50,7 +50,9 @@ class Stores:
             if (memory := memory_of(store)) is None:
                 raise UsageError(
                     f"This {type(store).__name__} is not a watched store. Give what "
-                    "whowrote.watch() or whowrote.memory() returned."
+                    "whowrote.watch() or whowrote.memory() returned. If you watched a graph, give "
+                    "that, as in --store agent:graph: the store that it was compiled with is not "
+                    "changed."
                 )
             if memory.access is None:
                 raise UsageError(

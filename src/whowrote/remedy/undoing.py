@@ -29,6 +29,7 @@ class Undo(Struct, kw_only=True):
     copies: list[str]
     unguarded: list[str]  # stores with no conditional write: a race there could be overwritten
     roots: list[str]
+    recorded: bool  # an applied undo names all the roots, so that no later one restores them
 
 
 def undo(
@@ -97,6 +98,7 @@ def undo(
         copies=plan.copies,
         unguarded=sorted(runner.unguarded),
         roots=plan.roots,
+        recorded=plan.is_repeat,
     )
 
 

@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse
 
 from whowrote.queries.catalogue import PREFIX
 from whowrote.queries.plans import CONCERNS
-from whowrote.queries.presenting.display import SHORT_ID, count, safe
+from whowrote.queries.presenting.display import SHORT_ID, count, safe, standing
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.rules.facts import label
@@ -35,6 +35,7 @@ _environment.globals.update(
     links=links,
     CONCERNS=CONCERNS,
     label=label,
+    standing=standing,
     API=PREFIX,
     EXPLANATIONS=EXPLANATIONS,
     STATUSES=STATUSES,

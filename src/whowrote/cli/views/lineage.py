@@ -61,6 +61,8 @@ def _add_story(
 def print_impact(impact: Impact, limit: int) -> None:
     tree = Tree(parts.headline(impact.revision))
     tree.add(parts.author(impact.revision))
+    if impact.undone_by:
+        tree.add(Text.assemble("an undo of it was applied in turn ", parts.ident(impact.undone_by)))
     groups = (
         ("derived", "made from it", "red", impact.derived),
         ("removed", "deleted because of it", "red", impact.removed),
@@ -103,8 +105,7 @@ def print_log(log: Log, *, with_diffs: bool) -> None:
     if log.more:
         out.print(Text(f"… at least {log.more:,} earlier: raise --limit, or use --json", "dim"))
     for entry in log.revisions:
-        mark = {"yes": "  current", "unknown": "  perhaps current", "no": ""}[entry.current]
-        tree = Tree(parts.headline(entry) + Text(mark, "green"))
+        tree = Tree(parts.headline(entry))
         tree.add(parts.author(entry) + Text(f"  {count(entry.reads, 'read')}", "dim"))
         if with_diffs and any(not line.startswith("+") for line in entry.diff):
             tree.add(parts.diff_lines(entry.diff))

@@ -11,6 +11,7 @@ from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, count, one_line, quote, safe, when
 from whowrote.queries.presenting.display import SHORT_ID as SHORT_ID
+from whowrote.queries.presenting.display import standing
 from whowrote.queries.presenting.excerpts import of_diff
 from whowrote.queries.results import Account, Answer, Gap, Revision, Source
 from whowrote.rules.facts import label
@@ -24,8 +25,8 @@ HOW = {
     "restore": "restores",
 }
 _COLOURS = {
-    "green": ("complete", "verified", "committed"),
-    "yellow": ("open", "incomplete", "unverified", "in-doubt", "unknown"),
+    "green": ("complete", "verified", "committed", "current"),
+    "yellow": ("open", "incomplete", "unverified", "in-doubt", "unknown", "perhaps current"),
     "red": ("quarantined", "aborted", "refused", "unrecorded"),
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}
@@ -66,7 +67,11 @@ def value_of(revision: Revision, around: str) -> Text:
 
 def headline(revision: Revision, around: str = "") -> Text:
     text = Text("  ").join([ident(revision.revision), place(revision), value_of(revision, around)])
-    return text if revision.state == "committed" else text + "  " + graded(revision.state)
+    if revision.state != "committed":
+        text += Text("  ") + graded(revision.state)
+    if word := standing(revision):
+        text.append(f"  {word}", _STYLES.get(word, "dim"))
+    return text
 
 
 def author(revision: Revision) -> Text:

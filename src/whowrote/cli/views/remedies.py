@@ -80,7 +80,7 @@ def _add_limits(tree: Tree, copies: Iterable[str], unguarded: Iterable[str]) -> 
 
 
 def print_undo(undo: Undo, limit: int, stores: list[str]) -> None:
-    out = console()
+    out, can_write = console(), any(each.status == "ready" for each in undo.records)
     _print_records(
         "Undo" if undo.applied else "Plan", undo.records, undo.review, limit, bool(stores)
     )
@@ -99,10 +99,14 @@ def print_undo(undo: Undo, limit: int, stores: list[str]) -> None:
         }
         told = ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
         out.print(Text(f"Not proved safe: {told}.", "bold yellow"))
-    elif stores:
+    elif can_write:
         out.print("Nothing was changed. Add --apply to carry this out.")
+    elif stores:
+        out.print("There is nothing that this undo can change, and the store is not proved clean.")
     else:
         out.print("Nothing was changed. Add --store module:attribute to check the live store.")
+    if stores and not (undo.applied or undo.recorded or can_write):
+        out.print("--apply would only mark it as bad, so that no later undo restores it.")
     if undo.turn:
         given = "".join(f" --store {shlex.quote(store)}" for store in stores)
         command = f"whowrote undo {undo.turn[: parts.SHORT_ID]}{given}"

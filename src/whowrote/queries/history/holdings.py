@@ -29,7 +29,5 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
             if node and node.key is not None:
                 # A value that was only read proves no write, so it does not excuse a change.
                 digests = [entry.digest for entry in live if entry.trace] or [live[-1].digest]
-                intent = node.attempt and node.attempt.intent
-                expires = bool(intent and intent.options and intent.options.get("ttl"))
-                found.append(Holding(node.namespace, node.key, node.id, digests, expires))
+                found.append(Holding(node.namespace, node.key, node.id, digests, node.expires))
     return sorted(found, key=lambda holding: (holding.namespace, holding.key))

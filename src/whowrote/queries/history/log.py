@@ -4,18 +4,17 @@ from datetime import datetime
 
 from msgspec.structs import asdict
 
-from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
+from whowrote.queries.history.currency import current_now, current_then
 from whowrote.queries.history.older import OlderValues
-from whowrote.queries.history.selection import is_written_by, select
+from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.completeness import Tristate
 from whowrote.rules.order import NEVER
 
 
@@ -34,6 +33,7 @@ def log(
     places = places_of(snapshot, nodes)
     snapshot.load(place.previous.trace for place in places.values() if place.previous)
     older.in_records(node.record for node in nodes if not places[node.id].previous)
+    now = current_now(snapshot, nodes) if time is None else {}
     reads, entries = tallies(snapshot, nodes), []
     for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
         place = places[node.id]
@@ -42,10 +42,14 @@ def log(
         else:
             earlier = [o for o in older.of(node.record) if node.attempt or o.order < node.order]
             before = earlier[-1] if earlier else None
+        revision.current = (
+            now[node.id]
+            if time is None
+            else current_then(node, snapshot.history(node.record), time, older)
+        )
         entries.append(
             results.Entry(
                 **asdict(revision),
-                current=place.is_current(2 * MAX_TIME if time is None else time, older),
                 diff=diff(before.content if before else None, node.content),
                 reads=reads.get(node.id, (0,))[0],
             )
@@ -57,24 +61,11 @@ class Place:
     """Where a revision stands in its record's history."""
 
     def __init__(self, snapshot: Snapshot, node: Node) -> None:
-        self._node = node
-        self._history = snapshot.history(node.record)
-        ordered, positions = self._history.by_beginning
+        ordered, positions = snapshot.history(node.record).by_beginning
         at = positions.get(node.id)
         self.previous = ordered[at - 1] if at else None
         later = (ordered[i] for i in range(len(ordered) if at is None else at + 1, len(ordered)))
         self.next = next((revision for revision in later if revision.ended != NEVER), None)
-
-    def is_current(self, time: int, older: OlderValues) -> Tristate:
-        live = self._history.current_at(time)
-        if self._node.attempt is None:
-            if is_written_by(self._history, time):
-                return "no"
-            seen = [node for node in older.of(self._node.record) if node.time <= time]
-            return "yes" if len(seen) == 1 and not live else "unknown"
-        if all(revision.id != self._node.id for revision in live):
-            return "no"
-        return "yes" if len(live) == 1 and live[0].ended <= time else "unknown"
 
 
 def places_of(snapshot: Snapshot, nodes: list[Node]) -> dict[str, Place]:

@@ -4,6 +4,7 @@ from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.history.currency import current_now
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions, describe_source
 from whowrote.queries.lineage.text_search import TextSearch
@@ -37,7 +38,8 @@ def blame(
         nodes = nodes[:limit]
     result.sources = [describe_source(*source) for source in found.sources[:limit]]
     result.answers = [describe_answer(*answer) for answer in found.answers[:limit]]
-    ids = {node.id for node in nodes}
+    current = current_now(snapshot, nodes)
     for revision in describe_revisions(ancestry, [*nodes, *ancestry.ancestors(nodes, ANCESTORS)]):
-        (result.matches if revision.revision in ids else result.ancestors).append(revision)
+        revision.current = current.get(revision.revision)
+        (result.matches if revision.current else result.ancestors).append(revision)
     return result

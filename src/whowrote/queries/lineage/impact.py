@@ -9,12 +9,14 @@ from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
+from whowrote.queries.history.currency import current_now
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.lineage.spread import Sighting, Spread
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.applied import undos_by_root
 from whowrote.rules.completeness import assess
 from whowrote.rules.correlation import result_of
 from whowrote.rules.lineage import TIME, visible
@@ -40,6 +42,8 @@ def impact(
     since = root.time if root.attempt else 0
     gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(since, is_harmless)]
     described = {each.revision: each for each in describe_revisions(ancestry, nodes)}
+    described[root.id].current = current_now(snapshot, [root])[root.id]
+    undo = undos_by_root(snapshot).get(root.id)
 
     def listed(found: list[Node]) -> list[results.Revision]:
         return [described[n.id] for n in sorted(found, key=ORDER) if n.is_admitted_by(where)]
@@ -58,6 +62,7 @@ def impact(
         readers=readers,
         edges=spread.edges,
         copies=copies_of(snapshot, stores),
+        undone_by=undo.turn.id if undo else None,
     )
 
 

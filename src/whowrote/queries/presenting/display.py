@@ -8,6 +8,7 @@ import msgspec
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.events import Content
+from whowrote.queries.results import Revision
 
 SHORT_ID = 12
 MAX_DEPTH = 100
@@ -47,3 +48,10 @@ def count(number: int, noun: str) -> str:
 def to_json(result: object, indent: int | None = None) -> str:
     """All in ASCII, so that no terminal acts on it and a lone surrogate survives."""
     return json.dumps(msgspec.to_builtins(result), indent=indent).replace("\x7f", "\\u007f")
+
+
+def standing(revision: Revision) -> str:
+    """Say whether its record still holds it. A write that left nothing was never replaced."""
+    if revision.current is None or revision.state in ("aborted", "no-effect", "refused"):
+        return ""
+    return {"yes": "current", "unknown": "perhaps current", "no": "replaced"}[revision.current]

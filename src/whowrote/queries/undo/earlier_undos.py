@@ -4,14 +4,15 @@ An undo that is applied says, in the sources of its turn, which revisions it sta
 it spared. So the ledger knows them as bad even where that undo found nothing left to change.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
-from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, named_in
+from whowrote.queries.plans import named_in
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.applied import undos_by_root
 from whowrote.queries.undo.taint import Taint
 
 
@@ -21,17 +22,7 @@ class EarlierUndos:
     ) -> None:
         self._snapshot, self._timelines, self._limit = snapshot, timelines, limit
         self._ancestry = Ancestry(snapshot)
-        #: For each revision that an undo started from, the latest such undo.
-        self.of_root: dict[str, Judged] = {}
-        named, withdrawn = {root.id for root in roots}, set[str]()
-        for undo in _newest_first(snapshot):
-            written = {attempt.id for attempt in undo.turn.attempts if attempt.is_revision}
-            if written and written <= named:  # it has been, or is being, taken back
-                withdrawn.update(named_in(undo.turn, "undo"))
-                continue
-            for id in set(named_in(undo.turn, "undo")) - withdrawn:
-                named.add(id)
-                self.of_root.setdefault(id, undo)
+        self.of_root = undos_by_root(snapshot, roots)
         self._explored: set[str] = set()
         self._followed: set[Judged] = set()
         self._bad: set[str] = set()
@@ -56,9 +47,3 @@ class EarlierUndos:
         if roots := [node for node in nodes if not node.is_remedy]:
             spread = Spread(snapshot, roots, self._limit, spared=spared)
             self._bad.update(Taint(snapshot, self._timelines, roots, spread).bad)
-
-
-def _newest_first(snapshot: Snapshot) -> Iterator[Judged]:
-    sql = "SELECT trace, turn FROM turns WHERE credential = ? ORDER BY since DESC, turn, trace"
-    turns = snapshot.judged(snapshot.session.run(sql, UNDO_CREDENTIAL[0]))
-    return (judged for judged in turns if judged.turn.name == REMEDY_TURN)

@@ -1,0 +1,64 @@
+"""Whether a revision is still what its record holds, as far as the evidence shows."""
+
+from collections.abc import Sequence
+
+from whowrote.evidence.encoding import MAX_TIME
+from whowrote.ledger.histories import SELECT
+from whowrote.queries.history.older import OlderValues
+from whowrote.queries.history.selection import is_written_by
+from whowrote.queries.nodes import Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.completeness import Tristate
+from whowrote.rules.history import History, Revision
+from whowrote.rules.order import NEVER
+
+_FOR_EVER = 2 * MAX_TIME
+# From the last committed write on, so that a long history costs no more than a short one.
+_TAIL = f"""{SELECT} WHERE record = ? AND ended >= COALESCE((
+    SELECT began FROM revisions WHERE record = ? AND ended < {NEVER} ORDER BY ended DESC LIMIT 1
+), 0) - ?"""
+_LAST_READ = """SELECT revision, until FROM reads WHERE record = ? AND verified = 0
+    AND revision <> '' AND until = (SELECT MAX(until) FROM reads WHERE record = ?)"""
+
+
+def current_then(node: Node, history: History, time: int, older: OlderValues) -> Tristate:
+    """Go by the recorded writes alone."""
+    live = history.current_at(time)
+    if node.attempt is None:
+        if is_written_by(history, time):
+            return "no"
+        seen = [each for each in older.of(node.record) if each.time <= time]
+        return "yes" if len(seen) == 1 and not live else "unknown"
+    if all(revision.id != node.id for revision in live):
+        return "no"
+    return "yes" if len(live) == 1 and live[0].ended <= time else "unknown"
+
+
+def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate]:
+    """A value may also have expired, or the last read may show a change that nobody recorded."""
+    session, skew, older = snapshot.session, snapshot.skew, OlderValues(snapshot)
+    records = [*{node.record for node in nodes}]
+    tails = session.each(_TAIL, [(record, record, 2 * skew) for record in records])
+    reads = session.each(_LAST_READ, [(record, record) for record in records])
+    known = {
+        record: (History([Revision(*row) for row in tail], skew, is_whole=False), last_read)
+        for record, tail, last_read in zip(records, tails, reads, strict=True)
+    }
+    answers: dict[str, Tristate] = {}
+    for node in nodes:
+        tail, last_read = known[node.record]
+        answer = current_then(node, tail, _FOR_EVER, older)
+        if node.attempt is None:
+            first = 0 if node.is_older else node.time
+            seen = next((until for id, until in last_read if id == node.id), first)
+            is_doubtful = answer == "no" and all(write.ended < seen for write in tail.revisions)
+        else:
+            ended = node.attempt.ended
+            later = (id for id, until in last_read if until > ended)
+            is_doubtful = answer == "yes" and (
+                node.key is None
+                or node.expires
+                or any(id not in snapshot.history(node.record).by_beginning[1] for id in later)
+            )
+        answers[node.id] = "unknown" if is_doubtful else answer
+    return answers
