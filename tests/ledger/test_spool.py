@@ -107,3 +107,12 @@ def test_nothing_is_acknowledged_once_the_ledgers_file_has_gone(tmp_path, is_rep
                 append(database, [PARCEL])
         with pytest.raises(LedgerError, match="deleted or replaced"):
             Ledger(database, Settings()).audit()
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+def test_a_ledger_in_a_read_only_folder_is_refused_with_the_fix(tmp_path):
+    connect(str(tmp_path / "ledger.db")).close()
+    tmp_path.chmod(0o500)
+    with pytest.raises(LedgerError, match=r"read-only folder.*Copy"):
+        connect(str(tmp_path / "ledger.db"))
+    tmp_path.chmod(0o700)

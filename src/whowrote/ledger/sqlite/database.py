@@ -91,6 +91,11 @@ class SqliteDatabase:
                     f"The ledger {self.name} is damaged ({error}). Restore it from a backup, or "
                     "move it aside to start a new one."
                 ) from error
+            if code == "SQLITE_READONLY_DIRECTORY":
+                raise LedgerError(
+                    f"The ledger {self.name} is in a read-only folder, and even a query makes "
+                    "files beside it. Copy its files to a folder that you can write to."
+                ) from error
             raise LedgerError(f"The ledger {self.name} cannot be used: {error}.") from error
 
     @contextmanager
