@@ -178,3 +178,13 @@ def test_a_signal_to_both_processes_is_quiet_while_the_worker_starts(tmp_path, m
         assert collector.stop(number) == 0
     assert [line["event"] for line in collector.lines] == ["listening", "stopped"]
     assert has_ended(worker)
+
+
+def test_the_worker_finds_whowrote_where_the_collector_did(tmp_path, monkeypatch):
+    """As in a zipapp, the interpreter by itself cannot import it."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; from whowrote.cli import main; main()"
+    monkeypatch.setattr("tests.support.collector.WHOWROTE", [sys._base_executable, "-c", code])
+    with Collector(tmp_path / "collector") as collector:
+        assert collector.export(batch()[0]).status == 200
+        with closing(connect(str(collector.home / "ledger.db"))) as database:
+            eventually(lambda: backlog(database) == 0, 10)

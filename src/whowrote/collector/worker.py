@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
 from whowrote.errors import LedgerError, WhowroteError
-from whowrote.ledger.database import Database, connect, deadline, seconds_left
+from whowrote.ledger.database import Database, TransientError, connect, deadline, seconds_left
 from whowrote.ledger.intake import backlog
 from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
@@ -61,15 +61,17 @@ class Worker:
             self._reap()
 
     def _call(self, job: str) -> Any:
-        with self._queue:  # or the thread that steps would take the lock again at once
-            while not self._lock.acquire(timeout=seconds_left(1)):
-                pass
+        _acquire(self._queue)  # or the thread that steps would take the lock again at once
+        try:
+            _acquire(self._lock)
+        finally:
+            self._queue.release()
         try:
             result = self._exchange(job)
         except (OSError, EOFError) as error:
             status = self._reap()
             cause = error if status is None else f"exit status {status}"
-            raise LedgerError(f"The process that judges evidence stopped: {cause}.") from error
+            raise TransientError(f"The process that judges evidence stopped: {cause}.") from error
         finally:
             self._lock.release()
         if isinstance(result, Exception):
@@ -95,13 +97,19 @@ class Worker:
         return process.child.wait()
 
 
+def _acquire(lock: threading.Lock) -> None:
+    while not lock.acquire(timeout=seconds_left(1)):
+        pass
+
+
 def _start() -> _Process:
     """Signals to stop reach the whole group, which must drain. It is born with them blocked."""
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # as a zipapp changes it
     ours, theirs = Pipe()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
-        command = [sys.executable, "-P", "-m", __name__]
-        return _Process(subprocess.Popen(command, stdin=theirs.fileno()), ours)
+        return _Process(subprocess.Popen(command, stdin=theirs.fileno(), env=environment), ours)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
