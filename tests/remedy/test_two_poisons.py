@@ -1,5 +1,7 @@
 """An undo restores no earlier value that the ledger knows, or has cause to think, is bad."""
 
+from datetime import timedelta
+
 import pytest
 
 import whowrote
@@ -31,6 +33,17 @@ def test_a_poison_whose_undo_found_nothing_to_change_is_not_restored(engine, led
     assert concerns(undo(second.id, store)) == {POISON: "undone-before"}
     assert raw == {"a": MONTHLY}
     assert_sound(ledger)
+
+
+def test_an_undo_is_not_pruned_before_its_poison(ledger, store, raw):
+    first = write(store, a=POISON, b="This keeps its turn in the ledger")
+    second = write(store, a=OTHER)
+    undo(ledger.blame(POISON).matches[0].revision, store)
+    undo(write(store, c="Gone with its undo").id, store)
+
+    assert whowrote.prune(timedelta(0)).removed == 2 and ledger.show(first.id)
+    whowrote.undo(second.id, store, apply=True)
+    assert "a" not in raw
 
 
 def test_what_is_derived_from_an_undone_poison_is_not_restored(ledger, store, raw):

@@ -9,6 +9,7 @@ from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.applied import undos_by_root
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.history import DELETED, Revision
 from whowrote.rules.order import NEVER
@@ -41,6 +42,12 @@ class Provenance:
                 self._walked.add(node.id)
                 self.traces.add(node.judged.turn.trace)
                 stack += (link.parent for link in ancestry.links(node))
+
+    def keep_undos(self, snapshot: Snapshot) -> None:
+        """Without the undo of a poison that stays, a later undo would take that for clean."""
+        for root, undo in undos_by_root(snapshot).items():
+            if not self.traces.isdisjoint(snapshot.named(root).values()):
+                self.traces.add(undo.turn.trace)
 
     def keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
         """A record older than the install has no write: a read is all of its provenance."""

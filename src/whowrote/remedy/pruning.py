@@ -72,6 +72,8 @@ class Pruner:
         for records in self._pages("Finding what is live", "revisions", "record"):
             with self._read() as snapshot:
                 self._kept.keep_live(snapshot, records)
+        with self._read() as snapshot:
+            self._kept.keep_undos(snapshot)
         for traces in self._pages("Removing traces", "traces", "trace"):
             with self._read() as snapshot:
                 old = self._old(snapshot, traces)
