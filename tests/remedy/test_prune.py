@@ -163,3 +163,17 @@ def test_a_collector_prunes_by_itself(home, store):
     runtime.reset()
     with Collector(home, "--retention", "0s") as collector:
         assert eventually(lambda: collector.logged("pruned"))[0]["removed"] == 1
+
+
+def test_records_that_keep_coming_do_not_keep_it_going(ledger):
+    story, pages = tell_story(), []
+
+    def outrun(stage, *_):
+        if stage == "Finding what is live":
+            pages.append(stage)
+            with whowrote.turn():
+                story.store.update({f"new {len(pages)} {n}": n for n in range(30)})
+            ledger.audit()
+
+    assert whowrote.prune(NOW, progress=outrun).finished
+    assert len(pages) <= 2  # its three records, and the empty page after them

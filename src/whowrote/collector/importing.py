@@ -7,7 +7,7 @@ from whowrote.errors import UsageError
 from whowrote.evidence.events import Rejection
 from whowrote.ledger.database import Database, connect
 from whowrote.ledger.intake import append, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
 from whowrote.otlp.files import read_file
 from whowrote.otlp.translate import Item, Tally, Translator
@@ -24,6 +24,7 @@ class Importer:
         self._settings = settings
         self._translate = Translator(settings.digest_key)
         self._database: Database | None = None
+        self._unsettled = 0
         self._collector: CollectorSink | None = None
         if settings.endpoint:
             self._collector = CollectorSink(settings.endpoint, settings.token)
@@ -58,7 +59,7 @@ class Importer:
         if not usable:
             cause = tally.why or "it holds none"
             raise UsageError(f"{name} has no usable span or log record: {cause}.")
-        self._store(waiting)
+        self._store(waiting, is_last=True)
         return tally
 
     def close(self) -> None:
@@ -76,7 +77,7 @@ class Importer:
             if error.count > rejected:  # the rest are in the tally already
                 raise
 
-    def _store(self, items: list[Item]) -> None:
+    def _store(self, items: list[Item], *, is_last: bool = False) -> None:
         if self._collector is not None:
             return
         if self._database is None:  # not before: a wrong file leaves no empty ledger behind
@@ -84,4 +85,7 @@ class Importer:
                 create_home(self._settings)
             self._database = connect(self._settings.ledger_url)
         append(self._database, [pack(items)])
-        settle(self._database, self._settings)
+        self._unsettled += len(items)
+        if is_last or self._unsettled >= TRANSACTION_EVENTS:
+            self._unsettled = 0
+            settle(self._database, self._settings)

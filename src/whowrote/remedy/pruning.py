@@ -66,10 +66,12 @@ class Pruner:
 
     def run(self, *, dry_run: bool = False) -> Pruned:
         result = Pruned(before=moment(self._before))
-        with self._ledger.snapshot():
-            pass  # take in and judge what is waiting
+        with self._ledger.snapshot() as snapshot:  # which takes in and judges what is waiting
+            ((latest,),) = snapshot.session.run("SELECT COALESCE(MAX(began), 0) FROM revisions")
         self._newest = self._newest_turn()
-        for records in self._pages("Finding what is live", "revisions", "record"):
+        # Ingest can add records faster than this walks them, so it leaves out those that are new.
+        known = f"began <= {int(latest)}"
+        for records in self._pages("Finding what is live", "revisions", "record", where=known):
             with self._read() as snapshot:
                 self._kept.keep_live(snapshot, records)
         with self._read() as snapshot:
@@ -84,7 +86,7 @@ class Pruner:
             result.kept += len(old) - len(due)
             result.removed += len(due) if dry_run or not due else self._remove(due)
         if not dry_run:
-            self._sweep()
+            self._sweep(known)
         result.finished = not self._stop.is_set()
         return result
 
@@ -93,9 +95,11 @@ class Pruner:
         with self._database.read() as session:
             yield Snapshot(session, self._ledger.settings, {})
 
-    def _pages(self, stage: str, table: str, key: str, size: int = 1) -> Iterator[list[str]]:
+    def _pages(
+        self, stage: str, table: str, key: str, size: int = 1, where: str = "1 = 1"
+    ) -> Iterator[list[str]]:
         """Keys are hashes or times, so only how many are done is known."""
-        sql = f"SELECT DISTINCT {key} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT ?"
+        sql = f"SELECT DISTINCT {key} FROM {table} WHERE {key} > ? AND {where} ORDER BY 1 LIMIT ?"
         last, done = "", 0
         while not self._stop.is_set():
             self._progress(stage, done, None)
@@ -145,8 +149,8 @@ class Pruner:
             tombstones.bury_pruned(session, old, self._before)
         return len(old)
 
-    def _sweep(self) -> None:
-        for records in self._pages("Tidying histories", "revisions", "record"):
+    def _sweep(self, known: str) -> None:
+        for records in self._pages("Tidying histories", "revisions", "record", where=known):
             with self._read() as snapshot:
                 spare = list(spare_revisions(snapshot, records))
             self._delete(
