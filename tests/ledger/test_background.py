@@ -14,6 +14,7 @@ TURN = "1" * 16
 @pytest.fixture
 def database(tmp_path, monkeypatch):
     monkeypatch.setattr(settle, "CHUNK_EVENTS", 10)
+    monkeypatch.setattr(settle, "_FEW_REREAD", 10)
     monkeypatch.setattr(settle, "_REST", 10**6)
     with closing(connect(str(tmp_path / "ledger.db"))) as database:
         yield database

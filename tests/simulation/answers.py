@@ -3,11 +3,13 @@
 import json
 from contextlib import suppress
 from datetime import timedelta
+from unittest.mock import patch
 
 import msgspec
 
 from tests.simulation.rounds import SETTINGS
 from whowrote.errors import NotFoundError, UsageError
+from whowrote.ledger import waiting
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.settle import settle
 
@@ -25,7 +27,8 @@ def deliver_anyhow(ledger, items, random):
         batch, items = items[:size], items[size:]
         append(ledger.database, [pack(batch)])
         if random.random() < 0.8:
-            settle(ledger.database, SETTINGS)
+            with patch.object(waiting, "GROUP_EVENTS", random.choice((1, 20, 1000))):
+                settle(ledger.database, SETTINGS)
 
 
 def every_answer(ledger, items, revisions=4):

@@ -81,7 +81,8 @@ class Settler:
             self._counted, self._arrived, self._is_moving = left, 0, bool(judged or not left)
             self._changed.notify_all()
         if left and not judged:  # it rests after a huge trace, or another collector is at it
-            self._rest(BUSY_SECONDS)
+            self._rest(QUIET_SECONDS)
+            self._rest(BUSY_SECONDS, until_news=True)
         elif not left:
             self._rest(QUIET_SECONDS if judged else 0.0)
             if not self._has_news and not self._worker.index_text():

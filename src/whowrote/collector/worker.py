@@ -22,7 +22,7 @@ from whowrote.ledger.intake import backlog
 from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
-CACHE_MIB = 36  # about what a whole transaction changes
+CACHE_MIB = 32  # about what a whole transaction changes
 
 
 class Progress(NamedTuple):

@@ -1,7 +1,8 @@
 """Keeps each producer's stream, and the items that were rejected."""
 
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 from whowrote.evidence.events import Numbered, Rejection
@@ -15,8 +16,13 @@ KEPT_BYTES = 1 << 16
 
 
 def record_streams(
-    session: Session, events: dict[str, list[Numbered]], rejections: list[Rejection]
+    session: Session, arrived: Sequence[Numbered], rejections: list[Rejection]
 ) -> None:
+    if not arrived and not rejections:
+        return
+    events = defaultdict[str, list[Numbered]](list)
+    for event in arrived:
+        events[event.producer].append(event)
     ids = {*events, *(rejection.producer for rejection in rejections if rejection.producer)}
     rows = session.run("SELECT producer, stream FROM producers WHERE producer IN (?*)", [*ids])
     streams = {id: Stream() for id in ids} | {id: STREAM.load(blob) for id, blob in rows}

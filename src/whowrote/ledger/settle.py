@@ -1,27 +1,26 @@
 """Empties the inbox. Whoever holds the ledger's lock does a share, and commits it whole."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby
 from typing import NamedTuple
 
-from whowrote.evidence.events import Event, Numbered, Span, Watermark
 from whowrote.ledger.admission import admit
 from whowrote.ledger.database import BusyError, Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.intake import BATCH, Batch, backlog, queue_rejudging
+from whowrote.ledger.intake import BATCH, backlog, queue_rejudging
 from whowrote.ledger.producers import record_streams
-from whowrote.ledger.traces import Packed
+from whowrote.ledger.waiting import Waiting
 from whowrote.settings import Settings
 
-#: A chunk is what is in memory at once.
-CHUNK_EVENTS = 2000
-CHUNK_BYTES = 2 << 20
+#: A chunk is in memory at once, compressed. A trace is filed once for all its parts in one.
+CHUNK_EVENTS = 12_000
+CHUNK_BYTES = 6 << 20
 #: Most index pages are written once for each transaction, however many of its rows they take.
 TRANSACTION_EVENTS = 24_000
-_LOOK_AHEAD = 500
+_LOOK_AHEAD = 2000
+_LOAD_STEP = 8
+_FEW_REREAD = 2000
 _REST = 4  # times as long as the work took
 _ANY_ID = (1 << 63) - 1
 
@@ -35,6 +34,10 @@ class _Chunk(NamedTuple):
     def next_size(self) -> int:
         """Each chunk that adds to a huge trace reads all of it. Growing ones keep that linear."""
         return max(CHUNK_EVENTS, self.reread)
+
+    @property
+    def was_wasteful(self) -> bool:
+        return self.reread > max(_FEW_REREAD, self.events)
 
 
 def settle(database: Database, settings: Settings) -> int:
@@ -60,13 +63,13 @@ class Background:
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
-        self._size = CHUNK_EVENTS
+        self._last = _Chunk()
         self._rests_until = 0.0
 
     @property
     def is_resting(self) -> bool:
         """After reading a huge trace again, it waits until doing so once more is worth it."""
-        return time.monotonic() < self._rests_until and backlog(self._database) < self._size
+        return time.monotonic() < self._rests_until and backlog(self._database) < self._last.reread
 
     def step(self) -> int:
         """Return how many events it judged: none while it rests, or someone else is at it."""
@@ -77,8 +80,8 @@ class Background:
             done = retrying(self._transact)
         except BusyError:
             return 0
-        self._size, now = done.next_size, time.monotonic()
-        self._rests_until = now + _REST * (now - began) if self._size > CHUNK_EVENTS else 0.0
+        self._last, now = done, time.monotonic()
+        self._rests_until = now + _REST * (now - began) if done.was_wasteful else 0.0
         return done.events
 
     def _transact(self) -> _Chunk:
@@ -86,7 +89,7 @@ class Background:
             return _Chunk()
         with self._database.write(wait=False) as session:
             _adopt_settings(session, self._settings)
-            return _settle_some(session, self._settings, _ANY_ID, self._size)
+            return _settle_some(session, self._settings, _ANY_ID, self._last.next_size)
 
 
 def _is_settled(database: Database, settings: Settings) -> bool:
@@ -121,11 +124,10 @@ def _settle_some(session: Session, settings: Settings, last: int, size: int) -> 
     """Settle one transaction's chunks. Return the last, with the events of them all."""
     events = 0
     while True:
-        # A little at a time, so that filing reuses its pages before they are ever written.
         has_more = last == _ANY_ID and session.unspool(size)
         chunk = _settle_chunk(session, settings, last, size)
         events, size = events + chunk.events, chunk.next_size
-        if (chunk.is_last and not has_more) or events >= TRANSACTION_EVENTS or size > CHUNK_EVENTS:
+        if (chunk.is_last and not has_more) or events >= TRANSACTION_EVENTS or chunk.was_wasteful:
             return chunk._replace(events=events)
 
 
@@ -142,38 +144,16 @@ def _settle_chunk(session: Session, settings: Settings, last: int, size: int) ->
             break
         ids.append(id)
         count, weight = count + events, weight + length
-    rows = session.run("SELECT body FROM inbox WHERE id IN (?*)", ids)
-    batches = [BATCH.load(body) for (body,) in rows]
-    arrivals, streams = _sort_out(batches)
-    rejections = [rejection for batch in batches for rejection in batch.rejections]
-    if streams or rejections:
-        record_streams(session, streams, rejections)
-    filing = Filing(session, settings)
-    reread = filing.add(admit(session, filing, arrivals)) if arrivals else 0
-    filing.rejudge({trace for batch in batches for trace in batch.rejudge})
-    session.run("DELETE FROM inbox WHERE id IN (?*)", ids)
+    taken = Waiting()
+    for at in range(0, len(ids), _LOAD_STEP):
+        sql = "SELECT body FROM inbox WHERE id IN (?*) ORDER BY id"
+        for (body,) in session.run(sql, ids[at : at + _LOAD_STEP]):
+            taken.add(BATCH.load(body))
+    session.run("DELETE FROM inbox WHERE id IN (?*)", ids)  # first, so that filing reuses its pages
+    filing, reread = Filing(session, settings), 0
+    record_streams(session, taken.watermarks, taken.rejections)
+    for traces, steps in taken.groups():
+        record_streams(session, steps, [])
+        reread += filing.add(admit(session, filing, traces))
+    filing.rejudge(taken.rejudge)
     return _Chunk(count, reread, len(ids) == len(waiting) < look_ahead)
-
-
-def _sort_out(batches: list[Batch]) -> tuple[dict[str, list[Event]], dict[str, list[Numbered]]]:
-    """Return the events of each trace, and those of each producer."""
-    pieces = defaultdict[str, list[list[Event]]](list)
-    streams = defaultdict[str, list[Numbered]](list)
-    for batch in batches:
-        for trace, blob in batch.traces.items():
-            pieces[trace].append(events := Packed(blob))
-            for event in events:
-                if type(event) is not Span:
-                    streams[event.producer].append(event)
-        for mark in batch.watermarks:
-            streams[mark.producer].append(mark)
-            for trace, own in _by_trace(mark):
-                pieces[trace].append([own])
-    arrivals = {t: own[0] if len(own) == 1 else [*chain(*own)] for t, own in pieces.items()}
-    return arrivals, streams
-
-
-def _by_trace(mark: Watermark) -> Iterator[tuple[str, Watermark]]:
-    """A watermark is filed with each trace that it lists as running, as it restarts its grace."""
-    for trace, running in groupby(sorted(mark.running), key=lambda pair: pair[0]):
-        yield trace, Watermark(mark.producer, mark.seq, mark.time, running=tuple(running))
