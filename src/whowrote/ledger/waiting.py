@@ -7,7 +7,8 @@ from whowrote.evidence.events import Event, Numbered, Rejection, Span, Watermark
 from whowrote.ledger.intake import Batch
 from whowrote.ledger.traces import EVIDENCE, Packed
 
-GROUP_EVENTS = 1000
+#: Each group loads the recent history of its records, so a busy record makes small ones dear.
+GROUP_EVENTS, GROUP_BYTES = 4000, 1 << 19
 
 
 class Waiting:
@@ -30,16 +31,18 @@ class Waiting:
         """Yield the events of some traces, and which of them are steps of a producer's stream."""
         traces: dict[str, list[Event]] = {}
         events: list[Event] = []
+        size = 0
         for count, (trace, blobs) in enumerate(self._parts.items(), 1):
             parts = list(map(Packed, blobs))
             traces[trace] = parts[0] if len(parts) == 1 else [*chain(*parts)]
             events += traces[trace]
-            if len(events) >= GROUP_EVENTS or count == len(self._parts):
+            size += sum(map(len, blobs))
+            if len(events) >= GROUP_EVENTS or size >= GROUP_BYTES or count == len(self._parts):
                 yield (
                     traces,
                     [e for e in events if type(e) is not Span and type(e) is not Watermark],
                 )
-                traces, events = {}, []
+                traces, events, size = {}, [], 0
 
 
 def _by_trace(mark: Watermark) -> Iterator[tuple[str, bytes]]:
