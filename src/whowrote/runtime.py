@@ -113,7 +113,7 @@ def open_with(settings: Settings) -> "Ledger":
 def catch_up_locally(settings: Settings, database: "Database") -> CatchUp:
     from whowrote.ledger.sink import LedgerSink
 
-    return partial(_catch_up, settings, str(settings.journals), LedgerSink(settings, database))
+    return partial(_catch_up, settings, LedgerSink(settings, database))
 
 
 def _catch_up_remotely(settings: Settings) -> CatchUp:
@@ -122,7 +122,7 @@ def _catch_up_remotely(settings: Settings) -> CatchUp:
     def catch_up() -> dict[str, int]:
         try:
             with closing(sink):
-                return _catch_up(settings, str(settings.journals), sink)
+                return _catch_up(settings, sink)
         except WhowroteError as error:
             waiting = f"Evidence is waiting in {settings.journals}, and an answer would miss it."
             raise LedgerError(f"{waiting} {error}") from error
@@ -130,16 +130,17 @@ def _catch_up_remotely(settings: Settings) -> CatchUp:
     return catch_up
 
 
-def _catch_up(settings: Settings, journals: str, sink: Sink) -> dict[str, int]:
+def _catch_up(settings: Settings, sink: Sink) -> dict[str, int]:
     """Deliver every journal in the home, this process's too, so that a query sees them."""
     running = process.started
     if running is not None and running.settings.home == settings.home:
         running.mark_if_behind()
+    journals = settings.journals
     try:
         has_any = bool(os.listdir(journals))  # far quicker than the glob that would find none
     except OSError:
         has_any = False
-    return take_in(settings.journals, sink, living=True) if has_any else {}
+    return take_in(journals, sink, living=True) if has_any else {}
 
 
 reset()

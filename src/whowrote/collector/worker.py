@@ -25,11 +25,6 @@ from whowrote.settings import Settings
 CACHE_MIB = 32  # about what a whole transaction changes
 
 
-class Progress(NamedTuple):
-    judged: int
-    backlog: int
-
-
 class _Process(NamedTuple):
     child: "subprocess.Popen[bytes]"
     channel: Connection
@@ -44,8 +39,10 @@ class Worker:
         self._queue, self._lock = threading.Lock(), threading.Lock()
         self._is_closed = False
 
-    def step(self) -> Progress:
-        return Progress(*self._call("step"))
+    def step(self) -> tuple[int, int]:
+        """Return how many events it judged, and how many are left."""
+        judged, left = self._call("step")
+        return judged, left
 
     def index_text(self) -> bool:
         return bool(self._call("index_text"))

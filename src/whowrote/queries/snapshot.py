@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
-from whowrote.errors import DeadlineError, NotFoundError, UsageError
+from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.events import Content, Step
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.database import Session, deadline, read_meta
+from whowrote.ledger.database import Session, read_meta, seconds_left
 from whowrote.ledger.histories import (
     revisions_of_namespace,
     revisions_of_record,
@@ -69,7 +69,7 @@ class Snapshot:
             t for t in dict.fromkeys(traces) if t not in self._traces and t not in self._stored
         ]
         for at in range(0, len(wanted), _LOAD_STEP):
-            _require_time()
+            seconds_left(0)
             self._stored |= dict.fromkeys(step := wanted[at : at + _LOAD_STEP])
             self._stored |= load_traces(self.session, step)
 
@@ -77,7 +77,7 @@ class Snapshot:
         """Fetch and assemble traces together, ahead of their use."""
         wanted = [trace for trace in dict.fromkeys(traces) if trace not in self._traces]
         for at in range(0, len(wanted), _LOAD_STEP):
-            _require_time()
+            seconds_left(0)
             self.fetch(step := wanted[at : at + _LOAD_STEP])
             for trace in step:
                 self._assemble(trace)
@@ -220,11 +220,6 @@ class Snapshot:
                 + self.if_pruned
             )
         return nodes[0]
-
-
-def _require_time() -> None:
-    if (limit := deadline.get()) is not None and time.monotonic() > limit:
-        raise DeadlineError("The query ran past its deadline. Narrow it.")
 
 
 def require_unique(prefix: str, ids: list[str]) -> None:
