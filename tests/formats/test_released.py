@@ -8,7 +8,8 @@ import pytest
 
 import whowrote
 from tests.formats.answers import ask
-from whowrote.ledger.schema import VERSION
+
+RELEASED = sorted(folder.name for folder in Path(__file__).parent.glob("[0-9]*"))
 
 
 def as_far_as(expected, actual):
@@ -21,7 +22,7 @@ def as_far_as(expected, actual):
 
 
 @pytest.mark.parametrize("skew", ["0.25", "0.2"], ids=["as stored", "judged again"])
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_a_released_format_gives_the_answers_that_it_gave(version, skew, tmp_path, monkeypatch):
     released = Path(__file__).with_name(str(version))
     expected = json.loads((released / "answers.json").read_text())

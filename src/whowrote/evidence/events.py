@@ -13,6 +13,7 @@ State = Literal["committed", "aborted", "no-effect", "in-doubt"]
 Form = Literal["json", "bytes", "object"]
 Absence = Literal["withheld", "oversized", "unserialisable", "erased"]
 Entity = Literal["credential", "tenant", "session"]
+Choice = Literal["undo", "include", "dismiss", "mend"]
 
 
 class Part(Struct, omit_defaults=True, gc=False):
@@ -34,6 +35,17 @@ class Identity(Part):
     session: str | None = None
     credential: str | None = None
     generation: int | None = None
+
+    def within(self, outer: "Identity") -> "Identity":
+        """Take each part that is missing from the identity of an outer turn."""
+        holder = outer if self.credential is None else self
+        return Identity(
+            outer.tenant if self.tenant is None else self.tenant,
+            outer.user if self.user is None else self.user,
+            outer.session if self.session is None else self.session,
+            holder.credential,
+            holder.generation,
+        )
 
 
 class Seen(Part):
@@ -86,6 +98,7 @@ class Open(Step):
     verdicts: tuple[str, ...] = ()
     name: str | None = None
     span: str | None = None
+    outer: str | None = None  # the branch of another turn of this trace that it is nested in
 
 
 @final
@@ -119,6 +132,25 @@ class Cancel(Step):
 class Source(Step):
     name: str
     content: Content
+
+
+@final
+class Conversation(Step):
+    """The turn has the earlier messages of a session in view, and adds to them."""
+
+    transcript: str  # the place that keeps the messages. It is empty if nothing keeps them
+    session: str
+
+
+@final
+class Decision(Step):
+    """What a person decided in an undo or an erasure."""
+
+    action: Choice
+    subjects: tuple[str, ...]  # the ids of revisions, or of messages; for "mend", of sessions
+    about: tuple[str, ...] = ()  # the ids of the poison's revisions, or of the erasure's subject
+    operator: str | None = None
+    reason: str | None = None
 
 
 @final
@@ -253,6 +285,8 @@ SdkEvent = (
     | Handoff
     | Cancel
     | Source
+    | Conversation
+    | Decision
     | Answer
     | Verdict
     | Rotation

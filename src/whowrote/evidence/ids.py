@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import overload
 
 NAMESPACE_WIDTH = 16
+_PSEUDONYM = "erased-"
 
 
 def mint() -> str:
@@ -20,6 +21,12 @@ def mint_trace() -> str:
 
 def derive(text: str) -> str:
     return sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def pseudonym(name: str) -> str:
+    """Return what stands for a name once it is erased. A pseudonym stands for itself."""
+    is_one = name.startswith(_PSEUDONYM) and len(name) == len(_PSEUDONYM) + 16
+    return name if is_one else _PSEUDONYM + derive(name)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -198,6 +198,10 @@ class Filing:
             "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
             [(*key, id) for id, judgement in judgements.items() for key in judgement.reads],
         )
+        self._session.each(
+            "DELETE FROM sessions WHERE session = ? AND until = ? AND trace = ?",
+            [(*key, id) for id, each in judgements.items() for key in each.sessions.items()],
+        )
 
 
 def _revision_rows(turns: list[Turn]) -> list[Row]:

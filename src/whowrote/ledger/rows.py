@@ -19,6 +19,7 @@ from whowrote.rules.findings import find
 from whowrote.rules.identity import Rotations
 from whowrote.rules.lineage import count_answers
 from whowrote.rules.order import NEVER, latest_time
+from whowrote.rules.sessions import sessions_of
 
 #: In `reads.revision`, under a namespace's id: a read of a range or of the whole namespace.
 SWEEP = "sweep"
@@ -33,6 +34,7 @@ _COLUMNS = {
     "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since",
     "reads": "record, until, trace, revision, digest, host, written, verified, answers, quoting",
     "names": "name, trace",
+    "sessions": "session, until, trace",
 }
 _NOBODY = Identity()
 _COUNTED_AS = {"digest": 0, "token": 0, "stale-read": 0, "diverged": 2, "late-capture": 3}
@@ -61,11 +63,14 @@ class Rows:
             )
             self._add_turn(turn, correlations, breach)
             readers.add(turn, correlations)
+            for id in (name.id for name in sessions_of(turn)):
+                judgement.sessions[id] = max(turn.newest, judgement.sessions.get(id, 0))
             self._namespaces.update((read.store, read.seen.namespace) for read in turn.reads)
         for (record, revision), (until, *rest) in readers.rows.items():
             self._tables["reads"].append((record, until, trace, revision, *rest))
             judgement.reads.append((record, until))
         self._tables["names"] += ((name, trace) for name in readers.unrecorded)
+        self._tables["sessions"] += ((*each, trace) for each in judgement.sessions.items())
         return judgement
 
     def _add_turn(

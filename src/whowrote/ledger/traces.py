@@ -22,6 +22,7 @@ class Judgement(Struct, omit_defaults=True, gc=False):
     breaches: dict[str, str] = {}
     reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
     texts: list[int] = []  # its rows in `texts`
+    sessions: dict[str, int] = {}  # the session and until of its rows in `sessions`
 
 
 class StoredTrace(Struct, gc=False):

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.evidence.ids import column, derive, indexed_column
+from whowrote.evidence.ids import column, derive, indexed_column, pseudonym
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.erasure import pseudonym
 from whowrote.rules.facts import label
 
 

@@ -53,11 +53,22 @@ def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[fact
             if id in turns:
                 turns[id].newest = max(turns[id].newest, mark.time)
     ordered = sorted(turns.values(), key=_OLDEST_FIRST)
+    if len(ordered) > 1:
+        _inherit_identities(ordered)
     if spans and any(turns):
         add_spans([turn for turn in ordered if turn.id], spans, export_delay)
     elif spans:
         ordered.append(turn_from_spans(trace, spans, export_delay))
     return ordered
+
+
+def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
+    """A job does not know its turn's identity, so a turn that is nested in one gets it here."""
+    owners = {branch: turn for turn in oldest_first for branch in turn.branches}
+    for turn in oldest_first:
+        outer = owners.get(turn.outer or "")
+        if turn.identity is not None and outer is not None and outer.identity is not None:
+            turn.identity = turn.identity.within(outer.identity)
 
 
 class _Builder:
@@ -97,6 +108,7 @@ class _Builder:
                 branch = turn.branches.get(step.branch)
                 if branch is None:
                     branch = facts.Branch(step.branch, host_of(step.producer), time, time, set())
+                    branch.producer = step.producer
                     turn.branches[step.branch] = branch
                 elif step.n in branch.numbers and previous != step.seq:
                     turn.conflicts.append(f"event {step.n} of branch {branch.id}")
@@ -108,7 +120,7 @@ class _Builder:
                     branch.ticket, branch.span = step.ticket, step.span
                 elif type(step) is ev.Open and turn.identity is None:
                     turn.identity, turn.declared = step.identity, step.verdicts
-                    turn.name, branch.span = step.name, step.span
+                    turn.name, turn.outer, branch.span = step.name, step.outer, step.span
                 elif type(step) is ev.Handoff:
                     ticket = facts.Ticket(step.ticket, branch.id, time, step.within)
                     turn.tickets[ticket.id] = ticket
@@ -175,6 +187,11 @@ class _Builder:
         elif type(step) is ev.Verdict:
             verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
             turn.verdicts.append(verdict)
+        elif type(step) is ev.Conversation:
+            if (step.transcript, step.session) not in turn.conversations:
+                turn.conversations.append((step.transcript, step.session))
+        elif type(step) is ev.Decision:
+            turn.decisions.append(step)
         elif type(step) is ev.Cancel:
             turn.cancelled.add(step.ticket)
         elif type(step) is ev.Rotation:

@@ -6,13 +6,12 @@ from typing import Literal
 from msgspec import Struct
 
 from whowrote.evidence import events as ev
-from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, record_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Attempt, Turn
 from whowrote.rules.lineage import Lineage
 
 ERASED = ev.Content(absent="erased")
-_PSEUDONYM = "erased-"
 
 Kind = Literal["subject", "turn", "trace", "record", "revision", "name"]
 EventId = tuple[str, int]
@@ -43,11 +42,6 @@ class Erasure(Struct):
             return True
         is_unknown = seen.partial or (self.spared is not None and value not in self.spared)
         return is_unknown and time <= self.record.get(record, -1)
-
-
-def pseudonym(name: str) -> str:
-    is_one = name.startswith(_PSEUDONYM) and len(name) == len(_PSEUDONYM) + 16
-    return name if is_one else _PSEUDONYM + derive(name)
 
 
 def person_id(tenant: str | None, user: str | None) -> str:

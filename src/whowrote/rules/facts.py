@@ -5,6 +5,7 @@ from msgspec import Struct
 from whowrote.evidence.events import (
     Content,
     Counters,
+    Decision,
     Entity,
     Identity,
     Intent,
@@ -30,6 +31,7 @@ class Branch(Struct, gc=False):
     handed_at: int = 0
     after: str = ""
     span: str | None = None
+    producer: str = ""
 
     @property
     def lost(self) -> int:
@@ -143,6 +145,9 @@ class Turn(Struct, gc=False):
     spans: list[Span] = []
     foreign: bool = False  # it is known only from another pipeline's spans
     counters: Counters | None = None
+    outer: str | None = None  # the branch of another turn that it is nested in
+    conversations: list[tuple[str, str]] = []  # the transcript and session of each
+    decisions: list[Decision] = []
 
     @property
     def body(self) -> Branch | None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from whowrote.evidence import events as ev
-from whowrote.evidence.ids import NAMESPACE_WIDTH, record_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, record_id
 from whowrote.rules.erasure import (
     ERASED,
     Erasure,
@@ -17,7 +17,6 @@ from whowrote.rules.erasure import (
     id_of,
     people_of,
     person_id,
-    pseudonym,
     turn_of,
 )
 from whowrote.rules.history import number
@@ -97,6 +96,8 @@ class Scrubber:
                 return self._span(event, is_own)
             case ev.Open() if is_own:
                 return replace(event, identity=self._identity(event.identity))
+            case ev.Conversation() if is_own:
+                return replace(event, session=pseudonym(event.session))
             case ev.Source() if self._echoes(event):
                 return replace(event, content=ERASED)
             case ev.Answer() if self._echoes(event):

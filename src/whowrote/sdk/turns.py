@@ -11,6 +11,7 @@ from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.events import (
     Answer,
     Close,
+    Conversation,
     Handoff,
     Identity,
     Open,
@@ -73,7 +74,9 @@ class Turn:
         outer = current_turn()
         self.producer = producer = process.producer()
         self.id: str = ticket.turn if ticket else mint()
-        self.identity = origin if isinstance(origin, Identity) else None
+        if isinstance(origin, Identity) and outer is not None and outer.identity is not None:
+            origin = origin.within(outer.identity)
+        self.identity: Identity | None = origin if isinstance(origin, Identity) else None
         branch = mint() if ticket else self.id
         self._span: TurnSpan = TurnSpan(branch, ticket, outer._span if outer else None)
         self._span.start(name or "turn", self.id, ticket)
@@ -86,15 +89,22 @@ class Turn:
         self.writing = 0  # attempts with no outcome yet
         self.writer_tasks: set[Task[Any]] = set()
         self._owner_tasks: set[Task[Any] | None] = set()
+        self._conversations: set[tuple[str, str]] = set()
         if isinstance(origin, Ticket):
             event: Open | Resume = Resume(*self.header, origin.id, self._span.id)
         else:
             declared = producer.verdicts if verdicts is None else verdicts
             event = Open(*self.header, origin, declared, name, self._span.id)
+            if outer is not None and outer.trace_id == self.trace_id:
+                event.outer = outer.branch.id
         with producer.lock:
             producer.running.add(self.branch)
             producer.append(self.branch, event)
             self.branch.closed = not producer.alive
+        if ticket is None and outer is not None and outer.trace_id != self.trace_id:
+            # The application began a new trace in between. A session can join two traces.
+            outer.in_session("", outer.id)
+            self.in_session("", outer.id)
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} in trace {self.trace_id}>"
@@ -108,6 +118,15 @@ class Turn:
         """Record outside input: a user message, a tool result or a document."""
         self._emit(Source(*self.header, str(name), self.producer.capture(value)))
 
+    def in_session(self, transcript: str, session: object) -> None:
+        """Record that this turn has the earlier messages of a session in view, and adds to them.
+
+        `transcript` names the place that keeps the messages, such as a checkpointer.
+        """
+        if (names := (transcript, str(session))) not in self._conversations:
+            self._conversations.add(names)
+            self._emit(Conversation(*self.header, *names))
+
     def answer(self, reply: object, *, prompt: object = None, name: str | None = None) -> None:
         """Record a model call or final reply. The prompt is searched for reads, and not kept."""
         found = None if prompt is None else self.recall.found_in(prompt)
@@ -119,7 +138,7 @@ class Turn:
         kept = str(reason) if reason and self.producer.settings.content else None
         self._emit(Verdict(*self.header, str(name), bool(allowed), kept))
 
-    def _emit(self, event: Source | Answer | Verdict) -> None:
+    def _emit(self, event: Source | Conversation | Answer | Verdict) -> None:
         if self.producer.alive:
             self.producer.emit(self.branch, event)
         else:

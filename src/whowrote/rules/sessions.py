@@ -1,0 +1,27 @@
+"""The sessions that a turn belongs to. A later turn of a session has the earlier ones in view."""
+
+from typing import NamedTuple
+
+from whowrote.evidence.ids import derive, pseudonym
+from whowrote.rules.facts import Turn
+
+
+class SessionName(NamedTuple):
+    """A session that an identity names is keyed by its tenant, and any other by its transcript."""
+
+    session: str
+    tenant: str | None = None
+    transcript: str | None = None
+
+    @property
+    def id(self) -> str:
+        """The id is made from pseudonyms, so an erasure does not change it."""
+        tenant = self.tenant and pseudonym(self.tenant)
+        return derive(f"session {pseudonym(self.session)} {tenant} {self.transcript}")
+
+
+def sessions_of(turn: Turn) -> list[SessionName]:
+    names = [SessionName(session, None, transcript) for transcript, session in turn.conversations]
+    if turn.identity is not None and turn.identity.session is not None:
+        names.append(SessionName(turn.identity.session, turn.identity.tenant))
+    return names
