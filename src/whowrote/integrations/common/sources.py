@@ -45,6 +45,7 @@ class ToolCall:
         self._written: list[object] = []
         self._has_missed = False
         self.is_running = True
+        self.has_delegated = False  # it ran a sub-agent, so its result is an assistant's message
 
     @property
     def has_written(self) -> bool:
@@ -67,9 +68,11 @@ class ToolCall:
             turn.source(self._name, result)
 
     def _is_outside_input(self, result: object) -> bool:
+        text = _text_of(result)
+        if self.has_delegated or self._is_echo(text):
+            return False
         if not (self._read or self._written or self._has_missed):
             return True
-        text = _text_of(result)
         if _quotes(text, [part for value in list(self._read) for part in texts_in(value)]):
             return False
         if self._read and not self._written:
@@ -81,6 +84,12 @@ class ToolCall:
             return True  # it stored, and returned, what it must have fetched
         echoed = sum(len(part) for part in arguments if _quotes(text, [part]))
         return len(text) - echoed > RECEIPT_LENGTH  # more than "Saved" or "Nothing found"
+
+    def _is_echo(self, text: str) -> bool:
+        """Say whether the result mostly repeats sentences that the model gave as arguments."""
+        sentences = (part for part in _texts(self._arguments) if len(_words(part)) >= EXCERPT_WORDS)
+        repeated = (part for part in sentences if any(each in text for each in spellings(part)))
+        return sum(map(len, repeated)) > len(text) / 2
 
 
 def _texts(value: object) -> list[str]:

@@ -17,6 +17,7 @@ from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store
+from whowrote.integrations.langgraph.threads import thread_of
 from whowrote.sdk import scopes
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.stepping import async_stepper, step_through
@@ -67,6 +68,12 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
     def __whowrote__(self) -> Memory | None:
         return memory_of(getattr(self, "store", None))
 
+    @property
+    def _transcript(self) -> str:
+        """The ledger's name for the checkpointer. Every process must arrive at the same one."""
+        memory = self.__whowrote__
+        return f"{memory.name if memory else self._naming[0] or 'langgraph'} checkpoints"
+
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Iterator[Any]:
@@ -85,10 +92,12 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
         """Identity is copied at the call, though the turn opens only when the stream starts."""
         inherited = var_child_runnable_config.get()
         identity = identity_of((config, self.config, inherited), options.get("context"))
+        thread = thread_of(self, config)
 
         def begin() -> Turn:
             outer = current_turn()
             turn = outer or scopes.turn(**identity, name=self.get_name()).begin()
+            thread.join(turn, self._transcript)
             if outer is None or inherited is None:  # a subgraph's input is not from outside
                 for name, value in sources_in(given):
                     note_input(turn, name, value)

@@ -36,6 +36,16 @@ def _content(value: object) -> object:
     return value
 
 
+def _node_of(callback_arguments: Mapping[str, Any]) -> object:
+    return (callback_arguments.get("metadata") or {}).get("langgraph_checkpoint_ns")
+
+
+class _NodeToolCall(ToolCall):
+    """If a model is called from another node while this tool runs, the tool is a sub-agent."""
+
+    node: object = None
+
+
 class Recorder(BaseCallbackHandler):
     """One serves every run, so graphs that nest record each call once."""
 
@@ -54,6 +64,9 @@ class Recorder(BaseCallbackHandler):
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if turn := current_turn():
             model = (kwargs.get("metadata") or {}).get("ls_model_name")
+            for call in listeners.get():
+                if isinstance(call, _NodeToolCall) and call.node != _node_of(kwargs):
+                    call.has_delegated = True
             self._begun.setdefault(turn, {})[run_id] = model, _content(prompts)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
@@ -75,7 +88,8 @@ class Recorder(BaseCallbackHandler):
         turn = current_turn()
         if turn and run_id not in (begun := self._begun.setdefault(turn, {})):
             name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
-            call = begun[run_id] = ToolCall(name, kwargs.get("inputs") or input_str)
+            call = begun[run_id] = _NodeToolCall(name, kwargs.get("inputs") or input_str)
+            call.node = _node_of(kwargs)
             # An async tool's end is reported from another task, so calls are dropped here.
             others = [one for one in listeners.get() if getattr(one, "is_running", True)]
             listeners.set((*others, call))
@@ -101,6 +115,11 @@ class Recorder(BaseCallbackHandler):
 
 
 RECORDER = Recorder()
+
+
+def has_recorder(config: RunnableConfig) -> bool:
+    callbacks = config.get("callbacks") or []
+    return RECORDER in getattr(callbacks, "handlers", callbacks)
 
 
 def with_recorder(config: RunnableConfig | None) -> RunnableConfig:

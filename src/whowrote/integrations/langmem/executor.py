@@ -4,8 +4,10 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
+from langchain_core.runnables import ensure_config
 from langmem.reflection import LocalReflectionExecutor
 
+from whowrote.integrations.common.sessions import note_session
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.store import watch_store
 from whowrote.integrations.langmem.manager import watch_manager
@@ -43,6 +45,10 @@ class _Resuming:
         return job.run(self.reflector) if isinstance(job, _Job) else self.reflector.invoke(job)
 
 
+def _thread_of(config: Any = None, *_: object, **options: Any) -> object:
+    return options.get("thread_id", ensure_config(config)["configurable"].get("thread_id"))
+
+
 class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
     @property
     def __whowrote__(self) -> Memory | None:
@@ -50,6 +56,8 @@ class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
 
     def submit(self, payload: Any, /, *args: Any, after_seconds: int = 0, **kwargs: Any) -> Any:
         if turn := current_turn():
+            # A later job for the thread replaces this one, and reflects on its messages too.
+            note_session(turn, _thread_of(*args, **kwargs))
             payload = _Job(payload, turn.handoff(within=max(after_seconds, 0)))
         try:
             future: Future[Any] = super().submit(

@@ -10,6 +10,7 @@ from whowrote.integrations.common.changes import Change, apply, by_key
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records
+from whowrote.integrations.mem0.buffer import watch_buffer
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
@@ -25,11 +26,13 @@ class WatchedMemory(Proxy):
         self._hook()
 
     def _hook(self) -> None:
-        """`reset` replaces the vector store, and so may the application."""
+        """`reset` replaces the vector store and the database, and so may the application."""
         inner, memory = self.__wrapped__, self.__whowrote__
         store = inner.vector_store
         if type(store) is not WatchedVectorStore or store.__whowrote__ is not memory:
             inner.vector_store = WatchedVectorStore(unwrapped(store), __whowrote__=memory)
+        if inner.db is not None:  # `close` drops it
+            watch_buffer(inner.db, memory.name)
 
     def _run(self, method: str, call: Call) -> Steps[Any]:
         self._hook()

@@ -53,6 +53,7 @@ class Observer(RunHooks[Any]):
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
         call = ToolCall(tool.name, _arguments_of(context))
+        call.has_delegated = getattr(tool, "_is_agent_tool", False)
         self._tools[_call_of(context, tool)] = get_current_span(), call
         await self._hooks.on_tool_start(context, agent, tool)
 
@@ -78,8 +79,10 @@ class Observer(RunHooks[Any]):
             call.on_write(value)
 
     def note_input(self, given: object) -> None:
-        if (outer := _observer.get()) is not None and outer.turn.id == self.turn.id:
-            return  # a run inside a run is given what the outer one already has
+        if (outer := _observer.get()) is not None and outer.turn.is_open:
+            for call in outer._callers():
+                call.has_delegated = True
+            return  # a sub-agent's task was written by the outer run, and is not from outside
         messages: list[object] = [given] if isinstance(given, str) else []
         if isinstance(given, list):
             chat = ((field(item, "role"), field(item, "content")) for item in reversed(given))

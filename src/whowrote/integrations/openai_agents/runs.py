@@ -10,6 +10,7 @@ from typing import Any
 from agents import OpenAIConversationsSession, RunContextWrapper, Runner, RunState
 
 from whowrote.integrations.common.identity import field, identity_in
+from whowrote.integrations.common.sessions import note_session
 from whowrote.integrations.openai_agents.hooks import Observer, observing
 from whowrote.integrations.openai_agents.stores import store_of, watch_session
 from whowrote.sdk import scopes
@@ -55,21 +56,25 @@ def _is_stored_here(session: Any) -> bool:
     return session is not None and not isinstance(store_of(session), OpenAIConversationsSession)
 
 
+def _session_id(arguments: Arguments) -> object:
+    if _is_stored_here(arguments.get("session")):
+        return arguments["session"].session_id
+    return arguments.get("conversation_id") or field(arguments.get("run_config"), "group_id")
+
+
 def _new_turn(arguments: Arguments) -> scopes.Scope:
     context, given = arguments.get("context"), arguments["input"]
     if context is None and isinstance(given, RunState):
         context = given._context
     context = context.context if isinstance(context, RunContextWrapper) else context
-    if _is_stored_here(arguments.get("session")):
-        session = arguments["session"].session_id
-    else:
-        session = arguments.get("conversation_id") or field(arguments.get("run_config"), "group_id")
-    identity = identity_in({"session_id": session}, context)
+    identity = identity_in({"session_id": _session_id(arguments)}, context)
     return scopes.turn(**identity, name=getattr(arguments["starting_agent"], "name", None))
 
 
 @contextmanager
 def _observed(turn: Turn, arguments: Arguments) -> Iterator[Arguments]:
+    if not _is_stored_here(arguments.get("session")):  # a stored session joins the turn itself
+        note_session(turn, _session_id(arguments))
     observer = Observer(turn, arguments.get("hooks"))
     observer.note_input(arguments["input"])
     with observing(observer):

@@ -24,6 +24,7 @@ from whowrote.integrations.openai_agents.positions import (
 )
 from whowrote.integrations.openai_agents.transcript import Transcript
 from whowrote.sdk.memory import Memory
+from whowrote.sdk.turns import current_turn
 
 Method = Callable[..., Awaitable[Any]]
 
@@ -71,9 +72,14 @@ class Recorder:
     def _transcript(self, branch: str | None = None) -> Transcript:
         return Transcript(self.memory, namespace_of(self.session, branch))
 
+    def _join(self, branch: str | None = None) -> None:
+        if turn := current_turn():
+            turn.in_session(self.memory.name, namespace_of(self.session, branch))
+
     async def _get(self, get: Method, *args: Any, **kwargs: Any) -> Any:
         options = dict(zip(self._parameters, args, strict=False), **kwargs)
         transcript, reading = self._transcript(options.get("branch_id")), self.memory.read()
+        self._join(options.get("branch_id"))
         items = await result_of(get(*args, **kwargs))
         if not items:
             return items
@@ -104,6 +110,7 @@ class Recorder:
         if not items:
             return await result_of(add(items, *args, **options))
         items = items if isinstance(items, Sequence) else list(items)
+        self._join()
         ending = await self._positions.ending(options)
         added = entries_of(items, digest, ending)
         result = await self._transcript().add(
