@@ -18,7 +18,7 @@ from whowrote.cli.terminal import console
 from whowrote.errors import UsageError
 
 _MARKER = "made-by-whowrote-demo"
-_OWN = re.compile(rf"{_MARKER}|\.gitignore|journal|notes|ledger\.db.*").fullmatch
+_OWN = re.compile(rf"{_MARKER}|\.gitignore|clock-\w+|journal|notes|ledger\.db.*").fullmatch
 
 
 def demo(

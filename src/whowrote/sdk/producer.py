@@ -1,18 +1,16 @@
 """This process as a producer: it numbers every event, and puts it in the journal."""
 
-import os
 import threading
 from contextlib import suppress
 from pathlib import Path
-from time import time_ns
 
 from whowrote.errors import JournalError, UsageError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import SdkEvent, Step, Watermark
-from whowrote.evidence.ids import derive, mint
+from whowrote.evidence.ids import mint
+from whowrote.sdk.clock import HostClock, host_id
 from whowrote.sdk.journal import Journal
-from whowrote.sdk.journal_files import boot_id
 from whowrote.sdk.recovery import has_abandoned, take_in
 from whowrote.sdk.shipper import Shipper
 from whowrote.sdk.sink import Sink, log
@@ -45,7 +43,8 @@ class Producer:
             )
         self.settings, self.verdicts = settings, verdicts
         self.capture = Capture(settings.digest_key, keep=settings.content)
-        self.id = f"{derive(boot_id() or os.uname().nodename)[:12]}-{mint()}"
+        host = host_id()
+        self.id, self._clock = f"{host}-{mint()}", HostClock(settings.home, host)
         # Reentrant, as a finaliser or a signal handler may emit in the middle of anything.
         self.lock = threading.RLock()
         self.running: set[Branch] = set()
@@ -60,6 +59,7 @@ class Producer:
         self._sink = sink
         with suppress(OSError):  # the first append reports it
             create_home(settings)
+        self._clock.share()
         self._journal = Journal(settings.journals / self.id, settings.journal_limit, self._prepare)
         self._shipper = Shipper(self._journal, sink, settings.sync_interval, self.mark_if_behind)
         if has_abandoned(settings.journals):  # this process may be idle for long
@@ -68,6 +68,7 @@ class Producer:
     def _prepare(self) -> None:
         self._shipper.start()  # not before there is evidence: a program may yet want to fork
         create_home(self.settings)
+        self._clock.share()
         if self._journalled:
             log.error("%s was deleted. The audit will count what was lost.", self._journal.folder)
             self.sent.clear()
@@ -75,7 +76,7 @@ class Producer:
 
     def now(self) -> int:
         """Return a time later than that of every event so far, even if the clock was set back."""
-        now = time_ns()
+        now = self._clock.now()
         return now if now > self._time else self._time + 1
 
     def emit(self, branch: Branch | None, event: SdkEvent) -> bool:
@@ -90,7 +91,7 @@ class Producer:
         """
         if not self.alive:
             return False
-        now = time_ns()
+        now = self._clock.now()
         event.producer = self.id
         event.seq = self._seq = seq = self._seq + 1
         event.time = self._time = now if now > self._time else self._time + 1
@@ -133,10 +134,10 @@ class Producer:
         self.sent.add(held)
 
     def _mark(self, *, final: bool = False) -> None:
-        quiet_since = time_ns() - self.settings.grace * 1e9 / 3
+        quiet_since = self.now() - self.settings.grace * 1e9 / 3
         quiet = [branch for branch in self.running if branch.updated < quiet_since]
         for branch in quiet:
-            branch.updated = time_ns()
+            branch.updated = self.now()
         running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
         is_kept = self.append(None, Watermark("", 0, 0, final, running, dict(stores)))
         self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
@@ -158,7 +159,7 @@ class Producer:
 
     def mark_if_behind(self) -> None:
         """Emit a watermark if there are events since the last one, or it has grown old."""
-        is_due = time_ns() - self._marked_time > self.settings.silence * 1e9 / 3
+        is_due = self.now() - self._marked_time > self.settings.silence * 1e9 / 3
         if self._seq and self._has_journal() and (self._seq > self._marked_seq or is_due):
             with self.lock:
                 self._mark()
