@@ -18,6 +18,7 @@ def audit(
     rule: Annotated[str | None, typer.Option(help="Only this rule's findings.")] = None,
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -30,7 +31,14 @@ def audit(
     limit = opt.limit_for(limit, as_json)
     with whowrote.open() as ledger:
         result = ledger.audit(
-            rule=rule, tenant=tenant, user=user, store=store, since=since, until=until, limit=limit
+            rule=rule,
+            tenant=tenant,
+            user=user,
+            session=session,
+            store=store,
+            since=since,
+            until=until,
+            limit=limit,
         )
     if as_json:
         print_json(result)
@@ -63,6 +71,7 @@ def grounding(
     namespace: opt.Namespace = None,
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -78,6 +87,7 @@ def grounding(
             namespace=namespace,
             tenant=tenant,
             user=user,
+            session=session,
             store=store,
             since=since,
             until=until,
@@ -96,6 +106,7 @@ def export(
     ] = False,
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -105,10 +116,22 @@ def export(
     written, left_out = 0, Counter[str]()
     with whowrote.open() as ledger:
         before = ledger.audit(
-            tenant=tenant, user=user, store=store, since=since, until=until, limit=1
+            tenant=tenant,
+            user=user,
+            session=session,
+            store=store,
+            since=since,
+            until=until,
+            limit=1,
         )
         pages = ledger.export_pages(
-            incomplete=incomplete, tenant=tenant, user=user, store=store, since=since, until=until
+            incomplete=incomplete,
+            tenant=tenant,
+            user=user,
+            session=session,
+            store=store,
+            since=since,
+            until=until,
         )
         with (
             open(output, "w", opener=private) if output else nullcontext(sys.stdout) as file,

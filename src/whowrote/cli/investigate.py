@@ -28,6 +28,7 @@ def blame(
     query: Annotated[str, typer.Argument(help="Text in a memory, source or answer; or an id.")],
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -40,10 +41,17 @@ def blame(
     limit = opt.limit_for(limit, as_json)
     with whowrote.open() as ledger:
         result = ledger.blame(
-            query, tenant=tenant, user=user, store=store, since=since, until=until, limit=limit
+            query,
+            tenant=tenant,
+            user=user,
+            session=session,
+            store=store,
+            since=since,
+            until=until,
+            limit=limit,
         )
         if result.matched_by == "nothing" and not as_json:
-            is_filtered = any((tenant, user, store, since, until))
+            is_filtered = any((tenant, user, session, store, since, until))
             complain(_turn_hint(ledger, query) or _NO_MATCH[is_filtered])
     if as_json:
         print_json(result)
@@ -79,6 +87,7 @@ def impact(
     revision: Annotated[str, typer.Argument(help="A revision's id, or a unique prefix of one.")],
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -95,6 +104,7 @@ def impact(
                 revision,
                 tenant=tenant,
                 user=user,
+                session=session,
                 store=store,
                 since=since,
                 until=until,
@@ -123,6 +133,7 @@ def log(
     at: Annotated[datetime | None, opt.time_option("Give the state at this time.")] = None,
     tenant: opt.Tenant = None,
     user: opt.User = None,
+    session: opt.Session = None,
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
@@ -139,6 +150,7 @@ def log(
             at=at,
             tenant=tenant,
             user=user,
+            session=session,
             store=store,
             since=since,
             until=until,

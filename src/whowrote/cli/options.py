@@ -42,6 +42,7 @@ def limit_for(limit: int | None, as_json: bool) -> int:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's turns.")]
 User = Annotated[str | None, typer.Option(help="Only this user's turns.")]
+Session = Annotated[str | None, typer.Option(help="Only the turns of this session.")]
 Store = Annotated[str | None, typer.Option(help="Only the store with this name.")]
 Namespace = Annotated[str | None, typer.Option(help="Only this namespace.")]
 Since = Annotated[datetime | None, time_option("From this ISO 8601 time, or age such as 2h.")]

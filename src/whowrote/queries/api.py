@@ -25,6 +25,7 @@ MAX_LIMIT = 10**9
 class Where(TypedDict, total=False):
     tenant: str | None
     user: str | None
+    session: str | None
     store: str | None
     since: datetime | None
     until: datetime | None

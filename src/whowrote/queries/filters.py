@@ -1,9 +1,10 @@
-"""Narrows a query by tenant, user, store and time."""
+"""Narrows a query by tenant, user, session, store and time."""
 
 from datetime import datetime
 
 from msgspec import Struct
 
+from whowrote.evidence.events import Identity
 from whowrote.evidence.ids import column, indexed_column
 from whowrote.queries.results import EPOCH, MICROSECOND
 
@@ -24,6 +25,11 @@ class Filter(Struct, frozen=True):
     store: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    session: str | None = None
+
+    @property
+    def names_someone(self) -> bool:
+        return not (self.tenant is self.user is self.session is None)
 
     @property
     def period(self) -> tuple[int, int]:
@@ -31,10 +37,11 @@ class Filter(Struct, frozen=True):
         until = nanoseconds(self.until) + 999 if self.until else _LIMIT
         return nanoseconds(self.since) if self.since else 0, until
 
-    def admits(self, tenant: str | None, user: str | None, store: str | None, time: int) -> bool:
+    def admits(self, who: Identity, store: str | None, time: int) -> bool:
         return (
-            (self.tenant is None or column(self.tenant) == column(tenant))
-            and (self.user is None or column(self.user) == column(user))
+            (self.tenant is None or column(self.tenant) == column(who.tenant))
+            and (self.user is None or column(self.user) == column(who.user))
+            and (self.session is None or column(self.session) == column(who.session))
             and (self.store is None or store is None or column(self.store) == column(store))
             and (self.since is None or self.period[0] <= time)
             and (self.until is None or time <= self.period[1])
@@ -45,6 +52,9 @@ class Filter(Struct, frozen=True):
         sql, values = self._on("began")
         if self.tenant is not None:
             sql += " AND breached = 0"
+        if self.session is not None:
+            sql += " AND session = ?"
+            values.append(indexed_column(self.session))
         if self.store is not None:
             sql += (
                 " AND EXISTS (SELECT 1 FROM writes WHERE writes.trace = turns.trace"
@@ -56,6 +66,12 @@ class Filter(Struct, frozen=True):
     def on_findings(self) -> tuple[str, list[object]]:
         """A finding about a whole turn may bear on any store, so that filter keeps it."""
         sql, values = self._on("time")
+        if self.session is not None:
+            sql += (
+                " AND EXISTS (SELECT 1 FROM turns WHERE turns.trace = findings.trace"
+                " AND turns.turn = findings.turn AND turns.session = ?)"
+            )
+            values.append(indexed_column(self.session))
         if self.store is not None:
             sql += " AND substr(subject, 1, ?) IN ('', ?)"
             values += len(self.store) + 1, f"{column(self.store)}/"

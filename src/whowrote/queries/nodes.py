@@ -101,4 +101,4 @@ class Node(Struct, eq=False, gc=False):
 
     def is_admitted_by(self, where: Filter) -> bool:
         who = self.judged.identity if self.attempt else _NOBODY
-        return where.admits(who.tenant, who.user, self.store, self.time)
+        return where.admits(who, self.store, self.time)

@@ -33,6 +33,7 @@ _MEANINGS = {
     "exclude": "Leave these revisions or turns alone.",
     "limit": "List, or walk, at most so many.",
     "tenant": "Only this tenant's turns.",
+    "session": "Only the turns of this session.",
     "user": "Only this user's turns.",
     "store": "Only the store with this name.",
     "since": "From this time.",

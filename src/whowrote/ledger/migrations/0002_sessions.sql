@@ -6,6 +6,8 @@ CREATE TABLE sessions (
     PRIMARY KEY (session, until, trace)
 ) {clustered};
 
+CREATE INDEX turns_by_session ON turns (session, began) WHERE session IS NOT NULL;
+
 ALTER TABLE acks ADD operator {text};
 
 -- Every trace is judged again, which fills the new tables.

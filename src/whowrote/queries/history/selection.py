@@ -2,6 +2,8 @@
 
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from whowrote.evidence.ids import column, derive
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.older import OlderValues, Unwritten
@@ -27,7 +29,7 @@ def select(
     """
     if key is None and namespace is None and time is None:
         return _recent(snapshot, where, limit)
-    is_anyones = where.tenant is where.user is None
+    is_anyones = not where.names_someone
     histories, unwritten = _find(
         snapshot, key, namespace, where.store, older if is_anyones else None
     )
@@ -99,7 +101,7 @@ def _find(
 
 
 def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], int]:
-    condition, values = Filter(where.tenant, where.user, where.store, None, where.until).on_turns()
+    condition, values = replace(where, since=None).on_turns()
     rows = snapshot.session.run(
         f"SELECT trace, turn FROM turns WHERE {condition} AND since >= ? AND EXISTS ("
         " SELECT 1 FROM writes WHERE writes.trace = turns.trace AND writes.turn = turns.turn"

@@ -91,9 +91,7 @@ def _readers(
     for sighting in sorted(sightings, key=attrgetter("read.time", "judged.turn.id", "node.id")):
         node, judged, read, join = sighting.node, sighting.judged, sighting.read, sighting.join
         who = judged.identity
-        if (judged, node.id) in listed or not where.admits(
-            who.tenant, who.user, read.store, read.time
-        ):
+        if (judged, node.id) in listed or not where.admits(who, read.store, read.time):
             continue
         listed.add((judged, node.id))
         is_overdue = join.reason == "diverged" and snapshot.is_overdue(

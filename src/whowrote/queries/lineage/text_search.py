@@ -99,9 +99,7 @@ class TextSearch:
         self._values |= {n.id: n for n in nodes if n and n.is_admitted_by(self._where)}
 
         def is_match(item: facts.Source | facts.Answer) -> bool:
-            return self._holds(item.content) and self._where.admits(
-                who.tenant, who.user, None, item.time
-            )
+            return self._holds(item.content) and self._where.admits(who, None, item.time)
 
         self.sources += ((judged, source) for source in turn.sources if is_match(source))
         self.answers += ((judged, answer) for answer in turn.answers if is_match(answer))

@@ -55,8 +55,8 @@ class Visit:
 
     @property
     def where(self) -> Filter:
-        tenant, user, store = map(self.get, ("tenant", "user", "store"))
-        return Filter(tenant, user, store, self.time("since"), self.time("until"))
+        tenant, user, store, session = map(self.get, ("tenant", "user", "store", "session"))
+        return Filter(tenant, user, store, self.time("since"), self.time("until"), session)
 
     @property
     def page(self) -> int:
