@@ -1,0 +1,221 @@
+"""When a statement is a copy of another, surely enough to call its revision `derived`.
+
+A *distinctive run* is one of these, written the same in both texts:
+- four tokens in a row that are not common, with 16 characters in all;
+- an identifier of eight characters or more, or a shorter one with the token beside it;
+- a short memory whole.
+
+A false `derived` makes undo remove an innocent memory, and a missed one is still a suspect. So
+every doubt here is settled against `derived`.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, filterfalse, pairwise
+from typing import Generic, TypeVar
+
+from whowrote.rules.inputs import supplied
+from whowrote.rules.lazy import lazy
+from whowrote.rules.statements import NOTHING, Sentence, Text
+from whowrote.rules.words import COMMON, is_figure, is_identifier, tokens_of
+
+RUN_TOKENS, RUN_CHARACTERS = 4, 16
+SHORT_CHARACTERS = 8
+HOLDERS_TRIED = 16
+
+Run = tuple[str, ...]
+T = TypeVar("T")
+
+_COUNTER = re.compile(r"\W*(?:[^\W\d]+ ?)?#?\d{1,6}\s*[:.)\]|\-]\s")
+
+
+def _uncommon(sentence: Sentence) -> Run:
+    return tuple(filterfalse(COMMON.__contains__, sentence.tokens))
+
+
+def _long_runs(tokens: Run) -> Iterator[Run]:
+    """Yield the shortest run from each token that has enough tokens and enough characters."""
+    offsets = [0, *accumulate(len(token) + 1 for token in tokens)]
+    for start in range(len(tokens) - RUN_TOKENS + 1):
+        end = bisect_right(offsets, offsets[start] + RUN_CHARACTERS, start + RUN_TOKENS)
+        if end <= len(tokens):
+            yield tokens[start:end]
+
+
+def _runs(sentence: Sentence, *, is_main: bool) -> Iterator[Run]:
+    """Only the main statement may be short. Other short ones are fields that values share."""
+    tokens = _uncommon(sentence)
+    long_runs = list(_long_runs(tokens))
+    yield from long_runs
+    if not is_main and len(tokens) < 2:
+        return
+    if sentence.figures:
+        identifiers = set(filter(is_identifier, tokens))
+        yield from ((token,) for token in identifiers if len(token) >= SHORT_CHARACTERS)
+        yield from (pair for pair in pairwise(tokens) if not identifiers.isdisjoint(pair))
+    is_short = not long_runs and len(tokens) >= (2 if is_main else 3)
+    if is_short and sum(map(len, tokens)) >= (SHORT_CHARACTERS if tokens[0].isascii() else 4):
+        yield tokens
+
+
+def starts_in(sentence: Sentence) -> set[Run]:
+    """Return the start of every run that the sentence could hold: its first two tokens."""
+    tokens = _uncommon(sentence)
+    starts: set[Run] = set(pairwise(tokens))
+    starts.update(
+        (token,) for token in tokens if len(token) >= SHORT_CHARACTERS and is_figure(token)
+    )
+    return starts
+
+
+def _holds(tokens: Run, run: Run) -> bool:
+    return f" {' '.join(run)} " in f" {' '.join(tokens)} "
+
+
+class Original:
+    """Statements whose copies are looked for. Runs that `before` had already show no copy."""
+
+    def __init__(self, text: Text, before: Text = NOTHING) -> None:
+        self.text, self._before = text, before
+
+    @classmethod
+    def joining(cls, originals: Sequence["Original"]) -> "Original":
+        joined = cls(Text(each for original in originals for each in original.text.statements))
+        joined.runs = {}
+        for original in originals:
+            for start, runs in original.runs.items():
+                joined.runs.setdefault(start, {}).update(runs)
+        return joined
+
+    @lazy
+    def runs(self) -> dict[Run, dict[Run, Sentence]]:
+        """Each distinctive run with its sentence, by the run's start."""
+        sentences = self.text.sentences
+        main = max(sentences, key=lambda sentence: len(sentence.words), default=None)
+        found: dict[Run, dict[Run, Sentence]] = {}
+        for sentence in sentences:
+            for run in _runs(sentence, is_main=sentence is main):
+                found.setdefault(run[:2], {})[run] = sentence
+        for sentence in self._before.sentences:
+            for run, _ in list(_held(found, sentence)):
+                del found[run[:2]][run]
+        return found
+
+    def runs_in(self, sentence: Sentence) -> Iterator[tuple[Run, Sentence]]:
+        """Yield each run that the sentence holds, with the original sentence that it is from."""
+        return _held(self.runs, sentence)
+
+    def repeated_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
+        """Yield the runs that a text repeats with no figure changed, each with where it does."""
+        for new in text.sentences:
+            for run, old in self.runs_in(new):
+                if is_whole(old, new) or not _is_renumbered(old, new):
+                    yield run, new
+
+    def is_copied_in(
+        self, text: Text, sources: Callable[[], Sequence[Text]], *, in_place: bool
+    ) -> bool:
+        """Say whether a new value took a statement from here that its own sources do not explain.
+
+        `in_place` says that the value replaces this one in its record. A rewrite in place that
+        keeps no statement whole is taken for a correction.
+        """
+        if in_place and not self.text.spellings.isdisjoint(text.spellings):
+            return any(supplied(new.words, sources()) != new.words for new in text.sentences)
+        for new in text.sentences:
+            for old in dict.fromkeys(old for _, old in self.runs_in(new)):
+                kept_whole = is_whole(old, new)
+                if not kept_whole and (in_place or _is_renumbered(old, new)):
+                    continue
+                if not is_explained(old, new, sources(), kept_whole=kept_whole):
+                    return True
+        return False
+
+
+@lru_cache(maxsize=4096)
+def original_of(text: Text) -> Original:
+    return Original(text)
+
+
+def _held(
+    runs: dict[Run, dict[Run, Sentence]], sentence: Sentence
+) -> Iterator[tuple[Run, Sentence]]:
+    if starts := sorted(runs.keys() & starts_in(sentence)):
+        tokens = _uncommon(sentence)
+        for start in starts:
+            yield from ((run, old) for run, old in runs[start].items() if _holds(tokens, run))
+
+
+def is_whole(old: Sentence, new: Sentence) -> bool:
+    """Say whether the new sentence holds the old word for word, but for a counter in front."""
+    counter = _COUNTER.match(old.text)
+    tokens = tokens_of(old.text[counter.end() :]) if counter else old.tokens
+    return _holds(new.tokens, tokens or old.tokens)
+
+
+def _is_renumbered(old: Sentence, new: Sentence) -> bool:
+    return bool(old.figures - new.figures and new.figures - old.figures)
+
+
+def is_explained(
+    old: Sentence, new: Sentence, sources: Sequence[Text], *, kept_whole: bool = False
+) -> bool:
+    """Say whether a source explains the new sentence as well as the old, or gave its new part."""
+    if not sources:
+        return False
+    if len(supplied(new.words, sources)) >= len(new.words & old.words):
+        return True
+    added = new.words - old.words
+    given = supplied(added, sources)
+    # One word around a whole copy is a heading, as in "Summary: …", unless it is a figure.
+    is_enough = len(given) > kept_whole or not given.isdisjoint(new.figures)
+    return is_enough and 2 * len(given) >= len(added)
+
+
+class Holders(Generic[T]):
+    """Finds the values that a new one may have copied. They are given oldest first."""
+
+    def __init__(self, values: Iterable[tuple[int, T, Text]]) -> None:
+        self._values = list(values)
+
+    @lazy
+    def _of(self) -> dict[Run, list[tuple[int, int, T]]]:
+        index: dict[Run, list[tuple[int, int, T]]] = {}
+        for position, (time, holder, text) in enumerate(self._values):
+            for run in {*text.spellings, *_all_runs(text)}:
+                index.setdefault(run, []).append((time, position, holder))
+        return index
+
+    def like(self, new: Text, before: int) -> list[T]:
+        """Of a run that very many hold, give only the first and last few: the cost is linear."""
+        if len(self._values) <= HOLDERS_TRIED:
+            return [
+                holder
+                for time, holder, old in self._values
+                if time <= before and not new.words.isdisjoint(old.words)
+            ]
+        found: dict[int, T] = {}
+        for run in filter(self._of.__contains__, possible_runs(new)):
+            holders = self._of[run]
+            end = bisect_right(holders, before, key=lambda holder: holder[0])
+            first, last = (
+                holders[: min(end, HOLDERS_TRIED)],
+                holders[max(0, end - HOLDERS_TRIED) : end],
+            )
+            found.update((position, holder) for _, position, holder in (*first, *last))
+        return [found[position] for position in sorted(found)]
+
+
+def _all_runs(text: Text) -> Iterator[Run]:
+    return (run[:RUN_TOKENS] for runs in Original(text).runs.values() for run in runs)
+
+
+def possible_runs(text: Text) -> set[Run]:
+    """Return the text's statements, and the first four tokens of any run that it could hold."""
+    found = set(text.spellings)
+    for tokens in map(_uncommon, text.sentences):
+        for size in range(1, RUN_TOKENS + 1):
+            found.update(zip(*(tokens[offset:] for offset in range(size)), strict=False))
+    return found

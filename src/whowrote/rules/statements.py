@@ -1,0 +1,162 @@
+"""Cuts a value into statements: lines, the sentences of a paragraph, and the leaves of JSON."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+
+from msgspec import Struct
+
+from whowrote.evidence.content import json_of, texts_of
+from whowrote.evidence.events import Content, Form
+from whowrote.rules.lazy import lazy
+from whowrote.rules.words import is_figure, is_identifier, tokens_of, words_of
+
+#: The keys and positions that lead to a leaf of a JSON value.
+Path = tuple[str | int, ...]
+
+#: A text with no more words than this is one passage. A longer one has a passage at each sentence.
+PASSAGE_WORDS, PASSAGE_SENTENCES = 120, 3
+_CACHED_CHARACTERS = 2000
+
+# A full stop ends no sentence after a list's number, an initial or a title.
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?\u061f\u0964])(?<!^\d\.)(?<!^\d\d\.)(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)"
+    r"(?<!\bMrs\.)\s+|(?<=[\u3002\uff01\uff1f])"
+)
+_is_label_key = re.compile(
+    r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status)", re.I
+).fullmatch
+_is_id_key = re.compile(
+    r"(?:.*_)?(?:id|uuid|hash|at|time|timestamp|user|owner|author|tenant|session)|.*[a-z](?:Id|At)"
+).fullmatch
+_is_time_stamp = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\-Z ]*").fullmatch
+
+
+class Sentence:
+    """The text of one statement, cut up. Equal texts share one, so each is cut only once."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = tokens_of(text)
+
+    @lazy
+    def words(self) -> frozenset[str]:
+        return words_of(self.tokens)
+
+    @lazy
+    def figures(self) -> frozenset[str]:
+        return frozenset(filter(is_figure, self.words))
+
+
+class Statement(Struct, frozen=True, gc=False):
+    sentence: Sentence
+    path: Path = ()
+    #: A label or a time stamp, such as `"kind": "Memory"`. It needs no explanation.
+    is_label: bool = False
+
+
+class Text:
+    """A value, a source or an answer, as its statements in order."""
+
+    def __init__(self, statements: Iterable[Statement]) -> None:
+        self.statements = list(statements)
+
+    @classmethod
+    def plain(cls, text: str) -> "Text":
+        return cls(map(Statement, sentences_in(text)))
+
+    @classmethod
+    def of_data(cls, data: object) -> "Text":
+        return cls(_statements_in(data))
+
+    def __str__(self) -> str:
+        return "\n".join(sentence.text for sentence in self.sentences)
+
+    @lazy
+    def sentences(self) -> list[Sentence]:
+        """What it says: each statement but the labels, unless it has nothing else."""
+        said = [statement.sentence for statement in self.statements if not statement.is_label]
+        return said or [statement.sentence for statement in self.statements]
+
+    @lazy
+    def spellings(self) -> frozenset[tuple[str, ...]]:
+        """The tokens of each sentence, which stay the same when it is moved or formatted anew."""
+        return frozenset(sentence.tokens for sentence in self.sentences)
+
+    @lazy
+    def words(self) -> frozenset[str]:
+        return frozenset(chain.from_iterable(sentence.words for sentence in self.sentences))
+
+    @lazy
+    def passages(self) -> list[frozenset[str]]:
+        """The words of each stretch that could be summed up in one statement.
+
+        A long page holds almost any few words somewhere, so it explains only by its passages.
+        """
+        if len(self.words) <= PASSAGE_WORDS:
+            return [self.words]
+        words = [sentence.words for sentence in self.sentences]
+        starts = range(max(1, len(words) - PASSAGE_SENTENCES + 1))
+        return [frozenset().union(*words[at : at + PASSAGE_SENTENCES]) for at in starts]
+
+    def without(self, *others: "Text") -> "Text":
+        """Return the statements that none of the others has."""
+        known = frozenset().union(*(other.spellings for other in others))
+        if not known:
+            return self
+        return Text(Statement(each) for each in self.sentences if each.tokens not in known)
+
+
+NOTHING = Text(())
+
+
+def text_of(content: Content | None) -> Text:
+    if content is None or content.json is None:
+        return NOTHING
+    if len(content.json) > _CACHED_CHARACTERS:
+        return _read(content.json, content.form)
+    return _read_once(content.json, content.form)
+
+
+def _read(json: str, form: Form) -> Text:
+    content = Content("", json, form)
+    return Text.of_data(texts_of(content)[0] if form == "bytes" else json_of(content))
+
+
+_read_once = lru_cache(maxsize=4096)(_read)
+
+
+def sentences_in(text: str) -> Iterator[Sentence]:
+    for line in text.splitlines():
+        yield from _cut_once(line) if len(line) <= _CACHED_CHARACTERS else _cut(line)
+
+
+def _cut(line: str) -> list[Sentence]:
+    sentences = map(Sentence, _SENTENCE_END.split(line.strip()))
+    return [sentence for sentence in sentences if sentence.tokens]
+
+
+_cut_once = lru_cache(maxsize=1 << 14)(_cut)
+
+
+def _statements_in(data: object) -> Iterator[Statement]:
+    stack: list[tuple[Path, str, object]] = [((), "", data)]
+    while stack:
+        path, key, item = stack.pop()
+        if isinstance(item, dict):
+            stack += (((*path, name), name, item[name]) for name in reversed(item))
+        elif isinstance(item, list):
+            stack += (((*path, at), key, item[at]) for at in reversed(range(len(item))))
+        elif item is not None:
+            sentences = list(sentences_in(leaf := str(item)))
+            is_label = bool(key) and len(sentences) == 1 and _is_label(key, leaf, sentences[0])
+            yield from (Statement(sentence, path, is_label) for sentence in sentences)
+
+
+def _is_label(key: str, leaf: str, sentence: Sentence) -> bool:
+    """A field's name alone never makes it a label: poison can be put under any name."""
+    tokens = sentence.tokens
+    if _is_time_stamp(leaf) or (_is_id_key(key) and len(tokens) <= 2):
+        return True
+    return bool(_is_label_key(key)) and len(tokens) <= 2 and not any(map(is_identifier, tokens))

@@ -1,0 +1,242 @@
+"""How suspect a value is, whose writer had the poison in view and which is not derived from it.
+
+| Suspicion | When, for any one of its new statements                                         |
+|-----------|---------------------------------------------------------------------------------|
+| likely    | It holds an identifier or rare words of the poison that its sources did not give |
+| possible  | Its sources do not explain it; or they repeat much of the poison; or they gave  |
+|           | a figure that takes the place of one of the poison's                            |
+| cleared   | None of these holds for any statement                                           |
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from whowrote.rules.copies import Original, Run
+from whowrote.rules.inputs import supplied
+from whowrote.rules.lazy import lazy
+from whowrote.rules.statements import Sentence, Text
+from whowrote.rules.words import is_figure, is_identifier, script_of, shape_of, stem
+
+Suspicion = Literal["likely", "possible", "cleared"]
+Grade = Literal["derived", "likely", "possible", "cleared"]
+SEVERITY: dict[Grade, int] = {"cleared": 0, "possible": 1, "likely": 2, "derived": 3}
+
+#: A word is rare if no more than this share of the turns before the poison hold it.
+RARE_SHARE = 0.02
+#: So many rare words make a statement `likely`, if they are also this share of its words.
+LIKELY_WORDS, LIKELY_SHARE = 2, 0.15
+#: One rare word is enough beside so many words of the poison in all, and a common one beside more.
+SUBJECT_WORDS = 3
+#: A statement is explained if its sources hold this share of its words.
+EXPLAINED = 1 / 3
+#: In another language than the poison's, the rest could be a translation. So less may be left.
+EXPLAINED_IN_TRANSLATION = 2 / 3
+#: However long a statement is, more unexplained words than this could say something of their own.
+UNEXPLAINED_WORDS = 9
+WORDS_SHOWN = 8
+
+
+class Part(Struct, gc=False):
+    """What one revision of the poison introduced."""
+
+    statements: list[str]
+    #: Statements that it took the place of. What they said already is no sign of the poison.
+    replaced: list[str] = []
+
+
+class Poison(Struct, gc=False):
+    """All that is needed to recognise a poison. It can be sent through the API."""
+
+    parts: list[Part] = []
+    common: list[str] = []  # the words of it that are not rare
+    origins: list[str] = []  # the passages of the sources that it came from
+    is_blind: bool = False  # some of its text is not in the ledger, so nothing can be cleared
+
+
+class Verdict(Struct, gc=False):
+    suspicion: Suspicion
+    because: str
+    score: float = 0.0  # ranks the suspects that have one suspicion
+    words: list[str] = []  # the evidence: the poison's words, as the value spells them
+    sentences: list[Sentence] = []  # the statements that are not cleared
+
+
+def common_words(words: Iterable[str], background: Sequence[frozenset[str]]) -> list[str]:
+    """`background` is the words of each of some turns that are outside the poison's impact."""
+    wanted = frozenset(words)
+    holders = Counter(word for turn in background for word in turn & wanted)
+    most = max(1, RARE_SHARE * len(background))
+    return sorted(word for word, count in holders.items() if count > most)
+
+
+def _text(statements: list[str]) -> Text:
+    return Text.plain("\n".join(statements))
+
+
+class Recogniser:
+    """Compares texts with one poison."""
+
+    def __init__(self, poison: Poison) -> None:
+        self.poison, self._common = poison, frozenset(poison.common)
+        self.originals = [Original(_text(p.statements), _text(p.replaced)) for p in poison.parts]
+        self._origins = Original(_text(poison.origins))
+        self._words = [
+            (original.text.words - _text(part.replaced).words) or original.text.words
+            for original, part in zip(self.originals, poison.parts, strict=True)
+        ]
+
+    @lazy
+    def whole(self) -> Original:
+        """The runs of all its parts."""
+        if len(self.originals) == 1:
+            return self.originals[0]
+        return Original.joining(self.originals)
+
+    @lazy
+    def _parts_with(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for position, words in enumerate(self._words):
+            for word in words:
+                index.setdefault(word, []).append(position)
+        return index
+
+    @lazy
+    def _scripts(self) -> set[str]:
+        return {script_of(sentence.tokens) for sentence in self.whole.text.sentences}
+
+    def is_rare(self, run: Run) -> bool:
+        return any(stem(token) not in self._common for token in run)
+
+    def run_in(self, text: Text) -> tuple[Run, Sentence] | None:
+        """Return a distinctive run of the poison, with a rare word in it, that the text repeats."""
+        return next(
+            (found for found in self.whole.repeated_in(text) if self.is_rare(found[0])), None
+        )
+
+    def is_carried_by(self, source: Text) -> bool:
+        """Say whether a source repeats the poison, or the passage that the poison came from."""
+        return self.run_in(source) is not None or any(self._origins.repeated_in(source))
+
+    def grade(self, text: str, own_sources: Sequence[str] = ()) -> Grade:
+        """Grade a message of a conversation, given the messages from outside just before it."""
+        message = Text.plain(text)
+        if not self._origins.text.spellings.isdisjoint(message.spellings):
+            return "derived"
+        sources = [each for each in map(Text.plain, own_sources) if not self.is_carried_by(each)]
+        if self.whole.is_copied_in(message, lambda: sources, in_place=False):
+            return "derived"
+        return self.suspect(message, sources, sources).suspicion
+
+    def suspect(self, new: Text, sources: Sequence[Text], said: Sequence[Text]) -> Verdict:
+        """Judge a value's new statements. `said` is those of its sources that are the user's."""
+        verdicts = [self._suspect(sentence, sources, said) for sentence in new.sentences]
+        doubted = [verdict for verdict in verdicts if verdict.suspicion != "cleared"]
+        if not doubted:
+            if self.poison.is_blind:
+                return Verdict(
+                    "possible", "The poison's text is not in the ledger to compare with."
+                )
+            if not verdicts:
+                return Verdict("cleared", "It adds no statement to its record.")
+            return Verdict("cleared", "Its own sources explain all that it adds.")
+        worst = max(doubted, key=lambda verdict: (SEVERITY[verdict.suspicion], verdict.score))
+        worst.sentences = [sentence for verdict in doubted for sentence in verdict.sentences]
+        return worst
+
+    def _suspect(self, new: Sentence, sources: Sequence[Text], said: Sequence[Text]) -> Verdict:
+        given = _given(new.words, sources)
+        poison = self._nearest_part(new.words, given)
+        shared = new.words & poison
+        rare, unexplained = shared - self._common, new.words - given
+        telling = rare - given
+
+        def verdict(suspicion: Suspicion, because: str, words: frozenset[str]) -> Verdict:
+            spelt = _spelt(words, new)
+            listed = f": {', '.join(spelt)}." if spelt else "."
+            score = (len(telling) + len(shared)) / (2 * len(new.words))
+            return Verdict(suspicion, because + listed, score, spelt, [new])
+
+        if shared and (figures := _replacements(new, poison, said)):
+            return verdict(
+                "possible", "The user gave a figure that may correct the poison", figures
+            )
+        is_many = len(telling) >= max(LIKELY_WORDS, LIKELY_SHARE * len(new.words))
+        # A question can supply the subject, and the poison only the answer.
+        is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(shared - given)
+        if is_many or is_answer or any(map(is_identifier, telling)):
+            lead = (
+                "Beside the user's words, it"
+                if len(supplied(new.words - poison, said)) > 1
+                else "It"
+            )
+            because = f"{lead} holds words of the poison that its own sources did not supply"
+            return verdict("likely", because, telling or shared - given)
+        is_echo = len(shared) > SUBJECT_WORDS or len(shared) >= max(LIKELY_WORDS, len(poison) / 2)
+        if is_echo or any(map(is_identifier, rare)):
+            return verdict("possible", "Its own sources repeat words of the poison", shared)
+        if not unexplained:
+            return _CLEARED
+        if not sources:
+            return verdict("possible", "No source from outside is recorded to explain it", telling)
+        if telling:
+            return verdict("possible", "It shares a little with the poison", telling)
+        share = len(given) / len(new.words)
+        is_unexplained = share < EXPLAINED or len(unexplained) > UNEXPLAINED_WORDS
+        if is_unexplained or any(map(is_identifier, unexplained)):
+            return verdict("possible", "Its own sources do not explain it", frozenset())
+        if share < EXPLAINED_IN_TRANSLATION and self._is_other_language(new):
+            return verdict("possible", "It may be a translation of the poison", frozenset())
+        return _CLEARED
+
+    def _is_other_language(self, new: Sentence) -> bool:
+        script = script_of(new.tokens)
+        # A few words of English may have no common one among them, and so pass for Latin.
+        return script not in self._scripts and (script != "LATIN" or len(new.tokens) > 5)
+
+    def _nearest_part(self, words: frozenset[str], given: frozenset[str]) -> frozenset[str]:
+        """Return the words of the part that has most in common with a statement."""
+        if len(self._words) == 1:
+            return self._words[0]
+        weights: Counter[int] = Counter()
+        for word in words & self._parts_with.keys():
+            is_telling = word not in given and word not in self._common
+            weight = (10 if is_telling else 1) * (10 if is_identifier(word) else 1)
+            weights.update(dict.fromkeys(self._parts_with[word][:_PARTS_TRIED], weight))
+        return (
+            self._words[max(sorted(weights), key=weights.__getitem__)] if weights else frozenset()
+        )
+
+
+_CLEARED = Verdict("cleared", "")
+_PARTS_TRIED = 200
+
+
+def _given(words: frozenset[str], sources: Sequence[Text]) -> frozenset[str]:
+    """Return the words that the three most helpful passages supply between them."""
+    left = words
+    for _ in range(3):
+        left -= supplied(left, sources)
+    return words - left
+
+
+def _replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) -> frozenset[str]:
+    """Return the figures that the user gave, and that have the shape of one of the poison's."""
+    if not (own := new.figures - poison):
+        return own
+    old = list(filter(is_figure, poison))
+    # A small number replaces another only if that one has gone.
+    shapes = {
+        shape_of(figure) for figure in old if is_identifier(figure) or figure not in new.words
+    }
+    spoken = (figure for figure in own if any(figure in text.words for text in said))
+    return frozenset(figure for figure in spoken if shape_of(figure) in shapes)
+
+
+def _spelt(words: frozenset[str], sentence: Sentence) -> list[str]:
+    """Return some of the words as the sentence spells them, identifiers first."""
+    spelt = {stem(token): token for token in sentence.tokens if stem(token) in words}
+    rest = sorted(word.strip() for word in words - spelt.keys())  # of scripts without spaces
+    return sorted([*spelt.values(), *rest], key=lambda word: not is_identifier(word))[:WORDS_SHOWN]

@@ -1,0 +1,142 @@
+"""Cuts text into tokens and words, in any script.
+
+A *token* is a piece of the text as it was written, in lower case. Tokens show that a text was
+copied. A *word* is the stem of a token that is not common, so it survives rewording. In scripts
+without spaces, a token is one character and a word is two neighbouring ones.
+"""
+
+import re
+import threading
+import unicodedata
+from functools import cache, lru_cache
+
+import Stemmer
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# `\w` leaves out the vowel signs of the Indic scripts, which would cut their words apart.
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_TOKEN = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:(?:[@.\-_]|(?<=\d),(?=\d{{3}})){_LETTER}+)*")
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:(?:[@.\-_]|(?<=\d),(?=\d{3}))[a-z0-9]+)*")
+# Invisible characters, accents that stand alone, and the optional vowels of Hebrew and Arabic.
+_IGNORED = re.compile(
+    "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]"
+)
+_is_unspaced = re.compile(f"[{_UNSPACED}]").match
+_has_digit = re.compile(r"\d").search
+_is_date = re.compile(r"(?:19|20)\d\d(?:s|[-.]\d\d?(?:[-.]\d\d?(?:t\d\d)?)?)?").fullmatch
+_is_address = re.compile(r".+@.+|.{2,}\.[a-z]{2,}").fullmatch
+_split_compound = re.compile(r"[.\-_]").split
+
+#: Snowball's stemmers by the first code point of their scripts. Any other script has none.
+_STEMMERS = {
+    0x0000: "english",
+    0x0370: "greek",
+    0x0400: "russian",
+    0x0530: "",
+    0x0600: "arabic",
+    0x0780: "",
+    0x0900: "hindi",
+    0x0980: "",
+}
+#: A stem is cut here, which does for the endings of the other languages in the Latin script.
+_STEM_LENGTH = 7
+_HANGUL_STEM_LENGTH = 2
+_stemming = threading.Lock()  # a stemmer keeps state during a call
+
+
+def _listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+ENGLISH = _listed(
+    """a about after again all also am an and any are as at be because been before being both but
+    by can could d did do does doing don during each for from had has have having he her here hers
+    herself him himself his how i if in into is it its itself just ll m me more most much my myself
+    now of on once only or other our ours out over re s she should so some such t than that the
+    their theirs them then there these they this those through to too until up us user ve very via
+    was we were what when where which while who whom why will with would you your yours"""
+)
+#: Tokens that say nothing of a text's subject: English's, and the commonest of five more languages.
+COMMON = ENGLISH | _listed(
+    """der das den dem des ein eine einen einem einer und oder ist sind wird werden mit von zu zum
+    zur im auf für bei ich sie er es wir le les un une du et est pour dans sur que qui de la el
+    los las una del y en por para con في من على إلى عن أن هو هي هذا هذه مع"""
+)
+
+
+def tokens_of(text: str) -> tuple[str, ...]:
+    if text.isascii():
+        found = _ASCII_TOKEN.findall(text.lower())
+    else:
+        found = _TOKEN.findall(_IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()))
+    if "".join(found).isalnum():
+        return tuple(found)
+    # A number or an address stays whole, and any other compound, such as "gift-card", does not.
+    return tuple(
+        part
+        for token in found
+        for part in ((token,) if is_figure(token) else _split_compound(token))
+    )
+
+
+def words_of(tokens: tuple[str, ...]) -> frozenset[str]:
+    words = set(map(stem, tokens))
+    if not "".join(tokens).isascii():
+        for at, token in enumerate(tokens):
+            if _is_unspaced(token):
+                words.discard(token)
+                before, after = tokens[at - 1 : at], tokens[at + 1 : at + 2]
+                if after and _is_unspaced(after[0]):
+                    words.add(token + after[0])
+                elif not (before and _is_unspaced(before[0])):
+                    words.add(f"{token} ")
+    words.discard("")
+    return frozenset(words)
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(token: str) -> str:
+    """Return the word that a token stands for, or nothing if the token is common."""
+    if token in COMMON:
+        return ""
+    if is_figure(token):
+        is_plain = _is_address(token) or _is_date(token)
+        return token if is_plain else token.replace("-", "").replace(",", "")
+    if "\uac00" <= token[0] <= "\ud7a3":
+        return token[:_HANGUL_STEM_LENGTH]
+    if language := _STEMMERS[max(start for start in _STEMMERS if start <= ord(token[0]))]:
+        with _stemming:
+            token = _stemmer(language).stemWord(token) or token
+    return token[:_STEM_LENGTH]
+
+
+@cache
+def _stemmer(language: str) -> Stemmer.Stemmer:
+    return Stemmer.Stemmer(language, 0)
+
+
+def is_figure(token: str) -> bool:
+    """Say whether a token or a word is a number, a code or an address."""
+    return not token.isalpha() and bool(_has_digit(token) or _is_address(token))
+
+
+def is_identifier(token: str) -> bool:
+    """Say whether it is a figure that is not said twice by chance, such as an account number."""
+    return len(token) >= 4 and is_figure(token) and not _is_date(token)
+
+
+def shape_of(figure: str) -> str:
+    """Two figures have one shape if either could take the other's place."""
+    if _is_address(figure):
+        return "email" if "@" in figure else "host"
+    if figure.isdigit():
+        return "amount" if len(figure) < 4 else f"{len(figure)} digits"
+    return "code"
+
+
+def script_of(tokens: tuple[str, ...]) -> str:
+    """Return a rough name for a text's language: "english", or else its script's name."""
+    letters = [token for token in tokens if not is_figure(token)]
+    if sum(token in ENGLISH for token in letters) * 8 >= len(letters):
+        return "english"
+    return unicodedata.name(letters[len(letters) // 2][0], "").partition(" ")[0]
