@@ -11,6 +11,7 @@ from whowrote.ledger import tables
 from whowrote.ledger.database import connect
 from whowrote.ledger.search import fold
 from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
+from whowrote.rules.pasted import Needle
 
 (TEXTS,) = (table for table in tables.all_tables() if table.name == "texts")
 PIECES = [
@@ -18,6 +19,7 @@ PIECES = [
     *("привет", "приветствие", "λόγος", "שלום", "記憶は消えない", "記", "ความจำ", "기억", "🙂"),
     *("10.0.0.1", "42", "$5.99", "c++", "->>", "https://example.com/a?b=1", "x" * 24, "x" * 25),
     *('"', "'", "AND", "NEAR(", "*", "^", "{body}:", "%", "_", "\\", "\0", "\ud800", "\x1c"),
+    *('{"a":[1,2]}', '{ "a": [1, 2] }', '"a":', "[", "}"),
 ]
 JOINTS = [" ", " ", " ", "", "", "\n", ", ", "-", "\xa0", "\u3000"]
 
@@ -46,7 +48,9 @@ def index_all(database):
 
 
 def scan(rows, needle):
-    return sorted((began, trace) for _, trace, began, body in rows if needle in body)
+    is_in = Needle(needle).is_in
+    assert all(is_in(body) for *_, body in rows if needle in body)
+    return sorted((began, trace) for _, trace, began, body in rows if is_in(body))
 
 
 def some_text(rng):

@@ -63,7 +63,8 @@ class Session(Protocol):
     def find_text(self, needle: str, limit: int) -> Iterable[Row]:
         """Give the time and trace of the oldest rows of `texts` that hold `needle`, in order.
 
-        An engine may look for each only when it is asked for.
+        White space need not match exactly: see `rules.pasted`. An engine may look for each row
+        only when it is asked for, and may go by the start of a very long needle.
         """
 
     def read_text(self, after: int, limit: int) -> list[Row]:

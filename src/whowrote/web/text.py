@@ -41,10 +41,11 @@ def block(value: Any, limit: int = BLOCK_CHARACTERS) -> Markup:
 
 def diff_rows(lines: list[str]) -> Iterator[tuple[str, str, Markup]]:
     """Yield each line's kind, sign and text."""
-    for line, (sign, part) in zip(lines, of_diff(lines, DIFF_LINE_CHARACTERS), strict=True):
-        yield (
-            (_KINDS[sign], sign, _marked(part)) if sign in _KINDS else ("skipped", "", _line(line))
-        )
+    for sign, part in of_diff(lines, DIFF_LINE_CHARACTERS):
+        if sign in _KINDS:
+            yield _KINDS[sign], sign, _marked(part)
+        else:
+            yield "skipped", "", sign + _marked(part)
 
 
 def when(time: datetime) -> Markup:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Protocol, TypeVar
 
 from rich.console import RenderableType
@@ -97,14 +96,11 @@ def answer_line(answer: Answer, around: str = "") -> Text:
     return Text.assemble(("answer", "cyan"), _kept(answer.value, around))
 
 
-def diff_lines(lines: Sequence[str], limit: int = 12) -> Text:
-    shown = [
+def diff_lines(lines: Sequence[str]) -> Text:
+    return Text("\n").join(
         Text(sign + one_line(part), _DIFF_STYLES.get(sign, "dim"))
-        for sign, part in islice(of_diff(lines, EXCERPT), limit)
-    ]
-    if len(lines) > limit:
-        shown.append(Text(f"… {count(len(lines) - limit, 'more line')}", "dim"))
-    return Text("\n").join(shown)
+        for sign, part in of_diff(lines, EXCERPT)
+    )
 
 
 def add_all(

@@ -8,10 +8,12 @@ from typing import Any
 
 from whowrote.ledger.database import Row, seconds_left
 from whowrote.ledger.postgres.pool import Connection
+from whowrote.rules.pasted import Needle
 
 _BULK_ROWS = 5000
 _FEW = 8  # up to here, a statement for each row is as quick as one for all
 _TEXT_STEP = 200
+_NEEDLE_CHARACTERS = 1000  # the server refuses a regular expression that is too complex
 _ARRAYS = {str: "text[]", int: "bigint[]", bytes: "bytea[]", float: "float8[]"}
 _SIMPLE_DELETE = re.compile(r"(DELETE FROM \w+) (WHERE (?:\w+ = \?(?: AND |$))+)").fullmatch
 
@@ -111,9 +113,14 @@ class PostgresSession:
 
     def find_text(self, needle: str, limit: int) -> list[Row]:
         select = "SELECT began, trace FROM texts WHERE {} ORDER BY began, trace LIMIT ?"
-        pattern = "%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"
-        rows = self.run(select.format("indexed AND body LIKE ?"), pattern, limit)
-        rows += self.run(select.format("NOT indexed AND strpos(body, ?) > 0"), needle, limit)
+        wanted = Needle(needle[:_NEEDLE_CHARACTERS])
+        pieces = (re.sub(r"[\\%_]", r"\\\g<0>", piece) for piece in wanted.pieces)
+        condition, values = "body LIKE ?", [f"%{'%'.join(pieces)}%"]
+        if not wanted.is_exact:  # in a CASE, so that the index is asked only about the pieces
+            condition += " AND CASE WHEN body ~ ? THEN true END"
+            values.append(wanted.pattern)
+        rows = self.run(select.format(f"indexed AND {condition}"), *values, limit)
+        rows += self.run(select.format(f"NOT indexed AND {condition}"), *values, limit)
         return sorted(rows)[:limit]
 
     def read_text(self, after: int, limit: int) -> list[Row]:

@@ -9,6 +9,7 @@ from math import inf
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.sqlite import text_blocks, text_index
 from whowrote.ledger.sqlite.text_blocks import Block
+from whowrote.rules.pasted import Needle
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
 STEP_CHARACTERS = 1_000_000
@@ -27,12 +28,13 @@ def find(session: Session, needle: str) -> Iterator[Row]:
     """
     found: list[Row] = []
     read: set[int] = set()
+    is_in = Needle(needle).is_in
 
     def search(block: Block) -> None:
         if block.last not in read:
             read.add(block.last)
             for _, trace, began, body in block.rows():
-                if needle in body:
+                if is_in(body):
                     heappush(found, (began, trace))
 
     late: deque[Row] = deque()  # the time and key of each block ahead that began by `until`

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from string import ascii_letters, digits, punctuation
 
+from whowrote.rules.pasted import Needle
+
 #: Alphabets up to Arabic. Every part of a word is a word too.
 is_word = re.compile(r"[A-Za-z\x80-\u07ff]{1,24}").fullmatch
 # Three ASCII characters say about as much as two of any other kind.
@@ -45,8 +47,9 @@ def padded(run: str) -> str:
 
 def fragments(needle: str) -> Iterator[str]:
     """Yield what must be part of some padded run of any text that holds the needle."""
-    for table in (_LETTERS, _SIGNS):
-        for before, run, after in re.findall(r"(\s?)(\S+)(?=(\s?))", _blanked(needle, table)):
+    # White space may come or go between two signs, so those are taken one piece at a time.
+    for text, table in [(needle, _LETTERS), *((each, _SIGNS) for each in Needle(needle).pieces)]:
+        for before, run, after in re.findall(r"(\s?)(\S+)(?=(\s?))", _blanked(text, table)):
             if table is _LETTERS or _is_telling(run):
                 yield " " * len(before) + run + " " * len(after)
 

@@ -1,0 +1,49 @@
+"""Matches text as people paste it: with other white space, and with JSON spaced another way."""
+
+import re
+
+#: What `str.split` takes for white space, spelled so that PostgreSQL reads it as Python does.
+_SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+_JSON_SIGNS = ":,{}[]"
+# White space, or a place where JSON may be given some.
+_GAPS = re.compile(r'(\s+|(?<=[{\[])|(?=[}\]])|(?<=["}\]][:,])|(?<=[:,])(?=["{\[]))').split
+_SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]").sub
+_ESCAPES = re.compile(r"\\[nrt]").sub
+
+
+class Needle:
+    """Text to look for. Letter case is the caller's concern."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        parts = _GAPS(text)
+        #: The stretches that must appear exactly, in this order.
+        self.pieces = [piece for piece in parts[::2] if piece]
+        #: A regular expression in the syntax that Python and PostgreSQL share.
+        self.pattern = _pattern(parts)
+        self._longest = max(self.pieces, key=len, default="")
+        self.is_exact = self._longest == text
+
+    def is_in(self, text: str) -> bool:
+        return self._longest in text and (self.is_exact or bool(re.search(self.pattern, text)))
+
+
+def _pattern(parts: list[str]) -> str:
+    """`parts` are pieces and gaps by turns. A gap beside one of JSON's signs may be empty."""
+    pattern, before, has_space = [], "", False
+    for piece, gap in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        if piece:
+            if before:
+                is_optional = before[-1] in _JSON_SIGNS or piece[0] in _JSON_SIGNS
+                pattern.append(_SPACE + ("*" if is_optional else "+"))
+            elif has_space:
+                pattern.append(_SPACE)
+            pattern.append(_SPECIAL(r"\\\g<0>", piece))
+            before, has_space = piece, False
+        has_space = has_space or bool(gap)
+    return "".join(pattern) + _SPACE * has_space
+
+
+def as_written(shown: str) -> str:
+    """Take away what a terminal adds to a value: its quotes, ellipses and spelled-out breaks."""
+    return _ESCAPES(" ", shown).strip(' "…')
