@@ -17,15 +17,12 @@ if TYPE_CHECKING:
     from whowrote.queries.results import Impact
 
 _IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
-_NO_MATCH = {
-    False: "No memory, source or answer holds that, of those whose text was kept. "
-    "Try fewer words, or `whowrote log`.",
-    True: "Nothing that holds that text fits those filters. Try it without them.",
-}
 
 
 def blame(
-    query: Annotated[str, typer.Argument(help="Text in a memory, source or answer; or an id.")],
+    query: Annotated[
+        str, typer.Argument(help="Text, an id, or the name of a record, tool or session.")
+    ],
     tenant: opt.Tenant = None,
     user: opt.User = None,
     session: opt.Session = None,
@@ -36,7 +33,7 @@ def blame(
     as_json: opt.Json = False,
 ) -> None:
     """Name the turn that wrote a memory, and all that it was made from."""
-    from whowrote.cli.views.lineage import print_blame
+    from whowrote.cli.views.lineage import no_match, print_blame
 
     limit = opt.limit_for(limit, as_json)
     with whowrote.open() as ledger:
@@ -49,19 +46,23 @@ def blame(
             since=since,
             until=until,
             limit=limit,
+            fold=not as_json,
         )
         if result.matched_by == "nothing" and not as_json:
-            is_filtered = any((tenant, user, session, store, since, until))
-            complain(_turn_hint(ledger, query) or _NO_MATCH[is_filtered])
+            complain(_turn_hint(ledger, query) or no_match(result, user))
     if as_json:
         print_json(result)
     elif result.matched_by != "nothing":
-        print_blame(result, query)
+        print_blame(result, query, user)
         # Of several memories that an answer read, nothing says which is to blame.
         if result.matches and (result.matched_by != "answer" or len(result.matches) == 1):
             suggest(f"whowrote impact {result.matches[0].revision[:12]}", "what came of it")
         else:
-            turns = [*(s.turn for s in result.sources), *(a.turn for a in result.answers)]
+            turns = [
+                *result.turns,
+                *(s.turn for s in result.sources),
+                *(a.turn for a in result.answers),
+            ]
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
     _note_pruning(result.pruned_before, as_json)
     raise typer.Exit(result.matched_by == "nothing")

@@ -6,7 +6,7 @@ from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.ids import column
 
-_WITH_CONTENT = ev.Source, ev.Answer, ev.Outcome
+_WITH_CONTENT = ev.Answer, ev.Outcome
 
 
 def fold(text: str) -> str:
@@ -23,6 +23,11 @@ def searchable(content: ev.Content | None) -> str:
     return "\n".join([*texts_of(content), *([] if is_string else [text])])
 
 
+def tool_name(source: str) -> str:
+    """Return a source's name for searching. Nearly every turn has the user's words."""
+    return "" if source == "user" else source
+
+
 def text_of(events: Iterable[ev.Event]) -> str:
     return fold("\n".join(dict.fromkeys(filter(None, _pieces(events)))))
 
@@ -32,14 +37,16 @@ def _pieces(events: Iterable[ev.Event]) -> Iterator[str | None]:
         if type(event) is ev.Span:
             for change in event.changes:
                 yield from (change.key, searchable(change.content))
-            for _, content in event.sources:
-                yield searchable(content)
+            for name, content in event.sources:
+                yield from (tool_name(name), searchable(content))
             yield searchable(event.answer)
             yield from _seen(event.seen)
         elif type(event) is ev.Read:
             yield from _seen(event.seen)
         elif type(event) is ev.Intent:
             yield from (event.key, searchable(event.content))
+        elif type(event) is ev.Source:
+            yield from (tool_name(event.name), searchable(event.content))
         elif isinstance(event, _WITH_CONTENT):
             yield searchable(event.content)
 

@@ -73,9 +73,14 @@ class Ledger:
 
         return retrying(ask)
 
-    def blame(self, query: str, *, limit: int = 1000, **where: Unpack[Where]) -> results.Blame:
-        """Find revisions by id, or by text in a value, key, source or answer."""
-        return self._ask(blame.blame, query=query, where=Filter(**where), limit=limit)
+    def blame(
+        self, query: str, *, fold: bool = False, limit: int = 1000, **where: Unpack[Where]
+    ) -> results.Blame:
+        """Find revisions by id, by text in a value, source or answer, or by a name.
+
+        With `fold`, a revision that only kept the text from the one before is not listed.
+        """
+        return self._ask(blame.blame, query=query, where=Filter(**where), limit=limit, fold=fold)
 
     def impact(
         self, revision: str, *, limit: int = 100_000, **where: Unpack[Where]

@@ -10,7 +10,7 @@ from whowrote.rules.completeness import Mutations, Status, Tristate
 from whowrote.rules.correlation import Reason, Result
 from whowrote.rules.lineage import Basis
 
-MatchedBy = Literal["id", "value", "source", "answer", "nothing"]
+MatchedBy = Literal["id", "value", "source", "answer", "record", "session", "finding", "nothing"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -45,6 +45,17 @@ class Parent(Struct, gc=False):
     proved: bool = True  # False if the read could also have been of another revision
 
 
+class Replacement(Struct, kw_only=True, gc=False):
+    """The write that came next in a record."""
+
+    revision: str
+    operation: Operation
+    turn: str | None
+    user: str | None
+    time: datetime
+    is_undo: bool = False
+
+
 class Revision(Struct, kw_only=True, gc=False):
     """A value that a record held. With no turn, it is older than the install or unattributed."""
 
@@ -70,6 +81,16 @@ class Revision(Struct, kw_only=True, gc=False):
     undoes: str | None = None
     #: Whether its record still holds it. Given for blame's matches, impact's root and log.
     current: Tristate | None = None
+    replaced_by: Replacement | None = None  # given for blame's matches and why's causes
+
+
+class Carried(Struct, gc=False):
+    """The later revisions of a record that kept a text which an earlier one introduced."""
+
+    count: int
+    last: str
+    current: Tristate  # whether the record still holds the last of them
+    removed_by: Replacement | None = None
 
 
 class Blame(Struct):
@@ -80,6 +101,10 @@ class Blame(Struct):
     answers: list[Answer] = []
     more: int = 0  # above 0 if the limit may have left out newer matches; it is no full count
     pruned_before: datetime | None = None  # older turns may be missing from this answer
+    #: For each match that introduced the text, the revisions that kept it, if there are any.
+    carried: dict[str, Carried] = {}
+    filtered_out: int = 0  # at least so many other revisions hold the text, and fit no filter
+    turns: list[str] = []  # those of the session or the finding that the query names
 
 
 class Gap(Struct):

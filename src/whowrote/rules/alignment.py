@@ -1,7 +1,7 @@
 """Lines up two sequences, such as the lines of two revisions, in close to linear time.
 
 It is a patience diff: items that occur once on each side anchor the comparison, and `difflib`
-compares the short stretches between the anchors. Alone, `difflib` can take the square of the length.
+compares the short stretches between them. Alone, `difflib` can take the square of the length.
 """
 
 from bisect import bisect_left
@@ -62,7 +62,7 @@ def pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, i
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Pair the items that are unique. If there are none, pair the first with the first, and so on."""
+    """Pair the unique items. In a long stretch with none, pair repeated items in their order."""
     in_old, in_new = Counter(old), Counter(new)
     shared = {item for item, count in in_old.items() if count == in_new[item]}
     chosen = {item for item in shared if in_old[item] == 1}

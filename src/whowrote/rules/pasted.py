@@ -46,4 +46,5 @@ def _pattern(parts: list[str]) -> str:
 
 def as_written(shown: str) -> str:
     """Take away what a terminal adds to a value: its quotes, ellipses and spelled-out breaks."""
-    return _ESCAPES(" ", shown).strip(' "…')
+    is_quoted = shown.count('"') == 2 and shown[0] == shown[-1] == '"'
+    return _ESCAPES(" ", shown[1:-1] if is_quoted else shown).strip(" …")

@@ -18,7 +18,8 @@ _FAILURES = {
     504: "The query ran past its deadline.",
 }
 _MEANINGS = {
-    "query": "Text in a memory, source or answer; or a revision's id.",
+    "query": "Text in a memory, source or answer; an id; or the name of a record, tool or session.",
+    "fold": "Leave out revisions that only kept the text from the one before.",
     "revision": "A revision's id, or a unique prefix of one.",
     "id": "A turn's, trace's or revision's id, or a unique prefix of one.",
     "key": "A record's key, or the id of one of its revisions.",

@@ -5,28 +5,54 @@ from rich.tree import Tree
 
 from whowrote.cli.terminal import console, count, safe, when
 from whowrote.cli.views import parts
-from whowrote.queries.results import Blame, Impact, Log, Reader, Revision
+from whowrote.queries.results import Blame, Carried, Impact, Log, Reader, Revision
 
 DEPTH = 4
 _LEADS = {
     "source": "a source did. Written after it in the same turn:",
     "answer": "an answer did. Read before it:",
 }
+_NAMED = {"session": "Written in that session:", "finding": "That finding is about:"}
 
 
-def print_blame(blame: Blame, query: str) -> None:
+def _denial(blame: Blame, user: str | None) -> str:
+    """Say that no memory holds the text, without denying those that a filter left out."""
+    if not blame.filtered_out:
+        return f"No memory {'so far ' * bool(blame.more)}holds that text"
+    whose = f"{safe(user, 60)}'s memories" if user else "the memories that fit those filters"
+    return f"None of {whose} holds that text ({blame.filtered_out:,} filtered out)"
+
+
+def no_match(blame: Blame, user: str | None) -> str:
+    if blame.filtered_out:
+        return f"{_denial(blame, user)}, and nothing else fits those filters. Try it without them."
+    return (
+        "No memory, source or answer holds that, of those whose text was kept and that fit the "
+        "filters. `whowrote why` takes looser words."
+    )
+
+
+def print_blame(blame: Blame, query: str, user: str | None = None) -> None:
     out = console()
+    if blame.matched_by in _NAMED:
+        turns = Text(", ").join(map(parts.ident, blame.turns))
+        out.print(Text(f"{count(len(blame.turns), 'turn')}: ") + turns if turns else "No turn.")
+        out.print(f"\n{_NAMED[blame.matched_by]}{'' if blame.matches else ' no memory.'}")
     if blame.matched_by in _LEADS:
         found = [(s.turn, parts.source_line(s, query)) for s in blame.sources]
         found += [(a.turn, parts.answer_line(a, query)) for a in blame.answers]
         for turn, line in found:
             out.print(Text.assemble("turn ", parts.ident(turn), "  ", line))
-        lead = f"No memory {'so far ' * bool(blame.more)}holds that text, but"
+        lead = f"{_denial(blame, user)}, but"
         out.print(f"\n{lead} {_LEADS[blame.matched_by]}{'' if blame.matches else ' nothing.'}")
     known = {revision.revision: revision for revision in (*blame.matches, *blame.ancestors)}
     for position, revision in enumerate(blame.matches):
         tree = Tree(parts.headline(revision, query))
         _add_story(tree, revision, query, known, set(), DEPTH)
+        if carried := blame.carried.get(revision.revision):
+            tree.add(_carried_line(carried, is_cut=bool(blame.more)))
+        elif revision.replaced_by:
+            tree.add(parts.replacement_line(revision.replaced_by))
         if len(revision.origins) > 1:
             ids = Text(", ").join(map(parts.ident, revision.origins[:8]))
             rest = len(revision.origins) - 8
@@ -34,6 +60,15 @@ def print_blame(blame: Blame, query: str) -> None:
         out.print(*[""] * bool(position), tree)
     if blame.more:
         out.print(Text("… there may be newer matches: raise --limit, or use --json", "dim"))
+
+
+def _carried_line(carried: Carried, *, is_cut: bool) -> Text:
+    kept = Text(f"the text was kept in {count(carried.count, 'later revision')}, up to ")
+    kept += parts.ident(carried.last)
+    if carried.removed_by and not is_cut:
+        return kept + Text("; ") + parts.replacement_line(carried.removed_by)
+    standing = {"yes": "current", "unknown": "perhaps current", "no": "at least"}[carried.current]
+    return kept + Text("  ") + parts.graded(standing)
 
 
 def _add_story(

@@ -12,7 +12,7 @@ from whowrote.cli.terminal import EXCERPT, count, one_line, quote, safe, when
 from whowrote.queries.presenting.display import SHORT_ID as SHORT_ID
 from whowrote.queries.presenting.display import standing
 from whowrote.queries.presenting.excerpts import of_diff
-from whowrote.queries.results import Account, Answer, Gap, Revision, Source
+from whowrote.queries.results import Account, Answer, Gap, Replacement, Revision, Source
 from whowrote.rules.facts import label
 
 T = TypeVar("T")
@@ -82,6 +82,18 @@ def author(revision: Revision) -> Text:
     who = identity(user=revision.user, tenant=revision.tenant)
     verb = "written by an undo, in" if revision.undoes else "written by"
     return Text.assemble(f"{verb} turn ", ident(revision.turn), who, time, tries)
+
+
+def replacement_line(by: Replacement) -> Text:
+    verb = "deleted" if by.operation == "delete" else "replaced"
+    writer = Text("turn ") + ident(by.turn) if by.turn else Text("a write outside any turn")
+    return Text.assemble(
+        f"{verb} by {'an undo, in ' * by.is_undo}",
+        writer,
+        identity(user=by.user),
+        (f"  {when(by.time)}  as ", "dim"),
+        ident(by.revision),
+    )
 
 
 def _kept(value: object, around: str) -> Text:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from whowrote.evidence.events import Content
-from whowrote.ledger.search import fold, searchable
+from whowrote.ledger.search import fold, searchable, tool_name
 from whowrote.queries import results
 from whowrote.queries.answers import reads_before
 from whowrote.queries.filters import EVERYTHING, Filter
@@ -13,13 +13,17 @@ from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.lineage import visible
+from whowrote.rules.pasted import Needle
 
 _STEP = 200
+_OTHERS_PER_MATCH = 50
+#: A folded search reads on through so many revisions that only kept the text.
+_MOST_CARRIERS = 5000
 
 
 def written_after_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]:
     """Return what each turn wrote after it took in a source that holds the text."""
-    found = TextSearch(snapshot, Ancestry(snapshot), text, EVERYTHING, limit)
+    found = TextSearch(snapshot, Ancestry(snapshot), text, EVERYTHING, limit, by_tool=False)
     found.run()
     return list(found.written_after_sources().values())
 
@@ -28,10 +32,20 @@ class TextSearch:
     """Looks through the traces that hold the text, oldest first, until the limit is met."""
 
     def __init__(
-        self, snapshot: Snapshot, ancestry: Ancestry, query: str, where: Filter, limit: int
+        self,
+        snapshot: Snapshot,
+        ancestry: Ancestry,
+        query: str,
+        where: Filter,
+        limit: int,
+        *,
+        by_tool: bool = True,
+        is_folded: bool = False,
     ) -> None:
+        """With `is_folded`, a revision that kept the text from the one before is no match."""
         self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
-        self._needle = fold(query)
+        self._needle, self._by_tool, self._is_folded = Needle(fold(query)), by_tool, is_folded
+        self.filtered_out: set[str] = set()
         self._values: dict[str, Node] = {}
         self._is_cut = False
         self.sources: list[tuple[Judged, facts.Source]] = []
@@ -44,7 +58,7 @@ class TextSearch:
     @property
     def more(self) -> int:
         """No full count: all the traces that were not searched count as one."""
-        return self._is_cut + max(0, len(self._values) - self._limit)
+        return self._is_cut + max(0, len(self._listed()) - self._limit)
 
     def run(self) -> None:
         unsearched = self._traces()
@@ -67,7 +81,7 @@ class TextSearch:
         wanted = self._limit + 2 * _STEP
         while True:
             rows = 0
-            for began, trace in self._snapshot.session.find_text(self._needle, wanted):
+            for began, trace in self._snapshot.session.find_text(self._needle.text, wanted):
                 rows += 1
                 if trace not in given:
                     given.add(trace)
@@ -78,13 +92,42 @@ class TextSearch:
 
     def _has_enough_before(self, time: int) -> bool:
         """A long trace can hold newer matches than the next one, so those do not count."""
-        return len(self.sources) + len(self.answers) > 50 * self._limit or (
-            len(self._values) >= self._limit
-            and sum(node.time < time for node in self._values.values()) >= self._limit
+        if len(self.sources) + len(self.answers) > _OTHERS_PER_MATCH * self._limit:
+            return True
+        return len(self._values) >= self._limit and (
+            len(self._values) > self._limit + _MOST_CARRIERS
+            or sum(node.time < time for node in self._listed().values()) >= self._limit
         )
 
+    def carriers(self) -> dict[str, list[Node]]:
+        """For each value that introduced the text, list the revisions after it that kept it."""
+        by_record: dict[str, list[Node]] = {}
+        for node in self._values.values():
+            by_record.setdefault(node.record, []).append(node)
+        repeated = {record: nodes for record, nodes in by_record.items() if len(nodes) > 1}
+        self._snapshot.load_histories(repeated)
+        found: dict[str, list[Node]] = {}
+        for record, nodes in repeated.items():
+            positions = self._snapshot.history(record).by_beginning[1]
+            # A value from before the install comes before the first write.
+            places = [(-1 if n.is_older else positions.get(n.id, -3), n) for n in nodes]
+            first, last = "", -3
+            for position, node in sorted(places, key=lambda place: place[0]):
+                if position == last + 1 and node.key is not None:
+                    found.setdefault(first, []).append(node)
+                else:
+                    first = node.id
+                last = position
+        return found
+
+    def _listed(self) -> dict[str, Node]:
+        if not self._is_folded:
+            return self._values
+        folded = {node.id for nodes in self.carriers().values() for node in nodes}
+        return {id: node for id, node in self._values.items() if id not in folded}
+
     def _holds(self, content: Content | None, key: str | None = None) -> bool:
-        return self._needle in fold(searchable(content)) or self._needle in fold(key or "")
+        return any(self._needle.is_in(fold(text)) for text in (key or "", searchable(content)))
 
     def _search(self, judged: Judged) -> None:
         turn, who = judged.turn, judged.identity
@@ -96,17 +139,24 @@ class TextSearch:
         for read, join in zip(turn.reads, judged.joins, strict=True):
             if (id := unrecorded_id(read, join)) and self._holds(read.seen.content, read.seen.key):
                 nodes.append(self._snapshot.unrecorded(read.record, id))
-        self._values |= {n.id: n for n in nodes if n and n.is_admitted_by(self._where)}
+        for node in filter(None, nodes):
+            if node.is_admitted_by(self._where):
+                self._values[node.id] = node
+            else:
+                self.filtered_out.add(node.id)
 
         def is_match(item: facts.Source | facts.Answer) -> bool:
-            return self._holds(item.content) and self._where.admits(who, None, item.time)
+            is_tool = self._by_tool and isinstance(item, facts.Source)
+            is_named = is_tool and fold(tool_name(item.name or "")) == self._needle.text
+            is_found = is_named or self._holds(item.content)
+            return is_found and self._where.admits(who, None, item.time)
 
         self.sources += ((judged, source) for source in turn.sources if is_match(source))
         self.answers += ((judged, answer) for answer in turn.answers if is_match(answer))
 
     def best(self) -> tuple[results.MatchedBy, list[Node]]:
         """Values come first; then what was written after a source, or read before an answer."""
-        nodes: dict[str, Node] = self._values
+        nodes = self._listed()
         matched_by: results.MatchedBy = "value" if nodes else "nothing"
         if not nodes and self.sources:
             matched_by, nodes = "source", self.written_after_sources()

@@ -8,7 +8,7 @@ from whowrote.evidence.events import Content
 from whowrote.queries.presenting.display import shown
 from whowrote.rules.alignment import hunks
 
-# A line of JSON is broken after each line break inside a string, so a document in a field has lines.
+# JSON is also cut after each line break inside a string, so a document in a field has lines.
 _JSON_LINES = re.compile(r"(?=.)(?:[^\\\n]+|\\[^n])*(?:\\n)?").findall
 
 
