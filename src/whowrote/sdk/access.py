@@ -17,7 +17,10 @@ class Access(Protocol):
     """A store's own API. Values are in the form that its reads and writes are recorded in."""
 
     def get(self, namespace: str, key: str) -> Any:
-        """Return the record's value, or `MISSING`."""
+        """Return the record's value, even if the store hides it, as it may an expired one.
+
+        Return `MISSING` only if the store answered that it has no such record. Otherwise raise.
+        """
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> object:
         """Store a value, with the `options` that were recorded when it was first written.
@@ -28,7 +31,15 @@ class Access(Protocol):
     def delete(self, namespace: str, key: str) -> None: ...
 
     def records(self) -> Iterable[tuple[str, str, Any]]:
-        """Yield the namespace, key and value of every record."""
+        """Yield the namespace, key and value of every record. Raise if some cannot be listed."""
+
+
+@runtime_checkable
+class Purging(Protocol):
+    """For a store, or a keeper of conversations, whose files still hold what was deleted."""
+
+    def purge(self) -> None:
+        """Wipe that from the files. An erasure calls this last."""
 
 
 @runtime_checkable

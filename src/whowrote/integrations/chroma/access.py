@@ -1,7 +1,8 @@
 """How undo, erase and doctor reach Chroma."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from chromadb.api.async_api import AsyncBaseAPI
@@ -12,7 +13,16 @@ from chromadb.errors import NotFoundError
 from msgspec.structs import replace
 
 from whowrote.errors import UsageError
-from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, Row, address_of, namespace_of
+from whowrote.integrations.chroma.records import (
+    VALUE,
+    WHOLE,
+    Place,
+    Row,
+    address_of,
+    namespace_of,
+    rows,
+)
+from whowrote.integrations.common.paging import every_item
 from whowrote.integrations.common.steps import Steps, arun, run, wait
 from whowrote.integrations.common.vectors import unpack
 from whowrote.sdk.access import MISSING
@@ -78,16 +88,31 @@ class ChromaAccess:
             self._run(_delete(Place(self._server, model), key))
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        for model in self._run(self._models()):
+        for model in self._models():
             place = Place(self._server, model)
-            for key, row in self._run(place.find(None, VALUE)).items():
-                yield place.namespace, key, row.value()
+            for row in self._every(partial(_rows, place), lambda row: row.key):
+                yield place.namespace, row.key, row.value()
 
-    def _models(self) -> Steps[Any]:
+    def _models(self) -> Iterable[Any]:
         target = self._target
         if self._is_collection:
             return [target.get_model()]
-        return (yield self._server.list_collections(tenant=target.tenant, database=target.database))
+
+        def page(offset: int, limit: int) -> Steps[Any]:
+            address = {"tenant": target.tenant, "database": target.database}
+            return (yield self._server.list_collections(limit=limit, offset=offset, **address))
+
+        return self._every(page, lambda model: model.id)
+
+    def _every(
+        self, page: Callable[[int, int], Steps[Any]], identify: Callable[[Any], Any]
+    ) -> Iterator[Any]:
+        return every_item(lambda offset, limit: self._run(page(offset, limit)), identify)
+
+
+def _rows(place: Place, offset: int, limit: int) -> Steps[list[Row]]:
+    page = yield place.server._get(offset=offset, limit=limit, include=list(VALUE), **place.address)
+    return list(rows(page, VALUE))
 
 
 def _delete(place: Place, key: str) -> Steps[None]:

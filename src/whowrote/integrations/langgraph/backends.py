@@ -1,10 +1,10 @@
-"""Where LangGraph's own stores differ: what they make of a value, and where its vectors are."""
+"""Where LangGraph's own stores differ: what they make of a value, and which database they use."""
 
 import json
 import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from langgraph.store.base import BaseStore
 
@@ -30,7 +30,7 @@ def _through_jsonb(value: Mapping[str, Any]) -> Any:
 
 class Backend(NamedTuple):
     round_trip: Callable[[Mapping[str, Any]], Any] = dict
-    drop_vectors: str | None = None  # SQL that takes a namespace and a key
+    engine: Literal["sqlite", "postgres"] | None = None
 
     def as_stored(self, value: Mapping[str, Any]) -> Any:
         """Return what a read will give back. If there is no such form, the store will say so."""
@@ -40,10 +40,9 @@ class Backend(NamedTuple):
             return value
 
 
-_DROP_VECTORS = "DELETE FROM store_vectors WHERE prefix = {0} AND key = {0}"
 _BY_BASE_CLASS = {
-    "BaseSqliteStore": Backend(_through_sqlite, _DROP_VECTORS.format("?")),
-    "BasePostgresStore": Backend(_through_jsonb, _DROP_VECTORS.format("%s")),
+    "BaseSqliteStore": Backend(_through_sqlite, "sqlite"),
+    "BasePostgresStore": Backend(_through_jsonb, "postgres"),
 }
 
 

@@ -8,6 +8,7 @@ from mem0.utils.lemmatization import lemmatize_for_bm25
 
 from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.mem0 import records
+from whowrote.integrations.mem0.lookups import every_point, point_with
 from whowrote.sdk.access import MISSING
 
 
@@ -20,14 +21,14 @@ class Mem0Access:
         return unwrapped(self._owner.vector_store)
 
     def get(self, namespace: str, key: str) -> Any:
-        record = records.find(self._store, key)
-        return MISSING if record is None else record[2]
+        point = point_with(self._store, key)
+        return MISSING if point is None else records.from_payload(key, point.payload)[2]
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
         store, text = self._store, value["memory"]
         vector = self._owner.embedding_model.embed(text, "add")
-        present = records.points_in(store.get(vector_id=key))
-        old = (present[0].payload or {}) if present else {}
+        present = point_with(store, key)
+        old = (present.payload or {}) if present else {}
         payload = {
             **(options or records.options_of(old)),
             **records.to_payload(namespace, value),
@@ -42,8 +43,8 @@ class Mem0Access:
         store.insert(vectors=[vector], ids=[key], payloads=[payload])
 
     def delete(self, namespace: str, key: str) -> None:
-        if records.find(self._store, key) is not None:
+        if point_with(self._store, key) is not None:
             self._store.delete(vector_id=key)
 
     def records(self) -> Iterable[tuple[str, str, Any]]:
-        return records.everything(self._store)
+        return (records.from_payload(point.id, point.payload) for point in every_point(self._store))

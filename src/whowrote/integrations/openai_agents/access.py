@@ -7,7 +7,8 @@ from typing import Any
 from agents import SQLiteSession
 
 from whowrote.errors import UsageError, WhowroteError
-from whowrote.integrations.common.steps import wait
+from whowrote.integrations.common.purging import purge_sqlite
+from whowrote.integrations.common.steps import run, wait
 from whowrote.integrations.openai_agents.history import Entry, edited, entries_of, records_in
 from whowrote.integrations.openai_agents.order import unrecorded
 from whowrote.integrations.openai_agents.positions import (
@@ -43,13 +44,24 @@ class SessionAccess:
         for namespace in self._namespaces():
             for entry in records_in(wait(_history(self._open(namespace)))):
                 yield namespace, entry.key, entry.item
+        if hasattr(session := self._session, "list_branches"):
+            for branch in wait(_call(session, "list_branches")):
+                namespace = namespace_of(session, branch["branch_id"])
+                if namespace != namespace_of(session):
+                    history = wait(_history(session, branch_id=branch["branch_id"]))
+                    yield from ((namespace, one.key, one.item) for one in records_in(history))
+
+    def purge(self) -> None:
+        if isinstance(self._session, SQLiteSession):
+            with self._session._locked_connection() as database:
+                run(purge_sqlite(database.cursor()))
 
     def _namespaces(self) -> list[str]:
         session = self._session
         if type(session) is not SQLiteSession:
             return [namespace_of(session)]
         with session._locked_connection() as database:
-            rows = database.execute(f"SELECT session_id FROM {session.sessions_table}")
+            rows = database.execute(f"SELECT DISTINCT session_id FROM {session.messages_table}")
             return [session_id for (session_id,) in rows]
 
     def _open(self, namespace: str) -> Any:
@@ -72,8 +84,8 @@ async def _call(session: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     return await result_of(getattr(session, method)(*args, **kwargs))
 
 
-async def _history(session: Any) -> list[Entry]:
-    return entries_of(await _call(session, "get_items", limit=EVERYTHING), digest)
+async def _history(session: Any, **options: Any) -> list[Entry]:
+    return entries_of(await _call(session, "get_items", limit=EVERYTHING, **options), digest)
 
 
 async def _edit(session: Any, position: int, item: Any, before: str | None) -> None:

@@ -9,7 +9,7 @@ from qdrant_client import models
 from whowrote.errors import UsageError
 from whowrote.evidence.content import canonical
 from whowrote.integrations.common.steps import run
-from whowrote.integrations.qdrant.points import Server, id_of, unpack_vectors
+from whowrote.integrations.qdrant.points import PAGE, Server, id_of, unpack_vectors
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.sink import log
 
@@ -84,8 +84,12 @@ class QdrantAccess:
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
         for collection in self._client.get_collections().collections:
-            for key, point in run(self._server.blocking.scroll(collection.name, None)).items():
-                yield collection.name, key, point.payload or {}
+            offset = None
+            while True:
+                points, offset = self._client.scroll(collection.name, None, PAGE, offset=offset)
+                yield from ((collection.name, str(each.id), each.payload or {}) for each in points)
+                if offset is None:
+                    break
 
 
 def _matches(path: str, data: Any) -> Iterator[models.FieldCondition]:
