@@ -1,0 +1,205 @@
+"""Which revision of a record introduced each statement, as `git blame` finds for lines.
+
+A statement keeps its author when it is moved, renumbered, wrapped anew, or given other bullets,
+emphasis, spacing or letter case. Any change to its words, figures or signs makes it a new one.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from whowrote.evidence.content import json_of, texts_of
+from whowrote.evidence.events import Content
+from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.words import tokens_of
+
+#: What a sentence says, without its formatting.
+Wording = tuple[str, ...]
+#: A statement's wording, with the names of the JSON fields that lead to it.
+Claim = tuple[tuple[str, ...], Wording]
+
+#: Indentation, and the mark of a quotation, a heading or a list's item.
+LINE_MARK = re.compile(r"\s*(?:(?:[>*+\-\u2022]|#{1,6}|\d{1,3}[.)])\s+)*")
+_SIGNS = re.compile(r"[<>=+%$\xa2-\xa5\u20a0-\u20bf]|(?<!\w)-(?=\d)")
+#: A statement with fewer tokens means something else under another field's name.
+_SELF_CONTAINED = 4
+_MOST_DEPTH = 50
+
+
+def data_of(content: Content | None) -> Any:
+    """Return a value as JSON data, and bytes as the text that they spell."""
+    is_bytes = content is not None and content.json is not None and content.form == "bytes"
+    return texts_of(content)[0] if is_bytes else json_of(content)
+
+
+@lru_cache(maxsize=1 << 14)
+def wording_of(sentence: Sentence) -> Wording:
+    mark = LINE_MARK.match(sentence.text)
+    text = sentence.text[mark.end() :] if mark else sentence.text
+    if not _SIGNS.search(text):
+        return tokens_of(text) or sentence.tokens
+    pieces = zip(_SIGNS.split(text), [*_SIGNS.findall(text), ""], strict=True)
+    return tuple(filter(None, (each for part, sign in pieces for each in (*tokens_of(part), sign))))
+
+
+def claim_of(statement: Statement) -> Claim:
+    fields = tuple(step for step in statement.path if isinstance(step, str))
+    return fields, wording_of(statement.sentence)
+
+
+def changes(old: Any, new: Any) -> tuple[list[Statement], list[Statement]]:
+    """Return the statements of the lines and leaves that went, and of those that came.
+
+    What two values share is never cut up, so a small change to a long document is cheap.
+    The positions in the statements' paths are not those of the whole values.
+    """
+    went, came = _differences(old, new, _MOST_DEPTH)
+    return Text.of_data(went).statements, Text.of_data(came).statements
+
+
+def _differences(old: Any, new: Any, depth: int) -> tuple[Any, Any]:
+    if isinstance(old, str) and isinstance(new, str):
+        before, after = _unshared(*(part.split("\n") for part in _middles(old, new)))
+        return "\n".join(before), "\n".join(after)
+    if isinstance(old, dict) and isinstance(new, dict) and depth:
+        fields = {name: _differences(old.get(name), new.get(name), depth - 1) for name in old | new}
+        return {name: went for name, (went, _) in fields.items()}, {
+            name: came for name, (_, came) in fields.items()
+        }
+    if isinstance(old, list) and isinstance(new, list):
+        items = {repr(item): item for item in (*old, *new)}
+        before, after = _unshared([*map(repr, old)], [*map(repr, new)])
+        return [items[each] for each in before], [items[each] for each in after]
+    return (None, None) if type(old) is type(new) and old == new else (old, new)
+
+
+def _middles(old: str, new: str) -> tuple[str, str]:
+    """Return two texts without the whole lines that they share at their starts and ends."""
+    size, start, end = min(len(old), len(new)), 0, 0
+    step = 1 << size.bit_length()
+    while step := step >> 1:
+        if start + step <= size and new.startswith(old[start : start + step], start):
+            start += step
+    start = old.rfind("\n", 0, start) + 1
+    step = 1 << size.bit_length()
+    while step := step >> 1:
+        stop = len(old) - end
+        if end + step <= size - start and new.endswith(old[stop - step : stop], 0, len(new) - end):
+            end += step
+    line_end = old.find("\n", len(old) - end)
+    end = len(old) - line_end if line_end >= 0 else 0
+    return old[start : len(old) - end], new[start : len(new) - end]
+
+
+def _unshared(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    """Cancel the items that both lists have, wherever they stand."""
+    return list(_surplus(old, new)), list(_surplus(new, old))
+
+
+def _surplus(items: list[str], others: list[str]) -> Iterator[str]:
+    left = Counter(others)
+    for item in items:
+        if left.get(item):
+            left[item] -= 1
+        else:
+            yield item
+
+
+class Introduced(NamedTuple):
+    position: int  # among the statements whose authors are sought
+    sentence: Sentence  # as the revision that introduced it has it
+
+
+class Authorship:
+    """Walks a record's history backwards from one value, until each statement has its author."""
+
+    def __init__(self, value: Any, statements: Iterable[Statement], wanted: Iterable[int]) -> None:
+        """`statements` are all of the value's, and `wanted` the positions of some of them."""
+        claims = [*map(claim_of, statements)]
+        self._value, self._counts = value, Counter(claims)
+        self._sought: dict[Claim, set[int]] = {}
+        self.pending = set(wanted)
+        for position in self.pending:
+            self._sought.setdefault(claims[position], set()).add(position)
+
+    def step_back(self, older: Any, *, is_undo: bool = False) -> list[Introduced]:
+        """Go to the value before. Return the pending statements that the newer one introduced.
+
+        An undo introduces nothing: what it put back is sought further, where it first stood.
+        """
+        went, came = changes(older, self._value)
+        went_claims, came_claims = [*map(claim_of, went)], [*map(claim_of, came)]
+        gone = [claim for claim in went_claims if not self._counts[claim]]
+        self._value = older
+        self._counts.update(went_claims)
+        self._counts.subtract(came_claims)
+        new = {
+            claim: statement.sentence
+            for claim, statement in zip(came_claims, came, strict=True)
+            if not self._counts[claim]
+        }
+        if is_undo:
+            return []
+        found, earlier = [], _earlier_forms(gone, [*new])
+        for claim, sentence in new.items():
+            positions = self._sought.pop(claim, set()) & self.pending
+            for form in earlier.get(claim, ()):
+                self._sought.setdefault(form, set()).update(positions)
+            if claim not in earlier:
+                self.pending -= positions
+                found += (Introduced(position, sentence) for position in positions)
+        return found
+
+
+def _earlier_forms(gone: list[Claim], new: list[Claim]) -> dict[Claim, list[Claim]]:
+    """For each new statement that was only moved to another field or wrapped, say what it was."""
+    by_wording = {claim[1]: claim for claim in gone}
+    forms = {
+        claim: [old]
+        for claim in new
+        if (old := by_wording.get(claim[1])) and _may_move(old[0], *claim)
+    }
+    moved = {old for (old,) in forms.values()}
+    gone = [claim for claim in gone if claim not in moved]
+    return forms | dict(_rewrapped(gone, [claim for claim in new if claim not in forms]))
+
+
+def _may_move(old_fields: tuple[str, ...], fields: tuple[str, ...], wording: Wording) -> bool:
+    is_same_field = not (old_fields and fields) or old_fields[-1] == fields[-1]
+    return is_same_field or len(wording) >= _SELF_CONTAINED
+
+
+def _rewrapped(gone: list[Claim], new: list[Claim]) -> Iterator[tuple[Claim, list[Claim]]]:
+    """Find neighbours that hold the very same tokens as some that went, but are cut elsewhere."""
+    starts: dict[tuple[tuple[str, ...], str], list[int]] = {}
+    for position, (fields, wording) in enumerate(gone):
+        starts.setdefault((fields, wording[0]), []).append(position)
+    at = 0
+    while at < len(new):
+        fields, wording = new[at]
+        tries = (
+            _same_tokens(gone, start, new, at)
+            for start in starts.get((fields, wording[0]), [])[:50]
+        )
+        overlaps = next(filter(None, tries), [])
+        yield from zip(new[at:], overlaps, strict=False) if overlaps else ()
+        at += len(overlaps) or 1
+
+
+def _same_tokens(gone: list[Claim], old: int, new: list[Claim], at: int) -> list[list[Claim]]:
+    """Read both from there until they end together. Give the old ones under each new one."""
+    overlaps: list[list[Claim]] = []
+    spare: Wording = ()  # tokens of the last old statement that no new one has taken yet
+    for position in range(at, len(new)):
+        wording, under = new[position][1], [gone[old - 1]] if spare else []
+        while len(spare) < len(wording) and old < len(gone):
+            under.append(gone[old])
+            spare, old = spare + gone[old][1], old + 1
+        if spare[: len(wording)] != wording:
+            break
+        overlaps.append(under)
+        if not (spare := spare[len(wording) :]):
+            return overlaps
+    return []
