@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import whowrote
+from tests.support.programs import run_script
 from whowrote.evidence.events import Content, Identity, Intent, Open, Outcome, Read, Seen
 from whowrote.ledger.database import connect, write_meta
 from whowrote.ledger.intake import append, pack
@@ -108,3 +109,15 @@ def test_a_ledger_from_before_the_first_format_is_refused(engine):
         session.run("UPDATE meta SET name = 'version' WHERE name = 'format'")
     with pytest.raises(whowrote.LedgerError, match="before format 1"):
         connect(url)
+
+
+def test_an_old_sqlite_is_refused_with_the_version_that_is_needed(tmp_path):
+    program = """
+        import sqlite3, sys
+        sqlite3.sqlite_version, sqlite3.sqlite_version_info = "3.26.0", (3, 26, 0)
+        from whowrote.cli import main
+        sys.argv[1:] = ["audit"]
+        main()
+    """
+    message = " ".join(run_script(program, status=2).stderr.split())
+    assert "version 3.26.0, is too old" in message and "needs SQLite 3.33 or later" in message

@@ -87,7 +87,7 @@ def all_tables() -> list[Table]:
         session = SqliteSession(connection)
         schema.migrate(session, 0, TYPES)
         made = session.run(
-            "SELECT name, sql FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+            "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
             " ORDER BY rowid"
         )
         return [_describe(session, name, sql) for name, sql in made]

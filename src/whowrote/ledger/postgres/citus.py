@@ -52,7 +52,7 @@ def distribute(session: Session) -> None:
 
 
 def pin_snapshots(session: Session, lock: str) -> tuple[str, str]:
-    """Return the SQL to put before and after a read's BEGIN.
+    """Return the SQL to put before and after a read's BEGIN. The first part ends this transaction.
 
     Each worker takes its snapshot when it is first asked something, and commits by itself. So a
     read asks them all at once, over the one connection that it will go on using, while no commit
@@ -64,7 +64,7 @@ def pin_snapshots(session: Session, lock: str) -> tuple[str, str]:
         tries *= 4
     listed = ", ".join(f"'{key}'" for (key,) in keys)
     return (
-        f"BEGIN; SELECT pg_advisory_lock_shared({lock}); COMMIT",
+        f"SELECT pg_advisory_lock_shared({lock}); COMMIT",
         "SET LOCAL citus.max_adaptive_executor_pool_size = 1;"
         f" SELECT 1 FROM names WHERE name IN ({listed}); SELECT pg_advisory_unlock_shared({lock})",
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from psycopg import sql
 from psycopg.errors import LockNotAvailable
 
 from whowrote.errors import LedgerError
@@ -24,6 +25,7 @@ _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'"""
+_WITH_CONTENT = "inbox", "traces", "texts", "turns", "findings", "revisions", "reads"
 # The server's own time-out does not cover a client that hangs in the middle of an exchange.
 _EVICT = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -52,6 +54,7 @@ class PostgresDatabase:
     def _open(self, create: bool) -> None:
         with self.read() as session:
             place = setup.inspect(session, self.name)
+        self._schema = place.schema
         if place.schema != "public":
             self.name += f" (schema {place.schema})"
         if not place.version and not create:
@@ -68,10 +71,11 @@ class PostgresDatabase:
     def read(self) -> Iterator[PostgresSession]:
         with self._pool.connection("read") as connection:
             session = ReadingSession(connection, is_sharded=self._is_sharded)
-            begin = _READ
+            begin = _READ + self._pool.preamble
             if deadline.get() is not None:
                 begin += f"; SET LOCAL statement_timeout = {_milliseconds(seconds_left(86_400))}"
             if self._is_sharded:
+                _send(connection, f"BEGIN{self._pool.preamble}")
                 before, after = citus.pin_snapshots(session, self._commit_lock)
                 begin = f"{before}; {begin}; {after}"
             _send(connection, begin)
@@ -83,7 +87,8 @@ class PostgresDatabase:
         with self._pool.connection("exclusive" if exclusive else "append", wait=wait) as connection:
             session = PostgresSession(connection, is_sharded=self._is_sharded)
             patience = _milliseconds(self._patience)
-            begin = f"{_WRITE}; SET LOCAL idle_in_transaction_session_timeout = {patience}"
+            begin = _WRITE + self._pool.preamble
+            begin += f"; SET LOCAL idle_in_transaction_session_timeout = {patience}"
             if not exclusive:
                 _send(connection, begin)
             elif wait:
@@ -145,8 +150,9 @@ class PostgresDatabase:
 
     def purge(self) -> list[str]:
         """`VACUUM FULL` would stop every collector for as long as it took."""
-        with self._pool.connection("read") as connection:
-            _send(connection, "VACUUM inbox, traces, texts, turns, findings, revisions, reads")
+        tables = (sql.Identifier(self._schema, table) for table in _WITH_CONTENT)
+        with self._pool.connection("read") as connection:  # outside any transaction
+            _send(connection, sql.SQL("VACUUM ") + sql.SQL(", ").join(tables))
         return []
 
     def close(self) -> None:

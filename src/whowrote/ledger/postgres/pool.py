@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, sql
 from psycopg.abc import Buffer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import NumericBinaryLoader
@@ -37,6 +37,8 @@ _DEFAULTS = {
 }
 # With a bare @, / or ? in a password, libpq takes part of it for a host or database, and quotes it.
 _IS_UNAMBIGUOUS = re.compile(r"postgresql://([^@/?]*@)?[^@]*").fullmatch
+# libpq's `options` are separated by spaces, and a backslash escapes the character after it.
+_SEARCH_PATH = re.compile(r"(?:^|(?<!\\)\s)(?:-c\s*|--)search_path=((?:\\.|\S)*)")
 _PASSING = ("08", "40", "57P", "25P03")  # lost connections, deadlocks, shutdowns
 
 
@@ -51,6 +53,9 @@ class _WholeNumbers(NumericBinaryLoader):
 class Pool:
     def __init__(self, url: str) -> None:
         given = _parse(url)
+        #: SQL that each transaction starts with. A pooler such as PgBouncer refuses a search path
+        #: among the options, and may give each transaction another connection.
+        self.preamble = _take_search_path(given)
         self._parameters = _DEFAULTS | given | {"client_encoding": "UTF8"}
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
@@ -131,6 +136,16 @@ def _parse(url: str) -> dict[str, str]:
         "The ledger's URL is not postgresql://user:password@host:port/database. In a password or "
         "a parameter, write @ as %40, / as %2F, ? as %3F and % as %25."
     )
+
+
+def _take_search_path(parameters: dict[str, str]) -> str:
+    """Remove the search path from the `options`, and return SQL that sets it for a transaction."""
+    if not (paths := _SEARCH_PATH.findall(parameters.get("options", ""))):
+        return ""
+    if rest := _SEARCH_PATH.sub("", parameters.pop("options")).strip():
+        parameters["options"] = rest
+    path = sql.quote(re.sub(r"\\(.)", r"\1", paths[-1]))
+    return f"; SELECT set_config('search_path', {path}, true)"
 
 
 def _is_alive(connection: Connection) -> bool:

@@ -5,7 +5,8 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from whowrote.errors import DeadlineError, LedgerError
@@ -32,12 +33,14 @@ _PRAGMAS = """
     PRAGMA secure_delete = FAST;
 """
 _BUSY_SECONDS = 30
+_OLDEST_SQLITE = (3, 33)
 
 
 class SqliteDatabase:
     out_of_reach: tuple[str, ...] = ("backups of the ledger, and blocks that the disk has freed",)
 
     def __init__(self, path: str, cache_mib: int, *, create: bool) -> None:
+        _require_recent_sqlite()
         self._file = LedgerFile(path)
         self.name = self._file.path
         self._cache_kib = cache_mib << 10
@@ -197,6 +200,31 @@ class SqliteDatabase:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+@cache
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        lack = "is too old"
+    elif not _has_extensions():
+        lack = "was built without JSON or FTS5"
+    else:
+        return
+    raise LedgerError(
+        f"This Python's SQLite, version {sqlite3.sqlite_version}, {lack}. The ledger needs SQLite "
+        f"{'.'.join(map(str, _OLDEST_SQLITE))} or later, with JSON and FTS5. Use a Python that has "
+        "it, such as one from `uv python install`, or set WHOWROTE_LEDGER to a PostgreSQL URL."
+    )
+
+
+def _has_extensions() -> bool:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("SELECT 1 FROM json_each('[]')")
+            connection.execute("SELECT fts5_source_id()")
+        except sqlite3.OperationalError:
+            return False
+    return True
 
 
 def _empty_log(connection: sqlite3.Connection, seconds: int) -> bool:
