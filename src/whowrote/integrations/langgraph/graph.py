@@ -7,6 +7,7 @@ from typing import Any, ClassVar, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
@@ -14,6 +15,7 @@ from whowrote.errors import UsageError
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.sources import note_input
 from whowrote.integrations.common.subclassing import mixed_in
+from whowrote.integrations.langgraph.checkpoints import CheckpointTranscripts
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store
@@ -73,6 +75,12 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
         """The ledger's name for the checkpointer. Every process must arrive at the same one."""
         memory = self.__whowrote__
         return f"{memory.name if memory else self._naming[0] or 'langgraph'} checkpoints"
+
+    @property
+    def __whowrote_transcripts__(self) -> list[CheckpointTranscripts]:
+        if not isinstance(self.checkpointer, BaseCheckpointSaver):
+            return []
+        return [CheckpointTranscripts(self._transcript, self.checkpointer)]
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any

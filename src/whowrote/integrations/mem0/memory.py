@@ -1,7 +1,7 @@
 """mem0's public methods."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mem0
@@ -11,10 +11,12 @@ from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.buffer import watch_buffer
+from whowrote.integrations.mem0.transcripts import BufferTranscripts, HistoryTranscripts
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
+from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
 
 
@@ -24,6 +26,11 @@ class WatchedMemory(Proxy):
     def __init__(self, inner: Any, memory: Memory) -> None:
         super().__init__(inner, __whowrote__=memory)
         self._hook()
+
+    @property
+    def __whowrote_transcripts__(self) -> Sequence[Transcripts]:
+        inner, name = self.__wrapped__, self.__whowrote__.name
+        return BufferTranscripts(inner, name), HistoryTranscripts(inner, name)
 
     def _hook(self) -> None:
         """`reset` replaces the vector store and the database, and so may the application."""

@@ -1,7 +1,7 @@
 """How undo, erase and doctor reach a session's items."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from agents import SQLiteSession
@@ -28,22 +28,29 @@ class SessionAccess:
         self._session = session
 
     def get(self, namespace: str, key: str) -> Any:
-        entries = records_in(wait(_history(self._open(namespace))))
-        return next((entry.item for entry in entries if entry.key == key), MISSING)
+        return self.items(namespace).get(key, MISSING)
+
+    def items(self, namespace: str) -> dict[str, Any]:
+        return {one.key: one.item for one in records_in(wait(_history(self._open(namespace))))}
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> str | None:
         session = self._open(namespace)
-        wait(_edit(session, int(key), value, options.get("before")))
+        wait(_edit(session, [key], value, options.get("before")))
         entries = records_in(wait(_history(session)))
         return next((entry.version for entry in entries if entry.key == key), None)
 
     def delete(self, namespace: str, key: str) -> None:
-        wait(_edit(self._open(namespace), int(key), MISSING, None))
+        self.remove(namespace, [key])
+
+    def remove(self, namespace: str, keys: Collection[str]) -> None:
+        wait(_edit(self._open(namespace), keys, MISSING, None))
+
+    def clear(self, namespace: str) -> None:
+        wait(_call(self._open(namespace), "clear_session"))
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        for namespace in self._namespaces():
-            for entry in records_in(wait(_history(self._open(namespace)))):
-                yield namespace, entry.key, entry.item
+        for namespace in self.namespaces():
+            yield from ((namespace, key, item) for key, item in self.items(namespace).items())
         if hasattr(session := self._session, "list_branches"):
             for branch in wait(_call(session, "list_branches")):
                 namespace = namespace_of(session, branch["branch_id"])
@@ -56,7 +63,7 @@ class SessionAccess:
             with self._session._locked_connection() as database:
                 run(purge_sqlite(database.cursor()))
 
-    def _namespaces(self) -> list[str]:
+    def namespaces(self) -> list[str]:
         session = self._session
         if type(session) is not SQLiteSession:
             return [namespace_of(session)]
@@ -88,12 +95,14 @@ async def _history(session: Any, **options: Any) -> list[Entry]:
     return entries_of(await _call(session, "get_items", limit=EVERYTHING, **options), digest)
 
 
-async def _edit(session: Any, position: int, item: Any, before: str | None) -> None:
+async def _edit(session: Any, keys: Collection[str], item: Any, before: str | None) -> None:
     snapshot = None
     if hasattr(type(session), "_get_compaction_snapshot"):
         snapshot = await _call(session, "_get_compaction_snapshot", EVERYTHING)
     entries = entries_of(snapshot.items, digest) if snapshot else await _history(session)
-    old, new = [entry.item for entry in entries], edited(entries, position, item, before, digest)
+    old = new = [entry.item for entry in entries]
+    for key in keys:
+        new = edited(entries_of(new, digest), int(key), item, before, digest)
     same = 0
     while same < min(len(old), len(new)) and old[same] == new[same]:
         same += 1

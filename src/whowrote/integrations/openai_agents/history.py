@@ -84,8 +84,7 @@ def edited(
     elif position in slots:
         slots[position] = replace(slots[position], is_stand_in=True)
     kept = [slots[place] for place in sorted(slots)]
-    while kept and kept[-1].is_stand_in:
-        kept.pop()
+    _drop_trailing_stand_ins(kept)
 
     items: list[Any] = []
     expected, calls = (0, ""), set()
@@ -101,6 +100,14 @@ def edited(
         expected = entry.position + 1, entry.version
         items.append(_stand_in(entry.item, *expected) if entry.is_stand_in else entry.item)
     return items
+
+
+def _drop_trailing_stand_ins(entries: list[Entry]) -> None:
+    """Keep the result of a call that stays, as a model refuses a call that has none."""
+    end = max((at + 1 for at, entry in enumerate(entries) if not entry.is_stand_in), default=0)
+    calls = {_call_id(entry.item, "function_call") for entry in entries[:end]} - {None}
+    while len(entries) > end and _call_id(entries[-1].item, "function_call_output") not in calls:
+        entries.pop()
 
 
 def _call_id(item: object, kind: str) -> str | None:

@@ -7,6 +7,7 @@ from agents import OpenAIConversationsSession, OpenAIResponsesCompactionSession
 
 from whowrote.errors import UsageError
 from whowrote.integrations.openai_agents.access import SessionAccess
+from whowrote.integrations.openai_agents.conversations import SessionTranscripts
 from whowrote.integrations.openai_agents.positions import EVERYTHING
 from whowrote.integrations.openai_agents.sessions import Recorder
 from whowrote.sdk.memory import Memory
@@ -42,7 +43,8 @@ def watch_session(session: Any, name: str, shared: bool) -> Any:
         recorder.install()
         vars(store).update(__whowrote__=memory, _whowrote_recorder=recorder)
         _see_compaction()
-    vars(session)["__whowrote__"] = vars(store)["__whowrote__"]
+    memory = vars(session)["__whowrote__"] = vars(store)["__whowrote__"]
+    vars(session)["__whowrote_transcripts__"] = [SessionTranscripts(memory.name, session, store)]
     return session
 
 
