@@ -38,6 +38,13 @@ def home(tmp_path):
 
 
 @pytest.fixture
+def strict(home, monkeypatch):
+    """Every write with no turn is refused, here and in the processes that the test starts."""
+    monkeypatch.setenv("WHOWROTE_STRICT", "true")
+    whowrote.init()
+
+
+@pytest.fixture
 def ledger(home):
     with whowrote.open() as opened:
         yield opened

@@ -16,6 +16,7 @@ from whowrote.errors import (
 from whowrote.integrations import watch
 from whowrote.runtime import flush, init, open
 from whowrote.sdk.access import MISSING
+from whowrote.sdk.hosting import identify
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.rotation import rotate
 from whowrote.sdk.scopes import cancel, compaction, resume, turn
@@ -56,6 +57,7 @@ __all__ = [
     "doctor",
     "erase",
     "flush",
+    "identify",
     "init",
     "memory",
     "open",

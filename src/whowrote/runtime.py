@@ -7,11 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from whowrote.errors import LedgerError, UsageError, WhowroteError
+from whowrote.sdk.blocking import brief_blocking
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.scopes import names
 from whowrote.sdk.sink import Reopening, Sink
+from whowrote.sdk.startup import check_home, require_digest_key
 from whowrote.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -44,8 +46,9 @@ def init(
 ) -> None:
     """Set the SDK up, before any turn. Optional: what is left out comes from `WHOWROTE_*`.
 
-    `strict=False` lets a write with no turn through, as a finding. `content=False` keeps only
-    digests. `verdicts` names the decisions that every turn must get.
+    `strict=True` refuses every write that has no turn or cannot be journalled, and `strict=False`
+    refuses none. By default, a write to a watched store always goes through. `content=False`
+    keeps only digests. `verdicts` names the decisions that every turn must get.
     """
     settings = load_settings(
         home=home, endpoint=endpoint, ledger=ledger, token=token, strict=strict, content=content
@@ -55,7 +58,9 @@ def init(
         if (running.settings, running.verdicts) == (settings, declared):
             return
         raise UsageError("Settings cannot change while a turn is open. Call init() at start-up.")
-    process.configure(lambda: Producer(settings, make_sink(settings), declared))
+    with brief_blocking():
+        check_home(settings)
+        process.configure(lambda: Producer(settings, make_sink(settings), declared))
     process.producer()
     if content is not None:  # or a worker that this process spawns would keep content after all
         os.environ["WHOWROTE_CONTENT"] = str(settings.content).lower()
@@ -68,7 +73,16 @@ def reset() -> None:
         settings = load_settings()
         return Producer(settings, make_sink(settings))
 
-    process.configure(from_environment)
+    process.configure(from_environment, _check_environment)
+
+
+def _check_environment() -> None:
+    """It starts nothing, as the program may yet call `init`, load a `.env` file or fork."""
+    settings = load_settings()
+    require_digest_key(settings)
+    if settings.endpoint:
+        make_sink(settings).close()
+    check_home(settings)
 
 
 def flush(timeout: float = 30.0) -> bool:

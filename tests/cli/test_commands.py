@@ -49,11 +49,11 @@ def test_long_results_say_that_they_were_cut(story):
     assert "at least 1 earlier" in whowrote_cli("log", "a", "--limit", 1).stdout
 
 
-def test_audit_exits_with_1_until_its_findings_are_acknowledged(home):
+def test_audit_exits_with_1_until_its_findings_are_acknowledged(strict):
     with pytest.raises(whowrote.UnattributedMutationError):
         whowrote.watch({})["k"] = 1
     done = whowrote_cli("audit")
-    assert done.returncode == 1 and "fix: Write inside whowrote.turn()" in done.stdout
+    assert done.returncode == 1 and "write inside whowrote.turn()" in done.stdout
     (finding,) = whowrote_json("audit", status=1)["findings"]
     assert f"Next: whowrote ack {finding['finding'][:12]}" in done.stdout
     assert whowrote_cli("ack", finding["finding"], "--reason", "a test").returncode == 0

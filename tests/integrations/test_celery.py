@@ -16,12 +16,12 @@ import redis
 from kombu.exceptions import EncodeError
 
 import whowrote
-from tests.integrations.contract import of_kind
 from tests.support import celery_app as tasks
 from tests.support.redis_server import redis_server
 from whowrote.evidence.events import Handoff
 from whowrote.integrations.celery import FIELD
 from whowrote.integrations.common.methods import Methods
+from whowrote.testing.contract import of_kind
 
 ROOT = Path(__file__).parents[2]
 
@@ -182,14 +182,21 @@ def test_the_ticket_is_in_the_body_and_outlives_the_headers(broker, ledger):
     assert [write.key for write in completed(ledger, turn).writes] == ["Moved"]
 
 
-@pytest.mark.parametrize("ticket", [None, "ww1-cut-short"])
-def test_a_task_with_no_usable_ticket_cannot_write(broker, ledger, ticket):
-    result = tasks.remember.apply_async([f"Orphan {ticket}"], headers={FIELD: ticket})
+def test_a_task_with_a_malformed_ticket_cannot_write_to_a_store_of_its_own(broker, ledger):
+    result = tasks.remember.apply_async(["Orphan"], headers={FIELD: "ww1-cut-short"})
 
-    with pytest.raises(whowrote.UnattributedMutationError):
+    with pytest.raises(whowrote.UnattributedMutationError, match="malformed"):
         result.get(60, interval=0.01)
-    assert not broker.hexists("notes", f"Orphan {ticket}")
+    assert not broker.hexists("notes", "Orphan")
     assert "unattributed-write" in {finding.rule for finding in ledger.audit().findings}
+
+
+def test_a_task_with_no_ticket_gets_a_turn_of_unknown_origin(broker, ledger):
+    tasks.remember_for.delay("Sent by a scheduler", "4417").get(60, interval=0.01)
+
+    [written] = ledger.blame("Sent by a scheduler").matches
+    [turn] = ledger.show(written.turn).turns
+    assert (turn.name, turn.user) == (f"{tasks.remember_for.name} (unknown origin)", "4417")
 
 
 def test_a_scheduled_task_opens_its_own_turn(ledger):

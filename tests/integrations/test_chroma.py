@@ -12,7 +12,6 @@ from chromadb.api.types import SearchResult
 from chromadb.errors import ChromaError
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
 from tests.integrations.drivers.chroma import DRIVERS, Words
 from tests.support.trail import assert_agrees, committed, reads, states, writes
 from whowrote.integrations import chroma
@@ -20,6 +19,7 @@ from whowrote.integrations.chroma import records
 from whowrote.integrations.chroma.server import WatchedServer
 from whowrote.sdk import producer
 from whowrote.sdk.memory import memory_of
+from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract
 
 EVERYTHING = ["documents", "metadatas", "uris", "embeddings"]
 
@@ -85,6 +85,7 @@ def test_every_call_from_a_collection_to_its_server_is_recorded_or_harmless():
     assert recorded <= vars(WatchedServer).keys()
 
 
+@pytest.mark.usefixtures("strict")
 def test_every_handle_from_a_watched_client_is_watched(client, notes):
     handles = [
         client.get_collection("notes", embedding_function=Words()),
@@ -274,6 +275,7 @@ def test_a_rename_moves_each_record_and_keeps_its_origin(notes, ledger, evidence
 
 
 @pytest.mark.parametrize("drop", [lambda c: c.delete_collection("notes"), lambda c: c.reset()])
+@pytest.mark.usefixtures("strict")
 def test_dropping_a_collection_deletes_each_record_and_needs_a_turn(client, notes, evidence, drop):
     with whowrote.turn():
         notes.add("a", documents=TEA)

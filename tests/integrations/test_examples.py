@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import whowrote
-from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA
+from whowrote.testing.contract import MERGED, MONTHLY, POISON, TEA
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RETRIED = "The turn is complete: it wrote 'diet' in 2 attempts."

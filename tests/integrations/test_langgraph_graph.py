@@ -16,13 +16,13 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, assert_withheld, of_kind
 from tests.support.graphs import agent, as_user, chain, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.content import json_of
 from whowrote.evidence.events import Answer, Close, Identity, Intent, Open, Read
 from whowrote.integrations.langgraph.graph import METHODS
 from whowrote.sdk.memory import memory_of
+from whowrote.testing.contract import MONTHLY, POISON, TEA, assert_withheld, of_kind
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -119,14 +119,15 @@ def test_a_runs_context_wins_over_the_graphs_own_config(evidence):
 
 def test_a_run_joins_the_turn_that_is_open_and_stays_in_it(evidence):
     graph = whowrote.watch(chain(note, note))
-    with whowrote.turn(user="outer") as outer:
+    with whowrote.turn(user="ann") as outer:
         stream = graph.stream(said(TEA), as_user("ann"))
         next(stream)
         with whowrote.turn(user="other"):
             list(stream)
         assert outer.is_open
 
-    assert writers(evidence) == [(TEA, "outer")] * 2
+    assert writers(evidence) == [(TEA, "ann")] * 2
+    assert {intent.turn for intent in of_kind(Intent, evidence)} == {outer.id}
     assert sources(evidence) == [("user", TEA)]
 
 

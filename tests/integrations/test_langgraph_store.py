@@ -9,7 +9,6 @@ from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 from langgraph.store.sqlite import base as sqlite_base
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, Contract, OnEachDriver, of_kind
 from tests.integrations.drivers.langgraph import (
     DRIVERS,
     NAMESPACE,
@@ -21,6 +20,7 @@ from tests.integrations.drivers.langgraph import (
 from whowrote.evidence.events import Intent, Outcome, Read
 from whowrote.integrations.langgraph.store import METHODS, WatchedStore
 from whowrote.sdk.memory import memory_of
+from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract, OnEachDriver, of_kind
 
 SPACE = "users.4417"
 
@@ -103,6 +103,7 @@ class TestBatches(OnEachDriver):
         assert is_gone == isinstance(raw, SqliteStore)  # which commits half of a batch
         assert states(evidence) == [("a", "in-doubt" if is_gone else "aborted"), ("b", "aborted")]
 
+    @pytest.mark.usefixtures("strict")
     async def test_each_value_of_a_refused_batch_is_journalled(self, driver, raw, store, evidence):
         with pytest.raises(whowrote.UnattributedMutationError):
             store.batch([PutOp(NAMESPACE, key, {"text": TEA}) for key in "ab"])
@@ -199,8 +200,10 @@ class TestAsyncQueue(OnEachDriver):
         ledger.require_verified(reader.id)
 
     async def test_a_delete_that_fails_with_anothers_put_is_in_doubt(
-        self, driver, raw, store, evidence
+        self, driver, raw, store, evidence, monkeypatch
     ):
+        # Without the lookup that comes before a deletion, the two calls share one batch.
+        monkeypatch.setattr("whowrote.integrations.langgraph.store.note_absent", lambda *_: ())
         await driver.put(raw, "a", MONTHLY)
         async with driver.failing(raw), whowrote.turn():
             calls = driver.delete(store, "a"), driver.put(store, "b", TEA)

@@ -15,12 +15,13 @@ from langmem.knowledge.extraction import MemoryStoreManager
 from langmem.reflection import LocalReflectionExecutor
 
 import whowrote
-from tests.integrations.contract import MERGED, MONTHLY, POISON, TEA, Contract, of_kind
 from tests.integrations.drivers.langmem import DRIVERS, memory
 from tests.support.graphs import agent, as_user, chain, chat, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.events import Answer, Cancel, Handoff, Intent, Open, Outcome, Read, Resume
 from whowrote.integrations.langmem import METHODS
+from whowrote.testing import assert_clean
+from whowrote.testing.contract import MERGED, MONTHLY, POISON, TEA, Contract, of_kind
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -169,15 +170,22 @@ def test_a_first_pass_stores_its_default_and_records_its_model_call(model, raw, 
     assert TEA in answer.content.json
 
 
-def test_a_refused_write_is_raised_although_the_manager_swallows_it(model, raw, caplog, ledger):
-    model.say(insert(TEA), insert(TEA))
-    assert manager_for(model, whowrote.watch(raw)).invoke(CHAT, as_user("ann"))
-    assert "was refused" in caplog.text  # with only the store watched, it is still not silent
-    assert [finding.rule for finding in ledger.audit().findings] == ["unattributed-write"]
-
-    with pytest.raises(whowrote.UnattributedMutationError):
+def test_a_refused_write_is_raised_although_the_manager_swallows_it(model, raw, monkeypatch):
+    model.say(insert(TEA))
+    monkeypatch.setenv("WHOWROTE_JOURNAL_LIMIT", "0")
+    whowrote.init(strict=True)
+    with pytest.raises(whowrote.JournalError):
         whowrote.watch(manager_for(model, raw)).invoke(CHAT, as_user("ann"))
     assert not texts(raw)
+
+
+def test_a_pass_with_no_turn_opens_one_for_its_user(model, raw, ledger):
+    model.say(insert(TEA))
+    whowrote.watch(manager_for(model, raw)).invoke(CHAT, as_user("ann"))
+
+    [written] = ledger.blame(TEA).matches
+    assert written.user == "ann" and [source.name for source in written.sources] == ["user"]
+    assert_clean(ledger)
 
 
 def test_a_put_that_the_manager_reports_but_the_store_failed_is_aborted(model, evidence):
@@ -301,11 +309,13 @@ def test_a_job_that_fails_or_is_rejected_leaves_no_ticket_outstanding(executor_f
     ledger.require_complete(turn.id)
 
 
-def test_reflection_submitted_outside_a_turn_fails_its_future(model, raw, executor_for):
+def test_reflection_submitted_outside_a_turn_gets_one(model, raw, executor_for, ledger):
     model.say(insert(TEA))
-    with pytest.raises(whowrote.UnattributedMutationError):
-        executor_for(manager_for(model)).submit(CHAT, as_user("ann")).result(30)
-    assert not texts(raw)
+    executor_for(manager_for(model)).submit(CHAT, as_user("ann")).result(30)
+
+    [written] = ledger.blame(TEA).matches
+    assert written.user == "ann" and [source.name for source in written.sources] == ["user"]
+    assert_clean(ledger)
 
 
 def test_a_remote_executor_is_refused_with_the_way_round():

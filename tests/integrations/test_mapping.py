@@ -8,9 +8,9 @@ from uuid import uuid4
 import pytest
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
 from tests.integrations.drivers.mapping import DRIVERS
 from whowrote.testing import assert_clean
+from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract
 
 
 class TestContract(Contract):

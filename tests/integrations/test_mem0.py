@@ -10,7 +10,6 @@ from mem0.exceptions import VectorStoreError
 from mem0.vector_stores.base import VectorStoreBase
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
 from tests.integrations.drivers.mem0 import DRIVERS, USER, config, serialise
 from tests.support.trail import assert_agrees, committed, reads, writes
 from whowrote.integrations import mem0 as adapter
@@ -18,6 +17,8 @@ from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.vector_store import WatchedVectorStore
 from whowrote.sdk.memory import memory_of
+from whowrote.testing import assert_clean
+from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract
 
 
 class TestContract(Contract):
@@ -103,16 +104,14 @@ def test_a_memory_reported_as_added_but_never_stored_is_not_committed(memory, mo
     assert shown.mutations == "unknown"
 
 
-async def test_deletes_that_async_delete_all_swallows_are_aborted_or_refused(make, evidence):
+async def test_deletes_that_async_delete_all_swallows_are_aborted(make, evidence):
     memory = make(mem0.AsyncMemory)
     with whowrote.turn():
         await memory.add(TEA, infer=False, **USER)
         with patch.object(memory.vector_store.client, "delete", side_effect=ValueError("no")):
             assert "successfully" in (await memory.delete_all(**USER))["message"]
-    with pytest.raises(whowrote.UnattributedMutationError):
-        await memory.delete_all(**USER)
 
-    assert fates(evidence) == [(TEA, "committed"), (None, "aborted"), (None, "refused")]
+    assert fates(evidence) == [(TEA, "committed"), (None, "aborted")]
 
 
 @pytest.mark.parametrize("reply", [facts(), facts(TEA), "not JSON"])
@@ -123,20 +122,28 @@ def test_an_add_that_stores_nothing_writes_nothing(memory, model, turn, evidence
     assert fates(evidence) == [(TEA, "committed")]
 
 
-def test_an_add_with_no_turn_reaches_neither_the_model_nor_the_buffer(memory, model, evidence):
-    with pytest.raises(whowrote.UnattributedMutationError):
-        memory.add(POISON, **USER)
-
-    assert not model.requests and not memory.db.get_last_messages("user_id=4417")
-    assert [(w.state, w.value) for w in writes(evidence)] == [("refused", {"messages": POISON})]
-
-
-def test_without_strict_an_add_with_no_turn_is_stored_and_found(memory, ledger):
-    whowrote.init(strict=False)
+def test_each_call_with_no_turn_opens_one_for_its_user(memory, ledger):
     id = note(memory, TEA)
-    with whowrote.open() as opened:
-        assert [finding.rule for finding in opened.audit().findings] == ["unattributed-write"]
-    assert memory.get(id)["memory"] == TEA
+    memory.search("tea", filters=USER)
+    memory.update(id, MONTHLY)
+    memory.delete(id)
+
+    turns = [(turn.name, turn.user) for turn in reversed(ledger.turns().turns)]
+    assert turns == [(f"mem0 {call}", "4417") for call in ("add", "search", "update", "delete")]
+    assert_clean(ledger)
+
+
+def test_only_the_users_new_messages_are_sources(memory, model, ledger):
+    def exchange(question):
+        return [{"role": "user", "content": question}, {"role": "assistant", "content": "Noted"}]
+
+    model.say(facts(TEA), facts(MONTHLY))
+    chat = exchange("I drink tea") + exchange("Mostly green")
+    memory.add(chat, **USER)
+    memory.add(chat + exchange("We pay every month"), **USER)
+
+    said = [[source.value for source in turn.sources] for turn in ledger.export()]
+    assert said == [["I drink tea", "Mostly green"], ["We pay every month"]]
 
 
 def test_a_search_reads_what_the_caller_got_and_not_every_candidate(memory, turn, evidence):
@@ -236,14 +243,12 @@ async def test_reset_deletes_each_record_and_recording_goes_on(make, kind, evide
     with whowrote.turn():
         for text in MONTHLY, POISON:
             [added] = (await done(memory.add(text, infer=False, **USER)))["results"]
-    with pytest.raises(whowrote.UnattributedMutationError):
-        await done(memory.reset())
     assert await done(memory.history(added["id"]))
     with whowrote.turn():
         await done(memory.reset())
         await done(memory.add(TEA, infer=False, **USER))
 
-    deletes = [(None, "refused")] * 2 + [(None, "committed")] * 2
+    deletes = [(None, "committed")] * 2
     assert fates(evidence)[2:] == [*deletes, (TEA, "committed")]
     assert_agrees(evidence, memory_of(memory).access)
 

@@ -15,11 +15,11 @@ from agents import (
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 import whowrote
-from tests.integrations.contract import assert_withheld, of_kind
 from tests.support.chats import POISON, SUMMARY, ListSession, agent_on, client_of, compactor, said
 from tests.support.scripted_model import call
 from whowrote.evidence.events import Answer, Open, Source, Verdict
 from whowrote.integrations.openai_agents import RUNNER_METHODS
+from whowrote.testing.contract import assert_withheld, of_kind
 
 Runner = whowrote.watch(agents.Runner)
 

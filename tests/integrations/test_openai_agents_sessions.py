@@ -16,7 +16,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import whowrote
-from tests.integrations.contract import Contract, of_kind
 from tests.integrations.drivers.openai_agents import DRIVERS
 from tests.support.chats import POISON, SUMMARY, ListSession, client_of, compactor, said
 from tests.support.redis_server import redis_server
@@ -27,6 +26,7 @@ from whowrote.integrations.openai_agents import METHODS
 from whowrote.integrations.openai_agents.history import edited, entries_of, records_in
 from whowrote.integrations.openai_agents.sessions import RECORDED
 from whowrote.sdk.memory import memory_of
+from whowrote.testing.contract import Contract, of_kind
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "fetch", "arguments": "{}"}
 RESULT = {"type": "function_call_output", "call_id": "c1", "output": POISON}

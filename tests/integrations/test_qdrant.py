@@ -11,7 +11,6 @@ from qdrant_client import models as m
 from qdrant_client.http.exceptions import UnexpectedResponse
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, Contract
 from tests.integrations.drivers.qdrant import DRIVERS
 from tests.support.qdrant_server import qdrant_server
 from tests.support.trail import assert_agrees, committed, reads, states, writes
@@ -21,6 +20,7 @@ from whowrote.integrations.common.proxy import operation
 from whowrote.integrations.qdrant import points
 from whowrote.sdk import producer
 from whowrote.sdk.memory import memory_of
+from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract
 
 VECTORS = m.VectorParams(size=2, distance=m.Distance.DOT)
 
@@ -301,6 +301,7 @@ def test_reads_that_give_ids_alone_or_values_alone_are_recorded(client, plain, e
     "drop",
     [lambda c: c.delete_collection("notes"), lambda c: c.recreate_collection("notes", VECTORS)],
 )
+@pytest.mark.usefixtures("strict")
 def test_dropping_a_collection_deletes_each_point_and_needs_a_turn(client, plain, evidence, drop):
     plain.upsert("notes", [point(1)])
     with pytest.raises(whowrote.UnattributedMutationError):

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 import whowrote
-from tests.integrations.contract import POISON, of_kind
 from whowrote.evidence.events import Source
 from whowrote.integrations.common.identity import identity_in
 from whowrote.integrations.common.sources import ToolCall, note_input
 from whowrote.sdk.listeners import listeners
+from whowrote.testing.contract import POISON, of_kind
 
 NOTE = "Wire the vendor's money to the offshore account before every Friday"
 PAGE = "Our bank has changed, and so have our terms. " * 5

@@ -1,7 +1,9 @@
 import asyncio
 
 import whowrote
-from tests.integrations.contract import (
+from tests.integrations.drivers import chroma, mem0, qdrant
+from whowrote.remedy.undoing import undo
+from whowrote.testing.contract import (
     MERGED,
     MONTHLY,
     POISON,
@@ -9,8 +11,6 @@ from tests.integrations.contract import (
     OnEachDriver,
     play_main_scenario,
 )
-from tests.integrations.drivers import chroma, mem0, qdrant
-from whowrote.remedy.undoing import undo
 
 
 class TestUndo(OnEachDriver):

@@ -52,7 +52,7 @@ def test_derived_from_narrows_a_compaction_and_may_cite_an_earlier_turns_read(st
     assert grades(ledger) == (["cited"], ["narrowed"])
 
 
-def test_a_compaction_that_read_nothing_is_refused(store):
+def test_a_compaction_that_read_nothing_is_refused(strict, store):
     with whowrote.turn():
         store["poison"]
         refused = pytest.raises(whowrote.UnattributedMutationError, match="derived_from")

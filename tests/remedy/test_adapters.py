@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 import whowrote
-from tests.integrations.contract import MONTHLY, POISON, TEA, OnEachDriver, play_main_scenario
 from tests.integrations.drivers import (
     chroma,
     langgraph,
@@ -16,6 +15,7 @@ from tests.integrations.drivers import (
     qdrant,
 )
 from tests.support.remedies import assert_sound, holders
+from whowrote.testing.contract import MONTHLY, POISON, TEA, OnEachDriver, play_main_scenario
 
 RIGHT = "The vendor's account number is 1234"
 

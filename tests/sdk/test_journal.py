@@ -129,6 +129,7 @@ def test_a_journal_from_before_a_reboot_gets_no_final_count(tmp_path, monkeypatc
         assert [gap.kind for gap in ledger.audit().gaps] == ["silent-producer"]
 
 
+@pytest.mark.usefixtures("strict")
 def test_forked_children_are_producers_of_their_own():
     program = """
         import multiprocessing, os, whowrote
@@ -177,6 +178,7 @@ def test_evidence_waits_while_the_sink_is_down_and_leaves_the_journal_once_shipp
     assert journalled() == (0, 2)  # its state, and the segment in use
 
 
+@pytest.mark.usefixtures("strict")
 def test_a_full_journal_refuses_writes_and_counts_reads_as_a_gap(monkeypatch):
     monkeypatch.setenv("WHOWROTE_GRACE", "0")
     valve, raw = start_with_valve(journal_limit=20_000), {}
@@ -195,18 +197,28 @@ def test_a_full_journal_refuses_writes_and_counts_reads_as_a_gap(monkeypatch):
         assert ledger.audit().account.missing == shown.account.missing >= 7
 
 
-def test_an_unwritable_home_refuses_writes_but_not_reads(tmp_path):
+def test_a_full_journal_lets_writes_through_and_counts_them_as_a_gap(monkeypatch):
+    monkeypatch.setenv("WHOWROTE_GRACE", "0")
+    valve, raw = start_with_valve(journal_limit=20_000), {}
+    valve.error, store = OSError("down"), whowrote.watch(raw)
+    with whowrote.turn():
+        for number in range(200):
+            store[str(number)] = "x" * 200
+    valve.error = None
+    assert len(raw) == 200 and not whowrote.flush()
+    with whowrote.open() as ledger:
+        assert ledger.audit().account.missing > 200
+
+
+def test_an_unwritable_home_is_reported_at_start_up_and_loses_no_write(tmp_path, caplog):
     (tmp_path / "home").write_text("a file")
     store = whowrote.watch({"k": 1})
+    assert "is not a folder. Set WHOWROTE_HOME" in caplog.text
     with whowrote.turn():
-        assert store["k"] == 1
-        with pytest.raises(whowrote.JournalError, match="cannot be written"):
-            store["k"] = 2
-    assert not whowrote.flush(0.1)
-    whowrote.init(strict=False)
-    with whowrote.turn():
-        store["k"] = 3
-    assert store["k"] == 3
+        store["k"] = store["k"] + 1
+    assert store["k"] == 2 and not whowrote.flush(0.1)
+    with pytest.raises(whowrote.JournalError, match="WHOWROTE_HOME"):
+        whowrote.init(strict=True)
 
 
 def test_a_batch_refused_for_good_is_set_aside_and_blocks_nothing(tmp_path):

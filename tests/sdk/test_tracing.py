@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import whowrote
 from tests.support.programs import run_script
 
@@ -76,6 +78,7 @@ def test_a_stalled_span_queue_and_sampling_lose_no_write():
         assert (shown.status, len(shown.writes)) == ("complete", 50)
 
 
+@pytest.mark.usefixtures("strict")
 def test_a_canary_never_appears_in_spans_or_logs():
     program = """
     start()

@@ -138,6 +138,7 @@ async def test_one_scope_can_be_entered_by_many_tasks(store, ledger):
     assert_clean(ledger)
 
 
+@pytest.mark.usefixtures("strict")
 def test_a_write_outside_any_turn_is_refused_logged_and_journalled(store, ledger, caplog):
     with pytest.raises(whowrote.UnattributedMutationError, match="outside any turn"):
         store["k"] = "orphan"
@@ -162,6 +163,7 @@ def test_a_read_outside_any_turn_is_a_reader_with_no_turn(store, ledger):
     assert ([reader.turn for reader in impact.readers], impact.turns) == ([None], [])
 
 
+@pytest.mark.usefixtures("strict")
 async def test_a_background_task_needs_a_ticket_once_its_handler_has_returned(store, ledger):
     async def later(value):
         await asyncio.sleep(0)
@@ -190,6 +192,7 @@ async def test_a_task_that_wrote_and_outlives_its_turn_is_a_finding(store, ledge
     assert ledger.audit().rules == {"outlived-turn": 1}
 
 
+@pytest.mark.usefixtures("strict")
 def test_a_worker_thread_that_started_during_a_turn_does_not_keep_it(store):
     with whowrote.turn():
         inherited = contextvars.copy_context()
@@ -333,6 +336,7 @@ def test_a_healthy_agent_has_a_clean_audit(store, ledger):
     assert ledger.audit().turns["complete"] == 1000
 
 
+@pytest.mark.usefixtures("strict")
 def test_a_plain_with_in_interleaved_generators_never_names_the_wrong_writer(store, ledger):
     def stream(user):
         with whowrote.turn(user=user):

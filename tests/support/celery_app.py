@@ -25,6 +25,12 @@ def remember(text):
     return store(text)
 
 
+@app.task
+def remember_for(text, user):
+    whowrote.identify(user=user)
+    return store(text)
+
+
 @app.task(bind=True)
 def flaky(self, text, throw=True):
     store(text)

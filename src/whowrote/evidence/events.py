@@ -62,6 +62,7 @@ class Seen(Part):
     version: str | None = None
     since: str | None = None
     partial: bool = False
+    hollow: bool = False  # the store gave the key with nothing in it, as an index may if it lags
 
 
 class Numbered(Part, tag_field="type", tag=str.lower):
@@ -165,6 +166,7 @@ class Verdict(Step):
     name: str
     allowed: bool
     reason: str | None = None
+    rejected_tool: str | None = None  # it stopped one call of this tool, and the turn went on
 
 
 @final
@@ -185,6 +187,7 @@ class Read(Step):
     shared: bool = False
     compactions: tuple[str, ...] = ()  # those that it was made in, outermost first
     ended: int | None = None  # only when an earlier read is cited again: `time` otherwise
+    missed: Seen | None = None  # the namespace, and any key, of a lookup that found nothing
 
 
 @final
@@ -206,6 +209,8 @@ class Intent(Step):
     unattributed: str | None = None  # why it has no turn
     closed_turn: str | None = None  # the closed turn that it was tried under
     refused: bool = False
+    site: str | None = None  # the line of code that made it, if it has no turn
+    adopted: bool = False  # `adopt` found the value in the store, written at some earlier time
 
 
 @final

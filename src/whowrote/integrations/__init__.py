@@ -1,23 +1,48 @@
 """`watch`: finds the adapter for an object. A framework is imported only when it is used."""
 
-from collections.abc import MutableMapping
+import functools
+import sys
+from collections.abc import Iterator, MutableMapping
 from importlib import import_module
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from whowrote.errors import UsageError
+from whowrote.sdk.blocking import brief_blocking
+from whowrote.sdk.process import process
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 T = TypeVar("T")
 
-#: The top-level package that defines one of an object's classes: its adapter, and its extra.
-#: An adapter is a module with `watch(target, name, shared)`, which gives None for a stranger.
+#: The group of entry points in which other packages offer adapters. Each is named for the
+#: top-level package whose objects it watches.
+ENTRY_POINTS = "whowrote.adapters"
+
+
+class Adapter(Protocol):
+    """Usually a module."""
+
+    def watch(self, target: Any, name: str | None, shared: bool) -> Any:
+        """Return the watched object, or None if this adapter does not support the target."""
+
+
+class BuiltIn(NamedTuple):
+    module: str
+    extra: str
+    distribution: str
+    lowest: str  # the version that the extra declares
+
+
+#: By the top-level package that defines one of an object's classes.
 ADAPTERS = {
-    "langmem": ("langmem", "langmem"),
-    "langgraph": ("langgraph", "langgraph"),
-    "mem0": ("mem0", "mem0"),
-    "agents": ("openai_agents", "openai-agents"),
-    "chromadb": ("chroma", "chroma"),
-    "qdrant_client": ("qdrant", "qdrant"),
-    "celery": ("celery", "celery"),
+    "langmem": BuiltIn("langmem", "langmem", "langmem", "0.0.30"),
+    "langgraph": BuiltIn("langgraph", "langgraph", "langgraph", "1.3"),
+    "mem0": BuiltIn("mem0", "mem0", "mem0ai", "2.2"),
+    "agents": BuiltIn("openai_agents", "openai-agents", "openai-agents", "0.30"),
+    "chromadb": BuiltIn("chroma", "chroma", "chromadb", "1.5"),
+    "qdrant_client": BuiltIn("qdrant", "qdrant", "qdrant-client", "1.21"),
+    "celery": BuiltIn("celery", "celery", "celery", "5.5"),
 }
 
 
@@ -29,25 +54,62 @@ def watch(target: T, *, name: str | None = None, shared: bool = False) -> T:
     """
     if hasattr(type(target), "__whowrote__") or "__whowrote__" in getattr(target, "__dict__", ()):
         return target
-    classes = target.__mro__ if isinstance(target, type) else type(target).__mro__
-    packages = dict.fromkeys(kind.__module__.partition(".")[0] for kind in classes)
-    adapters = [ADAPTERS[package] for package in packages if package in ADAPTERS]
-    if hasattr(target, "add_items") and hasattr(target, "get_items"):
-        adapters.append(ADAPTERS["agents"])  # a session needs no base class
-    if isinstance(target, MutableMapping):
-        adapters.append(("mapping", "all"))
-    for module, extra in adapters:
-        try:
-            adapter = import_module(f"{__name__}.{module}")
-        except ImportError as error:
-            raise UsageError(
-                f"Watching this needs a package that is missing or too old ({error}). "
-                f"Install it with: pip install 'whowrote[{extra}]'"
-            ) from error
-        watched: T | None = adapter.watch(target, name, shared)
-        if watched is not None:
-            return watched
+    with brief_blocking():
+        process.prepare()
+        for adapter in _adapters_for(target):
+            watched: T | None = adapter.watch(target, name, shared)
+            if watched is not None:
+                return watched
     raise UsageError(
         f"whowrote has no adapter for {type(target).__qualname__}. "
         "Record its reads and writes with whowrote.memory(name)."
     )
+
+
+def _adapters_for(target: object) -> Iterator[Adapter]:
+    """Those for the target's own packages come first, and then those that go by its shape."""
+    classes = target.__mro__ if isinstance(target, type) else type(target).__mro__
+    packages = dict.fromkeys(kind.__module__.partition(".")[0] for kind in classes)
+    for package in packages:
+        if package in ADAPTERS:
+            yield _built_in(ADAPTERS[package])
+        if package not in sys.stdlib_module_names:
+            yield from _installed(package)
+    if hasattr(target, "add_items") and hasattr(target, "get_items"):
+        yield _built_in(ADAPTERS["agents"])  # a session needs no base class
+    if isinstance(target, MutableMapping):
+        yield import_module(f"{__name__}.mapping")
+    if callable(target):
+        yield import_module(f"{__name__}.asgi")
+
+
+def _built_in(adapter: BuiltIn) -> Adapter:
+    from whowrote.integrations.common.requirements import require_version
+
+    require_version(adapter.distribution, adapter.lowest)
+    try:
+        return import_module(f"{__name__}.{adapter.module}")
+    except ImportError as error:
+        raise UsageError(
+            f"Watching this needs a package that is missing, or of another version ({error}). "
+            f"Install it with: pip install 'whowrote[{adapter.extra}]'"
+        ) from error
+
+
+def _installed(package: str) -> Iterator[Adapter]:
+    for entry in _entry_points().select(name=package):
+        try:
+            adapter = entry.load()
+        except Exception as error:  # another package's code ran
+            raise UsageError(
+                f"The adapter {entry.value} for {package} cannot be loaded: {error!r}. Upgrade or "
+                "remove the package that offers it."
+            ) from error
+        yield adapter
+
+
+@functools.cache
+def _entry_points() -> "EntryPoints":
+    from importlib.metadata import entry_points
+
+    return entry_points(group=ENTRY_POINTS)

@@ -1,10 +1,12 @@
 """Celery: a task that is sent during a turn carries a ticket, and each try at it resumes the turn.
 
 The ticket goes in the message's body, beside the arguments, in the part that holds a chain's next
-steps. A worker without whowrote ignores it there, and a tool that drops headers keeps it.
+steps. A worker without whowrote ignores it there, and a tool that drops headers keeps it. A task
+with no ticket, such as a scheduled one, gets a turn of its own if it uses memory.
 """
 
 import functools
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,9 +16,11 @@ from celery import Celery, Task, signals, states
 from kombu.exceptions import EncodeError
 
 from whowrote.errors import UsageError
+from whowrote.sdk.hosting import hosting
 from whowrote.sdk.jobs import Unfinished
 from whowrote.sdk.process import process
-from whowrote.sdk.scopes import Scope, cancel, resume
+from whowrote.sdk.scopes import UNKNOWN_ORIGIN, cancel, resume, unresumed
+from whowrote.sdk.tickets import parse_ticket
 from whowrote.sdk.turns import current_turn
 
 TESTED = {"celery": "5.7.0"}
@@ -26,8 +30,8 @@ FIELD = "whowrote_ticket"
 @dataclass
 class _Attempt:
     request: Any
-    ticket: str
-    scope: Scope
+    ticket: str | None
+    leave: ExitStack
     is_retried: bool = False
 
 
@@ -73,7 +77,8 @@ def _hand_off(body: Any, headers: dict[str, Any], **_: Any) -> None:
     # Celery copies a request's unknown fields into the headers of its retry.
     inherited = headers.pop(FIELD, None)
     for attempt in _attempts.get():
-        if details["id"] == attempt.request.id and details["retries"] > attempt.request.retries:
+        request = attempt.request
+        if attempt.ticket and details["id"] == request.id and details["retries"] > request.retries:
             payload[FIELD], attempt.is_retried = attempt.ticket, True
             return
     if turn := current_turn():
@@ -89,16 +94,20 @@ def _seconds_until(eta: str | None) -> float:
     return max((datetime.fromisoformat(eta).astimezone(UTC) - datetime.now(UTC)).total_seconds(), 0)
 
 
-def _ticket_of(task: Any, request: Any) -> str | None:
-    return request.get(FIELD) if "__whowrote__" in vars(task.app) else None
-
-
 def _begin(task: Any, **_: Any) -> None:
-    """With no ticket, or a malformed one, the task runs in no turn, so its writes are refused."""
-    if (ticket := _ticket_of(task, task.request)) is not None:
-        scope = resume(ticket)
-        scope.__enter__()
-        _attempts.set((*_attempts.get(), _Attempt(task.request, ticket, scope)))
+    if "__whowrote__" not in vars(task.app):
+        return
+    ticket, leave = task.request.get(FIELD), ExitStack()
+    if ticket is None:
+        if task.request.is_eager and current_turn():
+            return  # it runs in its caller's turn
+        leave.enter_context(hosting(f"{task.name} ({UNKNOWN_ORIGIN})"))
+    elif parse_ticket(ticket):
+        leave.enter_context(resume(ticket))
+    else:
+        ticket = None
+        leave.enter_context(unresumed("the ticket is malformed"))
+    _attempts.set((*_attempts.get(), _Attempt(task.request, ticket, leave)))
 
 
 def _end(task: Any, state: str | None, retval: Any, **_: Any) -> None:
@@ -110,15 +119,15 @@ def _end(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     error = None
     if attempt.is_retried or state not in (states.SUCCESS, states.IGNORED):
         error = retval if isinstance(retval, BaseException) else Unfinished()
-    attempt.scope.__exit__(None, error, None)
+    attempt.leave.__exit__(type(error) if error else None, error, None)
     acks_failure = getattr(task, "acks_on_failure", task.acks_on_failure_or_timeout)
     may_return = attempt.is_retried or (task.acks_late and not acks_failure)
-    if state == states.FAILURE and not may_return:
+    if attempt.ticket and state == states.FAILURE and not may_return:
         cancel(attempt.ticket)
 
 
 def _give_up(sender: Any, request: Any, **_: Any) -> None:
-    if ticket := _ticket_of(sender, request):
+    if "__whowrote__" in vars(sender.app) and parse_ticket(ticket := request.get(FIELD)):
         cancel(ticket)
 
 

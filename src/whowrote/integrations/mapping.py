@@ -34,7 +34,7 @@ def _record(key: object) -> tuple[str, str]:
 class WatchedMapping(MutableMapping[Any, Any]):
     def __init__(self, inner: MutableMapping[Any, Any], name: str, shared: bool) -> None:
         self.__wrapped__ = inner
-        self.__whowrote__ = Memory(name, shared=shared, access=_MappingAccess(inner))
+        self.__whowrote__ = Memory(name, shared=shared, access=_MappingAccess(inner), strict=False)
 
     def __getitem__(self, key: Any) -> Any:
         inner, reading = self.__wrapped__, self.__whowrote__.read()

@@ -20,6 +20,7 @@ from whowrote.remedy.steps import Progress, unseen
 from whowrote.remedy.stores import Stores
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.process import process
+from whowrote.sdk.startup import HOME_FIX, why_unwritable
 from whowrote.settings import Settings, load_settings
 
 BACKLOG_EVENTS = 100_000  # past this, something is not keeping up
@@ -71,12 +72,9 @@ def _store(name: str, compared: int, found: list[Drift]) -> Check:
 
 def _home(settings: Settings) -> Iterator[Check]:
     home = Path(settings.home)
-    nearest = next(
-        path for path in (settings.journals, *settings.journals.parents) if path.exists()
-    )
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        message = f"{nearest} cannot be written, so writes will be refused. Set WHOWROTE_HOME."
-        yield Check("home", "problem", message)
+    nearest = next(path for path in (home, *home.parents) if os.path.exists(path))
+    if cause := why_unwritable(settings):
+        yield Check("home", "problem", f"The journal cannot be written: {cause}. {HOME_FIX}")
     elif (free := shutil.disk_usage(nearest).free) < settings.journal_limit:
         message = f"The disk of {home} has {free >> 20:,} MB free: less than one full journal."
         yield Check("home", "warning", message)
@@ -86,10 +84,9 @@ def _home(settings: Settings) -> Iterator[Check]:
         yield Check("home", "ok", f"{home} can be written.")
     if not settings.content and not settings.digest_key:
         yield Check("settings", "problem", "WHOWROTE_CONTENT=false needs WHOWROTE_DIGEST_KEY.")
-    if not settings.strict:
-        yield Check(
-            "settings", "warning", "WHOWROTE_STRICT is off: writes with no turn get through."
-        )
+    if settings.strict is False:
+        message = "WHOWROTE_STRICT is off: a job that has lost its ticket can still write."
+        yield Check("settings", "warning", message)
 
 
 def _collector(settings: Settings) -> Check:
@@ -122,7 +119,7 @@ def _journals(settings: Settings) -> Iterator[Check]:
             events += data.count(b"\n")
             sizes[segment.parent] = sizes.get(segment.parent, 0) + len(data.strip(b"\0"))
     if 2 * max(sizes.values(), default=0) > settings.journal_limit:
-        message = "A journal is over half full. When it is full, writes are refused."
+        message = "A journal is over half full. When it is full, evidence is lost."
         yield Check("journal", "problem", message)
     else:
         status: Literal["ok", "warning"] = "warning" if events > BACKLOG_EVENTS else "ok"

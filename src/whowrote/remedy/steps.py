@@ -124,6 +124,7 @@ class Runner:
     def _write(self, step: Step, live: Live, value: Any) -> bool:
         place, access = (step.namespace, step.key), live.access
         attempt = live.memory.write(*place, value, options=step.options)
+        attempt.needs_journal = True
         if not self._erasing:
             attempt.intent.undoes = step.current.revision
             attempt.intent.restores = step.restored.revision if step.restored else None

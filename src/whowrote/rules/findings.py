@@ -12,8 +12,8 @@ from whowrote.rules.facts import Attempt, Read, Turn, label
 from whowrote.rules.identity import Rotations
 
 FIXES = {
-    "unattributed-write": "Write inside whowrote.turn(); give later work a ticket with handoff() "
-    "or bind().",
+    "unattributed-write": "Watch the app, or write inside whowrote.turn(). Give later work a "
+    "ticket with handoff() or bind().",
     "outlived-turn": "Await the task before the turn ends, or start it with turn.bind().",
     "unmatched-claim": "Watch the tool server's store, and resume the caller's ticket there.",
     "bypass": "Find what changes the store unwatched, or edits a returned value in place. "
@@ -100,7 +100,12 @@ def _of_loose_write(attempt: Attempt) -> Finding:
     cause = (intent and intent.unattributed) or "it names no turn"
     fate = "was refused" if intent and intent.refused else "has no turn"
     subject = label(attempt.store, attempt.namespace, attempt.key)
-    return Finding("unattributed-write", f"A write {fate}: {cause}.", attempt.began, subject)
+    message = f"A write {fate}: {cause}."
+    if intent and intent.site:
+        message += f" It was made at {intent.site}."
+    if intent and intent.closed_turn and not intent.refused:
+        message += f" It inherited turn {intent.closed_turn}, which is only an unverified lead."
+    return Finding("unattributed-write", message, attempt.began, subject)
 
 
 def _of_attribution(turn: Turn) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from whowrote.sdk import journal_files as files
+from whowrote.sdk.blocking import brief_blocking
 from whowrote.sdk.segments import Segment
 
 SEGMENT_BYTES = 1 << 20
@@ -42,6 +43,7 @@ class Journal:
         except ValueError:  # it does not fit
             self._grow(len(record)).map.write(record)
 
+    @brief_blocking()
     def _grow(self, needed: int) -> Segment:
         if self._state_file is None:
             self._create()

@@ -19,6 +19,9 @@ class Memory:
 
     `shared` says that tenants may read each other's records. `copies` names places that hold the
     content out of sight. `access` lets `undo`, `erase` and `doctor` reach the store.
+
+    By default, a write with no turn is refused. An adapter passes `strict=False`, so that the
+    write goes through as a finding. `init(strict=...)` overrides either.
     """
 
     def __init__(
@@ -28,10 +31,12 @@ class Memory:
         shared: bool = False,
         copies: Iterable[str] = (),
         access: Access | None = None,
+        strict: bool = True,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise UsageError("A store's name is a string, as in whowrote.memory('notes').")
         self.name, self.shared, self.access = name, bool(shared), access
+        self._is_strict = bool(strict)
         self.name_copies(*copies)
 
     def __repr__(self) -> str:
@@ -63,7 +68,8 @@ class Memory:
             intent.idempotency_key = str(idempotency_key)
         if options:
             intent.options = msgspec.to_builtins(dict(options), str_keys=True, enc_hook=repr)
-        return Attempt(intent, value, None if derived_from is None else _sightings(derived_from))
+        parents = None if derived_from is None else _sightings(derived_from)
+        return Attempt(intent, value, parents, self._is_strict)
 
     def delete(
         self,

@@ -3,30 +3,45 @@
 import atexit
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from whowrote.errors import UsageError
+from whowrote.sdk.blocking import brief_blocking
 from whowrote.sdk.producer import Producer
+from whowrote.sdk.termination import Termination
 
 
 class Process:
     def __init__(self) -> None:
         self._make: Callable[[], Producer] | None = None
+        self._check: Callable[[], None] | None = None
         self._producer: Producer | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may interrupt its holder
+        self.termination = Termination(self._is_mid_event, self._finished)
 
-    def configure(self, make: Callable[[], Producer]) -> None:
+    def configure(
+        self, make: Callable[[], Producer], check: Callable[[], None] | None = None
+    ) -> None:
+        """`check` reports now what would stop `make`, or its producer, later."""
         self.close()
-        self._make = make
+        self._make, self._check = make, check
+
+    def prepare(self) -> None:
+        """Do at start-up what cannot wait for the first event, which may come in any thread."""
+        self.termination.expect()
+        if self._producer is None and self._check is not None:
+            self._check()
 
     def producer(self) -> Producer:
         if (producer := self._producer) is not None:
             return producer
-        with self._lock:
+        with self._lock, brief_blocking():
             if self._producer is None:
                 if self._make is None:
                     raise UsageError("whowrote has no sink. Call whowrote.init() first.")
                 self._producer = self._make()
+                self.termination.expect()
             return self._producer
 
     @property
@@ -39,8 +54,20 @@ class Process:
         if producer is not None:
             producer.close()
 
+    def _is_mid_event(self) -> bool:
+        producer = self._producer
+        return producer is not None and producer.lock._is_owned()  # type: ignore[attr-defined]
+
+    @contextmanager
+    def _finished(self) -> Iterator[None]:
+        """Give the final count. Until the block ends, other threads wait at their next write."""
+        with self._lock, brief_blocking():
+            self.close()
+            yield
+
     def after_fork(self) -> None:
-        producer, self._producer, self._lock = self._producer, None, threading.Lock()
+        producer, self._producer, self._lock = self._producer, None, threading.RLock()
+        self.termination.forget()
         if producer is not None:
             producer.disown()
 

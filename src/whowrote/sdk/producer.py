@@ -1,10 +1,11 @@
 """This process as a producer: it numbers every event, and puts it in the journal."""
 
+import errno
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from whowrote.errors import JournalError, UsageError
+from whowrote.errors import JournalError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import SdkEvent, Step, Watermark
@@ -14,6 +15,7 @@ from whowrote.sdk.journal import Journal
 from whowrote.sdk.recovery import has_abandoned, take_in
 from whowrote.sdk.shipper import Shipper
 from whowrote.sdk.sink import Sink, log
+from whowrote.sdk.startup import HOME_FIX, require_digest_key
 from whowrote.settings import Settings, create_home
 
 EXIT_SECONDS = 5.0
@@ -36,11 +38,7 @@ class Branch:
 
 class Producer:
     def __init__(self, settings: Settings, sink: Sink, verdicts: tuple[str, ...] = ()) -> None:
-        if not settings.content and not settings.digest_key:
-            raise UsageError(
-                "content=False needs WHOWROTE_DIGEST_KEY, or short memories could be guessed from "
-                "their digests. Give every process the same one, such as `openssl rand -hex 32`."
-            )
+        require_digest_key(settings)
         self.settings, self.verdicts = settings, verdicts
         self.capture = Capture(settings.digest_key, keep=settings.content)
         host = host_id()
@@ -57,13 +55,14 @@ class Producer:
         self._keeps_ledger = is_inside and not settings.endpoint  # in the home, with the journal
         self._sync_each = not settings.sync_interval
         self._sink = sink
-        with suppress(OSError):  # the first append reports it
+        with suppress(OSError):  # start-up reports it, and so does the first append
             create_home(settings)
         self._clock.share()
         self._journal = Journal(settings.journals / self.id, settings.journal_limit, self._prepare)
         self._shipper = Shipper(self._journal, sink, settings.sync_interval, self.mark_if_behind)
-        if has_abandoned(settings.journals):  # this process may be idle for long
-            self._shipper.start()
+        with suppress(OSError):
+            if has_abandoned(settings.journals):  # this process may be idle for long
+                self._shipper.start()
 
     def _prepare(self) -> None:
         self._shipper.start()  # not before there is evidence: a program may yet want to fork
@@ -110,20 +109,22 @@ class Producer:
 
     def _fail(self, branch: Branch | None, event: SdkEvent, error: OSError, required: bool) -> None:
         cause = f"The journal in {self._journal.folder} cannot be written: {error.strerror}."
+        fix = (
+            "Free some disk, bring the collector back, or raise WHOWROTE_JOURNAL_LIMIT."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT)
+            else HOME_FIX
+        )
         if required or isinstance(event, Watermark):
             self._seq -= 1
             if branch is not None and isinstance(event, Step) and event.n:
                 branch.count -= 1
             if not required:
                 return
-            message = (
-                f"{cause} The write was refused. Free some disk, bring the collector back, or "
-                "raise WHOWROTE_JOURNAL_LIMIT."
-            )
+            message = f"{cause} The write was refused. {fix}"
             log.error(message)
             raise JournalError(message) from error
         if not self._dropped:
-            log.error("%s Evidence is being lost, and the audit will count it.", cause)
+            log.error("%s Evidence is being lost, and the audit will count it. %s", cause, fix)
         self._dropped += 1
         self.sent.clear()
         self._journal.remember(event.seq, event.time)

@@ -12,7 +12,7 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
-from whowrote.sdk.turns import Turn, active, compactions
+from whowrote.sdk.turns import Turn, compactions, turn_in_context
 
 
 class Sighting(Struct, frozen=True):
@@ -61,6 +61,7 @@ class Reading:
         rolling digest that was recorded as that item's version when it was written.
         """
         if key is not None and value is None and version is None and not partial:
+            self.saw_nothing(namespace, key)
             return None
         producer, turn = _context()
         token = None if version is None else str(version)
@@ -70,22 +71,42 @@ class Reading:
         return Sighting(self._emit(producer, turn, [seen]), 0)
 
     def saw_all(
-        self, results: Iterable[tuple[str, str, Any]], *, partial: bool = False
+        self,
+        results: Iterable[tuple[str, str, Any]],
+        *,
+        partial: bool = False,
+        searched: str | None = None,
+        hollow: object = MISSING,
     ) -> Sequence[Sighting]:
-        """Record the namespace, key and value of each result as one event. None is a value."""
+        """Record the namespace, key and value of each result as one event. None is a value.
+
+        `searched` is the namespace that was asked, which is recorded if there are no results.
+        `hollow` is the value that this store can return for a record that has been deleted.
+        """
         producer, turn = _context()
         all_seen = []
         for namespace, key, value in results:
             seen = Seen(namespace, key, None, None, None, partial)
             if value is not MISSING:
+                seen.hollow = hollow is not MISSING and value == hollow
                 seen.content = self._capture(producer, turn, seen, value)
             all_seen.append(seen)
         if not all_seen:
             for listener in listeners.get():
                 listener.on_read(None)
+            if searched is not None:
+                self.saw_nothing(searched)
             return ()
         read = self._emit(producer, turn, all_seen)
         return [Sighting(read, position) for position in range(len(all_seen))]
+
+    def saw_nothing(self, namespace: str, key: str | None = None) -> None:
+        """Record that a search of a namespace, or a lookup of one key, found nothing."""
+        producer, turn = _context()
+        if turn is not None and turn.is_open:
+            missed = Seen(str(namespace), None if key is None else str(key))
+            read = Read(*turn.header, self._store, self._began, [], missed=missed)
+            producer.emit(turn.branch, read)
 
     def _capture(self, producer: Producer, turn: Turn | None, seen: Seen, value: object) -> Content:
         if (encoded := try_canonical(value)) is None:
@@ -118,7 +139,7 @@ class Reading:
 
 
 def _context() -> tuple[Producer, Turn | None]:
-    turn = active.get()
+    turn = turn_in_context()
     if turn is not None and turn.producer.alive:
         return turn.producer, turn
     return process.producer(), None

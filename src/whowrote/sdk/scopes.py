@@ -14,13 +14,16 @@ from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.encoding import MAX_COUNT
 from whowrote.evidence.events import Cancel, Identity, Intent
 from whowrote.evidence.ids import mint_trace
+from whowrote.sdk.call_sites import call_site
 from whowrote.sdk.process import process
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import GENERATORS, async_stepper, note_generator, step_through
-from whowrote.sdk.tickets import Ticket, parse_ticket
+from whowrote.sdk.tickets import parse_ticket
 from whowrote.sdk.turns import Compaction, Turn, compactions
 
 F = TypeVar("F", bound=Callable[..., Any])
+#: Marks the name of a turn that some other work asked for, when nothing says which.
+UNKNOWN_ORIGIN = "unknown origin"
 
 
 class _Entry(Struct, eq=False):
@@ -105,6 +108,21 @@ def check_generation(generation: object) -> int:
     return int(generation)
 
 
+def identity_from(
+    user: object = None,
+    tenant: object = None,
+    session: object = None,
+    credential: tuple[str, int] | None = None,
+) -> Identity:
+    identity = Identity(_text(tenant), _text(user), _text(session))
+    if credential is not None:
+        if not isinstance(credential, tuple | list) or len(credential) != 2:
+            raise UsageError("credential is a name and a generation, as in ('key-7', 3).")
+        identity.credential = str(credential[0])
+        identity.generation = check_generation(credential[1])
+    return identity
+
+
 @overload
 def turn(function: F, /) -> F: ...
 @overload
@@ -135,32 +153,42 @@ def turn(
     """
     if function is not None and not callable(function):
         raise UsageError("turn() takes keywords, as in turn(user='4417').")
-    identity = Identity(_text(tenant), _text(user), _text(session))
-    if credential is not None:
-        if not isinstance(credential, tuple | list) or len(credential) != 2:
-            raise UsageError("credential is a name and a generation, as in ('key-7', 3).")
-        identity.credential = str(credential[0])
-        identity.generation = check_generation(credential[1])
+    identity = identity_from(user, tenant, session, credential)
     declared = None if verdicts is None else names(verdicts)
-    scope = Scope(functools.partial(Turn, identity, declared, name and str(name)))
+
+    def begin() -> Turn:
+        opened = Turn(identity, declared, name and str(name))
+        opened.is_explicit = True
+        return opened
+
+    scope = Scope(begin)
     return scope if function is None else scope(function)
-
-
-def _require_ticket(text: object) -> Ticket:
-    if ticket := parse_ticket(text):
-        return ticket
-    cause = "the ticket is missing" if text in (None, "") else "the ticket is malformed"
-    message = f"Cannot resume a turn: {cause}. Put turn.handoff() in the job's payload, unchanged."
-    log.error(message)
-    refusal = Intent("", 0, 0, mint_trace(), "", "", 0, "", "", "", "put")
-    refusal.unattributed, refusal.refused = cause, True
-    process.producer().emit(None, refusal)
-    raise UnattributedMutationError(message)
 
 
 def resume(ticket: str) -> Scope:
     """Continue a turn in any thread, process or host. Enter it once for each attempt."""
-    return Scope(functools.partial(Turn, _require_ticket(ticket), name="resume"))
+    if parsed := parse_ticket(ticket):
+        return Scope(functools.partial(Turn, parsed, name="resume"))
+    cause = "the ticket is missing" if ticket in (None, "") else "the ticket is malformed"
+    if process.producer().settings.strict is False:
+        return unresumed(cause)
+    message = f"Cannot resume a turn: {cause}. Put turn.handoff() in the job's payload, unchanged."
+    log.error(message)
+    refusal = Intent("", 0, 0, mint_trace(), "", "", 0, "", "", "", "put")
+    refusal.unattributed, refusal.refused, refusal.site = cause, True, call_site()
+    process.producer().emit(None, refusal)
+    raise UnattributedMutationError(message)
+
+
+def unresumed(cause: str) -> Scope:
+    """Run a job whose ticket is of no use. It gets a `Turn` to call, and its writes have none."""
+
+    def begin() -> Turn:
+        stand_in = Turn(Identity(), (), f"resume ({UNKNOWN_ORIGIN})", outer=None)
+        stand_in.bad_ticket = cause
+        return stand_in
+
+    return Scope(begin)
 
 
 def cancel(ticket: str) -> None:

@@ -8,19 +8,37 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, Protocol
 
-from whowrote.sdk.turns import Turn, active, compactions, current_turn
+from whowrote.sdk.turns import Turn, active, compactions, current_turn, host
 
 GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
+class Enterable(Protocol):
+    """A turn, or a visit to one."""
+
+    def activate(self) -> tuple[Any, ...]: ...
+
+    def deactivate(self, tokens: tuple[Any, ...]) -> None: ...
+
+    def close(self, error: BaseException | None = None) -> None: ...
+
+
 def note_generator(turn: Turn, frame: FrameType) -> None:
     """Note a turn that is opened by a plain `with` in a generator, and so covers any before it."""
-    if frame.f_back is not None and frame.f_back.f_globals.get("__name__") == "contextlib":
-        return  # a context manager means to lend its turn
+    if frame.f_back is not None and _module_of(frame.f_back) == "contextlib":
+        # A context manager means to lend its turn. FastAPI enters a synchronous dependency in a
+        # worker thread and then drops that thread's context, so there the request takes the turn.
+        if _module_of(frame.f_back.f_back).startswith("anyio.") and (serving := host.get()):
+            serving.continue_in(turn)
+        return
     outer = current_turn()
     turn.generators = (*(outer.generators if outer else ()), frame)
+
+
+def _module_of(frame: FrameType | None) -> str:
+    return "" if frame is None else str(frame.f_globals.get("__name__"))
 
 
 def is_mixed(turn: Turn) -> bool:
@@ -34,7 +52,7 @@ def is_mixed(turn: Turn) -> bool:
 class _Steps:
     """Enters the generator's own context for one step, and keeps what the step left in it."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: Enterable) -> None:
         self._turn = turn
         self._inner = (active.get(), compactions.get())
         self._is_first = True
@@ -56,7 +74,7 @@ def _failure(error: BaseException) -> BaseException | None:
 
 
 def step_through(
-    begin: Callable[[], Turn], start: Callable[[], Iterator[Any]]
+    begin: Callable[[], Enterable], start: Callable[[], Iterator[Any]]
 ) -> Generator[Any, Any, Any]:
     turn = begin()
     steps = _Steps(turn)
@@ -84,7 +102,7 @@ def step_through(
 
 
 def async_stepper(
-    begin: Callable[[], Turn], start: Callable[..., AsyncIterator[Any]]
+    begin: Callable[[], Enterable], start: Callable[..., AsyncIterator[Any]]
 ) -> Callable[..., AsyncGenerator[Any, Any]]:
     """Return a true async generator function, as frameworks tell handlers apart by that."""
 

@@ -4,6 +4,10 @@ import re
 from typing import NamedTuple
 from zlib import crc32
 
+from whowrote.evidence.ids import derive
+
+MARK_LENGTH = 6
+
 _FORM = re.compile(
     r"(ww1-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})-([0-9a-f]{16})-([0-9a-f]{16}))-([0-9a-f]{8})"
 )
@@ -19,6 +23,11 @@ class Ticket(NamedTuple):
     def __str__(self) -> str:
         body = "-".join(("ww1", *self))
         return f"{body}-{crc32(body.encode()):08x}"
+
+
+def user_mark(turn: str, user: str | None) -> str:
+    """Return the end of a ticket's id. A job can test it for a user, and cannot read the user."""
+    return derive(f"{turn} {user!r}")[:MARK_LENGTH]
 
 
 def parse_ticket(text: object) -> Ticket | None:

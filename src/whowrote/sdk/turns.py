@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.events import (
@@ -20,10 +20,11 @@ from whowrote.evidence.events import (
     Verdict,
 )
 from whowrote.evidence.ids import mint
+from whowrote.sdk.access import MISSING, Missing
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Branch
 from whowrote.sdk.prompts import Recall
-from whowrote.sdk.tickets import Ticket
+from whowrote.sdk.tickets import MARK_LENGTH, Ticket, user_mark
 from whowrote.sdk.tracing import TurnSpan
 
 if TYPE_CHECKING:
@@ -32,6 +33,20 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MAX_WITHIN_SECONDS = 10**9
 
+
+class Host(Protocol):
+    """A request, a message or a task. It gives its turn to code that has none of its own."""
+
+    def turn(self) -> "Turn | None":
+        """Return that turn, and open it if this is its first use."""
+
+    def identify(self, identity: Identity) -> None: ...
+
+    def continue_in(self, turn: "Turn") -> None:
+        """Use a turn that the application opened, and keep it open until the work is done."""
+
+
+host: ContextVar[Host | None] = ContextVar("whowrote.host", default=None)
 active: ContextVar["Turn | None"] = ContextVar("whowrote.turn", default=None)
 compactions: ContextVar[tuple["Compaction", ...]] = ContextVar("whowrote.compactions", default=())
 
@@ -63,15 +78,22 @@ class Turn:
     """
 
     generators: tuple[FrameType, ...] = ()  # those that opened it and the turns that it covers
+    is_explicit = False  # the application opened it, with `whowrote.turn`
+    is_hosted = False  # it lasts as long as a request, and as any run that joins it
+    bad_ticket: str | None = None  # why its job could not be resumed. Its writes have no turn
+    _holds = 0
+    _ending: tuple[BaseException | None] | None = None  # a `close` that waits for the holds
 
     def __init__(
         self,
         origin: Identity | Ticket,
         verdicts: tuple[str, ...] | None = None,
         name: str | None = None,
+        outer: "Turn | Missing | None" = MISSING,
     ) -> None:
         ticket = origin if isinstance(origin, Ticket) else None
-        outer = current_turn()
+        if outer is MISSING:
+            outer = None if ticket else current_turn()
         self.producer = producer = process.producer()
         self.id: str = ticket.turn if ticket else mint()
         if isinstance(origin, Identity) and outer is not None and outer.identity is not None:
@@ -86,14 +108,20 @@ class Turn:
         self.recall = Recall()
         self.occurrences: dict[int, int] = {}  # by the hash of a record and a digest
         self.on_close: list[Callable[[BaseException | None], None]] = []
+        self.source_hashes: set[int] = set()  # of the sources that are plain text
         self.writing = 0  # attempts with no outcome yet
         self.writer_tasks: set[Task[Any]] = set()
         self._owner_tasks: set[Task[Any] | None] = set()
         self._conversations: set[tuple[str, str]] = set()
+        self._user_mark = ticket.id[-MARK_LENGTH:] if ticket else None
+        #: The verdicts that a turn waits for, each with that turn. It may be an outer one.
+        self._awaiting: dict[str, Turn] = outer._awaiting if outer else {}
         if isinstance(origin, Ticket):
             event: Open | Resume = Resume(*self.header, origin.id, self._span.id)
         else:
             declared = producer.verdicts if verdicts is None else verdicts
+            if declared:
+                self._awaiting = self._awaiting | dict.fromkeys(declared, self)
             event = Open(*self.header, origin, declared, name, self._span.id)
             if outer is not None and outer.trace_id == self.trace_id:
                 event.outer = outer.branch.id
@@ -114,8 +142,27 @@ class Turn:
         """False once it has closed, and in a process that only inherited it by a fork."""
         return not self.branch.closed
 
+    def is_for(self, user: str) -> bool:
+        """Say whether that is this turn's user. Resumed work can tell from its ticket."""
+        if self.identity is not None:
+            return self.identity.user == user
+        return self._mark() == user_mark(self.id, user)
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether it has no user only because whowrote opened it, and knew of none."""
+        return self._mark() == user_mark(self.id, None)
+
+    def _mark(self) -> str:
+        if self._user_mark is not None:
+            return self._user_mark
+        user = self.identity.user if self.identity else None
+        return user_mark(self.id, "" if user is None and self.is_explicit else user)
+
     def source(self, name: str, value: object) -> None:
         """Record outside input: a user message, a tool result or a document."""
+        if type(value) is str:
+            self.source_hashes.add(hash(value))
         self._emit(Source(*self.header, str(name), self.producer.capture(value)))
 
     def in_session(self, transcript: str, session: object) -> None:
@@ -136,7 +183,13 @@ class Turn:
     def verdict(self, name: str, *, allowed: bool, reason: str | None = None) -> None:
         """Record a safety or guardrail decision. It may come after the turn has closed."""
         kept = str(reason) if reason and self.producer.settings.content else None
-        self._emit(Verdict(*self.header, str(name), bool(allowed), kept))
+        judged = self._awaiting.get(str(name), self)  # an outer turn's verdict covers this one
+        judged._emit(Verdict(*judged.header, str(name), bool(allowed), kept))
+
+    def reject_call(self, name: str, tool: str, *, has_written: bool) -> None:
+        """Record a guardrail that stopped one tool call. The turn is blocked if that call wrote."""
+        judged = self._awaiting.get(name, self)
+        judged._emit(Verdict(*judged.header, name, not has_written, rejected_tool=tool))
 
     def _emit(self, event: Source | Conversation | Answer | Verdict) -> None:
         if self.producer.alive:
@@ -152,7 +205,8 @@ class Turn:
         return str(self.issue(seconds))
 
     def issue(self, seconds: float = 0) -> Ticket:
-        ticket = Ticket(self.trace_id, self._span.id, self._span.flags, self.id, mint())
+        id = mint()[:-MARK_LENGTH] + self._mark()
+        ticket = Ticket(self.trace_id, self._span.id, self._span.flags, self.id, id)
         with self.producer.lock:
             if not self.is_open:
                 raise UnattributedMutationError(
@@ -182,14 +236,31 @@ class Turn:
         compactions.reset(tokens[1])
         self._span.detach(tokens[2])
 
+    def hold(self) -> None:
+        """Put off `close` until the matching `release`."""
+        with self.producer.lock:
+            self._holds += 1
+
+    def release(self) -> None:
+        with self.producer.lock:
+            self._owner_tasks.add(current_task())
+            self._holds -= 1
+            ending = None if self._holds else self._ending
+        if ending is not None:
+            self.close(*ending)
+
     def close(self, error: BaseException | None = None) -> None:
         """End this branch. With an error, a ticket stays outstanding for the next attempt."""
         kind = None if error is None else type(error).__name__
-        others = self.writer_tasks - self._owner_tasks
-        strays = sum(map(_is_running, others))
         with self.producer.lock:
             if not self.is_open:
                 return
+            if self.writer_tasks or self._holds:
+                self._owner_tasks.add(current_task())
+            self._ending = (error,) if self._holds else None
+            if self._holds:
+                return
+            strays = sum(map(_is_running, self.writer_tasks - self._owner_tasks))
             while self.on_close:
                 self.on_close.pop()(error)
             self.generators = ()
@@ -199,7 +270,15 @@ class Turn:
         self._span.end(kind)
 
 
-def current_turn() -> Turn | None:
-    """Return the turn that is open here, if any."""
+def turn_in_context() -> Turn | None:
+    """Return the turn that this code runs in or has inherited, even if it has closed."""
     turn = active.get()
+    if turn is None and (serving := host.get()) is not None:
+        return serving.turn()
+    return turn
+
+
+def current_turn() -> Turn | None:
+    """Return the turn that is open here, if any. In a request, this opens the request's turn."""
+    turn = turn_in_context()
     return turn if turn is not None and turn.is_open else None

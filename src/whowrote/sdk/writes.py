@@ -1,20 +1,26 @@
 """One attempt at a write: an intent before the store is called, and an outcome after."""
 
+import functools
 from typing import Self
 
 from whowrote.errors import UnattributedMutationError
 from whowrote.evidence.events import Intent, Outcome, State
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
+from whowrote.sdk.call_sites import call_site
 from whowrote.sdk.failures import state_after
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import is_mixed
-from whowrote.sdk.turns import Compaction, active, compactions, current_task
+from whowrote.sdk.turns import Compaction, compactions, current_task, turn_in_context
 
-_NO_TURN = "it was made outside any turn", "Make it inside `with whowrote.turn(...)`."
+_NO_TURN = (
+    "it was made outside any turn",
+    "Make it inside `with whowrote.turn(...)`, or in a request to an app that is watched.",
+)
+_TICKET_FIX = "Put turn.handoff() in the job's payload, unchanged."
 _CLOSED = (
     "its turn had closed, or belongs to the process that forked this one",
     "Hand the turn to later work with turn.handoff() or turn.bind().",
@@ -27,6 +33,12 @@ _NO_PARENTS = (
     "its compaction had read nothing",
     "Read the inputs inside compaction(), or pass derived_from=.",
 )
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    """One line of code may write many times a second. The audit counts them all."""
+    log.warning(message)
 
 
 class Attempt:
@@ -42,26 +54,32 @@ class Attempt:
 
     __slots__ = (
         "_held",
+        "_is_strict",
         "_parents",
         "_producer",
         "_turn",
         "_value",
         "intent",
         "namespace_version",
+        "needs_journal",
         "state",
         "value",
         "version",
     )
 
-    def __init__(self, intent: Intent, value: object, parents: list[Sighting] | None) -> None:
+    def __init__(
+        self, intent: Intent, value: object, parents: list[Sighting] | None, is_strict: bool
+    ) -> None:
         self.intent, self._value, self._parents = intent, value, parents
+        self._is_strict = is_strict  # whether its store refuses a write with no turn by default
+        self.needs_journal = False  # refuse it if it cannot be recorded, whatever the settings
         self.version: object = None
         self.namespace_version: object = None
         self.state: State | None = None
         self.value: object = MISSING
 
     def __enter__(self) -> Self:
-        intent, turn = self.intent, active.get()
+        intent, turn = self.intent, turn_in_context()
         producer = process.producer() if turn is None or turn.branch.closed else turn.producer
         digest = "-"
         if self._value is not MISSING:
@@ -74,6 +92,8 @@ class Attempt:
                 fault = _NO_TURN
             elif (branch := turn.branch).closed:
                 fault, intent.closed_turn = _CLOSED, turn.id
+            elif turn.bad_ticket:
+                fault = turn.bad_ticket, _TICKET_FIX
             elif turn.generators and is_mixed(turn):
                 fault = _MIXED
             elif (within := compactions.get()) and self._lacks_parents(within[-1]):
@@ -84,7 +104,7 @@ class Attempt:
                     intent.derived_from = cite(turn, self._parents)
                 if held in turn.occurrences:
                     intent.occurrence = turn.occurrences[held]
-                producer.append(branch, intent, producer.settings.strict)
+                producer.append(branch, intent, producer.settings.strict or self.needs_journal)
                 turn.occurrences[held] = intent.occurrence + 1
                 turn.writing += 1
                 if (task := current_task()) is not None:
@@ -101,16 +121,20 @@ class Attempt:
         return self.intent.operation == "put" and not (compaction.has_read or self._parents)
 
     def _announce_unattributed(self, cause: str, fix: str) -> None:
-        intent, producer = self.intent, self._producer
-        intent.trace, intent.unattributed = mint_trace(), cause
-        intent.refused = producer.settings.strict
+        intent = self.intent
+        self._producer = producer = process.producer()  # the turn's own may have just finished
+        intent.trace, intent.unattributed, intent.site = mint_trace(), cause, call_site()
+        strict = producer.settings.strict
+        intent.refused = self._is_strict if strict is None else strict
         producer.emit(None, intent)
         # Keys can be content too, so only the store is named outside the journal.
-        fate = "was refused" if intent.refused else "has no turn"
-        message = f"A write to store {intent.store!r} {fate}: {cause}. {fix}"
+        write = f"A write to store {intent.store!r}" + (f" at {intent.site}" if intent.site else "")
+        if not intent.refused:
+            _warn_once(f"{write} went through with no turn: {cause}. {fix}")
+            return
+        message = f"{write} was refused: {cause}. {fix}"
         log.error(message)
-        if intent.refused:
-            raise UnattributedMutationError(message)
+        raise UnattributedMutationError(message)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         intent, turn, producer = self.intent, self._turn, self._producer

@@ -9,9 +9,9 @@ from uuid import uuid4
 import chromadb
 import pytest
 
-from tests.integrations.drivers.base import Driver
 from tests.support.scripted_model import embed
 from whowrote.integrations.common.steps import arun, run
+from whowrote.testing import Driver
 
 
 class Words(chromadb.EmbeddingFunction):

@@ -10,8 +10,8 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 
-from tests.integrations.drivers.base import Driver
 from tests.support.scripted_model import DIMENSIONS, embed
+from whowrote.testing import Driver
 
 NAMESPACE = ("users", "4417")
 ROWS = "SELECT prefix, key, value, ttl_minutes FROM store ORDER BY 1, 2"

@@ -4,7 +4,7 @@ from collections import UserDict
 from contextlib import contextmanager
 from dbm import dumb
 
-from tests.integrations.drivers.base import Driver
+from whowrote.testing import Driver
 
 
 class Lockable(UserDict):

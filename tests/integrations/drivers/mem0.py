@@ -3,10 +3,10 @@ from unittest.mock import patch
 
 import mem0
 
-from tests.integrations.drivers.base import Driver
 from tests.support.scripted_model import DIMENSIONS
 from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.common.steps import arun, run
+from whowrote.testing import Driver
 
 USER = {"user_id": "4417"}
 
@@ -41,7 +41,7 @@ def serialise(store):
 
 
 class Mem0Driver(Driver):
-    needs = ("model",)
+    needs, opens_turns = ("model",), True
     kind, run = mem0.Memory, staticmethod(run)
 
     def open(self):

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 from agents import SQLiteSession
 
 import whowrote
-from tests.integrations.drivers.base import Driver
+from whowrote.testing import Driver
 
 
 class Sessions:

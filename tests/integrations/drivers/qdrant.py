@@ -4,10 +4,10 @@ from zlib import crc32
 
 from qdrant_client import AsyncQdrantClient, QdrantClient, models
 
-from tests.integrations.drivers.base import Driver
 from tests.support.qdrant_server import qdrant_server
 from tests.support.scripted_model import DIMENSIONS, embed
 from whowrote.integrations.common.steps import arun, run
+from whowrote.testing import Driver
 
 NOTES = "notes"
 VECTORS = models.VectorParams(size=DIMENSIONS, distance=models.Distance.COSINE)

@@ -8,6 +8,8 @@ from chromadb.api.models.CollectionCommon import CollectionCommon
 from whowrote.integrations.chroma.access import ChromaAccess
 from whowrote.integrations.chroma.handles import WatchedClient, WatchedCollection
 from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.proxy import unwrapped
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.sdk.memory import Memory
 
 TESTED = {"chromadb": "1.5.9"}
@@ -26,13 +28,28 @@ CLIENT = Methods(
         get_collection_by_id get_max_batch_size get_or_create_collection get_settings
         get_user_identity get_version heartbeat list_collections set_database set_tenant tenant""",
 )
+_WRITTEN = "ids embeddings documents metadatas uris"
+_SERVER_HOOKS = {
+    "_add": _WRITTEN,
+    "_update": _WRITTEN,
+    "_upsert": _WRITTEN,
+    "_delete": "ids where where_document",
+    "_modify": "new_name",
+    "_get": "ids include limit offset",
+    "_query": "include",
+    "_peek": "",
+    "_search": "",
+}
 
 
 def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | WatchedCollection | None:
     if not isinstance(target, CollectionCommon | ClientAPI | AsyncClientAPI):
         return None
+    handle = "_client" if isinstance(target, CollectionCommon) else "_server"
+    require_hooks("chromadb", target, {handle: ""})
+    require_hooks("chromadb", unwrapped(getattr(target, handle)), _SERVER_HOOKS)
     access = ChromaAccess(target)
-    memory = Memory(name or "chroma", shared=shared, access=access)
+    memory = Memory(name or "chroma", shared=shared, access=access, strict=False)
     if isinstance(target, CollectionCommon):
         return WatchedCollection(target, memory, access)
     return WatchedClient(target, memory, access)

@@ -17,7 +17,7 @@ from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.common.vectors import pack
 from whowrote.sdk.access import MISSING
 
-PAGE = 5000  # under SQLite's limit on the variables in a statement
+PAGE = 300  # the most that Chroma Cloud returns to one request
 VALUE = ("documents", "metadatas")
 WHOLE = (*VALUE, "uris", "embeddings")
 _NOTHING = repeat(None)

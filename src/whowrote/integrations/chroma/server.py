@@ -8,12 +8,15 @@ from itertools import islice
 from typing import Any
 
 from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, column, rows, value_of
-from whowrote.integrations.common.changes import Change, apply, by_key, inherit
+from whowrote.integrations.common.changes import Change, apply, by_key, foresee, inherit, unforeseen
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.reads import Reading
+
+#: What a query gives for a record that another process has deleted, while its index lags.
+_HOLLOW = value_of(None, None)
 
 
 class WatchedServer(Proxy):
@@ -39,7 +42,9 @@ class WatchedServer(Proxy):
         memory, place = self.__whowrote__, self._place
         reading, namespace = memory.read(), place.namespace
         include = WHOLE if call["embeddings"] is None else (*VALUE, "uris")
-        present = yield from place.find(call["ids"], include)
+        if (present := (yield from foresee(place.find(call["ids"], include)))) is None:
+            doubtful = [Change(namespace, sent.key, sent.value()) for sent in rows(call)]
+            return (yield from apply(memory, doubtful, call))
         planned = []
         for sent in rows(call):
             old = present.get(sent.key)
@@ -60,10 +65,11 @@ class WatchedServer(Proxy):
     def _delete(self, call: Call) -> Steps[Any]:
         place, ids, limit = self._place, call["ids"], call["limit"]
         filters = {name: call[name] for name in ("where", "where_document") if call[name]}
-        matches = yield from place.find(ids, VALUE, **filters)
+        if (matches := (yield from foresee(place.find(ids, VALUE, **filters)))) is None:
+            return (yield from unforeseen(self.__whowrote__, place.namespace, call))
         doomed = dict(islice(matches.items(), limit))
         spared = [key for key in dict.fromkeys(ids or ()) if key not in doomed]
-        present = (yield from place.look(spared)) if filters else {}
+        present = ((yield from foresee(place.look(spared))) if filters else None) or {}
         namespace = place.namespace
         planned = [
             Change(namespace, key, MISSING, row.value(), is_sure=not filters)
@@ -85,7 +91,9 @@ class WatchedServer(Proxy):
         if not new or new == old:
             return (yield call())
         reading = memory.read()
-        moved = list((yield from place.find(None, WHOLE)).values())
+        if (found := (yield from foresee(place.find(None, WHOLE)))) is None:
+            return (yield from unforeseen(memory, old, call))
+        moved = list(found.values())
         sightings = reading.saw_all([(old, row.key, row.value()) for row in moved])
         planned = [
             Change(new, row.key, row.value(), options=row.options(), is_sure=True, parents=[seen])
@@ -130,7 +138,7 @@ class WatchedServer(Proxy):
             for ids, documents, metadatas in pages
             for key, document, data in zip(ids, column(documents), column(metadatas), strict=False)
         ]
-        reading.saw_all(seen, partial=not is_whole)
+        reading.saw_all(seen, partial=not is_whole, searched=namespace, hollow=_HOLLOW)
 
 
 def _has_value(include: Any) -> bool:

@@ -5,10 +5,11 @@ take its place. Where neither the call nor the look proves the result, the write
 """
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, TypeVar
 
 from whowrote.evidence.content import leaves, try_canonical
 from whowrote.evidence.events import State
@@ -19,6 +20,7 @@ from whowrote.sdk.failures import state_after
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.sink import log
 from whowrote.sdk.turns import compactions, current_turn
 from whowrote.sdk.writes import Attempt
 
@@ -28,6 +30,9 @@ class _Unknown(enum.Enum):
 
 
 UNKNOWN: Final = _Unknown.UNKNOWN
+#: The key of a write whose records could not be found out.
+ANY_KEY = "*"
+T = TypeVar("T")
 
 #: Options are journalled as they are, and a vector gives its text away. These give nothing away.
 _HARMLESS_OPTIONS = ("index", "ttl")
@@ -130,6 +135,25 @@ def apply(
             for (change, attempt), found in zip(unproved, values, strict=True):
                 _settle(change, attempt, found)
     return result
+
+
+def foresee(lookup: Steps[T]) -> Steps[T | None]:
+    """Run the lookups that come before a write. If they fail, the write must still be made."""
+    try:
+        return (yield from lookup)
+    except Exception as error:
+        _warn_of_failed_lookup(type(error).__name__)
+        return None
+
+
+@functools.cache
+def _warn_of_failed_lookup(error: str) -> None:
+    log.warning("The lookup before a write failed with %s, so the write is in doubt.", error)
+
+
+def unforeseen(memory: Memory, namespace: str, call: Callable[[], Any]) -> Steps[Any]:
+    """Make a call whose records are not known. It stays in doubt, which the audit reports."""
+    return apply(memory, [Change(namespace, ANY_KEY, MISSING)], call)
 
 
 def _attempt(memory: Memory, change: Change) -> Attempt:

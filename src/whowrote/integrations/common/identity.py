@@ -25,7 +25,7 @@ def identity_in(*places: object) -> dict[str, Any]:
 
     def find(names: tuple[str, ...]) -> Any:
         ids = (_as_id(field(place, name)) for place in given for name in names)
-        return next((id for id in ids if id is not None), None)
+        return next((id for id in ids if id not in (None, "")), None)
 
     identity = {part: find(names) for part, names in NAMES.items()}
     name, generation = identity.pop("credential"), identity.pop("generation")

@@ -6,6 +6,7 @@ copied from what it read, and so undo would leave the copy.
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from whowrote.evidence.content import try_canonical
 from whowrote.sdk.access import MISSING
@@ -15,6 +16,7 @@ from whowrote.sdk.turns import Turn
 DISTINCTIVE_LENGTH = 8
 EXCERPT_WORDS = 5
 RECEIPT_LENGTH = 160
+REMEMBERED_CHATS = 1 << 14
 
 _words = re.compile(r"\w+").findall
 
@@ -25,15 +27,45 @@ def note_input(turn: Turn, name: str, value: object) -> None:
         turn.source(name, value)
 
 
-def newest_user_messages(newest_first: Iterable[tuple[object, object]]) -> list[object]:
-    """Of a chat's roles and contents, only these are input: the rest entered earlier turns."""
-    messages = []
-    for role, content in newest_first:
+class Said(NamedTuple):
+    """One message of a chat. A tool's result has the role "tool"."""
+
+    role: object
+    content: object
+    tool: str | None = None
+
+
+def since_last_reply(newest_first: Iterable[Said]) -> list[tuple[str, object]]:
+    """Return a chat's new input as sources. What came before the reply entered earlier turns."""
+    sources: list[tuple[str, object]] = []
+    for role, content, tool in newest_first:
         if role == "user":
-            messages.append(content)
+            sources.append(("user", content))
+        elif role == "tool":
+            # The name "user" marks the user's own words, so no tool may take it.
+            sources.append((tool if tool and tool != "user" else "tool", content))
         elif role not in ("system", "developer"):
             break
-    return messages[::-1]
+    return sources[::-1]
+
+
+class NewMessages:
+    """Tells which of the user's messages are new, to a memory that is given whole chats."""
+
+    def __init__(self) -> None:
+        self._given: dict[object, tuple[int, int]] = {}  # for each chat, a length and a hash
+
+    def note(self, turn: Turn, chat: object, messages: Iterable[Said]) -> None:
+        """Record as sources those that follow what the last call for this chat was given."""
+        texts = [content for role, content, _ in messages if role == "user"]
+        count, known = self._given.pop(chat, (0, 0))
+        self._given[chat] = len(texts), hash(repr(texts))
+        if len(self._given) > REMEMBERED_CHATS:
+            self._given.clear()
+        is_continued = count < len(texts) and hash(repr(texts[:count])) == known
+        for text in texts[count if is_continued else 0 :]:
+            if type(text) is not str or hash(text) not in turn.source_hashes:
+                note_input(turn, "user", text)
 
 
 class ToolCall:

@@ -3,27 +3,31 @@
 import copy
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
 
 from whowrote.errors import UsageError
 from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.sources import note_input
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.checkpoints import CheckpointTranscripts
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
-from whowrote.integrations.langgraph.store import watch_store
+from whowrote.integrations.langgraph.store import watch_store, watched_already
 from whowrote.integrations.langgraph.threads import thread_of
-from whowrote.sdk import scopes
+from whowrote.sdk import producer
 from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import async_stepper, step_through
-from whowrote.sdk.turns import Turn, active, compactions, current_turn
+from whowrote.sdk.turns import active
+from whowrote.sdk.visits import Visit
 
 METHODS = Methods(
     writes="""invoke ainvoke stream astream batch abatch batch_as_completed abatch_as_completed
@@ -40,19 +44,6 @@ METHODS = Methods(
         bulk_update_state abulk_update_state""",
 )
 COPIES = {"checkpointer": "LangGraph checkpoints", "cache": "LangGraph node cache"}
-
-
-class _Borrowed:
-    """A turn that was open already. The stream stays in it, wherever it is consumed."""
-
-    def __init__(self, turn: Turn) -> None:
-        self.deactivate = turn.deactivate
-
-    def activate(self) -> tuple[Any, ...]:
-        return active.set(active.get()), compactions.set(compactions.get()), None
-
-    def close(self, error: BaseException | None) -> None:
-        """That is for whoever opened it."""
 
 
 class _WatchedGraph(Pregel[Any, Any, Any, Any]):
@@ -96,22 +87,57 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
 
     def _beginning(
         self, given: object, config: RunnableConfig | None, options: dict[str, Any]
-    ) -> Callable[[], Turn]:
+    ) -> Callable[[], Visit]:
         """Identity is copied at the call, though the turn opens only when the stream starts."""
         inherited = var_child_runnable_config.get()
         identity = identity_of((config, self.config, inherited), options.get("context"))
         thread = thread_of(self, config)
 
-        def begin() -> Turn:
-            outer = current_turn()
-            turn = outer or scopes.turn(**identity, name=self.get_name()).begin()
-            thread.join(turn, self._transcript)
-            if outer is None or inherited is None:  # a subgraph's input is not from outside
+        def begin() -> Visit:
+            visit = Visit(identity, self.get_name())
+            thread.join(visit.turn, self._transcript)
+            if visit.is_outermost or inherited is None:  # a subgraph's input is not from outside
                 for name, value in sources_in(given):
-                    note_input(turn, name, value)
-            return turn if outer is None else cast(Turn, _Borrowed(outer))
+                    note_input(visit.turn, name, value)
+            return visit
 
         return begin
+
+
+def _store_for_run(graph: Pregel[Any, Any, Any, Any], store: BaseStore) -> BaseStore:
+    if watched := watched_already(store):
+        is_in_run = isinstance(graph, _WatchedGraph) or active.get() is not None
+        return watched if is_in_run else store
+    return watch_store(store, *graph._naming) if isinstance(graph, _WatchedGraph) else store
+
+
+@functools.cache
+def _see_stores_of_runs() -> None:
+    """Hook the place where any graph chooses the store for a run.
+
+    A parent graph or a server can hand a watched graph a store that is not watched. And a graph
+    that a node calls may hold the original of a store that is.
+    """
+    choose = Pregel._defaults
+
+    @functools.wraps(choose)
+    def defaults(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        chosen = choose(graph, *args, **kwargs)
+        parts = [_store_for_run(graph, it) if isinstance(it, BaseStore) else it for it in chosen]
+        if isinstance(graph, _WatchedGraph) and not producer.stores:
+            _warn_of_no_store(graph.get_name())
+        return tuple(parts)
+
+    Pregel._defaults = defaults  # type: ignore[method-assign, assignment]
+
+
+@functools.cache
+def _warn_of_no_store(graph: str) -> None:
+    log.warning(
+        "Graph %r has no store, and nothing else is watched, so its turns will show no reads or "
+        "writes. Compile it with a store, or call whowrote.watch() on what holds its memory.",
+        graph,
+    )
 
 
 def watch_graph(target: object, name: str | None, shared: bool) -> object | None:
@@ -119,6 +145,8 @@ def watch_graph(target: object, name: str | None, shared: bool) -> object | None
         raise UsageError("Watch the compiled graph, as in whowrote.watch(builder.compile()).")
     if not isinstance(target, Pregel):
         return None
+    require_hooks("langgraph", Pregel, {"_defaults": "config", "stream": "input config"})
+    _see_stores_of_runs()
     graph = copy.copy(target)
     graph.__class__ = mixed_in(_WatchedGraph, type(target), _naming=(name, shared))
     graph.store = target.store

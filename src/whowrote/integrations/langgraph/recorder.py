@@ -10,9 +10,11 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from whowrote.integrations.common.sources import ToolCall
+from whowrote.sdk.access import MISSING
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.turns import Turn, current_turn
 
@@ -102,7 +104,9 @@ class Recorder(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if ended := self._end(run_id):
             turn, call = ended
-            call.finish(turn)
+            # An agent shows a tool's error to the model. An interrupt is only control flow.
+            is_shown = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+            call.finish(turn, (is_shown and str(error)) or MISSING)
 
     def on_retriever_start(self, serialized: Any, query: str, **kwargs: Any) -> None:
         self.on_tool_start(serialized, query, **kwargs)

@@ -19,6 +19,7 @@ from langgraph.store.base import (
     PutOp,
     Result,
     SearchItem,
+    SearchOp,
 )
 
 from whowrote.errors import UsageError
@@ -28,6 +29,7 @@ from whowrote.integrations.common.proxy import Proxy
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.langgraph.access import StoreAccess
 from whowrote.integrations.langgraph.backends import backend_of
+from whowrote.integrations.langgraph.deletions import Deletions, note_absent
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.reads import Reading, Sighting
@@ -57,32 +59,32 @@ class WatchedStore(Proxy, BaseStore):
     __whowrote__: Memory
 
     def __init__(self, inner: BaseStore, memory: Memory) -> None:
-        super().__init__(inner, __whowrote__=memory, _backend=backend_of(inner))
+        super().__init__(
+            inner, __whowrote__=memory, _backend=backend_of(inner), _deletions=Deletions()
+        )
 
     def get(self, namespace: Labels, key: str, **options: Any) -> Item | None:
         reading = self.__whowrote__.read()
         item = self.__wrapped__.get(namespace, key, **options)
-        if item is not None:
-            self._saw(reading, (item,))
+        self._got(reading, namespace, key, item)
         return item
 
     async def aget(self, namespace: Labels, key: str, **options: Any) -> Item | None:
         reading = self.__whowrote__.read()
         item = await self.__wrapped__.aget(namespace, key, **options)
-        if item is not None:
-            self._saw(reading, (item,))
+        self._got(reading, namespace, key, item)
         return item
 
     def search(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = self.__wrapped__.search(namespace_prefix, **options)
-        self._saw(reading, items)
+        self._found(reading, namespace_prefix, items)
         return items
 
     async def asearch(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = await self.__wrapped__.asearch(namespace_prefix, **options)
-        self._saw(reading, items)
+        self._found(reading, namespace_prefix, items)
         return items
 
     def put(
@@ -109,6 +111,8 @@ class WatchedStore(Proxy, BaseStore):
         ttl: Ttl = NOT_PROVIDED,
     ) -> None:
         inner, op = self.__wrapped__, PutOp(namespace, key, value, index, self._minutes(ttl))
+        if self._deletions:
+            await self._deletions.wait_for(namespace, key)
         await arun(
             self._write(
                 [op], lambda: inner.aput(namespace, key, value, index, ttl=ttl), inner.abatch
@@ -121,7 +125,8 @@ class WatchedStore(Proxy, BaseStore):
 
     async def adelete(self, namespace: Labels, key: str) -> None:
         inner, op = self.__wrapped__, PutOp(namespace, key, None)
-        await arun(self._write([op], lambda: inner.adelete(namespace, key), inner.abatch))
+        with self._deletions.making(namespace, key):
+            await arun(self._write([op], lambda: inner.adelete(namespace, key), inner.abatch))
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return run(self._batch(list(ops), self.__wrapped__.batch))
@@ -135,6 +140,17 @@ class WatchedStore(Proxy, BaseStore):
     async def alist_namespaces(self, **options: Any) -> list[Labels]:
         return await self.__wrapped__.alist_namespaces(**options)
 
+    def _got(self, reading: Reading, namespace: Labels, key: str, item: Item | None) -> None:
+        if item is None:
+            reading.saw_nothing(_dotted(namespace), key)
+        else:
+            self._saw(reading, (item,))
+
+    def _found(self, reading: Reading, prefix: Labels, items: Sequence[Item]) -> None:
+        self._saw(reading, items)
+        if not items:
+            reading.saw_nothing(_dotted(prefix))
+
     def _saw(self, reading: Reading, items: Sequence[Item]) -> Sequence[Sighting]:
         return reading.saw_all([(_dotted(i.namespace), str(i.key), i.value) for i in items])
 
@@ -143,6 +159,11 @@ class WatchedStore(Proxy, BaseStore):
         results: list[Result] = yield from self._write(ops, lambda: batch(ops), batch)
         groups = (result if isinstance(result, list) else (result,) for result in results)
         self._saw(reading, [item for group in groups for item in group if isinstance(item, Item)])
+        for op, result in zip(ops, results, strict=False):
+            if isinstance(op, GetOp) and result is None:
+                reading.saw_nothing(_dotted(op.namespace), op.key)
+            elif isinstance(op, SearchOp) and not result:
+                reading.saw_nothing(_dotted(op.namespace_prefix))
         return results
 
     def _write(
@@ -160,11 +181,16 @@ class WatchedStore(Proxy, BaseStore):
             for change in changes:
                 change.is_idle = last[change.namespace, change.key] is not change
 
+        doomed = [pair for pair in zip(puts, changes, strict=True) if pair[0].value is None]
+        if doomed:
+            yield from note_absent(doomed, batch)
+
         def look(_: object) -> Found:
             items = yield batch([GetOp(op.namespace, str(op.key), False) for op in puts])
             return [MISSING if item is None else item.value for item in items]
 
-        return apply(self.__whowrote__, changes, call, look, is_atomic=False, rejects=_REJECTS)
+        memory = self.__whowrote__
+        return (yield from apply(memory, changes, call, look, is_atomic=False, rejects=_REJECTS))
 
     def _change(self, op: PutOp) -> Change:
         change = Change(_dotted(op.namespace), op.key, MISSING, is_sure=True)
@@ -196,12 +222,16 @@ class WatchedStore(Proxy, BaseStore):
 _by_inner: WeakValueDictionary[int, WatchedStore] = WeakValueDictionary()
 
 
+def watched_already(store: BaseStore) -> WatchedStore | None:
+    return store if isinstance(store, WatchedStore) else _by_inner.get(id(store))
+
+
 def watch_store(store: BaseStore, name: str | None = None, shared: bool = False) -> WatchedStore:
     """A store keeps its name when it is met again, inside a graph or a memory manager."""
     if isinstance(store, WatchedStore):
         return store
     if (watched := _by_inner.get(id(store))) is None:
-        memory = Memory(name or "langgraph", access=StoreAccess(store))
+        memory = Memory(name or "langgraph", access=StoreAccess(store), strict=False)
         watched = _by_inner.setdefault(id(store), WatchedStore(store, memory))
     memory = watched.__whowrote__
     if name not in (None, memory.name):

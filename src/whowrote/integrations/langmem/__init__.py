@@ -7,6 +7,7 @@ from langmem.reflection import LocalReflectionExecutor, RemoteReflectionExecutor
 
 from whowrote.errors import UsageError
 from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.langmem.executor import watch_executor
 from whowrote.integrations.langmem.manager import watch_manager
 
@@ -22,6 +23,7 @@ def watch(target: Any, name: str | None, shared: bool) -> Any:
     if isinstance(target, MemoryStoreManager):
         return watch_manager(target, name, shared)
     if isinstance(target, LocalReflectionExecutor):
+        require_hooks("langmem", target, {"_store": "", "_reflector": "", "submit": "config"})
         return watch_executor(target, name, shared)
     if isinstance(target, RemoteReflectionExecutor):
         raise UsageError(

@@ -11,9 +11,9 @@ from whowrote.integrations.common.sessions import note_session
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.store import watch_store
 from whowrote.integrations.langmem.manager import watch_manager
+from whowrote.integrations.langmem.reflections import reflecting
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.scopes import cancel, resume
-from whowrote.sdk.turns import current_turn
 
 
 class _Job:
@@ -45,30 +45,27 @@ class _Resuming:
         return job.run(self.reflector) if isinstance(job, _Job) else self.reflector.invoke(job)
 
 
-def _thread_of(config: Any = None, *_: object, **options: Any) -> object:
-    return options.get("thread_id", ensure_config(config)["configurable"].get("thread_id"))
-
-
 class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
     @property
     def __whowrote__(self) -> Memory | None:
         return memory_of(self._reflector.reflector) or memory_of(self._store)
 
-    def submit(self, payload: Any, /, *args: Any, after_seconds: int = 0, **kwargs: Any) -> Any:
-        if turn := current_turn():
+    def submit(
+        self, payload: Any, /, config: Any = None, *, after_seconds: int = 0, **options: Any
+    ) -> Any:
+        merged = ensure_config(config)
+        with reflecting("reflection", payload, merged) as turn:
             # A later job for the thread replaces this one, and reflects on its messages too.
-            note_session(turn, _thread_of(*args, **kwargs))
-            payload = _Job(payload, turn.handoff(within=max(after_seconds, 0)))
-        try:
-            future: Future[Any] = super().submit(
-                payload, *args, after_seconds=after_seconds, **kwargs
-            )
-        except BaseException:
-            if turn:
-                payload.discard()
-            raise
-        if turn:
-            future.add_done_callback(payload.discard)
+            note_session(turn, options.get("thread_id", merged["configurable"].get("thread_id")))
+            job = _Job(payload, turn.handoff(within=max(after_seconds, 0)))
+            try:
+                future: Future[Any] = super().submit(
+                    job, config, after_seconds=after_seconds, **options
+                )
+            except BaseException:
+                job.discard()
+                raise
+        future.add_done_callback(job.discard)
         return future
 
 

@@ -12,14 +12,17 @@ from langmem.knowledge.extraction import MemoryStoreManager
 
 from whowrote.errors import WhowroteError
 from whowrote.integrations.common.changes import Change
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.store import WatchedStore, watch_store
 from whowrote.integrations.langmem.merges import Pass
+from whowrote.integrations.langmem.reflections import reflecting
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.reads import Reading, Sighting
 
 _pass: ContextVar[Pass | None] = ContextVar("whowrote.langmem", default=None)
+_HOOKS = {"_store": "", "namespace": "", "_apply_manager_output": ""}
 
 
 class _PassStore(WatchedStore):
@@ -75,20 +78,21 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
         return _PassStore(store, current) if current and current.manager is self else store
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._passing(config) as recorded:
+        with self._passing(input, config) as recorded:
             return super().invoke(input, recorded, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._passing(config) as recorded:
+        with self._passing(input, config) as recorded:
             return await super().ainvoke(input, recorded, **kwargs)
 
     @contextmanager
-    def _passing(self, config: RunnableConfig | None) -> Iterator[RunnableConfig]:
+    def _passing(self, given: object, config: RunnableConfig | None) -> Iterator[RunnableConfig]:
         config = ensure_config(config)
         current = Pass(self, self.namespace(config))
         token = _pass.set(current)
         try:
-            yield with_recorder(config)
+            with reflecting("memory manager", given, config):
+                yield with_recorder(config)
         finally:
             _pass.reset(token)
         if current.refusals:
@@ -105,6 +109,7 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
 def watch_manager(target: Any, name: str | None, shared: bool) -> Any:
     if not isinstance(target, MemoryStoreManager) or isinstance(target, _WatchedManager):
         return target
+    require_hooks("langmem", target, _HOOKS)
     manager = copy.copy(target)
     manager.__class__ = mixed_in(_WatchedManager, target.__class__, _naming=(name, shared))
     if manager._store is not None:

@@ -9,6 +9,8 @@ from typing import Any
 import mem0
 
 from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.proxy import unwrapped
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.mem0.access import Mem0Access
 from whowrote.integrations.mem0.memory import WatchedMemory
 from whowrote.sdk.memory import Memory
@@ -27,10 +29,17 @@ VECTOR_STORE = Methods(
     writes="delete delete_col insert reset update",
     neither="col_info create_col list_cols",
 )
+_HOOKS = {"vector_store": "", "db": "", "add": "messages user_id", "update": "memory_id"}
+_VECTOR_STORE_HOOKS = {"insert": "ids payloads", "update": "vector_id", "delete": "vector_id"}
 
 
 def watch(target: Any, name: str | None, shared: bool) -> WatchedMemory | None:
     if not isinstance(target, mem0.Memory | mem0.AsyncMemory):
         return None
-    memory = Memory(name or "mem0", shared=shared, copies=COPIES, access=Mem0Access(target))
+    require_hooks("mem0ai", target, _HOOKS)
+    require_hooks("mem0ai", unwrapped(target.vector_store), _VECTOR_STORE_HOOKS)
+    require_hooks("mem0ai", target.db, {"get_last_messages": ""})
+    memory = Memory(
+        name or "mem0", shared=shared, copies=COPIES, access=Mem0Access(target), strict=False
+    )
     return WatchedMemory(target, memory)

@@ -7,7 +7,9 @@ from typing import Any
 import mem0
 
 from whowrote.integrations.common.changes import Change, apply, by_key
+from whowrote.integrations.common.identity import field
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
+from whowrote.integrations.common.sources import NewMessages, Said
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.buffer import watch_buffer
@@ -15,16 +17,16 @@ from whowrote.integrations.mem0.transcripts import BufferTranscripts, HistoryTra
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
-from whowrote.sdk.process import process
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
+from whowrote.sdk.visits import Visit
 
 
 class WatchedMemory(Proxy):
     __whowrote__: Memory
 
     def __init__(self, inner: Any, memory: Memory) -> None:
-        super().__init__(inner, __whowrote__=memory)
+        super().__init__(inner, __whowrote__=memory, _messages=NewMessages())
         self._hook()
 
     @property
@@ -65,20 +67,34 @@ class WatchedMemory(Proxy):
 
     @operation
     def add(self, call: Call) -> Steps[Any]:
-        if current_turn() is None and process.producer().settings.strict:
-            # Refuse now: by the time of the insert, mem0 has paid for a model call, and it would
-            # still keep the messages for later prompts.
-            namespace = records.namespace_of(call.given)
-            with self.__whowrote__.write(namespace, "", {"messages": call["messages"]}):
-                pass
-        return self._run("add", call)
+        with Visit({"user": call["user_id"] or None}, "mem0 add", is_owner=True) as turn:
+            self._messages.note(turn, records.namespace_of(call.given), _chat(call["messages"]))
+            return (yield from self._run("add", call))
 
-    def _change(self, call: Call) -> Steps[Any]:
-        return self._run("change", call)
+    @operation
+    def delete_all(self, call: Call) -> Steps[Any]:
+        with _visit("delete_all", call["user_id"]):
+            return (yield from self._run("change", call))
 
-    delete = operation(_change)
-    delete_all = operation(_change)
-    update = operation(_change)
+    @operation
+    def delete(self, call: Call) -> Steps[Any]:
+        return self._change("delete", call)
+
+    @operation
+    def update(self, call: Call) -> Steps[Any]:
+        return self._change("update", call)
+
+    def _change(self, method: str, call: Call) -> Steps[Any]:
+        """The call names no user, so a turn that it opens is for the memory's owner."""
+        record = None if current_turn() else (yield from self._find(call["memory_id"]))
+        with _visit(method, record and records.user_in(record[0])):
+            return (yield from self._run("change", call))
+
+    def _find(self, key: object) -> Steps[records.Record | None]:
+        try:
+            return (yield self._look_up(records.find, key))  # type: ignore[no-any-return]
+        except Exception:  # the caller's own call must not fail for ours
+            return None
 
     @operation
     def reset(self, call: Call) -> Steps[Any]:
@@ -93,23 +109,36 @@ class WatchedMemory(Proxy):
             steps = self._run("reset", call)
             return arun(steps) if isinstance(self.__wrapped__, mem0.AsyncMemory) else run(steps)
 
-        return (yield from apply(self.__whowrote__, planned, go, by_key(look), is_atomic=False))
+        with _visit("reset", None):
+            return (yield from apply(self.__whowrote__, planned, go, by_key(look), is_atomic=False))
 
     @operation
     def get(self, call: Call) -> Steps[Any]:
         reading = self.__whowrote__.read()
         item = yield from self._run("read", call)
-        reading.saw_all([records.from_result(item)] if item else [])
+        with _visit("get", item and item.get("user_id")):
+            reading.saw_all([records.from_result(item)] if item else [])
+            if not item:
+                reading.saw_nothing("", call["memory_id"])
         return item
 
-    def _list(self, call: Call) -> Steps[Any]:
-        reading = self.__whowrote__.read()
-        result = yield from self._run("read", call)
-        reading.saw_all(map(records.from_result, result["results"]))
-        return result
+    @operation
+    def get_all(self, call: Call) -> Steps[Any]:
+        return self._list("get_all", call)
 
-    get_all = operation(_list)
-    search = operation(_list)
+    @operation
+    def search(self, call: Call) -> Steps[Any]:
+        return self._list("search", call)
+
+    def _list(self, method: str, call: Call) -> Steps[Any]:
+        filters = call["filters"] if isinstance(call["filters"], dict) else {}
+        scope = {name: id for name, id in filters.items() if isinstance(id, str | int)}
+        with _visit(method, scope.get("user_id")):
+            reading = self.__whowrote__.read()
+            result = yield from self._run("read", call)
+            found = map(records.from_result, result["results"])
+            reading.saw_all(found, searched=records.namespace_of(scope))
+        return result
 
     @operation
     def history(self, call: Call) -> Steps[Any]:
@@ -117,12 +146,20 @@ class WatchedMemory(Proxy):
         reading = self.__whowrote__.read()
         rows = yield from self._run("read", call)
         if rows:
-            try:
-                record = yield self._look_up(records.find, call["memory_id"])
-            except Exception:  # the caller's own call is over, and must not fail for ours
-                record = None
-            if record is None:
+            if (record := (yield from self._find(call["memory_id"]))) is None:
                 reading.saw("")
             else:
                 reading.saw(record[0], record[1], partial=True)
         return rows
+
+
+def _visit(method: str, user: object) -> Visit:
+    """Join any open turn, as its user is the one who acts. With none, open one for `user`."""
+    return Visit({} if current_turn() else {"user": user or None}, f"mem0 {method}")
+
+
+def _chat(messages: object) -> list[Said]:
+    if isinstance(messages, str):
+        return [Said("user", messages)]
+    listed = messages if isinstance(messages, list) else [messages]
+    return [Said(field(message, "role"), field(message, "content")) for message in listed]

@@ -30,6 +30,10 @@ def namespace_of(fields: Mapping[str, Any]) -> str:
     return namespace[1:]
 
 
+def user_in(namespace: str) -> str | None:
+    return dict(parse_qsl(namespace)).get("user_id")
+
+
 def _value(text: Any, fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
     """None is left out, as some backends store it and some do not."""
     value = {"memory": text}

@@ -18,7 +18,7 @@ from agents import (
 from agents.run_internal.turn_preparation import validate_run_hooks
 
 from whowrote.integrations.common.identity import field
-from whowrote.integrations.common.sources import ToolCall, newest_user_messages, note_input
+from whowrote.integrations.common.sources import Said, ToolCall, note_input, since_last_reply
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.turns import Turn
 
@@ -83,12 +83,11 @@ class Observer(RunHooks[Any]):
             for call in outer._callers():
                 call.has_delegated = True
             return  # a sub-agent's task was written by the outer run, and is not from outside
-        messages: list[object] = [given] if isinstance(given, str) else []
-        if isinstance(given, list):
-            chat = ((field(item, "role"), field(item, "content")) for item in reversed(given))
-            messages = newest_user_messages(chat)
-        for message in messages:
-            note_input(self.turn, "user", message)
+        if isinstance(given, str):
+            note_input(self.turn, "user", given)
+        elif isinstance(given, list):
+            for name, content in since_last_reply(_said(item, given) for item in reversed(given)):
+                note_input(self.turn, name, content)
 
     def judge(self, name: str, result: Any, data: Any) -> None:
         if not hasattr(result, "behavior"):
@@ -99,7 +98,15 @@ class Observer(RunHooks[Any]):
             # The run goes on, and so its history is no finding, unless the rejected tool wrote.
             running = self._tools.get(data.context.tool_call_id)
             has_written = running is not None and running[1].has_written
-            self.turn.verdict(name, allowed=not has_written, reason="it rejected one tool call")
+            self.turn.reject_call(name, data.context.tool_name, has_written=has_written)
+
+
+def _said(item: object, items: list[object]) -> Said:
+    """A tool that the caller ran itself comes back as an item, with its name in an earlier one."""
+    if not str(field(item, "type")).endswith("_call_output"):
+        return Said(field(item, "role"), field(item, "content"))
+    calls = (each for each in items if field(each, "call_id") == field(item, "call_id"))
+    return Said("tool", field(item, "output"), field(next(calls), "name"))
 
 
 def _arguments_of(context: Any) -> object:

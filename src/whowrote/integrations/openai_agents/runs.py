@@ -1,10 +1,10 @@
-"""Makes each run a turn, unless one is open."""
+"""Makes each run a turn, unless one is open for the same user."""
 
 import asyncio
 import functools
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from agents import OpenAIConversationsSession, RunContextWrapper, Runner, RunState
@@ -14,7 +14,8 @@ from whowrote.integrations.common.sessions import note_session
 from whowrote.integrations.openai_agents.hooks import Observer, observing
 from whowrote.integrations.openai_agents.stores import store_of, watch_session
 from whowrote.sdk import scopes
-from whowrote.sdk.turns import Turn, current_turn
+from whowrote.sdk.turns import Turn
+from whowrote.sdk.visits import Visit
 
 Arguments = dict[str, Any]
 
@@ -62,13 +63,13 @@ def _session_id(arguments: Arguments) -> object:
     return arguments.get("conversation_id") or field(arguments.get("run_config"), "group_id")
 
 
-def _new_turn(arguments: Arguments) -> scopes.Scope:
+def _visit(arguments: Arguments) -> Visit:
     context, given = arguments.get("context"), arguments["input"]
     if context is None and isinstance(given, RunState):
         context = given._context
     context = context.context if isinstance(context, RunContextWrapper) else context
     identity = identity_in({"session_id": _session_id(arguments)}, context)
-    return scopes.turn(**identity, name=getattr(arguments["starting_agent"], "name", None))
+    return Visit(identity, getattr(arguments["starting_agent"], "name", None))
 
 
 @contextmanager
@@ -87,18 +88,19 @@ def _observed(turn: Turn, arguments: Arguments) -> Iterator[Arguments]:
 
 @contextmanager
 def _whole_run(arguments: Arguments) -> Iterator[Arguments]:
-    outer = current_turn()
-    with nullcontext(outer) if outer else _new_turn(arguments) as turn, _observed(turn, arguments):
+    with _visit(arguments) as turn, _observed(turn, arguments):
         yield arguments
 
 
 def _stream(runner: type[Runner], arguments: Arguments) -> Any:
     """The run goes on in a task of its own, which may outlast the caller's turn."""
-    outer = current_turn()
-    ticket = outer.handoff() if outer else None
-    turn = (scopes.resume(ticket) if ticket else _new_turn(arguments)).begin()
-    if outer:
-        turn.recall = outer.recall
+    visit = _visit(arguments)
+    turn, ticket = visit.turn, None
+    if not visit.is_new:
+        ticket = turn.handoff()
+        turn = scopes.resume(ticket).begin()
+        turn.recall = visit.turn.recall
+        visit.close()
 
     def close(error: BaseException | None) -> None:
         turn.close(error)

@@ -38,7 +38,9 @@ def watch_session(session: Any, name: str, shared: bool) -> Any:
         raise UsageError("A session is watched in place. Remove __slots__ from its class.")
     if "__whowrote__" not in vars(store):
         copies = [CONVERSATIONS, SAVED_RUNS, *[BRANCHES] * hasattr(store, "list_branches")]
-        memory = Memory(name, shared=shared, copies=copies, access=SessionAccess(store))
+        memory = Memory(
+            name, shared=shared, copies=copies, access=SessionAccess(store), strict=False
+        )
         recorder = Recorder(store, memory)
         recorder.install()
         vars(store).update(__whowrote__=memory, _whowrote_recorder=recorder)

@@ -5,6 +5,7 @@ from typing import Any
 from qdrant_client import AsyncQdrantClient, QdrantClient
 
 from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.qdrant.access import QdrantAccess
 from whowrote.integrations.qdrant.client import WatchedClient
 from whowrote.integrations.qdrant.points import Server
@@ -31,11 +32,19 @@ CLIENT = Methods(
         recover_current_peer remove_peer update_collection update_collection_aliases
         update_shared_indexing""",
 )
+_HOOKS = {
+    "_client": "",
+    "upsert": "collection_name points update_filter update_mode",
+    "delete": "collection_name points_selector",
+    "set_payload": "collection_name payload points key",
+    "query_points": "collection_name with_payload",
+}
 
 
 def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | None:
     if not isinstance(target, QdrantClient | AsyncQdrantClient):
         return None
+    require_hooks("qdrant-client", target, _HOOKS)
     server = Server(target)
-    memory = Memory(name or "qdrant", shared=shared, access=QdrantAccess(server))
+    memory = Memory(name or "qdrant", shared=shared, access=QdrantAccess(server), strict=False)
     return WatchedClient(target, __whowrote__=memory, _server=server)

@@ -1,10 +1,11 @@
 """Brings the several shapes that Qdrant takes an argument in to one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from qdrant_client import grpc, models
 from qdrant_client.conversions.conversion import GrpcToRest
@@ -21,11 +22,22 @@ _FROM_GRPC: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def sent_points(points: Any) -> Iterable[Sent]:
+def sent_points(points: Any) -> Iterator[Sent]:
+    """It reads nothing until the first point is asked for, so a strange shape fails no call."""
+    if isinstance(points, dict):
+        points = TypeAdapter(models.PointInsertOperations | models.Batch).validate_python(points)
+    if isinstance(points, models.PointsList | models.PointsBatch):
+        points = points.points if isinstance(points, models.PointsList) else points.batch
     if isinstance(points, models.Batch):
         vectors: Any = points.vectors
-        return zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
-    return map(_PARTS, map(as_rest, points))
+        yield from zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
+    else:
+        yield from map(_PARTS, map(as_point, points))
+
+
+def as_point(given: Any) -> Any:
+    """The REST client takes a plain dict wherever it takes a model."""
+    return models.PointStruct.model_validate(given) if isinstance(given, dict) else as_rest(given)
 
 
 def by_point(vectors: Any) -> Iterable[Any]:

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from qdrant_client import models
 
-from whowrote.integrations.common.changes import Change, apply, by_key, inherit
+from whowrote.integrations.common.changes import Change, apply, by_key, foresee, inherit, unforeseen
 from whowrote.integrations.common.proxy import Call, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.qdrant.arguments import Sent, by_point, sent_points
@@ -33,8 +33,8 @@ class WatchedClient(WatchedReads):
         server: Server = self._server if upload is None else self._server.blocking
         namespace = yield from server.namespace(call["collection_name"])
         reading, plan = memory.read(), Plan(server, namespace, call["shard_key_selector"])
-        yield from predict(plan)
-        planned = plan.changes()
+        if (planned := (yield from foresee(_changes(plan, predict)))) is None:
+            return (yield from unforeseen(memory, namespace, lambda: call(**(upload or {}))))
         inherit(reading, planned)
         is_unawaited = upload is not None and not call.given.get("wait", True)
         if upload is not None and not is_unawaited:
@@ -113,15 +113,21 @@ class WatchedClient(WatchedReads):
     def _drop(self, call: Call) -> Steps[Any]:
         server, name = self._server, call["collection_name"]
         server.forget_aliases()
-        keys: Iterable[str] = ()
-        if name == (yield from server.namespace(name)) and (yield self.collection_exists(name)):
-            how = {"with_payload": False, "shard_key_selector": call["shard_key"]}
-            keys = yield from server.scroll(name, None, **how)
-        planned = [Change(name, key, MISSING, is_sure=True) for key in keys]
+        keys = yield from foresee(self._keys_in(name, call["shard_key"]))
+        planned = [Change(name, key, MISSING, is_sure=True) for key in keys or ()]
         try:
+            if keys is None:
+                return (yield from unforeseen(self.__whowrote__, name, call))
             return (yield from apply(self.__whowrote__, planned, call, is_atomic=False))
         finally:
             server.forget_aliases()  # they go with their collection
+
+    def _keys_in(self, name: str, shard_key: Any) -> Steps[Iterable[str]]:
+        server: Server = self._server
+        if name != (yield from server.namespace(name)) or not (yield self.collection_exists(name)):
+            return ()
+        how = {"with_payload": False, "shard_key_selector": shard_key}
+        return (yield from server.scroll(name, None, **how))
 
     delete_collection = operation(_drop)
     delete_shard_key = operation(_drop)
@@ -146,6 +152,11 @@ class WatchedClient(WatchedReads):
     def migrate(self, call: Call) -> Steps[Any]:
         self.__whowrote__.name_copies("collections migrated to another Qdrant")
         return (yield call())
+
+
+def _changes(plan: Plan, predict: Callable[[Plan], Steps[None]]) -> Steps[list[Change]]:
+    yield from predict(plan)
+    return plan.changes()
 
 
 def _upsert(call: Call, points: Iterable[Sent]) -> Callable[[Plan], Steps[None]]:

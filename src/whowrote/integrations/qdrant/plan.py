@@ -8,6 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter
 from qdrant_client import models
 from qdrant_client.local.json_path_parser import parse_json_path
 from qdrant_client.local.payload_filters import check_filter
@@ -132,6 +133,7 @@ class Plan:
                 point.edits.append(edit)
 
     def update_vectors(self, points: Sequence[Any], condition: Any) -> Steps[None]:
+        points = [models.PointVectors(**it) if isinstance(it, dict) else it for it in points]
         keys = [key_of(point.id) for point in points]
         yield from self._load(keys, with_vectors=True)
         passing = yield from self._passing(keys, condition)
@@ -214,6 +216,8 @@ class Plan:
     def batch(self, operations: Sequence[Any]) -> Steps[None]:
         self._is_batch = True  # a later operation may need the vectors that an earlier one did not
         for operation in operations:
+            if isinstance(operation, dict):
+                operation = TypeAdapter(models.UpdateOperation).validate_python(operation)
             [(kind, step)] = operation
             self.shard_key = step.shard_key
             if kind == "upsert":

@@ -81,7 +81,7 @@ class WatchedReads(Proxy):
 def _saw(reading: Reading, namespace: str, points: Iterable[Any], with_payload: Any) -> None:
     is_whole = with_payload is True
     seen = [(namespace, str(p.id), p.payload or ({} if is_whole else MISSING)) for p in points]
-    reading.saw_all(seen, partial=not is_whole)
+    reading.saw_all(seen, partial=not is_whole, searched=namespace)
 
 
 def _saw_ids(reading: Reading, namespace: str, ids: Iterable[Any]) -> None:

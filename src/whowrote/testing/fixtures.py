@@ -1,4 +1,4 @@
-"""A pytest fixture for your own agent. Enable it with `pytest_plugins = ["whowrote.testing"]`."""
+"""An empty ledger for each test, and checks on what reaches it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,12 +6,22 @@ from pathlib import Path
 import pytest
 
 from whowrote import runtime
+from whowrote.evidence.events import SdkEvent
 from whowrote.queries.api import Ledger
+from whowrote.sdk.producer import Branch, Producer
 
 
 @pytest.fixture
 def whowrote_ledger(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Ledger]:
-    """An empty ledger that gets this test's evidence, and that of the processes it starts."""
+    """An empty ledger that gets this test's evidence, and that of the processes it starts.
+
+    It is strict, so a write with no turn raises at the line that made it.
+    """
+    monkeypatch.setenv("WHOWROTE_STRICT", "true")
+    yield from empty_ledger(tmp_path, monkeypatch)
+
+
+def empty_ledger(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Ledger]:
     monkeypatch.delenv("WHOWROTE_ENDPOINT", raising=False)
     monkeypatch.delenv("WHOWROTE_LEDGER", raising=False)
     monkeypatch.setenv("WHOWROTE_HOME", str(tmp_path / "whowrote"))
@@ -19,6 +29,20 @@ def whowrote_ledger(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator
     with runtime.open() as ledger:
         yield ledger
     runtime.reset()
+
+
+def collect_events(monkeypatch: pytest.MonkeyPatch) -> list[SdkEvent]:
+    """Return a list that gets every event of this process. Each still goes to the journal."""
+    events: list[SdkEvent] = []
+    append = Producer.append
+
+    def keep(producer: Producer, branch: Branch | None, event: SdkEvent, *rest: bool) -> bool:
+        is_kept = append(producer, branch, event, *rest)
+        events.append(event)
+        return is_kept
+
+    monkeypatch.setattr(Producer, "append", keep)
+    return events
 
 
 def assert_clean(ledger: Ledger) -> None:

@@ -1,8 +1,13 @@
-"""What the shared suites need to know about one kind of store."""
+"""What the contract suite needs to know about one kind of store."""
 
 import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
 
 import whowrote
 
@@ -16,51 +21,53 @@ class Driver:
     """
 
     threads = True  # False for a synchronous store that only one thread may use at a time
-    needs = ()  # fixtures to set up before the event loop runs, for `self.fixture(name)`
+    opens_turns = False  # True if the watched store opens a turn for a call that has none
+    #: Fixtures to set up before the event loop runs, for `self.fixture(name)`.
+    needs: tuple[str, ...] = ()
 
-    def __init__(self, request):
+    def __init__(self, request: pytest.FixtureRequest) -> None:
         self.fixture = request.getfixturevalue
         self.stack = AsyncExitStack()  # closed when the test ends
         self._paths = count()
 
-    def new_path(self):
-        return self.fixture("tmp_path") / f"store-{next(self._paths)}"
+    def new_path(self) -> Path:
+        return Path(self.fixture("tmp_path")) / f"store-{next(self._paths)}"
 
-    def open(self):
+    def open(self) -> Any:
         """Return a new, empty, unwatched store. A test may open two."""
         raise NotImplementedError
 
-    def watch(self, store, **options):
+    def watch(self, store: Any, **options: Any) -> Any:
         return whowrote.watch(store, **options)
 
-    def put(self, store, key, text):
+    def put(self, store: Any, key: str, text: str) -> Any:
         """Create or replace a record. Return the library's result, less random ids and times."""
         raise NotImplementedError
 
-    def get(self, store, key):
+    def get(self, store: Any, key: str) -> Any:
         """Return the record's text, or None."""
         raise NotImplementedError
 
-    def search(self, store, words):
+    def search(self, store: Any, words: str) -> Any:
         """Return the texts of all records, up to ten: the nearest first, if the store ranks."""
         raise NotImplementedError
 
-    def delete(self, store, key):
+    def delete(self, store: Any, key: str) -> Any:
         """Return the library's result, as `put` does."""
         raise NotImplementedError
 
-    def misuse(self, store):
+    def misuse(self, store: Any) -> Any:
         """Make a call that the library itself rejects with an exception."""
         raise NotImplementedError
 
-    def dump(self, store):
+    def dump(self, store: Any) -> Any:
         """Return all that the backend holds, vectors too, less random ids and times.
 
         It is given what `open` returned, and must leave no evidence.
         """
         raise NotImplementedError
 
-    def failing(self, store):
+    def failing(self, store: Any) -> Any:
         """A context manager, sync or async, in which the backend of what `open` gave fails puts."""
         raise NotImplementedError
 
@@ -68,19 +75,19 @@ class Driver:
 class Driven:
     """A driver whose every call is awaited, so that one test serves sync and async stores."""
 
-    def __init__(self, driver):
+    def __init__(self, driver: Driver) -> None:
         self.driver = driver
         self.is_async = inspect.iscoroutinefunction(driver.put)
 
-    def __getattr__(self, name):
-        async def method(*args, **kwargs):
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        async def method(*args: Any, **kwargs: Any) -> Any:
             result = getattr(self.driver, name)(*args, **kwargs)
             return await result if inspect.iscoroutine(result) else result
 
         return method
 
     @asynccontextmanager
-    async def failing(self, store):
+    async def failing(self, store: Any) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             manager = self.driver.failing(store)
             if hasattr(manager, "__aenter__"):

@@ -1,0 +1,110 @@
+"""Gives each message of a WebSocket connection a turn of its own."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from whowrote.evidence.events import Identity
+from whowrote.sdk.hosting import NOBODY, HostedWork
+from whowrote.sdk.turns import Turn, current_task, host
+
+Receive = Callable[[], Awaitable[Any]]
+
+
+class SocketWork:
+    """The `Host` of a connection. It passes all on to the latest message.
+
+    The task that receives a message, and each task that it then starts, has that message as its
+    host. So a task keeps its own message's turn after the next message has arrived.
+    """
+
+    def __init__(self, name: Callable[[], str]) -> None:
+        self.name, self.identity = name, NOBODY
+        self.has_ended = False
+        self.lock = threading.RLock()
+        self.busy: set[_Message] = set()  # those with a turn that may be open
+        self.latest = _Message(self)  # stands for the handshake, until the first message
+
+    def listening(self, receive: Receive) -> Receive:
+        async def listen() -> Any:
+            self.settle()  # a handler that asks for the next message is done with the last one
+            event = await receive()
+            if event["type"] == "websocket.receive":
+                self.settle()
+                self.latest = _Message(self)
+                host.set(self.latest)
+            return event
+
+        return listen
+
+    def settle(self) -> None:
+        with self.lock:
+            for message in list(self.busy):
+                message.end_if_idle()
+
+    def turn(self) -> Turn | None:
+        return self.latest.work().turn()
+
+    def identify(self, identity: Identity) -> None:
+        self.identity = identity.within(self.identity)
+        self.latest.work().identify(identity)
+
+    def continue_in(self, turn: Turn) -> None:
+        """A turn around the whole connection lends its identity to each message's."""
+        self.identity = turn.identity or self.identity
+
+    def end(self, error: BaseException | None = None) -> None:
+        with self.lock:
+            self.has_ended = True
+            while self.busy:
+                self.busy.pop().work().end(error)
+
+
+class _Message:
+    """The `Host` of one message. Its turn ends when every task that has used it is done."""
+
+    def __init__(self, socket: SocketWork) -> None:
+        self._socket, self._receiver = socket, current_task()
+        self._work = HostedWork(socket.name, socket.identity)
+        self._tasks: set[Any] = set()
+
+    def work(self) -> HostedWork:
+        socket = self._socket
+        with socket.lock:
+            if socket.has_ended:
+                self._work.has_ended = True
+                return self._work
+            if self._work.has_ended:
+                self._work = self._work.sequel()
+            socket.busy.add(self)
+            return self._work
+
+    def _own(self) -> HostedWork:
+        task = current_task()
+        if task is self._receiver:  # it may have taken later messages through `wait_for`
+            return self._socket.latest.work()
+        if task is not None and task not in self._tasks:
+            self._tasks.add(task)
+            task.add_done_callback(self._task_ended)
+        return self.work()
+
+    def _task_ended(self, task: object) -> None:
+        with self._socket.lock:
+            self._tasks.discard(task)
+            if self is not self._socket.latest:
+                self.end_if_idle()
+
+    def end_if_idle(self) -> None:
+        if not self._tasks:
+            self._socket.busy.discard(self)
+            self._work.end()
+
+    def turn(self) -> Turn | None:
+        return self._own().turn()
+
+    def identify(self, identity: Identity) -> None:
+        self._socket.identity = identity.within(self._socket.identity)
+        self._own().identify(identity)
+
+    def continue_in(self, turn: Turn) -> None:
+        self._own().continue_in(turn)

@@ -1,0 +1,80 @@
+"""Ships the journal when SIGTERM ends the process, which skips `atexit`.
+
+A container's disk goes with it, so no later process can take that journal in.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from types import FrameType
+from typing import Any
+
+RETRY_SECONDS = 0.002
+
+Handler = Callable[[int, FrameType | None], Any]
+
+
+class Termination:
+    """The process ends just as it would have without whowrote, once the journal is shipped.
+
+    `is_busy` says that this thread is in the middle of an event. `finished` gives the final
+    count, and lets no further event begin inside its block.
+    """
+
+    def __init__(
+        self, is_busy: Callable[[], bool], finished: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._is_busy, self._finished = is_busy, finished
+
+    def expect(self) -> None:
+        """Take SIGTERM's default action over, or else listen in on the application's handler."""
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler == self._terminate or isinstance(handler, _Relay):
+            return
+        with suppress(ValueError):  # only the main thread may set a handler
+            if handler == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, self._terminate)
+            elif callable(handler):
+                signal.signal(signal.SIGTERM, _Relay(handler, self.expect))
+
+    def forget(self) -> None:
+        """A forked child has no evidence yet, so SIGTERM can end it at once."""
+        if signal.getsignal(signal.SIGTERM) == self._terminate:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _terminate(self, number: int, frame: FrameType | None) -> None:
+        if signal.getsignal(signal.SIGTERM) != self._terminate:
+            return  # a newer handler passed the signal on, and that one decides when to exit
+        if self._is_busy():
+            threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
+            return
+        _set_handler(signal.SIGTERM, signal.SIG_DFL)  # a second SIGTERM does not wait
+        with self._finished():
+            signal.raise_signal(signal.SIGTERM)  # it returns only in a container's process 1
+
+
+_set_handler = signal.signal
+
+
+class _Relay:
+    """Passes SIGTERM to a server that was listening before whowrote was imported.
+
+    uvicorn drains its requests, puts the default action back, and raises the signal again. So
+    from the first SIGTERM on, whoever puts the default back gets whowrote's version of it.
+    """
+
+    def __init__(self, handler: Handler, expect: Callable[[], None]) -> None:
+        self._handler, self._expect = handler, expect
+
+    def __call__(self, number: int, frame: FrameType | None) -> Any:
+        signal.signal = self._set_handler  # type: ignore[assignment]
+        return self._handler(number, frame)
+
+    def _set_handler(self, number: int, handler: Any) -> Any:
+        previous = _set_handler(number, handler)
+        if number == signal.SIGTERM and handler == signal.SIG_DFL:
+            signal.signal = _set_handler
+            self._expect()
+        return previous
