@@ -10,5 +10,47 @@ CREATE INDEX turns_by_session ON turns (session, began) WHERE session IS NOT NUL
 
 ALTER TABLE acks ADD operator {text};
 
+-- The value's digest with 1 for 1.0, if that differs from its own.
+ALTER TABLE revisions ADD alias {text} NOT NULL DEFAULT '';
+
+-- Findings are numbered as they appear, for a reader that follows them with a cursor.
+ALTER TABLE findings ADD position BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX findings_by_position ON findings (position);
+
+-- The version tokens of unverified reads. A write from any later time may turn out to explain one.
+CREATE TABLE awaited_versions (
+    record {text} NOT NULL,
+    version {text} NOT NULL,
+    trace {text} NOT NULL,
+    number BIGINT, -- the judgement may also change once the record has a version this high
+    PRIMARY KEY (record, version, trace)
+) {clustered};
+CREATE INDEX awaited_versions_by_number ON awaited_versions (record, number) WHERE number IS NOT NULL;
+
+-- How many events of each kind that this release does not know a trace holds.
+CREATE TABLE unknown_events (
+    trace {text} NOT NULL,
+    kind {text} NOT NULL,
+    events BIGINT NOT NULL,
+    PRIMARY KEY (trace, kind)
+) {clustered};
+
+-- Traces that are set aside, because they are too large for the last judge or made it fail.
+CREATE TABLE unjudged (
+    trace {text} PRIMARY KEY,
+    size BIGINT NOT NULL, -- the bytes of all its evidence, unpacked
+    time BIGINT NOT NULL, -- when it was last added to
+    error {text} -- the type of the exception, if judging failed
+);
+
+-- The evidence of those traces that is not in `traces` yet. Like `inbox`, it is the truth.
+CREATE TABLE unjudged_parts (
+    trace {text} NOT NULL,
+    part {text} NOT NULL, -- a digest of its body, so that a resend is kept once
+    size BIGINT NOT NULL,
+    body {blob} NOT NULL,
+    PRIMARY KEY (trace, part)
+);
+
 -- Every trace is judged again, which fills the new tables.
 DELETE FROM meta WHERE name = 'judged_under';
