@@ -137,3 +137,17 @@ async def test_an_agents_session_joins_the_turn_and_a_sub_agent_is_no_source(mod
         await runner.run(agent_on(model).clone(tools=[helper]), "hello", session=session)
     assert joined(evidence) == [("sessions", "chat-1")]
     assert sources(evidence) == [("user", "hello")]
+
+
+def test_what_a_model_hands_to_mem0_is_not_the_users_words(model, evidence, tmp_path):
+    memory = whowrote.watch(mem0.Memory.from_config(config(model, tmp_path / "mem0")))
+
+    @tool
+    def remember(text: str) -> str:
+        """Keep a fact."""
+        memory.add(text, user_id="ann", infer=False)
+        return "Saved"
+
+    model.say(call("remember", text=TASK), "Done")
+    agent(model, remember).invoke(said("hello"), as_user("ann"))
+    assert sources(evidence) == [("user", "hello")]

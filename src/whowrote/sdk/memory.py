@@ -11,6 +11,7 @@ from whowrote.sdk import producer
 from whowrote.sdk.access import MISSING, Access
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
+from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.writes import Attempt
 
 
@@ -19,6 +20,7 @@ class Memory:
 
     `shared` says that tenants may read each other's records. `copies` names places that hold the
     content out of sight. `access` lets `undo`, `erase` and `doctor` reach the store.
+    `transcripts` lets `undo` and `erase` reach the conversations that turns name in `in_session`.
 
     By default, a write with no turn is refused. An adapter passes `strict=False`, so that the
     write goes through as a finding. `init(strict=...)` overrides either.
@@ -31,11 +33,13 @@ class Memory:
         shared: bool = False,
         copies: Iterable[str] = (),
         access: Access | None = None,
+        transcripts: Iterable[Transcripts] = (),
         strict: bool = True,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise UsageError("A store's name is a string, as in whowrote.memory('notes').")
         self.name, self.shared, self.access = name, bool(shared), access
+        self.transcripts = tuple(transcripts)
         self._is_strict = bool(strict)
         self.name_copies(*copies)
 

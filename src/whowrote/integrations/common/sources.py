@@ -6,10 +6,11 @@ copied from what it read, and so undo would leave the copy.
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from whowrote.evidence.content import try_canonical
 from whowrote.sdk.access import MISSING
+from whowrote.sdk.listeners import listeners
 from whowrote.sdk.prompts import spellings, texts_in
 from whowrote.sdk.turns import Turn
 
@@ -21,9 +22,18 @@ REMEMBERED_CHATS = 1 << 14
 _words = re.compile(r"\w+").findall
 
 
+@runtime_checkable
+class RunsTools(Protocol):
+    def was_given(self, text: str) -> bool:
+        """Say whether the text quotes the arguments of a tool that is running."""
+
+
 def note_input(turn: Turn, name: str, value: object) -> None:
-    """Record what a run starts with, unless the caller made it from what the turn had read."""
-    if not turn.recall.found_in(value, shortest=_shortest(_text_of(value))):
+    """Record what a run starts with, unless the model wrote it or it quotes what the turn read."""
+    text = _text_of(value)
+    if any(isinstance(each, RunsTools) and each.was_given(text) for each in listeners.get()):
+        return
+    if not turn.recall.found_in(value, shortest=_shortest(text)):
         turn.source(name, value)
 
 
@@ -82,6 +92,9 @@ class ToolCall:
     @property
     def has_written(self) -> bool:
         return bool(self._written)
+
+    def was_given(self, text: str) -> bool:
+        return self.is_running and _quotes(text, _texts(self._arguments))
 
     def on_read(self, encoded: bytes | None) -> None:
         if encoded is None:

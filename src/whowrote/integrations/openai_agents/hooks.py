@@ -70,6 +70,9 @@ class Observer(RunHooks[Any]):
         running, here = list(self._tools.values()), get_current_span()
         return [call for span, call in running if span is here] or [call for _, call in running]
 
+    def was_given(self, text: str) -> bool:
+        return any(call.was_given(text) for call in self._callers())
+
     def on_read(self, encoded: bytes | None) -> None:
         for call in self._callers():
             call.on_read(encoded)
