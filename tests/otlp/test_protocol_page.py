@@ -19,7 +19,7 @@ def names(struct):
     return {field.name for field in msgspec.structs.fields(struct)}
 
 
-@pytest.mark.parametrize("kind", get_args(events.SdkEvent))
+@pytest.mark.parametrize("kind", [k for k in get_args(events.SdkEvent) if k is not events.Unknown])
 def test_each_type_is_listed_with_its_fields_and_which_are_optional(kind):
     row = re.search(rf"^\| `{kind.__name__.lower()}` \| (`.*?) \|", PAGE, re.MULTILINE)[1]
     own = [field for field in msgspec.structs.fields(kind) if field.name not in names(events.Step)]

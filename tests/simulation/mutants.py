@@ -106,7 +106,10 @@ MUTANTS = {
         "ignore `within`": ("ticket.time + ticket.within", "ticket.time"),
         "ignore writes in doubt": ("        if doubts:", "        if False:"),
         "ignore declared verdicts": ("    if turn.declared:", "    if False:"),
-        "seal a turn with no root": ('known.outstanding.append(f"{what} has not arrived")', "pass"),
+        "seal a turn with no root": (
+            'known.outstanding.append(cause("no-root" if turn.foreign else "no-opening"))',
+            "pass",
+        ),
         "ignore a reported drop": ("if self.dropped or self.is_", "if self.is_"),
         "ignore a slow verdict's eviction": (">= counters.window_ms", ">= 1e9"),
         "quarantine any eviction": (">= counters.window_ms", ">= 0"),

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+import re
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from types import NoneType
@@ -33,6 +34,14 @@ def _plain(value: object) -> object:
 
 _encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+
+
+def _whole_as_integer(number: str) -> int | float:
+    return int(number[:-2]) if number.endswith(".0") else float(number)
+
+
+_decode_whole = msgspec.json.Decoder(float_hook=_whole_as_integer).decode
+_has_whole_float = re.compile(rb"\.0(?:[,\]}]|$)").search
 
 
 def canonical(value: object) -> bytes:
@@ -84,6 +93,16 @@ class Capture:
             return sha256(encoded).hexdigest()[:32]
         return self._prefix + self._hmac(encoded)[:32]
 
+    def alias(self, encoded: bytes) -> str:
+        """Digest a value with 1 for 1.0, as JavaScript and many stores spell it, if it differs."""
+        if encoded.startswith(b'"') or not _has_whole_float(encoded):
+            return ""
+        try:
+            respelt = _encode(_decode_whole(encoded))
+        except (ValueError, RecursionError):  # a lone surrogate, or very deep nesting
+            return ""
+        return "" if respelt == encoded else self.digest(respelt)
+
     def of(self, value: object) -> Content:
         try:
             encoded = canonical(value)
@@ -94,12 +113,13 @@ class Capture:
     __call__ = of
 
     def of_encoded(self, value: object, encoded: bytes, digest: str) -> Content:
+        alias = self.alias(encoded)
         if not self._keep:
-            return Content(digest, absent="withheld")
+            return Content(digest, absent="withheld", alias=alias)
         if len(encoded) > MAX_CONTENT_BYTES:
-            return Content(digest, absent="oversized")
+            return Content(digest, absent="oversized", alias=alias)
         form = "json" if type(value) is str else _form(value, encoded)
-        return Content(digest, encoded.decode(), form)
+        return Content(digest, encoded.decode(), form, None, alias)
 
 
 def key_of(digest: str) -> str:

@@ -2,12 +2,14 @@
 
 import re
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from whowrote.evidence.events import (
+    Answer,
     Close,
+    Content,
     Handoff,
     Intent,
     Open,
@@ -16,9 +18,12 @@ from whowrote.evidence.events import (
     Rejection,
     Rotation,
     SdkEvent,
+    Source,
     Step,
+    Unknown,
     Watermark,
 )
+from whowrote.evidence.ids import derive
 
 EVENT_NAME = "whowrote.evidence.v1"
 MAX_TIME = 4_102_444_800 * 10**9  # the year 2100
@@ -29,11 +34,26 @@ _decode = msgspec.json.Decoder(SdkEvent).decode
 _IDS = re.compile(
     r"[0-9a-z]{1,32}-[0-9a-z]{1,32}(?: (?!0{32})[0-9a-f]{32} (?:[0-9a-f]{16})? (?:[0-9a-f]{16})?)?"
 ).fullmatch
+_IS_DIGEST = re.compile(r"(?:[0-9A-Za-z][!-~]{0,127})?").fullmatch
+_IS_KIND = re.compile(r"[a-z][0-9a-z_.-]{0,63}").fullmatch
+_KINDS = {kind.__struct_config__.tag for kind in get_args(SdkEvent)}
+_WITH_CONTENT = frozenset((Source, Answer, Intent, Outcome))
 
 
 class _Header(msgspec.Struct):
     producer: str
     seq: int
+
+
+class _Envelope(_Header):
+    """The fields that an event of any kind has. One that is in no trace lacks the last four."""
+
+    type: str
+    time: int
+    trace: str | None = None
+    turn: str = ""
+    branch: str = ""
+    n: int = 0
 
 
 def escape_surrogates(text: str) -> str:
@@ -63,9 +83,34 @@ def decode_event(body: bytes | str) -> SdkEvent | Rejection:
     try:
         event: SdkEvent = _decode(body)
     except (ValueError, RecursionError) as error:
-        return _reject(body, str(error))
+        if (unknown := _as_unknown(body)) is None:
+            return _reject(body, str(error))
+        event = unknown
     fault = _fault(event)
     return event if fault is None else _reject(body, fault)
+
+
+def _as_unknown(body: bytes | str) -> Unknown | None:
+    """Return None unless the event's only fault is a kind that this release does not know."""
+    try:
+        sent = msgspec.json.decode(body, type=_Envelope)
+    except (ValueError, RecursionError):
+        return None
+    if sent.type in _KINDS:
+        return None
+    trace = 2 * derive(f"{sent.producer} {sent.seq}") if sent.trace is None else sent.trace
+    place = trace, sent.turn, sent.branch, sent.n
+    return Unknown(sent.producer, sent.seq, sent.time, *place, sent.type, _as_bytes(body))
+
+
+def _as_bytes(body: bytes | str) -> bytes:
+    return body.encode(errors="backslashreplace") if isinstance(body, str) else body
+
+
+def _contents(event: Any) -> list[Content | None]:
+    if type(event) is Read:
+        return [seen.content for seen in event.seen]
+    return [event.content] if type(event) in _WITH_CONTENT else []
 
 
 def _fault(event: SdkEvent) -> str | None:
@@ -92,6 +137,11 @@ def _fault(event: SdkEvent) -> str | None:
             return "its options hold a number beyond 64 bits, or are nested too deeply"
     elif type(event) is Watermark:
         ids += (f"{event.producer} {trace} {turn} " for trace, turn in event.running)
+    elif type(event) is Unknown and not _IS_KIND(event.kind):
+        return "its type is malformed"
+    for content in _contents(event):
+        if content and not (_IS_DIGEST(content.digest) and _IS_DIGEST(content.alias)):
+            return "a digest is malformed"
     if not all(map(_IDS, ids)):
         return "its producer, trace, turn or branch id is malformed"
     if min(times) < 0 or max(times) > MAX_TIME:
@@ -111,7 +161,7 @@ def _fits(options: object) -> bool:
 
 
 def _reject(body: bytes | str, reason: str) -> Rejection:
-    payload = body.encode(errors="backslashreplace") if isinstance(body, str) else body
+    payload = _as_bytes(body)
     rejection = Rejection(f"not valid evidence: {reason}", payload)
     try:
         header = msgspec.json.decode(payload, type=_Header)

@@ -27,6 +27,7 @@ class Content(Part):
     json: str | None = None  # its canonical form, which is what the digest covers
     form: Form = "json"  # "object": JSON alone does not give the same Python value back
     absent: Absence | None = None
+    alias: str = ""  # if it holds a float such as 1.0, its digest with that written as 1
 
 
 class Identity(Part):
@@ -223,6 +224,14 @@ class Outcome(Step):
     content: Content | None = None  # what the store holds, where that differs from the intent
 
 
+@final
+class Unknown(Step):
+    """An event of a kind that a newer producer added. It keeps its place in every count."""
+
+    kind: str
+    body: bytes  # the event as it was received
+
+
 class Change(Part):
     """A write that a span reports, or claims. With no key, the record is not named."""
 
@@ -298,5 +307,6 @@ SdkEvent = (
     | Read
     | Intent
     | Outcome
+    | Unknown
 )
 Event = SdkEvent | Span

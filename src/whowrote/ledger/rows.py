@@ -55,7 +55,7 @@ class Rows:
     def add(self, trace: str, turns: list[Turn], joins: list[list[Correlation]]) -> Judgement:
         judgement, readers = Judgement(), _Readers()
         for turn, correlations in zip(turns, joins, strict=True):
-            breach = self._rotations.breach(turn)
+            breach = str(cause) if (cause := self._rotations.breach(turn)) else None
             if breach:
                 judgement.breaches[turn.id] = breach
             judgement.joins.append(

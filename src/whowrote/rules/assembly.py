@@ -200,6 +200,10 @@ class _Builder:
             turn.rotations.append(
                 facts.Rotation(*self._instant(step), *change, turn.trace, turn.id, tenant)
             )
+        elif type(step) is ev.Unknown:
+            turn.unknown.append(step.kind)
+        else:
+            raise TypeError(f"no rule reads an event of the kind {type(step).__name__}")
 
     def _place(self, step: ev.Step) -> tuple[str, str]:
         branch = self._turn.branches.get(step.branch)

@@ -14,6 +14,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whowrote.evidence.events import Counters, State
+from whowrote.rules.causes import Cause, cause
 from whowrote.rules.facts import Attempt, Turn
 from whowrote.rules.order import precedes
 
@@ -22,18 +23,17 @@ Mutations = Literal["present", "none", "unknown"]
 Tristate = Literal["yes", "no", "unknown"]
 
 STATUSES: tuple[Status, ...] = ("complete", "open", "incomplete", "quarantined")
-NO_COUNTS = "its pipeline gave no count of the writes that it emitted"
 _BEST_FIRST: tuple[State, ...] = ("committed", "in-doubt", "no-effect", "aborted")
 
 
 class Completeness(Struct, gc=False):
-    """What is known of a turn whatever the time. Each list holds sentences for people."""
+    """What is known of a turn whatever the time."""
 
     since: int  # the grace period runs from here
-    lost: list[str] = []  # a count proves that these were emitted
-    outstanding: list[str] = []
-    awaited: list[str] = []  # verdicts: they hold up the status, but no proof about writes
-    dropped: list[str] = []  # the pipeline itself reports these
+    lost: list[Cause] = []  # a count proves that these were emitted
+    outstanding: list[Cause] = []
+    awaited: list[Cause] = []  # verdicts: they hold up the status, but no proof about writes
+    dropped: list[Cause] = []  # the pipeline itself reports these
     lost_events: int = 0
     is_counted: bool = True
     is_contradictory: bool = False
@@ -46,9 +46,19 @@ class Completeness(Struct, gc=False):
         return self.is_counted and not faults
 
     @property
-    def missing(self) -> list[str]:
-        uncounted = [] if self.is_counted else [NO_COUNTS]
+    def may_lack_reads(self) -> bool:
+        """Whether reads may have been lost, or be yet to come. A write in doubt hides none."""
+        is_unfinished = any(each.name != "in-doubt" for each in self.outstanding)
+        return bool(self.lost or self.dropped or is_unfinished)
+
+    @property
+    def causes(self) -> list[Cause]:
+        uncounted = [] if self.is_counted else [cause("no-counts")]
         return [*self.dropped, *self.lost, *self.outstanding, *self.awaited, *uncounted]
+
+    @property
+    def missing(self) -> list[str]:
+        return list(map(str, self.causes))
 
     def status(self, *, overdue: bool) -> Status:
         if self.dropped or self.is_contradictory or self.breach or (self.lost and overdue):
@@ -81,8 +91,7 @@ def held(turn: Turn) -> int:
 def assess(turn: Turn, breach: str | None) -> Completeness:
     known = Completeness(turn.newest, is_contradictory=bool(turn.conflicts), breach=breach)
     if turn.identity is None:
-        what = "its root span" if turn.foreign else "its opening event"
-        known.outstanding.append(f"{what} has not arrived")
+        known.outstanding.append(cause("no-root" if turn.foreign else "no-opening"))
     elif turn.foreign:
         _assess_counters(turn, turn.counters or Counters(), known)
     if not turn.foreign:
@@ -90,48 +99,48 @@ def assess(turn: Turn, breach: str | None) -> Completeness:
     if any(attempt.state == "in-doubt" for attempt in turn.attempts):
         doubts = sum(state_of_write(write) == "in-doubt" for write in writes_of(turn).values())
         if doubts:
-            known.outstanding.append(f"{doubts} write(s) are in doubt")
+            known.outstanding.append(cause("in-doubt", doubts))
     if turn.declared:
         decided = {verdict.name for verdict in turn.verdicts}
-        known.awaited += (f"verdict {n} has not arrived" for n in turn.declared if n not in decided)
+        known.awaited += (cause("no-verdict", n) for n in turn.declared if n not in decided)
     return known
 
 
 def _assess_branches(turn: Turn, known: Completeness) -> None:
     done = set(turn.cancelled)
     for branch in turn.branches.values():
-        name = "its body" if branch.id == turn.id else f"branch {branch.id}"
+        part, name = ("body", ()) if branch.id == turn.id else ("branch", (branch.id,))
         if lost := branch.lost:
             known.lost_events += lost
-            known.lost.append(f"{lost} of {lost + len(branch.numbers)} events of {name} are lost")
+            known.lost.append(cause(f"{part}-lost", lost, lost + len(branch.numbers), *name))
         if branch.count is None:
-            known.outstanding.append(f"{name} has not closed")
+            known.outstanding.append(cause(f"{part}-open", *name))
         if branch.ticket is not None:
             if branch.ticket not in turn.tickets:
-                known.outstanding.append(f"the hand-off of ticket {branch.ticket} has not arrived")
+                known.outstanding.append(cause("no-handoff", branch.ticket))
             if branch.count is not None and branch.error is None:
                 done.add(branch.ticket)
     for ticket in turn.tickets.values():
         if ticket.id not in done:
-            known.outstanding.append(f"ticket {ticket.id} is outstanding")
+            known.outstanding.append(cause("ticket", ticket.id))
             known.since = max(known.since, ticket.time + ticket.within)
 
 
 def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:
     if counters.dropped:
-        known.dropped.append(f"its pipeline dropped {counters.dropped} span(s)")
+        known.dropped.append(cause("spans-dropped", counters.dropped))
     if counters.evicted and (counters.verdict_latency_ms or 0) >= counters.window_ms:
-        known.dropped.append(f"its pipeline evicted {counters.evicted} span(s) behind a verdict")
+        known.dropped.append(cause("spans-evicted-late", counters.evicted))
     if counters.emitted is None:
         known.is_counted = False
         return
     received = len({span.span for span in turn.spans if span.changes})
     if received < counters.emitted:
         known.lost_events = counters.emitted - received
-        known.lost.append(f"{known.lost_events} of {counters.emitted} write spans are lost")
+        known.lost.append(cause("spans-lost", known.lost_events, counters.emitted))
     elif received > counters.emitted:
         known.is_contradictory = True
-        known.outstanding.append(f"{received} write spans arrived, of {counters.emitted} emitted")
+        known.outstanding.append(cause("spans-surplus", received, counters.emitted))
 
 
 def mutations(turn: Turn, known: Completeness) -> Mutations:

@@ -84,6 +84,11 @@ class Read(Interval):
         seen = self.seen
         return seen.content.digest if seen.content and not seen.partial else ""
 
+    @property
+    def alias(self) -> str:
+        seen = self.seen
+        return seen.content.alias if seen.content and not seen.partial else ""
+
     def covers(self, key: str | None) -> bool:
         """For a read of a range, or of a whole namespace: say whether it takes that key in."""
         first, last = self.seen.since, self.seen.key
@@ -141,7 +146,8 @@ class Turn(Struct, gc=False):
     verdicts: list[Verdict] = []
     rotations: list[Rotation] = []
     claims: list[str] = []  # the records of writes that were claimed, and have no match
-    conflicts: list[str] = []
+    conflicts: list[str] = []  # each names what arrived twice, and is part of a finding's id
+    unknown: list[str] = []  # the kind of each event that this release does not know
     spans: list[Span] = []
     foreign: bool = False  # it is known only from another pipeline's spans
     counters: Counters | None = None

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from whowrote.evidence.ids import column, derive
+from whowrote.evidence.ids import column
+from whowrote.rules.causes import Cause, cause, sentence
 from whowrote.rules.completeness import Completeness
-from whowrote.rules.correlation import EXPLANATIONS, Correlation, is_verified
+from whowrote.rules.correlation import Correlation, is_verified
 from whowrote.rules.facts import Attempt, Read, Turn, label
+from whowrote.rules.finding_ids import finding_id
 from whowrote.rules.identity import Rotations
 
 FIXES = {
@@ -42,13 +44,19 @@ class Wait(enum.IntEnum):
 
 class Finding(Struct, gc=False):
     rule: str
-    message: str  # it never quotes a value or a key, so it is safe to log
+    causes: list[Cause]
     time: int
     subject: str = ""  # the record, if it is about one
     wait: Wait = Wait.NOTHING
+    leads: list[Cause] = []  # where to look. They are in its message, and not in its id
+
+    @property
+    def message(self) -> str:
+        """It never quotes a value or a key, so it is safe to log."""
+        return " ".join([sentence(self.causes), *(sentence([lead]) for lead in self.leads)])
 
     def id(self, turn: Turn) -> str:
-        return derive(f"{turn.trace} {turn.id} {self.rule} {self.subject} {self.message}")
+        return finding_id(turn.trace, turn.id, self.rule, self.subject, self.causes)
 
 
 def find(
@@ -57,22 +65,23 @@ def find(
     tenant = column(turn.identity.tenant) if turn.identity else None
     for read, correlation in zip(turn.reads, correlations, strict=True):
         if (reason := correlation.reason) in _READ_WAITS:
-            yield _about(read, reason, f"Of a read: {EXPLANATIONS[reason]}.", _READ_WAITS[reason])
+            yield _about(read, reason, cause(reason), _READ_WAITS[reason])
         if _crosses_tenants(tenant, read, correlation, rotations):
-            message = "It read what another tenant wrote."
-            yield _about(read, "cross-tenant-read", message, Wait.WATERMARKS)
+            yield _about(read, "cross-tenant-read", cause("other-tenant"), Wait.WATERMARKS)
     if turn.id:
         yield from _of_attribution(turn)
+        if known.breach and (breach := rotations.breach(turn)):
+            yield Finding("identity-rotated", [breach], turn.began)
         yield from _of_completeness(turn, known)
     for attempt in turn.attempts if not turn.id else ():
         yield _of_loose_write(attempt)
     for conflict in turn.conflicts:
-        yield Finding("conflict", f"Two versions of {conflict} arrived.", turn.began)
+        yield Finding("conflict", [cause("two-versions", conflict)], turn.began)
 
 
-def _about(read: Read, rule: str, message: str, wait: Wait = Wait.NOTHING) -> Finding:
+def _about(read: Read, rule: str, why: Cause, wait: Wait = Wait.NOTHING) -> Finding:
     subject = label(read.store, read.seen.namespace, read.seen.key)
-    return Finding(rule, message, read.ended, subject, wait)
+    return Finding(rule, [why], read.ended, subject, wait)
 
 
 _READ_WAITS = {
@@ -97,49 +106,42 @@ def _crosses_tenants(
 
 def _of_loose_write(attempt: Attempt) -> Finding:
     intent = attempt.intent
-    cause = (intent and intent.unattributed) or "it names no turn"
-    fate = "was refused" if intent and intent.refused else "has no turn"
+    stated = (intent and intent.unattributed) or "it names no turn"
+    why = cause("write-refused" if intent and intent.refused else "write-loose", stated)
     subject = label(attempt.store, attempt.namespace, attempt.key)
-    message = f"A write {fate}: {cause}."
+    finding = Finding("unattributed-write", [why], attempt.began, subject)
     if intent and intent.site:
-        message += f" It was made at {intent.site}."
+        finding.leads.append(cause("made-at", intent.site))
     if intent and intent.closed_turn and not intent.refused:
-        message += f" It inherited turn {intent.closed_turn}, which is only an unverified lead."
-    return Finding("unattributed-write", message, attempt.began, subject)
+        finding.leads.append(cause("inherited-turn", intent.closed_turn))
+    return finding
 
 
 def _of_attribution(turn: Turn) -> Iterator[Finding]:
     if turn.identity is None and turn.attempts:
-        message = "Its writes are held, because the turn itself never arrived."
-        yield Finding("unattributed-write", message, turn.began, wait=Wait.GRACE)
+        yield Finding("unattributed-write", [cause("writes-held")], turn.began, wait=Wait.GRACE)
     for branch in turn.branches.values():
         if branch.outlived:
-            message = "A task that wrote was still running when the turn closed."
-            yield Finding("outlived-turn", message, branch.ended)
+            yield Finding("outlived-turn", [cause("outlived")], branch.ended)
     if turn.claims:
-        message = "A span claims a write, and no write matches it."
+        causes = [cause("unmatched-claim")]
         time = max([turn.newest, *(s.ended for s in turn.spans if s.claims or s.changes)])
         for claim in turn.claims:
-            yield Finding("unmatched-claim", message, time, claim, Wait.WATERMARKS)
+            yield Finding("unmatched-claim", causes, time, claim, Wait.WATERMARKS)
     if turn.attempts and any(verdict.allowed is False for verdict in turn.verdicts):
         for attempt in turn.attempts:
             if attempt.state == "committed":
                 subject = label(attempt.store, attempt.namespace, attempt.key)
-                message = "A write took effect in a turn that a verdict blocked."
-                yield Finding("blocked-write", message, attempt.began, subject)
+                yield Finding("blocked-write", [cause("blocked")], attempt.began, subject)
 
 
 def _of_completeness(turn: Turn, known: Completeness) -> Iterator[Finding]:
-    def stated(rule: str, causes: list[str], wait: Wait = Wait.NOTHING) -> Finding:
-        more = f"; and {len(causes) - 3} more" if len(causes) > 3 else ""
-        message = "; ".join(causes[:3]) + more
-        return Finding(rule, f"{message[0].upper()}{message[1:]}.", turn.began, wait=wait)
+    def stated(rule: str, causes: list[Cause], wait: Wait = Wait.NOTHING) -> Finding:
+        return Finding(rule, causes, turn.began, wait=wait)
 
     counters = turn.counters
-    if known.breach:
-        yield stated("identity-rotated", [known.breach])
     if counters and counters.evicted:
-        yield stated("buffer-evict", [f"its pipeline evicted {counters.evicted} span(s)"])
+        yield stated("buffer-evict", [cause("spans-evicted", counters.evicted)])
     if counters and counters.dropped:
         yield stated("lost-evidence", known.dropped[:1])
     if known.is_contradictory and not turn.conflicts:
@@ -148,4 +150,4 @@ def _of_completeness(turn: Turn, known: Completeness) -> Iterator[Finding]:
         yield stated("lost-evidence", known.lost, Wait.GRACE)
     elif known.status(overdue=True) == "incomplete":
         is_waiting = known.status(overdue=False) == "open"
-        yield stated("incomplete-turn", known.missing, Wait.GRACE if is_waiting else Wait.NOTHING)
+        yield stated("incomplete-turn", known.causes, Wait.GRACE if is_waiting else Wait.NOTHING)

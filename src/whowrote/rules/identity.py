@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from whowrote.rules.causes import Cause, cause
 from whowrote.rules.facts import Rotation, Turn
 from whowrote.rules.order import Interval, precedes
 
@@ -31,7 +32,7 @@ class Rotations:
     def are_linked(self, tenant: str, other: str) -> bool:
         return tenant == other or other in self._links.get(tenant, ())
 
-    def breach(self, turn: Turn) -> str | None:
+    def breach(self, turn: Turn) -> Cause | None:
         """Say how a change breaks the turn's identity, if one provably does."""
         identity, body = turn.identity, turn.body
         if identity is None or body is None or not self._of:
@@ -46,21 +47,21 @@ class Rotations:
 
     def _credential(
         self, turn: Turn, name: str | None, generation: int | None, start: Interval, end: Interval
-    ) -> str | None:
+    ) -> Cause | None:
         changes = self._of.get(("credential", name), ())
         if generation is None or _made_one(turn, changes):
             return None
         for change in changes:
             if (change.generation or 0) > generation and precedes(change, end, self._skew):
-                return f"its credential's generation {generation} was retired before it ended"
+                return cause("generation-retired", generation)
         births = [change for change in changes if change.generation == generation]
         if births and all(precedes(start, change, self._skew) for change in births):
-            return f"its credential's generation {generation} came into being after it began"
+            return cause("generation-unborn", generation)
         return None
 
     def _rekey(
         self, turn: Turn, entity: str, name: str | None, start: Interval, end: Interval
-    ) -> str | None:
+    ) -> Cause | None:
         skew = self._skew
         exits, entries = self._of.get((entity, name), ()), self._into.get((entity, name), ())
         if _made_one(turn, (*exits, *entries)):
@@ -71,8 +72,8 @@ class Rotations:
                 for entry in entries
             )
             if precedes(change, end, skew) and not is_revived:
-                return f"its {entity} was re-keyed before it ended"
+                return cause("name-retired", entity)
         # A name may be re-keyed into one that already exists, so its earlier turns stand.
         if any(precedes(start, entry, skew) and precedes(entry, end, skew) for entry in entries):
-            return f"its {entity} took that name after it began"
+            return cause("name-taken", entity)
         return None

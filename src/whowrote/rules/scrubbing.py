@@ -104,6 +104,8 @@ class Scrubber:
                 return replace(event, content=ERASED, found=None)
             case ev.Verdict() if self._echoes(event):
                 return replace(event, reason=None)
+            case ev.Unknown():  # nobody can tell what it holds
+                return replace(event, body=b"")
             case ev.Rotation():
                 return self._rotation(event, is_own)
             case ev.Read():

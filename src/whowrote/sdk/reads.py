@@ -118,7 +118,7 @@ class Reading:
                 listener.on_read(encoded)
         held = hash((self._store, seen.namespace, seen.key, digest))
         if held in producer.sent:
-            return Content(digest)
+            return Content(digest, alias=producer.capture.alias(encoded))
         producer.note_sent(held)
         return producer.capture.of_encoded(value, encoded, digest)
 
