@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from whowrote.errors import DeadlineError, LedgerError, UsageError
+
+if TYPE_CHECKING:
+    from whowrote.rules.relevance import Term
 
 Row = tuple[Any, ...]
 T = TypeVar("T")
@@ -66,6 +69,15 @@ class Session(Protocol):
         White space need not match exactly: see `rules.pasted`. An engine may look for each row
         only when it is asked for, and may go by the start of a very long needle.
         """
+
+    def texts_with(self, groups: Sequence[Sequence["Term"]], limit: int) -> list[int]:
+        """Return the ids of some indexed rows of `texts` that may hold a word of each group."""
+
+    def unindexed_texts_with(self, spellings: Sequence[str]) -> Iterable[Row]:
+        """Give the rows of `texts` that the index has not reached, and that hold any of these."""
+
+    def texts_numbered(self, ids: list[int], *, only_short: bool = False) -> list[Row]:
+        """Return the rows of `texts` with these rising ids, or only the short ones of them."""
 
     def read_text(self, after: int, limit: int) -> list[Row]:
         """Return rows of `texts` in order of id. SQL cannot, as an engine may pack them."""

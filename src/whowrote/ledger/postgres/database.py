@@ -25,7 +25,7 @@ _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'"""
-_WITH_CONTENT = "inbox", "traces", "texts", "turns", "findings", "revisions", "reads"
+_WITH_CONTENT = "inbox", "traces", "texts", "text_words", "turns", "findings", "revisions", "reads"
 # The server's own time-out does not cover a client that hangs in the middle of an exchange.
 _EVICT = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -65,7 +65,7 @@ class PostgresDatabase:
             with self.write() as session:
                 setup.migrate(session, self._pool.name)
                 place = setup.inspect(session, self._pool.name)
-        self._has_trigrams, self._is_sharded = place.has_trigrams, place.is_sharded
+        self._is_sharded = place.is_sharded
 
     @contextmanager
     def read(self) -> Iterator[PostgresSession]:
@@ -139,8 +139,6 @@ class PostgresDatabase:
         return 0
 
     def index_text(self) -> bool:
-        if not self._has_trigrams:
-            return False
         with self.read() as session:
             if not session.unindexed_text(1):
                 return False

@@ -7,12 +7,16 @@ from itertools import count, islice
 from typing import Any
 
 from whowrote.ledger.database import Row, seconds_left
+from whowrote.ledger.postgres import text_words
 from whowrote.ledger.postgres.pool import Connection
 from whowrote.rules.pasted import Needle
+from whowrote.rules.relevance import Term
 
 _BULK_ROWS = 5000
 _FEW = 8  # up to here, a statement for each row is as quick as one for all
 _TEXT_STEP = 200
+_SHORT_TEXT = 10_000
+_TEXTS = "SELECT id, trace, began, body FROM texts"
 _NEEDLE_CHARACTERS = 1000  # the server refuses a regular expression that is too complex
 _ARRAYS = {str: "text[]", int: "bigint[]", bytes: "bytea[]", float: "float8[]"}
 _SIMPLE_DELETE = re.compile(r"(DELETE FROM \w+) (WHERE (?:\w+ = \?(?: AND |$))+)").fullmatch
@@ -123,9 +127,23 @@ class PostgresSession:
         rows += self.run(select.format(f"NOT indexed AND {condition}"), *values, limit)
         return sorted(rows)[:limit]
 
+    def texts_with(self, groups: Sequence[Sequence[Term]], limit: int) -> list[int]:
+        return text_words.holding(self, groups, limit)
+
+    def unindexed_texts_with(self, spellings: Sequence[str]) -> Iterator[Row]:
+        holds_any = " OR ".join(["strpos(body, ?) > 0"] * len(spellings))
+        sql = f"{_TEXTS} WHERE NOT indexed AND id > ? AND ({holds_any}) ORDER BY id LIMIT ?"
+        after = 0
+        while rows := self.run(sql, after, *spellings, _TEXT_STEP):
+            yield from rows
+            after = rows[-1][0]
+
+    def texts_numbered(self, ids: list[int], *, only_short: bool = False) -> list[Row]:
+        is_short = f" AND octet_length(body) < {_SHORT_TEXT}" * only_short
+        return self.run(f"{_TEXTS} WHERE id IN (?*){is_short} ORDER BY id", ids)
+
     def read_text(self, after: int, limit: int) -> list[Row]:
-        sql = "SELECT id, trace, began, body FROM texts WHERE id > ? ORDER BY id LIMIT ?"
-        return self.run(sql, after, limit)
+        return self.run(f"{_TEXTS} WHERE id > ? ORDER BY id LIMIT ?", after, limit)
 
     def count_text(self) -> int:
         return int(self.run("SELECT COUNT(*) FROM texts")[0][0])
@@ -133,6 +151,7 @@ class PostgresSession:
     def forget_text(self, ids: list[int]) -> None:
         if ids:
             self.run("DELETE FROM texts WHERE id IN (?*)", ids)
+            text_words.remove(self, ids)
 
     def shred(self) -> None:
         """A client cannot: the server keeps old rows until it vacuums them."""
@@ -143,7 +162,8 @@ class PostgresSession:
 
     def index_text(self) -> bool:
         ids = self.unindexed_text(_TEXT_STEP)
-        self.run("UPDATE texts SET indexed = true WHERE id IN (?*)", ids)
+        sql = "UPDATE texts SET indexed = true WHERE id IN (?*) RETURNING id, body"
+        text_words.add(self, self.run(sql, ids))
         return len(ids) == _TEXT_STEP
 
 

@@ -7,7 +7,7 @@ import psycopg
 from whowrote.errors import LedgerError
 from whowrote.ledger import schema
 from whowrote.ledger.database import Session
-from whowrote.ledger.postgres import citus
+from whowrote.ledger.postgres import citus, text_words
 
 _TYPES = {
     "text": 'TEXT COLLATE "C"',
@@ -45,7 +45,6 @@ class Place(NamedTuple):
     schema: str
     id: int
     version: int  # 0 if it is empty
-    has_trigrams: bool
     is_sharded: bool
 
 
@@ -72,9 +71,8 @@ def inspect(session: Session, name: str) -> Place:
             "?options=-csearch_path%3Dwhowrote"
         )
     version = schema.version_of(session, name) if tables else 0
-    index = "SELECT 1 FROM pg_indexes WHERE schemaname = ? AND indexname = 'texts_by_trigram'"
     is_sharded = citus.is_present(session, name) and citus.has_sharded(session, id)
-    return Place(found, id, version, bool(session.run(index, found)), is_sharded)
+    return Place(found, id, version, is_sharded)
 
 
 def migrate(session: Session, name: str) -> None:
@@ -98,6 +96,9 @@ def migrate(session: Session, name: str) -> None:
             )
         if has_citus:
             citus.distribute(session)
+    if place.version < 2:
+        for statement in text_words.SCHEMA:
+            session.run(statement)
 
 
 def _install_trigrams(session: Session) -> str | None:

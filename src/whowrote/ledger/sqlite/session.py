@@ -4,12 +4,18 @@ import math
 import sqlite3
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from whowrote.ledger.database import Row
 from whowrote.ledger.sqlite import text_blocks, text_search
 from whowrote.ledger.sqlite.spool import Take
+from whowrote.rules.lazy import lazy
+
+if TYPE_CHECKING:
+    from whowrote.ledger.sqlite.text_words import WordSearch
+    from whowrote.rules.relevance import Term
 
 
 class SqliteSession:
@@ -48,6 +54,22 @@ class SqliteSession:
 
     def find_text(self, needle: str, limit: int) -> Iterable[Row]:
         return islice(text_search.find(self, needle), limit)
+
+    def texts_with(self, groups: Sequence[Sequence["Term"]], limit: int) -> list[int]:
+        return self._by_word.holding(groups, limit)
+
+    @lazy
+    def _by_word(self) -> "WordSearch":
+        from whowrote.ledger.sqlite.text_words import WordSearch  # ingest needs no stemmer
+
+        return WordSearch(self)
+
+    def unindexed_texts_with(self, spellings: Sequence[str]) -> Iterable[Row]:
+        rows = text_search.unindexed(self)
+        return (row for row in rows if any(map(row[3].__contains__, spellings)))
+
+    def texts_numbered(self, ids: list[int], *, only_short: bool = False) -> list[Row]:
+        return text_blocks.numbered(self, ids, only_short=only_short)
 
     def read_text(self, after: int, limit: int) -> list[Row]:
         return list(islice(text_blocks.rows_after(self, after), limit))

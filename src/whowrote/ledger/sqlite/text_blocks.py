@@ -58,6 +58,16 @@ def rows_after(session: Session, id: int) -> Iterator[Text]:
     return (row for block in after(session, id) for row in block.rows() if row[0] > id)
 
 
+def numbered(session: Session, ids: list[int], *, only_short: bool) -> list[Text]:
+    """Return the rows with these rising ids. A long row has a block of its own."""
+    if only_short:
+        sql = "SELECT size > 1 OR length(body) < ? FROM text_blocks WHERE last >= ? ORDER BY last"
+        found = session.each(f"{sql} LIMIT 1", [(BLOCK_CHARACTERS // 4, id) for id in ids])
+        ids = [id for id, rows in zip(ids, found, strict=True) if rows and rows[0][0]]
+    wanted = set(ids)
+    return [row for block in holding(session, ids) for row in block.rows() if row[0] in wanted]
+
+
 def count(session: Session) -> int:
     return int(session.run("SELECT COALESCE(SUM(size), 0) FROM text_blocks")[0][0])
 

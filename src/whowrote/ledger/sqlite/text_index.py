@@ -97,9 +97,14 @@ def merge(session: Session) -> None:
 
 def candidates(session: Session, needle: str, after: int) -> Iterator[int] | None:
     """Return the rising ids of the rows that may hold the needle, or None if any row may."""
+    query = with_needle(session, needle)
+    return _matching(session, query, after) if query else None
+
+
+def with_needle(session: Session, needle: str) -> str:
+    """Return a query for the rows that may hold the needle, or nothing if any row may."""
     longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
-    conditions = [f"({it})" for fragment in longest if (it := _condition(session, fragment))]
-    return _matching(session, " AND ".join(conditions), after) if conditions else None
+    return " AND ".join(f"({it})" for fragment in longest if (it := _condition(session, fragment)))
 
 
 def _matching(session: Session, query: str, after: int) -> Iterator[int]:
@@ -119,18 +124,30 @@ def _condition(session: Session, fragment: str) -> str:
     if is_word(run) and fragment == padded(run):
         word = _look_up(session, run)
         return _quoted(_term(word[0] if word else _NO_WORD))
-    own = sorted(grams(fragment))
-    all_grams = " AND ".join(map(_quoted, own[:: len(own) // _ENOUGH + 1]))
-    if not is_word(run) or not own:
+    if not (all_grams := with_grams(fragment)) or not is_word(run):
         return all_grams
-    words = session.run(
-        "SELECT id FROM spellings CROSS JOIN words ON id = spellings.rowid"
-        " WHERE spellings MATCH ? AND instr(' ' || word || ' ', ?) LIMIT ?",
-        *(all_grams, fragment, MANY_WORDS + 1),
-    )
-    if len(words) > MANY_WORDS:
+    if len(words := words_holding(session, fragment, MANY_WORDS + 1)) > MANY_WORDS:
         return ""
-    return " OR ".join([f"({all_grams})", *(_quoted(_term(id)) for (id,) in words)])
+    return " OR ".join([f"({all_grams})", *(with_word(id) for id, _ in words)])
+
+
+def with_grams(fragment: str) -> str:
+    """Return a query for the rows that hold the fragment in a run that is not a word."""
+    own = sorted(grams(fragment))
+    return " AND ".join(map(_quoted, own[:: len(own) // _ENOUGH + 1]))
+
+
+def with_word(id: int) -> str:
+    return _quoted(_term(id))
+
+
+def words_holding(session: Session, fragment: str, limit: int) -> list[Row]:
+    """Return the id and spelling of words of the vocabulary that hold a fragment with grams."""
+    return session.run(
+        "SELECT id, word FROM spellings CROSS JOIN words ON id = spellings.rowid"
+        " WHERE spellings MATCH ? AND instr(' ' || word || ' ', ?) LIMIT ?",
+        *(with_grams(fragment), fragment, limit),
+    )
 
 
 def _look_up(session: Session, word: str) -> Row | None:

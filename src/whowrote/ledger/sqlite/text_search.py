@@ -8,7 +8,7 @@ from math import inf
 
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.sqlite import text_blocks, text_index
-from whowrote.ledger.sqlite.text_blocks import Block
+from whowrote.ledger.sqlite.text_blocks import Block, Text
 from whowrote.rules.pasted import Needle
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
@@ -73,6 +73,10 @@ def forget(session: Session, ids: list[int]) -> None:
         text_index.remove(session, batch)
 
 
+def unindexed(session: Session) -> Iterator[Text]:
+    return text_blocks.rows_after(session, _indexed_until(session))
+
+
 def has_unindexed(session: Session) -> bool:
     sql = "SELECT 1 FROM text_blocks WHERE last > ? LIMIT 1"
     return bool(session.run(sql, _indexed_until(session)))
@@ -80,8 +84,7 @@ def has_unindexed(session: Session) -> bool:
 
 def index(session: Session) -> bool:
     """Index the next few rows. Return whether there are more."""
-    rows = text_blocks.rows_after(session, _indexed_until(session))
-    if batch := next(text_blocks.batches(rows, STEP_CHARACTERS), None):
+    if batch := next(text_blocks.batches(unindexed(session), STEP_CHARACTERS), None):
         text_index.add(session, batch)
         write_meta(session, "indexed_text", batch[-1][0])
     return has_unindexed(session)
