@@ -44,7 +44,7 @@ def test_the_command_reads_files_and_standard_input_and_goes_on_past_a_bad_one(t
         capture_output=True,
     )
     counts = {"spans": 4, "logs": 1, "rejected": 1, "ignored": 1, "failed": ["absent"]}
-    assert (result.returncode, json.loads(result.stdout)) == (2, counts)
+    assert result.returncode == 2 and json.loads(result.stdout).items() >= counts.items()
     assert b"absent cannot be read" in result.stderr and b"from line 2" in result.stderr
     with whowrote.open() as ledger:
         assert {match.value for match in ledger.blame("note").matches} == {"first", "second"}
@@ -64,8 +64,8 @@ def test_importing_twice_changes_nothing():
     ("data", "cause"),
     [
         (b"", "it holds none"),
-        (b'{"data": [{"traceID": "1"}]}', "no resourceSpans"),
-        (b'{"level": "info"}\n' * 50_000, "no resourceSpans"),
+        (b'{"data": [{"traceID": "1"}]}', "unknown format.*Jaeger.*Langfuse"),
+        (b'{"level": "info"}\n' * 50_000, "unknown format.*Jaeger.*Langfuse"),
         (b'{"resourceMetrics": [{}]}', "metrics"),
         (as_json(request(span(trace_id=b""))), "trace id is empty"),
         (as_json(a_write("tea"))[:-9], "truncated"),

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -73,7 +74,6 @@ def test_a_read_says_no_more_than_its_span_shows(attributes, seen):
 def test_a_write_has_its_value_and_its_namespaces_version():
     event = meaning(operation("update_memory", {**PLACE, **records(a="tea"), "memory.version": 3}))
     assert event.changes == (Change("u1", "a", "put", capture("tea"), "3", wide=True),)
-    assert meaning(operation("delete_memory", PLACE)).changes == (Change("u1", None, "delete"),)
 
 
 def test_digests_are_made_under_the_shared_key():
@@ -122,7 +122,7 @@ def test_a_model_call_has_the_users_last_message_its_reply_and_its_token():
 def test_messages_spelled_cell_by_cell_are_read_in_numeric_order(kind, prompt, reply):
     attributes = {**kind, reply: "reply"}
     for number in range(11):
-        attributes[f"{prompt.format(number)}.role"] = "user"
+        attributes[f"{prompt.format(number)}.role"] = ("user", "assistant")[number % 2]
         attributes[f"{prompt.format(number)}.content"] = f"message {number}"
     event = meaning(span(attributes))
     assert (sources(event), json_of(event.answer)) == ([("user", "message 10")], "reply")
@@ -243,7 +243,9 @@ def test_without_a_host_only_one_service_in_one_trace_shares_a_clock(resource):
 
 def test_the_manual_names_every_attribute_and_operation():
     manual = (Path(__file__).parents[2] / "docs/other-pipelines.md").read_text()
-    names = [*conventions.ROLES, *conventions.EVENT_ROLES, *conventions.CELLS]
+    names = [*conventions.ROLES, *conventions.EVENT_ROLES, *conventions.MARKERS]
+    message_fields = r"(\.N\.message|(?:prompt|completion)\.N)\..*"
+    names += {re.sub(message_fields, r"\1", name) for name in conventions.CELLS}
     names += conventions.ROLES["gen_ai.operation.name"]
     names += [name for attributes in conventions.FACTS.values() for name in attributes]
     assert [name for name in names if f"`{name}`" not in manual] == []

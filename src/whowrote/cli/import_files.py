@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import closing, nullcontext
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
@@ -11,6 +12,7 @@ from whowrote.cli.options import Json
 from whowrote.errors import UsageError
 
 if TYPE_CHECKING:
+    from whowrote.collector.census import Found
     from whowrote.collector.importing import Importer
     from whowrote.otlp.translate import Tally
 
@@ -18,11 +20,11 @@ if TYPE_CHECKING:
 def import_files(
     files: Annotated[
         list[str] | None,
-        Argument(metavar="FILE...", help="OTLP JSON, JSON Lines or protobuf; - is standard input."),
+        Argument(metavar="FILE...", help="OTLP, Jaeger or Langfuse traces; - is standard input."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Take in files of OTLP traces and logs, from any pipeline."""
+    """Take in traces from any pipeline: OTLP, or a download from Jaeger or Langfuse."""
     from whowrote.cli import terminal
     from whowrote.collector.importing import Importer
     from whowrote.settings import load_settings
@@ -44,19 +46,36 @@ def import_files(
                 terminal.complain(f"{name}: {tally.rejected:,} rejected: {tally.why}.")
     if len(failed) == len(names):
         raise Exit(2)
+    found = importer.census.finish()
     if as_json:
-        terminal.print_json({**totals, "failed": failed})
-    else:
-        spans, logs = (
-            terminal.count(totals["spans"], "span"),
-            terminal.count(totals["logs"], "log record"),
+        terminal.print_json(
+            {**totals, "failed": failed, "found": asdict(found), "advice": found.advice}
         )
-        print(f"Read {spans} and {logs}; {totals['rejected']:,} rejected.")
-        if totals["ignored"]:
-            print(f"Not stored, being neither evidence nor verdicts: {totals['ignored']:,}.")
-        terminal.suggest("whowrote audit", "what they prove, and what they lack")
+    else:
+        _print_summary(totals, found)
     if failed:
         raise Exit(2)
+
+
+def _print_summary(totals: dict[str, int], found: "Found") -> None:
+    from whowrote.cli.terminal import console, count, suggest
+
+    out = console()
+    spans, logs = count(totals["spans"], "span"), count(totals["logs"], "log record")
+    out.print(f"Read {spans} and {logs}; {totals['rejected']:,} rejected.")
+    if totals["ignored"]:
+        out.print(
+            f"Not stored, as they hold no evidence: {count(totals['ignored'], 'log record')}."
+        )
+    out.print(
+        f"Found {count(found.turns, 'turn')}, {count(found.sources, 'source')}, "
+        f"{count(found.answers, 'answer')} and "
+        f"{count(found.reads + found.writes, 'memory operation')} "
+        f"({count(found.reads, 'read')}, {count(found.writes, 'write')})."
+    )
+    for advice in found.advice:
+        out.print(f"\n{advice}", style="yellow")
+    suggest("whowrote audit", "what they prove, and what they lack")
 
 
 def _import(importer: "Importer", name: str) -> "Tally":

@@ -1,15 +1,16 @@
-"""Takes a file of OTLP into the ledger, or sends it on to a collector."""
+"""Takes a file of traces into the ledger, or sends it on to a collector."""
 
 from collections.abc import Callable
 from typing import BinaryIO
 
+from whowrote.collector.census import Census
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Rejection
 from whowrote.ledger.database import Database, connect
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
-from whowrote.otlp.files import read_file
+from whowrote.otlp.files import FORMATS, read_file
 from whowrote.otlp.translate import Item, Tally, Translator
 from whowrote.otlp.wire import Batch, MalformedError, TooLargeError
 from whowrote.settings import Settings, create_home
@@ -17,11 +18,13 @@ from whowrote.settings import Settings, create_home
 STEP_ITEMS = 4000
 STEP_BYTES = 4 << 20
 MAX_LEADING_REJECTIONS = 10_000  # by then it is some other kind of file
+_FORMATS_READ = f"The formats that are read are {FORMATS}."
 
 
 class Importer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.census = Census()
         self._translate = Translator(settings.digest_key)
         self._database: Database | None = None
         self._unsettled = 0
@@ -52,13 +55,13 @@ class Importer:
                     step, waiting, size = waiting, [], 0
                     self._store(step)
         except (MalformedError, TooLargeError) as error:
-            kept = f" The {usable} item(s) before that were imported." if usable else ""
             if usable:
                 self._store(waiting)
-            raise UsageError(f"{name} cannot be read: {error}.{kept}") from None
+            more = f"The {usable} item(s) before that were imported." if usable else _FORMATS_READ
+            raise UsageError(f"{name} cannot be read: {error}. {more}") from None
         if not usable:
             cause = tally.why or "it holds none"
-            raise UsageError(f"{name} has no usable span or log record: {cause}.")
+            raise UsageError(f"{name} has no usable span or log record: {cause}. {_FORMATS_READ}")
         self._store(waiting, is_last=True)
         return tally
 
@@ -78,6 +81,7 @@ class Importer:
                 raise
 
     def _store(self, items: list[Item], *, is_last: bool = False) -> None:
+        self.census.add(items)
         if self._collector is not None:
             return
         if self._database is None:  # not before: a wrong file leaves no empty ledger behind

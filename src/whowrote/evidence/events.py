@@ -12,6 +12,8 @@ Operation = Literal["put", "delete"]
 State = Literal["committed", "aborted", "no-effect", "in-doubt"]
 Form = Literal["json", "bytes", "object"]
 Absence = Literal["withheld", "oversized", "unserialisable", "erased"]
+Extent = Literal["namespace", "store"]
+Actor = Literal["agent", "inference", "tool"]
 Entity = Literal["credential", "tenant", "session"]
 Choice = Literal["undo", "include", "dismiss", "mend"]
 
@@ -242,6 +244,7 @@ class Change(Part):
     version: str | None = None
     wide: bool = False
     state: State = "committed"
+    clears: Extent | None = None  # set if it deletes every record of its namespace or store
 
 
 class Counters(Part):
@@ -279,6 +282,14 @@ class Span(Part, tag_field="type", tag="span"):
     sources: tuple[tuple[str, Content], ...] = ()
     answer: Content | None = None
     verdicts: tuple[tuple[str, bool | None], ...] = ()  # None: it gave no allow or block
+    service: str = ""  # empty only in a span that a format 1 ledger stored
+    remote: bool = False  # its parent is in another process, which may not export here
+    dropped: int = 0  # how many of its attributes and events its SDK dropped
+    hashed_user: bool = False  # its user is named by a hash or a pseudonymous id
+    actor: Actor | None = None
+    #: The ids of tool calls. A tool has its own, or else its name. The first sources of a model
+    #: call or an agent are the tool results in its prompt, and each has an id here, or "".
+    calls: tuple[str, ...] = ()
 
 
 @final

@@ -1,4 +1,7 @@
-"""What other pipelines' names mean: GenAI, OpenInference and OpenLLMetry. Only data lives here.
+"""What other pipelines' names mean. Only data lives here.
+
+The tables cover the GenAI conventions, OpenInference, OpenLLMetry, Google ADK, the Vercel AI SDK,
+Pydantic AI and Langfuse.
 
 A *fact* is one thing that a span may state, and a *role* is the kind of work that it did. Where a
 fact has several attributes, the first one present wins. docs/other-pipelines.md lists them all.
@@ -7,8 +10,8 @@ fact has several attributes, the first one present wins. docs/other-pipelines.md
 from typing import Literal
 
 Role = Literal[
-    "other", "read", "put", "delete", "inference", "agent", "tool", "retrieval", "guardrail",
-    "evaluation",
+    "other", "read", "put", "delete", "clear", "inference", "agent", "tool", "retrieval",
+    "guardrail", "evaluation",
 ]  # fmt: skip
 
 #: Attribute, then its value in lower case, to the span's role.
@@ -19,7 +22,7 @@ ROLES: dict[str, dict[str, Role]] = {
         "update_memory": "put",
         "upsert_memory": "put",
         "delete_memory": "delete",
-        "delete_memory_store": "delete",
+        "delete_memory_store": "clear",
         "chat": "inference",
         "generate_content": "inference",
         "text_completion": "inference",
@@ -42,6 +45,35 @@ ROLES: dict[str, dict[str, Role]] = {
     },
     "traceloop.span.kind": {"workflow": "agent", "agent": "agent", "tool": "tool"},
     "llm.request.type": {"chat": "inference", "completion": "inference"},
+    "ai.operationId": {
+        "ai.generatetext": "agent",
+        "ai.streamtext": "agent",
+        "ai.generateobject": "agent",
+        "ai.streamobject": "agent",
+        "ai.generatetext.dogenerate": "inference",
+        "ai.streamtext.dostream": "inference",
+        "ai.generateobject.dogenerate": "inference",
+        "ai.streamobject.dostream": "inference",
+        "ai.toolcall": "tool",
+    },
+    "langfuse.observation.type": {
+        "generation": "inference",
+        "agent": "agent",
+        "chain": "agent",
+        "tool": "tool",
+        "retriever": "retrieval",
+        "guardrail": "guardrail",
+        "evaluator": "evaluation",
+    },
+}
+
+#: For a span that states no role: an attribute whose presence gives it one. The first wins.
+MARKERS: dict[str, Role] = {
+    "gcp.vertex.agent.tool_response": "tool",
+    "tool_response": "tool",
+    "gcp.vertex.agent.llm_request": "inference",
+    "pydantic_ai.all_messages": "agent",
+    "final_result": "agent",
 }
 
 #: The name of a log record or span event, to its role.
@@ -49,6 +81,7 @@ EVENT_ROLES: dict[str, Role] = {
     "gen_ai.evaluation.result": "evaluation",
     "gen_ai.guardrail.result": "guardrail",
     "gen_ai.security.finding": "guardrail",
+    "gen_ai.client.inference.operation.details": "inference",
     "db.query.result": "retrieval",
     "db.search.result": "retrieval",
 }
@@ -66,13 +99,17 @@ FACTS: dict[str, tuple[str, ...]] = {
         "user.id",
         "enduser.id",
         "traceloop.association.properties.user_id",
-        "enduser.pseudo.id",
-        "user.hash",
+        "ai.telemetry.metadata.userId",
+        "langfuse.user.id",
     ),
+    "hashed_user": ("enduser.pseudo.id", "user.hash"),
     "session": (
         "session.id",
         "gen_ai.conversation.id",
         "traceloop.association.properties.session_id",
+        "gcp.vertex.agent.session_id",
+        "ai.telemetry.metadata.sessionId",
+        "langfuse.session.id",
     ),
     "credential": ("credential.id",),
     "generation": ("credential.generation",),
@@ -92,12 +129,44 @@ FACTS: dict[str, tuple[str, ...]] = {
     "key": ("gen_ai.memory.record.id",),
     "content": ("gen_ai.memory.record.content",),
     "version": ("gen_ai.memory.revision",),
-    "prompt": ("gen_ai.input.messages", "gen_ai.prompt"),
-    "reply": ("gen_ai.output.messages", "gen_ai.completion"),
-    "input": ("input.value", "traceloop.entity.input"),
-    "output": ("output.value", "traceloop.entity.output"),
-    "tool": ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"),
-    "result": ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response"),
+    "query": ("gen_ai.memory.query.text",),
+    "prompt": (
+        "gen_ai.input.messages",
+        "gen_ai.prompt",
+        "gcp.vertex.agent.llm_request",
+        "ai.prompt.messages",
+    ),
+    "reply": (
+        "gen_ai.output.messages",
+        "gen_ai.completion",
+        "gcp.vertex.agent.llm_response",
+        "ai.response.text",
+        "ai.response.object",
+    ),
+    "requests": ("ai.response.toolCalls",),
+    "exchange": ("events",),
+    "transcript": ("pydantic_ai.all_messages",),
+    "first_new": ("pydantic_ai.new_message_index",),
+    "input": (
+        "input.value",
+        "traceloop.entity.input",
+        "ai.prompt",
+        "langfuse.observation.input",
+    ),
+    "output": (
+        "output.value",
+        "traceloop.entity.output",
+        "final_result",
+        "langfuse.observation.output",
+    ),
+    "tool": ("gen_ai.tool.name", "tool.name", "traceloop.entity.name", "ai.toolCall.name"),
+    "call": ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"),
+    "result": (
+        "gen_ai.tool.call.result",
+        "gcp.vertex.agent.tool_response",
+        "ai.toolCall.result",
+        "tool_response",
+    ),
     "origin": ("gen_ai.data_source.id",),
     "documents": ("gen_ai.retrieval.documents",),
     "document": ("db.query.result.document", "db.search.result.entity"),
@@ -119,23 +188,37 @@ FACTS: dict[str, tuple[str, ...]] = {
     "evaluations": (),
 }
 
+_IN, _OUT = "llm.input_messages.N.message", "llm.output_messages.N.message"
+
 #: Lists that are spelled as one attribute per cell, N being the row: attribute to fact and column.
+#: A column such as `parts.text` belongs to item M of a list inside the row.
 CELLS: dict[str, tuple[str, str]] = {
-    "llm.input_messages.N.message.role": ("prompt", "role"),
-    "llm.input_messages.N.message.content": ("prompt", "content"),
-    "llm.input_messages.N.message.contents.0.message_content.text": ("prompt", "content"),
-    "llm.output_messages.N.message.content": ("reply", "content"),
-    "llm.output_messages.N.message.contents.0.message_content.text": ("reply", "content"),
+    f"{_IN}.role": ("prompt", "role"),
+    f"{_IN}.name": ("prompt", "name"),
+    f"{_IN}.tool_call_id": ("prompt", "tool_call_id"),
+    f"{_IN}.content": ("prompt", "content"),
+    f"{_IN}.contents.M.message_content.text": ("prompt", "parts.text"),
+    f"{_IN}.tool_calls.M.tool_call.id": ("prompt", "tool_calls.id"),
+    f"{_IN}.tool_calls.M.tool_call.function.name": ("prompt", "tool_calls.name"),
+    f"{_OUT}.content": ("reply", "content"),
+    f"{_OUT}.contents.M.message_content.text": ("reply", "parts.text"),
+    f"{_OUT}.tool_calls.M.tool_call.function.name": ("reply", "tool_calls.name"),
+    f"{_OUT}.tool_calls.M.tool_call.function.arguments": ("reply", "tool_calls.arguments"),
     "gen_ai.prompt.N.role": ("prompt", "role"),
+    "gen_ai.prompt.N.tool_call_id": ("prompt", "tool_call_id"),
     "gen_ai.prompt.N.content": ("prompt", "content"),
+    "gen_ai.prompt.N.tool_calls.M.id": ("prompt", "tool_calls.id"),
+    "gen_ai.prompt.N.tool_calls.M.name": ("prompt", "tool_calls.name"),
     "gen_ai.completion.N.content": ("reply", "content"),
+    "gen_ai.completion.N.tool_calls.M.name": ("reply", "tool_calls.name"),
+    "gen_ai.completion.N.tool_calls.M.arguments": ("reply", "tool_calls.arguments"),
     "retrieval.documents.N.document.id": ("documents", "id"),
     "retrieval.documents.N.document.content": ("documents", "content"),
     "evaluations.N.evaluation.name": ("evaluations", "name"),
     "evaluations.N.evaluation.label": ("evaluations", "label"),
 }
 
-IDENTITY = ("tenant", "user", "session", "credential", "generation")
+IDENTITY = ("tenant", "user", "session", "credential", "generation", "hashed_user")
 COUNTERS = ("emitted", "evicted", "dropped", "verdict_latency_ms", "window_ms")
 RESOURCE = ("host", "service", *IDENTITY)
 ON_ANY_SPAN = (*IDENTITY, *COUNTERS, "error", "evaluations")
@@ -147,13 +230,21 @@ WANTED: dict[Role, tuple[str, ...]] = {
     "other": _TOKEN,
     "read": _MEMORY,
     "put": _MEMORY,
-    "delete": _MEMORY,
-    "inference": (*_TOKEN, "prompt", "reply", "output"),
-    "agent": (*_TOKEN, "prompt", "reply", "input", "output"),
-    "tool": (*_MEMORY, "tool", "result", "output"),
-    "retrieval": ("origin", "documents", "document"),
+    "delete": (*_MEMORY, "query"),
+    "clear": _MEMORY,
+    "inference": (*_TOKEN, "prompt", "reply", "requests", "exchange", "input", "output"),
+    "agent": (*_TOKEN, "prompt", "reply", "transcript", "first_new", "input", "output"),
+    "tool": (*_MEMORY, "tool", "call", "result", "output"),
+    "retrieval": ("origin", "documents", "document", "output"),
     "guardrail": ("guardrail", "decision"),
     "evaluation": ("evaluation", "label"),
+}
+
+#: Role, then a fact, to the fact that is not looked up if the first is there.
+SUPERSEDES: dict[Role, dict[str, str]] = {
+    "inference": {"prompt": "input", "reply": "output"},
+    "tool": {"result": "output"},
+    "retrieval": {"documents": "output"},
 }
 
 #: Tools that are known to work on memory. Another is one if its span has memory attributes.
@@ -205,7 +296,44 @@ REFUSALS = frozenset(
     )
 )  # fmt: skip
 
-USER_ROLES = frozenset(("user", "human"))
+Speaker = Literal["user", "assistant", "tool", "system"]
+
+#: A message's role, in lower case, to who speaks in it.
+SPEAKERS: dict[str, Speaker] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "tool-response"), "tool"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+
+PartKind = Literal["text", "request", "result", "thought"]
+
+#: The type of a message's part, to what it holds. Gemini and Bedrock name the type by a key.
+PARTS: dict[str, PartKind] = {
+    **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),
+    **dict.fromkeys(
+        ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse",
+         "server_tool_call"),
+        "request",
+    ),
+    **dict.fromkeys(
+        ("tool_call_response", "tool-result", "tool_result", "function_call_output",
+         "function_response", "functionResponse", "toolResult", "server_tool_call_response"),
+        "result",
+    ),
+    **dict.fromkeys(("reasoning", "thinking", "redacted_thinking"), "thought"),
+}  # fmt: skip
+
+#: Where a request or a reply keeps its messages. The first key present wins.
+MESSAGE_KEYS = ("messages", "contents", "choices", "candidates", "generations", "new_message")
+#: Where an agent's input or output keeps its text, or a structure that holds the text.
+INPUT_KEYS = ("prompt", "input", "inputs", "question", "query", "message", "kwargs", "args")
+OUTPUT_KEYS = ("output", "outputs", "answer", "response", "result", "text", "raw")
+
+#: Google ADK starts with these words when it passes one agent's output to another as the user's.
+RELAYED_BY_ADK = "For context:"
+#: Google ADK adds a span of this tool's name that repeats the results of parallel calls.
+MERGED_TOOLS = "(merged tools)"
 REDACTED = "__REDACTED__"
 #: Names that many machines give themselves, and that so prove no shared clock.
 ANONYMOUS_HOSTS = frozenset(("", "localhost", "localhost.localdomain", "unknown"))

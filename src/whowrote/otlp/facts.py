@@ -5,27 +5,35 @@ names. After that, a span costs one look-up for each fact that it really has.
 """
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from whowrote.otlp import conventions
-from whowrote.otlp.conventions import Role
+from whowrote.otlp.conventions import REDACTED, Role
 from whowrote.otlp.messages import plain
 
 Facts = dict[str, Any]
-_Rows = list[dict[str, str]]
 
 MAX_SHAPES = 512
-MAX_SHAPE_CHARACTERS = 1 << 13
+MAX_SHAPE_CHARACTERS = 1 << 14
 _ROW_NUMBER = re.compile(r"\.([0-9]{1,9})\.")
+
+
+class Table(list[dict[str, Any]]):
+    """A list that was spelled as one attribute per cell, so that dropped attributes can cut it."""
 
 
 class _Plan:
     """Where some facts are, among one set of attribute names."""
 
-    __slots__ = ("lists", "single")
+    __slots__ = ("single", "tables")
 
-    def __init__(self, names: Iterable[str], wanted: tuple[str, ...]) -> None:
+    def __init__(
+        self, names: Iterable[str], wanted: tuple[str, ...], supersedes: Mapping[str, str] = {}
+    ) -> None:
         present = set(names)
         single = {
             fact: name
@@ -33,40 +41,75 @@ class _Plan:
             for name in reversed(conventions.FACTS[fact])
             if name in present
         }
-        tables: dict[str, dict[int, dict[str, str]]] = {}
-        for name in sorted(present):
-            if number := _ROW_NUMBER.search(name):
-                cell = conventions.CELLS.get(_ROW_NUMBER.sub(".N.", name, count=1))
-                if cell is not None and cell[0] in wanted and cell[0] not in single:
-                    tables.setdefault(cell[0], {}).setdefault(int(number[1]), {})[cell[1]] = name
-        self.single = tuple(single.items())
-        self.lists: list[tuple[str, _Rows]] = [
-            (fact, [rows[number] for number in sorted(rows)]) for fact, rows in tables.items()
-        ]
+        cells = sorted(filter(None, map(_cell, present)))
+        tables: dict[str, list[list[_Cell]]] = {}
+        for (fact, _), row in groupby(cells, attrgetter("fact", "row")):
+            if fact in wanted and fact not in single:
+                tables.setdefault(fact, []).append(list(row))
+        for fact, superseded in supersedes.items():
+            if fact in single or fact in tables:
+                single.pop(superseded, None)
+        self.single, self.tables = tuple(single.items()), tuple(tables.items())
 
     def read(self, attributes: Any) -> Facts:
         facts = {}
         for fact, name in self.single:
             value = attributes[name]
             value = value.string_value or value.int_value or plain(value)
-            if value is not None and value != conventions.REDACTED:
+            if value is not None and value != REDACTED:
                 facts[fact] = value
-        for fact, rows in self.lists:
-            cells = ({c: plain(attributes[name]) for c, name in row.items()} for row in rows)
-            facts[fact] = [
-                {column: value for column, value in row.items() if value != conventions.REDACTED}
-                for row in cells
-            ]
+        for fact, rows in self.tables:
+            facts[fact] = Table([_read_row(row, attributes) for row in rows])
         return facts
+
+
+class _Cell(NamedTuple):
+    fact: str
+    row: int
+    inner: str  # the list inside the row that it belongs to, if any
+    item: int  # its place in that list
+    column: str
+    attribute: str
+
+
+@lru_cache(maxsize=1 << 12)
+def _short_cell(attribute: str) -> _Cell | None:
+    numbers = [*map(int, _ROW_NUMBER.findall(attribute)), 0, 0]
+    pattern = _ROW_NUMBER.sub(".M.", _ROW_NUMBER.sub(".N.", attribute, count=1), count=1)
+    if pattern == attribute or pattern not in conventions.CELLS:
+        return None
+    fact, path = conventions.CELLS[pattern]
+    inner, _, column = path.rpartition(".")
+    return _Cell(fact, numbers[0], inner, numbers[1], column, attribute)
+
+
+def _cell(attribute: str) -> _Cell | None:
+    """No cell has a long name, and the cache must not hold those that a sender makes up."""
+    return _short_cell(attribute) if len(attribute) < 128 else None
+
+
+def _read_row(cells: list[_Cell], attributes: Any) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    items: dict[tuple[str, int], dict[str, Any]] = {}
+    for _, _, inner, item, column, attribute in cells:
+        value = attributes[attribute]
+        if (value := value.string_value or plain(value)) == REDACTED:
+            continue
+        if inner and (inner, item) not in items:
+            row.setdefault(inner, []).append(items.setdefault((inner, item), {}))
+        (items[inner, item] if inner else row)[column] = value
+    return row
 
 
 class _Shape:
     """One set of attribute names."""
 
-    __slots__ = ("plans", "role_tables")
+    __slots__ = ("marked", "plans", "role_tables")
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.role_tables = [item for item in conventions.ROLES.items() if item[0] in names]
+        marked = (role for name, role in conventions.MARKERS.items() if name in names)
+        self.marked: Role = next(marked, "other")
         self.plans: dict[Role, _Plan] = {}
 
 
@@ -85,8 +128,11 @@ def facts_of(attributes: Any, role: Role = "other") -> tuple[Role, Facts]:
     for name, roles in shape.role_tables:
         if role == "other":
             role = roles.get(attributes[name].string_value.lower(), "other")
+    if role == "other":
+        role = shape.marked
     if (plan := shape.plans.get(role)) is None:
-        plan = shape.plans[role] = _Plan(names, conventions.ON_ANY_SPAN + conventions.WANTED[role])
+        wanted = conventions.ON_ANY_SPAN + conventions.WANTED[role]
+        plan = shape.plans[role] = _Plan(names, wanted, conventions.SUPERSEDES.get(role, {}))
     return role, plan.read(attributes)
 
 

@@ -1,4 +1,4 @@
-"""Reads OTLP files as they are found: JSON, JSON Lines or protobuf, each perhaps gzipped."""
+"""Reads files of traces as they are found: JSON, JSON Lines or protobuf, each perhaps gzipped."""
 
 import gzip
 import io
@@ -9,17 +9,29 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
+from msgspec import Raw
+
 from whowrote.evidence.events import Rejection
 from whowrote.otlp import wire
 from whowrote.otlp.exporter import RESOURCE, log_records
-from whowrote.otlp.from_json import has_more_values, json_batches, parse_documents
+from whowrote.otlp.from_json import has_more_values, json_batches, parse_document, split_array
+from whowrote.otlp.jaeger import jaeger_batches
+from whowrote.otlp.langfuse import langfuse_batches
 from whowrote.otlp.wire import Batch, MalformedError, Signal, TooLargeError
 
+FORMATS = (
+    "OTLP as JSON, JSON Lines or protobuf, Jaeger's JSON, and Langfuse's trace export, each with "
+    "or without gzip"
+)
+UNKNOWN_FORMAT = "it is JSON in an unknown format"
 MAX_DOCUMENT_BYTES = 512 << 20
 MAX_DOCUMENT_VALUES = 1 << 26  # an empty one takes forty times its size to hold
 _HEAD_BYTES = 1 << 16
 _TOO_LARGE = f"one document is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Export it as JSON Lines"
-_REQUEST_LINE = re.compile(r'\{\s*"(?:resource_?(?:spans|logs|metrics)|type)"', re.IGNORECASE).match
+_REQUEST_LINE = re.compile(
+    r'\{\s*"(?:resource_?(?:spans|logs|metrics)|type|data|trace|traceID|observations)"',
+    re.IGNORECASE,
+).match
 _SIGNALS: tuple[Signal, ...] = ("traces", "logs")
 
 
@@ -44,7 +56,7 @@ class _Rewound(io.RawIOBase):
 def read_file(
     stream: BinaryIO, advance: Callable[[int], object] = int
 ) -> Iterator[Batch | Rejection]:
-    """Yield a file's batches, and a `Rejection` for each of its documents that is not OTLP.
+    """Yield a file's batches, and a `Rejection` for each document in an unknown format.
 
     `advance` is told how many more bytes were read. `MalformedError` or `TooLargeError` means that
     the rest of the file cannot be.
@@ -103,21 +115,35 @@ def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
                 f"one document has more than {MAX_DOCUMENT_VALUES} values. Export it as JSON Lines"
             )
         try:
-            documents = parse_documents(source)
+            for member in split_array(source):
+                yield from _document(member, line_number)
         except MalformedError as error:
             yield Rejection(f"from line {line_number}, {error}", source)
-            continue
-        for document in documents:
-            if document.producer is not None and len(documents) == 1:  # set aside by the SDK
-                yield from wire.batched("logs", RESOURCE, log_records([source.strip()]))
-            elif any(map(document.groups, _SIGNALS)):
-                for signal in _SIGNALS:
-                    yield from json_batches(document, signal)
-            elif document.resourceMetrics:
-                yield Rejection("it holds metrics, which are not stored", b"")
-            else:
-                reason = "it has no resourceSpans, resourceLogs or batches"
-                yield Rejection(reason, source if len(documents) == 1 else b"")
+
+
+def _document(text: Raw, line_number: int) -> Iterator[Batch | Rejection]:
+    try:
+        document = parse_document(text)
+    except MalformedError as error:
+        yield from _downloaded(text) or [
+            Rejection(f"from line {line_number}, {error}", bytes(text))
+        ]
+        return
+    if document.producer is not None:  # evidence that the SDK set aside
+        yield from wire.batched("logs", RESOURCE, log_records([bytes(text).strip()]))
+    elif any(map(document.groups, _SIGNALS)):
+        for signal in _SIGNALS:
+            yield from json_batches(document, signal)
+    elif document.resourceMetrics:
+        yield Rejection("it holds metrics, which are not stored", b"")
+    else:
+        # The APIs of Jaeger and Langfuse both put a list of traces under `data`.
+        for trace in split_array(bytes(document.data)) if document.data else [text]:
+            yield from _downloaded(trace) or [Rejection(UNKNOWN_FORMAT, bytes(trace))]
+
+
+def _downloaded(trace: Raw) -> Iterator[Batch] | None:
+    return jaeger_batches(trace) or langfuse_batches(trace)
 
 
 def _documents(text: io.TextIOBase) -> Iterator[tuple[int, bytes]]:
@@ -131,7 +157,7 @@ def _documents(text: io.TextIOBase) -> Iterator[tuple[int, bytes]]:
         if not (line := line.strip().lstrip("\ufeff")):
             continue
         if not first and line[0] not in "{[":
-            raise MalformedError(f"line {number} starts neither OTLP JSON nor protobuf")
+            raise MalformedError(f"line {number} starts neither JSON nor protobuf")
         follows_whole = ending in ("}", "]") and line[0] in "{["
         follows_torn = first == last and document.startswith(b'{"')
         if follows_whole or (follows_torn and _REQUEST_LINE(line)):

@@ -5,10 +5,11 @@ several times slower than this walk over the same descriptors.
 """
 
 import base64
+import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
@@ -19,6 +20,7 @@ from whowrote.evidence.events import Rejection
 from whowrote.otlp.messages import MAX_VALUES, MESSAGES, SMALL_BYTES
 from whowrote.otlp.wire import Batch, MalformedError, Signal, batched
 
+T = TypeVar("T")
 MAX_DEPTH = 96  # protobuf stops at 100
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*").fullmatch
 _VALUE_MARKS = (b",", b"[", b"{")
@@ -65,6 +67,7 @@ class Document(Struct, gc=False):
     result: "Document | str | None" = None  # Jaeger's query API
     trace: "Document | str | None" = None  # Tempo's; in SDK evidence, an id
     producer: str | None = None  # SDK evidence, which is not OTLP
+    data: Raw = _ABSENT  # traces in another format
 
     def groups(self, signal: Signal) -> list[_Group]:
         if isinstance(inner := self.result or self.trace, Document):
@@ -74,18 +77,33 @@ class Document(Struct, gc=False):
         return self.resourceLogs or self.resource_logs or []
 
 
-_decode: Callable[[bytes], Document | list[Document]]
-_decode = msgspec.json.Decoder(Document | list[Document]).decode
+_decode_any = msgspec.json.Decoder().decode
+_decode_document = msgspec.json.Decoder(Document).decode
+_decode_array = msgspec.json.Decoder(list[Raw]).decode
+_STARTS_ARRAY = re.compile(rb"\s*\[").match
 
 
 def parse_documents(text: bytes) -> list[Document]:
+    return [*map(parse_document, split_array(text))]
+
+
+def split_array(text: bytes) -> list[Raw]:
+    """Return the members of a JSON array, or any other text as it is, without parsing them."""
+    text = _without_lone_surrogates(text)
+    return _parse(_decode_array, text) if _STARTS_ARRAY(text) else [Raw(text)]
+
+
+def parse_document(text: Raw) -> Document:
+    return _parse(_decode_document, text)
+
+
+def _parse(decode: Callable[[Any], T], text: bytes | Raw) -> T:
     try:
-        parsed = _decode(_without_lone_surrogates(text))
+        return decode(text)
     except RecursionError:
         raise MalformedError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise MalformedError(f"it is not OTLP JSON: {error}") from None
-    return parsed if isinstance(parsed, list) else [parsed]
 
 
 def _without_lone_surrogates(text: bytes) -> bytes:
@@ -123,6 +141,21 @@ def has_more_values(text: bytes, limit: int) -> bool:
             return True
         is_in_string = (is_in_string + len(pieces) - 1) % 2
     return False
+
+
+def structured(value: Any) -> Any:
+    """Instrumentations write structures as JSON strings. One that was cut short stays text."""
+    if type(value) is not str or not value.lstrip().startswith(("[", "{")):
+        return value
+    if len(value) > SMALL_BYTES and has_more_values(value.encode(), MAX_VALUES):
+        return value
+    try:
+        return _decode_any(value)
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(value)  # it allows lone surrogates
+        except (ValueError, RecursionError):
+            return value
 
 
 def _serialise(text: bytes, kind: str) -> bytes | Rejection:

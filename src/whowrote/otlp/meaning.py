@@ -1,28 +1,30 @@
 """Fills a `Span` with the reads, writes, sources, answers and verdicts that its facts amount to."""
 
-import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
+from whowrote.evidence import source_names
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import MAX_COUNT, MAX_TIME, escape_surrogates
-from whowrote.evidence.events import Change, Content, Counters, Identity, Seen, Span, State
-from whowrote.otlp import conventions
+from whowrote.evidence.events import Change, Content, Counters, Extent, Identity, Seen, Span, State
+from whowrote.otlp import chats, conventions
 from whowrote.otlp.conventions import Role
-from whowrote.otlp.facts import Facts
-from whowrote.otlp.from_json import has_more_values
-from whowrote.otlp.messages import MAX_VALUES, SMALL_BYTES
+from whowrote.otlp.facts import Facts, Table
+from whowrote.otlp.from_json import structured
 from whowrote.otlp.wire import MalformedError
 
 MAX_NAME_LENGTH = 1024
 
 _Record = tuple[str | None, Content | None, str | None]  # key, content, version
-_decode = msgspec.json.Decoder().decode
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+").findall
 _BEYOND_SESSION = frozenset(conventions.IDENTITY) - {"session"}
+_SAID = frozenset(("prompt", "reply", "transcript", "input", "output"))
+_SELECTORS = frozenset(("key", "records", "content", "count", "query"))
+_RESERVED_NAMES = source_names.USER, source_names.PROMPT, source_names.INPUT
 _RARE = frozenset((*conventions.COUNTERS, "captured_at", "exported_at", "evaluations"))
 
 
@@ -32,6 +34,7 @@ def interpret(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
         span.error = (_text(facts["error"]) or span.error or "")[:MAX_NAME_LENGTH] or None
     if not _BEYOND_SESSION.isdisjoint(facts):
         span.identity = _identity(facts)
+        span.hashed_user = "hashed_user" in facts and name_in(facts, "user") is None
     elif "session" in facts:
         span.identity = Identity(None, None, name_in(facts, "session"))
     if role in _BY_ROLE:
@@ -89,6 +92,7 @@ def _whole(facts: Facts, fact: str, limit: int = MAX_COUNT) -> int | None:
 
 def _identity(facts: Facts) -> Identity:
     tenant, user, session, credential = (name_in(facts, f) for f in conventions.IDENTITY[:4])
+    user = user or name_in(facts, "hashed_user")
     return Identity(tenant, user, session, credential, _whole(facts, "generation"))
 
 
@@ -101,26 +105,11 @@ def _counters(facts: Facts) -> Counters | None:
     return Counters(**given) if given else None
 
 
-def _structured(value: Any) -> Any:
-    """Instrumentations write structures as JSON strings. One that was cut short stays text."""
-    if type(value) is not str or not value.lstrip().startswith(("[", "{")):
-        return value
-    if len(value) > SMALL_BYTES and has_more_values(value.encode(), MAX_VALUES):
-        return value
-    try:
-        return _decode(value)
-    except (ValueError, RecursionError):
-        try:
-            return json.loads(value)  # it allows lone surrogates
-        except (ValueError, RecursionError):
-            return value
-
-
 def _rows(value: Any) -> list[Any]:
-    rows = _structured(value)
-    if type(rows) is not list:
+    rows = structured(value)
+    if not isinstance(rows, list):
         return [rows]
-    return rows if rows and type(rows[0]) is dict else [_structured(row) for row in rows]
+    return rows if rows and type(rows[0]) is dict else [structured(row) for row in rows]
 
 
 def _namespace(facts: Facts) -> str:
@@ -192,10 +181,34 @@ def _write(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     span.changes = _changes(span, role, facts, capture)
 
 
-def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    name = _text(facts.get("tool")) or span.name
+def _delete(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    """A deletion that picks out no records in any way deletes them all."""
+    span.changes = _changes(span, "delete", facts, capture)
+    # A dropped attribute may have been the very one that named a record or a namespace.
+    if not span.dropped and (role == "clear" or _SELECTORS.isdisjoint(facts)):
+        state: State = span.changes[0].state if span.error else "committed"
+        extent: Extent = "namespace" if "namespace" in facts else "store"
+        span.changes = (replace(span.changes[0], key=None, state=state, clears=extent),)
+
+
+@lru_cache(maxsize=256)
+def _memory_role(tool: str) -> Role | None:
     # An MCP client puts its server's name first: `mem0.add_memory`, `mcp__mem0__add_memory`.
-    role = conventions.MEMORY_TOOLS.get(name.rpartition("__")[2].rpartition(".")[2].lower(), role)
+    return conventions.MEMORY_TOOLS.get(tool.rpartition("__")[2].rpartition(".")[2].lower())
+
+
+def _source_name(name: str) -> str:
+    """Keep a tool or a retriever from taking a name that the rules give a meaning to."""
+    name = _text(name) or "tool"
+    return f"{name} (tool)" if name in _RESERVED_NAMES else name
+
+
+def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    name = (_text(facts.get("tool")) or span.name)[:MAX_NAME_LENGTH]
+    if name == conventions.MERGED_TOOLS:
+        return
+    span.actor, span.calls = "tool", (_text(facts.get("call")) or name,)
+    role = _memory_role(name) or role
     if role == "tool" and ("key" in facts or "records" in facts or "namespace_version" in facts):
         verbs = (conventions.TOOL_VERBS.get(word.lower()) for word in _WORDS(name))
         role = next(filter(None, verbs), "put")
@@ -205,14 +218,17 @@ def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
         claims = _changes(span, role, facts, capture)
         span.claims = tuple(claim for claim in claims if claim.state == "committed")
     else:
-        result = facts.get("result", facts.get("output"))
-        content = Content(absent="withheld") if result is None else capture(_structured(result))
-        span.sources = ((name, content),)
+        result = chats.result_of(facts.get("result", facts.get("output")))
+        content = Content(absent="withheld") if result is None else capture(result)
+        span.sources = ((_source_name(name), content),)
 
 
 def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    origin = name_in(facts, "origin") or span.name[:MAX_NAME_LENGTH]
-    rows = _rows(facts["documents"]) if "documents" in facts else [facts.get("document")]
+    origin = _source_name(name_in(facts, "origin") or span.name[:MAX_NAME_LENGTH])
+    if "documents" in facts:
+        rows = _rows(facts["documents"])
+    else:
+        rows = [{"content": facts.get("document", structured(facts.get("output")))}]
     sources = []
     for row in rows:
         name, value = (row.get("id"), row.get("content")) if type(row) is dict else (None, row)
@@ -221,41 +237,51 @@ def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     span.sources += tuple(sources)
 
 
-def _words_of(message: Any) -> Any:
-    """Return a message's text, or the message itself if it has none, as with a tool call."""
-    if type(message) is not dict:
-        return message
-    parts = message.get("parts", message.get("content"))
-    if type(parts) is not list:
-        return parts
-    texts = [
-        part.get("content", part.get("text"))
-        for part in parts
-        if type(part) is dict and part.get("type") == "text"
-    ]
-    return texts[0] if len(texts) == 1 else texts or parts
-
-
-def _inference(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    if role == "agent" and span.parent:
-        facts = {fact: facts[fact] for fact in ("prompt", "reply") if fact in facts}
-    asked = facts.get("input")
-    if "prompt" in facts:
-        # Earlier messages are history, and were the sources of the calls that first sent them.
-        last = (_rows(facts["prompt"]) or [None])[-1]
-        speaker = last.get("role") if type(last) is dict else None
-        is_users = type(speaker) is str and speaker in conventions.USER_ROLES
-        asked = _words_of(last) if is_users else None
-    if asked is not None:
-        span.sources = (("user", capture(asked)),)
-    reply = facts.get("output")
-    if "reply" in facts:
-        choices = [_words_of(message) for message in _rows(facts["reply"])]
-        reply = choices[0] if len(choices) == 1 else choices
+def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    span.actor = "inference"
+    prompt, reply = facts.get("prompt"), facts.get("reply")
+    if prompt is None and "exchange" in facts:
+        prompt, reply = chats.split_exchange(facts["exchange"])
+    if prompt is None:
+        prompt = facts.get("input")
+    # If attributes were dropped, the last message that is left may be an old one.
+    if prompt is not None and not (span.dropped and type(prompt) is Table):
+        _take_in(span, chats.inputs_of_call(prompt), capture)
+    reply = chats.reply_of(facts.get("output") if reply is None else reply, facts.get("requests"))
     if reply is not None:
         span.answer = capture(reply)
-    elif role == "inference" and not span.error:
+    elif not span.error:
         span.answer = Content(absent="withheld")
+
+
+def _agent(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+    """Read what an agent was given and returned. Only a root's is kept if its form is unknown."""
+    if _SAID.isdisjoint(facts):
+        return
+    span.actor, is_root = "agent", span.remote or not span.parent
+    prompt = facts.get("prompt")
+    # On a chain, OpenInference lists the conversation's first message as if it were the prompt.
+    if prompt is not None and (type(prompt) is not Table or not (span.dropped or "input" in facts)):
+        _take_in(span, chats.inputs_of_call(prompt), capture)
+    elif "transcript" in facts:
+        _take_in(span, chats.inputs_of_run(facts["transcript"], facts.get("first_new")), capture)
+    elif "input" in facts:
+        _take_in(span, chats.inputs_of_agent(facts["input"], keep_unknown=is_root), capture)
+    if "reply" in facts:
+        reply = chats.reply_of(facts["reply"])
+    else:
+        reply = chats.reply_of_agent(facts.get("output"), keep_unknown=is_root)
+    if reply is not None:
+        span.answer = capture(reply)
+
+
+def _take_in(span: Span, inputs: chats.Inputs, capture: Capture) -> None:
+    results, others = inputs
+    if results:
+        results = [each for each in results if _memory_role(each.tool) is None]
+        span.calls = tuple(_text(each.call) or "" for each in results)
+        others = [*((_source_name(each.tool), each.value) for each in results), *others]
+    span.sources = tuple([(name, capture(value)) for name, value in others])
 
 
 def _verdict(
@@ -277,11 +303,12 @@ def _evaluation(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 _BY_ROLE: dict[Role, Callable[[Span, Role, Facts, Capture], None]] = {
     "read": _read,
     "put": _write,
-    "delete": _write,
+    "delete": _delete,
+    "clear": _delete,
     "tool": _tool,
     "retrieval": _retrieval,
-    "inference": _inference,
-    "agent": _inference,
+    "inference": _model_call,
+    "agent": _agent,
     "guardrail": _guardrail,
     "evaluation": _evaluation,
 }

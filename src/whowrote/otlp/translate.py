@@ -32,6 +32,9 @@ MAX_RESOURCE_BYTES = 1 << 18
 _FAULTS = (DecodeError, UsageError)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _STATUS_ERROR = 2
+_KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200  # the flags that describe a span's parent
+_ENTRY_KINDS = 2, 5  # a server and a consumer
+_NO_SERVICE = "unknown_service"
 _UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
 _DAMAGED = "its protobuf is damaged, nested too deeply, or has text that is not UTF-8"
 
@@ -65,7 +68,8 @@ class _Origin:
         facts = resource_facts(ResourceView.FromString(resource).attributes)
         host, service = name_in(facts, "host") or "", name_in(facts, "service") or ""
         self.host = "" if host in conventions.ANONYMOUS_HOSTS else host
-        self.service = derive(service)[:8]
+        self.service = service or _NO_SERVICE
+        self.clock = derive(service)[:8]  # with no host, it names the clock within a trace
         self.identity: Facts = {fact: facts[fact] for fact in conventions.IDENTITY if fact in facts}
 
 
@@ -133,11 +137,13 @@ class Translator:
             if (role := conventions.EVENT_ROLES.get(event.name)) is None:
                 continue
             _, facts = facts_of(event.attributes, role)
+            span.dropped += event.dropped_attributes
             if role == "retrieval":
                 interpret(span, role, facts, self._capture)
                 continue
             own, time = derive(f"{span.span}/{index}"), _time(event.time or span.ended)
             record = Span(span.trace, own, span.span, event.name, time, time, span.host, log=True)
+            record.service = span.service
             interpret(record, role, facts, self._capture)
             yield record
 
@@ -161,9 +167,10 @@ class Translator:
             _check_id(view.trace.hex(), _NO_TRACE, "trace"),
             _time(view.time or view.observed),
         )
-        host = origin.host or f"{trace}/{origin.service}"
+        host = origin.host or f"{trace}/{origin.clock}"
         own, parent = derive(raw.hex()), _parent(view.span.hex())
         record = Span(trace, own, parent, name, time, time, host, raw, log=True)
+        record.service, record.dropped = origin.service, view.dropped_attributes
         interpret(record, *facts_of(view.attributes, role), self._capture)
         return record
 
@@ -180,9 +187,15 @@ def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
     began, ended = view.began, view.ended
     if not began <= ended <= MAX_TIME or not ended:
         began, ended = _time(ended), _time(began)  # a clock that was set back, or nonsense
-    host = origin.host or f"{trace}/{origin.service}"
+    host = origin.host or f"{trace}/{origin.clock}"
     error = "error" if view.status.code == _STATUS_ERROR else None  # its message may quote memory
-    return Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
+    span = Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
+    span.service, span.dropped = origin.service, view.dropped_attributes + view.dropped_events
+    if parent:
+        # Older SDKs and Jaeger do not say whether a parent is remote, so the span's kind decides.
+        flags = view.flags
+        span.remote = flags & _IS_REMOTE > 0 if flags & _KNOWS_REMOTE else view.kind in _ENTRY_KINDS
+    return span
 
 
 def _reason(error: Exception) -> str:

@@ -10,7 +10,7 @@ from whowrote.evidence import events as ev
 from whowrote.evidence.ids import derive, host_of, record_id
 from whowrote.rules import facts
 from whowrote.rules.order import NEVER, follow
-from whowrote.rules.spans import add_spans, turn_from_spans
+from whowrote.rules.spans import add_spans, turns_from_spans
 
 #: Steps that say nothing beyond what `_Builder._count` takes from them.
 _COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.Handoff, ev.Outcome))
@@ -56,9 +56,9 @@ def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[fact
     if len(ordered) > 1:
         _inherit_identities(ordered)
     if spans and any(turns):
-        add_spans([turn for turn in ordered if turn.id], spans, export_delay)
+        ordered += add_spans([turn for turn in ordered if turn.id], spans, export_delay)
     elif spans:
-        ordered.append(turn_from_spans(trace, spans, export_delay))
+        ordered += turns_from_spans(trace, spans, export_delay)
     return ordered
 
 

@@ -16,6 +16,7 @@ WORDING = {
     "stream-lost": "events {} to {} of producer {} are lost",
     "spans-lost": "{} of {} write spans are lost",
     "spans-surplus": "{} write spans arrived, of {} emitted",
+    "attributes-dropped": "its spans lost {} attribute(s) or event(s) to a limit of their SDK",
     "spans-dropped": "its pipeline dropped {} span(s)",
     "spans-evicted": "its pipeline evicted {} span(s)",
     "spans-evicted-late": "its pipeline evicted {} span(s) behind a verdict",

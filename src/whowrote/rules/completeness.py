@@ -6,7 +6,7 @@
 |             | contradicts itself; or the identity rule is broken                           |
 | complete    | Every count matches, and nothing is outstanding                              |
 | open        | Something is lost or outstanding, within the grace period                    |
-| incomplete  | Something is outstanding after it, or there are no counts at all             |
+| incomplete  | Something is outstanding after it; there are no counts; or spans are partial |
 """
 
 from typing import Literal
@@ -34,6 +34,7 @@ class Completeness(Struct, gc=False):
     outstanding: list[Cause] = []
     awaited: list[Cause] = []  # verdicts: they hold up the status, but no proof about writes
     dropped: list[Cause] = []  # the pipeline itself reports these
+    partial: list[Cause] = []  # spans arrived without some of their attributes
     lost_events: int = 0
     is_counted: bool = True
     is_contradictory: bool = False
@@ -43,18 +44,31 @@ class Completeness(Struct, gc=False):
     def is_whole(self) -> bool:
         """Whether it is proved that every read and write of the turn has arrived."""
         faults = self.lost or self.outstanding or self.dropped or self.is_contradictory
-        return self.is_counted and not faults
+        return self.is_counted and not faults and not self.partial
 
     @property
     def may_lack_reads(self) -> bool:
         """Whether reads may have been lost, or be yet to come. A write in doubt hides none."""
         is_unfinished = any(each.name != "in-doubt" for each in self.outstanding)
-        return bool(self.lost or self.dropped or is_unfinished)
+        return bool(self.lost or self.dropped or self.partial or is_unfinished)
 
     @property
     def causes(self) -> list[Cause]:
         uncounted = [] if self.is_counted else [cause("no-counts")]
-        return [*self.dropped, *self.lost, *self.outstanding, *self.awaited, *uncounted]
+        return [
+            *self.dropped,
+            *self.lost,
+            *self.outstanding,
+            *self.awaited,
+            *self.partial,
+            *uncounted,
+        ]
+
+    @property
+    def lacks_only_a_count(self) -> bool:
+        """Whether nothing is known to be wrong, except that its pipeline does not count writes."""
+        is_sound = not self.is_contradictory and not self.breach
+        return not self.is_counted and is_sound and len(self.causes) == 1
 
     @property
     def missing(self) -> list[str]:
@@ -127,17 +141,22 @@ def _assess_branches(turn: Turn, known: Completeness) -> None:
 
 
 def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:
+    if dropped := turn.dropped:
+        known.partial.append(cause("attributes-dropped", dropped))
+    # The counts below may be of the same spans, so the largest is all that they prove.
     if counters.dropped:
+        known.lost_events = counters.dropped
         known.dropped.append(cause("spans-dropped", counters.dropped))
     if counters.evicted and (counters.verdict_latency_ms or 0) >= counters.window_ms:
+        known.lost_events = max(known.lost_events, counters.evicted)
         known.dropped.append(cause("spans-evicted-late", counters.evicted))
     if counters.emitted is None:
         known.is_counted = False
         return
-    received = len({span.span for span in turn.spans if span.changes})
+    received = turn.write_spans
     if received < counters.emitted:
-        known.lost_events = counters.emitted - received
-        known.lost.append(cause("spans-lost", known.lost_events, counters.emitted))
+        known.lost_events = max(known.lost_events, lost := counters.emitted - received)
+        known.lost.append(cause("spans-lost", lost, counters.emitted))
     elif received > counters.emitted:
         known.is_contradictory = True
         known.outstanding.append(cause("spans-surplus", received, counters.emitted))

@@ -10,6 +10,7 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Attempt, Turn
 from whowrote.rules.lineage import Lineage
+from whowrote.rules.span_tree import turn_id_for
 
 ERASED = ev.Content(absent="erased")
 
@@ -77,6 +78,8 @@ def ids_in(events: Iterable[ev.Event]) -> set[str]:
         ids.add(turn_of(event))
         if isinstance(event, ev.Open | ev.Span):
             ids |= people_of(event.identity)
+        if isinstance(event, ev.Span) and event.identity:
+            ids.add(turn_id_for(event.trace, event.identity.user))
         if isinstance(event, ev.Intent):
             records.add(record_id(event.store, event.namespace, event.key))
         if isinstance(event, ev.Read | ev.Span):

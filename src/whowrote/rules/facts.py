@@ -7,6 +7,7 @@ from whowrote.evidence.events import (
     Counters,
     Decision,
     Entity,
+    Extent,
     Identity,
     Intent,
     Operation,
@@ -61,6 +62,7 @@ class Attempt(Interval):
     wide: bool = False
     error: str | None = None
     intent: Intent | None = None  # None when a span reported it
+    clears: Extent | None = None  # set if it deletes every record of its namespace or store
 
     @property
     def is_revision(self) -> bool:
@@ -151,6 +153,7 @@ class Turn(Struct, gc=False):
     spans: list[Span] = []
     foreign: bool = False  # it is known only from another pipeline's spans
     counters: Counters | None = None
+    service: str = ""  # that of its root span
     outer: str | None = None  # the branch of another turn that it is nested in
     conversations: list[tuple[str, str]] = []  # the transcript and session of each
     decisions: list[Decision] = []
@@ -158,6 +161,15 @@ class Turn(Struct, gc=False):
     @property
     def body(self) -> Branch | None:
         return self.branches.get(self.id)
+
+    @property
+    def write_spans(self) -> int:
+        return len({span.span for span in self.spans if span.changes})
+
+    @property
+    def dropped(self) -> int:
+        """Count the attributes and events that its spans say were dropped from them."""
+        return sum([span.dropped for span in self.spans])
 
 
 def label(store: str, namespace: str, key: str | None) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, record_id
+from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.erasure import (
     ERASED,
     Erasure,
@@ -19,6 +20,7 @@ from whowrote.rules.erasure import (
     person_id,
     turn_of,
 )
+from whowrote.rules.facts import Turn
 from whowrote.rules.history import number
 
 Placed = TypeVar("Placed", ev.Intent, ev.Seen, ev.Change)
@@ -34,6 +36,12 @@ class Scrubber:
         self._late = late
         self._erasure, self._until = erasure, erasure.trace.get(trace, -1)
         self._has_steps = any(isinstance(event, ev.Step) for event in events)
+        #: Where a trace has a turn for each of several users, the turn of each span.
+        self._turn_of_span: dict[str, Turn] = {}
+        if any(isinstance(event, ev.Span) and event.identity for event in events):
+            turns = assemble(trace, distinct(events), 0)
+            split = (turn for turn in turns if turn.foreign and len(turns) > 1)
+            self._turn_of_span = {span.span: turn for turn in split for span in turn.spans}
         outcomes = {(e.producer, e.intent): e for e in events if isinstance(e, ev.Outcome)}
         intents = [event for event in events if isinstance(event, ev.Intent)]
         self._intents = {id_of(i) for i in intents if self._is_erased(i, outcomes.get(id_of(i)))}
@@ -93,7 +101,7 @@ class Scrubber:
         is_own = turn_of(event) in self._erasure.turn
         match event:
             case ev.Span():
-                return self._span(event, is_own)
+                return self._span(event)
             case ev.Open() if is_own:
                 return replace(event, identity=self._identity(event.identity))
             case ev.Conversation() if is_own:
@@ -140,9 +148,17 @@ class Scrubber:
         name = hidden(rotation.name) if rotation.entity != "credential" else rotation.name
         return replace(rotation, name=name, to=rotation.to and hidden(rotation.to))
 
-    def _span(self, span: ev.Span, is_own: bool) -> ev.Span:
-        store, time = span.store, span.began
-        is_echo = is_own or time <= self._until or turn_of(span) in self._erasure.echoes
+    def _may_repeat(self, span: ev.Span, turn: Turn | None) -> bool:
+        """Say whether a span may hold what was erased from its trace. Another user's does not."""
+        if turn and turn.identity and turn.identity.user and id_of(span) not in self._late:
+            return turn.id in self._erasure.quotes and span.began <= self._until
+        return span.began <= self._until
+
+    def _span(self, span: ev.Span) -> ev.Span:
+        store, time, turn = span.store, span.began, self._turn_of_span.get(span.span)
+        turn_id = turn.id if turn else turn_of(span)
+        is_own = turn_id in self._erasure.turn
+        is_echo = is_own or turn_id in self._erasure.echoes or self._may_repeat(span, turn)
         is_all = is_own or (is_echo and self._has_steps)  # beside the SDK, it only repeats
 
         def place(item: Placed) -> Placed:

@@ -1,43 +1,144 @@
-"""Reads another pipeline's spans as a turn of their own, or adds them to the SDK's turns."""
+"""Reads another pipeline's spans as turns of their own, or adds them to the SDK's turns."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from whowrote.evidence.content import texts_of
-from whowrote.evidence.events import Change, Content, Identity, Span
-from whowrote.evidence.ids import derive, record_id
+from whowrote.evidence.encoding import MAX_COUNT
+from whowrote.evidence.events import Change, Content, Counters, Identity, Span
+from whowrote.evidence.ids import derive, pseudonym, record_id
 from whowrote.rules import facts
 from whowrote.rules.order import NEVER
+from whowrote.rules.span_dialogue import dialogue_of
+from whowrote.rules.span_tree import Nearest, Parents, named_users, roots_of, turn_id_for, users_of
+
+_BEGAN = attrgetter("began")
 
 
-def turn_from_spans(trace: str, spans: list[Span], export_delay: int) -> facts.Turn:
-    """The whole trace is one turn, which its root span registers."""
-    id = derive(trace)  # not the root's id, which may arrive last
-    conflicts = _conflicts(spans)
-    spans = sorted(spans, key=lambda span: span.began)
-    newest = max([span.ended for span in spans])
-    turn = facts.Turn(id, trace, spans[0].began, newest, None, spans=spans, foreign=True)
-    turn.conflicts = conflicts
-    root = next((span for span in spans if not span.parent and not span.log), None)
-    if root is not None:
-        turn.name, turn.counters = root.name, root.counters
-        turn.identity = _identity(turn, [root, *spans])
-        turn.branches[id] = facts.Branch(id, root.host, root.began, root.ended, set(), 0)
-    ids: set[str] = set()
+def turns_from_spans(trace: str, spans: list[Span], export_delay: int) -> list[facts.Turn]:
+    """A trace is one turn, which its root registers. With several users, it is a turn for each.
+
+    The turn of the first root is named after the trace, because the root may arrive last.
+    """
+    spans, parents = _prepared(spans)
+    roots, named = roots_of(spans, parents), named_users(spans)
+    users = set(named.values())
+    if not users or (len(users) == 1 and (len(roots) < 2 or not roots[0].remote)):
+        user = users.pop() if users else None
+        return [_turn(derive(trace), user, spans, roots, parents, export_delay)]
+    user_of = users_of(spans, parents, named)
+    first = user_of[roots[0].span] if roots else None
+    ids = {u: derive(trace) if u == first else turn_id_for(trace, u) for u in {*user_of.values()}}
+    turns = _turn_for_each_user(spans, user_of, ids, roots, parents, export_delay)
+    if first in turns:
+        _share_count(turns[first], [*turns.values()])
+    return sorted(turns.values(), key=attrgetter("began", "id"))
+
+
+def add_spans(turns: list[facts.Turn], spans: list[Span], export_delay: int) -> list[facts.Turn]:
+    """Give each span to the turn that it ran under, and take from it only what the SDK lacks.
+
+    Return the turns of the spans that name a user whom the SDK's turns do not know.
+    """
+    spans, parents = _prepared(spans)
+    owners, strangers = _Owners(turns, spans, parents), dict[str, str | None]()
+    for span in spans:
+        owner = owners.of(span)
+        if isinstance(owner, str):
+            strangers[span.span] = owner
+        else:
+            owner.spans.append(span)
+    attempts = [attempt for turn in turns for attempt in turn.attempts]
+    for turn in turns:
+        turn.conflicts += _conflicts(turn.spans)
+        if claims := [(s, claim) for s in turn.spans for claim in (*s.claims, *s.changes)]:
+            turn.claims = _unmatched(claims, attempts)
+        _supplement(turn, export_delay)
+    if not strangers:
+        return []
+    keys = {attempt.key for attempt in attempts}
+    theirs = [
+        replace(span, changes=tuple(change for change in span.changes if change.key not in keys))
+        for span in spans
+        if span.span in strangers
+    ]
+    ids = {
+        user: turn_id_for(turns[0].trace, user) for user in sorted({*strangers.values()}, key=str)
+    }
+    heads = [span for span in theirs if span.parent not in strangers]
+    return [*_turn_for_each_user(theirs, strangers, ids, heads, parents, export_delay).values()]
+
+
+def _prepared(spans: list[Span]) -> tuple[list[Span], Parents]:
+    """Return the spans, oldest first, and their parents."""
+    parents = {span.span: span.parent for span in spans}
+    if len(parents) < len(spans):
+        # A span that a format 1 ledger holds is read more fully when it is imported again.
+        read_again = {(span.span, span.raw) for span in spans if span.service and span.raw}
+        spans = [span for span in spans if span.service or (span.span, span.raw) not in read_again]
+    return sorted(spans, key=_BEGAN), parents
+
+
+def _turn_for_each_user(
+    spans: list[Span],
+    user_of: dict[str, str | None],
+    ids: dict[str | None, str],
+    roots: list[Span],
+    parents: Parents,
+    export_delay: int,
+) -> dict[str | None, facts.Turn]:
+    """A user's turn is registered by a root, or by a span whose parent is another user's."""
+    root_ids, turns = {root.span for root in roots}, dict[str | None, facts.Turn]()
+    by_user = sorted(spans, key=lambda span: ids[user_of[span.span]])
+    for user, group in groupby(by_user, lambda span: user_of[span.span]):
+        own = list(group)
+        heads = [s for s in own if s.span in root_ids or user_of.get(s.parent, user) != user]
+        own_parents = {span.span: parents[span.span] for span in own}
+        turns[user] = turn = _turn(ids[user], user, own, heads, own_parents, export_delay)
+        if heads and heads[0].parent in user_of:
+            turn.outer = ids[user_of[heads[0].parent]]
+    by_id = {turn.id: turn for turn in turns.values()}
+    for turn in sorted(by_id.values(), key=_BEGAN):
+        outer = by_id.get(turn.outer or "")
+        if outer and outer.identity and turn.identity and turn.identity.tenant is None:
+            turn.identity = replace(turn.identity, tenant=outer.identity.tenant)
+    return turns
+
+
+def _turn(
+    id: str,
+    user: str | None,
+    spans: list[Span],
+    heads: list[Span],
+    parents: Parents,
+    export_delay: int,
+) -> facts.Turn:
+    """`heads` are the turn's outermost spans. Without one, the turn is not registered."""
+    first, newest = spans[0], max([span.ended for span in spans])
+    turn = facts.Turn(id, first.trace, first.began, newest, None, spans=spans, foreign=True)
+    if len(parents) < len(spans):
+        turn.conflicts = _conflicts(spans)
+    if heads:
+        head, ended = heads[0], max([head.ended for head in heads])
+        turn.name, turn.service = head.name, head.service
+        turn.counters = head.counters if len(heads) == 1 else _summed(heads)
+        turn.identity = _identity(turn, user, [head, *spans])
+        turn.branches[id] = facts.Branch(id, head.host, head.began, ended, set(), 0)
+    taken: set[str] = set()
     for span in spans:
         if span.seen:
             turn.reads += _reads(id, span, export_delay)
         for change in span.changes:
-            turn.attempts.append(_attempt(turn, span, change, ids))
-        for name, content in span.sources:
-            turn.sources.append(facts.Source(id, span.began, name, content))
-        if span.answer is not None:
-            turn.answers.append(facts.Answer(id, span.ended, span.name, span.answer))
+            turn.attempts.append(_attempt(turn, span, change, taken))
         if span.verdicts:
             turn.verdicts += _verdicts(span)
+    sources, answers = dialogue_of(spans, parents)
+    turn.sources = [facts.Source(id, span.began, name, text) for span, name, text in sources]
+    turn.answers = [facts.Answer(id, span.ended, span.name, text) for span, text in answers]
     if len(turn.attempts) > 1:
         turn.attempts.sort(key=lambda attempt: attempt.time)
     if claims := [(span, claim) for span in spans for claim in span.claims]:
@@ -45,32 +146,46 @@ def turn_from_spans(trace: str, spans: list[Span], export_delay: int) -> facts.T
     return turn
 
 
-def add_spans(turns: list[facts.Turn], spans: list[Span], export_delay: int) -> None:
-    """Give each span to the turn that it ran under, and take from it only what the SDK lacks."""
-    owners = _Owners(turns, spans)
-    for span in spans:
-        owners.of(span).spans.append(span)
-    attempts = [attempt for turn in turns for attempt in turn.attempts]
-    claims = {t.id: [(s, c) for s in t.spans for c in (*s.claims, *s.changes)] for t in turns}
-    for turn in turns:
-        turn.conflicts += _conflicts(turn.spans)
-        turn.spans.sort(key=lambda span: span.began)
-        if claims[turn.id]:
-            turn.claims = _unmatched(claims[turn.id], attempts)
-        _supplement(turn, export_delay)
+def _summed(heads: list[Span]) -> Counters:
+    """Add up the accounts of several roots. The writes are counted only if each counts its own."""
+    each = [head.counters or Counters() for head in {head.span: head for head in heads}.values()]
+    emitted = [counters.emitted for counters in each if counters.emitted is not None]
+    slowest = max(each, key=lambda one: (one.verdict_latency_ms or 0) - one.window_ms)
+    return replace(
+        slowest,
+        emitted=min(sum(emitted), MAX_COUNT) if len(emitted) == len(each) else None,
+        evicted=min(sum(counters.evicted for counters in each), MAX_COUNT),
+        dropped=min(sum(counters.dropped for counters in each), MAX_COUNT),
+    )
+
+
+def _share_count(first: facts.Turn, turns: list[facts.Turn]) -> None:
+    """The root's count of writes also covers the turns inside it that give no count."""
+    if first.counters is None or (emitted := first.counters.emitted) is None:
+        return
+    covered = [t for t in turns if t is not first and t.outer and t.counters is None]
+    theirs = sum(turn.write_spans for turn in covered)
+    if emitted < theirs + first.write_spans:
+        return  # the root counted only its own turn's writes
+    first.counters = replace(first.counters, emitted=emitted - theirs)
+    if first.counters == Counters(first.write_spans):
+        for turn in covered:
+            turn.counters = Counters(turn.write_spans)
 
 
 def _supplement(turn: facts.Turn, export_delay: int) -> None:
-    sources, answers = _Known(turn.sources), _Known(turn.answers)
+    known_sources, known_answers = _Known(turn.sources), _Known(turn.answers)
+    sources, answers = dialogue_of(turn.spans, {span.span: span.parent for span in turn.spans})
+    for span, name, content in sources:
+        if not known_sources.covers(span, content):
+            turn.sources.append(facts.Source(turn.id, span.began, name, content))
+    for span, content in answers:
+        if not known_answers.covers(span, content):
+            turn.answers.append(facts.Answer(turn.id, span.ended, span.name, content))
     decided = {verdict.name for verdict in turn.verdicts}
     keys = {read.seen.key for read in turn.reads}
     read_times = sorted(read.time for read in turn.reads)
     for span in turn.spans:
-        for name, content in span.sources:
-            if not sources.covers(span, content):
-                turn.sources.append(facts.Source(turn.id, span.began, name, content))
-        if span.answer is not None and not answers.covers(span, span.answer):
-            turn.answers.append(facts.Answer(turn.id, span.ended, span.name, span.answer))
         turn.verdicts += (verdict for verdict in _verdicts(span) if verdict.name not in decided)
         if not _any_within(read_times, span):
             turn.reads += (
@@ -98,20 +213,37 @@ class _Known:
 
 
 class _Owners:
-    def __init__(self, turns: list[facts.Turn], spans: list[Span]) -> None:
-        self._turns, self._starts = turns, [turn.began for turn in turns]
-        self._parents = {span.span: span.parent for span in spans}
-        self._owners = {b.span: turn for turn in turns for b in turn.branches.values() if b.span}
+    """Finds the SDK's turn that a span belongs to."""
 
-    def of(self, span: Span) -> facts.Turn:
-        """Return the turn of its nearest ancestor that has one, or else the last to start."""
-        path, id = {span.span}, span.span
-        while id not in self._owners and (parent := self._parents.get(id)) and parent not in path:
-            path.add(id := parent)
-        if id not in self._owners:
-            return self._turns[max(bisect_right(self._starts, span.ended) - 1, 0)]
-        self._owners.update(dict.fromkeys(path, self._owners[id]))
-        return self._owners[id]
+    def __init__(self, turns: list[facts.Turn], spans: list[Span], parents: Parents) -> None:
+        self._turns, self._starts = turns, [turn.began for turn in turns]
+        marks = {b.span: turn for turn in turns for b in turn.branches.values() if b.span}
+        self._turn_above = Nearest(parents, marks)
+        named = named_users([span for span in spans if not span.hashed_user])
+        self._user_above = Nearest(parents, named)
+        #: The turn of each user. A request's span may have its own name for its turn's user.
+        self._by_user: dict[str, facts.Turn] = {}
+        self._names: set[tuple[str, str]] = set()
+        for turn in turns if named else ():
+            around = (self._user_above.at(b.span) for b in turn.branches.values() if b.span)
+            for user in filter(None, (*around, turn.identity and turn.identity.user)):
+                self._by_user.setdefault(pseudonym(user), turn)
+                self._names.add((turn.id, pseudonym(user)))
+
+    def of(self, span: Span) -> facts.Turn | str:
+        """Return the turn of its nearest ancestor that has one, or else the last to start.
+
+        If that turn is another user's, return a turn of the span's own user, or else that user.
+        """
+        turn = self._turn_above.at(span.span)
+        if turn is None:
+            turn = self._turns[max(bisect_right(self._starts, span.ended) - 1, 0)]
+        user = self._user_above.at(span.span)
+        if user is None or turn.identity is None or turn.identity.user is None:
+            return turn
+        if (turn.id, pseudonym(user)) in self._names:
+            return turn
+        return self._by_user.get(pseudonym(user), user)
 
 
 def _any_within(times: list[int], span: Span) -> bool:
@@ -119,18 +251,22 @@ def _any_within(times: list[int], span: Span) -> bool:
 
 
 def _conflicts(spans: list[Span]) -> list[str]:
-    return [f"span {one.span}" for one, other in pairwise(spans) if one.span == other.span]
+    ids = sorted(span.span for span in spans)
+    return [f"span {one}" for one, other in pairwise(ids) if one == other]
 
 
-def _identity(turn: facts.Turn, spans: list[Span]) -> Identity:
+def _identity(turn: facts.Turn, user: str | None, spans: list[Span]) -> Identity:
     """Take each part from the first span that has it. Two tenants are a contradiction."""
     given = [span.identity for span in spans if span.identity is not None]
-    if all(identity == given[0] for identity in given):
-        return given[0] if given else Identity()
-    if len({identity.tenant for identity in given} - {None}) > 1:
-        turn.conflicts.append("the tenant of its spans")
-    columns = zip(*map(astuple, given), strict=True)
-    return Identity(*(next((v for v in column if v is not None), None) for column in columns))
+    if not given:
+        return Identity(user=user)
+    identity = given[0]
+    if given.count(identity) < len(given):
+        if len({each.tenant for each in given} - {None}) > 1:
+            turn.conflicts.append("the tenant of its spans")
+        columns = zip(*map(astuple, given), strict=True)
+        identity = Identity(*(next((v for v in each if v is not None), None) for each in columns))
+    return identity if user in (None, identity.user) else replace(identity, user=user)
 
 
 def _reads(branch: str, span: Span, export_delay: int) -> Iterator[facts.Read]:
@@ -178,6 +314,8 @@ def _attempt(turn: facts.Turn, span: Span, change: Change, taken: set[str]) -> f
         change.version,
         change.wide,
         span.error,
+        None,
+        change.clears,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.ledger.histories import SELECT
+from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.older import OlderValues
 from whowrote.queries.history.selection import is_written_by
 from whowrote.queries.nodes import Node
@@ -45,6 +46,7 @@ def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate
         for record, tail, last_read in zip(records, tails, reads, strict=True)
     }
     answers: dict[str, Tristate] = {}
+    clearings = Clearings(snapshot, nodes)
     for node in nodes:
         tail, last_read = known[node.record]
         answer = current_then(node, tail, _FOR_EVER, older)
@@ -60,5 +62,5 @@ def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate
                 or node.expires
                 or any(id not in snapshot.history(node.record).by_beginning[1] for id in later)
             )
-        answers[node.id] = "unknown" if is_doubtful else answer
+        answers[node.id] = clearings.applied_to("unknown" if is_doubtful else answer, node)
     return answers

@@ -2,6 +2,7 @@
 
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.log import places_of, tallies
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -26,11 +27,12 @@ def grounding(
         others = [node for node in reversed(nodes) if node.id not in busiest]
         nodes = [*busiest.values(), *others][:limit]
     counts, rows = tallies(snapshot, nodes), []
-    places = places_of(snapshot, nodes)
-    for revision in describe_revisions(Ancestry(snapshot), nodes):
+    places, clearings = places_of(snapshot, nodes), Clearings(snapshot, nodes)
+    for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
         if revision.operation == "put":
             successor = places[revision.revision].next
-            until = moment(successor.ended) if successor else None
+            ends = filter(None, (successor and successor.ended, clearings.end_of(node)))
+            until = min(map(moment, ends), default=None)
             tally = counts.get(revision.revision, (0, 0, 0))
             rows.append(results.Grounded(revision, revision.time, until, *tally))
     reads = Totals(snapshot, where).reads

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
+from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.currency import current_now, current_then
 from whowrote.queries.history.older import OlderValues
 from whowrote.queries.history.selection import select
@@ -15,6 +16,7 @@ from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.completeness import Tristate
 from whowrote.rules.order import NEVER
 
 
@@ -33,7 +35,7 @@ def log(
     places = places_of(snapshot, nodes)
     snapshot.load(place.previous.trace for place in places.values() if place.previous)
     older.in_records(node.record for node in nodes if not places[node.id].previous)
-    now = current_now(snapshot, nodes) if time is None else {}
+    current = _current(snapshot, nodes, time, older)
     reads, entries = tallies(snapshot, nodes), []
     for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
         place = places[node.id]
@@ -42,11 +44,7 @@ def log(
         else:
             earlier = [o for o in older.of(node.record) if node.attempt or o.order < node.order]
             before = earlier[-1] if earlier else None
-        revision.current = (
-            now[node.id]
-            if time is None
-            else current_then(node, snapshot.history(node.record), time, older)
-        )
+        revision.current = current[node.id]
         entries.append(
             results.Entry(
                 **asdict(revision),
@@ -55,6 +53,20 @@ def log(
             )
         )
     return results.Log(entries, more, snapshot.pruned_before)
+
+
+def _current(
+    snapshot: Snapshot, nodes: list[Node], time: int | None, older: OlderValues
+) -> dict[str, Tristate]:
+    if time is None:
+        return current_now(snapshot, nodes)
+    clearings = Clearings(snapshot, nodes)
+    return {
+        node.id: clearings.applied_to(
+            current_then(node, snapshot.history(node.record), time, older), node, time
+        )
+        for node in nodes
+    }
 
 
 class Place:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from whowrote.evidence.ids import column, derive
 from whowrote.queries.filters import Filter
+from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.older import OlderValues, Unwritten
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
@@ -64,6 +65,9 @@ def select(
                 continue  # nothing shows that it was there before it was read
             if node and node.is_admitted_by(where):
                 nodes.append(node)
+        if time is not None:
+            clearings = Clearings(snapshot, nodes)
+            nodes = [node for node in nodes if clearings.applied_to("yes", node, time) != "no"]
         nodes.sort(key=ORDER)
     return nodes[-limit:], len(pending) + len(nodes[:-limit])
 

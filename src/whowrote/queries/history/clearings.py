@@ -1,0 +1,68 @@
+"""Whether a value outlived the deletions of its whole namespace or store."""
+
+from collections.abc import Iterable, Iterator
+
+from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
+from whowrote.ledger.clearings import is_read_after, unnamed_deletions
+from whowrote.queries.nodes import Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.completeness import Tristate
+from whowrote.rules.history import Revision
+from whowrote.rules.order import NEVER, Interval, precedes
+
+
+class Clearings:
+    """A store's deletion names no namespace, so the ledger files it under the empty one."""
+
+    def __init__(self, snapshot: Snapshot, nodes: Iterable[Node]) -> None:
+        self._snapshot = snapshot
+        scopes = {scope for node in nodes for scope in _scopes(node)}
+        self._deletions: dict[str, list[Revision]] = {}
+        for deletion in unnamed_deletions(snapshot.session, [*scopes]) if scopes else ():
+            self._deletions.setdefault(deletion.record, []).append(deletion)
+
+    def applied_to(self, answer: Tristate, node: Node, time: int = NEVER - 1) -> Tristate:
+        """Correct what a record's own history says of whether it held the value at a time."""
+        if answer == "no":
+            return answer
+        for deletion, is_proved in self._after(node):
+            if is_proved and deletion.ended <= time:
+                return "no"
+            if deletion.began <= time:
+                answer = "unknown"
+        return answer
+
+    def end_of(self, node: Node) -> int | None:
+        """Return when a deletion provably ended the value, if one did."""
+        return min((d.ended for d, is_proved in self._after(node) if is_proved), default=None)
+
+    def _after(self, node: Node) -> Iterator[tuple[Revision, bool]]:
+        """Yield the deletions that may have removed the value, and whether each surely did."""
+        if not self._deletions or (node.attempt and node.attempt.operation == "delete"):
+            return
+        snapshot, skew = self._snapshot, self._snapshot.skew
+        held = node.attempt or Interval("", node.time, node.time, "")
+        lag = skew + int(snapshot.settings.export_delay * 1e9)
+        for scope in _scopes(node):
+            for deletion in self._deletions.get(scope, ()):
+                if precedes(deletion, held, skew):
+                    continue
+                known = snapshot.node(deletion.id, deletion.trace)  # None if it was pruned
+                extent = known.attempt.clears if known and known.attempt else None
+                if known and extent != "store" and scope != node.record[:NAMESPACE_WIDTH]:
+                    continue
+                is_proved = (
+                    extent is not None
+                    and deletion.ended != NEVER
+                    and precedes(held, deletion, skew)
+                    and not is_read_after(
+                        snapshot.session, node.record, node.id, deletion.ended + lag
+                    )
+                )
+                yield deletion, is_proved
+                if is_proved:
+                    break
+
+
+def _scopes(node: Node) -> set[str]:
+    return {node.record[:NAMESPACE_WIDTH], namespace_id(node.store, "")}
