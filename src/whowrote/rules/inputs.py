@@ -2,8 +2,13 @@
 
 An input's score is the share of a statement's words that it holds, where a word weighs more the
 fewer of the inputs hold it. The method needs no model.
+
+Inputs may be the messages of a dialogue, each starting with its speaker, as in "Ana: I have moved".
+A statement about Ana is then more likely to come from her message than from the reply that echoes
+it. And a message takes part of its meaning from its neighbours, as "Yes, in May" does.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import log
@@ -11,9 +16,14 @@ from math import log
 from msgspec import Struct
 
 from whowrote.rules.statements import PASSAGE_SENTENCES, Sentence, Text
+from whowrote.rules.words import tokens_of
 
 #: An input that scores less than this is not said to explain a statement.
 EXPLAINS = 0.3
+#: In a dialogue: what a message counts for if the statement is about another speaker, and what a
+#: word counts for if only the message before or after holds it.
+_OTHER_SPEAKER, _BEFORE, _AFTER = 0.5, 0.3, 0.15
+_SPEAKER = re.compile(r"([^\W\d_][\w .'-]{0,30})(?::\s|\uff1a)").match
 
 
 class Rank(Struct, gc=False):
@@ -25,23 +35,45 @@ class Rank(Struct, gc=False):
 def rank(sentences: Iterable[Sentence], inputs: Sequence[Text]) -> list[Rank]:
     """Return each input that shares a word with the statements, best first."""
     best: dict[int, Rank] = {}
+    speakers = _speakers(inputs)
     for sentence in sentences:
-        for each in _rank_for(sentence, inputs):
+        for each in _rank_for(sentence, inputs, speakers):
             if each.position not in best or each.score > best[each.position].score:
                 best[each.position] = each
     return sorted(best.values(), key=lambda each: (-each.score, each.position))
 
 
-def _rank_for(sentence: Sentence, inputs: Sequence[Text]) -> list[Rank]:
+def _speakers(inputs: Sequence[Text]) -> dict[int, str]:
+    """Return the first name of each message's speaker, if the inputs hold a dialogue."""
+    found = {
+        at: name[0]
+        for at, text in enumerate(inputs)
+        if text.statements and (label := _SPEAKER(text.statements[0].sentence.text))
+        if (name := tokens_of(label[1]))
+    }
+    # Labels such as "Subject:" and "Note:" are no dialogue. In one, the speakers take turns.
+    is_dialogue = any(
+        found.get(at + 2) == name != found.get(at + 1, name) for at, name in found.items()
+    )
+    return found if is_dialogue else {}
+
+
+def _rank_for(sentence: Sentence, inputs: Sequence[Text], speakers: dict[int, str]) -> list[Rank]:
     shared = {at: held for at, text in enumerate(inputs) if (held := sentence.words & text.words)}
     holders = Counter(word for held in shared.values() for word in held)
     weights = {word: log(1 + len(inputs) / max(holders[word], 1)) for word in sentence.words}
     whole = sum(sorted(weights.values()))
-    ranks = []
+    names, ranks = set(speakers.values()), []
+    subject = next((token for token in sentence.tokens if token in names), None)
     for at, held in shared.items():
         parts = (held & passage for passage in inputs[at].passages)
         weight = max(sum(sorted(weights[word] for word in part)) for part in parts)
-        ranks.append(Rank(at, weight / whole, sentence))
+        if at in speakers:
+            for neighbour, share in (at - 1, _BEFORE), (at + 1, _AFTER):
+                if neighbour in speakers and neighbour in shared:
+                    weight += share * sum(sorted(weights[w] for w in shared[neighbour] - held))
+            weight *= 1.0 if subject in (None, speakers[at]) else _OTHER_SPEAKER
+        ranks.append(Rank(at, min(weight / whole, 1.0), sentence))
     return ranks
 
 
