@@ -50,14 +50,13 @@ def test_a_state_holds_an_older_value_from_its_first_read_until_a_write(ledger, 
     assert state(datetime.now(UTC)) == {"city": "Oslo"}
 
 
-def test_of_two_older_values_neither_is_surely_current(ledger, store, raw):
+def test_an_older_value_that_was_seen_to_change_is_not_surely_current(ledger, store, raw):
     store["city"]
     raw["city"] = "Bergen"
     store["city"]
-    assert listed(ledger.log("city")) == [
-        ("Oslo", "older-than-install", "unknown"),
-        ("Bergen", "older-than-install", "unknown"),
-    ]
+    assert listed(ledger.log("city")) == [("Oslo", "older-than-install", "unknown")]
+    [changed] = ledger.blame("Bergen").matches
+    assert (changed.state, changed.current) == ("unrecorded", "unknown")
 
 
 def test_a_long_turn_that_reads_an_older_value_again_does_not_make_it_newer(ledger, store):

@@ -35,7 +35,10 @@ MUTANTS = {
             'self.state == "committed" or self.state == "in-doubt"',
             'self.state != "no-effect"',
         ),
-        "a partial value counts": (" and not seen.partial", ""),
+        "a partial value counts": (
+            "digest if seen.content and not seen.partial",
+            "digest if seen.content",
+        ),
     },
     "rules/correlation.py": {
         "pick one of several writes": (
@@ -144,7 +147,7 @@ MUTANTS = {
     "rules/findings.py": {
         "ignore `shared`": (" or read.shared", ""),
         "ignore other tenants": ("if revision.tenant is None or ", "if True or "),
-        "ignore a blocked write": ("verdict.allowed is False", "False"),
+        "ignore a blocked write": ("and turn.is_blocked:", "and False:"),
         "ignore an outlived turn": ("if branch.outlived:", "if False:"),
         "ignore an eviction": ("if counters and counters.evicted:", "if False:"),
         "ignore a turn that never arrived": (

@@ -158,6 +158,13 @@ class Decision(Step):
 
 
 @final
+class Baseline(Step):
+    """`adopt` has listed these parts of a store to their end, so they held no other records."""
+
+    scopes: tuple[str, ...]  # the id of a whole store, or those of namespaces
+
+
+@final
 class Answer(Step):
     content: Content
     found: tuple[str, ...] | None = None  # digests found in the prompt; None if it was not given
@@ -312,6 +319,7 @@ SdkEvent = (
     | Source
     | Conversation
     | Decision
+    | Baseline
     | Answer
     | Verdict
     | Rotation

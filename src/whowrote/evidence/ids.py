@@ -29,6 +29,10 @@ def pseudonym(name: str) -> str:
     return name if is_one else _PSEUDONYM + derive(name)
 
 
+def store_id(store: str) -> str:
+    return derive(f"store {store}")
+
+
 @lru_cache(maxsize=1 << 14)
 def namespace_id(store: str, namespace: str) -> str:
     return derive(f"{len(store)}:{store}{namespace}")

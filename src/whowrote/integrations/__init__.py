@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from whowrote.errors import UsageError
 from whowrote.sdk.blocking import brief_blocking
+from whowrote.sdk.memory import remember_watched
 from whowrote.sdk.process import process
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ def watch(target: T, *, name: str | None = None, shared: bool = False) -> T:
         for adapter in _adapters_for(target):
             watched: T | None = adapter.watch(target, name, shared)
             if watched is not None:
+                remember_watched(watched)
                 return watched
     raise UsageError(
         f"whowrote has no adapter for {type(target).__qualname__}. "

@@ -24,7 +24,7 @@ def watch(target: Any, name: str | None, shared: bool) -> Any:
     starlette = sys.modules.get("starlette.applications")
     if starlette is not None and isinstance(target, starlette.Starlette):
         return _watch_starlette(target)
-    if not _is_application(target):
+    if not is_application(target):
         return None
     if not inspect.isroutine(target):
         return _ApplicationProxy(target)
@@ -37,7 +37,7 @@ def watch(target: Any, name: str | None, shared: bool) -> Any:
     return application
 
 
-def _is_application(target: Any) -> bool:
+def is_application(target: Any) -> bool:
     call = target if inspect.isroutine(target) else type(target).__call__
     if isinstance(target, type) or not inspect.iscoroutinefunction(call):
         return False

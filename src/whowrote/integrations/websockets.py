@@ -31,6 +31,8 @@ class SocketWork:
             event = await receive()
             if event["type"] == "websocket.receive":
                 self.settle()
+                if isinstance(before := host.get(), _Message):
+                    before.note_successor()
                 self.latest = _Message(self)
                 host.set(self.latest)
             return event
@@ -67,6 +69,11 @@ class _Message:
         self._socket, self._receiver = socket, current_task()
         self._work = HostedWork(socket.name, socket.identity)
         self._tasks: set[Any] = set()
+        self._follows_latest = False
+
+    def note_successor(self) -> None:
+        """A helper task, such as that of `wait_for`, cannot give the handler its new host."""
+        self._follows_latest = self._follows_latest or current_task() is not self._receiver
 
     def work(self) -> HostedWork:
         socket = self._socket
@@ -81,9 +88,9 @@ class _Message:
 
     def _own(self) -> HostedWork:
         task = current_task()
-        if task is self._receiver:  # it may have taken later messages through `wait_for`
+        if self._follows_latest and task not in self._tasks:
             return self._socket.latest.work()
-        if task is not None and task not in self._tasks:
+        if task is not None and task is not self._receiver and task not in self._tasks:
             self._tasks.add(task)
             task.add_done_callback(self._task_ended)
         return self.work()

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 
 from whowrote.evidence.events import Event, Span
 from whowrote.evidence.ids import indexed_column
-from whowrote.ledger import histories, rollups, staleness
+from whowrote.ledger import histories, older_reads, rollups, staleness
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
@@ -49,6 +49,7 @@ class Filing:
         self._session = session
         self._skew = int(settings.skew * 1e9)
         self._export_delay = int(settings.export_delay * 1e9)
+        self._unsettled: set[str] = set()  # traces that the judging of others has made stale
 
     def add(self, arrivals: Mapping[str, list[Event]]) -> int:
         """Add events to their traces. Return how many stored events had to be read again."""
@@ -80,11 +81,17 @@ class Filing:
         """Prune traces. Their rows in `revisions` stay, so no other judgement changes."""
         judgements = load_judgements(self._session, ids)
         self._forget_judgements(judgements)
+        older_reads.forget(self._session, {id: each.older for id, each in judgements.items()})
         self._session.forget_text([text for each in judgements.values() for text in each.texts])
         self._session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
 
     def rejudge(self, ids: Iterable[str]) -> None:
-        ordered = sorted(ids)
+        self._unsettled.update(ids)
+        while ordered := sorted(self._unsettled):
+            self._unsettled.clear()
+            self._rejudge(ordered)
+
+    def _rejudge(self, ordered: list[str]) -> None:
         for at in range(0, len(ordered), _REJUDGE_STEP):
             stored = load_traces(self._session, ordered[at : at + _REJUDGE_STEP])
             traces = [self._trace(id, before.events, before) for id, before in stored.items()]
@@ -101,6 +108,8 @@ class Filing:
         session = self._session
         stale = staleness.stale_by_revisions(session, self._index_revisions(traces), self._skew)
         stale |= staleness.stale_by_rotations(session, self._index_rotations(traces), self._skew)
+        baselines = [each for t in traces for turn in t.turns for each in turn.baselines]
+        stale |= older_reads.add_baselines(session, baselines, self._skew)
         judged = self._judge(traces)
         session.run("DELETE FROM traces WHERE trace IN (?*)", [t.id for t in traces if t.before])
         rows = ((t.id, judgement, stored_form(t.events)) for t, judgement in judged if t.events)
@@ -177,12 +186,19 @@ class Filing:
         self._forget_judgements({t.id: t.before.judgement for t in traces if t.before})
         turns = [turn for trace in traces for turn in trace.turns]
         reads = [read for turn in turns for read in turn.reads]
-        correlations = iter(histories.correlate_all(self._session, reads, self._skew))
+        found = histories.correlate_all(self._session, reads, self._skew)
+        ids = (turn.trace for turn in turns for _ in turn.reads)
+        before = {t.id: t.before.judgement.older for t in traces if t.before}
+        older, stale = older_reads.review(
+            self._session, zip(ids, reads, found, strict=True), before, self._skew
+        )
+        self._unsettled |= stale
+        correlations = iter(found)
         rows, judged = Rows(self._rotations(turns)), []
         for trace in traces:
             joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
             judgement: Judgement = rows.add(trace.id, trace.turns, joins)
-            judgement.texts = trace.texts
+            judgement.texts, judgement.older = trace.texts, older.get(trace.id, [])
             judged.append((trace, JUDGEMENT.dump(judgement)))
         rows.insert(self._session)
         rollups.count_in(self._session, [trace.id for trace in traces])

@@ -23,6 +23,7 @@ class Judgement(Struct, omit_defaults=True, gc=False):
     reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
     texts: list[int] = []  # its rows in `texts`
     sessions: dict[str, int] = {}  # the session and until of its rows in `sessions`
+    older: list[tuple[str, int]] = []  # the (record, ended) of its rows in `older_reads`
 
 
 class StoredTrace(Struct, gc=False):

@@ -1,10 +1,6 @@
 """The live stores that a remedy was given, by their names in the ledger."""
 
-import os
-import sys
 from collections.abc import Iterable, Sequence
-from functools import reduce
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from whowrote.errors import UsageError
@@ -18,19 +14,14 @@ from whowrote.sdk.process import process
 
 
 def load_store(path: str) -> object:
-    """Import `module:attribute`, looking in the current folder first."""
-    module, _, attribute = path.partition(":")
-    if not module or not attribute:
-        raise UsageError(f"A store is given as module:attribute, such as app:store, not {path!r}.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+    from whowrote.remedy.opening import _load
+
     try:
-        return reduce(getattr, attribute.split("."), import_module(module))
-    except Exception as error:  # the application's own code ran
-        raise UsageError(
-            f"Cannot load the store {path}: {type(error).__name__}: {error}. Run this in the "
-            "folder, and the environment, that the agent runs in."
-        ) from error
+        return _load(path)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"Cannot load the store {path}: {error!r}.") from error
 
 
 class Live(NamedTuple):

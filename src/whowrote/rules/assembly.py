@@ -69,6 +69,7 @@ def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
         outer = owners.get(turn.outer or "")
         if turn.identity is not None and outer is not None and outer.identity is not None:
             turn.identity = turn.identity.within(outer.identity)
+        turn.is_blocked_outside = outer is not None and outer.is_blocked
 
 
 class _Builder:
@@ -158,6 +159,9 @@ class _Builder:
         if type(step) is ev.Read:
             (host, after), ended = self._place(step), step.ended or step.time
             began = min(step.began, ended)  # the clock may have been set back
+            if (missed := step.missed) is not None:
+                place = step.store, missed.namespace, missed.key
+                turn.misses.append(facts.Miss(step.branch, began, ended, *place))
             for position, seen in enumerate(step.seen):
                 record = record_id(step.store, seen.namespace, seen.key)
                 turn.reads.append(
@@ -186,7 +190,10 @@ class _Builder:
             turn.answers.append(answer)
         elif type(step) is ev.Verdict:
             verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
+            verdict.rejected_tool = step.rejected_tool
             turn.verdicts.append(verdict)
+        elif type(step) is ev.Baseline:
+            turn.baselines += (facts.Baseline(*self._instant(step), id) for id in step.scopes)
         elif type(step) is ev.Conversation:
             if (step.transcript, step.session) not in turn.conversations:
                 turn.conversations.append((step.transcript, step.session))

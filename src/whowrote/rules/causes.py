@@ -30,6 +30,7 @@ WORDING = {
     "name-retired": "its {} was re-keyed before it ended",
     "name-taken": "its {} took that name after it began",
     "bypass": "it read a value that no recorded write left",
+    "deleted-record": "the store returned a record that had been deleted",
     "stale-read": "it read a value that had already been replaced",
     "late-capture": "the version that it read was resolved after the read",
     "diverged": "it read a version above any that was recorded",

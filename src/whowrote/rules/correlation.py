@@ -34,6 +34,7 @@ Reason = Literal[
     "several-writes",
     "older-than-install",
     "bypass",
+    "deleted-record",
     "overlapping-write",
     "unknown-token",
     "incomparable",
@@ -50,6 +51,7 @@ EXPLANATIONS: dict[Reason, str] = {
     "several-writes": "more than one write could have left its value",
     "older-than-install": "its value is older than the install",
     "bypass": "no recorded write left its value",
+    "deleted-record": "the store returned the key of a record that had been deleted",
     "overlapping-write": "it has only a version, and a write ran before it was exported",
     "unknown-token": "no recorded write has its version",
     "incomparable": "a candidate's value is unknown, or digested under another key",
@@ -147,6 +149,8 @@ def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
         return Correlation("digest", attempts)
     if history.predates_install(read):
         return Correlation("older-than-install", candidates)
+    if read.seen.hollow and all(revision.digest == DELETED for revision in candidates):
+        return Correlation("deleted-record", candidates)
     if len(replaced) > 1:
         return Correlation("several-writes", replaced)
     if replaced and _has_another_token(read, replaced[0]):

@@ -116,6 +116,22 @@ class Verdict(Interval):
     name: str
     allowed: bool | None
     reason: str | None = None
+    rejected_tool: str | None = None
+
+
+class Miss(Struct, gc=False):
+    """A lookup that found nothing. With no key, it was a search of the namespace."""
+
+    branch: str
+    began: int
+    ended: int
+    store: str
+    namespace: str
+    key: str | None
+
+
+class Baseline(Interval):
+    scope: str  # the id of a store, or of a namespace
 
 
 class Rotation(Interval):
@@ -157,6 +173,13 @@ class Turn(Struct, gc=False):
     outer: str | None = None  # the branch of another turn that it is nested in
     conversations: list[tuple[str, str]] = []  # the transcript and session of each
     decisions: list[Decision] = []
+    misses: list[Miss] = []
+    baselines: list[Baseline] = []
+    is_blocked_outside: bool = False  # a verdict blocked a turn that it is nested in
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.is_blocked_outside or any(each.allowed is False for each in self.verdicts)
 
     @property
     def body(self) -> Branch | None:

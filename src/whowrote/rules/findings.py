@@ -66,6 +66,8 @@ def find(
     for read, correlation in zip(turn.reads, correlations, strict=True):
         if (reason := correlation.reason) in _READ_WAITS:
             yield _about(read, reason, cause(reason), _READ_WAITS[reason])
+        elif reason == "deleted-record":
+            yield _about(read, "stale-read", cause(reason), Wait.WATERMARKS)
         if _crosses_tenants(tenant, read, correlation, rotations):
             yield _about(read, "cross-tenant-read", cause("other-tenant"), Wait.WATERMARKS)
     if turn.id:
@@ -128,7 +130,7 @@ def _of_attribution(turn: Turn) -> Iterator[Finding]:
         time = max([turn.newest, *(s.ended for s in turn.spans if s.claims or s.changes)])
         for claim in turn.claims:
             yield Finding("unmatched-claim", causes, time, claim, Wait.WATERMARKS)
-    if turn.attempts and any(verdict.allowed is False for verdict in turn.verdicts):
+    if turn.attempts and turn.is_blocked:
         for attempt in turn.attempts:
             if attempt.state == "committed":
                 subject = label(attempt.store, attempt.namespace, attempt.key)

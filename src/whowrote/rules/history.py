@@ -11,6 +11,8 @@ from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
 DELETED = "-"
+#: When an adopted value was written. So it replaces no write, and explains reads before `adopt`.
+UNKNOWN_START = 0
 _BY_END = attrgetter("ended", "id")
 
 
@@ -26,13 +28,18 @@ class Revision(Interval):
     wide: int
     tenant: str | None
 
+    @property
+    def time(self) -> int:
+        """When it was written, or else adopted."""
+        return self.ended if self.began == UNKNOWN_START else self.began
+
 
 def revision_of(turn: Turn, attempt: Attempt) -> Revision:
     digest = attempt.content.digest if attempt.content else ""
     tenant = turn.identity.tenant if turn.identity else None
     return Revision(
         attempt.host,
-        attempt.began,
+        UNKNOWN_START if attempt.intent and attempt.intent.adopted else attempt.began,
         attempt.ended,
         attempt.after,
         attempt.record,

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable, Mapping
-from typing import Any, Final, Protocol, runtime_checkable
+from typing import Any, Final, NamedTuple, Protocol, runtime_checkable
 
 
 class Missing(enum.Enum):
@@ -32,6 +32,25 @@ class Access(Protocol):
 
     def records(self) -> Iterable[tuple[str, str, Any]]:
         """Yield the namespace, key and value of every record. Raise if some cannot be listed."""
+
+
+class FullRecord(NamedTuple):
+    namespace: str
+    key: str
+    value: Any
+    options: Mapping[str, Any] | None = None  # what `put` needs to restore it, such as a vector
+    version: str | None = None  # the token that a read of it gives
+
+
+@runtime_checkable
+class FullListing(Protocol):
+    """For `adopt`, from a store whose records hold more than their values."""
+
+    @property
+    def lists_every_namespace(self) -> bool:
+        """False if other objects under the same name hold other parts of the store."""
+
+    def full_records(self) -> Iterable[FullRecord]: ...
 
 
 @runtime_checkable

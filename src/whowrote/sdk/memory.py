@@ -1,7 +1,9 @@
 """A named store whose reads and writes are recorded. Every integration is built on it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -13,6 +15,8 @@ from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.writes import Attempt
+
+_watched: WeakValueDictionary[int, object] = WeakValueDictionary()
 
 
 class Memory:
@@ -42,6 +46,7 @@ class Memory:
         self.transcripts = tuple(transcripts)
         self._is_strict = bool(strict)
         self.name_copies(*copies)
+        remember_watched(self)
 
     def __repr__(self) -> str:
         return f"<Memory {self.name!r}>"
@@ -94,6 +99,16 @@ def _sightings(derived_from: Iterable[Sighting | None]) -> list[Sighting]:
     if not all(parent is None or isinstance(parent, Sighting) for parent in given):
         raise UsageError("derived_from takes what read.saw() returned, as in derived_from=[seen].")
     return [parent for parent in given if parent is not None]
+
+
+def remember_watched(watched: object) -> None:
+    with suppress(TypeError):  # it takes no weak reference, and so only its `Memory` is known
+        _watched[id(watched)] = watched
+
+
+def everything_watched() -> list[object]:
+    """Return each `Memory`, and each result of `watch`, that the program still holds."""
+    return list(_watched.values())
 
 
 def memory_of(watched: object) -> Memory | None:

@@ -48,7 +48,7 @@ class Producer:
         self.running: set[Branch] = set()
         self.sent: set[int] = set()  # the hash of each store, namespace, key and digest
         self.alive = True
-        self._seq = self._time = self._journalled = self._dropped = 0
+        self._seq = self._time = self._journalled = self._dropped = self._reported = 0
         self._marked_seq = self._marked_time = 0
         self._was_deleted = False
         is_inside = Path(settings.ledger_url).is_relative_to(settings.home)
@@ -59,7 +59,7 @@ class Producer:
             create_home(settings)
         self._clock.share()
         self._journal = Journal(settings.journals / self.id, settings.journal_limit, self._prepare)
-        self._shipper = Shipper(self._journal, sink, settings.sync_interval, self.mark_if_behind)
+        self._shipper = Shipper(self._journal, sink, settings.sync_interval, self._tick)
         with suppress(OSError):
             if has_abandoned(settings.journals):  # this process may be idle for long
                 self._shipper.start()
@@ -164,6 +164,16 @@ class Producer:
         if self._seq and self._has_journal() and (self._seq > self._marked_seq or is_due):
             with self.lock:
                 self._mark()
+
+    def _tick(self) -> None:
+        """With no journal at all, send the watermark directly, so that the loss is counted."""
+        self.mark_if_behind()
+        if self._dropped > self._reported and not self._journalled and not self._keeps_ledger:
+            with self.lock:
+                dropped, self._seq = self._dropped, self._seq + 1
+                mark = Watermark(self.id, self._seq, self.now(), stores=dict(stores))
+            self._sink.deliver([encode_event(mark)])
+            self._reported = dropped
 
     def flush(self, timeout: float) -> bool:
         self.mark_if_behind()

@@ -1,7 +1,7 @@
 """How undo, erase and doctor reach Chroma."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,13 +25,15 @@ from whowrote.integrations.chroma.records import (
 from whowrote.integrations.common.paging import every_item
 from whowrote.integrations.common.steps import Steps, arun, run, wait
 from whowrote.integrations.common.vectors import unpack
-from whowrote.sdk.access import MISSING
+from whowrote.sdk.access import MISSING, FullRecord
 
 NUDGES = (1, -1, 2, -2, 3, -3)
 
 
 class ChromaAccess:
     """Reaches every collection on the server, as two that are watched apart share a store name."""
+
+    lists_every_namespace = False  # a client lists one database, and a collection only itself
 
     def __init__(self, target: Any) -> None:
         self._target = target
@@ -88,10 +90,17 @@ class ChromaAccess:
             self._run(_delete(Place(self._server, model), key))
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
+        return ((namespace, row.key, row.value()) for namespace, row in self._rows(VALUE))
+
+    def full_records(self) -> Iterator[FullRecord]:
+        for namespace, row in self._rows(WHOLE):
+            yield FullRecord(namespace, row.key, row.value(), row.options())
+
+    def _rows(self, include: Sequence[str]) -> Iterator[tuple[str, Row]]:
         for model in self._models():
             place = Place(self._server, model)
-            for row in self._every(partial(_rows, place), lambda row: row.key):
-                yield place.namespace, row.key, row.value()
+            for row in self._every(partial(_page, place, include), lambda row: row.key):
+                yield place.namespace, row
 
     def _models(self) -> Iterable[Any]:
         target = self._target
@@ -110,9 +119,9 @@ class ChromaAccess:
         return every_item(lambda offset, limit: self._run(page(offset, limit)), identify)
 
 
-def _rows(place: Place, offset: int, limit: int) -> Steps[list[Row]]:
-    page = yield place.server._get(offset=offset, limit=limit, include=list(VALUE), **place.address)
-    return list(rows(page, VALUE))
+def _page(place: Place, include: Sequence[str], offset: int, limit: int) -> Steps[list[Row]]:
+    page = yield place.server._get(offset=offset, limit=limit, include=[*include], **place.address)
+    return list(rows(page, include))
 
 
 def _delete(place: Place, key: str) -> Steps[None]:

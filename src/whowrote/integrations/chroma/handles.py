@@ -9,7 +9,7 @@ from chromadb.errors import NotFoundError
 from whowrote.integrations.chroma.access import ChromaAccess
 from whowrote.integrations.chroma.records import Place
 from whowrote.integrations.chroma.server import WatchedServer
-from whowrote.integrations.common.changes import ANY_KEY, Change, apply, foresee
+from whowrote.integrations.common.changes import Change, apply, foresee, unknown_records
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
 from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
@@ -82,5 +82,5 @@ class WatchedClient(Proxy):
             keys = yield from foresee(place.find(None, ()))
             planned += [Change(place.namespace, key, MISSING, is_sure=True) for key in keys or ()]
             if keys is None:
-                planned.append(Change(place.namespace, ANY_KEY, MISSING))
+                planned.append(unknown_records(place.namespace))
         return (yield from apply(self.__whowrote__, planned, call))

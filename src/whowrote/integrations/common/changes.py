@@ -30,8 +30,6 @@ class _Unknown(enum.Enum):
 
 
 UNKNOWN: Final = _Unknown.UNKNOWN
-#: The key of a write whose records could not be found out.
-ANY_KEY = "*"
 T = TypeVar("T")
 
 #: Options are journalled as they are, and a vector gives its text away. These give nothing away.
@@ -49,6 +47,7 @@ class Change:
     options: dict[str, Any] | None = None
     is_idle: bool = False  # the store will pass over it in silence
     is_sure: bool = False  # it went as expected if the call returned
+    is_blind: bool = False  # it stands for records that are not known, so no look can settle it
     is_secret: bool = False  # no other writer knows the key yet, so whatever is found is ours
     inherits: bool = False  # part of `value` comes from `before`, not from the caller
     merge: Callable[[Any], Any] | None = None  # what the call makes of any other old value
@@ -151,9 +150,13 @@ def _warn_of_failed_lookup(error: str) -> None:
     log.warning("The lookup before a write failed with %s, so the write is in doubt.", error)
 
 
+def unknown_records(namespace: str) -> Change:
+    return Change(namespace, "*", MISSING, is_blind=True)
+
+
 def unforeseen(memory: Memory, namespace: str, call: Callable[[], Any]) -> Steps[Any]:
     """Make a call whose records are not known. It stays in doubt, which the audit reports."""
-    return apply(memory, [Change(namespace, ANY_KEY, MISSING)], call)
+    return apply(memory, [unknown_records(namespace)], call)
 
 
 def _attempt(memory: Memory, change: Change) -> Attempt:
@@ -183,6 +186,8 @@ def _find(look: Look | None, changes: Changes) -> Steps[Sequence[Any] | None]:
 
 
 def _settle(change: Change, attempt: Attempt, found: Any) -> None:
+    if change.is_blind:
+        return
     if change.is_idle:
         if _same(found, change.before):
             attempt.state = "no-effect"
@@ -197,6 +202,8 @@ def _settle(change: Change, attempt: Attempt, found: Any) -> None:
 
 
 def _after_failure(change: Change, found: Any) -> State:
+    if change.is_blind:
+        return "in-doubt"
     if change.is_idle:
         return "aborted"
     if _same(found, change.value):

@@ -9,10 +9,12 @@ from mem0.utils.lemmatization import lemmatize_for_bm25
 from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.lookups import every_point, point_with
-from whowrote.sdk.access import MISSING
+from whowrote.sdk.access import MISSING, FullRecord
 
 
 class Mem0Access:
+    lists_every_namespace = True
+
     def __init__(self, owner: Any) -> None:
         self._owner = owner
 
@@ -48,3 +50,8 @@ class Mem0Access:
 
     def records(self) -> Iterable[tuple[str, str, Any]]:
         return (records.from_payload(point.id, point.payload) for point in every_point(self._store))
+
+    def full_records(self) -> Iterable[FullRecord]:
+        for point in every_point(self._store):
+            options = records.options_of(point.payload or {})
+            yield FullRecord(*records.from_payload(point.id, point.payload), options)

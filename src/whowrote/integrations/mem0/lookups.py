@@ -89,14 +89,14 @@ def every_point(store: Any) -> Iterator[Any]:
 
         return paging.every_item(page, lambda point: point.id)
     limit = records.FIRST_LIMIT
-    while len(points := _listed(store, limit)) >= limit:
+    while len(points := some_points(store, limit)) >= limit:
         if backend in _SCANNED:  # they refuse to list more than 10,000 at once
             return _scanned(store, *_SCANNED[backend])
         limit *= 10
     return iter(points)
 
 
-def _listed(store: Any, limit: int) -> list[Any]:
+def some_points(store: Any, limit: int) -> list[Any]:
     with _raising_swallowed(store):
         listed = store.list(filters=None, top_k=limit)
     if listed is None:

@@ -6,16 +6,15 @@ from typing import Any
 
 import mem0
 
-from whowrote.integrations.common.changes import Change, apply, by_key
+from whowrote.integrations.common.changes import apply, by_key
 from whowrote.integrations.common.identity import field
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
 from whowrote.integrations.common.sources import NewMessages, Said
 from whowrote.integrations.common.steps import Steps, arun, run
-from whowrote.integrations.mem0 import records
+from whowrote.integrations.mem0 import records, resets
 from whowrote.integrations.mem0.buffer import watch_buffer
 from whowrote.integrations.mem0.transcripts import BufferTranscripts, HistoryTranscripts
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
-from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
@@ -99,11 +98,10 @@ class WatchedMemory(Proxy):
     @operation
     def reset(self, call: Call) -> Steps[Any]:
         """The history is erased first, so a refusal from the vector store would come too late."""
-        doomed = yield self._look_up(records.everything)
-        planned = [Change(namespace, key, MISSING, old) for namespace, key, old in doomed]
+        planned = yield self._look_up(resets.deletions)
 
         def look(keys: list[str]) -> Steps[dict[str, Any]]:
-            return {key: value for _, key, value in (yield self._look_up(records.everything))}
+            return (yield self._look_up(resets.survivors))  # type: ignore[no-any-return]
 
         def go() -> Any:
             steps = self._run("reset", call)

@@ -86,11 +86,3 @@ def find(store: Any, key: object) -> Record | None:
     for point in points_in(store.get(vector_id=key)):
         return from_payload(key, point.payload)
     return None
-
-
-def everything(store: Any) -> list[Record]:
-    """Backends share no way to page, so the limit grows until all of it fits."""
-    limit = FIRST_LIMIT
-    while len(points := points_in(store.list(filters=None, top_k=limit))) >= limit:
-        limit *= 10
-    return [from_payload(point.id, point.payload) for point in points]

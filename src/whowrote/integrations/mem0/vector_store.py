@@ -9,7 +9,7 @@ from whowrote.errors import WhowroteError
 from whowrote.integrations.common.changes import Change, Found, apply, inherit
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
-from whowrote.integrations.mem0 import records
+from whowrote.integrations.mem0 import records, resets
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 
@@ -76,8 +76,9 @@ class WatchedVectorStore(Proxy):
     def _drop(self, call: Call) -> Steps[Any]:
         if (running := errand.get()) is not None and running.method == "reset":
             return (yield call())
-        doomed = records.everything(self.__wrapped__)
-        planned = [Change(namespace, key, MISSING, is_sure=True) for namespace, key, _ in doomed]
+        planned = resets.deletions(self.__wrapped__)
+        for change in planned:
+            change.is_sure = not change.is_blind
         return (yield from self._apply(planned, call))
 
     delete_col = operation(_drop)

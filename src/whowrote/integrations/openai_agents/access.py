@@ -18,11 +18,13 @@ from whowrote.integrations.openai_agents.positions import (
     result_of,
 )
 from whowrote.integrations.openai_agents.sessions import RECORDED
-from whowrote.sdk.access import MISSING
+from whowrote.sdk.access import MISSING, FullRecord
 
 
 class SessionAccess:
     """Reaches one session; or, from a `SQLiteSession`, every session in its database."""
+
+    lists_every_namespace = False
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -49,14 +51,21 @@ class SessionAccess:
         wait(_call(self._open(namespace), "clear_session"))
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
+        return (record[:3] for record in self.full_records())
+
+    def full_records(self) -> Iterator[FullRecord]:
+        for namespace, history in self._histories():
+            for one in records_in(history):
+                yield FullRecord(namespace, one.key, one.item, {"before": one.before}, one.version)
+
+    def _histories(self) -> Iterator[tuple[str, list[Entry]]]:
         for namespace in self.namespaces():
-            yield from ((namespace, key, item) for key, item in self.items(namespace).items())
+            yield namespace, wait(_history(self._open(namespace)))
         if hasattr(session := self._session, "list_branches"):
             for branch in wait(_call(session, "list_branches")):
                 namespace = namespace_of(session, branch["branch_id"])
                 if namespace != namespace_of(session):
-                    history = wait(_history(session, branch_id=branch["branch_id"]))
-                    yield from ((namespace, one.key, one.item) for one in records_in(history))
+                    yield namespace, wait(_history(session, branch_id=branch["branch_id"]))
 
     def purge(self) -> None:
         if isinstance(self._session, SQLiteSession):

@@ -9,14 +9,16 @@ from qdrant_client import models
 from whowrote.errors import UsageError
 from whowrote.evidence.content import canonical
 from whowrote.integrations.common.steps import run
-from whowrote.integrations.qdrant.points import PAGE, Server, id_of, unpack_vectors
-from whowrote.sdk.access import MISSING
+from whowrote.integrations.qdrant.points import PAGE, Server, id_of, pack_vectors, unpack_vectors
+from whowrote.sdk.access import MISSING, FullRecord
 from whowrote.sdk.sink import log
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 
 
 class QdrantAccess:
+    lists_every_namespace = True
+
     def __init__(self, server: Server) -> None:
         self._server = server
 
@@ -83,11 +85,21 @@ class QdrantAccess:
         return models.Filter(must=[models.HasIdCondition(has_id=[id_of(key)]), *fields])
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        for collection in self._client.get_collections().collections:
+        return ((name, str(point.id), point.payload or {}) for name, point in self._points())
+
+    def full_records(self) -> Iterator[FullRecord]:
+        for name, point in self._points(with_vectors=True):
+            options = {"vectors": pack_vectors(point.vector)}
+            if point.shard_key is not None:
+                options["shard_key"] = point.shard_key
+            yield FullRecord(name, str(point.id), point.payload or {}, options)
+
+    def _points(self, **how: Any) -> Iterator[tuple[str, Any]]:
+        for name in (collection.name for collection in self._client.get_collections().collections):
             offset = None
             while True:
-                points, offset = self._client.scroll(collection.name, None, PAGE, offset=offset)
-                yield from ((collection.name, str(each.id), each.payload or {}) for each in points)
+                points, offset = self._client.scroll(name, None, PAGE, offset=offset, **how)
+                yield from ((name, point) for point in points)
                 if offset is None:
                     break
 

@@ -52,5 +52,23 @@ CREATE TABLE unjudged_parts (
     PRIMARY KEY (trace, part)
 );
 
+-- Reads of values that no recorded write precedes. The first tells what a record began with.
+CREATE TABLE older_reads (
+    record {text} NOT NULL,
+    ended BIGINT NOT NULL,
+    trace {text} NOT NULL,
+    digest {text} NOT NULL,
+    host {text} NOT NULL,
+    PRIMARY KEY (record, ended, trace, digest)
+) {clustered};
+
+-- When `adopt` finished listing a store or a namespace. Pruning keeps these.
+CREATE TABLE baselines (
+    scope {text} NOT NULL,
+    time BIGINT NOT NULL,
+    host {text} NOT NULL,
+    PRIMARY KEY (scope, time, host)
+) {clustered};
+
 -- Every trace is judged again, which fills the new tables.
 DELETE FROM meta WHERE name = 'judged_under';

@@ -11,6 +11,7 @@ SHARDED_BY = {
     "findings": "trace",
     "revisions": "record",
     "reads": "record",
+    "older_reads": "record",
     "names": "name",
     "texts": "id",
 }

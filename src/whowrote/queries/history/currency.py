@@ -54,6 +54,8 @@ def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate
             first = 0 if node.is_older else node.time
             seen = next((until for id, until in last_read if id == node.id), first)
             is_doubtful = answer == "no" and all(write.ended < seen for write in tail.revisions)
+            has_changed = not node.is_older or any(id != node.id for id, _ in last_read)
+            is_doubtful = is_doubtful or (answer == "yes" and has_changed)
         else:
             ended = node.attempt.ended
             later = (id for id, until in last_read if until > ended)

@@ -36,10 +36,10 @@ def select(
     )
     since, until = where.period
     pending: list[tuple[int, str, Revision | Unwritten]] = [
-        (revision.began, revision.id, revision)
+        (revision.time, revision.id, revision)
         for history in histories
         for revision in (history.revisions if time is None else history.current_at(time))
-        if since <= revision.began <= until and (time is None or revision.digest != DELETED)
+        if since <= revision.time <= until and (time is None or revision.digest != DELETED)
     ]
     pending += (
         (value.time, value.id, value)

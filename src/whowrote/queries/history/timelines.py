@@ -29,7 +29,7 @@ class Timeline:
         history = snapshot.history(record)
         written, positions = history.by_beginning
         entries = [
-            Entry(r.id, r.trace, r.began, r.digest, r.ended != NEVER or bool(reads.get(r.id)))
+            Entry(r.id, r.trace, r.time, r.digest, r.ended != NEVER or bool(reads.get(r.id)))
             for r in written
         ]
         live = {revision.id for revision in history.current_at(2 * MAX_TIME)}
