@@ -9,7 +9,7 @@ import msgspec
 
 from tests.simulation.rounds import SETTINGS
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.ledger import waiting
+from whowrote.ledger import groups
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.settle import settle
 
@@ -27,7 +27,7 @@ def deliver_anyhow(ledger, items, random):
         batch, items = items[:size], items[size:]
         append(ledger.database, [pack(batch)])
         if random.random() < 0.8:
-            with patch.object(waiting, "GROUP_EVENTS", random.choice((1, 20, 1000))):
+            with patch.object(groups, "GROUP_BYTES", random.choice((1, 4000, 200_000))):
                 settle(ledger.database, SETTINGS)
 
 

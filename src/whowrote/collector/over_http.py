@@ -104,6 +104,8 @@ class CollectorApp:
         obstacle = self._ingest.obstacle
         if obstacle is None and self._ingest.storage_has_failed:
             obstacle = "The ledger cannot be written."
+        if obstacle is None and self._ingest.settler.is_stuck:
+            obstacle = "Judging is stuck. Evidence is still stored; `whowrote audit` has the cause."
         return _text(
             HTTPStatus.SERVICE_UNAVAILABLE if obstacle else HTTPStatus.OK, obstacle or "ok"
         )

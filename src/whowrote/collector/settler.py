@@ -16,6 +16,8 @@ PATIENCE_SECONDS = 2.0
 QUIET_SECONDS = 0.02
 BUSY_SECONDS = 0.5
 POLL_SECONDS = 2.0
+#: Judging is stuck after so many failures in a row, or when one step has taken so long.
+STUCK_FAILURES, STUCK_SECONDS = 2, 600.0
 
 
 class Settler:
@@ -26,8 +28,9 @@ class Settler:
         self._counted = 0  # the backlog after the last step
         self._arrived = 0  # events that were stored since that step ended
         self._is_moving = True
-        self._has_news = self._is_failing = self._is_stopping = False
-        self._clear_at = time.monotonic()
+        self._has_news = self._is_stopping = False
+        self._failures = 0
+        self._clear_at = self._step_began = time.monotonic()
 
     @property
     def backlog(self) -> int:
@@ -41,6 +44,11 @@ class Settler:
     @property
     def is_swamped(self) -> bool:
         return self.backlog > MAX_BACKLOG_EVENTS
+
+    @property
+    def is_stuck(self) -> bool:
+        is_hung = time.monotonic() - self._step_began > STUCK_SECONDS
+        return self._failures >= STUCK_FAILURES or is_hung
 
     def start(self) -> None:
         self._thread.start()
@@ -67,9 +75,9 @@ class Settler:
 
     def _work(self) -> None:
         while not self._is_stopping:
+            self._step_began = time.monotonic()
             try:
                 self._judge_or_rest()
-                self._is_failing = False
             except Exception as error:  # the evidence is safe in the inbox, whatever went wrong
                 self._fail(error)
                 self._rest(POLL_SECONDS)
@@ -77,6 +85,9 @@ class Settler:
     def _judge_or_rest(self) -> None:
         self._has_news = False
         judged, left = self._worker.step()
+        if self._failures >= STUCK_FAILURES:
+            report("judging recovered")
+        self._failures = 0
         with self._changed:
             self._counted, self._arrived, self._is_moving = left, 0, bool(judged or not left)
             self._changed.notify_all()
@@ -95,9 +106,9 @@ class Settler:
             )
 
     def _fail(self, error: Exception) -> None:
-        if not (self._is_failing or self._is_stopping):
+        if not (self._failures or self._is_stopping):
             if isinstance(error, LedgerError):
                 report("judging failed", logging.ERROR, cause=str(error))
             else:
                 log.error("judging failed", exc_info=error)
-        self._is_failing, self._is_moving = True, False
+        self._failures, self._is_moving = self._failures + 1, False

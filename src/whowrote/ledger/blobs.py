@@ -1,6 +1,7 @@
 """Stored structures: MessagePack, compressed with Zstandard, whose checksum shows any damage."""
 
 import threading
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -11,6 +12,18 @@ from whowrote.errors import LedgerError
 T = TypeVar("T")
 TIGHT = 1
 QUICK = -1  # it builds no entropy tables, which are most of the time that a small value takes
+#: So many bytes at the start of a blob state its unpacked size.
+HEADER_BYTES = 18
+
+
+class DamagedError(LedgerError):
+    """Stored bytes are not what was written."""
+
+
+def unpacked_size(start: bytes) -> int:
+    with suppress(zstandard.ZstdError):  # loading it reports the damage
+        return max(0, zstandard.frame_content_size(start))
+    return 0
 
 
 class _Coders(threading.local):
@@ -38,7 +51,7 @@ class Blob(Generic[T]):
         try:
             return self._decode(_coders.decompress(data))
         except (zstandard.ZstdError, msgspec.DecodeError) as error:
-            raise LedgerError(
+            raise DamagedError(
                 f"The ledger is damaged: a stored block cannot be read ({error}). "
                 "Restore it from a backup."
             ) from error

@@ -38,6 +38,14 @@ class BusyError(LedgerError):
     """Someone else holds the exclusive lock, and the caller chose not to wait."""
 
 
+class EvidenceError(Exception):
+    """Work in a savepoint failed because of the evidence, and not because of the database."""
+
+    def __init__(self, failure: type[Exception]) -> None:
+        super().__init__(failure.__name__)  # the failure's own message may quote a memory
+        self.failure = failure
+
+
 class Parcel(NamedTuple):
     """A row of `inbox`."""
 
@@ -56,6 +64,9 @@ class Session(Protocol):
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """Load rows in bulk. A row whose key is taken is skipped."""
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """If the evidence makes the block fail, undo its work and raise `EvidenceError`."""
 
     def unspool(self, events: float = math.inf) -> bool:
         """In a write, move about so many spooled events to `inbox`. Say if there were any."""
@@ -95,6 +106,7 @@ class Database(Protocol):
     """Safe to share between threads. Every failure is a `LedgerError`."""
 
     name: str  # where it is, without any password
+    is_shared: bool  # by many machines
     out_of_reach: tuple[str, ...]  # where deleted content may live on, even after `purge`
 
     def read(self) -> AbstractContextManager[Session]:
@@ -105,7 +117,7 @@ class Database(Protocol):
     ) -> AbstractContextManager[Session]:
         """Return a transaction that is durable when it exits. Exclusive ones run one at a time.
 
-        Without `wait`, a ledger that many machines share raises `BusyError` and does not queue.
+        Without `wait`, it raises `BusyError` and does not queue.
         """
 
     def append(self, parcels: Sequence[Parcel]) -> None:
@@ -115,7 +127,7 @@ class Database(Protocol):
         """Count the events that were appended, and wait outside `inbox` for `unspool`."""
 
     def index_text(self) -> bool:
-        """Move a little text into the search index. Return whether there is more to move."""
+        """Index a little text for search, unless the ledger is busy. Say whether to go on."""
 
     def purge(self) -> list[str]:
         """Get all that was ever deleted out of the ledger's files. Return what is still there."""

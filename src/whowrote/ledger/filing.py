@@ -4,7 +4,7 @@ Every row but the evidence is a function of the set of evidence. So a trace is a
 and the order in which its parts arrived cannot show.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +13,9 @@ from msgspec.structs import astuple
 from whowrote.evidence.events import Event, Span
 from whowrote.evidence.ids import indexed_column
 from whowrote.ledger import histories, older_reads, rollups, staleness
+from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
+from whowrote.ledger.positions import Positions
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
 from whowrote.ledger.traces import (
@@ -32,6 +34,8 @@ from whowrote.rules.identity import Rotations
 from whowrote.settings import Settings
 
 _REJUDGE_STEP = 1000
+#: A row of `texts` is indexed and searched whole, so a large trace gets several.
+_TEXT_CHARACTERS = 1 << 20
 
 
 class _Trace(Struct, gc=False):
@@ -40,6 +44,7 @@ class _Trace(Struct, gc=False):
     turns: list[Turn]
     before: StoredTrace | None
     texts: list[int]
+    size: int
 
 
 class Filing:
@@ -49,10 +54,14 @@ class Filing:
         self._session = session
         self._skew = int(settings.skew * 1e9)
         self._export_delay = int(settings.export_delay * 1e9)
-        self._unsettled: set[str] = set()  # traces that the judging of others has made stale
+        #: The traces that the work so far has put in question, and that must be judged again.
+        self.stale: set[str] = set()
 
     def add(self, arrivals: Mapping[str, list[Event]]) -> int:
-        """Add events to their traces. Return how many stored events had to be read again."""
+        """Add events to their traces. Return how many stored events had to be read again.
+
+        The caller must then judge the `stale` traces again.
+        """
         stored = load_traces(self._session, arrivals)
         traces, texts = [], []
         for id, arrived in arrivals.items():
@@ -75,7 +84,10 @@ class Filing:
         for trace in traces:
             trace.texts = []
         self._add_texts((trace, trace.events) for trace in traces)
+        callers, self.stale = self.stale, set()
         self._file(traces)
+        self.rejudge(())
+        self.stale = callers
 
     def drop(self, ids: list[str]) -> None:
         """Prune traces. Their rows in `revisions` stay, so no other judgement changes."""
@@ -86,50 +98,55 @@ class Filing:
         self._session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
 
     def rejudge(self, ids: Iterable[str]) -> None:
-        self._unsettled.update(ids)
-        while ordered := sorted(self._unsettled):
-            self._unsettled.clear()
-            self._rejudge(ordered)
+        """Judge these traces again, and any others until none is stale."""
+        self.stale.update(ids)
+        while ordered := sorted(self.stale):
+            for at in range(0, len(ordered), _REJUDGE_STEP):
+                self.rejudge_group(ordered[at : at + _REJUDGE_STEP])
 
-    def _rejudge(self, ordered: list[str]) -> None:
-        for at in range(0, len(ordered), _REJUDGE_STEP):
-            stored = load_traces(self._session, ordered[at : at + _REJUDGE_STEP])
-            traces = [self._trace(id, before.events, before) for id, before in stored.items()]
-            self._session.each(
-                "UPDATE traces SET judgement = ? WHERE trace = ?",
-                [(judgement, trace.id) for trace, judgement in self._judge(traces)],
-            )
+    def rejudge_group(self, ids: list[str]) -> None:
+        """Judge only these traces again. They are all in memory at once."""
+        self.stale.difference_update(ids)
+        stored = load_traces(self._session, ids)
+        traces = [self._trace(id, before.events, before) for id, before in stored.items()]
+        self._session.each(
+            "UPDATE traces SET judgement = ? WHERE trace = ?",
+            [(judgement, trace.id) for trace, judgement in self._judge(traces)],
+        )
 
     def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> _Trace:
-        texts = list(before.judgement.texts) if before else []
-        return _Trace(id, events, assemble(id, events, self._export_delay), before, texts)
+        texts, size = (list(before.judgement.texts), before.judgement.size) if before else ([], 0)
+        return _Trace(id, events, assemble(id, events, self._export_delay), before, texts, size)
 
     def _file(self, traces: list[_Trace]) -> None:
-        session = self._session
-        stale = staleness.stale_by_revisions(session, self._index_revisions(traces), self._skew)
+        session, evidence = self._session, {t.id: stored_form(t.events) for t in traces}
+        for trace in traces:
+            trace.size = unpacked_size(evidence[trace.id])
+        gone, added = self._index_revisions(traces)
+        stale = self.stale
+        stale |= staleness.stale_by_revisions(session, [*gone, *added], self._skew)
+        stale |= staleness.stale_by_versions(session, gone, added)
         stale |= staleness.stale_by_rotations(session, self._index_rotations(traces), self._skew)
         baselines = [each for t in traces for turn in t.turns for each in turn.baselines]
         stale |= older_reads.add_baselines(session, baselines, self._skew)
         judged = self._judge(traces)
         session.run("DELETE FROM traces WHERE trace IN (?*)", [t.id for t in traces if t.before])
-        rows = ((t.id, judgement, stored_form(t.events)) for t, judgement in judged if t.events)
+        rows = ((t.id, judgement, evidence[t.id]) for t, judgement in judged if t.events)
         session.insert("traces", "trace, judgement, evidence", rows)
-        self.rejudge(stale.difference(trace.id for trace in traces))
 
     def _add_texts(self, additions: Iterable[tuple[_Trace, list[Event]]]) -> None:
         last = int(read_meta(self._session, "last_text") or 0)
         rows = []
         for trace, events in additions:
-            if text := text_of(events):
+            for began, text in _texts(events):
                 trace.texts.append(last := last + 1)
-                began = min([e.began if type(e) is Span else e.time for e in events])
                 rows.append((last, trace.id, began, text))
         if rows:
             self._session.insert("texts", "id, trace, began, body", rows)
             write_meta(self._session, "last_text", last)
 
-    def _index_revisions(self, traces: list[_Trace]) -> list[Revision]:
-        """Bring `revisions` up to date, and return those that came or went."""
+    def _index_revisions(self, traces: list[_Trace]) -> tuple[list[Revision], list[Revision]]:
+        """Bring `revisions` up to date. Return those that went, and those that came."""
         added: list[Row] = []
         removed: list[Row] = []
         for trace in traces:
@@ -145,7 +162,7 @@ class Filing:
             [(revision.record, revision.ended, revision.id) for revision in gone],
         )
         self._session.insert("revisions", histories.COLUMNS, added)
-        return [*gone, *(Revision(*row) for row in added)]
+        return gone, [Revision(*row) for row in added]
 
     def _index_rotations(self, traces: list[_Trace]) -> list[Rotation]:
         """Bring `rotations` up to date, and return those that came or went."""
@@ -183,6 +200,8 @@ class Filing:
         return Rotations(_decode_rotations(row[2] for row in sorted(rows)), self._skew)
 
     def _judge(self, traces: list[_Trace]) -> list[tuple[_Trace, bytes]]:
+        self.stale.difference_update(trace.id for trace in traces)
+        positions = Positions(self._session, [trace.id for trace in traces if trace.before])
         self._forget_judgements({t.id: t.before.judgement for t in traces if t.before})
         turns = [turn for trace in traces for turn in trace.turns]
         reads = [read for turn in turns for read in turn.reads]
@@ -192,15 +211,17 @@ class Filing:
         older, stale = older_reads.review(
             self._session, zip(ids, reads, found, strict=True), before, self._skew
         )
-        self._unsettled |= stale
+        self.stale |= stale
         correlations = iter(found)
-        rows, judged = Rows(self._rotations(turns)), []
+        rows, judged = Rows(self._rotations(turns), positions), []
         for trace in traces:
             joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
             judgement: Judgement = rows.add(trace.id, trace.turns, joins)
             judgement.texts, judgement.older = trace.texts, older.get(trace.id, [])
+            judgement.size = trace.size
             judged.append((trace, JUDGEMENT.dump(judgement)))
         rows.insert(self._session)
+        positions.save()
         rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 
@@ -208,16 +229,31 @@ class Filing:
         if not judgements:
             return
         rollups.count_out(self._session, [*judgements])
-        for table in ("writes", "turns", "findings"):
+        for table in ("writes", "turns", "findings", "unknown_events"):
             self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [*judgements])
         self._session.each(
             "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
             [(*key, id) for id, judgement in judgements.items() for key in judgement.reads],
         )
         self._session.each(
+            "DELETE FROM awaited_versions WHERE record = ? AND version = ? AND trace = ?",
+            [(*key, id) for id, judgement in judgements.items() for key in judgement.awaited],
+        )
+        self._session.each(
             "DELETE FROM sessions WHERE session = ? AND until = ? AND trace = ?",
             [(*key, id) for id, each in judgements.items() for key in each.sessions.items()],
         )
+
+
+def _texts(events: list[Event]) -> Iterator[tuple[int, str]]:
+    """Yield the text of some events, in parts of a bounded size, each with its earliest time."""
+    text = text_of(events)
+    if len(text) > _TEXT_CHARACTERS and (half := len(events) // 2):
+        del text
+        yield from _texts(events[:half])
+        yield from _texts(events[half:])
+    elif text:
+        yield min([e.began if type(e) is Span else e.time for e in events]), text
 
 
 def _revision_rows(turns: list[Turn]) -> list[Row]:

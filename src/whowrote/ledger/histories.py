@@ -9,7 +9,10 @@ from whowrote.rules.facts import Read
 from whowrote.rules.history import History, Revision
 from whowrote.rules.order import latest_time
 
-COLUMNS = "host, began, ended, after, record, revision, trace, write, digest, version, wide, tenant"
+COLUMNS = (
+    "host, began, ended, after, record, revision, trace, write, digest, version, wide, tenant,"
+    " alias"
+)
 SELECT = f"SELECT {COLUMNS} FROM revisions"
 
 # Everything from the last write that surely precedes the first read, up to the last read.

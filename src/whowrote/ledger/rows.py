@@ -1,5 +1,6 @@
 """Turns judged traces into the rows that index them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from whowrote.evidence.events import Identity
@@ -11,6 +12,7 @@ from whowrote.evidence.ids import (
     unrecorded_revision_id,
 )
 from whowrote.ledger.database import Row, Session
+from whowrote.ledger.positions import Positions
 from whowrote.ledger.traces import Join, Judgement
 from whowrote.rules.completeness import assess, held
 from whowrote.rules.correlation import UNRECORDED, Correlation, is_verified
@@ -31,9 +33,12 @@ _COLUMNS = {
     " generation, status, overdue_status, whole, breached, verified, unverified, diverging,"
     " quarantined, spans, lost_spans, held",
     "writes": "trace, revision, turn, store",
-    "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since",
+    "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since,"
+    " position",
     "reads": "record, until, trace, revision, digest, host, written, verified, answers, quoting",
     "names": "name, trace",
+    "awaited_versions": "record, version, trace, number",
+    "unknown_events": "trace, kind, events",
     "sessions": "session, until, trace",
 }
 _NOBODY = Identity()
@@ -41,8 +46,8 @@ _COUNTED_AS = {"digest": 0, "token": 0, "stale-read": 0, "diverged": 2, "late-ca
 
 
 class Rows:
-    def __init__(self, rotations: Rotations) -> None:
-        self._rotations = rotations
+    def __init__(self, rotations: Rotations, positions: Positions) -> None:
+        self._rotations, self._positions = rotations, positions
         self._tables: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
         self._namespaces: set[tuple[str, str]] = set()
 
@@ -69,6 +74,11 @@ class Rows:
         for (record, revision), (until, *rest) in readers.rows.items():
             self._tables["reads"].append((record, until, trace, revision, *rest))
             judgement.reads.append((record, until))
+        for (record, version), number in readers.awaited.items():
+            self._tables["awaited_versions"].append((record, version, trace, number))
+            judgement.awaited.append((record, version))
+        if unknown := [kind for turn in turns for kind in turn.unknown]:
+            self._tables["unknown_events"] += ((trace, *each) for each in Counter(unknown).items())
         self._tables["names"] += ((name, trace) for name in readers.unrecorded)
         self._tables["sessions"] += ((*each, trace) for each in judgement.sessions.items())
         return judgement
@@ -81,10 +91,11 @@ class Rows:
         tenant, user = indexed_column(who.tenant), indexed_column(who.user)
         named = turn.id or next((a.intent.closed_turn for a in turn.attempts if a.intent), None)
         for finding in find(turn, known, correlations, self._rotations):
+            id, wait = finding.id(turn), int(finding.wait)
             tables["findings"].append(
                 (
                     trace,
-                    finding.id(turn),
+                    id,
                     column(named),
                     finding.rule,
                     column(finding.message),
@@ -92,8 +103,9 @@ class Rows:
                     None if breach else tenant,
                     user,
                     finding.time,
-                    int(finding.wait),
+                    wait,
                     known.since,
+                    self._positions.of(id, wait, finding.time, known.since),
                 )
             )
         for attempt in turn.attempts:
@@ -138,6 +150,7 @@ class _Readers:
     def __init__(self) -> None:
         self.rows: dict[tuple[str, str], Row] = {}
         self.unrecorded: list[str] = []
+        self.awaited: dict[tuple[str, str], int | None] = {}  # by record and version
 
     def add(self, turn: Turn, correlations: Sequence[Correlation]) -> None:
         answers = count_answers(turn) if turn.answers and turn.reads else None
@@ -150,6 +163,7 @@ class _Readers:
                 for retried in correlation.candidates[1:]:
                     self._doubt(read.record, retried.id, max(latest_time(read), read.exported))
                 is_plain = correlation.reason == "digest" and read.seen.version is None
+                is_plain = is_plain and not read.alias  # or a write could match either digest
                 is_first = revision.id not in counted  # an answer counts once for a revision
                 counted.add(revision.id)
                 self._merge(
@@ -157,7 +171,7 @@ class _Readers:
                     revision.id,
                     (
                         max(latest_time(read), read.exported),
-                        revision.digest if is_plain else None,
+                        read.digest if is_plain else None,
                         read.host if read.host == revision.host else None,
                         revision.ended,
                         1,
@@ -175,9 +189,11 @@ class _Readers:
     def _add_unverified(self, read: Read, correlation: Correlation) -> None:
         if correlation.reason == "no-record-id":
             return
-        # A token may yet turn out to name a write from any later time.
-        has_token = read.seen.version is not None and read.seen.since is None
-        until = NEVER if has_token else max(latest_time(read), read.exported)
+        if read.seen.version is not None and read.seen.since is None:
+            number = correlation.awaits_number
+            version = indexed_column(column(read.seen.version))
+            self.awaited[read.record, version] = number and min(number, NEVER)
+        until = max(latest_time(read), read.exported)
         ids = [revision.id for revision in correlation.candidates]
         if read.digest and correlation.reason in UNRECORDED:
             ids.append(unrecorded_revision_id(read.record, read.digest))

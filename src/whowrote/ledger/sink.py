@@ -21,7 +21,9 @@ class LedgerSink:
         with self._lock:
             if self._database is None:  # not before: a process with no evidence creates nothing
                 self._database = connect(self._settings.ledger_url)
-            self._background = self._background or Background(self._database, self._settings)
+            self._background = self._background or Background(
+                self._database, self._settings, in_agent=True
+            )
         append(self._database, [pack(map(decode_event, bodies))])
         self._has_work = True
 

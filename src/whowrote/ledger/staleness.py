@@ -1,13 +1,14 @@
 """Finds the traces whose judgement a new revision or rotation can change, and no others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, indexed_column
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.histories import namespace_range
 from whowrote.rules.correlation import is_incomparable
 from whowrote.rules.facts import Rotation
-from whowrote.rules.history import Revision
+from whowrote.rules.history import Revision, number
+from whowrote.rules.order import NEVER
 
 _READS = "SELECT trace, until, digest, host, written FROM reads WHERE"
 
@@ -38,6 +39,7 @@ def _affected(reads: list[Row], changed: list[Revision], skew: int) -> Iterable[
     """A read verified by digest changes only for a like value, or a write that comes between."""
     digests = {revision.digest for revision in changed}
     kinds = {digest[:-32]: digest for digest in digests if len(digest) > 1}.values()
+    digests.update(revision.alias for revision in changed if revision.alias)
     hosts = {revision.host for revision in changed}
     first_began, last_began = min(r.began for r in changed), max(r.began for r in changed)
     first_ended = min(revision.ended for revision in changed)
@@ -51,6 +53,33 @@ def _affected(reads: list[Row], changed: list[Revision], skew: int) -> Iterable[
             or (written < last_began + margin and until > first_ended - margin)
         ):
             yield trace
+
+
+def stale_by_versions(session: Session, gone: list[Revision], added: list[Revision]) -> set[str]:
+    """Find the unverified reads, of any age, whose version token these revisions bear on."""
+    if not session.run("SELECT 1 FROM awaited_versions LIMIT 1"):
+        return set()
+    versions: set[tuple[str, str]] = set()
+    highest: dict[str, int] = {}
+    for scope, version in _versions(added):
+        versions.add((scope, indexed_column(version)))
+        if (reached := number(version)) is not None:
+            highest[scope] = max(min(reached, NEVER), highest.get(scope, 0))
+    select = "SELECT trace FROM awaited_versions WHERE record = ?"
+    found = [
+        *session.each(f"{select} AND version = ?", [*versions]),
+        *session.each(f"{select} AND number <= ?", [*highest.items()]),
+        *session.each(select, [(scope,) for scope in {scope for scope, _ in _versions(gone)}]),
+    ]
+    return {trace for rows in found for (trace,) in rows}
+
+
+def _versions(revisions: list[Revision]) -> Iterator[tuple[str, str]]:
+    """Yield each version with its record, and again with its namespace."""
+    for revision in revisions:
+        if revision.version is not None:
+            yield revision.record, revision.version
+            yield revision.record[:NAMESPACE_WIDTH], revision.version
 
 
 def stale_by_rotations(session: Session, changed: Iterable[Rotation], skew: int) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import QUICK, Blob
+from whowrote.ledger.blobs import HEADER_BYTES, QUICK, Blob, unpacked_size
 from whowrote.ledger.database import Session
 from whowrote.rules.correlation import Reason
 
@@ -22,6 +22,8 @@ class Judgement(Struct, omit_defaults=True, gc=False):
     breaches: dict[str, str] = {}
     reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
     texts: list[int] = []  # its rows in `texts`
+    awaited: list[tuple[str, str]] = []  # the (record, version) of its rows in `awaited_versions`
+    size: int = 0  # the bytes that its evidence unpacks to; 0 in format 1
     sessions: dict[str, int] = {}  # the session and until of its rows in `sessions`
     older: list[tuple[str, int]] = []  # the (record, ended) of its rows in `older_reads`
 
@@ -33,6 +35,8 @@ class StoredTrace(Struct, gc=False):
 
 EVIDENCE: Blob[list[Event]] = Blob(list[Event])
 JUDGEMENT = Blob(Judgement, QUICK)
+_LONG_BYTES = 1 << 20
+_USUAL_RATIO = 4  # of unpacked to stored bytes, for a long trace from format 1
 
 
 class Packed(list[Event]):
@@ -51,6 +55,24 @@ def stored_form(events: list[Event]) -> bytes:
 
 def stored_among(session: Session, ids: Iterable[str]) -> set[str]:
     return {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*ids])}
+
+
+def stored_sizes(session: Session, ids: Iterable[str]) -> dict[str, int]:
+    """Return how many bytes the evidence of each stored trace unpacks to, without loading it."""
+    # SQLite reads a whole value to give a part of it. So a long one states its size in `judgement`.
+    rows = session.run(
+        "SELECT trace, length(evidence), CASE WHEN length(evidence) <= ?"
+        f" THEN substr(evidence, 1, {HEADER_BYTES}) ELSE judgement END"
+        " FROM traces WHERE trace IN (?*)",
+        _LONG_BYTES,
+        [*ids],
+    )
+    return {
+        trace: unpacked_size(known)
+        if length <= _LONG_BYTES
+        else JUDGEMENT.load(known).size or _USUAL_RATIO * length
+        for trace, length, known in rows
+    }
 
 
 def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement]:

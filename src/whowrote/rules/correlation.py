@@ -65,6 +65,8 @@ UNRECORDED = ("older-than-install", "bypass", "incomparable")
 class Correlation(Struct, gc=False):
     reason: Reason
     candidates: Sequence[Revision] = ()  # if verified: the one credited, then its other attempts
+    #: For a numeric token: a later write can change the answer by having a version this high.
+    awaits_number: int | None = None
 
 
 def is_verified(reason: Reason) -> bool:
@@ -90,13 +92,25 @@ def correlate(read: Read, history: History) -> Correlation | None:
         if not history.is_whole:
             return None
         if digest and seen.key is not None:
-            return _by_both(read, digest, token, history)
-        return _token_objection(read, token, history) or _by_token(read, token, history)
+            result = _by_both(read, digest, token, history)
+        else:
+            result = _token_objection(read, token, history) or _by_token(read, token, history)
+        if result is not None:
+            result.awaits_number = _awaited_number(token, history)
+        return result
     if seen.key is None:
         return Correlation("no-record-id")
     if not digest or (seen.since is not None and seen.version is None):
         return Correlation("no-value", history.candidates(read))
     return _by_digest(read, digest, history)
+
+
+def _awaited_number(token: str, history: History) -> int | None:
+    """A token diverges once the record has any number, and until it has one as high."""
+    claimed, latest = number(token), history.latest_number
+    if claimed is None or (latest is not None and latest >= claimed):
+        return None
+    return 0 if latest is None else claimed
 
 
 def _until_export(read: Read) -> Interval:
@@ -137,7 +151,7 @@ def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
     if not matching and not history.predates_install(read):
         if not history.is_whole:
             return None
-        holding = _holding(read, digest, history.by_digest.get(digest, ()))
+        holding = _holding(read, digest, _alike(read, history))
         replaced = [revision for revision in holding if not precedes(read, revision, history.skew)]
     if is_doubtful:
         return Correlation("incomparable", [*candidates, *replaced])
@@ -183,11 +197,23 @@ def is_incomparable(written: str, seen: str) -> bool:
     return written != DELETED and (not written or key_of(written) != key_of(seen))
 
 
+def _alike(read: Read, history: History) -> Sequence[Revision]:
+    """Return all the revisions that have the read's value, however they spell whole numbers."""
+    indexes, digests = (
+        (history.by_digest, history.by_alias),
+        filter(None, (read.digest, read.alias)),
+    )
+    found = {r.id: r for digest in digests for index in indexes for r in index.get(digest, ())}
+    return [*found.values()]
+
+
 def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Revision]:
     """A range must match in its rolling digest too."""
+    digests = digest, read.alias or digest
+    holding = [r for r in revisions if r.digest in digests or r.alias in digests]
     if read.seen.since is not None:
-        return [r for r in revisions if r.digest == digest and r.version == read.seen.version]
-    return [revision for revision in revisions if revision.digest == digest]
+        return [revision for revision in holding if revision.version == read.seen.version]
+    return holding
 
 
 def _of_one_write(revisions: Sequence[Revision]) -> Sequence[Revision]:

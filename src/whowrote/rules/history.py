@@ -27,6 +27,7 @@ class Revision(Interval):
     version: str | None
     wide: int
     tenant: str | None
+    alias: str = ""  # the digest with 1 for 1.0, if that differs
 
     @property
     def time(self) -> int:
@@ -50,6 +51,7 @@ def revision_of(turn: Turn, attempt: Attempt) -> Revision:
         column(attempt.version),
         int(attempt.wide),
         column(tenant),
+        attempt.content.alias if attempt.content and attempt.operation != "delete" else "",
     )
 
 
@@ -113,6 +115,10 @@ class History:
     @lazy
     def by_digest(self) -> dict[str, list[Revision]]:
         return self._grouped("digest")
+
+    @lazy
+    def by_alias(self) -> dict[str, list[Revision]]:
+        return self._grouped("alias")
 
     @lazy
     def by_version(self) -> dict[str, list[Revision]]:

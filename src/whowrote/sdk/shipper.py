@@ -9,6 +9,7 @@ from contextlib import suppress
 from whowrote.evidence.encoding import decode_event
 from whowrote.evidence.events import Numbered
 from whowrote.sdk import journal_files as files
+from whowrote.sdk.cooperative import without_blocking
 from whowrote.sdk.journal import Journal
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.sink import Sink, deliver_or_set_aside, log
@@ -68,7 +69,7 @@ class Shipper:
 
     def _sync(self) -> None:
         while not self._stop.wait(self._sync_interval):
-            self._journal.sync()
+            without_blocking(self._journal.sync)
 
     def _ship(self) -> None:
         pause, failing = TICK_SECONDS, False

@@ -4,12 +4,14 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from whowrote.errors import LedgerError, RefusedError
 from whowrote.evidence.ids import mint
 from whowrote.sdk import journal_files as files
+from whowrote.sdk.cooperative import without_blocking
 
 log = logging.getLogger("whowrote")
 
@@ -57,12 +59,12 @@ class Reopening:
 
     def deliver(self, bodies: Sequence[bytes]) -> None:
         sink = self._current()
-        sink.deliver(bodies)
+        without_blocking(partial(sink.deliver, bodies))
         if self._current() is not sink:
             raise LedgerError("The ledger was deleted while it was being written.")
 
     def idle(self) -> None:
-        self._current().idle()
+        without_blocking(self._current().idle)
 
     def close(self) -> None:
         self._sink.close()

@@ -25,7 +25,10 @@ _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'"""
-_WITH_CONTENT = "inbox", "traces", "texts", "text_words", "turns", "findings", "revisions", "reads"
+_WITH_CONTENT = (
+    *("inbox", "traces", "unjudged_parts", "texts", "text_words", "turns", "findings"),
+    *("revisions", "reads", "awaited_versions"),
+)
 # The server's own time-out does not cover a client that hangs in the middle of an exchange.
 _EVICT = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -35,6 +38,7 @@ _EVICT = """
 
 
 class PostgresDatabase:
+    is_shared = True
     out_of_reach: tuple[str, ...] = (
         "PostgreSQL's free space (until VACUUM FULL), write-ahead log, statistics and backups",
     )

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import count, islice
 from typing import Any
 
+from psycopg import errors
+
 from whowrote.ledger.database import Row, seconds_left
 from whowrote.ledger.postgres import text_words
 from whowrote.ledger.postgres.pool import Connection
+from whowrote.ledger.savepoints import savepoint
 from whowrote.rules.pasted import Needle
 from whowrote.rules.relevance import Term
 
@@ -103,6 +107,10 @@ class PostgresSession:
                 f" FROM {given.sql} ON CONFLICT DO NOTHING",
                 given.arrays,
             )
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        about_values = errors.DataError, errors.IntegrityError, errors.ProgramLimitExceeded
+        return savepoint(self, (errors.Error,), about_values)
 
     def unspool(self, events: float = 0) -> bool:
         """Appends never wait here, so none is spooled."""

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -37,6 +37,7 @@ _OLDEST_SQLITE = (3, 33)
 
 
 class SqliteDatabase:
+    is_shared = False
     out_of_reach: tuple[str, ...] = ("backups of the ledger, and blocks that the disk has freed",)
 
     def __init__(self, path: str, cache_mib: int, *, create: bool) -> None:
@@ -156,7 +157,7 @@ class SqliteDatabase:
     @contextmanager
     def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[SqliteSession]:
         with (
-            self._turn(wait=wait or exclusive),
+            self._turn(wait=wait),
             self._spool.taking() as take,
             self.connection() as connection,
         ):
@@ -194,8 +195,9 @@ class SqliteDatabase:
         with self.read() as session:
             if not text_search.has_unindexed(session):
                 return False
-        with self.write() as session:
+        with suppress(BusyError), self.write(wait=False) as session:
             return text_search.index(session)
+        return False
 
     def close(self) -> None:
         while self._idle:

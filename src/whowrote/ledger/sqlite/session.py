@@ -3,12 +3,14 @@
 import math
 import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from whowrote.ledger.database import Row
+from whowrote.ledger.savepoints import savepoint
 from whowrote.ledger.sqlite import text_blocks, text_search
 from whowrote.ledger.sqlite.spool import Take
 from whowrote.rules.lazy import lazy
@@ -43,6 +45,9 @@ class SqliteSession:
             text_blocks.add(self, rows)
         else:
             self._connection.executemany(sql, rows)
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return savepoint(self, (sqlite3.Error,), (sqlite3.DataError, sqlite3.IntegrityError))
 
     def unspool(self, events: float = math.inf) -> bool:
         before = self._connection.total_changes

@@ -1,0 +1,121 @@
+"""Files and judges waiting traces a group at a time, and sets aside those that it cannot."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
+
+from whowrote.evidence.events import Event, Span, Watermark
+from whowrote.ledger import unjudged
+from whowrote.ledger.admission import admit
+from whowrote.ledger.blobs import unpacked_size
+from whowrote.ledger.database import EvidenceError, Session
+from whowrote.ledger.filing import Filing
+from whowrote.ledger.producers import record_streams
+from whowrote.ledger.traces import Packed, stored_sizes
+from whowrote.settings import Settings
+
+#: A group is unpacked at once. Each one reloads its records' recent history, so small groups are
+#: slow when one record has many revisions.
+GROUP_BYTES = 2 << 20
+
+#: For each trace, its new events in their stored form. One with no parts is only judged again.
+Parts = Mapping[str, list[bytes]]
+
+
+class GroupFiler:
+    """Use it inside one exclusive transaction.
+
+    With `is_careful`, each group has a savepoint, so that a trace which fails can be found and set
+    aside. That is slower, so it is for the second try at a transaction.
+    """
+
+    def __init__(
+        self, session: Session, settings: Settings, capacity: int, *, is_careful: bool
+    ) -> None:
+        self._session, self._filing = session, Filing(session, settings)
+        self._capacity, self._is_careful = capacity, is_careful
+        self._reread = 0
+
+    def add(self, parts: Parts, stale: Collection[str]) -> int:
+        """File new evidence. Then judge again the `stale` traces, and all that it affects.
+
+        Return how many stored events of the growing traces had to be read again.
+        """
+        self._reread = 0
+        self._filing.stale.update(stale)
+        self._in_groups(parts)
+        self._rejudge()
+        return self._reread
+
+    def take_up(self) -> bool:
+        """File one trace that was set aside and fits in this process. Say if there was one."""
+        if (trace := unjudged.next_within(self._session, self._capacity)) is None:
+            return False
+        self._filing.stale.add(trace)  # in case its parts hold nothing new
+        self._in_groups({trace: unjudged.take(self._session, trace)})
+        self._rejudge()
+        return True
+
+    def _rejudge(self) -> None:
+        while self._filing.stale:
+            self._in_groups({trace: [] for trace in sorted(self._filing.stale)})
+
+    def _in_groups(self, parts: Parts) -> None:
+        if not parts:
+            return
+        stored, aside = stored_sizes(self._session, parts), unjudged.among(self._session, parts)
+        group: dict[str, list[bytes]] = {}
+        total = 0
+        for trace, own in parts.items():
+            size = stored.get(trace, 0) + sum(map(unpacked_size, own))
+            if size > self._capacity or trace in aside:
+                self._set_aside(trace, own)
+                continue
+            if group and total + size > GROUP_BYTES:
+                self._try(group)
+                group, total = {}, 0
+            group[trace] = own
+            total += size
+        if group:
+            self._try(group)
+
+    def _try(self, group: Parts) -> None:
+        if not self._is_careful:
+            return self._file(group)
+        stale = set(self._filing.stale)
+        try:
+            with self._session.savepoint():
+                return self._file(group)
+        except EvidenceError as error:
+            failure = error.failure
+        self._filing.stale = stale
+        traces = list(group.items())
+        if half := len(traces) // 2:
+            self._try(dict(traces[:half]))
+            self._try(dict(traces[half:]))
+        elif failure is MemoryError:  # another process may have more
+            self._set_aside(*traces[0], size=self._capacity + 1)
+        else:
+            self._set_aside(*traces[0], error=failure.__name__)
+
+    def _file(self, group: Parts) -> None:
+        arrivals: dict[str, list[Event]] = {}
+        for trace, own in group.items():
+            if unpacked := list(map(Packed, own)):
+                arrivals[trace] = unpacked[0] if len(own) == 1 else [*chain(*unpacked)]
+        if arrivals:
+            self._count(chain(*arrivals.values()))
+            self._reread += self._filing.add(admit(self._session, self._filing, arrivals))
+        if stale := [trace for trace, own in group.items() if not own]:
+            self._filing.rejudge_group(stale)
+
+    def _set_aside(
+        self, trace: str, parts: list[bytes], error: str | None = None, size: int = 0
+    ) -> None:
+        for part in parts:  # its events have arrived, so they leave no hole in their streams
+            self._count(Packed(part))
+        unjudged.set_aside(self._session, trace, parts, error, size)
+        self._filing.stale.discard(trace)
+
+    def _count(self, events: Iterable[Event]) -> None:
+        steps = [e for e in events if type(e) is not Span and type(e) is not Watermark]
+        record_streams(self._session, steps, [])
