@@ -6,15 +6,20 @@ nothing here assumes a type.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
 from whowrote.otlp import conventions
 from whowrote.otlp.conventions import PARTS, SPEAKERS, PartKind, Speaker
 from whowrote.otlp.from_json import structured
+from whowrote.otlp.messages import SMALL_BYTES
 
 ATTACHMENT = "attachment"
 MAX_WRAPPERS = 4
+MAX_PARALLEL_CALLS = 32
 MAX_UNBROKEN_CHARACTERS = 2048  # a longer run of ASCII with no space is encoded data
 
 _TEXT_KEYS = ("content", "text", "refusal")
@@ -37,8 +42,38 @@ class ToolResult(NamedTuple):
 Inputs = tuple[list[ToolResult], list[tuple[str, Any]]]
 
 
+class _TextPart(Struct, gc=False):
+    type: Literal["text"]
+    content: str
+
+
+class _TextMessage(Struct, gc=False, forbid_unknown_fields=True):
+    """The commonest form: the GenAI conventions' message, with one part that is text."""
+
+    role: str
+    parts: tuple[_TextPart]
+    finish_reason: str | None = None
+
+
+_decode_text_messages = msgspec.json.Decoder(list[_TextMessage]).decode
+
+
+def _text_messages(value: Any) -> list[_TextMessage] | None:
+    """Decode a list of such messages in C, which is several times quicker than walking it."""
+    if type(value) is not str or len(value) > SMALL_BYTES:
+        return None
+    try:
+        return _decode_text_messages(value)
+    except (ValueError, RecursionError):
+        return None
+
+
 def inputs_of_call(prompt: Any) -> Inputs:
     """Return what is new in a model's prompt. A prompt of plain text may be anyone's words."""
+    if (simple := _text_messages(prompt)) and simple[-1].role == "user":
+        text = simple[-1].parts[0].content
+        if text[:1] not in "{[" and (len(simple) == 1 or simple[-2].role == "assistant"):
+            return [], [(USER, text)]
     prompt = structured(prompt)
     if (messages := _messages(prompt)) is not None:
         return _after_last_reply(messages)
@@ -79,6 +114,8 @@ def split_exchange(events: Any) -> tuple[Any, Any]:
 
 def reply_of(reply: Any, requests: Any = None) -> Any:
     """Return a model's text and the tools that it asked for, or None if there is neither."""
+    if requests is None and (simple := _text_messages(reply)) and len(simple) == 1:
+        return simple[0].parts[0].content or None
     data = structured(reply)
     if (messages := _messages(data, is_reply=True)) is not None:
         said = [each for message in messages for each in _said(message)]
@@ -121,8 +158,10 @@ def _text_within(value: Any, keys: tuple[str, ...]) -> str | None:
     """Return the one text in an input or output such as `{"question": "…"}`."""
     for _ in range(MAX_WRAPPERS):
         if type(value) is dict:
-            named = (value[key] for key in keys if value.get(key))
-            value = next(named, next(iter(value.values())) if len(value) == 1 else None)
+            named = [value[key] for key in keys if value.get(key)]
+            # Under any other key, a single word is more likely an id than something said.
+            prose = [each for each in value.values() if type(each) is str and " " in each]
+            value = named[0] if named else prose[0] if len(prose) == len(value) == 1 else None
         elif type(value) is list and len(value) == 1:
             value = value[0]
     return value if type(value) is str and not _is_cut_json(value) else None
@@ -135,7 +174,7 @@ def _is_cut_json(text: str) -> bool:
 
 def _messages(value: Any, *, is_reply: bool = False) -> list[_Message] | None:
     """Return the messages in a request, a reply or a list, or None if it holds none."""
-    if type(value) is list and value and type(value[0]) is dict and "role" in value[0]:
+    if isinstance(value, list) and value and type(value[0]) is dict and "role" in value[0]:
         return [each for each in value if type(each) is dict]
     for _ in range(MAX_WRAPPERS):
         if type(value) is dict and "role" not in value:
@@ -228,8 +267,10 @@ def _after_last_reply(messages: list[_Message]) -> Inputs:
     others: list[tuple[str, Any]] = []
     start = len(messages)
     speakers = []
-    # A message in an unknown role may be the model's, so it ends the search too.
-    while start and (speaker := _speaker(messages[start - 1])) not in ("assistant", None):
+    while start:
+        speaker = _speaker(messages[start - 1]) or _speaker_by_request(messages, start - 1)
+        if speaker == "assistant":
+            break
         speakers.append(speaker)
         start -= 1
     for message in messages[start:]:
@@ -240,6 +281,17 @@ def _after_last_reply(messages: list[_Message]) -> Inputs:
     if results and not all(each.tool for each in results):
         results = _named(results, messages[:start])
     return results, others
+
+
+def _speaker_by_request(messages: list[_Message], at: int) -> Speaker:
+    """Langfuse may give a tool's name as its role. Any other unknown role may be the model's."""
+    earlier = reversed(messages[max(at - MAX_PARALLEL_CALLS, 0) : at])
+    last = next((each for each in earlier if _speaker(each) == "assistant"), {})
+    tools = [_name(request, _TOOL_KEYS) for request in _requests(last, _parts(last))]
+    if (role := messages[at].get("role")) and role in tools:
+        messages[at] = {**messages[at], "name": role}
+        return "tool"
+    return "assistant"
 
 
 def _read_users_message(
@@ -293,7 +345,10 @@ def _named(results: list[ToolResult], history: list[_Message]) -> list[ToolResul
 
 def _requests(message: _Message, parts: list[_Part]) -> list[dict[str, Any]]:
     requests = [part for kind, part in parts if kind == "request"]
-    if not requests and type(listed := message.get("tool_calls")) is list:
+    listed = message.get("tool_calls")
+    if not listed and type(extra := message.get("additional_kwargs")) is dict:  # LangChain's
+        listed = extra.get("tool_calls")
+    if not requests and type(listed) is list:
         for each in listed:
             if type(each) is dict:
                 function = each.get("function")

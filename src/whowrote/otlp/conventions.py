@@ -45,11 +45,8 @@ ROLES: dict[str, dict[str, Role]] = {
     },
     "traceloop.span.kind": {"workflow": "agent", "agent": "agent", "tool": "tool"},
     "llm.request.type": {"chat": "inference", "completion": "inference"},
+    # The span around these, such as `ai.generateText`, only repeats what they hold.
     "ai.operationId": {
-        "ai.generatetext": "agent",
-        "ai.streamtext": "agent",
-        "ai.generateobject": "agent",
-        "ai.streamobject": "agent",
         "ai.generatetext.dogenerate": "inference",
         "ai.streamtext.dostream": "inference",
         "ai.generateobject.dogenerate": "inference",
@@ -147,12 +144,7 @@ FACTS: dict[str, tuple[str, ...]] = {
     "exchange": ("events",),
     "transcript": ("pydantic_ai.all_messages",),
     "first_new": ("pydantic_ai.new_message_index",),
-    "input": (
-        "input.value",
-        "traceloop.entity.input",
-        "ai.prompt",
-        "langfuse.observation.input",
-    ),
+    "input": ("input.value", "traceloop.entity.input", "langfuse.observation.input"),
     "output": (
         "output.value",
         "traceloop.entity.output",

@@ -281,7 +281,7 @@ def _take_in(span: Span, inputs: chats.Inputs, capture: Capture) -> None:
         results = [each for each in results if _memory_role(each.tool) is None]
         span.calls = tuple(_text(each.call) or "" for each in results)
         others = [*((_source_name(each.tool), each.value) for each in results), *others]
-    span.sources = tuple([(name, capture(value)) for name, value in others])
+    span.sources += tuple([(name, capture(value)) for name, value in others])
 
 
 def _verdict(

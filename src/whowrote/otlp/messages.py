@@ -19,10 +19,10 @@ MAX_VALUES = 1 << 17
 SMALL_BYTES = 1 << 20  # however it is made up, so much can be parsed safely
 SCALAR_BYTES = 16
 
-# The fields of each view: name, number and type. A type in brackets is repeated.
+# The fields of each view: name, number and type. A type in brackets is repeated. A message
+# that is seldom needed is read as bytes, which makes no Python object for it.
 _VIEWS = {
     "Resource": [("attributes", 1, "map")],
-    "Status": [("code", 3, "int32")],
     "Event": [
         ("time", 1, "fixed64"),
         ("name", 2, "string"),
@@ -39,11 +39,12 @@ _VIEWS = {
         ("ended", 8, "fixed64"),
         ("attributes", 9, "map"),
         ("dropped_attributes", 10, "uint32"),
-        ("events", 11, "[Event]"),
+        ("last_event", 11, "bytes"),
         ("dropped_events", 12, "uint32"),
-        ("status", 15, "Status"),
+        ("status", 15, "bytes"),
         ("flags", 16, "fixed32"),
     ],
+    "Events": [("events", 11, "[Event]")],
     "Body": [("text", 1, "bytes"), ("data", 7, "bytes")],
     "Log": [
         ("time", 1, "fixed64"),
@@ -90,6 +91,7 @@ def _build_views() -> dict[str, Any]:
 
 _views = _build_views()
 ResourceView, SpanView, LogView = _views["Resource"], _views["Span"], _views["Log"]
+EventsView = _views["Events"]
 MESSAGES: dict[str, Any] = {"resource": Resource, "traces": Span, "logs": LogRecord}
 
 

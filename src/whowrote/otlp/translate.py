@@ -17,6 +17,7 @@ from whowrote.otlp.facts import Facts, facts_of, resource_facts
 from whowrote.otlp.meaning import interpret, name_in
 from whowrote.otlp.messages import (
     MESSAGES,
+    EventsView,
     LogView,
     ResourceView,
     SpanView,
@@ -31,7 +32,8 @@ MAX_REASONS = 3
 MAX_RESOURCE_BYTES = 1 << 18
 _FAULTS = (DecodeError, UsageError)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
-_STATUS_ERROR = 2
+_STATUS_ERROR = b"\x18\x02"  # the field that holds its code
+_AT_ONCE = 64  # so many spans fit in the processor's cache
 _KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200  # the flags that describe a span's parent
 _ENTRY_KINDS = 2, 5  # a server and a consumer
 _NO_SERVICE = "unknown_service"
@@ -90,7 +92,8 @@ class Translator:
             items += (Rejection(f"its resource is bad: {_reason(error)}", item) for item in sound)
         else:
             if batch.signal == "traces":
-                items += self._sift_spans(sound, origin)
+                for at in range(0, len(sound), _AT_ONCE):
+                    items += self._sift_spans(sound[at : at + _AT_ONCE], origin)
             else:
                 items += self._sift_logs(sound, origin, tally)
         for item in items:
@@ -116,8 +119,8 @@ class Translator:
         capture, identity = self._capture, origin.identity
         for span, (role, facts) in zip(spans, stated, strict=True):
             interpret(span, role, identity | facts if identity else facts, capture)
-        eventful = [(span, view) for span, view in zip(spans, views, strict=True) if view.events]
-        return spans + [log for span, view in eventful for log in self._events(span, view.events)]
+        eventful = [span for span, view in zip(spans, views, strict=True) if view.last_event]
+        return spans + [record for span in eventful for record in self._events(span)]
 
     def _sift_logs(self, records: list[bytes], origin: _Origin, tally: Tally) -> list[Item]:
         items = []
@@ -132,8 +135,8 @@ class Translator:
                 items.append(item)
         return items
 
-    def _events(self, span: Span, events: Any) -> Iterable[Span]:
-        for index, event in enumerate(events):
+    def _events(self, span: Span) -> Iterable[Span]:
+        for index, event in enumerate(EventsView.FromString(span.raw).events):
             if (role := conventions.EVENT_ROLES.get(event.name)) is None:
                 continue
             _, facts = facts_of(event.attributes, role)
@@ -188,7 +191,7 @@ def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
     if not began <= ended <= MAX_TIME or not ended:
         began, ended = _time(ended), _time(began)  # a clock that was set back, or nonsense
     host = origin.host or f"{trace}/{origin.clock}"
-    error = "error" if view.status.code == _STATUS_ERROR else None  # its message may quote memory
+    error = "error" if view.status.endswith(_STATUS_ERROR) else None  # its message may quote memory
     span = Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
     span.service, span.dropped = origin.service, view.dropped_attributes + view.dropped_events
     if parent:

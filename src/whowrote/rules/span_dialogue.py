@@ -13,8 +13,10 @@ before it. They also put text in the user's role that the user never wrote.
 | Anything else                                         | The `user`'s                       |
 """
 
-from collections import deque
 from collections.abc import Callable
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from whowrote.evidence.content import canonical, json_of, texts_of
 from whowrote.evidence.events import Content, Span
@@ -23,9 +25,11 @@ from whowrote.rules.span_tree import Nearest, Parents
 
 #: A shorter text can reappear by chance.
 MIN_QUOTED_CHARACTERS = 16
-#: A prompt is searched for so many of the latest sources, and as many answers.
-QUOTES_SOUGHT = 32
+#: A prompt is searched for so many of the latest sources and answers.
+QUOTES_SOUGHT = 64
 _MAX_NESTED_CALLS = 8
+_MESSAGES = frozenset((USER, PROMPT, INPUT))
+_ENDED = attrgetter("ended")
 
 SpanSource = tuple[Span, str, Content]
 SpanAnswer = tuple[Span, Content]
@@ -33,22 +37,17 @@ SpanAnswer = tuple[Span, Content]
 
 def dialogue_of(spans: list[Span], parents: Parents) -> tuple[list[SpanSource], list[SpanAnswer]]:
     """`spans` are those of one turn, oldest first, and `parents` covers only them."""
-    speaking = [span for span in spans if span.sources or span.answer is not None]
-    if not speaking:
-        return [], []
-    if agents := {span.span: span for span in speaking if span.actor == "agent"}:
-        # The steps inside an agent pass its state around, so only the outermost agent is heard.
-        outer = Nearest(parents, agents)
-        speaking = [s for s in speaking if s.actor != "agent" or outer.at(s.parent) is None]
-        agents = {span.span: span for span in speaking if span.actor == "agent"}
-        speaking.sort(key=lambda span: (span.began, span.actor != "agent"))
-    asking = answering = speaking
-    calls = {span.span: span for span in speaking if span.actor == "inference"}
-    if any(span.parent in calls for span in calls.values()):
-        asking = _one_span_per_call(speaking, calls, lambda span: bool(span.sources))
-        answering = _one_span_per_call(speaking, calls, lambda span: _has_text(span.answer))
-    answers = _answers(answering)
-    return _Sources(spans, parents, agents, answers).of(asking), answers
+    actors = [span for span in spans if span.actor or span.sources or span.answer]
+    has_children = set(parents.values())
+    kinds = {span.actor for span in actors if span.span in has_children}
+    if "tool" in kinds:
+        actors = _without_sub_agents(actors, parents)
+    if "agent" in kinds:
+        actors = _under_outermost_agents(actors, parents)
+    if "inference" in kinds:
+        actors = _one_span_per_call(actors)
+    answers = _answers(actors)
+    return _sources(actors, answers), answers
 
 
 def _has_text(content: Content | None) -> bool:
@@ -56,13 +55,60 @@ def _has_text(content: Content | None) -> bool:
 
 
 def _main_text(content: Content) -> str:
-    return max(texts_of(content), key=len, default="")
+    return max(texts_of(content), key=len, default="").strip()
 
 
-def _one_span_per_call(
-    spans: list[Span], calls: dict[str, Span], is_useful: Callable[[Span], bool]
-) -> list[Span]:
-    """Where model calls are nested, they are one call. Keep the innermost that are useful."""
+def _without_sub_agents(spans: list[Span], parents: Parents) -> list[Span]:
+    """Drop the task that a tool gave to a model, and a result that is only that model's reply."""
+    tool_above = Nearest(parents, {span.span: span.span for span in spans if span.actor == "tool"})
+    replies = {
+        (tool, text)
+        for span in spans
+        if span.answer
+        and (tool := tool_above.at(span.parent))
+        and (text := _main_text(span.answer))
+    }
+    kept = []
+    for span in spans:
+        if span.actor == "tool":
+            if replies and any((span.span, _main_text(it)) in replies for _, it in span.sources):
+                span = replace(span, sources=())
+        elif tool_above.at(span.parent):
+            span = replace(span, sources=tuple(s for s in span.sources if s[0] not in _MESSAGES))
+        kept.append(span)
+    return kept
+
+
+def _under_outermost_agents(spans: list[Span], parents: Parents) -> list[Span]:
+    """The steps inside an agent pass its state around, so only the outermost agent is heard."""
+    agents = {s.span: s for s in spans if s.actor == "agent" and (s.sources or s.answer)}
+    agent_above = Nearest(parents, agents)
+    spans = [span for span in spans if span.actor != "agent" or not agent_above.at(span.parent)]
+    asked = [s for s in spans if s.actor == "agent" and any(n == USER for n, _ in s.sources)]
+    asked_above = Nearest(parents, {span.span: True for span in asked})
+    kept = []
+    for span in spans:
+        if span.actor == "inference" and asked_above.at(span.parent):
+            sources = ((PROMPT if name == USER else name, it) for name, it in span.sources)
+            span = replace(span, sources=tuple(sources))
+        kept.append(span)
+    return sorted(kept, key=lambda span: (span.began, span.actor != "agent"))
+
+
+def _one_span_per_call(spans: list[Span]) -> list[Span]:
+    """Where model calls are nested, they are one call. Hear the innermost that has the text."""
+    calls = {span.span: span for span in spans if span.actor == "inference"}
+    not_asking = _outranked(calls, lambda span: bool(span.sources))
+    not_answering = _outranked(calls, lambda span: _has_text(span.answer))
+    kept = []
+    for span in spans:
+        if span.span in not_asking:
+            span = replace(span, sources=(), calls=())
+        kept.append(replace(span, answer=None) if span.span in not_answering else span)
+    return kept
+
+
+def _outranked(calls: dict[str, Span], is_useful: Callable[[Span], bool]) -> set[str]:
     ranks, best = {}, dict[str, tuple[bool, int]]()
     for span in calls.values():
         outermost, depth = span, 0
@@ -71,19 +117,21 @@ def _one_span_per_call(
         rank = is_useful(span), depth
         ranks[span.span] = outermost.span, rank
         best[outermost.span] = max(rank, best.get(outermost.span, rank))
-    outranked = {id for id, (outermost, rank) in ranks.items() if rank < best[outermost]}
-    return [span for span in spans if span.span not in outranked]
+    return {id for id, (outermost, rank) in ranks.items() if rank < best[outermost]}
 
 
 def _answers(spans: list[Span]) -> list[SpanAnswer]:
-    """An agent's output is an answer only if it adds to what its model said last."""
+    """An agent's output is an answer only if it adds to what its models said."""
     answers: list[SpanAnswer] = []
-    answering = [span for span in spans if span.answer is not None]
-    for span in sorted(answering, key=lambda span: (span.ended, span.actor == "agent")):
-        answer = span.answer or Content()
-        if span.actor != "agent" or not any(
-            earlier.ended >= span.began and _repeats(answer, said)
-            for earlier, said in answers[-QUOTES_SOUGHT:]
+    models = [span for span in spans if span.answer and span.actor != "agent"]
+    agents = [span for span in spans if span.answer and span.actor == "agent"]
+    for span in sorted(models + agents, key=_ENDED):
+        if (answer := span.answer) is not None and (
+            span.actor != "agent"
+            or not any(
+                earlier.ended >= span.began and _repeats(answer, said)
+                for earlier, said in answers[-QUOTES_SOUGHT:]
+            )
         ):
             answers.append((span, answer))
     return answers
@@ -93,97 +141,75 @@ def _repeats(one: Content, other: Content) -> bool:
     if one.digest == other.digest:
         return one.absent == other.absent
     shorter, longer = sorted((_main_text(one), _main_text(other)), key=len)
-    return len(shorter) >= MIN_QUOTED_CHARACTERS and shorter.strip() in longer
+    return len(shorter) >= MIN_QUOTED_CHARACTERS and shorter in longer
 
 
-class _Sources:
-    def __init__(
-        self,
-        spans: list[Span],
-        parents: Parents,
-        agents: dict[str, Span],
-        answers: list[SpanAnswer],
-    ) -> None:
-        self._tools = {span.span: span for span in spans if span.actor == "tool"}
-        self._tool_above = Nearest(parents, self._tools)
-        self._agent_above = Nearest(parents, agents)
-        self._answers = deque(answers)
-        self._quotable: deque[Content] = deque(maxlen=2 * QUOTES_SOUGHT)
-        self._found: list[SpanSource] = []
-        self._digests: set[str] = set()
-        self._relayed: set[str] = set()  # the calls whose results were taken from a prompt
-        self._reported: set[str] | None = None
-        #: What models said inside each tool. A tool that returns it is a sub-agent.
-        self._said_inside: set[tuple[str, str]] = set()
-        for span, answer in answers if self._tools else ():
-            if (tool := self._tool_above.at(span.parent)) and (text := _main_text(answer)):
-                self._said_inside.add((tool.span, text))
+def _sources(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
+    """Return each source with the first span that has it."""
+    if [span for span in spans if span.calls and span.actor != "tool"]:
+        spans = _one_span_per_result(spans)
+    found: list[SpanSource] = []
+    quotable: list[Content] = []
+    digests, answered, has_input = set(), 0, False
+    for span in spans:
+        for name, content in span.sources:
+            is_message = name in _MESSAGES
+            if (is_message or span.actor in ("agent", "inference")) and content.digest in digests:
+                continue
+            if content.digest:
+                digests.add(content.digest)
+            if is_message:
+                has_input = has_input or name == INPUT
+                while answered < len(answers) and answers[answered][0].ended <= span.began:
+                    quotable.append(answers[answered][1])
+                    answered += 1
+                if quotable and (rest := _unquoted(content, quotable[-QUOTES_SOUGHT:])):
+                    if any(map(str.isalnum, rest)):
+                        found.append((span, PROMPT, Content(json=canonical(rest).decode())))
+                    continue
+            found.append((span, name, content))
+            if name == USER or not is_message:
+                quotable.append(content)
+    if has_input and any(name == USER for _, name, _ in found):
+        return [each for each in found if each[1] != INPUT]
+    return found
 
-    def of(self, spans: list[Span]) -> list[SpanSource]:
-        for span in spans:
-            relayed = 0 if span.actor == "tool" else len(span.calls)
-            for position, (name, content) in enumerate(span.sources):
-                if position < relayed:
-                    self._add_relayed(span, span.calls[position], name, content)
-                elif name in (USER, PROMPT, INPUT):
-                    self._add_message(span, name, content)
-                elif span.actor in ("agent", "inference") and content.digest in self._digests:
-                    continue  # an attachment that an outer span has given
-                elif not self._said_inside or (
-                    (span.span, _main_text(content)) not in self._said_inside
-                ):
-                    self._add(span, name, content)
-        names = {name for _, name, _ in self._found}
-        if self._relayed or (INPUT in names and USER in names):
-            return [each for each in self._found if not self._is_superseded(*each, USER in names)]
-        return self._found
 
-    def _is_superseded(self, span: Span, name: str, content: Content, has_user: bool) -> bool:
-        if span.actor == "tool":
-            return not _has_text(content) and not self._relayed.isdisjoint((*span.calls, name))
-        return name == INPUT and has_user
+def _one_span_per_result(spans: list[Span]) -> list[Span]:
+    """Take a tool's result from a prompt only if the tool's own span does not give it."""
+    tools = [span for span in spans if span.actor == "tool"]
+    telling = [tool for tool in tools if all(_has_text(result) for _, result in tool.sources)]
+    told = {call for tool in telling for call in tool.calls}  # ids, or names where there is none
+    told_names = told | {name for tool in telling for name, _ in tool.sources}
+    kept, taken = [], set[str]()
+    for span in spans:
+        if span.calls and span.actor != "tool":
+            results = []
+            for call, (name, result) in zip(span.calls, span.sources, strict=False):
+                if call not in told and name not in (told if call else told_names):
+                    results.append((name, result))
+                    taken.update((call, name))
+            span = replace(span, sources=(*results, *span.sources[len(span.calls) :]))
+        kept.append(span)
+    silent = {tool.span for tool in tools if not taken.isdisjoint(tool.calls)}
+    silent -= {tool.span for tool in telling}
+    return [span for span in kept if span.span not in silent]
 
-    def _add(self, span: Span, name: str, content: Content) -> None:
-        self._found.append((span, name, content))
-        if content.digest:
-            self._digests.add(content.digest)
-            if name != INPUT and name != PROMPT:
-                self._quotable.append(content)
 
-    def _add_relayed(self, span: Span, call: str, name: str, content: Content) -> None:
-        """Take a tool's result from a prompt, unless the tool's own span has given it."""
-        if self._reported is None:
-            self._reported = set()
-            for tool in self._tools.values():
-                if all(_has_text(result) for _, result in tool.sources):
-                    self._reported.update(tool.calls, (f"any {own}" for own, _ in tool.sources))
-        is_reported = not self._reported.isdisjoint((call or f"any {name}", name))
-        if not is_reported and content.digest not in self._digests:
-            self._relayed.update((call or name, name))
-            self._add(span, name, content)
-
-    def _add_message(self, span: Span, name: str, content: Content) -> None:
-        if content.digest in self._digests or self._tool_above.at(span.parent):
-            return
-        agent = self._agent_above.at(span.parent)
-        if name == USER and agent and any(given == USER for given, _ in agent.sources):
-            name = PROMPT
-        while self._answers and self._answers[0][0].ended <= span.began:
-            self._quotable.append(self._answers.popleft()[1])
-        rest = self._without_quotes(content) if self._quotable else content
-        if rest is content:
-            self._add(span, name, content)
-            return
-        self._digests.add(content.digest)
-        if any(map(str.isalnum, _main_text(rest))):
-            self._add(span, PROMPT, rest)
-
-    def _without_quotes(self, content: Content) -> Content:
-        if type(whole := json_of(content)) is not str:
-            return content
-        text = whole
-        for earlier in self._quotable:
-            quoted = _main_text(earlier).strip()
-            if len(quoted) >= MIN_QUOTED_CHARACTERS and quoted in text:
-                text = text.replace(quoted, "…")
-        return content if text is whole else Content(json=canonical(text).decode())
+def _unquoted(message: Content, earlier: list[Content]) -> str | None:
+    """Return the message with what it quotes cut out, or None if it quotes nothing."""
+    encoded = message.json or ""
+    quoted = []
+    for content in earlier:
+        # JSON spells a text the same way wherever it is, so most are ruled out without decoding.
+        for piece in (content.json or "").split('"'):
+            if len(piece) >= MIN_QUOTED_CHARACTERS and piece[4:-4] in encoded:
+                quoted.append(_main_text(content))
+                break
+    if not quoted or type(whole := json_of(message)) is not str:
+        return None
+    text = whole
+    for each in quoted:
+        if len(each) >= MIN_QUOTED_CHARACTERS:
+            text = text.replace(each, "…")
+    return None if text == whole else text

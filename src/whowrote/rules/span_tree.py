@@ -42,6 +42,8 @@ def named_users(spans: list[Span]) -> dict[str, str]:
     A hash cannot be compared with a plain id, so hashes count only if no span has a plain id.
     """
     naming = [(s, s.identity.user) for s in spans if s.identity and s.identity.user]
+    if not naming:
+        return {}
     named = {span.span: user for span, user in naming if not span.hashed_user}
     named = named or {span.span: user for span, user in naming}
     if len(users := set(named.values())) < 2:

@@ -226,7 +226,8 @@ class _Owners:
         self._names: set[tuple[str, str]] = set()
         for turn in turns if named else ():
             around = (self._user_above.at(b.span) for b in turn.branches.values() if b.span)
-            for user in filter(None, (*around, turn.identity and turn.identity.user)):
+            own = turn.identity.user if turn.identity else None
+            for user in filter(None, (*around, own)):
                 self._by_user.setdefault(pseudonym(user), turn)
                 self._names.add((turn.id, pseudonym(user)))
 
