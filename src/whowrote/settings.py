@@ -1,15 +1,20 @@
 """The `WHOWROTE_*` settings, read once from the environment."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from whowrote.errors import UsageError
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=10**9)]
+LOCAL_PAGES = "http://127.0.0.1:4318"  # where `whowrote serve` listens by default
+TRACE_ID = "{trace_id}"
+_IS_ADDRESS = re.compile(r"https?://(?:[^\s/\[\]]|\[[0-9a-fA-F:.]+\])+(?:/\S*)?").fullmatch
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -28,6 +33,8 @@ class Settings(msgspec.Struct, frozen=True):
     export_delay: Seconds = 5.0
     sync_interval: Seconds = 1.0
     journal_limit: Annotated[int, msgspec.Meta(ge=0)] = 1 << 30
+    pages_url: str | None = None
+    trace_url: str | None = None
 
     @property
     def journals(self) -> Path:
@@ -41,6 +48,16 @@ class Settings(msgspec.Struct, frozen=True):
     def silence(self) -> float:
         """Seconds without a watermark after which a producer has fallen silent."""
         return min(max(self.grace, 2.0), 15.0)
+
+    def page_of_turn(self, turn: str) -> str:
+        """Return the address of a turn's page. It leaves out any password that the setting has."""
+        given = urlsplit(self.pages_url or self.endpoint or LOCAL_PAGES)
+        path = given.path.rstrip("/").removesuffix("/v1/logs")
+        return f"{given.scheme}://{given.netloc.rpartition('@')[2]}{path}/turns/{turn}"
+
+    def page_of_trace(self, trace: str) -> str | None:
+        """Return the address of a trace in the user's own tracing backend, if that is set."""
+        return self.trace_url.replace(TRACE_ID, trace) if self.trace_url else None
 
     def __repr__(self) -> str:
         return f"Settings(home={self.home!r})"  # the other fields may hold secrets
@@ -63,7 +80,21 @@ def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> 
     path = (values["ledger"] or "").removeprefix("sqlite:///")
     if path and ":" not in path and "=" not in path:  # no URL: fix it before any change of folder
         values["ledger"] = os.path.abspath(path)
+    _check_links(values["pages_url"], values["trace_url"])
     return Settings(**values)
+
+
+def _check_links(pages_url: str | None, trace_url: str | None) -> None:
+    if pages_url is not None and not _IS_ADDRESS(pages_url):
+        raise UsageError(
+            "WHOWROTE_PAGES_URL must be the address of whowrote's pages, such as "
+            "https://whowrote.example.com."
+        )
+    if trace_url is not None and not (_IS_ADDRESS(trace_url) and TRACE_ID in trace_url):
+        raise UsageError(
+            f"WHOWROTE_TRACE_URL must be an address with {TRACE_ID} in it, such as "
+            f"http://localhost:16686/trace/{TRACE_ID}."
+        )
 
 
 def create_home(settings: Settings) -> None:

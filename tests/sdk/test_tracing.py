@@ -6,6 +6,8 @@ import pytest
 
 import whowrote
 from tests.support.programs import run_script
+from whowrote.errors import UsageError
+from whowrote.settings import load_settings
 
 APPLICATION = """
     import json, logging, sys, threading, whowrote
@@ -99,3 +101,43 @@ def test_a_canary_never_appears_in_spans_or_logs():
     done = run_script(APPLICATION + program)
     assert "ValueError" in done.stdout and "was refused" in done.stderr
     assert "canary" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "pages"),
+    [
+        ({}, "http://127.0.0.1:4318"),
+        ({"endpoint": "https://me:secret@collector.test/v1/logs"}, "https://collector.test"),
+        ({"endpoint": "http://a.test", "pages_url": "https://b.test/ww/"}, "https://b.test/ww"),
+    ],
+)
+def test_a_turns_page_is_where_the_settings_say(settings, pages):
+    assert load_settings({}, **settings).page_of_turn("abc") == f"{pages}/turns/abc"
+
+
+def test_a_turns_span_carries_the_address_of_its_page(monkeypatch):
+    monkeypatch.setenv("WHOWROTE_PAGES_URL", "https://whowrote.test")
+    program = """
+    start()
+    with whowrote.turn() as turn:
+        ticket = turn.handoff()
+    with whowrote.resume(ticket):
+        pass
+    pages = [span.attributes["whowrote.turn.url"] for span in exporter.get_finished_spans()]
+    assert pages == 2 * [f"https://whowrote.test/turns/{turn.id}"], pages
+    """
+    run_script(APPLICATION + program)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"trace_url": "http://jaeger.test/trace/"},
+        {"trace_url": "javascript:alert('{trace_id}')"},
+        {"pages_url": "whowrote.test"},
+        {"pages_url": "http://[::1"},
+    ],
+)
+def test_a_link_that_could_not_work_is_refused(settings):
+    with pytest.raises(UsageError, match=f"WHOWROTE_{next(iter(settings)).upper()} must be"):
+        load_settings({}, **settings)

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from whowrote.evidence.ids import mint_trace
+from whowrote.sdk.process import process
 from whowrote.sdk.tickets import Ticket
 
 _loaded = cache(import_module)  # an import statement would cost a microsecond at each use
@@ -39,8 +40,11 @@ class TurnSpan:
         parent = stand_in(ticket.span) if ticket else trace.get_current_span()
         span = parent
         if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            page = process.producer().settings.page_of_turn(turn)
             span = trace.get_tracer("whowrote").start_span(
-                name, trace.set_span_in_context(parent), attributes={"whowrote.turn.id": turn}
+                name,
+                trace.set_span_in_context(parent),
+                attributes={"whowrote.turn.id": turn, "whowrote.turn.url": page},
             )
         context = span.get_span_context()
         if not context.is_valid:
