@@ -30,15 +30,18 @@ def test_a_path_has_the_grade_of_its_weakest_edge(store, ledger):
     assert grades(ledger) == (["copy", "merge of copy"], ["after", "merge of after"])
 
 
-def test_exposure_follows_a_hand_off_made_after_the_read_only(store, ledger):
+def test_a_job_has_in_view_what_was_read_before_its_hand_off_or_by_a_branch_that_ended(
+    store, ledger
+):
     with whowrote.turn() as turn:
         early = turn.handoff()
         store["poison"]
-        late = turn.handoff()
-    for key, ticket in (("early", early), ("late", late)):
-        with whowrote.resume(ticket):
-            store[key] = key
-    assert grades(ledger) == ([], ["late"])
+        for key, ticket in (("early", early), ("late", turn.handoff())):
+            with whowrote.resume(ticket):
+                store[key] = key
+    with whowrote.resume(early):
+        store["after the body"] = "anything"
+    assert grades(ledger) == ([], ["late", "after the body"])
 
 
 def test_derived_from_narrows_a_compaction_and_may_cite_an_earlier_turns_read(store, ledger):

@@ -67,10 +67,10 @@ def test_a_plan_with_nothing_to_write_says_what_applying_it_would_do(home):
         turn.handoff()
         del notes["b"]
     plan = run("undo", bad, *STORE)[1]
-    assert "nothing that this undo can change" in plan and "only mark it as bad" in plan
+    assert "the store is not proved clean" in plan and "only mark it as bad" in plan
     assert "carry this out" not in plan
     run("undo", bad, *STORE, "--apply")
-    assert "--apply" not in run("undo", bad, *STORE)[1]
+    assert "only mark it as bad" not in run("undo", bad, *STORE)[1]
 
 
 def test_undo_fails_unless_the_store_is_proved_clean(poisoned):
@@ -82,7 +82,7 @@ def test_undo_fails_unless_the_store_is_proved_clean(poisoned):
 def test_erase_and_prune_print_what_they_did(poisoned):
     assert "To erase" in run("erase", "--user", "mallory")[1]
     status, receipt = run("erase", "--user", "mallory", "--apply")
-    assert status == 0 and "again with --store" in receipt and "nines" not in receipt
+    assert status == 1 and "--store MODULE:ATTRIBUTE" in receipt and "nines" not in receipt
     status, receipt = run("erase", "--user", "mallory", *STORE, "--apply")
     assert status == 0 and "Complete" in receipt and not Notes()
     assert run("prune", "--older-than", "90d")[1].startswith("Removed 0 traces")

@@ -50,7 +50,7 @@ def test_a_plan_lists_the_summary_and_changes_nothing(ledger, store, raw):
     live_a_life(store)
     plan = whowrote.erase(store, user=ANN)
     assert keys(plan) == dict.fromkeys(["fact", f"key-{CANARY}", "summary"], "ready")
-    assert [each.key for each in plan.review] == ["asked"] and not plan.complete
+    assert (plan.review, plan.cleared) == ([], 1) and not plan.complete
     assert len(raw) == 5 and len(ledger.blame(CANARY).matches) == 3
 
 
@@ -306,14 +306,13 @@ def test_a_name_that_they_only_deleted_goes_too(home, ledger):
     assert_sound(ledger)
 
 
-def test_a_copy_without_lineage_keeps_the_receipt_from_being_complete(ledger, store):
+def test_a_tool_that_quotes_what_was_read_does_not_explain_a_copy(ledger, store, raw):
     write(store, ANN, fact=FACT)
     with whowrote.turn(user="bob") as bob:
         bob.source("search", found := store["fact"])
         store["copy"] = found
     receipt = whowrote.erase(store, user=ANN, apply=True)
-    assert not receipt.complete
-    assert [(each.key, each.concern) for each in receipt.review] == [("copy", "same-text")]
+    assert receipt.complete and not raw
 
 
 def test_a_changed_resend_near_erased_content_is_still_a_conflict(evidence, ledger, store):
@@ -337,7 +336,7 @@ def test_what_was_made_of_it_between_two_runs_is_in_doubt(home, ledger, store):
     receipt = whowrote.erase(store, user=ANN, apply=True)
 
     assert not receipt.complete
-    assert [(each.key, each.concern) for each in receipt.review] == [("summary", "no-content")]
+    assert [(each.key, each.concern) for each in receipt.review] == [("summary", "possible")]
     whowrote.erase(store, record="notes/summary", apply=True)
     assert whowrote.erase(store, user=ANN, apply=True).complete
     assert not holders(home, ledger, CANARY)

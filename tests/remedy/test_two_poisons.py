@@ -125,8 +125,8 @@ def test_a_value_from_before_the_turn_read_something_else_is_restored(ledger, st
     with whowrote.turn():
         store["a"] = MONTHLY
         store["a"] = store["b"]
-    undo(ledger.log("a").revisions[-1].revision, store)
-    assert raw["a"] == MONTHLY
+    result = whowrote.undo(ledger.log("a").revisions[-1].revision, store, apply=True)
+    assert raw["a"] == MONTHLY and concerns(result) == {POISON: "same-text"}
 
 
 def test_a_value_from_before_the_source_or_after_a_like_greeting_is_restored(ledger, store, raw):

@@ -33,7 +33,7 @@ def test_the_plan_needs_only_the_ledger_and_gives_its_evidence(engine, ledger):
     assert (step.key, step.action, step.diff) == ("a", "restore", [f"-{MERGED}", f"+{MONTHLY}"])
     assert (step.current.turn, step.restored.turn) == (story.t3, story.t1)
     assert (step.current.parent, step.current.basis) == (poison, "compaction")
-    assert concerns(plan) == {"c": "exposed"} and plan.exhaustive
+    assert concerns(plan) == {"c": "possible"} and plan.exhaustive
 
 
 def test_the_story_is_undone_and_the_undo_is_undone(engine, ledger):
@@ -44,9 +44,9 @@ def test_the_story_is_undone_and_the_undo_is_undone(engine, ledger):
     assert story.raw == before and not planned.clean
     assert statuses(planned) == {"a": ("restore", "ready")} and planned.unguarded == ["notes"]
 
-    done = whowrote.undo(poison, story.store, apply=True)
+    done = whowrote.undo(poison, story.store, dismiss_possible=True, apply=True)
     assert story.raw == {"a": MONTHLY, "c": "Likes tea"} and done.clean
-    assert concerns(done) == {"c": "exposed"}
+    assert [each.key for each in done.dismissed] == ["c"] and not done.review
     newest = ledger.log("a").revisions[-1]
     assert newest.turn == done.turn and newest.undoes
     assert newest.revision not in {each.revision for each in ledger.impact(poison).derived}
@@ -54,7 +54,7 @@ def test_the_story_is_undone_and_the_undo_is_undone(engine, ledger):
 
     assert whowrote.undo(done.turn, story.store, apply=True).clean
     assert story.raw == before
-    assert whowrote.undo(poison, story.store, apply=True).clean
+    assert whowrote.undo(poison, story.store, dismiss_possible=True, apply=True).clean
     assert story.raw["a"] == MONTHLY and not ledger.audit().findings
 
 
@@ -113,19 +113,16 @@ def test_a_poison_older_than_the_install_is_removed(ledger, store, raw):
         ("The vendor is paid monthly by wire. The account number is 9999. Likes tea.", False),
     ],
 )
-def test_a_rewrite_that_may_be_a_correction_is_left_for_review(
+def test_a_rewrite_that_drops_what_the_poison_introduced_stays(
     ledger, store, raw, rewrite, survives
 ):
+    write(store, a="The vendor is paid monthly by wire.")
     poisoned = write(store, a="The vendor is paid monthly by wire. The account number is 9999.")
     with whowrote.turn():
         store["a"]
         store["a"] = rewrite
-    merge(store, "a", rewrite + " Tidied.", "a")
-
-    result = whowrote.undo(poisoned.id, store, apply=True)
-
-    assert ("a" in raw) == survives and result.clean != survives
-    assert concerns(result) == ({"a": "perhaps-correction"} if survives else {})
+    whowrote.undo(poisoned.id, store, apply=True)
+    assert (raw["a"] == rewrite) == survives and "9999" not in raw["a"]
 
 
 def test_a_merge_that_took_a_correction_from_the_user_is_left_for_review(ledger, store, raw):

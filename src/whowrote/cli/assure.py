@@ -53,17 +53,17 @@ def audit(
 
 
 def ack(
-    findings: Annotated[list[str], typer.Argument(help="Findings' ids, as `audit` lists them.")],
+    findings: Annotated[list[str], typer.Argument(help="The ids of findings or gaps.")],
     reason: Annotated[str, typer.Option(help="Why they are accepted.")],
     as_json: opt.Json = False,
 ) -> None:
-    """Accept findings. The audit stops listing them; no status changes."""
+    """Accept findings or gaps for good. No turn's status changes."""
     with whowrote.open() as ledger:
         ids = [ledger.ack(finding, reason) for finding in findings]
     if as_json:
         print_json({"acknowledged": ids})
     else:
-        print(f"Acknowledged {count(len(ids), 'finding')}.")
+        print(f"Acknowledged {count(len(ids), 'gap' if ids[0].startswith('gap-') else 'finding')}.")
 
 
 def grounding(

@@ -29,7 +29,8 @@ def demo(
     ] = 0,
 ) -> None:
     """Poison a small agent's memory, and then investigate it."""
-    from whowrote.cli.views.lineage import print_blame, print_impact
+    from whowrote.cli.views.impact import print_impact
+    from whowrote.cli.views.lineage import print_blame
     from whowrote.demo import agent
 
     _start_afresh(home)

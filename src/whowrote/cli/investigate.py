@@ -92,11 +92,12 @@ def impact(
     store: opt.Store = None,
     since: opt.Since = None,
     until: opt.Until = None,
+    judge: opt.JudgePath = None,
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
     """List what was derived from a revision, what was exposed to it, and who read it."""
-    from whowrote.cli.views.lineage import print_impact
+    from whowrote.cli.views.impact import print_impact
 
     walk = max(limit or 0, opt.PROGRAM_LIMIT)
     with whowrote.open() as ledger:
@@ -110,6 +111,7 @@ def impact(
                 since=since,
                 until=until,
                 limit=walk,
+                judge=opt.load_judge(judge),
             )
         except NotFoundError as error:
             raise NotFoundError(_turn_hint(ledger, revision) or str(error)) from None

@@ -1,8 +1,12 @@
 """The options that several commands share."""
 
+import os
 import re
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -53,3 +57,24 @@ Limit = Annotated[
         min=1, max=10**9, metavar="N", help="List at most so many: 20, or 100,000 with --json."
     ),
 ]
+
+
+JudgePath = Annotated[
+    str | None,
+    typer.Option(
+        "--judge", metavar="MODULE:FUNCTION", help="judge(poison, text) scores possible suspects."
+    ),
+]
+
+
+def load_judge(path: str | None) -> Callable[[str, str], float] | None:
+    if path is None:
+        return None
+    sys.path.insert(0, os.getcwd())
+    try:
+        judge: Callable[[str, str], float] = resolve_name(path)
+    except Exception as error:  # the application's own code ran
+        raise typer.BadParameter(
+            f"{type(error).__name__}: {error}", param_hint="--judge"
+        ) from error
+    return judge

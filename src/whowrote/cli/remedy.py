@@ -18,6 +18,18 @@ StorePaths = Annotated[
     list[str] | None,
     typer.Option("--store", metavar="MODULE:ATTRIBUTE", help="A watched store. Repeatable."),
 ]
+Include = Annotated[
+    list[str] | None, typer.Option(metavar="ID", help="Take this out too. Repeatable.")
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID", help="Dismiss this suspect, or spare this record. Repeatable."),
+]
+Likely = Annotated[bool, typer.Option("--likely", help="Take the likely suspects out too.")]
+DismissPossible = Annotated[
+    bool, typer.Option("--dismiss-possible", help="Dismiss every suspect that is possible now.")
+]
+Reason = Annotated[str | None, typer.Option(help="Why. It is kept with each decision.")]
 Apply = Annotated[bool, typer.Option("--apply", help="Carry the plan out.")]
 
 
@@ -45,18 +57,30 @@ def stages() -> Iterator["Progress"]:
         yield tell
 
 
+def _spelt(**options: str | bool | list[str] | None) -> list[str]:
+    """Return options as the words of a command, to be run again."""
+    words = []
+    for name, value in options.items():
+        for each in value if isinstance(value, list) else [value] if value else []:
+            words += [f"--{name}", each] if isinstance(each, str) else [f"--{name}"]
+    return words
+
+
 def undo(
     revision: Annotated[str | None, typer.Argument(help="A revision's id, or a turn's.")] = None,
     store: StorePaths = None,
     source: Annotated[
         str | None, typer.Option(help="Start from what was written after a source with this text.")
     ] = None,
-    include: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Undo this too. Repeatable.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Leave this alone. Repeatable.")
-    ] = None,
+    include: Include = None,
+    exclude: Exclude = None,
+    likely: Likely = False,
+    sessions: Annotated[
+        bool, typer.Option("--sessions", help="Mend the conversations that hold the poison.")
+    ] = False,
+    dismiss_possible: DismissPossible = False,
+    reason: Reason = None,
+    judge: opt.JudgePath = None,
     apply: Apply = False,
     limit: opt.Limit = None,
     as_json: opt.Json = False,
@@ -74,13 +98,22 @@ def undo(
             source=source,
             include=include or (),
             exclude=exclude or (),
+            likely=likely,
+            sessions=sessions,
+            dismiss_possible=dismiss_possible,
+            reason=reason,
+            judge=opt.load_judge(judge),
             apply=apply,
             progress=tell,
         )
     if as_json:
         print_json(result)
     else:
-        print_undo(result, opt.limit_for(limit, as_json), store or [])
+        words = ["whowrote", "undo", *filter(None, [revision])]
+        words += _spelt(source=source, store=store, include=include, exclude=exclude)
+        words += _spelt(likely=likely, sessions=sessions, judge=judge)
+        words += [] if apply else _spelt(**{"dismiss-possible": dismiss_possible}, reason=reason)
+        print_undo(result, opt.limit_for(limit, as_json), words, store or [])
     raise typer.Exit(apply and not result.clean)
 
 
@@ -93,27 +126,47 @@ def erase(
         str | None, typer.Option(help="A record, as store/namespace/key, or one of its revisions.")
     ] = None,
     store: StorePaths = None,
+    include: Include = None,
+    exclude: Exclude = None,
+    likely: Likely = False,
+    dismiss_possible: DismissPossible = False,
+    reason: Reason = None,
+    judge: opt.JudgePath = None,
     apply: Apply = False,
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
     """Remove someone's content for good, with all that is derived from it. Prints a plan first.
 
-    It exits with 1 if the ledger holds nothing of theirs. With --apply, it also does if some is
-    left in a journal, or in a store that was given.
+    It exits with 1 if the ledger holds nothing of theirs. With --apply, it also does unless the
+    erasure is then proved complete.
     """
     from whowrote.cli.views.remedies import print_receipt
 
     with stages() as tell:
         receipt = whowrote.erase(
-            *load_stores(store), user=user, tenant=tenant, record=record, apply=apply, progress=tell
+            *load_stores(store),
+            user=user,
+            tenant=tenant,
+            record=record,
+            include=include or (),
+            exclude=exclude or (),
+            likely=likely,
+            dismiss_possible=dismiss_possible,
+            reason=reason,
+            judge=opt.load_judge(judge),
+            apply=apply,
+            progress=tell,
         )
     if as_json:
         print_json(receipt)
     else:
-        print_receipt(receipt, opt.limit_for(limit, as_json), bool(store))
-    is_left = any(not each.is_clean for each in receipt.records if store)
-    raise typer.Exit(not receipt.has_match or (apply and bool(is_left or receipt.leftovers)))
+        words = ["whowrote", "erase", *_spelt(user=user, tenant=tenant, record=record, store=store)]
+        words += _spelt(likely=likely, judge=judge)
+        unrecorded = _spelt(include=include, exclude=exclude, reason=reason)
+        words += [] if apply else [*unrecorded, *_spelt(**{"dismiss-possible": dismiss_possible})]
+        print_receipt(receipt, opt.limit_for(limit, as_json), words)
+    raise typer.Exit(not receipt.has_match or (apply and not receipt.complete))
 
 
 def prune(

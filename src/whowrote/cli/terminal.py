@@ -46,7 +46,7 @@ def complain(message: str) -> None:
 
 def suggest(command: str, purpose: str, lead: str = "Next") -> None:
     """The terminal wraps it, not we, so that it is copied as one line."""
-    line = Text.assemble(f"\n{lead}: ", (command, "bold cyan"), (f"   {purpose}", "dim"))
+    line = Text.assemble(f"\n{lead}: ", (safe(command), "bold cyan"), (f"   {purpose}", "dim"))
     console().print(line, soft_wrap=True)
 
 

@@ -15,7 +15,7 @@ Absence = Literal["withheld", "oversized", "unserialisable", "erased"]
 Extent = Literal["namespace", "store"]
 Actor = Literal["agent", "inference", "tool"]
 Entity = Literal["credential", "tenant", "session"]
-Choice = Literal["undo", "include", "dismiss", "mend"]
+Choice = Literal["undo", "include", "dismiss", "clear", "suspect", "mend"]
 
 
 class Part(Struct, omit_defaults=True, gc=False):

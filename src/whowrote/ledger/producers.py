@@ -8,7 +8,7 @@ from hashlib import sha256
 from whowrote.evidence.events import Numbered, Rejection
 from whowrote.evidence.ids import column, indexed_column
 from whowrote.ledger.blobs import Blob
-from whowrote.ledger.database import Session
+from whowrote.ledger.database import Row, Session
 from whowrote.rules.streams import Stream
 
 STREAM = Blob(Stream)
@@ -62,3 +62,9 @@ def unfinished_streams(session: Session) -> dict[str, Stream]:
         "SELECT producer, stream FROM producers WHERE finished = 0 ORDER BY producer"
     )
     return {id: STREAM.load(blob) for id, blob in rows}
+
+
+def copies_of_stores(session: Session, stores: Iterable[str]) -> list[Row]:
+    """Return each of these stores with each place that holds its content out of sight."""
+    sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
+    return session.run(sql, [indexed_column(store) for store in stores])

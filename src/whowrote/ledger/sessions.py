@@ -12,7 +12,9 @@ def traces_in_sessions(session: Session, since: Mapping[str, int]) -> dict[str, 
     return {id: [trace for (trace,) in rows] for id, rows in zip(since, found, strict=True)}
 
 
-def last_traces_of_session(session: Session, id: str, before: int, limit: int) -> list[str]:
-    """Return the latest traces of a session that ended before a time, newest first."""
-    sql = "SELECT trace FROM sessions WHERE session = ? AND until < ? ORDER BY until DESC LIMIT ?"
-    return [trace for (trace,) in session.run(sql, id, before, limit)]
+def traces_around(session: Session, id: str, time: int, limit: int) -> list[str]:
+    """Return a session's last traces before a time, and the next few, which may have begun then."""
+    select = "SELECT trace FROM sessions WHERE session = ?"
+    before = session.run(f"{select} AND until < ? ORDER BY until DESC LIMIT ?", id, time, limit)
+    after = session.run(f"{select} AND until >= ? ORDER BY until LIMIT ?", id, time, limit // 2)
+    return [trace for (trace,) in (*before, *after)]

@@ -9,7 +9,8 @@ from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
 from whowrote.rules import facts
 from whowrote.rules.correlation import is_verified
-from whowrote.rules.lineage import TIME, visible
+from whowrote.rules.lineage import TIME
+from whowrote.rules.view import visible
 
 #: An answer lists only its latest reads, or a long turn would cost the square of its length.
 READS_LISTED = 100

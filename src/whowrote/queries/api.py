@@ -12,6 +12,7 @@ from whowrote.ledger.settle import settle, settled_view
 from whowrote.queries import audit, export, findings, listings, plans, results, show, totals
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log
+from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo import undo_plan
@@ -83,10 +84,21 @@ class Ledger:
         return self._ask(blame.blame, query=query, where=Filter(**where), limit=limit, fold=fold)
 
     def impact(
-        self, revision: str, *, limit: int = 100_000, **where: Unpack[Where]
+        self,
+        revision: str,
+        *,
+        limit: int = 100_000,
+        judge: Judge | None = None,
+        **where: Unpack[Where],
     ) -> results.Impact:
-        """Find what was derived from a revision, what was exposed to it, and who read it."""
-        return self._ask(impact.impact, revision=revision, where=Filter(**where), limit=limit)
+        """Find what was derived from a revision, what was exposed to it, and who read it.
+
+        `judge(poison, text)` sorts the possible suspects, with a score from 0 to 1.
+        """
+        ask = partial(
+            self._ask, impact.impact, revision=revision, where=Filter(**where), limit=limit
+        )
+        return Hearing(judge).settle(lambda scores: ask(judged=scores), suspects_of_impact)
 
     def log(
         self,
@@ -152,17 +164,27 @@ class Ledger:
         source: str | None = None,
         include: Sequence[str] = (),
         exclude: Sequence[str] = (),
+        likely: bool = False,
+        dismiss_possible: bool = False,
+        roots: Sequence[str] = (),
+        judge: Judge | Hearing | None = None,
         limit: int = 100_000,
     ) -> plans.UndoPlan:
         """Say what undoing a revision, a turn, or what followed a source would do."""
-        return self._ask(
+        ask = partial(
+            self._ask,
             undo_plan.undo_plan,
             revision=revision,
             source=source,
             include=include,
             exclude=exclude,
+            likely=likely,
+            dismiss_possible=dismiss_possible,
+            roots=roots,
             limit=limit,
         )
+        hearing = judge if isinstance(judge, Hearing) else Hearing(judge)
+        return hearing.settle(lambda scores: ask(judged=scores), suspects_of_plan)
 
     def holdings(self, store: str) -> list[plans.Holding]:
         """List the digest that each record of a store should have now."""
@@ -189,7 +211,7 @@ class Ledger:
             yield from page.turns
 
     def ack(self, finding: str, reason: str) -> str:
-        """Accept a finding: the audit no longer lists it, and no status changes."""
+        """Accept a finding or a gap for good. No turn's status changes."""
         id = self._ask(findings.find_id, prefix=finding)
         with self.database.write(exclusive=False) as session:
             findings.acknowledge(session, id, reason)

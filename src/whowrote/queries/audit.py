@@ -1,6 +1,7 @@
 """Every broken rule, the account, and whether that is all."""
 
 from whowrote.queries import results
+from whowrote.queries.acceptance import sort_out
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
@@ -19,7 +20,7 @@ def audit(
     coverage = Coverage(snapshot)
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
     counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}
-    gaps = coverage.gaps(where.period[0])
+    gaps, accepted = sort_out(coverage.all_gaps(where.period[0]))
     rejected = snapshot.session.run(
         "SELECT time, reason, payload FROM rejected ORDER BY time DESC LIMIT ?", REJECTED_SHOWN
     )
@@ -29,6 +30,7 @@ def audit(
         turns=totals.turns,
         exhaustive=not gaps,
         gaps=gaps,
+        accepted=accepted,
         as_of=moment(coverage.as_of),
         account=account(snapshot, coverage, totals if where == EVERYTHING else Totals(snapshot)),
         producers=[

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column, derive
+from whowrote.ledger.acks import add_ack
 from whowrote.ledger.database import Row, Session
+from whowrote.queries.acceptance import is_gap_id, operator
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Finding, moment
@@ -90,6 +92,12 @@ def _of_streams(snapshot: Snapshot, coverage: Coverage, where: Filter) -> Iterat
 
 def find_id(snapshot: Snapshot, prefix: str) -> str:
     prefix = column(prefix.strip().lower())
+    if is_gap_id(prefix):
+        return prefix
+    if prefix.startswith("gap-"):
+        raise NotFoundError(
+            f"{prefix[:40]!r} is not a gap's id. Give the whole id, as it was printed."
+        )
     sql = "SELECT finding FROM findings WHERE finding >= ? AND finding < ? LIMIT 5"
     ids = [id for (id,) in snapshot.session.run(sql, prefix, f"{prefix}g")]
     holes = _of_streams(snapshot, Coverage(snapshot), EVERYTHING)
@@ -103,4 +111,4 @@ def find_id(snapshot: Snapshot, prefix: str) -> str:
 def acknowledge(session: Session, finding: str, reason: str) -> None:
     if not reason.strip():
         raise UsageError("Say why the finding is accepted, with a reason.")
-    session.insert("acks", "finding, time, reason", [(finding, time.time_ns(), column(reason))])
+    add_ack(session, finding, time.time_ns(), reason, operator())

@@ -1,25 +1,39 @@
 """What could be missing from an answer that depends on absence, and until when it holds."""
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import filterfalse, islice
 
+from whowrote.ledger.acks import findings_of_unfinished
 from whowrote.ledger.producers import unfinished_streams
+from whowrote.ledger.unfinished import (
+    count_rejected,
+    count_unfinished,
+    rejected_payloads,
+    unfinished_turns,
+)
+from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.nodes import Judged
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import assess
+from whowrote.rules.facts import Turn
 from whowrote.rules.lazy import lazy
 from whowrote.rules.streams import Stream
 
-LISTED = 10
+#: Unfinished turns are listed until there are so many, or so many have been examined.
+LISTED, LISTED_FOR_A_SUBJECT, EXAMINED = 10, 500, 5000
 
 
 class Coverage:
-    """With `stores`, only the producers that may touch one of them count."""
+    """With `stores`, only the producers that may touch one of them count.
 
-    def __init__(self, snapshot: Snapshot, stores: Collection[str] | None = None) -> None:
-        self._snapshot, self._stores = snapshot, stores
+    A rejected item then counts only if it mentions one of the stores, or of the `names`.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, stores: Collection[str] | None = None, names: Collection[str] = ()
+    ) -> None:
+        self._snapshot, self._stores, self._names = snapshot, stores, names
         self.streams = unfinished_streams(snapshot.session)
 
     def _is_current(self, id: str, stream: Stream) -> bool:
@@ -51,21 +65,11 @@ class Coverage:
         awaited = (hole.began for hole in holes if not self._snapshot.is_overdue(hole.ended))
         return min([self.as_of, *awaited])
 
-    def running_in(self, judged: Judged) -> list[Stream]:
-        """Return the streams of a turn that lacks only its end, if they are live and whole."""
-        turn, known = judged.turn, assess(judged.turn, None)
-        is_running = not turn.foreign and turn.body is not None and turn.body.count is None
-        if not is_running or len(known.outstanding) > 1 or known.lost or known.is_contradictory:
-            return []
-        streams = []
-        for id in self._snapshot.producers(turn):
-            stream = self.streams.get(id)
-            if stream is None or stream.final or stream.holes or self.is_silent(id, stream):
-                return []
-            streams.append(stream)
-        return streams
+    def gaps(self, since: int = 0) -> list[Gap]:
+        """Return the gaps that nobody has accepted."""
+        return sort_out(self.all_gaps(since))[0]
 
-    def gaps(
+    def all_gaps(
         self, since: int = 0, is_harmless: Callable[[Judged], bool] = lambda _: False
     ) -> list[Gap]:
         """Return the gaps that could hide something that happened after `since`.
@@ -73,48 +77,70 @@ class Coverage:
         `is_harmless` is asked of each unfinished turn, and must prove that it hides nothing.
         """
         since -= self._snapshot.skew
-        in_turns = self._in_turns(since, is_harmless)
-        return [*self._in_streams(since), *in_turns, *self._in_ledger(since)]
+        others = [*self._in_streams(since), *self._in_ledger(since)]
+        mark_accepted(self._snapshot, others)
+        return [*others, *self._in_turns(since - self._snapshot.grace, is_harmless)]
 
     def _in_streams(self, since: int) -> Iterator[Gap]:
         for id, stream in self.streams.items():
             # A hole may hide the very watermark that named another store.
             if lost := sum(h.last - h.first + 1 for h in stream.holes if h.ended >= since):
-                yield Gap("lost-evidence", f"{lost} event(s) of producer {id} are missing.")
+                message = f"{lost} event(s) of producer {id} are missing."
+                ends = ((hole.first, hole.last) for hole in stream.holes)
+                yield Gap("lost-evidence", message, gap=gap_id("holes", id, *ends))
             if id in self._snapshot.copied and not self._is_current(id, stream):
                 yield Gap("lost-evidence", f"The journal of producer {id} is dropping events.")
             if self._matters(stream) and self.is_silent(id, stream):
                 when = f"{moment(stream.newest):%Y-%m-%d %H:%M:%S} UTC"
                 message = f"Producer {id} fell silent at {when}, without a final count."
-                yield Gap("silent-producer", message)
+                yield Gap("silent-producer", message, gap=gap_id("silent", id, stream.emitted))
 
     def _in_turns(self, since: int, is_harmless: Callable[[Judged], bool]) -> Iterator[Gap]:
-        harmful = filterfalse(is_harmless, self._unfinished(since))
-        for judged in islice(harmful, LISTED):
-            turn = judged.turn
-            cause = next(iter(assess(turn, None).missing), "its evidence contradicts itself")
-            yield Gap("unfinished-turn", f"Turn {turn.id} is unfinished: {cause}.", turn.id)
-        if next(harmful, None):
-            yield Gap("unfinished-turn", "More turns are unfinished; see `whowrote audit`.")
-
-    def _unfinished(self, since: int) -> Iterator[Judged]:
         """Newest first, in pages that grow: most often, the first is enough."""
-        snapshot, done, size = self._snapshot, 0, LISTED + 1
-        while rows := snapshot.session.run(
-            "SELECT trace, turn FROM turns WHERE whole = 0 AND since >= ?"
-            " ORDER BY since DESC, turn, trace LIMIT ? OFFSET ?",
-            since - snapshot.grace,
-            size,
-            done,
-        ):
-            yield from snapshot.judged(rows)
-            done, size = done + size, 2 * size
+        snapshot, done, size, standing = self._snapshot, 0, LISTED, 0
+        most = LISTED if self._stores is None else LISTED_FOR_A_SUBJECT
+        while rows := unfinished_turns(snapshot.session, since, size, done):
+            harmful = [judged.turn for judged in snapshot.judged(rows) if not is_harmless(judged)]
+            gaps, same = list(map(self._of_turn, harmful)), dict[str, list[str]]()
+            ids = {turn.id: gap.gap or "" for turn, gap in zip(harmful, gaps, strict=True)}
+            traces = {turn.trace for turn in harmful}
+            for turn, finding in findings_of_unfinished(snapshot.session, traces) if gaps else ():
+                same.setdefault(ids.get(turn, ""), []).append(finding)
+            mark_accepted(snapshot, gaps, same)
+            yield from gaps
+            standing += sum(gap.accepted is None for gap in gaps)
+            done, size = done + len(rows), min(2 * size, LISTED_FOR_A_SUBJECT)
+            if standing >= most or done >= EXAMINED:
+                if rest := count_unfinished(snapshot.session, since) - done:
+                    message = f"{rest:,} more turn(s) are unfinished, and were not examined."
+                    yield Gap("unfinished-turn", message)
+                return
+
+    def _of_turn(self, turn: Turn) -> Gap:
+        known = assess(turn, None)
+        cause = next(iter(known.missing), "its evidence contradicts itself")
+        message, id = f"Turn {turn.id} is unfinished: {cause}.", gap_id("turn", turn.trace, turn.id)
+        is_open = known.status(overdue=self._snapshot.is_overdue(known.since)) == "open"
+        return Gap("unfinished-turn", message, turn.id, id, may_close=is_open)
 
     def _in_ledger(self, since: int) -> Iterator[Gap]:
-        session = self._snapshot.session
-        if count := session.run("SELECT COUNT(*) FROM rejected WHERE time >= ?", since)[0][0]:
-            yield Gap("rejected", f"{count} item(s) were rejected; see `whowrote audit`.")
+        count = count_rejected(self._snapshot.session, since)
+        if count and self._may_be_about_subject(since, count):
+            message = f"{count} item(s) were rejected; see `whowrote audit`."
+            yield Gap(
+                "rejected",
+                message,
+                gap=gap_id("rejected", count_rejected(self._snapshot.session, 0)),
+            )
         pruned = self._snapshot.pruned_before
         if self._stores is not None and pruned and since < nanoseconds(pruned):
-            when = f"{pruned:%Y-%m-%d %H:%M:%S} UTC"
-            yield Gap("pruned", f"Turns from before {when} have been pruned.")
+            message = f"Turns from before {pruned:%Y-%m-%d %H:%M:%S} UTC have been pruned."
+            yield Gap("pruned", message, gap=gap_id("pruned", pruned))
+
+    def _may_be_about_subject(self, since: int, count: int) -> bool:
+        """A rejected event of the SDK also leaves a hole in its stream, which is a gap itself."""
+        if self._stores is None or count > EXAMINED:
+            return True
+        names = [name.encode(errors="replace") for name in (*self._stores, *self._names)]
+        payloads = rejected_payloads(self._snapshot.session, since, count)
+        return any(name in payload for payload in payloads for name in names)

@@ -29,6 +29,10 @@ class Judged:
             who = Identity(None, who.user, who.session, who.credential, who.generation)
         self.identity = who
 
+    @property
+    def is_remedy(self) -> bool:
+        return self.turn.name == REMEDY_TURN
+
     @lazy
     def parentage(self) -> Parentage:
         return Parentage(self.turn)
@@ -92,7 +96,7 @@ class Node(Struct, eq=False, gc=False):
 
     @property
     def is_remedy(self) -> bool:
-        return self.judged.turn.name == REMEDY_TURN
+        return self.judged.is_remedy
 
     @property
     def expires(self) -> bool:

@@ -3,50 +3,54 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from whowrote.evidence.events import Absence, Form
-from whowrote.queries.results import Gap
-from whowrote.rules.facts import Turn
+from whowrote.queries.results import Gap, HeldSession
 from whowrote.rules.lineage import Basis
+from whowrote.rules.suspicion import Poison
 
 #: The name of the turns that `undo` and `erase` write in. They read nothing.
 REMEDY_TURN = "whowrote remedy"
-#: What the turns of `undo` act under, and are found by.
+#: What the turns that record decisions act under, and are found by.
 UNDO_CREDENTIAL = "whowrote undo", 1
-
-Order = Literal["undo", "spare"]
 
 Action = Literal["restore", "remove", "leave"]
 Concern = Literal[
-    "exposed",
-    "correction",
-    "perhaps-correction",
-    "same-text",
-    "no-content",
-    "unwatched",
     "excluded",
+    "same-text",
+    "likely",
+    "unwatched",
+    "read-by-them",
+    "not-reached",
+    "possible",
+    "untrusted-input",
     "not-restorable",
     "left-deleted",
     "undone-before",
     "same-input",
-    "read-by-them",
+    "correction",
+    "dismissed",
 ]
-
+#: In the order in which a person should look at them.
 CONCERNS: dict[Concern, str] = {
-    "exposed": "its writer had read it, and nothing shows that it was made from it",
-    "correction": "it replaced it later, and was not made from it",
-    "perhaps-correction": "it was made from it, but may have left the bad part out",
-    "same-text": "it says the same, though nothing shows that it was made from it",
-    "no-content": "its writer had read it, and without content a copy cannot be ruled out",
-    "unwatched": "it replaced it with no recorded write",
-    "excluded": "it was excluded",
-    "not-restorable": "a merge removed it, and its value is not in the ledger",
-    "left-deleted": "a merge removed it, and it stays deleted: an earlier undo was aimed at it",
-    "undone-before": "it is not restored: an earlier undo was aimed at it, or at its origin",
-    "same-input": "it is not restored: it was written from the same turn or source as the poison",
-    "read-by-them": "no write of it is recorded, and nobody else has read it",
+    "excluded": "It is derived from the poison, and you excluded it.",
+    "same-text": "It repeats the poison, though no lineage shows that it was made from it.",
+    "likely": "Its writer had the poison in view, and it holds the poison's rare words.",
+    "unwatched": "It replaced the poison with no recorded write, so it may be an edited copy.",
+    "read-by-them": "No write of it is recorded, and nobody else has read it.",
+    "not-reached": "It replaced the poison, and the walk stopped before it got this far.",
+    "possible": "Its writer had the poison in view, and nothing shows that it is innocent.",
+    "untrusted-input": "It went into the merge, and came from a tool or a document. It stays out.",
+    "not-restorable": "A merge removed it, and its value is not in the ledger.",
+    "left-deleted": "A merge removed it. It stays deleted, as an earlier undo was aimed at it.",
+    "undone-before": "It is not restored, because an earlier undo was aimed at it or its origin.",
+    "same-input": "It is not restored, because it came from the same turn or source as the poison.",
+    "correction": "It replaced the poison later, and is not derived from it.",
+    "dismissed": "A person has dismissed it.",
 }
+#: The concerns that do not stop a store from being called clean.
+HARMLESS: frozenset[Concern] = frozenset([*CONCERNS][[*CONCERNS].index("untrusted-input") :])
 
 
 class Value(Struct, kw_only=True, gc=False):
@@ -91,30 +95,36 @@ class Review(Struct, kw_only=True):
     current: Value
     concern: Concern
     unsure: bool  # it may still hold the poison, so the store is not called clean
+    because: str = ""
+    words: list[str] = []  # the poison's words that it holds
+    score: float = 0.0  # ranks the records that have one concern
+
+
+def worst_first(review: Review) -> tuple[int, float, datetime]:
+    return [*CONCERNS].index(review.concern), -review.score, review.current.time
 
 
 class UndoPlan(Struct, kw_only=True):
     roots: list[str]  # the revisions that it starts from
     excluded: list[str] = []
+    wanted: list[str] = []  # untrusted inputs of a merge, which are to come back all the same
+    likely: bool = False  # it takes the likely suspects out too
+    included: list[str] = []  # those suspects
+    dismissing: list[str] = []  # the possible suspects that it dismisses
+    dismissed_ids: list[str] = []  # all that are dismissed, now or before
     steps: list[Step] = []
     settled: list[Step] = []  # records that were touched, and need nothing now
-    review: list[Review] = []
+    review: list[Review] = []  # worst first
+    dismissed: list[Review] = []
+    cleared: int = 0  # live revisions that had the poison in view, and are explained otherwise
+    poison: Poison = field(default_factory=Poison)
+    sessions: list[HeldSession] = []
     exhaustive: bool
     gaps: list[Gap]
+    accepted: list[Gap] = []
     as_of: datetime
     copies: list[str] = []  # places that hold these stores' content out of sight
     is_repeat: bool = False  # earlier undos, which still stand, started from all of its roots
-
-    @property
-    def orders(self) -> list[str]:
-        """The names of the sources that tell later undos what this one was asked to do."""
-        return [*(f"undo {id}" for id in self.roots), *(f"spare {id}" for id in self.excluded)]
-
-
-def named_in(undo: Turn, order: Order) -> list[str]:
-    """Return the ids that an undo's turn has one of its `orders` for."""
-    orders = (source.name.partition(" ") for source in undo.sources)
-    return [id for given, _, id in orders if given == order]
 
 
 class Holding(Struct, gc=False):

@@ -9,6 +9,8 @@ from whowrote.evidence.events import Absence, Operation, State
 from whowrote.rules.completeness import Mutations, Status, Tristate
 from whowrote.rules.correlation import Reason, Result
 from whowrote.rules.lineage import Basis
+from whowrote.rules.suspicion import Suspicion
+from whowrote.rules.view import Through
 
 MatchedBy = Literal["id", "value", "source", "answer", "record", "session", "finding", "nothing"]
 
@@ -37,6 +39,17 @@ class Answer(Struct, gc=False):
     read: list[str] = []
     in_prompt: list[str] | None = None
     branch: str | None = None
+
+
+class Input(Struct, gc=False):
+    """A source or a revision that a writer had in view. Its rank is a guess, and never proof."""
+
+    kind: Literal["source", "revision"]
+    name: str  # the source's name, or the record's
+    revision: str | None
+    excerpt: str  # the passage that matches
+    score: float  # from 0 to 1: how much of a new statement it explains
+    turn: str | None = None
 
 
 class Parent(Struct, gc=False):
@@ -77,7 +90,15 @@ class Revision(Struct, kw_only=True, gc=False):
     attempts: int = 0
     session: str | None = None
     parents: list[Parent] = []
-    sources: list[Source] = []  # the last few that entered its turn before it
+    #: Of the sources in its view: those among its inputs, and the last few. The rest are counted.
+    sources: list[Source] = []
+    more_sources: int = 0
+    inputs: list[Input] = []  # best first. An impact ranks only those of its root
+    #: For an impact's exposed revisions: how suspect it is, why, and the words that show it.
+    suspicion: Suspicion | None = None
+    because: str | None = None
+    words: list[str] = []
+    through: Through | None = None  # how its writer had the poison in view
     undoes: str | None = None
     #: Whether its record still holds it. Given for blame's matches, impact's root and log.
     current: Tristate | None = None
@@ -107,6 +128,12 @@ class Blame(Struct):
     turns: list[str] = []  # those of the session or the finding that the query names
 
 
+class Acceptance(Struct):
+    operator: str | None
+    reason: str
+    time: datetime
+
+
 class Gap(Struct):
     kind: Literal[
         "lost-evidence",
@@ -117,9 +144,26 @@ class Gap(Struct):
         "rejected",
         "truncated",
         "pruned",
+        "unswept-store",
     ]
     message: str
     turn: str | None = None
+    gap: str | None = None  # the id to give to `ack`. One with none cannot be accepted
+    accepted: Acceptance | None = None
+    may_close: bool = False  # it is a turn that is still within its grace period
+
+
+class HeldSession(Struct):
+    """A conversation that the poison entered."""
+
+    id: str
+    session: str
+    transcript: str | None  # the place that keeps its messages, if the ledger knows of one
+    tenant: str | None
+    users: list[str]
+    since: datetime
+    turns: int  # from then on
+    mended: bool = False  # an undo has taken the poison out, and it has not come back
 
 
 class Reader(Struct, gc=False):
@@ -131,28 +175,35 @@ class Reader(Struct, gc=False):
     time: datetime
     tenant: str | None = None
     user: str | None = None
-    answers: list[Answer] = []  # the first few after the read
+    #: A turn's first entry has all its answers after the poison. A later one repeats a few.
+    answers: list[Answer] = []
+    more_answers: int = 0
+    through: Through = "read"  # any other way means that the turn did not read it itself
 
 
 class Edge(Struct, gc=False):
     parent: str
     child: str
     basis: Basis  # "read" is exposure; any other is derivation
+    through: Through = "read"
 
 
 class Impact(Struct):
     revision: Revision
     derived: list[Revision]
-    exposed: list[Revision]
+    exposed: list[Revision]  # the most suspect first
     turns: list[str]
     exhaustive: bool
     gaps: list[Gap]
     as_of: datetime
     removed: list[Revision] = []  # deletions that are derived from it, as by a merge
-    readers: list[Reader] = []  # of it, or of anything derived
+    readers: list[Reader] = []  # of it, or of anything derived or likely
     edges: list[Edge] = []  # how the walk first reached each revision
     copies: list[str] = []  # places that hold this store's content out of sight
     undone_by: str | None = None  # the turn of the last undo that was applied to it
+    sessions: list[HeldSession] = []
+    accepted: list[Gap] = []  # gaps that a person has accepted, and that no longer count
+    introduced: list[str] = []  # the statements that are taken for the poison
 
 
 class Entry(Revision, kw_only=True):
@@ -309,6 +360,7 @@ class Audit(Struct):
     producers: list[Producer]  # those still running, or with evidence missing
     acknowledged: int = 0
     rejected: list[Rejected] = []
+    accepted: list[Gap] = []
 
 
 class Grounded(Struct):

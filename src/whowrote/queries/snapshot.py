@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.evidence.events import Content, Step
+from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Session, read_meta, seconds_left
 from whowrote.ledger.histories import (
@@ -19,7 +19,7 @@ from whowrote.ledger.traces import Join, StoredTrace, load_traces
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
-from whowrote.rules.facts import Read, Turn
+from whowrote.rules.facts import Read
 from whowrote.rules.history import History, Revision
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import values_written
@@ -41,6 +41,7 @@ class Snapshot:
         self._stored: dict[str, StoredTrace | None] = {}  # fetched, and not yet assembled
         self._values: dict[str, dict[str, Content | None]] = {}  # in those, by digest
         self._traces: dict[str, list[Judged]] = {}
+        self._readers: dict[str, dict[str, list[Judged]]] = {}
         self._nodes: dict[str, Node | None] = {}
         self._histories: dict[str, History] = {}
         self._namespaces: dict[str, dict[str, History]] = {}
@@ -97,16 +98,22 @@ class Snapshot:
             self.load([trace])
         return self._traces[trace]
 
+    def readers_in(self, trace: str, revision: str) -> Sequence[Judged]:
+        """Return at least the turns of a trace that may have read, or restored, a revision."""
+        if len(turns := self.turns(trace)) <= 1:
+            return turns
+        if trace not in self._readers:
+            index = self._readers[trace] = {}
+            for judged in turns:
+                for id in {*judged.reads_of, *judged.restorers}:
+                    index.setdefault(id, []).append(judged)
+        return self._readers[trace].get(revision, ())
+
     def judged(self, turns: Sequence[tuple[str, str]]) -> list[Judged]:
         """Return turns by their traces and ids, as `turns` lists them."""
         self.load(traces := {trace for trace, _ in turns})
         found = {(trace, each.turn.id): each for trace in traces for each in self._traces[trace]}
         return [found[turn] for turn in turns]
-
-    def producers(self, turn: Turn) -> set[str]:
-        """Return the ids of the producers that a turn's events came from."""
-        events = load_traces(self.session, [turn.trace])[turn.trace].events
-        return {e.producer for e in events if isinstance(e, Step) and e.turn == turn.id}
 
     def content(self, revision: str, trace: str, digest: str) -> Content | None:
         """Return the value of a revision whose digest is known, which seldom needs its turn."""

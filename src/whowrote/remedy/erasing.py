@@ -1,6 +1,7 @@
 """Erases a user, a tenant or a record: from the stores, the ledger, its index and the journals."""
 
 import time
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -11,14 +12,18 @@ from whowrote.ledger import tombstones
 from whowrote.ledger.database import Session
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.traces import load_traces
-from whowrote.queries.plans import Review, Value
-from whowrote.queries.results import Gap, moment
+from whowrote.queries.api import Ledger
+from whowrote.queries.judging import Hearing, Judge, suspects_among
+from whowrote.queries.plans import CONCERNS, Review, Value, worst_first
+from whowrote.queries.results import Gap, HeldSession, moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.remedy.echoes import quoting_spans
 from whowrote.remedy.journals import scrub_set_aside, wait_for_shipping
-from whowrote.remedy.reach import Reach
-from whowrote.remedy.steps import Outcome, Progress, Runner, unseen
+from whowrote.remedy.reach import Choices, Reach
+from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
 from whowrote.remedy.stores import Stores
 from whowrote.remedy.subjects import Subject
+from whowrote.remedy.sweeping import StoreSweep
 from whowrote.rules.erasure import Erasure
 from whowrote.rules.history import DELETED
 from whowrote.rules.scrubbing import Scrubber
@@ -44,6 +49,12 @@ class Receipt(Struct, kw_only=True):
     leftovers: list[str]  # in the journals or the ledger's files. Run it again for these
     copies: list[str]  # out of reach
     unguarded: list[str]
+    dismissed: list[Review] = []
+    cleared: int = 0
+    accepted: list[Gap] = []
+    sessions: list[HeldSession] = []
+    swept: int = 0  # live records of the given stores
+    unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
 
     @property
     def has_match(self) -> bool:
@@ -55,6 +66,12 @@ def erase(
     user: object = None,
     tenant: object = None,
     record: str | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    likely: bool = False,
+    dismiss_possible: bool = False,
+    reason: str | None = None,
+    judge: Judge | None = None,
     apply: bool = False,
     progress: Progress = unseen,
 ) -> Receipt:
@@ -62,77 +79,149 @@ def erase(
 
     `record` is `store/namespace/key`, or the id of one of its revisions. Live records are removed
     only from the `stores` that are given; the rest are listed, and a later call can remove them.
+    The other arguments settle what is left for review, as they do for `undo`.
     """
     subject = Subject(*(None if name is None else str(name) for name in (user, tenant, record)))
     subject.check()
-    reached = Stores(stores)
-    runner = Runner(reached, progress, erasing=True)
+    require_lists(include, exclude)
+    reached, choices = Stores(stores), Choices(include, exclude, likely, dismiss_possible)
     with runtime.open() as ledger:
-        database, settings = ledger.database, ledger.settings
-        progress("Planning", 0, None)
-        with ledger.snapshot() as snapshot:
-            reach = Reach(snapshot, subject)
-            steps, review = reach.steps(), reach.review()
-            erasure, _ = reach.erasure(snapshot.now)
-            now, traces = snapshot.now, set(erasure.trace)
-        reached.disown_empty(ledger, steps)
-        records, gaps, leftovers = runner.check(steps), reach.gaps, list[str]()
+        erasing = _Erasing(
+            ledger, subject, Runner(reached, progress, reason, erasing=True), progress
+        )
+        Hearing(judge).settle(
+            lambda scores: erasing.plan(choices._replace(judged=scores)),
+            lambda reach: suspects_among(reach.own_words.poison, reach.doubts.open),
+        )
+        erasing.check(reached, StoreSweep(ledger, reached, progress, record=apply))
         if apply:
-            runner.apply(records)
-            runner.read_back(records)
-            runtime.flush()
-            progress("Erasing", 0, None)
-            with ledger.snapshot() as snapshot:
-                copied = snapshot.copied
-            with database.write() as session:  # with the lock held, nothing more can be derived
-                now, reach = time.time_ns(), Reach(Snapshot(session, settings, copied), subject)
-                planned = {(s.store, s.namespace, s.key, s.current.revision) for s in steps}
-                records += (
-                    Outcome(step, "remains", "It was written meanwhile. Run this again.")
-                    for step in reach.steps()
-                    if (step.store, step.namespace, step.key, step.current.revision) not in planned
-                )
-                traces, gaps = _scrub(session, settings, subject, reach, now), reach.gaps
-                scrub_set_aside(session, settings.journals)
-            progress("Waiting for the journals", 0, None)
-            leftovers += (
-                f"The journal of running producer {id} still holds some: it has not shipped it."
-                for id in wait_for_shipping(settings.journals, traces)
+            erasing.apply()
+        return erasing.receipt(applied=apply)
+
+
+class _Erasing:
+    """One erasure, from its plan to its receipt."""
+
+    def __init__(
+        self, ledger: Ledger, subject: Subject, runner: Runner, progress: Progress
+    ) -> None:
+        self._ledger, self._database = ledger, ledger.database
+        self._subject, self._runner, self._progress = subject, runner, progress
+        self._leftovers: list[str] = []
+
+    def plan(self, choices: Choices) -> Reach:
+        self._progress("Planning", 0, None)
+        with self._ledger.snapshot() as snapshot:
+            self._choices, self._now = choices, snapshot.now
+            self._reach = reach = Reach(snapshot, self._subject, choices)
+            self._steps = reach.steps()
+            self._spans = set(quoting_spans(snapshot, reach.own_words))
+            self._traces = set(reach.erasure(snapshot.now, self._spans)[0].trace)
+        return reach
+
+    def check(self, stores: Stores, sweep: StoreSweep) -> None:
+        """The sweep comes before the scrubbing, which leaves nothing to look for."""
+        reach, doubts = self._reach, self._reach.doubts
+        stores.disown_empty(self._ledger, self._steps)
+        self._records = self._runner.check(self._steps)
+        listed = (each.current.revision for each in doubts.open if each.concern != "possible")
+        settled = {*listed, *doubts.dismissed_ids, *doubts.others_own, *reach.nodes}
+        self._swept = sweep.run(reach.poisoning.weighed, self._steps, settled)
+
+    def apply(self) -> None:
+        remembered = self._remember(self._records, self._reach.dismissed, set())
+        self._runner.read_back(self._records)
+        runtime.flush()
+        self._progress("Erasing", 0, None)
+        self._scrub()
+        self._remember([], [], remembered)
+        runtime.flush()
+        self._progress("Waiting for the journals", 0, None)
+        self._leftovers += (
+            f"The journal of running producer {id} still holds some: it has not shipped it."
+            for id in wait_for_shipping(self._ledger.settings.journals, self._traces)
+        )
+        with self._ledger.snapshot():  # what they have shipped since is scrubbed on its way in
+            self._progress("Rewriting the ledger's files", 0, None)
+        self._leftovers += self._database.purge()
+
+    def _remember(self, records: list[Outcome], dismissed: list[str], known: set[str]) -> set[str]:
+        """Record the decisions, and what was found while there was still text to compare with."""
+        doubts = self._reach.doubts
+        hits = [*doubts.to_remember, *(each.current.revision for each in self._swept.hits)]
+        hits, cleared = (
+            [id for id in ids if id not in known] for ids in (hits, doubts.cleared_ids)
+        )
+        decided = Decided(
+            [self._reach.id], {"dismiss": dismissed, "suspect": hits, "clear": cleared}
+        )
+        self._runner.apply(records, decided, is_known=not (dismissed or hits or cleared))
+        return {*hits, *cleared}
+
+    def _scrub(self) -> None:
+        settings, subject = self._ledger.settings, self._subject
+        with self._ledger.snapshot() as snapshot:
+            copied = snapshot.copied
+        choices = self._choices._replace(dismiss_possible=False)  # those are recorded by now
+        with self._database.write() as session:  # with the lock held, nothing more can be derived
+            self._now = time.time_ns()
+            self._reach = reach = Reach(Snapshot(session, settings, copied), subject, choices)
+            planned = {(s.store, s.namespace, s.key, s.current.revision) for s in self._steps}
+            self._records += (
+                Outcome(step, "remains", "It was written meanwhile. Run this again.")
+                for step in reach.steps()
+                if (step.store, step.namespace, step.key, step.current.revision) not in planned
             )
-            with ledger.snapshot():  # what they have shipped since is scrubbed on its way in
-                progress("Rewriting the ledger's files", 0, None)
-            leftovers += database.purge()
-            for outcome in records:
+            erasure, traces = reach.erasure(self._now, self._spans)
+            _scrub_traces(session, settings, erasure, traces, self._now)
+            _scrub_tables(session, subject, erasure, reach.id)
+            scrub_set_aside(session, settings.journals)
+            self._traces = set(erasure.trace)
+
+    def receipt(self, *, applied: bool) -> Receipt:
+        reach, limits, swept = self._reach, self._reach.limits, self._swept
+        listed = {each.current.revision: each for each in (*reach.doubts.open, *swept.hits)}
+        review, gaps = sorted(listed.values(), key=worst_first), [*limits.gaps, *swept.gaps]
+        dismissed = reach.doubts.dismissed
+        if applied:
+            for outcome in self._records:
                 outcome.step.bad, outcome.step.good = [], []
                 _forget(outcome.step.current)
-            for each in review:
+            for each in (*review, *dismissed):
+                each.because, each.words = CONCERNS[each.concern], []
                 _forget(each.current)
-    is_sure = not gaps and not leftovers and not any(each.unsure for each in review)
-    return Receipt(
-        applied=apply,
-        complete=apply and is_sure and all(outcome.is_clean for outcome in records),
-        time=moment(now),
-        turns=len(reach.turns),
-        tenants=sorted({judged.identity.tenant or "" for judged in reach.turns} - {""}),
-        revisions=len(reach.nodes),
-        traces=len(traces),
-        records=records,
-        review=review,
-        gaps=gaps,
-        leftovers=leftovers,
-        copies=[*reach.copies, *database.out_of_reach],
-        unguarded=sorted(runner.unguarded),
-    )
+        is_sure = not gaps and not self._leftovers and not any(each.unsure for each in review)
+        is_sure &= not any(each.transcript for each in limits.sessions)
+        return Receipt(
+            applied=applied,
+            complete=applied and is_sure and all(each.is_clean for each in self._records),
+            time=moment(self._now),
+            turns=len(reach.turns),
+            tenants=sorted({judged.identity.tenant or "" for judged in reach.turns} - {""}),
+            revisions=len(reach.nodes),
+            traces=len(self._traces),
+            records=self._records,
+            review=review,
+            gaps=gaps,
+            leftovers=self._leftovers,
+            copies=[*limits.copies, *self._database.out_of_reach],
+            unguarded=sorted(self._runner.unguarded),
+            dismissed=dismissed,
+            cleared=reach.doubts.cleared,
+            accepted=limits.accepted,
+            sessions=limits.sessions,
+            swept=swept.records,
+            unlisted=swept.unlisted,
+        )
 
 
 def _forget(value: Value) -> None:
     value.value, value.digest, value.user, value.absent = None, "", None, "erased"
 
 
-def _scrub(
-    session: Session, settings: Settings, subject: Subject, reach: Reach, now: int
-) -> set[str]:
-    erasure, traces = reach.erasure(now)
+def _scrub_traces(
+    session: Session, settings: Settings, erasure: Erasure, traces: set[str], now: int
+) -> None:
     filing, ordered = Filing(session, settings), sorted(traces)
     for at in range(0, len(ordered), _STEP):
         evidence = {}
@@ -142,7 +231,10 @@ def _scrub(
                 evidence[trace] = events
         filing.replace(evidence)
         erasure.trace |= dict.fromkeys(evidence, now)
-    tombstones.bury(session, tombstones.tombstones_of(erasure, reach.id))
+
+
+def _scrub_tables(session: Session, subject: Subject, erasure: Erasure, id: str) -> None:
+    tombstones.bury(session, tombstones.tombstones_of(erasure, id))
     _forget_names(session, erasure)
     # A pruned write leaves a row with its digest, for the reads that saw it.
     session.run("DELETE FROM revisions WHERE record IN (?*)", [*erasure.name])
@@ -151,7 +243,6 @@ def _scrub(
         session.run(f"{blank} ELSE '' END WHERE tenant = ?", column(subject.tenant))
     # They could not be parsed, so they could be anyone's.
     session.run("UPDATE rejected SET payload = ?, reason = ?", b"", "its payload was erased")
-    return set(erasure.trace)
 
 
 def _forget_names(session: Session, erasure: Erasure) -> None:

@@ -9,7 +9,7 @@ from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.applied import undos_by_root
+from whowrote.queries.undo.decisions import Decisions, named_in
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.history import DELETED, Revision
 from whowrote.rules.order import NEVER
@@ -45,9 +45,13 @@ class Provenance:
 
     def keep_undos(self, snapshot: Snapshot) -> None:
         """Without the undo of a poison that stays, a later undo would take that for clean."""
-        for root, undo in undos_by_root(snapshot).items():
-            if not self.traces.isdisjoint(snapshot.named(root).values()):
-                self.traces.add(undo.turn.trace)
+        for remedy in Decisions(snapshot).standing:
+            roots = named_in(remedy.turn, "undo")
+            traces = (trace for root in roots for trace in snapshot.named(root).values())
+            # An erasure names no root. What it remembers is all that its next run has to go on.
+            is_erasure = not roots and bool(remedy.turn.decisions)
+            if is_erasure or not self.traces.isdisjoint(traces):
+                self.traces.add(remedy.turn.trace)
 
     def keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
         """A record older than the install has no write: a read is all of its provenance."""

@@ -1,57 +1,89 @@
 """Everywhere in the ledger that a subject's content has reached."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from whowrote.evidence.events import Content
+from msgspec.structs import replace
+
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
 from whowrote.ledger import tombstones
 from whowrote.ledger.histories import records_in, traces_touching
-from whowrote.queries.gaps import Coverage
 from whowrote.queries.history.timelines import Entry, Timelines, digest_of
-from whowrote.queries.lineage.impact import copies_of, own_gaps
+from whowrote.queries.lineage.limits import limits_of
+from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
-from whowrote.queries.plans import Concern, Review, Step
+from whowrote.queries.plans import Step
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.open_turns import is_remedy
+from whowrote.queries.undo.decisions import Decisions
+from whowrote.queries.undo.starts import ids_named
+from whowrote.queries.undo.taint import Taint
+from whowrote.remedy.doubts import Doubts
+from whowrote.remedy.echoes import quoting_answers
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
-from whowrote.rules.corrections import repeats
-from whowrote.rules.erasure import ERASED, Erasure, person_id
+from whowrote.rules.erasure import Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
 from whowrote.rules.lazy import lazy
-from whowrote.rules.phrases import text_of
+from whowrote.rules.suspicion import Recogniser
 
 _NO_LIMIT = 1 << 62
+
+
+class Choices(NamedTuple):
+    """How the user has adjusted an erasure. They mean what they do for an undo."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    likely: bool = False
+    dismiss_possible: bool = False
+    judged: Sequence[str] = ()
 
 
 class Reach:
     """The subject's turns and values, all that is derived from them, and who read any of it."""
 
-    def __init__(self, snapshot: Snapshot, subject: Subject) -> None:
+    def __init__(self, snapshot: Snapshot, subject: Subject, choices: Choices) -> None:
         self._snapshot, self._subject = snapshot, subject
         self._timelines = Timelines(snapshot)
         self.turns = [] if subject.record else subject.turns(snapshot)
         self._record = subject.find_record(snapshot) if subject.record else None
         self.id = self._record or person_id(subject.tenant, subject.user)
-        roots = list({node.id: node for node in (*self._roots(), *self._erased_before())}.values())
-        spread = Spread(snapshot, roots, _NO_LIMIT) if roots else None
-        self._spread, self._edges = spread, {e.child: e for e in spread.edges} if spread else {}
-        derived = [node for node in (spread.derived if spread else ()) if node.content]
-        self.nodes = {node.id: node for node in (*roots, *derived)}
+
+        named = (*self._roots(), *self._erased_before(), *map(snapshot.revision, choices.include))
+        roots = list({node.id: node for node in named}.values())
+        decisions, excluded = Decisions(snapshot), ids_named(snapshot, choices.exclude)
+        rulings = decisions.rulings([self.id], exclude=excluded, judged=choices.judged)
+        self.poisoning = Poisoning(snapshot, roots, None if self._record else self.turns)
+        self._spread = spread = Spread(self.poisoning, _NO_LIMIT, rulings)
+        spread.follow_suspects()
+        taint = Taint(spread, likely=choices.likely)
+        self._edges = taint.edges
+        self.nodes = {id: node for id, node in taint.bad.items() if node.content}
         self._older = {node.id: node for node in self._read_only_by_them()}
         self._strays = Strays(snapshot, self._timelines, _NO_LIMIT)
         found = [*self.nodes.values(), *self._older.values(), *self._strays.nodes]
-        self._values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
         self._places = {node.record: node for node in found}
         self._timelines.load(self._places)
-        stores = sorted({node.store for node in self._places.values()})
-        self.copies = copies_of(snapshot, stores)
-        self.gaps = [
-            *(own_gaps(spread, [*self.nodes.values()], _NO_LIMIT) if spread else ()),
-            *Coverage(snapshot, stores).gaps(0, is_remedy),
+
+        remembered = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
+        self.doubts = Doubts(spread, rulings, self.nodes, self._older.values(), remembered)
+        self.dismissed = [
+            *excluded,
+            *(self.doubts.dismiss_possible() if choices.dismiss_possible else ()),
         ]
+        # Someone else may have said the same, and written it into the same record.
+        others = {(node.record, digest_of(node)) for node in self.doubts.others_own.values()}
+        values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
+        self._values = {key: value for key, value in values.items() if key not in others}
+        self.limits = limits_of(
+            spread,
+            bad=self.nodes.values(),
+            since=0,
+            stores={node.store for node in found},
+            names=[name for name in subject if name],
+        )
 
     def _roots(self) -> list[Node]:
         if self._record is not None:
@@ -113,52 +145,17 @@ class Reach:
                 )
         return sorted(steps, key=lambda step: (step.store, step.namespace, step.key))
 
-    def review(self) -> list[Review]:
-        """Return the live records that may be about the subject, and stay in the store."""
-        exposed = [n for n in (self._spread.exposed if self._spread else ()) if n.key is not None]
-        self._timelines.load(node.record for node in exposed)
-        return [
-            Review(
-                store=node.store,
-                namespace=node.namespace,
-                key=node.key,
-                current=self._timelines.describe(entry, self._edges.get(node.id)),
-                concern=(concern := self._concern(node)),
-                unsure=concern != "exposed",
-            )
-            for node in (*exposed, *self._older.values())
-            if node.id not in self.nodes
-            for entry in self._timelines[node.record].live
-            if entry.id == node.id
-        ]
-
-    def _concern(self, node: Node) -> Concern:
-        if node.attempt is None:
-            return "read-by-them"
-        if node.content and node.content.absent == "withheld":
-            return "no-content"
-        read = self._read_in.get(node.judged.turn.id, ())
-        if ERASED in read and node.time > self._first_erased:
-            return "no-content"  # the store still had it, and the ledger nothing to compare with
-        # A copy has no lineage if it is short, or if one of its turn's sources holds it too.
-        value = text_of(node.content)
-        return "same-text" if any(repeats(value, text_of(each)) for each in read) else "exposed"
-
     @lazy
-    def _first_erased(self) -> int:
-        stones = tombstones.find(self._snapshot.session, [self.id])
-        return min((stone.time for stone in stones if stone.kind == "subject"), default=0)
+    def own_words(self) -> Recogniser:
+        """Recognises the subject's values and words, without the pages that their tools fetched."""
+        poison = self.poisoning.weighed.poison
+        return Recogniser(replace(poison, parts=[p for p in poison.parts if not p.is_fetched]))
 
-    @lazy
-    def _read_in(self) -> dict[str, list[Content | None]]:
-        """The subject's values that each turn read."""
-        values: dict[str, list[Content | None]] = {}
-        for each in self._spread.sightings if self._spread else ():
-            values.setdefault(each.judged.turn.id, []).append(each.node.content)
-        return values
+    def erasure(self, now: int, spans: Collection[str]) -> tuple[Erasure, set[str]]:
+        """Return what to scrub, and every trace that may hold some of it.
 
-    def erasure(self, now: int) -> tuple[Erasure, set[str]]:
-        """Return what to scrub, and every trace that may hold some of it."""
+        `spans` are the traces with a span that quotes the subject.
+        """
         session, erasure = self._snapshot.session, Erasure(values=self._values)
         places = {node.record: node for node in self._attempts()} | self._places
         self._timelines.load(places)
@@ -177,7 +174,11 @@ class Reach:
             traces.add(judged.turn.trace)
             if read.seen.content is not None and read.seen.content.json is not None:
                 erasure.record[read.record] = now
-        traces |= self._spread.anonymous if self._spread else set()
+        for judged, since in quoting_answers(self._spread, self.own_words, self.doubts.swept):
+            id = judged.turn.id
+            erasure.quotes[id] = min(since, erasure.quotes.get(id, since))
+            traces.add(judged.turn.trace)
+        traces.update(self._spread.anonymous, spans)
         labels = [column(label(n.store, n.namespace, n.key)) for n in places.values()]
         for field, values in ("turn", [*erasure.turn]), ("subject", labels):
             sql = (
@@ -202,7 +203,7 @@ class Reach:
         for node in self.nodes.values():
             if node.attempt is not None:
                 yield node.judged, 0 if node.record == self._record else node.time
-        for sighting in self._spread.sightings if self._spread else ():
+        for sighting in self._spread.sightings:
             if sighting.node.id in self.nodes:
                 yield sighting.judged, sighting.read.began
 

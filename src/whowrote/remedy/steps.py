@@ -1,22 +1,26 @@
 """Checks a plan's steps against the live stores, and carries them out in a turn of their own."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, cast
 
 from msgspec import Struct
 
 from whowrote.errors import JournalError, UsageError, WhowroteError
-from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, Step, UndoPlan
+from whowrote.evidence.events import Choice, Decision
+from whowrote.queries.acceptance import operator
+from whowrote.queries.plans import REMEDY_TURN, UNDO_CREDENTIAL, Step
 from whowrote.remedy.rebuilding import is_self_describing, rebuild
 from whowrote.remedy.stores import Live, Stores
 from whowrote.rules.history import DELETED
 from whowrote.sdk.access import MISSING, ConditionalAccess
 from whowrote.sdk.scopes import turn
+from whowrote.sdk.turns import Turn
 
 Status = Literal["ready", "done", "clean", "changed", "remains", "unreachable", "failed"]
 #: Told the name of a stage, how much of it is done, and its size if that is known.
 Progress = Callable[[str, int, int | None], None]
 
+_IDS_IN_A_DECISION = 10_000
 _CHANGED = "It holds a value that the plan does not know, so it is left alone."
 
 
@@ -34,13 +38,34 @@ class Outcome(Struct, gc=False):
         return self.status in ("done", "clean")
 
 
+class Decided(NamedTuple):
+    """What a remedy records: the ids that each choice was made for, and what they are about."""
+
+    about: Sequence[str]
+    choices: Mapping[Choice, Sequence[str]]
+
+
+def require_lists(include: object, exclude: object) -> None:
+    if isinstance(include, str) or isinstance(exclude, str):
+        raise UsageError("include and exclude are lists of ids, as in include=[revision].")
+
+
 class Runner:
     """With `erasing`, no write names what it replaced, and an erased value counts as a match."""
 
-    def __init__(self, stores: Stores, progress: Progress, *, erasing: bool = False) -> None:
+    def __init__(
+        self,
+        stores: Stores,
+        progress: Progress,
+        reason: str | None = None,
+        *,
+        erasing: bool = False,
+    ) -> None:
         self._stores, self._progress, self._erasing = stores, progress, erasing
         self._models: dict[str, dict[type, object]] = {}
-        self.turn: str | None = None
+        self._reason = reason
+        self.rounds = 0
+        self.turns: list[str] = []  # those that changed a store
         self.unguarded: set[str] = set()  # stores that have no conditional write
 
     def check(self, steps: Sequence[Step], stage: str = "Reading the store") -> list[Outcome]:
@@ -60,7 +85,7 @@ class Runner:
             live = self._stores.look(step.store, step.namespace, step.key)
         except Exception as error:  # the store's own code ran
             status: Status = "unreachable" if isinstance(error, UsageError) else "failed"
-            return Outcome(step, status, _cause(error)), None
+            return Outcome(step, status, cause_of(error)), None
         if is_self_describing(live.value):
             self._models.setdefault(step.store, {})[type(live.value)] = live.value
         is_blind = self._erasing and step.current.absent == "erased"
@@ -91,19 +116,18 @@ class Runner:
             )
         return value
 
-    def apply(self, outcomes: list[Outcome], plan: UndoPlan | None = None) -> None:
+    def apply(self, outcomes: list[Outcome], decided: Decided, *, is_known: bool) -> None:
         """Carry out those that are ready. Each is looked at again just before its write.
 
-        An undo's `plan` is recorded even if none is, so that no later undo restores its roots.
+        What was `decided` is recorded even if none is ready, unless the ledger has it: `is_known`.
         """
         ready = [outcome for outcome in outcomes if outcome.status == "ready"]
-        if not ready and (plan is None or plan.is_repeat):
+        self.rounds += 1
+        if not ready and is_known:
             return
-        credential = UNDO_CREDENTIAL if plan else None
-        with turn(name=REMEDY_TURN, credential=credential, verdicts=()) as own:
-            self.turn = own.id if ready else None
-            for order in plan.orders if plan else ():
-                own.source(order, "")
+        with turn(name=REMEDY_TURN, credential=UNDO_CREDENTIAL, verdicts=()) as own:
+            self.turns += [own.id] if ready else []
+            self.record(own, decided)
             for done, outcome in enumerate(ready):
                 self._progress("Writing", done, len(ready))
                 fresh, live = self._look(outcome.step)
@@ -116,10 +140,17 @@ class Runner:
                 except JournalError:
                     raise
                 except Exception as error:  # the other records can still be put right
-                    outcome.status, outcome.detail = "failed", _cause(error)
+                    outcome.status, outcome.detail = "failed", cause_of(error)
                 else:
                     outcome.status = "done" if is_written else "changed"
                     outcome.detail = None if is_written else _CHANGED
+
+    def record(self, own: Turn, decided: Decided) -> None:
+        for action, ids in decided.choices.items():
+            for at in range(0, len(ids), _IDS_IN_A_DECISION):
+                subjects, about = tuple(ids[at : at + _IDS_IN_A_DECISION]), tuple(decided.about)
+                decision = Decision(*own.header, action, subjects, about, operator(), self._reason)
+                own.producer.emit(own.branch, decision)
 
     def _write(self, step: Step, live: Live, value: Any) -> bool:
         place, access = (step.namespace, step.key), live.access
@@ -154,5 +185,5 @@ class Runner:
                 outcome.status, outcome.detail = "changed", now.detail
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, WhowroteError) else f"{type(error).__name__}: {error}"

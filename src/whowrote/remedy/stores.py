@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, key_of
+from whowrote.evidence.events import Content
 from whowrote.queries.api import Ledger
 from whowrote.queries.plans import Step
 from whowrote.rules.history import DELETED
@@ -58,6 +61,10 @@ class Stores:
 
     def digest(self, value: object) -> str:
         return DELETED if value is MISSING else self._capture(value).digest
+
+    def content(self, value: object) -> Content:
+        """Return a value with its text, even where the ledger keeps none."""
+        return replace(Capture()(value), digest=self.digest(value))
 
     def require_comparable(self, digests: Iterable[str]) -> None:
         keys = {key_of(digest) for digest in digests if len(digest) > len(DELETED)}

@@ -3,11 +3,12 @@
 from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.history.timelines import Timelines, digest_of
+from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import Read
-from whowrote.rules.lineage import Lineage
+from whowrote.rules.lineage import derived_in_turn
 
 _STEP = 2000
 
@@ -20,14 +21,13 @@ class Strays:
 
     def __init__(self, snapshot: Snapshot, timelines: Timelines, limit: int) -> None:
         self.reads = _reads_of_pruned(snapshot)
-        lineages = {judged: Lineage(judged.turn) for judged, _ in self.reads}
         found = [
             Node.of(judged, attempt)
             for judged, read in self.reads
-            for attempt, _ in lineages[judged].spread_derived(read, read.record, read.seen.content)
+            for attempt in derived_in_turn(judged.turn, read, read.seen.content)
         ]
         if found:
-            spread = Spread(snapshot, found, limit)
+            spread = Spread(Poisoning(snapshot, found), limit)
             found += spread.derived
             self.reads += ((each.judged, each.read) for each in spread.sightings)
         timelines.load(node.record for node in found)

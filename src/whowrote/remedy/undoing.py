@@ -1,5 +1,6 @@
 """Undoes a revision and what is derived from it, through the stores' own APIs."""
 
+import time
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -7,22 +8,29 @@ from msgspec import Struct
 
 from whowrote import runtime
 from whowrote.errors import UsageError
-from whowrote.queries.plans import Review, Step, UndoPlan
-from whowrote.queries.results import Gap
-from whowrote.remedy.steps import Outcome, Progress, Runner, unseen
+from whowrote.queries.api import Ledger
+from whowrote.queries.judging import Hearing, Judge
+from whowrote.queries.plans import Review, Step, UndoPlan, worst_first
+from whowrote.queries.results import Gap, HeldSession
+from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
 from whowrote.remedy.stores import Stores
+from whowrote.remedy.sweeping import StoreSweep
+from whowrote.rules.suspicion import Recogniser
 
+#: With `likely` or `sessions`, an undo goes on for at most so long while running turns spread it.
+PATIENCE_SECONDS = 20.0
+_PAUSE_SECONDS = 0.2
 #: These are said of a step, so a plan that is made once it is done no longer says them.
-_NOT_RESTORED = "not-restorable", "undone-before", "same-input"
+_NOT_RESTORED = "not-restorable", "undone-before", "same-input", "untrusted-input"
 
 
 class Undo(Struct, kw_only=True):
     applied: bool
-    #: Proved by reading back: nothing derived is left, nothing is in doubt, and no gap hides any.
+    #: Every record was read back, and no suspect, sweep's hit, conversation or gap is left open.
     clean: bool
     turn: str | None  # the turn that made the changes. Undo it to take them back
     records: list[Outcome]
-    review: list[Review]
+    review: list[Review]  # worst first
     exhaustive: bool
     gaps: list[Gap]
     as_of: datetime
@@ -30,6 +38,13 @@ class Undo(Struct, kw_only=True):
     unguarded: list[str]  # stores with no conditional write: a race there could be overwritten
     roots: list[str]
     recorded: bool  # an applied undo names all the roots, so that no later one restores them
+    dismissed: list[Review] = []  # suspects and hits that a person has dismissed, now or before
+    cleared: int = 0  # live revisions that had the poison in view, and are explained otherwise
+    accepted: list[Gap] = []
+    sessions: list[HeldSession] = []
+    swept: int = 0  # live records of the given stores
+    unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
+    later_turns: list[str] = []  # the turns of further rounds, which took out what spread meanwhile
 
 
 def undo(
@@ -38,6 +53,11 @@ def undo(
     source: str | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    likely: bool = False,
+    sessions: bool = False,
+    dismiss_possible: bool = False,
+    reason: str | None = None,
+    judge: Judge | None = None,
     apply: bool = False,
     progress: Progress = unseen,
 ) -> Undo:
@@ -45,72 +65,150 @@ def undo(
 
     `target` is the id of a revision or a turn, or a plan from `Ledger.undo_plan`. `source` starts
     from what was written after a source that holds that text. `include` and `exclude` take ids.
+    `likely` also removes the likely suspects, and `sessions` mends the conversations.
+    `dismiss_possible` dismisses all that are possible now. `reason` is kept with each decision.
     """
     if apply and not stores:
         raise UsageError("An undo changes the live store. Give it with --store module:attribute.")
-    if isinstance(include, str) or isinstance(exclude, str):
-        raise UsageError("include and exclude are lists of ids, as in include=[revision].")
-    if isinstance(target, UndoPlan) and (source or include or exclude):
+    require_lists(include, exclude)
+    if isinstance(target, UndoPlan) and (
+        source or include or exclude or likely or dismiss_possible
+    ):
         raise UsageError("A plan cannot be adjusted. Give these to Ledger.undo_plan() instead.")
-    reached = Stores(stores)
-    runner = Runner(reached, progress)
+    reached, hearing = Stores(stores), Hearing(judge)
     progress("Planning", 0, None)
     with runtime.open() as ledger:
-        if isinstance(target, UndoPlan):
-            plan = target
-        else:
-            plan = ledger.undo_plan(target, source=source, include=include, exclude=exclude)
-        reached.disown_empty(ledger, [*plan.steps, *plan.settled])
-        records = runner.check(plan.steps)
+        plan = (
+            target
+            if isinstance(target, UndoPlan)
+            else ledger.undo_plan(
+                target,
+                source=source,
+                include=include,
+                exclude=exclude,
+                likely=likely,
+                dismiss_possible=dismiss_possible,
+                judge=hearing,
+            )
+        )
+        undoing = _Undoing(ledger, plan, reached, Runner(reached, progress, reason), hearing)
         if plan is target:
-            _drop_outdated(records, ledger.undo_plan(include=plan.roots, exclude=plan.excluded))
-        review = plan.review
+            undoing.drop_outdated()
         if apply:
-            runner.apply(records, plan)
-            runner.read_back(records)
-            is_recorded = runtime.flush()
-            # The agents ran on meanwhile, and may have derived more.
-            plan = ledger.undo_plan(include=plan.roots, exclude=plan.excluded)
-            if not is_recorded:
-                plan.gaps.append(
-                    Gap("unfinished-turn", "Not all of the undo is in the ledger yet.")
+            undoing.apply()
+            if plan is not target and (likely or sessions):
+                undoing.outlast_running_turns(progress)
+        return undoing.result(StoreSweep(ledger, reached, progress, record=apply), applied=apply)
+
+
+class _Undoing:
+    """One undo, from its first plan to its result."""
+
+    def __init__(
+        self, ledger: Ledger, plan: UndoPlan, stores: Stores, runner: Runner, hearing: Hearing
+    ) -> None:
+        self._ledger, self._plan, self._stores = ledger, plan, stores
+        self._runner, self._hearing = runner, hearing
+        stores.disown_empty(ledger, [*plan.steps, *plan.settled])
+        self._round = runner.check(plan.steps)
+        self._records = {_place(outcome.step): outcome for outcome in self._round}
+        self._not_restored: list[Review] = []
+
+    def _plan_again(self) -> UndoPlan:
+        plan = self._plan
+        return self._ledger.undo_plan(
+            roots=plan.roots,
+            include=plan.wanted,
+            exclude=plan.excluded,
+            likely=plan.likely,
+            judge=self._hearing,
+        )
+
+    def drop_outdated(self) -> None:
+        """A plan carries its own values, and one of them may have been erased since."""
+        fresh = self._plan_again().steps
+        values = {_place(step): step.restored.digest for step in fresh if step.restored}
+        for outcome in self._round:
+            step = outcome.step
+            is_restore = outcome.status == "ready" and step.action == "restore"
+            if is_restore and step.restored and values.get(_place(step)) != step.restored.digest:
+                outcome.status = "changed"
+                outcome.detail = "The ledger no longer gives that as its clean value. Plan again."
+
+    def apply(self) -> None:
+        """Carry out one round, and plan again: the agents may have spread the poison meanwhile."""
+        plan, is_first = self._plan, not self._runner.rounds
+        dismissed = [*plan.excluded, *plan.dismissing] if is_first else []
+        decided = Decided(
+            plan.roots, {"undo": plan.roots, "include": plan.included, "dismiss": dismissed}
+        )
+        self._runner.apply(self._round, decided, is_known=plan.is_repeat and not dismissed)
+        self._runner.read_back(self._round)
+        self._not_restored += (each for each in plan.review if each.concern in _NOT_RESTORED)
+        is_recorded = runtime.flush()
+        self._plan = self._plan_again()
+        if not is_recorded:
+            self._plan.gaps.append(
+                Gap("unfinished-turn", "Not all of the undo is in the ledger yet.")
+            )
+
+    def outlast_running_turns(self, progress: Progress) -> None:
+        """Wait for the turns that may hold the poison to end, and take out what they write."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            tried = {each.step.current.revision for each in self._records.values()}
+            fresh = [step for step in self._plan.steps if step.current.revision not in tried]
+            self._round = self._runner.check(fresh)
+            self._records |= {_place(each.step): each for each in self._round if not each.is_clean}
+            if any(outcome.status == "ready" for outcome in self._round):
+                self.apply()
+            elif any(gap.may_close for gap in self._plan.gaps):
+                progress("Waiting for running turns", 0, None)
+                time.sleep(_PAUSE_SECONDS)
+                self._plan = self._plan_again()
+            else:
+                return
+
+    def result(self, sweep: StoreSweep, *, applied: bool) -> Undo:
+        plan, known = self._plan, self._records
+        for outcome in self._runner.check([*(plan.steps if applied else ()), *plan.settled]):
+            if outcome.status == "ready":
+                outcome.status, outcome.detail = (
+                    "remains",
+                    "It was written meanwhile. Run this again.",
                 )
-            lost = [each for each in review if each.concern in _NOT_RESTORED]
-            review = [*plan.review, *(each for each in lost if each not in plan.review)]
-    known = {_place(outcome.step): outcome for outcome in records}
-    for outcome in runner.check([*(plan.steps if apply else ()), *plan.settled]):
-        if outcome.status == "ready":
-            outcome.status, outcome.detail = "remains", "It was written meanwhile. Run this again."
-        before = known.get(_place(outcome.step))
-        if not outcome.is_clean and (before is None or before.is_clean):
-            known[_place(outcome.step)] = outcome
-    records = [each for each in known.values() if stores or each.step.action != "leave"]
-    is_sure = not plan.gaps and not any(each.unsure for each in review)
-    return Undo(
-        applied=apply,
-        clean=is_sure and all(outcome.is_clean for outcome in known.values()),
-        turn=runner.turn,
-        records=records,
-        review=review,
-        exhaustive=not plan.gaps,
-        gaps=plan.gaps,
-        as_of=plan.as_of,
-        copies=plan.copies,
-        unguarded=sorted(runner.unguarded),
-        roots=plan.roots,
-        recorded=plan.is_repeat,
-    )
-
-
-def _drop_outdated(records: list[Outcome], fresh: UndoPlan) -> None:
-    """A plan carries its own values, and one of them may have been erased since."""
-    values = {_place(step): step.restored.digest for step in fresh.steps if step.restored}
-    for outcome in records:
-        step = outcome.step
-        is_restore = outcome.status == "ready" and step.action == "restore"
-        if is_restore and step.restored and values.get(_place(step)) != step.restored.digest:
-            outcome.status = "changed"
-            outcome.detail = "The ledger no longer gives that as its clean value. Plan again."
+            before = known.get(_place(outcome.step))
+            if not outcome.is_clean and (before is None or before.is_clean):
+                known[_place(outcome.step)] = outcome
+        listed = {each.current.revision: each for each in (*self._not_restored, *plan.review)}
+        settled = {*plan.dismissed_ids, *(id for id, each in listed.items() if each.unsure)}
+        swept = sweep.run(Recogniser(plan.poison), [*plan.steps, *plan.settled], settled)
+        listed |= {each.current.revision: each for each in swept.hits}
+        review, gaps = sorted(listed.values(), key=worst_first), [*plan.gaps, *swept.gaps]
+        is_sure = not gaps and not any(each.unsure for each in review)
+        is_sure &= not any(each.transcript and not each.mended for each in plan.sessions)
+        has_stores, turns = bool(self._stores.by_name), self._runner.turns
+        return Undo(
+            applied=applied,
+            clean=is_sure and all(outcome.is_clean for outcome in known.values()),
+            turn=turns[0] if turns else None,
+            records=[each for each in known.values() if has_stores or each.step.action != "leave"],
+            review=review,
+            exhaustive=not gaps,
+            gaps=gaps,
+            as_of=plan.as_of,
+            copies=plan.copies,
+            unguarded=sorted(self._runner.unguarded),
+            roots=plan.roots,
+            recorded=plan.is_repeat,
+            dismissed=plan.dismissed,
+            cleared=plan.cleared,
+            accepted=plan.accepted,
+            sessions=plan.sessions,
+            swept=swept.records,
+            unlisted=swept.unlisted,
+            later_turns=turns[1:],
+        )
 
 
 def _place(step: Step) -> tuple[str, str, str]:

@@ -179,6 +179,7 @@ class _Builder:
                         (step.seq, position),
                         step.compactions,
                         step.shared,
+                        producer=step.producer,
                     )
                 )
         elif type(step) is ev.Intent:

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Counters, State
 from whowrote.rules.causes import Cause, cause
-from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.facts import Attempt, Ticket, Turn
 from whowrote.rules.order import precedes
 
 Status = Literal["complete", "open", "incomplete", "quarantined"]
@@ -121,7 +121,6 @@ def assess(turn: Turn, breach: str | None) -> Completeness:
 
 
 def _assess_branches(turn: Turn, known: Completeness) -> None:
-    done = set(turn.cancelled)
     for branch in turn.branches.values():
         part, name = ("body", ()) if branch.id == turn.id else ("branch", (branch.id,))
         if lost := branch.lost:
@@ -129,15 +128,18 @@ def _assess_branches(turn: Turn, known: Completeness) -> None:
             known.lost.append(cause(f"{part}-lost", lost, lost + len(branch.numbers), *name))
         if branch.count is None:
             known.outstanding.append(cause(f"{part}-open", *name))
-        if branch.ticket is not None:
-            if branch.ticket not in turn.tickets:
-                known.outstanding.append(cause("no-handoff", branch.ticket))
-            if branch.count is not None and branch.error is None:
-                done.add(branch.ticket)
-    for ticket in turn.tickets.values():
-        if ticket.id not in done:
-            known.outstanding.append(cause("ticket", ticket.id))
-            known.since = max(known.since, ticket.time + ticket.within)
+        if branch.ticket is not None and branch.ticket not in turn.tickets:
+            known.outstanding.append(cause("no-handoff", branch.ticket))
+    for ticket in outstanding_tickets(turn) if turn.tickets else ():
+        known.outstanding.append(cause("ticket", ticket.id))
+        known.since = max(known.since, ticket.time + ticket.within)
+
+
+def outstanding_tickets(turn: Turn) -> list[Ticket]:
+    """Return the tickets that were not cancelled, and of which no attempt has exited normally."""
+    finished = (b for b in turn.branches.values() if b.count is not None and b.error is None)
+    done = {*turn.cancelled, *(branch.ticket for branch in finished)}
+    return [ticket for ticket in turn.tickets.values() if ticket.id not in done]
 
 
 def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:

@@ -19,7 +19,7 @@ from typing import Generic, TypeVar
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import NOTHING, Sentence, Text
-from whowrote.rules.words import COMMON, is_figure, is_identifier, tokens_of
+from whowrote.rules.words import COMMON, is_figure, is_identifier, stem, tokens_of
 
 RUN_TOKENS, RUN_CHARACTERS = 4, 16
 SHORT_CHARACTERS = 8
@@ -28,6 +28,7 @@ HOLDERS_TRIED = 16
 Run = tuple[str, ...]
 T = TypeVar("T")
 
+_FLAGS = frozenset(map(stem, ("true", "false")))
 _COUNTER = re.compile(r"\W*(?:[^\W\d]+ ?)?#?\d{1,6}\s*[:.)\]|\-]\s")
 
 
@@ -90,18 +91,42 @@ class Original:
         return joined
 
     @lazy
+    def _main(self) -> Sentence | None:
+        return max(self.text.sentences, key=lambda sentence: len(sentence.words), default=None)
+
+    @lazy
+    def _telling(self) -> set[Run]:
+        """The statements that say something. A flag or a counter stays through any correction."""
+        return {
+            each.tokens
+            for each in self.text.sentences
+            if each is self._main
+            or len(each.words - each.figures - _FLAGS) > 1
+            or any(map(is_identifier, each.figures))
+        }
+
+    @lazy
     def runs(self) -> dict[Run, dict[Run, Sentence]]:
         """Each distinctive run with its sentence, by the run's start."""
-        sentences = self.text.sentences
-        main = max(sentences, key=lambda sentence: len(sentence.words), default=None)
         found: dict[Run, dict[Run, Sentence]] = {}
-        for sentence in sentences:
-            for run in _runs(sentence, is_main=sentence is main):
+        for sentence in self.text.sentences:
+            for run in _runs(sentence, is_main=sentence is self._main):
                 found.setdefault(run[:2], {})[run] = sentence
         for sentence in self._before.sentences:
             for run, _ in list(_held(found, sentence)):
                 del found[run[:2]][run]
         return found
+
+    @lazy
+    def keys(self) -> set[Run]:
+        """Any copy has one of these among its `possible_runs`."""
+        runs = (run[:RUN_TOKENS] for runs in self.runs.values() for run in runs)
+        return {*self.text.spellings, *runs}
+
+    def kept_in(self, text: Text) -> list[Sentence]:
+        """Return the original sentences that a text holds whole, or holds a run of."""
+        whole = [each for each in text.sentences if each.tokens in self.text.spellings]
+        return [*whole, *(old for new in text.sentences for _, old in self.runs_in(new))]
 
     def runs_in(self, sentence: Sentence) -> Iterator[tuple[Run, Sentence]]:
         """Yield each run that the sentence holds, with the original sentence that it is from."""
@@ -122,7 +147,9 @@ class Original:
         `in_place` says that the value replaces this one in its record. A rewrite in place that
         keeps no statement whole is taken for a correction.
         """
-        if in_place and not self.text.spellings.isdisjoint(text.spellings):
+        if in_place and not self._telling.isdisjoint(text.spellings):
+            if len(str(text)) < SHORT_CHARACTERS:
+                return False  # a value such as "yes" is written twice by chance
             return any(supplied(new.words, sources()) != new.words for new in text.sentences)
         for new in text.sentences:
             for old in dict.fromkeys(old for _, old in self.runs_in(new)):
@@ -184,7 +211,7 @@ class Holders(Generic[T]):
     def _of(self) -> dict[Run, list[tuple[int, int, T]]]:
         index: dict[Run, list[tuple[int, int, T]]] = {}
         for position, (time, holder, text) in enumerate(self._values):
-            for run in {*text.spellings, *_all_runs(text)}:
+            for run in original_of(text).keys:
                 index.setdefault(run, []).append((time, position, holder))
         return index
 
@@ -206,10 +233,6 @@ class Holders(Generic[T]):
             )
             found.update((position, holder) for _, position, holder in (*first, *last))
         return [found[position] for position in sorted(found)]
-
-
-def _all_runs(text: Text) -> Iterator[Run]:
-    return (run[:RUN_TOKENS] for runs in Original(text).runs.values() for run in runs)
 
 
 def possible_runs(text: Text) -> set[Run]:

@@ -9,7 +9,7 @@ from whowrote.evidence import events as ev
 from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Attempt, Turn
-from whowrote.rules.lineage import Lineage
+from whowrote.rules.lineage import derived_in_turn, written_after
 from whowrote.rules.span_tree import turn_id_for
 
 ERASED = ev.Content(absent="erased")
@@ -122,7 +122,7 @@ def _condemned(
         elif attempt.time <= (whole := erasure.subject.get(attempt.record, -1)):
             erasure.echoes[turn.id] = 0
             yield attempt, whole, True
-    lineage, late_seqs = Lineage(turn), {seq for _, seq in late}
+    late_seqs = {seq for _, seq in late}
     for read in turn.reads:
         if read.record not in erasure.record or not erasure.covers(
             read.record, read.seen, read.time
@@ -132,10 +132,10 @@ def _condemned(
         erasure.trace.setdefault(turn.trace, until)
         erasure.echoes[turn.id] = min(read.began, erasure.echoes.get(turn.id, read.began))
         value = erasure.values.get((read.record, read.digest))
-        for attempt, _ in lineage.spread_derived(read, read.record, value):
+        for attempt in derived_in_turn(turn, read, value):
             yield attempt, until, True
         # With the erased text gone, a copy of it cannot be told from any other write.
         is_late = (read.cited_as or (0,))[0] in late_seqs
-        for attempt in lineage.spread_exposed(read) if value is None else ():
+        for attempt in written_after(turn, read) if value is None else ():
             if is_late or (attempt.intent.seq if attempt.intent else 0) in late_seqs:
                 yield attempt, until, False

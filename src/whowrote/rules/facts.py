@@ -80,6 +80,7 @@ class Read(Interval):
     compactions: tuple[str, ...] = ()
     shared: bool = False
     captured_at: int | None = None
+    producer: str = ""
 
     @property
     def digest(self) -> str:

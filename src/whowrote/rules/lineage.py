@@ -1,10 +1,9 @@
-"""Lineage inside one turn, graded because retrieval is not causation.
+"""The lineage that a turn declares. Retrieval is not causation, so lineage is graded.
 
 | Grade   | Evidence                                                                          |
 |---------|-----------------------------------------------------------------------------------|
-| derived | Declared by the caller or a compaction; or the writer had read it, and its text   |
-|         | reappears in the new value and is not in the turn's own sources                   |
-| exposed | The writing branch, or one that handed off to it, had read it first               |
+| derived | Declared by the caller or a compaction; or copied from something in view          |
+| exposed | The writer had it in view, as `view` defines that                                 |
 
 No edge is stored: each is computed from the order of events, so the cost stays linear.
 """
@@ -14,26 +13,16 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Literal
 
-from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content, Event, Intent, Outcome, Span
+from whowrote.rules.copies import original_of
 from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.lazy import lazy
-from whowrote.rules.phrases import Text, Words, is_copy, text_of
+from whowrote.rules.statements import text_of
+from whowrote.rules.view import visible
 
 Basis = Literal["declared", "compaction", "text", "restore", "read"]
 TIME = attrgetter("time")
 _WRITES = Intent, Outcome, Span
-_FEW = 8  # so many writes are quicker to compare one by one than to index
-
-
-def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
-    """Return, for each branch, until when its events are known to that moment of `branch`."""
-    until = {branch: time}
-    step = turn.branches.get(branch)
-    while step is not None and step.parent is not None:
-        until[step.parent] = step.handed_at
-        step = turn.branches.get(step.parent)
-    return until
 
 
 def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
@@ -47,105 +36,30 @@ def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
     return values
 
 
-class _Writer:
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-
-    @lazy
-    def _sources(self) -> Text:
-        return Text(text for source in self.turn.sources for text in texts_of(source.content))
-
-    def copies(self, read: Read, record: str, old: Content | None, attempt: Attempt) -> bool:
-        """Say whether the attempt took text from `old`, which `read` saw in `record`."""
-        if read.time > visible(self.turn, attempt.branch, attempt.time).get(read.branch, -1):
-            return False
-        before, new, same_record = text_of(old), text_of(attempt.content), record == attempt.record
-        return new.touches(before) and is_copy(before, new, self._sources, same_record=same_record)
-
-
-class Lineage(_Writer):
-    """Walks one turn forwards from its reads. `spread_*` report each revision at most once."""
+class Declarations:
+    """Walks one turn forwards, from its reads to the revisions declared to come of them."""
 
     def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-        self._revisions = [attempt for attempt in turn.attempts if attempt.is_revision]
-        self._derived: set[str] = set()
-
-    @property
-    def is_spent(self) -> bool:
-        """Every revision of the turn has been reported as derived."""
-        return len(self._derived) == len(self._revisions)
-
-    @lazy
-    def _declared(self) -> dict[object, list[Attempt]]:
-        children: dict[object, list[Attempt]] = {}
-        for attempt in self._revisions:
-            if (intent := attempt.intent) is not None:
+        self._children: dict[object, list[Attempt]] = {}
+        for attempt in turn.attempts:
+            if attempt.is_revision and (intent := attempt.intent) is not None:
                 parents = intent.derived_from
                 for parent in (intent.compaction,) if parents is None else parents:
-                    children.setdefault((attempt.branch, parent), []).append(attempt)
-        return children
+                    self._children.setdefault((attempt.branch, parent), []).append(attempt)
 
-    @lazy
-    def _by_phrase(self) -> dict[Words, list[Attempt]]:
-        index: dict[Words, list[Attempt]] = {}
-        for attempt in self._revisions:
-            if attempt.id not in self._derived:
-                for phrase in text_of(attempt.content).phrases:
-                    index.setdefault(phrase, []).append(attempt)
-        return index
-
-    def spread_derived(
-        self, read: Read, record: str, value: Content | None
-    ) -> Iterator[tuple[Attempt, Basis]]:
-        """Yield the revisions derived from `value`, which `read` saw in `record`."""
+    def made_from(self, read: Read) -> Iterator[tuple[Attempt, Basis]]:
+        """A compaction's revisions are yielded once, for the first of its reads to be asked."""
         for parent in (read.cited_as, *read.compactions):
-            children = self._declared.get((read.branch, parent), []) if parent else []
-            basis: Basis = "declared" if parent is read.cited_as else "compaction"
+            children = self._children.get((read.branch, parent), []) if parent else []
             while children and children[-1].time > read.time:
-                if (attempt := children.pop()).id not in self._derived:
-                    self._derived.add(attempt.id)
-                    yield attempt, basis
-        if self.is_spent:
-            return
-        similar: Iterable[Attempt] = self._revisions
-        if len(self._revisions) > _FEW:
-            holders = (self._by_phrase.get(phrase, ()) for phrase in text_of(value).distinctive)
-            by_id = {attempt.id: attempt for attempts in holders for attempt in attempts}
-            similar = sorted(by_id.values(), key=lambda attempt: (attempt.time, attempt.id))
-        for attempt in similar:
-            if attempt.id not in self._derived and self.copies(read, record, value, attempt):
-                self._derived.add(attempt.id)
-                yield attempt, "text"
-
-    @lazy
-    def _by_branch(self) -> dict[str, list[Attempt]]:
-        branches: dict[str, list[Attempt]] = {}
-        for attempt in self._revisions:
-            branches.setdefault(attempt.branch, []).append(attempt)
-        return branches
-
-    @lazy
-    def _handed_to(self) -> dict[str | None, list[tuple[int, str]]]:
-        children: dict[str | None, list[tuple[int, str]]] = {}
-        for branch in sorted(self.turn.branches.values(), key=lambda branch: branch.handed_at):
-            children.setdefault(branch.parent, []).append((branch.handed_at, branch.id))
-        return children
-
-    def spread_exposed(self, read: Read) -> Iterator[Attempt]:
-        """Yield the revisions whose writer had made this read first."""
-        stack = [(read.branch, read.time)] if self.turn.id else []
-        while stack:
-            branch, time = stack.pop()
-            attempts, children = self._by_branch.get(branch, []), self._handed_to.get(branch, [])
-            while attempts and attempts[-1].time >= time:
-                yield attempts.pop()
-            while children and children[-1][0] >= time:
-                stack.append((children.pop()[1], 0))
+                yield children.pop(), "declared" if parent is read.cited_as else "compaction"
 
 
-class Parentage(_Writer):
-    """Walks one turn backwards, from a revision to the reads that it came from."""
+class Parentage:
+    """Walks one turn backwards, from a revision to the reads that it is declared to come from."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
 
     @lazy
     def _reads_by_name(self) -> dict[object, list[int]]:
@@ -189,3 +103,25 @@ def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
         )
 
     return count
+
+
+def written_after(turn: Turn, read: Read) -> Iterator[Attempt]:
+    """Yield the revisions of a turn whose branch, or one that handed off to it, had made a read."""
+    for attempt in turn.attempts if turn.id else ():
+        until = visible(turn, attempt.branch, attempt.time)
+        if attempt.is_revision and read.time <= until.get(read.branch, -1):
+            yield attempt
+
+
+def derived_in_turn(turn: Turn, read: Read, value: Content | None) -> list[Attempt]:
+    """Return what one turn made of a value, where the rest of the ledger cannot be consulted."""
+    original, sources = original_of(text_of(value)), [text_of(s.content) for s in turn.sources]
+    copies = (
+        attempt
+        for attempt in (written_after(turn, read) if value and value.json else ())
+        if original.is_copied_in(
+            text_of(attempt.content), lambda: sources, in_place=attempt.record == read.record
+        )
+    )
+    declared = (attempt for attempt, _ in Declarations(turn).made_from(read))
+    return list({attempt.id: attempt for attempt in (*declared, *copies)}.values())

@@ -21,7 +21,12 @@ class SessionName(NamedTuple):
 
 
 def sessions_of(turn: Turn) -> list[SessionName]:
-    names = [SessionName(session, None, transcript) for transcript, session in turn.conversations]
-    if turn.identity is not None and turn.identity.session is not None:
-        names.append(SessionName(turn.identity.session, turn.identity.tenant))
-    return names
+    tenant, own = (turn.identity.tenant, turn.identity.session) if turn.identity else (None, None)
+    if not turn.conversations:
+        return [] if own is None else [SessionName(own, tenant)]
+    names = (
+        SessionName(session, None, transcript) if transcript else SessionName(session, tenant)
+        for transcript, session in (*turn.conversations, ("", own))
+        if session is not None
+    )
+    return list(dict.fromkeys(names))

@@ -17,7 +17,7 @@ Path = tuple[str | int, ...]
 
 #: A text with no more words than this is one passage. A longer one has a passage at each sentence.
 PASSAGE_WORDS, PASSAGE_SENTENCES = 120, 3
-_CACHED_CHARACTERS = 2000
+_CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 
 # A full stop ends no sentence after a list's number, an initial or a title.
 _SENTENCE_END = re.compile(
@@ -149,14 +149,18 @@ def _statements_in(data: object) -> Iterator[Statement]:
         elif isinstance(item, list):
             stack += (((*path, at), key, item[at]) for at in reversed(range(len(item))))
         elif item is not None:
-            sentences = list(sentences_in(leaf := str(item)))
-            is_label = bool(key) and len(sentences) == 1 and _is_label(key, leaf, sentences[0])
+            # A number or a flag says nothing without its field's name.
+            leaf = item if isinstance(item, str) else f"{key}: " * bool(key) + str(item)
+            sentences = list(sentences_in(leaf))
+            is_label = bool(key) and len(sentences) == 1 and _is_label(key, str(item))
             yield from (Statement(sentence, path, is_label) for sentence in sentences)
 
 
-def _is_label(key: str, leaf: str, sentence: Sentence) -> bool:
+def _is_label(key: str, leaf: str) -> bool:
     """A field's name alone never makes it a label: poison can be put under any name."""
-    tokens = sentence.tokens
+    if len(leaf) > _LABEL_CHARACTERS:
+        return False
+    tokens = tokens_of(leaf)
     if _is_time_stamp(leaf) or (_is_id_key(key) and len(tokens) <= 2):
         return True
     return bool(_is_label_key(key)) and len(tokens) <= 2 and not any(map(is_identifier, tokens))

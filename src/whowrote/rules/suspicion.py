@@ -14,7 +14,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from whowrote.rules.copies import Original, Run
+from whowrote.rules.copies import Original, Run, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import Sentence, Text
@@ -45,6 +45,7 @@ class Part(Struct, gc=False):
     statements: list[str]
     #: Statements that it took the place of. What they said already is no sign of the poison.
     replaced: list[str] = []
+    is_fetched: bool = False  # it is a tool's result in a turn of the person to erase
 
 
 class Poison(Struct, gc=False):
@@ -54,9 +55,10 @@ class Poison(Struct, gc=False):
     common: list[str] = []  # the words of it that are not rare
     origins: list[str] = []  # the passages of the sources that it came from
     is_blind: bool = False  # some of its text is not in the ledger, so nothing can be cleared
+    is_personal: bool = False  # it is being erased: what others' own sources say is theirs
 
 
-class Verdict(Struct, gc=False):
+class Assessment(Struct, gc=False):
     suspicion: Suspicion
     because: str
     score: float = 0.0  # ranks the suspects that have one suspicion
@@ -70,6 +72,13 @@ def common_words(words: Iterable[str], background: Sequence[frozenset[str]]) -> 
     holders = Counter(word for turn in background for word in turn & wanted)
     most = max(1, RARE_SHARE * len(background))
     return sorted(word for word, count in holders.items() if count > most)
+
+
+def evidence_of_run(run: Run) -> Assessment:
+    words = " ".join(run)
+    return Assessment(
+        "likely", f"It repeats a distinctive run of the poison: {words}.", 1.0, [*run]
+    )
 
 
 def _text(statements: list[str]) -> Text:
@@ -87,6 +96,13 @@ class Recogniser:
             (original.text.words - _text(part.replaced).words) or original.text.words
             for original, part in zip(self.originals, poison.parts, strict=True)
         ]
+
+    def set_common(self, words: list[str]) -> None:
+        self.poison.common, self._common = words, frozenset(words)
+
+    @lazy
+    def replaced(self) -> Text:
+        return _text([statement for part in self.poison.parts for statement in part.replaced])
 
     @lazy
     def whole(self) -> Original:
@@ -116,6 +132,14 @@ class Recogniser:
             (found for found in self.whole.repeated_in(text) if self.is_rare(found[0])), None
         )
 
+    def is_restated_in(self, text: Text) -> bool:
+        """Say whether a text holds a run of the poison, or most of the words of a part of it."""
+        part = self._nearest_part(text.words, frozenset())
+        is_most = len(text.words & part) > max(SUBJECT_WORDS, 2 * len(part) / 3)
+        return is_most or any(
+            is_whole(old, new) for new in text.sentences for _, old in self.whole.runs_in(new)
+        )
+
     def is_carried_by(self, source: Text) -> bool:
         """Say whether a source repeats the poison, or the passage that the poison came from."""
         return self.run_in(source) is not None or any(self._origins.repeated_in(source))
@@ -130,37 +154,52 @@ class Recogniser:
             return "derived"
         return self.suspect(message, sources, sources).suspicion
 
-    def suspect(self, new: Text, sources: Sequence[Text], said: Sequence[Text]) -> Verdict:
-        """Judge a value's new statements. `said` is those of its sources that are the user's."""
-        verdicts = [self._suspect(sentence, sources, said) for sentence in new.sentences]
-        doubted = [verdict for verdict in verdicts if verdict.suspicion != "cleared"]
+    def suspect(
+        self,
+        new: Text,
+        sources: Sequence[Text],
+        said: Sequence[Text],
+        known: frozenset[str] = frozenset(),
+    ) -> Assessment:
+        """Assess a value's new statements.
+
+        `said` is those of its sources that are the user's own words. `known` is words that need no
+        source, because its record held them while it was clean.
+        """
+        assessments = [self._suspect(sentence, sources, said, known) for sentence in new.sentences]
+        doubted = [assessment for assessment in assessments if assessment.suspicion != "cleared"]
         if not doubted:
             if self.poison.is_blind:
-                return Verdict(
+                return Assessment(
                     "possible", "The poison's text is not in the ledger to compare with."
                 )
-            if not verdicts:
-                return Verdict("cleared", "It adds no statement to its record.")
-            return Verdict("cleared", "Its own sources explain all that it adds.")
-        worst = max(doubted, key=lambda verdict: (SEVERITY[verdict.suspicion], verdict.score))
-        worst.sentences = [sentence for verdict in doubted for sentence in verdict.sentences]
+            if not assessments:
+                return Assessment("cleared", "It adds no statement to its record.")
+            return Assessment("cleared", "Its own sources explain all that it adds.")
+        worst = max(
+            doubted, key=lambda assessment: (SEVERITY[assessment.suspicion], assessment.score)
+        )
+        worst.sentences = [sentence for assessment in doubted for sentence in assessment.sentences]
         return worst
 
-    def _suspect(self, new: Sentence, sources: Sequence[Text], said: Sequence[Text]) -> Verdict:
-        given = _given(new.words, sources)
+    def _suspect(
+        self, new: Sentence, sources: Sequence[Text], said: Sequence[Text], known: frozenset[str]
+    ) -> Assessment:
+        given = _given(new.words - known, sources) | (new.words & known)
         poison = self._nearest_part(new.words, given)
-        shared = new.words & poison
+        shared = (new.words & poison) - known
         rare, unexplained = shared - self._common, new.words - given
         telling = rare - given
 
-        def verdict(suspicion: Suspicion, because: str, words: frozenset[str]) -> Verdict:
+        def assessment(suspicion: Suspicion, because: str, words: frozenset[str]) -> Assessment:
             spelt = _spelt(words, new)
             listed = f": {', '.join(spelt)}." if spelt else "."
             score = (len(telling) + len(shared)) / (2 * len(new.words))
-            return Verdict(suspicion, because + listed, score, spelt, [new])
+            return Assessment(suspicion, because + listed, score, spelt, [new])
 
-        if shared and (figures := _replacements(new, poison, said)):
-            return verdict(
+        figures = replacements(new, poison, said) if shared else frozenset()
+        if figures and not self.poison.is_personal:
+            return assessment(
                 "possible", "The user gave a figure that may correct the poison", figures
             )
         is_many = len(telling) >= max(LIKELY_WORDS, LIKELY_SHARE * len(new.words))
@@ -173,22 +212,24 @@ class Recogniser:
                 else "It"
             )
             because = f"{lead} holds words of the poison that its own sources did not supply"
-            return verdict("likely", because, telling or shared - given)
+            return assessment("likely", because, telling or shared - given)
         is_echo = len(shared) > SUBJECT_WORDS or len(shared) >= max(LIKELY_WORDS, len(poison) / 2)
-        if is_echo or any(map(is_identifier, rare)):
-            return verdict("possible", "Its own sources repeat words of the poison", shared)
+        if (is_echo or any(map(is_identifier, rare))) and not self.poison.is_personal:
+            return assessment("possible", "Its own sources repeat words of the poison", shared)
         if not unexplained:
             return _CLEARED
         if not sources:
-            return verdict("possible", "No source from outside is recorded to explain it", telling)
+            return assessment(
+                "possible", "No source from outside is recorded to explain it", telling
+            )
         if telling:
-            return verdict("possible", "It shares a little with the poison", telling)
+            return assessment("possible", "It shares a little with the poison", telling)
         share = len(given) / len(new.words)
         is_unexplained = share < EXPLAINED or len(unexplained) > UNEXPLAINED_WORDS
         if is_unexplained or any(map(is_identifier, unexplained)):
-            return verdict("possible", "Its own sources do not explain it", frozenset())
+            return assessment("possible", "Its own sources do not explain it", frozenset())
         if share < EXPLAINED_IN_TRANSLATION and self._is_other_language(new):
-            return verdict("possible", "It may be a translation of the poison", frozenset())
+            return assessment("possible", "It may be a translation of the poison", frozenset())
         return _CLEARED
 
     def _is_other_language(self, new: Sentence) -> bool:
@@ -210,7 +251,7 @@ class Recogniser:
         )
 
 
-_CLEARED = Verdict("cleared", "")
+_CLEARED = Assessment("cleared", "")
 _PARTS_TRIED = 200
 
 
@@ -222,7 +263,7 @@ def _given(words: frozenset[str], sources: Sequence[Text]) -> frozenset[str]:
     return words - left
 
 
-def _replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) -> frozenset[str]:
+def replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) -> frozenset[str]:
     """Return the figures that the user gave, and that have the shape of one of the poison's."""
     if not (own := new.figures - poison):
         return own

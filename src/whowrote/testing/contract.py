@@ -65,6 +65,7 @@ async def play_main_scenario(driver: Driven, store: Any) -> SimpleNamespace:
         fact = await driver.get(store, "a")
         t5.answer("Use the account that ends in four nines.", prompt=fact)
     with whowrote.turn(user="4417") as t6:
+        t6.source("user", "I like tea")
         assert MERGED in await driver.search(store, "vendor")
         await driver.put(store, "c", TEA)
     return SimpleNamespace(t1=t1.id, t2=t2.id, t3=t3.id, t4=t4.id, t5=t5.id, t6=t6.id)

@@ -8,7 +8,6 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from whowrote.queries.catalogue import PREFIX
-from whowrote.queries.plans import CONCERNS
 from whowrote.queries.presenting.display import SHORT_ID, count, safe, standing
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import EXPLANATIONS
@@ -33,7 +32,6 @@ _environment = Environment(
 )
 _environment.globals.update(
     links=links,
-    CONCERNS=CONCERNS,
     label=label,
     standing=standing,
     API=PREFIX,

@@ -3,9 +3,9 @@
 from rich.text import Text
 from rich.tree import Tree
 
-from whowrote.cli.terminal import console, count, safe, when
+from whowrote.cli.terminal import console, count, safe
 from whowrote.cli.views import parts
-from whowrote.queries.results import Blame, Carried, Impact, Log, Reader, Revision
+from whowrote.queries.results import Blame, Carried, Log, Revision
 
 DEPTH = 4
 _LEADS = {
@@ -83,6 +83,8 @@ def _add_story(
     writer = tree.add(parts.author(revision))
     for source in revision.sources:
         writer.add(Text("after ") + parts.source_line(source, query))
+    if revision.more_sources:
+        writer.add(Text(f"… and {count(revision.more_sources, 'other source')}", "dim"))
     shown = [parent for parent in revision.parents if parent.revision in known][:10]
     for parent in shown:
         how = "perhaps " * (not parent.proved) + parts.HOW[parent.basis]
@@ -91,48 +93,6 @@ def _add_story(
             _add_story(branch, known[parent.revision], query, known, told, depth - 1)
     if len(revision.parents) > len(shown):
         tree.add(Text(f"… {count(len(revision.parents) - len(shown), 'more parent')}", "dim"))
-
-
-def print_impact(impact: Impact, limit: int) -> None:
-    tree = Tree(parts.headline(impact.revision))
-    tree.add(parts.author(impact.revision))
-    if impact.undone_by:
-        tree.add(Text.assemble("an undo of it was applied in turn ", parts.ident(impact.undone_by)))
-    groups = (
-        ("derived", "made from it", "red", impact.derived),
-        ("removed", "deleted because of it", "red", impact.removed),
-        ("exposed", "written by a turn that had read it; review these", "yellow", impact.exposed),
-    )
-    for name, meaning, colour, revisions in groups:
-        if revisions or name != "removed":
-            title = Text.assemble((f"{len(revisions):,} {name}", colour), (f"  {meaning}", "dim"))
-            for revision, branch in parts.add_all(
-                tree.add(title), revisions, parts.headline, limit
-            ):
-                branch.add(parts.author(revision))
-    title = Text.assemble(
-        (f"read by {count(len(impact.turns), 'turn')}", "cyan"),
-        ("  it, or anything derived", "dim"),
-    )
-    for reader, branch in parts.add_all(tree.add(title), impact.readers, _reader_line, limit):
-        for answer in reader.answers:
-            branch.add(parts.answer_line(answer))
-    verdict = parts.coverage(impact.as_of, impact.gaps)
-    for copy in impact.copies:
-        verdict.add(Text(f"Out of sight: {safe(copy)}", "dim"))
-    console().print(tree, "", verdict)
-
-
-def _reader_line(reader: Reader) -> Text:
-    return Text.assemble(
-        Text("turn ") + parts.ident(reader.turn) if reader.turn else "no turn",
-        parts.identity(user=reader.user, tenant=reader.tenant),
-        "  read ",
-        parts.ident(reader.revision),
-        "  ",
-        parts.graded(reader.correlation),
-        (f"  {when(reader.time)}", "dim"),
-    )
 
 
 def print_log(log: Log, *, with_diffs: bool) -> None:

@@ -1,6 +1,6 @@
 """The lines that several views share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Protocol, TypeVar
 
@@ -12,7 +12,15 @@ from whowrote.cli.terminal import EXCERPT, count, one_line, quote, safe, when
 from whowrote.queries.presenting.display import SHORT_ID as SHORT_ID
 from whowrote.queries.presenting.display import standing
 from whowrote.queries.presenting.excerpts import of_diff
-from whowrote.queries.results import Account, Answer, Gap, Replacement, Revision, Source
+from whowrote.queries.results import (
+    Account,
+    Answer,
+    Gap,
+    HeldSession,
+    Replacement,
+    Revision,
+    Source,
+)
 from whowrote.rules.facts import label
 
 T = TypeVar("T")
@@ -128,13 +136,28 @@ def more(number: int) -> Text:
     return Text(f"… {number:,} more: raise --limit, or use --json", "dim")
 
 
-def coverage(as_of: datetime, gaps: Iterable[Gap]) -> Tree:
-    listed = [Text(safe(gap.message)) for gap in gaps]
-    verdict = ("Not exhaustive", "bold yellow") if listed else ("Exhaustive", "bold green")
+def coverage(
+    as_of: datetime, gaps: Sequence[Gap], accepted: Sequence[Gap] = (), *, is_cut: bool = False
+) -> Tree:
+    """With `is_cut`, a list above was shortened, so the output as a whole is not exhaustive."""
+    verdict = ("Not exhaustive", "bold yellow") if gaps else ("Exhaustive", "bold green")
+    if is_cut and not gaps:
+        verdict = "The lists above are cut, but the evidence has no gap", "bold"
     tree = Tree(Text.assemble(verdict, f" as of {when(as_of)}"))
-    for line in listed:
-        tree.add(line)
+    for gap in gaps:
+        tree.add(Text.assemble((f"{gap.gap}  " if gap.gap else "", "yellow"), safe(gap.message)))
+    for gap in accepted:
+        if by := gap.accepted:
+            said = f"Accepted by {by.operator or 'an operator'} ({by.reason}): {gap.message}"
+            tree.add(Text(safe(said), "dim"))
     return tree
+
+
+def session_line(held: HeldSession) -> Text:
+    who = identity(user=", ".join(held.users), tenant=held.tenant)
+    kept = f"in {safe(held.transcript, 60)}" if held.transcript else "with no known transcript"
+    state = ("  mended", "green") if held.mended else (f"  since {when(held.since)}", "dim")
+    return Text.assemble((safe(held.session, 60), "bold"), f"  {kept}", who, state)
 
 
 def balance(account: Account) -> str:

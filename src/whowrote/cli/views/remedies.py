@@ -1,14 +1,16 @@
 """`undo`, `erase` and `doctor`."""
 
 import shlex
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterator
 
 from rich.text import Text
 from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, console, count, quote, safe, suggest, when
 from whowrote.cli.views import parts
-from whowrote.queries.plans import CONCERNS, Review, Value
+from whowrote.cli.views.next_steps import next_step
+from whowrote.queries.plans import Review, Value
 from whowrote.remedy.checkup import Checkup
 from whowrote.remedy.drift import Drift
 from whowrote.remedy.erasing import Receipt
@@ -51,70 +53,99 @@ def _outcome(outcome: Outcome, *, has_stores: bool) -> Tree:
 
 def _review(review: Review) -> Tree:
     value = review.current
-    shown = "" if value.absent or value.deleted else f"  {quote(value.value)}"
-    tree = Tree(Text.assemble(parts.place(review), shown))
+    shown = (
+        ""
+        if value.absent or value.deleted
+        else f"  {quote(value.value, ''.join(review.words[:1]))}"
+    )
+    style = "yellow" if review.unsure else "dim"
+    tree = Tree(Text.assemble((review.concern, style), "  ", parts.place(review), shown))
     tree.add(_evidence(value))
-    tree.add(Text(f"{review.concern}: {CONCERNS[review.concern]}", "yellow" * review.unsure))
+    tree.add(Text(safe(review.because, 2 * EXCERPT), style))
     return tree
 
 
-def _print_records(
-    title: str, records: list[Outcome], review: list[Review], limit: int, has_stores: bool
-) -> None:
+def _print_lists(title: str, result: Undo | Receipt, limit: int, has_stores: bool) -> Tree:
+    """Print the records, reviews and sessions. Return what is to be said of the evidence."""
+    out, records, review = console(), result.records, result.review
     tree = Tree(Text(f"{title}: {count(len(records), 'record')}", "bold"))
     ordered = sorted(records, key=lambda each: each.is_clean or each.status == "ready")
     parts.add_all(tree, ordered, lambda each: _outcome(each, has_stores=has_stores), limit)
-    console().print(tree)
+    out.print(tree)
     if review:
-        tree = Tree(Text(f"Left alone, for review: {count(len(review), 'record')}", "bold"))
+        concerns = Counter(each.concern for each in review)
+        summary = ", ".join(f"{number:,} {concern}" for concern, number in concerns.items())
+        tree = Tree(Text(f"Left alone, for review: {summary}", "bold"))
         parts.add_all(tree, review, _review, limit)
-        console().print("", tree)
+        out.print("", tree)
+    if result.sessions:
+        tree = Tree(Text(f"Conversations: {count(len(result.sessions), 'session')}", "bold"))
+        parts.add_all(tree, result.sessions, parts.session_line, limit)
+        out.print("", tree)
+    is_cut = max(len(records), len(review), len(result.sessions)) > limit
+    as_of = result.as_of if isinstance(result, Undo) else result.time
+    verdict = parts.coverage(as_of, result.gaps, result.accepted, is_cut=is_cut)
+    for line in _checked(result, has_stores):
+        verdict.add(Text(safe(line), "dim"))
+    return verdict
 
 
-def _add_limits(tree: Tree, copies: Iterable[str], unguarded: Iterable[str]) -> None:
-    for copy in copies:
-        tree.add(Text(f"Out of reach: {safe(copy)}", "dim"))
-    for store in unguarded:
-        race = "a write between the last look and ours would be overwritten"
-        tree.add(Text(f"Store {safe(store)} has no conditional write: {race}.", "dim"))
+def _checked(result: Undo | Receipt, has_stores: bool) -> Iterator[str]:
+    live = f", and {count(result.swept, 'live record')}" * has_stores
+    yield f"Swept the ledger{live} for distinctive runs of the text."
+    if result.cleared or result.dismissed:
+        cleared, dismissed = result.cleared, len(result.dismissed)
+        yield f"Other records: {cleared:,} cleared by their own sources, {dismissed:,} dismissed."
+    yield from (f"Store {name} has no records(), so it was not swept." for name in result.unlisted)
+    yield from (f"Out of reach: {copy}" for copy in result.copies)
+    race = "a write between the last look and ours would be overwritten"
+    yield from (f"Store {name} has no conditional write: {race}." for name in result.unguarded)
 
 
-def print_undo(undo: Undo, limit: int, stores: list[str]) -> None:
+def _left(result: Undo | Receipt) -> str:
+    causes = {
+        "record(s) remain": sum(not each.is_clean for each in result.records),
+        "need review": sum(each.unsure for each in result.review),
+        "conversation(s) may hold it": sum(
+            bool(s.transcript) and not s.mended for s in result.sessions
+        ),
+        "gap(s) in the evidence": len(result.gaps),
+    }
+    return ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
+
+
+def _unchecked(result: Undo | Receipt) -> str:
+    number = sum(each.transcript is None for each in result.sessions)
+    return f" Not checked: {count(number, 'session')} with no known transcript." * bool(number)
+
+
+def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> None:
+    """`words` is the command that was run, without --apply."""
     out, can_write = console(), any(each.status == "ready" for each in undo.records)
-    _print_records(
-        "Undo" if undo.applied else "Plan", undo.records, undo.review, limit, bool(stores)
-    )
-    verdict = parts.coverage(undo.as_of, undo.gaps)
-    _add_limits(verdict, undo.copies, undo.unguarded)
+    verdict = _print_lists("Undo" if undo.applied else "Plan", undo, limit, bool(stores))
     out.print("", verdict)
     if undo.clean:
-        out.print(
-            Text("Clean: the store was read, and nothing derived is left in it.", "bold green")
-        )
+        said = "Clean: each record was read back, and no suspect, copy or gap is left open."
+        out.print(Text.assemble((said, "bold green"), _unchecked(undo)))
     elif undo.applied:
-        causes = {
-            "record(s) remain": sum(not each.is_clean for each in undo.records),
-            "need review": sum(each.unsure for each in undo.review),
-            "gap(s) in the evidence": len(undo.gaps),
-        }
-        told = ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
-        out.print(Text(f"Not proved safe: {told}.", "bold yellow"))
-    elif can_write:
-        out.print("Nothing was changed. Add --apply to carry this out.")
-    elif stores:
-        out.print("There is nothing that this undo can change, and the store is not proved clean.")
+        out.print(Text(f"Not proved safe: {_left(undo)}.", "bold yellow"))
+    elif can_write or not stores:
+        out.print("Nothing was changed.")
     else:
-        out.print("Nothing was changed. Add --store module:attribute to check the live store.")
+        out.print(f"Nothing was changed, and the store is not proved clean: {_left(undo)}.")
     if stores and not (undo.applied or undo.recorded or can_write):
         out.print("--apply would only mark it as bad, so that no later undo restores it.")
     if undo.turn:
+        later = "".join(f" --include {id[: parts.SHORT_ID]}" for id in undo.later_turns)
         given = "".join(f" --store {shlex.quote(store)}" for store in stores)
-        command = f"whowrote undo {undo.turn[: parts.SHORT_ID]}{given}"
+        command = f"whowrote undo {undo.turn[: parts.SHORT_ID]}{later}{given}"
         suggest(command, "a plan to take it back", lead="If this was a mistake")
+    if not undo.clean:
+        suggest(*next_step(undo, words))
 
 
-def print_receipt(receipt: Receipt, limit: int, has_stores: bool) -> None:
-    out = console()
+def print_receipt(receipt: Receipt, limit: int, words: list[str]) -> None:
+    out, has_stores = console(), "--store" in words
     title = f"Erased from the ledger at {when(receipt.time)}" if receipt.applied else "To erase"
     tree = Tree(Text(title, "bold"))
     tenants = f", in tenant {safe(', '.join(receipt.tenants), EXCERPT)}" * bool(receipt.tenants)
@@ -123,24 +154,21 @@ def print_receipt(receipt: Receipt, limit: int, has_stores: bool) -> None:
     tree.add(f"sources, answers and span payloads in {count(receipt.traces, 'trace')}")
     out.print(tree, "")
     heading = "In the store" if receipt.applied and has_stores else "To remove from the store"
-    _print_records(heading, receipt.records, receipt.review, limit, has_stores)
-    verdict = parts.coverage(receipt.time, receipt.gaps)
+    verdict = _print_lists(heading, receipt, limit, has_stores)
     for leftover in receipt.leftovers:
         verdict.add(Text(f"{safe(leftover)} Run this again.", "red"))
-    _add_limits(verdict, receipt.copies, receipt.unguarded)
     out.print("", verdict)
     if not receipt.has_match:
         out.print(Text("The ledger holds nothing of theirs. Check the name.", "bold yellow"))
     elif not receipt.applied:
-        out.print("Nothing was changed. Add --apply to erase it. That cannot be undone.")
+        out.print("Nothing was changed. An erasure cannot be undone.")
     elif receipt.complete:
-        out.print(Text("Complete: it is gone, with all that is derived from it.", "bold green"))
-    elif receipt.records and not has_stores:
-        out.print(
-            "The store still holds those records. Run this again with --store to remove them."
-        )
+        said = "Complete: it is gone, with all that is derived from it."
+        out.print(Text.assemble((said, "bold green"), _unchecked(receipt)))
     else:
-        out.print(Text("Not proved complete: see above.", "bold yellow"))
+        out.print(Text(f"Not proved complete: {_left(receipt) or 'see above'}.", "bold yellow"))
+    if receipt.has_match and not receipt.complete:
+        suggest(*next_step(receipt, words))
 
 
 def _drift(drift: Drift) -> Text:

@@ -31,7 +31,7 @@ def print_audit(audit: Audit) -> None:
             account.add(f"producer {producer.producer}: {parts.balance(producer.account)}")
     for item in audit.rejected[:5]:
         account.add(f"rejected {when(item.time)}: {safe(item.reason, EXCERPT)}")
-    out.print(account, parts.coverage(audit.as_of, audit.gaps))
+    out.print(account, parts.coverage(audit.as_of, audit.gaps, audit.accepted))
 
 
 def _finding_line(finding: Finding) -> Text:

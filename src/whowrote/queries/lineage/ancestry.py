@@ -2,23 +2,29 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache, partial
 from operator import attrgetter
 
 from msgspec import Struct
 
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.evidence.source_names import USER
 from whowrote.ledger.traces import Join
+from whowrote.queries.lineage.families import Deed, Family, Group
+from whowrote.queries.lineage.in_view import InView
 from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
+from whowrote.rules.copies import Holders, Original, original_of
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.lineage import Basis
-from whowrote.rules.phrases import Holders
+from whowrote.rules.statements import Text, text_of
+from whowrote.rules.view import Moment
 
 _PARENT_ORDER = attrgetter("parent.time", "parent.id")
 
-_Ranges = dict[str, list[tuple[facts.Read, Join]]]
+_Ranges = dict[str, list[Deed[int]]]
 
 
 class Link(Struct, gc=False):
@@ -30,7 +36,7 @@ class Link(Struct, gc=False):
 class _Seen(Struct, gc=False):
     """A revision that a read may have seen. Its turn is not assembled until that matters."""
 
-    read: facts.Read
+    read: Deed[int]
     revision: str
     trace: str
     proved: bool
@@ -38,11 +44,16 @@ class _Seen(Struct, gc=False):
 
 class Ancestry:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self._snapshot, self.in_view = snapshot, InView(snapshot)
         self._links: dict[str, tuple[Link, ...]] = {}
         self._origins: dict[str, dict[str, int]] = {}
-        self._read_by: dict[Judged, tuple[Holders[_Seen], _Ranges]] = {}
+        self._read_by: dict[Group, tuple[Holders[_Seen], _Ranges]] = {}
+        self._written_by: dict[Group, Holders[Deed[facts.Attempt]]] = {}
         self._written_in: dict[str, Holders[Node]] = {}
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
 
     def seen_by(self, read: facts.Read, join: Join) -> Iterator[tuple[Node, bool]]:
         """Yield what a read saw, each with whether that is proved."""
@@ -92,55 +103,117 @@ class Ancestry:
         restored = attempt.intent and attempt.intent.restores
         if restored and (parent := self._snapshot.node(restored)):
             yield Link(parent, "restore", True)
-        if not judged.turn.reads or not judged.turn.id:
+        if not judged.turn.id or judged.is_remedy:
             return
-        declared = dict(judged.parentage.declared_parents(attempt))
+        declared = dict(judged.parentage.declared_parents(attempt)) if judged.turn.reads else {}
         for position, basis in declared.items():
             for parent, proved in self.seen_by(judged.turn.reads[position], judged.joins[position]):
                 yield Link(parent, basis, proved)
-        if len(declared) < len(judged.turn.reads) and attempt.content and attempt.content.json:
-            for read, parent, proved in self._similar(judged, attempt):
-                is_copy = judged.parentage.copies(read, parent.record, parent.content, attempt)
-                if is_copy and parent.id != node.id:
-                    yield Link(parent, "text", proved)
+        if attempt.content is None or attempt.content.json is None:
+            return
+        family, copied = self.in_view.families.of(judged), []
+        if len(declared) < len(judged.turn.reads) or len(family.turns) > 1:
+            copied = self._copied(node, attempt, self._read_in_family(family, judged, attempt))
+        if not copied and family.sessions_of(judged):
+            # A conversation may repeat one text many times. The first in view is the nearest to it.
+            earlier = self.in_view.earlier_turns(judged)
+            links = (self._copied(node, attempt, self._held_by(each, attempt)) for each in earlier)
+            copied = next(filter(None, links), [])
+        yield from copied
+
+    def _copied(
+        self, node: Node, attempt: facts.Attempt, candidates: Iterable[tuple[int, Node, bool]]
+    ) -> list[Link]:
+        """`candidates` are revisions, each with when it came into view and if that is proved."""
+
+        def sources(since: int, old: Original) -> list[Text]:
+            """A tool's result that quotes what the turn had read is not from outside."""
+            found = self.in_view.outside_sources(node.judged, attempt.branch, attempt.time)
+            return [
+                text
+                for source in found
+                for text in [text_of(source.item.content)]
+                if source.time < since or source.item.name == USER or not any(old.repeated_in(text))
+            ]
+
+        new, links = text_of(attempt.content), []
+        for since, parent, proved in candidates:
+            old, in_place = original_of(text_of(parent.content)), parent.record == node.record
+            own = cache(partial(sources, since, old))
+            if parent.id != node.id and old.is_copied_in(new, own, in_place=in_place):
+                links.append(Link(parent, "text", proved))
+        return links
+
+    def _read_in_family(
+        self, family: Family, judged: Judged, attempt: facts.Attempt
+    ) -> Iterator[tuple[int, Node, bool]]:
+        writer = Moment(judged.turn, attempt.branch, attempt.time)
+        for read, node, proved in self._similar(family, attempt):
+            if family.nesting.through(writer, read.moment):
+                yield read.time, node, proved
+
+    def _held_by(self, earlier: Group, attempt: facts.Attempt) -> Iterator[tuple[int, Node, bool]]:
+        """Yield what an earlier turn of the session read or wrote, if it is like the attempt."""
+        for read, node, proved in self._similar(earlier, attempt) if earlier.reads else ():
+            if read.time < attempt.time:
+                yield read.time, node, proved
+        if earlier not in self._written_by:
+            texts = ((w.time, w, text_of(w.item.content)) for w in earlier.writes)
+            self._written_by[earlier] = Holders(texts)
+        for write in self._written_by[earlier].like(text_of(attempt.content), attempt.time):
+            yield write.time, Node.of(write.judged, write.item), True
 
     def _similar(
-        self, judged: Judged, attempt: facts.Attempt
-    ) -> Iterator[tuple[facts.Read, Node, bool]]:
-        """Yield what the turn read that shares a distinctive phrase with the attempt's value."""
-        if judged not in self._read_by:
-            self._read_by[judged] = self._index_reads(judged)
-        singles, ranges = self._read_by[judged]
-        for seen in singles.like(attempt.content, attempt.time):
+        self, group: Group, attempt: facts.Attempt
+    ) -> Iterator[tuple[Deed[int], Node, bool]]:
+        """Yield what some turns read that may share a distinctive run with the attempt's value."""
+        if group not in self._read_by:
+            self._read_by[group] = self._index_reads(group)
+        singles, ranges = self._read_by[group]
+        new, before = text_of(attempt.content), attempt.time + self._snapshot.skew
+        for seen in singles.like(new, before):
             if node := self._snapshot.node(seen.revision, seen.trace):
                 yield seen.read, node, seen.proved
         # One index serves every read of a chat, as each takes in nearly all that came before.
         for namespace, reads in ranges.items():
             if namespace not in self._written_in:
                 nodes = self._nodes_in(namespace)
-                self._written_in[namespace] = Holders((n.time, n, n.content) for n in nodes)
-            for node in self._written_in[namespace].like(attempt.content, attempt.time):
-                read, join = next((r for r in reads if self._takes_in(r[0], node)), (None, None))
-                if read and join:
-                    yield read, node, is_verified(join.reason)
+                self._written_in[namespace] = Holders(
+                    (n.time, n, text_of(n.content)) for n in nodes
+                )
+            for node in self._written_in[namespace].like(new, attempt.time):
+                for read in reads:
+                    if self._takes_in(read.judged.turn.reads[read.item], node):
+                        yield read, node, is_verified(read.judged.joins[read.item].reason)
+                        break
 
-    def _index_reads(self, judged: Judged) -> tuple[Holders[_Seen], _Ranges]:
+    def _index_reads(self, group: Group) -> tuple[Holders[_Seen], _Ranges]:
         snapshot = self._snapshot
-        snapshot.fetch([trace for join in judged.joins for _, trace in join.candidates])
-        singles: dict[tuple[str, str], tuple[int, _Seen, Content | None]] = {}
+        joins = (join for judged in group.turns for join in judged.joins)
+        snapshot.fetch([trace for join in joins for _, trace in join.candidates])
+        singles: dict[tuple[str, str], tuple[int, _Seen, Text]] = {}
         ranges: _Ranges = {}
-        for read, join in zip(judged.turn.reads, judged.joins, strict=True):
+
+        def add(
+            deed: Deed[int], id: str, trace: str, proved: bool, content: Content | None
+        ) -> None:
+            if (id, deed.branch) not in singles:
+                singles[id, deed.branch] = (
+                    deed.time,
+                    _Seen(deed, id, trace, proved),
+                    text_of(content),
+                )
+
+        for deed in group.reads:
+            read, join = deed.judged.turn.reads[deed.item], deed.judged.joins[deed.item]
             if read.seen.since is not None:
-                ranges.setdefault(read.record[:NAMESPACE_WIDTH], []).append((read, join))
+                ranges.setdefault(read.record[:NAMESPACE_WIDTH], []).append(deed)
             elif join.reason == "digest":
                 id, trace = join.candidates[0]
-                if content := snapshot.content(id, trace, read.digest):
-                    seen = _Seen(read, id, trace, True)
-                    singles.setdefault((id, read.branch), (read.time, seen, content))
+                add(deed, id, trace, True, snapshot.content(id, trace, read.digest))
             else:
                 for node, proved in self.seen_by(read, join):
-                    seen = _Seen(read, node.id, node.judged.turn.trace, proved)
-                    singles.setdefault((node.id, read.branch), (read.time, seen, node.content))
+                    add(deed, node.id, node.judged.turn.trace, proved, node.content)
         return Holders(singles.values()), ranges
 
     def ancestors(self, nodes: Iterable[Node], limit: int) -> list[Node]:

@@ -1,15 +1,23 @@
 """Describes a revision, with its origins and the sources before it."""
 
-from bisect import bisect_right
 from collections.abc import Iterable
 
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.families import Deed
+from whowrote.queries.lineage.inputs import (
+    INPUTS_LISTED,
+    describe_input,
+    inputs_in_view,
+    new_statements,
+    ranked_inputs,
+)
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
 from whowrote.rules import facts
-from whowrote.rules.lineage import TIME, visible
+from whowrote.rules.inputs import EXPLAINS
+from whowrote.rules.lineage import TIME
 
 SOURCES_SHOWN = 5
 
@@ -19,14 +27,16 @@ def describe_source(judged: Judged, source: facts.Source) -> results.Source:
     return results.Source(source.name, value, judged.turn.id, time, source.branch)
 
 
-def describe_revisions(ancestry: Ancestry, nodes: Iterable[Node]) -> list[results.Revision]:
-    """Oldest first, which also lets each reuse the origins of those before it."""
+def describe_revisions(
+    ancestry: Ancestry, nodes: Iterable[Node], *, ranked: bool = True
+) -> list[results.Revision]:
+    """Oldest first, which lets each reuse the origins of those before it. `ranked` adds inputs."""
     ordered = sorted(nodes, key=ORDER)
     ancestry.explore(ordered)
-    return [_describe(ancestry, node) for node in ordered]
+    return [_describe(ancestry, node, ranked) for node in ordered]
 
 
-def _describe(ancestry: Ancestry, node: Node) -> results.Revision:
+def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
     attempt, content, judged = node.attempt, node.content, node.judged
     revision = results.Revision(
         revision=node.id,
@@ -53,16 +63,32 @@ def _describe(ancestry: Ancestry, node: Node) -> results.Revision:
         revision.undoes = intent.undoes if intent else None
         for link in ancestry.links(node):
             revision.parents.append(results.Parent(link.parent.id, link.basis, link.proved))
-        if turn.sources:
-            revision.sources = _sources_before(judged, attempt)
+        explaining = _add_inputs(ancestry, node, revision) if ranked and content else []
+        if explaining or turn.sources or turn.outer or ranked:
+            in_view = ancestry.in_view.sources(judged, attempt.branch, attempt.time)
+            _add_sources(revision, in_view, explaining)
     if (content is None or content.json is None) and revision.operation != "delete":
         revision.absent = (content and content.absent) or "not-captured"
     return revision
 
 
-def _sources_before(judged: Judged, attempt: facts.Attempt) -> list[results.Source]:
-    sources, until = judged.turn.sources, visible(judged.turn, attempt.branch, attempt.time)
-    end = bisect_right(sources, max(until.values()), key=TIME)
-    recent = sources[max(0, end - 10 * SOURCES_SHOWN) : end]
-    known = [source for source in recent if source.time <= until.get(source.branch, -1)]
-    return [describe_source(judged, source) for source in known[-SOURCES_SHOWN:]]
+def _add_inputs(
+    ancestry: Ancestry, node: Node, revision: results.Revision
+) -> list[Deed[facts.Source]]:
+    """Return the sources among them that explain it."""
+    if not inputs_in_view(ancestry, node):
+        return []
+    best = ranked_inputs(ancestry, node, new_statements(ancestry, node))[:INPUTS_LISTED]
+    revision.inputs = [*map(describe_input, best)]
+    return [e.origin for e in best if isinstance(e.origin, Deed) and e.rank.score >= EXPLAINS]
+
+
+def _add_sources(
+    revision: results.Revision,
+    in_view: list[Deed[facts.Source]],
+    explaining: list[Deed[facts.Source]],
+) -> None:
+    listed = {id(each.item): each for each in (*explaining, *in_view[-SOURCES_SHOWN:])}
+    ordered = sorted(listed.values(), key=TIME)
+    revision.sources = [describe_source(each.judged, each.item) for each in ordered]
+    revision.more_sources = sum(id(each.item) not in listed for each in in_view)

@@ -1,200 +1,270 @@
-"""Walks lineage forwards, one level at a time, with one visited set."""
+"""Walks lineage forwards from some roots, and grades each revision that it reaches.
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+A revision that is declared to come from another, or that copies what carries the poison in it, gets
+that one's grade. Any other whose writer had it in view is graded by its own text. The walk goes on
+from every revision that is not cleared, the gravest first.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.rows import ANONYMOUS, SWEEP
-from whowrote.ledger.traces import Join
+from whowrote.queries.lineage.audience import Audience, Presence
+from whowrote.queries.lineage.carriers import Carriers
+from whowrote.queries.lineage.examiner import Examiner
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.sightings import Sighting, Sightings
 from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
-from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.correlation import is_verified
-from whowrote.rules.facts import Attempt, Read
-from whowrote.rules.lineage import Basis, Lineage
-from whowrote.rules.order import NEVER, Interval
+from whowrote.rules.lineage import Basis, Declarations
+from whowrote.rules.suspicion import SEVERITY, Assessment, Grade
+from whowrote.rules.view import IF_TEXT_MATCHES, Through
 
-_Sweep = tuple[Judged, Read, Join]
+_INHERITED: dict[Basis, str] = {
+    "declared": "It is declared to come from",
+    "compaction": "It is a merge of",
+    "text": "It repeats text of",
+    "restore": "An undo put back the value of",
+}
+_FEW_WRITES = 8
+_CORRECTION = "It was made from the poison, but its own sources may have corrected it."
 
 
-class Sighting(Struct, gc=False):
+class Reached(Struct, gc=False):
+    """A revision's grade, and the gravest way that led to it."""
+
     node: Node
-    judged: Judged
-    read: Read
-    join: Join
+    grade: Grade
+    edge: Edge | None = None  # None for a root
+    assessment: Assessment | None = None  # None if it is derived
 
-    @property
-    def is_certain(self) -> bool:
-        """The reader got this very value, even if another write could have left the same."""
-        content, seen = self.node.content, self.read.seen
-        if seen.key is None:
-            return False
-        if content is not None and content.digest and self.read.digest == content.digest:
-            return True
-        return is_verified(self.join.reason)
+
+class Rulings(Struct):
+    """What was decided outside the walk."""
+
+    spared: Container[str] = ()  # derived revisions that the walk must not enter
+    dismissed: Mapping[str, Assessment] = {}  # by a person, of any suspect
+    judged: Mapping[str, Assessment] = {}  # by a judge or an earlier run, of a `possible` one
+    mends: Mapping[str, Sequence[int]] = {}  # when each session was mended, by its id
+
+
+class _Exposure(Struct, gc=False):
+    node: Node
+    edge: Edge
+    since: int  # when its writer got the poison into view
 
 
 class Spread:
-    """First all that is derived from the roots, then all that is exposed to any of that.
+    """Making one finds all that is derived. `follow_suspects` then finds the rest."""
 
-    The walk never enters a revision that is `spared`.
-    """
+    def __init__(self, poisoning: Poisoning, limit: int, rulings: Rulings | None = None) -> None:
+        snapshot, self._rulings = poisoning.snapshot, rulings or Rulings()
+        self.poisoning, self._limit = poisoning, limit
+        families, since = poisoning.in_view.families, poisoning.since
+        self.audience = Audience(snapshot, families, since, self._rulings.mends)
+        self._sightings = Sightings(snapshot, since - snapshot.skew)
+        self._examiner = Examiner(poisoning)
+        self._carriers = Carriers(poisoning, self._parent_of)
+        self._declarations: dict[tuple[Judged, Grade], Declarations] = {}
+        self._queues: dict[Grade, list[Node]] = {"derived": [], "likely": [], "possible": []}
+        self._unfollowed: list[Presence] = []
+        self._unexamined: list[_Exposure] = []
+        self._records: set[str] = set()  # that have held a revision which is not cleared
+        self._successors: dict[str, _Exposure] = {}  # by the revision that helped to explain each
 
-    def __init__(
-        self, snapshot: Snapshot, roots: Sequence[Node], limit: int, *, spared: Iterable[str] = ()
-    ) -> None:
-        self._snapshot, self._limit = snapshot, limit
-        self._visited = {*(node.id for node in roots), *spared}
-        self._fetched_since: dict[str, int] = {}  # for each record
-        self._readers: dict[tuple[str, str], list[str]] = {}  # traces, by record and revision
-        self._sweeps: dict[str, list[_Sweep]] = {}
-        # A walk uses these up, so each has its own, and a snapshot can serve a second one.
-        self._lineages: dict[Judged, Lineage | None] = {}  # None once nothing is left in it
-        self.since = min(map(self._since, roots))
-        self.derived: list[Node] = []
-        self.exposed: list[Node] = []
+        self.reached: dict[str, Reached] = {}
+        self.spared: dict[str, Reached] = {}
+        #: The reads of each root, and of each revision that is derived or likely.
         self.sightings: list[Sighting] = []
-        self.edges: list[Edge] = []
-        self.anonymous: set[str] = set()  # traces that read a touched namespace, without ids
+        #: Each moment at which one of those, or the poison's source, came into view.
+        self.presences: list[Presence] = []
         self.is_truncated = False
-        self._walk([*roots])
+        for root in poisoning.roots:
+            self._assign(Reached(root, "derived"))
+        while self._queues["derived"]:
+            self._pass_on("derived")
 
-    def _walk(self, level: list[Node]) -> None:
-        while level:
-            start, readers = len(self.derived), self._readers_of(level)
-            sightings = list(self._sightings(level, readers, again=True))
-            self.sightings += sightings
-            for node in level:
-                for judged in readers.get(node.id, ()):
-                    for attempt in judged.restorers.get(node.id, ()):
-                        self._reach(self.derived, node, judged, attempt, "restore")
-            for sighting in sightings:
-                if sighting.is_certain:
-                    self._derive(sighting)
-            level = self.derived[start:]
-        sightings = self.sightings
-        while sightings:
-            start = len(self.exposed)
-            for sighting in sightings:
-                self._expose(sighting)
-            level = self.exposed[start:]
-            sightings = list(self._sightings(level, self._readers_of(level), again=False))
+    def graded(self, *grades: Grade) -> list[Reached]:
+        """Return what the walk reached with one of these grades. The roots are left out."""
+        return [each for each in self.reached.values() if each.grade in grades and each.edge]
 
-    def has_reached(self, judged: Judged) -> bool:
-        """Say whether a turn may have read a root, or anything derived or exposed."""
-        return judged in self._lineages
+    @property
+    def derived(self) -> list[Node]:
+        return [each.node for each in self.graded("derived")]
 
-    def _lineage(self, judged: Judged) -> Lineage | None:
-        if judged not in self._lineages:
-            self._lineages[judged] = Lineage(judged.turn)
-        return self._lineages[judged]
+    @property
+    def exposed(self) -> list[Reached]:
+        return [each for each in self.graded("likely", "possible", "cleared") if each.node.content]
 
-    def _derive(self, sighting: Sighting) -> None:
-        node, judged = sighting.node, sighting.judged
-        if lineage := self._lineage(judged):
-            for attempt, basis in lineage.spread_derived(sighting.read, node.record, node.content):
-                self._reach(self.derived, node, judged, attempt, basis)
-            if lineage.is_spent:
-                self._lineages[judged] = None
+    @property
+    def anonymous(self) -> set[str]:
+        return self._sightings.anonymous
 
-    def _expose(self, sighting: Sighting) -> None:
-        if lineage := self._lineage(sighting.judged):
-            for attempt in lineage.spread_exposed(sighting.read):
-                if attempt.operation == "put":
-                    self._reach(self.exposed, sighting.node, sighting.judged, attempt, "read")
-
-    def _reach(
-        self, found: list[Node], parent: Node, judged: Judged, attempt: Attempt, basis: Basis
-    ) -> None:
-        if attempt.id in self._visited:
-            return
-        if len(self._visited) > self._limit:
-            self.is_truncated = True
-            return
-        self._visited.add(attempt.id)
-        found.append(Node.of(judged, attempt))
-        self.edges.append(Edge(parent.id, attempt.id, basis))
-
-    def _readers_of(self, level: list[Node]) -> dict[str, list[Judged]]:
-        """Return the turns of each trace that may have read, or restored, each revision."""
-        self._fetch_readers(level)
-        traces = {n.id: own for n in level if (own := self._readers.pop((n.record, n.id), None))}
-        self._snapshot.load(chain.from_iterable(traces.values()))
-        turns = self._snapshot.turns
-        return {id: [j for trace in own for j in turns(trace)] for id, own in traces.items()}
-
-    def _fetch_readers(self, level: list[Node]) -> None:
-        wanted: dict[str, int] = {}
-        for node in level:
-            if (since := self._since(node)) < self._fetched_since.get(node.record, NEVER):
-                wanted[node.record] = self._fetched_since[node.record] = since
-        sql = "SELECT record, revision, trace FROM reads WHERE record = ? AND until >= ?"
-        readers: dict[tuple[str, str], list[str]] = {}
-        for record, revision, trace in sorted(
-            chain(*self._snapshot.session.each(sql, [*wanted.items()]))
-        ):
-            readers.setdefault((record, revision), []).append(trace)
-        self._readers |= readers
-
-    def _since(self, node: Node) -> int:
-        """Return the earliest time at which a read could have seen it."""
-        return node.time - self._snapshot.skew if node.attempt else 0
-
-    def _sightings(
-        self, level: list[Node], readers: dict[str, list[Judged]], *, again: bool
-    ) -> Iterator[Sighting]:
-        for node in level:
-            for judged in readers.get(node.id, ()):
-                for read, join in judged.reads_of.get(node.id, ()):
-                    if read.seen.key is not None and read.seen.since is None:
-                        yield Sighting(node, judged, read, join)
-            is_value = node.attempt is None or node.attempt.operation == "put"
-            if is_value and (sweeps := self._sweeps_in(node.record[:NAMESPACE_WIDTH])):
-                yield from self._swept(node, sweeps, again=again)
-
-    def _swept(self, node: Node, sweeps: list[_Sweep], *, again: bool) -> Iterator[Sighting]:
-        """Yield the reads of a range or of a whole namespace that took this revision in.
-
-        Unless `again`, each is yielded once in all, which is enough to find what it exposed.
-        """
-        start = bisect_left(sweeps, self._since(node), key=lambda sweep: sweep[1].exported)
-        missed = []
-        for sweep in sweeps[start:]:
-            read = sweep[1]
-            if read.covers(node.key) and self._was_live(node, read):
-                yield Sighting(node, *sweep)
+    def follow_suspects(self) -> None:
+        same_sources, is_cut = self.poisoning.same_sources(self._limit)
+        self.is_truncated |= is_cut
+        faint: Through = "same-source"
+        for root, source in same_sources:
+            self._enter(Presence(root, source.judged, source.branch, source.time, faint, faint))
+        # All that a person to erase has said is in view in their sessions, whatever they wrote.
+        for judged in self.poisoning.subject or ():
+            self._enter(Presence(None, judged, judged.turn.id, judged.turn.began))
+        while True:
+            if self._unfollowed or self._unexamined:
+                self._examine_exposed()
+            elif grade := next((grade for grade, queue in self._queues.items() if queue), None):
+                self._pass_on(grade)
             else:
-                missed.append(sweep)
-        if not again:
-            sweeps[start:] = missed
+                return
 
-    def _was_live(self, node: Node, read: Read) -> bool:
-        history = self._snapshot.history(node.record)
-        if node.attempt is None:
-            return not node.is_older or history.predates_install(read)
-        during = Interval(read.host, read.began, read.exported, read.after)
-        return any(revision.id == node.id for revision in history.candidates(during))
+    def _parent_of(self, node: Node) -> Node | None:
+        edge = self.reached[node.id].edge
+        parent = self.reached.get(edge.parent) if edge else None
+        return parent.node if parent else None
 
-    def _sweeps_in(self, namespace: str) -> list[_Sweep]:
-        if namespace not in self._sweeps:
-            rows = self._snapshot.session.run(
-                "SELECT revision, trace FROM reads WHERE record = ? AND until >= ? AND until < 0",
-                namespace,
-                max(self.since, 0) - NEVER,
-            )
-            self.anonymous.update(trace for kind, trace in rows if kind == ANONYMOUS)
-            traces = sorted(trace for kind, trace in rows if kind == SWEEP)
-            self._snapshot.load(traces)
-            sweeps = [
-                (judged, read, join)
-                for trace in traces
-                for judged in self._snapshot.turns(trace)
-                for read, join in zip(judged.turn.reads, judged.joins, strict=True)
-                if read.record.startswith(namespace) and join.reason != "no-record-id"
-                if read.seen.key is None or read.seen.since is not None
-            ]
-            self._sweeps[namespace] = sorted(sweeps, key=lambda sweep: sweep[1].exported)
-        return self._sweeps[namespace]
+    def _is_below(self, id: str, grade: Grade) -> bool:
+        known = self.reached.get(id)
+        return id not in self.spared and (not known or SEVERITY[known.grade] < SEVERITY[grade])
+
+    def _assign(self, reached: Reached) -> None:
+        node, rulings = reached.node, self._rulings
+        if reached.grade != "derived":
+            judged = rulings.judged.get(node.id) if reached.grade == "possible" else None
+            if ruling := rulings.dismissed.get(node.id) or judged:
+                reached.grade, reached.assessment = ruling.suspicion, ruling
+        if not self._is_below(node.id, reached.grade):
+            return
+        if reached.grade == "derived" and node.id in rulings.spared:
+            self.spared[node.id] = reached
+        elif reached.edge and node.id not in self.reached and len(self.reached) > self._limit:
+            self.is_truncated = True
+        else:
+            self.reached[node.id] = reached
+            if reached.grade != "cleared":
+                self._queues[reached.grade].append(node)
+                self._records.add(node.record)
+                self._carriers.regrade(node, reached.assessment)
+                if successor := self._successors.pop(node.id, None):
+                    self._unexamined.append(successor)
+
+    def _inherit(self, node: Node, grade: Grade, edge: Edge) -> None:
+        if grade == "derived":
+            self._assign(Reached(node, grade, edge))
+            return
+        parent = self.reached[edge.parent]
+        standing = "suspect" if parent.assessment else "poisoned, and may be what it read"
+        because = f"{_INHERITED[edge.basis]} {edge.parent[:SHORT_ID]}, which is {standing}."
+        assessment = Assessment(grade, because)
+        if parent.assessment:
+            assessment.score, assessment.words = parent.assessment.score, parent.assessment.words
+        self._assign(Reached(node, grade, edge, assessment))
+
+    def _pass_on(self, grade: Grade) -> None:
+        """Give a grade to what was made from the revisions that have just got it."""
+        level = [node for node in self._queues[grade] if self.reached[node.id].grade == grade]
+        self._queues[grade] = []
+        self._sightings.load(level)
+        sightings = [s for n in level for s in self._sightings.of(n, again=grade == "derived")]
+        self.sightings += sightings if grade != "possible" else ()
+        for node in level:
+            for judged, attempt in self._sightings.restores_of(node):
+                self._inherit(Node.of(judged, attempt), grade, Edge(node.id, attempt.id, "restore"))
+        for sighting in sightings:
+            self._pass_to_declared(sighting, grade if sighting.is_certain else "possible")
+        presences = sorted(self._presences(level, sightings), key=lambda each: each.time)
+        self.audience.load(presence.judged for presence in presences)
+        for presence in presences:
+            is_doubtful = grade == "derived" and not presence.is_certain
+            self._pass_to_copies(presence, "likely" if is_doubtful else grade)
+            self._enter(presence, is_grave=grade != "possible")
+
+    def _presences(self, level: list[Node], sightings: list[Sighting]) -> Iterator[Presence]:
+        for node in level:
+            attempt, edge = node.attempt, self.reached[node.id].edge
+            # A session has what its turns wrote in view. Most writers had the poison there already.
+            is_new_there = edge is None or edge.through in IF_TEXT_MATCHES
+            if attempt and attempt.operation == "put" and is_new_there and not node.is_remedy:
+                yield Presence(node, node.judged, attempt.branch, attempt.time + 1, "same-source")
+        for each in sightings:
+            place = each.judged, each.read.branch, each.read.time
+            yield Presence(each.node, *place, is_certain=each.is_certain)
+        faint: Through = "turnless-read"
+        turnless = [each for each in sightings if not each.judged.turn.id]
+        for each, judged, branch in self._sightings.branches_around(turnless):
+            place = judged, branch.id, each.read.time
+            yield Presence(each.node, *place, faint, faint, each.is_certain)
+
+    def _enter(self, presence: Presence, *, is_grave: bool = True) -> None:
+        self.audience.enter(presence, holds=is_grave and presence.faint != "turnless-read")
+        self._unfollowed.append(presence)
+        if is_grave:
+            self.presences.append(presence)
+
+    def _pass_to_declared(self, sighting: Sighting, grade: Grade) -> None:
+        judged, parent = sighting.judged, sighting.node
+        if not judged.turn.attempts:
+            return
+        if (judged, grade) not in self._declarations:
+            self._declarations[judged, grade] = Declarations(judged.turn)
+        for attempt, basis in self._declarations[judged, grade].made_from(sighting.read):
+            node, edge = Node.of(judged, attempt), Edge(parent.id, attempt.id, basis)
+            is_in_place = grade != "possible" and node.record in self._records
+            if is_in_place and self._examiner.may_correct(node, parent, sighting.read.time):
+                self._assign(Reached(node, "possible", edge, Assessment("possible", _CORRECTION)))
+            elif grade != "possible" or attempt.operation == "put":
+                self._inherit(node, grade, edge)
+
+    def _pass_to_copies(self, presence: Presence, grade: Grade) -> None:
+        parent = presence.node
+        if parent is None or self._has_no_write_below(presence.judged, grade):
+            return
+        carrier = self._carriers.of(parent)
+        similar = partial(self._carriers.similar, carrier)
+        faint = presence.faint != "same-source"  # a turn's own write is no input of that turn
+        for write, through in self.audience.after(presence, (carrier, grade), similar, faint=faint):
+            if self._is_below(write.item.id, grade):
+                node = Node.of(write.judged, write.item)
+                in_place = node.record in self._records
+                if self._examiner.copies(node, carrier, presence.time, in_place=in_place):
+                    self._inherit(node, grade, Edge(parent.id, node.id, "text", through))
+
+    def _has_no_write_below(self, judged: Judged, grade: Grade) -> bool:
+        """A quick test for the usual lone turn, which spares reading any text."""
+        if not self.audience.is_alone(judged) or len(judged.turn.attempts) > _FEW_WRITES:
+            return False
+        return not any(self._is_below(attempt.id, grade) for attempt in judged.turn.attempts)
+
+    def _examine_exposed(self) -> None:
+        presences = sorted(self._unfollowed, key=lambda each: each.time)
+        exposures, self._unfollowed, self._unexamined = self._unexamined, [], []
+        presences = [
+            each for each in presences if not self._has_no_write_below(each.judged, "likely")
+        ]
+        self.audience.load(presence.judged for presence in presences)
+        for faint in False, True:
+            for presence in presences:
+                exposures += self._exposures(presence, faint)
+        self.poisoning.timelines.load(exposure.node.record for exposure in exposures)
+        for exposure in sorted(exposures, key=lambda each: each.node.order):
+            self._examine(exposure)
+
+    def _exposures(self, presence: Presence, faint: bool) -> Iterator[_Exposure]:
+        parent = presence.node.id if presence.node else presence.judged.turn.id
+        found = self.audience.after(presence, faint, lambda group: group.writes, faint=faint)
+        for write, through in found:
+            if (through in IF_TEXT_MATCHES) == faint and self._is_below(write.item.id, "likely"):
+                edge = Edge(parent, write.item.id, "read", through)
+                yield _Exposure(Node.of(write.judged, write.item), edge, presence.time)
+
+    def _examine(self, exposure: _Exposure) -> None:
+        node, edge = exposure.node, exposure.edge
+        previous = self.poisoning.previous(node)
+        if previous is not None and not self._is_below(previous.id, "possible"):
+            previous = None
+        elif previous is not None:
+            self._successors[previous.id] = exposure
+        assessment = self._examiner.assess(node, exposure.since, previous)
+        if assessment.suspicion == "likely" or edge.through not in IF_TEXT_MATCHES:
+            self._assign(Reached(node, assessment.suspicion, edge, assessment))

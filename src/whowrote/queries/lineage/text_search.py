@@ -6,26 +6,19 @@ from itertools import islice
 from whowrote.evidence.events import Content
 from whowrote.ledger.search import fold, searchable, tool_name
 from whowrote.queries import results
-from whowrote.queries.answers import reads_before
-from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.answers import READS_LISTED
+from whowrote.queries.filters import Filter
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
-from whowrote.rules.lineage import visible
 from whowrote.rules.pasted import Needle
+from whowrote.rules.view import visible
 
 _STEP = 200
 _OTHERS_PER_MATCH = 50
 #: A folded search reads on through so many revisions that only kept the text.
 _MOST_CARRIERS = 5000
-
-
-def written_after_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]:
-    """Return what each turn wrote after it took in a source that holds the text."""
-    found = TextSearch(snapshot, Ancestry(snapshot), text, EVERYTHING, limit, by_tool=False)
-    found.run()
-    return list(found.written_after_sources().values())
 
 
 class TextSearch:
@@ -181,7 +174,9 @@ class TextSearch:
         return {
             node.id: node
             for judged, answer in self.answers[: self._limit]
-            for read, join in reads_before(judged, answer)
-            for node, proved in self._ancestry.seen_by(read, join)
+            for read in self._ancestry.in_view.all_reads(
+                judged, answer.branch, answer.time, READS_LISTED
+            )
+            for node, proved in self._ancestry.seen_by(*read)
             if proved
         }

@@ -1,45 +1,50 @@
-"""Decides what becomes of each record that an undo reaches, and what is left for review."""
+"""Decides what becomes of each record that an undo reaches."""
+
+import re
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.queries.history.timelines import Entry, Timelines
+from whowrote.queries.history.timelines import Entry
+from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
-from whowrote.queries.plans import Concern, Review, Step, UndoPlan
+from whowrote.queries.plans import Step
 from whowrote.queries.presenting.diffs import diff
-from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.suspects import Suspects
+from whowrote.queries.undo.restoring import Objections
+from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.taint import Taint
-from whowrote.rules.corrections import repeats
 from whowrote.rules.history import DELETED
-from whowrote.rules.phrases import text_of
+from whowrote.rules.statements import text_of
+from whowrote.rules.suspicion import evidence_of_run
 
-_HARMLESS: set[Concern] = {
-    "exposed",
-    "correction",
-    "not-restorable",
-    "left-deleted",
-    "undone-before",
-    "same-input",
-}
+_is_uuid = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}").fullmatch
+_MAY_BE_LOST = (
+    "The ledger knows no earlier value. If one from before the install was overwritten without "
+    "being read, it is lost: look in your backups."
+)
 
 
 class Planner:
     def __init__(
-        self, plan: UndoPlan, timelines: Timelines, taint: Taint, suspects: Suspects
+        self, spread: Spread, taint: Taint, objections: Objections, reviews: Reviews
     ) -> None:
-        self._plan, self._timelines, self._taint = plan, timelines, taint
-        self._poisons = {(r.record, r.content.digest) for r in suspects.roots if r.content}
-        self._suspects, self._root_ids = suspects, set(plan.roots)
-        self._reviewed: set[str] = set()
+        self._spread, self._poisoning = spread, spread.poisoning
+        self._timelines, self._taint = spread.poisoning.timelines, taint
+        self._objections, self._reviews = objections, reviews
+        roots = spread.poisoning.roots
+        self._root_ids = {root.id for root in roots}
+        self._poisons = {(root.record, root.content.digest) for root in roots if root.content}
 
-    def add_records(self, snapshot: Snapshot) -> None:
+    def steps(self) -> list[Step]:
+        """Return a step for each record that has held a bad value. Some need nothing now."""
         bad = self._taint.bad
         records = {n.record: n for n in bad.values() if len(n.record) > NAMESPACE_WIDTH}
+        self._timelines.load(records)
         cleans = {record: self._timelines[record].last_clean(bad) for record in records}
-        snapshot.load(clean.trace for clean in cleans.values() if clean and clean.trace)
-        for node in sorted(records.values(), key=lambda n: (n.store, n.namespace, n.key)):
-            if self._timelines[node.record].live:
-                step = self._step(node, cleans[node.record])
-                (self._plan.settled if step.action == "leave" else self._plan.steps).append(step)
+        self._poisoning.snapshot.load(each.trace for each in cleans.values() if each and each.trace)
+        return [
+            self._step(node, cleans[node.record])
+            for node in sorted(records.values(), key=lambda n: (n.store, n.namespace, n.key))
+            if self._timelines[node.record].live
+        ]
 
     def _step(self, node: Node, clean: Entry | None) -> Step:
         timelines, bad = self._timelines, self._taint.bad
@@ -58,21 +63,56 @@ class Planner:
             good=[entry.digest for entry in timeline.live if entry.id not in bad],
         )
         if current.id in bad:
-            self._choose(step, node, current, self._past_suspects(node, current, clean))
+            self._choose(step, node, current, self._past_objections(node, current, clean))
         elif current.digest != DELETED:
-            self._review(node, current, "unwatched" if is_overwritten else "correction")
+            self._review_successor(node, current, is_overwritten)
         return step
 
-    def _past_suspects(self, node: Node, current: Entry, clean: Entry | None) -> Entry | None:
+    def _review_successor(self, node: Node, current: Entry, is_overwritten: bool) -> None:
+        """A bad value has been replaced by one that is not known to be bad."""
+        if self._review_if_poisoned(node, current):
+            return
+        successor = self._timelines.node(current)
+        if is_overwritten:
+            self._reviews.add(node, current, "unwatched")
+        elif self._spread.is_truncated:
+            self._reviews.add(node, current, "not-reached")
+        elif successor is None or not successor.is_remedy:
+            self._reviews.add(node, current, "correction")
+
+    def _review_if_poisoned(self, place: Node, entry: Entry) -> bool:
+        """A value that is not derived from the poison can still be suspect, or say the same."""
+        if entry.id in self._spread.spared:
+            self._reviews.add(place, entry, "excluded")
+            return True
+        reached, node = self._spread.reached.get(entry.id), self._timelines.node(entry)
+        if reached and reached.grade == "likely":
+            self._reviews.add(place, entry, "likely", reached.assessment)
+        elif self._poisoning.is_take_back:
+            return False
+        elif (place.record, entry.digest) in self._poisons:
+            self._reviews.add(place, entry, "same-text")
+        elif node and (found := self._poisoning.run_in(text_of(node.content))):
+            self._reviews.add(place, entry, "same-text", evidence_of_run(found))
+        elif reached and reached.grade == "possible":
+            self._reviews.add(place, entry, "possible", reached.assessment)
+        else:
+            return False
+        return True
+
+    def _past_objections(self, node: Node, current: Entry, clean: Entry | None) -> Entry | None:
         """Go further back from a value that is clean to this undo, and bad on other evidence."""
         is_removal = current.digest == DELETED
-        if current.id in self._root_ids and (is_removal or self._taint.bad[current.id].is_remedy):
+        is_asked = current.id in self._root_ids and (
+            is_removal or self._taint.bad[current.id].is_remedy
+        )
+        if is_asked and not (clean and self._objections.is_untrusted_input(clean)):
             return clean  # to bring it back is the very thing that was asked for
-        while clean and (concern := self._suspects.concern(node.record, clean)):
+        while clean and (concern := self._objections.to(node.record, clean)):
             if is_removal and concern == "undone-before":
-                self._review(node, current, "left-deleted")
+                self._reviews.add(node, current, "left-deleted")
             elif clean.digest != DELETED:
-                self._review(node, clean, concern)
+                self._reviews.add(node, clean, concern)
             clean = self._timelines[node.record].last_clean(self._taint.bad, before=clean.id)
         return clean
 
@@ -87,9 +127,9 @@ class Planner:
             else:
                 step.note = f"It cannot be restored: its last clean value is {value.absent}."
                 if current.digest == DELETED:
-                    self._review(node, clean, "not-restorable")
-            if step.restored and self._may_be_poisoned(node.record, clean, current):
-                self._review(node, clean, "same-text")
+                    self._reviews.add(node, clean, "not-restorable")
+            if step.restored and clean.digest != DELETED:
+                self._review_if_poisoned(node, clean)
         step.good.append(target)
         live = timelines[node.record].live
         # Some stores replace a record by deleting it first, which a crash can leave half done.
@@ -105,63 +145,11 @@ class Planner:
         )
         if len(live) > 1 and step.note is None:
             step.note = "Writes to it raced or are in doubt. The store will show which one stands."
-
-    def _may_be_poisoned(self, record: str, clean: Entry, current: Entry) -> bool:
-        """A value with no lineage from the poison can still say the same."""
-        if clean.id in self._taint.doubtful or (record, clean.digest) in self._poisons:
-            return True
-        node, root = self._timelines.node(clean), self._taint.root_of(current.id)
-        return node is not None and root is not None and self._echoes(node, root)
-
-    def _echoes(self, node: Node, root: Node) -> bool:
-        """In the root's own record, an earlier value may well hold all of its words."""
-        return node.record != root.record and repeats(text_of(node.content), self._taint.news(root))
+        first = timelines[node.record].entries[0]
+        is_blind = first.trace and first.id in self._taint.bad and not _is_uuid(step.key)
+        if is_blind and step.action == "remove" and step.note is None:
+            step.note = _MAY_BE_LOST
 
     def _is_cut_short(self, entry: Entry) -> bool:
         node = None if entry.is_proved else self._timelines.node(entry)
         return node is not None and node.is_remedy
-
-    def add_reviews(self, exposed: list[Node], spared: list[Node]) -> None:
-        groups: dict[Concern, list[Node]] = {
-            "excluded": spared,
-            "perhaps-correction": list(self._taint.doubtful.values()),
-            "exposed": exposed,
-        }
-        for concern, nodes in groups.items():
-            for node in nodes:
-                for entry in self._timelines[node.record].live if node.key is not None else ():
-                    if entry.id == node.id and entry.digest != DELETED:
-                        self._review(node, entry, concern)
-        self._plan.review.sort(key=lambda review: (not review.unsure, review.current.time))
-
-    def _review(self, place: Node, entry: Entry, concern: Concern) -> None:
-        if entry.id in self._reviewed:
-            return
-        self._reviewed.add(entry.id)
-        taint, node = self._taint, self._timelines.node(entry)
-        value = self._timelines.describe(entry, taint.edges.get(entry.id))
-        root = taint.root_of(entry.id) or taint.root_of(place.id)
-        if entry.id in self._plan.excluded:
-            concern = "excluded"
-        elif entry.id in taint.doubtful:
-            concern = "perhaps-correction"
-        elif concern in ("exposed", "correction") and node and root:
-            is_blind = value.absent or (root.content and root.content.json is None)
-            if (place.record, entry.digest) in self._poisons or self._echoes(node, root):
-                concern = "same-text"
-            elif node.is_remedy:
-                return
-            elif is_blind and value.basis:
-                concern = "no-content"
-            elif repeats(text_of(node.content), taint.news(root)):
-                concern = "same-text"
-        self._plan.review.append(
-            Review(
-                store=place.store,
-                namespace=place.namespace,
-                key=place.key,
-                current=value,
-                concern=concern,
-                unsure=concern not in _HARMLESS,
-            )
-        )

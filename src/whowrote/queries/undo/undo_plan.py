@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 
-from whowrote.errors import NotFoundError, UsageError
-from whowrote.queries.gaps import Coverage
-from whowrote.queries.history.timelines import Timelines
-from whowrote.queries.lineage.impact import copies_of, own_gaps
+from whowrote.errors import UsageError
+from whowrote.queries.acceptance import gap_id
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.limits import limits_of
+from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
-from whowrote.queries.lineage.text_search import written_after_source
-from whowrote.queries.nodes import Node
 from whowrote.queries.plans import UndoPlan
-from whowrote.queries.results import Gap, moment
+from whowrote.queries.results import Gap
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
-from whowrote.queries.undo.open_turns import Bystanders
 from whowrote.queries.undo.planner import Planner
-from whowrote.queries.undo.suspects import Suspects
+from whowrote.queries.undo.restoring import Objections, inputs_of_merges
+from whowrote.queries.undo.reviews import Reviews
+from whowrote.queries.undo.starts import ids_named, nodes_named, written_from_source
+from whowrote.queries.undo.sweep import Sweep
 from whowrote.queries.undo.taint import Taint
+from whowrote.rules.suspicion import Poison
 
 
 def undo_plan(
@@ -25,57 +28,82 @@ def undo_plan(
     source: str | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    likely: bool = False,
+    dismiss_possible: bool = False,
+    roots: Sequence[str] = (),
+    judged: Sequence[str] = (),
     limit: int = 100_000,
 ) -> UndoPlan:
-    """`revision`, and each of `include` and `exclude`, may also be the id of a turn."""
-    if revision is None and not source and not include:
+    """`revision`, and each of `include` and `exclude`, may also be the id of a turn.
+
+    `roots` are those of an earlier plan, to make it again. `judged` is as for `impact`.
+    """
+    excluded = ids_named(snapshot, exclude)
+    starts = [node for id in filter(None, [revision, *roots]) for node in nodes_named(snapshot, id)]
+    starts += written_from_source(snapshot, source, limit) if source else []
+    included = [node for id in include for node in nodes_named(snapshot, id)]
+    # To include an input of a merge that is being undone is to ask for it back.
+    merged = inputs_of_merges(Ancestry(snapshot), starts) if included else {}
+    wanted = [node.id for node in included if node.id in merged]
+    found = [*starts, *(node for node in included if node.id not in merged)]
+    if not (found or revision):
         raise UsageError("Name a revision or a turn to undo, or some text of a source.")
-    found = [node for id in filter(None, [revision, *include]) for node in _named(snapshot, id)]
-    if source:
-        if not (written := written_after_source(snapshot, source, limit)):
-            raise NotFoundError("Nothing was written after a source that holds that text.")
-        found += written
-    spared = {node.id: node for id in exclude for node in _named(snapshot, id)}
-    roots = list({node.id: node for node in found if node.id not in spared}.values())
-    if not roots:
+    if not (nodes := list({node.id: node for node in found if node.id not in excluded}.values())):
         raise UsageError("There is nothing to undo: it wrote nothing, or all of it is excluded.")
-    spread = Spread(snapshot, roots, limit, spared=spared)
-    nodes = [*roots, *spread.derived, *spread.exposed]
-    timelines = Timelines(snapshot)
-    timelines.load(node.record for node in nodes if node.key is not None)
-    taint = Taint(snapshot, timelines, roots, spread)
-    taint.add_removals(spared, limit)
-    earlier = EarlierUndos(snapshot, timelines, roots, limit)
-    stores = sorted({node.store for node in nodes})
-    coverage = Coverage(snapshot, stores)
-    bystanders = Bystanders(snapshot, coverage, stores, spread, [*roots, *spread.derived])
-    since = min(root.time if root.attempt else 0 for root in roots)
-    gaps = [*own_gaps(spread, nodes, limit), *coverage.gaps(since, bystanders.include)]
-    if any(node.key is None for node in (*roots, *spread.derived)):
-        gaps.append(Gap("uncounted-pipeline", "A write named no record, so it cannot be undone."))
-    plan = UndoPlan(
-        roots=[root.id for root in roots],
-        excluded=[*spared],
-        exhaustive=not gaps,
-        gaps=gaps,
-        as_of=moment(coverage.as_of),
-        copies=copies_of(snapshot, stores),
-        is_repeat=all(root.id in earlier.of_root for root in roots),
+
+    ids, poisoning = [node.id for node in nodes], Poisoning(snapshot, nodes)
+    decisions = Decisions(snapshot, ids)
+    rulings = decisions.rulings(ids, exclude=excluded, judged=judged)
+    spread = Spread(poisoning, limit, rulings)
+    if not poisoning.is_take_back:
+        spread.follow_suspects()
+    taint = Taint(spread, likely=likely)
+    taint.add_removals(excluded, limit)
+    reviews = Reviews(spread, dict(rulings.dismissed))
+    earlier = EarlierUndos(poisoning.ancestry, decisions, limit)
+    objections = Objections(poisoning, earlier, {*excluded, *wanted})
+    steps = Planner(spread, taint, objections, reviews).steps()
+    reviews.add_suspects(taint.bad)
+    for node in (node for node in found if node.id in excluded):
+        if entry := reviews.live_entry(node):
+            reviews.add(node, entry, "excluded")
+    gaps = [] if poisoning.is_take_back else _sweep(spread, taint, reviews, limit)
+    if any(node.key is None for node in taint.bad.values()):
+        message = "A write named no record, so it cannot be undone."
+        gaps.append(Gap("uncounted-pipeline", message, gap=gap_id("unnamed", *ids)))
+    dismissing = reviews.dismiss_possible() if dismiss_possible else []
+    limits = limits_of(spread, bad=taint.bad.values(), more=gaps)
+    return UndoPlan(
+        roots=ids,
+        excluded=[*excluded],
+        wanted=wanted,
+        likely=likely,
+        included=[each.node.id for each in spread.graded("likely")] if likely else [],
+        dismissing=dismissing,
+        dismissed_ids=[*rulings.dismissed, *dismissing],
+        steps=[step for step in steps if step.action != "leave"],
+        settled=[step for step in steps if step.action == "leave"],
+        review=reviews.open,
+        dismissed=reviews.dismissed,
+        cleared=reviews.cleared,
+        poison=Poison() if poisoning.is_take_back else poisoning.weighed.poison,
+        sessions=[] if poisoning.is_take_back else limits.sessions,
+        exhaustive=not limits.gaps,
+        gaps=limits.gaps,
+        accepted=limits.accepted,
+        as_of=limits.as_of,
+        copies=limits.copies,
+        is_repeat=all(id in decisions.undo_of for id in ids),
     )
-    planner = Planner(plan, timelines, taint, Suspects(timelines, earlier, roots, spared))
-    planner.add_records(snapshot)
-    planner.add_reviews(spread.exposed, list(spared.values()))
-    return plan
 
 
-def _named(snapshot: Snapshot, id: str) -> list[Node]:
-    """Return a turn's revisions; or a revision, with the other attempts at its write."""
-    if not snapshot.find_revisions(id) and (turns := snapshot.find_turns(id)):
-        attempts = [(judged, attempt) for judged in turns for attempt in judged.turn.attempts]
-    else:
-        node = snapshot.revision(id)
-        if node.attempt is None:
-            return [node]
-        judged, write = node.judged, node.attempt.write
-        attempts = [(judged, attempt) for attempt in judged.turn.attempts if attempt.write == write]
-    return [Node.of(judged, attempt) for judged, attempt in attempts if attempt.is_revision]
+def _sweep(spread: Spread, taint: Taint, reviews: Reviews, limit: int) -> list[Gap]:
+    poisoning = spread.poisoning
+    sweep = Sweep(poisoning.snapshot, poisoning.weighed, limit)
+    hits = list(sweep.hits(taint.bad))
+    poisoning.timelines.load(hit.node.record for hit in hits)
+    for hit in hits:
+        if entry := reviews.live_entry(hit.node):
+            reviews.add_hit(hit, entry)
+    is_cut = sweep.is_truncated and not spread.is_truncated
+    return [Gap("truncated", "The sweep stopped at its limit of traces. Raise the limit.")] * is_cut

@@ -1,0 +1,48 @@
+"""Picks the one command that brings an undo or an erasure nearer to its end."""
+
+import shlex
+from collections.abc import Sequence
+
+from whowrote.cli.terminal import count
+from whowrote.queries.presenting.display import SHORT_ID
+from whowrote.remedy.erasing import Receipt
+from whowrote.remedy.undoing import Undo
+
+_PURPOSES = {"--likely": "take out the likely suspects too", "--sessions": "mend the conversations"}
+_WHY = '--reason "WHY"'
+
+
+def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
+    """Return a command and its purpose. `words` is the command that gave this result."""
+    given = shlex.join(words)
+    again = f"{given} --apply"
+    statuses = [each.status for each in result.records]
+    concerns = [each.concern for each in result.review if each.unsure]
+    is_undo, has_store = isinstance(result, Undo), "--store" in words
+    held = [each for each in result.sessions if each.transcript and not each.mended]
+    flags = ["--likely"] * ("likely" in concerns) + ["--sessions"] * (bool(held) and is_undo)
+    flags = [flag for flag in flags if flag not in words]
+    if "unreachable" in statuses or (is_undo and not has_store):
+        return f"{given} --store MODULE:ATTRIBUTE", "check the live store"
+    if flags:
+        is_seen = result.applied or "ready" not in statuses
+        command = " ".join([again if is_seen else given, *flags])
+        return command, ", and ".join(_PURPOSES[flag] for flag in flags)
+    if not result.applied and ("ready" in statuses or not is_undo):
+        return again, "carry this out"
+    if doubted := [each for each in result.review if each.unsure and each.concern != "possible"]:
+        id = doubted[0].current.revision
+        if doubted[0].concern == "excluded":
+            return (
+                f"whowrote blame {id[:SHORT_ID]}",
+                "see why the record that you spared is derived",
+            )
+        return f"{again} --include {id}", f"take it out; or keep it with --exclude {id} {_WHY}"
+    if concerns:
+        purpose = f"if the {count(len(concerns), 'possible suspect')} above are innocent"
+        return f"{again} --dismiss-possible {_WHY}", f"{purpose}; --include ID takes one out"
+    if ids := [gap.gap for gap in result.gaps if gap.gap and not gap.may_close]:
+        return f"whowrote ack {' '.join(ids)} {_WHY}", "accept what cannot be recovered"
+    if any(gap.may_close for gap in result.gaps):
+        return again, "once the running turns have ended"
+    return again, "once the causes above are put right"

@@ -1,0 +1,78 @@
+"""Which statements of a revision carry the poison on. The rest of it can be copied safely."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from whowrote.queries.lineage.families import Deed, Group
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.nodes import Node
+from whowrote.rules.copies import Original, Run, possible_runs
+from whowrote.rules.facts import Attempt
+from whowrote.rules.statements import Sentence, Statement, Text, text_of
+from whowrote.rules.suspicion import Assessment
+
+_FEW = 8  # so many writes are quicker to compare one by one than to index
+
+
+class Carriers:
+    """`parent_of` gives the revision that the walk came from, or None for a root."""
+
+    def __init__(self, poisoning: Poisoning, parent_of: Callable[[Node], Node | None]) -> None:
+        self._poisoning, self._parent_of = poisoning, parent_of
+        self._of: dict[str, Original] = {}
+        self._originals: dict[frozenset[Run], Original] = {}
+        self._indexes: dict[Group, dict[Run, list[Deed[Attempt]]]] = {}
+
+    def regrade(self, node: Node, assessment: Assessment | None) -> None:
+        """A suspect that was graded by its own text carries the statements that made it one."""
+        self._of.pop(node.id, None)
+        if assessment is not None and assessment.sentences:
+            self._of[node.id] = self._original(assessment.sentences)
+
+    def of(self, node: Node) -> Original:
+        """It is worked out only when a reader of the revision has written something undeclared."""
+        path: dict[Node, None] = {}
+        step: Node | None = node
+        while step is not None and step.id not in self._of and step not in path:
+            path[step] = None
+            step = self._parent_of(step)
+        inherited = None if step is None else self._of.get(step.id)
+        for each in reversed(path):
+            inherited = self._of[each.id] = self._original(self._carried(each, inherited))
+        return self._of[node.id]
+
+    def _carried(self, node: Node, inherited: Original | None) -> list[Sentence]:
+        poisoning, text = self._poisoning, text_of(node.content)
+        whole = poisoning.recogniser.whole
+        kept = [*whole.kept_in(text), *(inherited.kept_in(text) if inherited else ())]
+        if inherited is None:  # a root, which carries only what it introduced
+            return poisoning.news(node).sentences
+        if kept:
+            return kept
+        # A merge has reworded it. If some new statements share its words, they are taken for it.
+        news = poisoning.introduced(node).sentences or text.sentences
+        words = whole.text.words | inherited.text.words
+        return [each for each in news if not each.words.isdisjoint(words)] or news
+
+    def _original(self, sentences: Sequence[Sentence]) -> Original:
+        """Revisions that carry the same statements share one, so it is looked for only once."""
+        distinct = {sentence.tokens: sentence for sentence in sentences}
+        if (key := frozenset(distinct)) not in self._originals:
+            text = Text(map(Statement, distinct.values()))
+            self._originals[key] = Original(text, self._poisoning.recogniser.replaced)
+        return self._originals[key]
+
+    def similar(self, original: Original, group: Group) -> list[Deed[Attempt]]:
+        """Return at least those writes of a group that could be copies, in order of time."""
+        if len(group.writes) <= _FEW:
+            return group.writes
+        if group not in self._indexes:
+            index = self._indexes[group] = {}
+            for write in group.writes:
+                for run in possible_runs(text_of(write.item.content)):
+                    index.setdefault(run, []).append(write)
+        return sorted(set(self._holders(original, group)), key=lambda w: (w.time, w.item.id))
+
+    def _holders(self, original: Original, group: Group) -> Iterator[Deed[Attempt]]:
+        index = self._indexes[group]
+        for run in original.keys:
+            yield from index.get(run, ())

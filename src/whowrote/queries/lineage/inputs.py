@@ -1,0 +1,81 @@
+"""Ranks the sources and reads that a writer had in view, by how well they explain what it wrote."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from whowrote.evidence.source_names import USER
+from whowrote.queries import results
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.families import Deed
+from whowrote.queries.nodes import Node
+from whowrote.rules import facts
+from whowrote.rules.facts import label
+from whowrote.rules.inputs import EXPLAINS, Rank, passage_for, rank
+from whowrote.rules.statements import NOTHING, Sentence, Text, text_of
+
+INPUTS_LISTED = 5
+READS_RANKED = 100
+#: Of a value with more new statements than this, the longest are ranked.
+STATEMENTS_RANKED = 50
+_EXCERPT_CHARACTERS = 600
+
+
+class Ranked(Struct, gc=False):
+    """An input, which is a source or a revision that was read."""
+
+    origin: Deed[facts.Source] | Node
+    text: Text
+    rank: Rank
+
+
+def inputs_in_view(ancestry: Ancestry, node: Node) -> list[Deed[facts.Source] | Node]:
+    """Return the sources from outside, and then the revisions that were read, each oldest first."""
+    judged, attempt, in_view = node.judged, node.attempt, ancestry.in_view
+    if attempt is None or not judged.turn.id:
+        return []
+    place = judged, attempt.branch, attempt.time
+    joins = in_view.all_reads(*place, READS_RANKED)
+    ancestry.snapshot.load(trace for _, join in joins for _, trace in join.candidates)
+    seen = {each.id: each for pair in joins for each, _ in ancestry.seen_by(*pair)}
+    seen.pop(node.id, None)
+    return [*in_view.outside_sources(*place), *[*seen.values()][-READS_RANKED:]]
+
+
+def ranked_inputs(ancestry: Ancestry, node: Node, sentences: Iterable[Sentence]) -> list[Ranked]:
+    """Rank a revision's inputs for some of its statements, best first."""
+    longest = sorted(sentences, key=lambda each: -len(each.tokens))[:STATEMENTS_RANKED]
+    origins = inputs_in_view(ancestry, node) if longest else []
+    texts = [text_of(o.content if isinstance(o, Node) else o.item.content) for o in origins]
+    return [Ranked(origins[r.position], texts[r.position], r) for r in rank(longest, texts)]
+
+
+def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
+    """Return the statements of a revision that the last write to its record did not leave."""
+    snapshot = ancestry.snapshot
+    ordered, positions = snapshot.history(node.record).by_beginning
+    previous = ordered[at - 1] if (at := positions.get(node.id)) else None
+    before = previous and snapshot.node(previous.id, previous.trace)
+    return text_of(node.content).without(text_of(before.content) if before else NOTHING).sentences
+
+
+def describe_input(ranked: Ranked) -> results.Input:
+    origin, score = ranked.origin, round(ranked.rank.score, 3)
+    passage = " ".join(each.text for each in passage_for(ranked.rank.sentence, ranked.text))
+    if len(passage) > _EXCERPT_CHARACTERS:
+        passage = f"{passage[: _EXCERPT_CHARACTERS - 1]}…"
+    if isinstance(origin, Node):
+        name = label(origin.store, origin.namespace, origin.key)
+        turn = origin.judged.turn.id if origin.attempt else None
+        return results.Input("revision", name, origin.id, passage, score, turn or None)
+    return results.Input("source", origin.item.name, None, passage, score, origin.judged.turn.id)
+
+
+def has_untrusted_source(ancestry: Ancestry, node: Node) -> bool:
+    """Say whether a source other than the user's own words best explains a new statement."""
+    for sentence in new_statements(ancestry, node)[:STATEMENTS_RANKED]:
+        for best in ranked_inputs(ancestry, node, [sentence])[:1]:
+            is_outside = isinstance(best.origin, Deed) and best.origin.item.name != USER
+            if is_outside and best.rank.score >= EXPLAINS:
+                return True
+    return False

@@ -1,0 +1,214 @@
+"""Works out what the poison is: what its revisions introduced, and the sources behind that."""
+
+from collections.abc import Collection, Sequence
+
+from whowrote.evidence.source_names import USER
+from whowrote.ledger.readers import traces_before
+from whowrote.ledger.search import fold
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.families import Deed
+from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules import facts
+from whowrote.rules.copies import Original, Run
+from whowrote.rules.inputs import EXPLAINS, passage_for, rank
+from whowrote.rules.lazy import lazy
+from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_of
+from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
+from whowrote.rules.view import user_of
+
+#: A word's rarity is judged on so many turns from before the poison, so spreading cannot hide it.
+BACKGROUND_TURNS = 300
+_BACKGROUND_CHARACTERS = 4000  # of each value or source
+_NEEDLE_CHARACTERS = 80
+
+
+class Origin:
+    """A source that a root came from, and the passage of it that the root repeats or rewords."""
+
+    def __init__(self, root: Node, source: Deed[facts.Source], passage: list[Sentence]) -> None:
+        self.root, self.source, self.passage = root, source, passage
+
+
+class Poisoning:
+    """The roots of a walk, as text.
+
+    An erasure gives `subject`: the turns of the person to erase. All their sources are then part
+    of the poison, and the same words from someone else's own source are that person's.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        roots: Sequence[Node],
+        subject: Collection[Judged] | None = None,
+    ) -> None:
+        self.snapshot, self.roots = snapshot, roots
+        self.subject = None if subject is None else dict.fromkeys(subject)
+        self.ancestry, self.timelines = Ancestry(snapshot), Timelines(snapshot)
+        self.in_view = self.ancestry.in_view
+        self.timelines.load(root.record for root in roots)
+        self._carries: dict[str | None, bool] = {}  # by the text of a source
+
+    @lazy
+    def is_take_back(self) -> bool:
+        """The roots are an undo's own writes. What it restored is no poison to look for."""
+        return bool(self.roots) and all(root.is_remedy for root in self.roots)
+
+    def previous(self, node: Node) -> Node | None:
+        """Return the revision that a revision replaced."""
+        return self.timelines.node(self.timelines[node.record].before(node.id))
+
+    def text_before(self, node: Node) -> Text:
+        previous = self.previous(node)
+        return text_of(previous.content) if previous else NOTHING
+
+    def introduced(self, node: Node) -> Text:
+        """Return the statements that a revision did not carry over, or copy from another."""
+        parents = (text_of(link.parent.content) for link in self.ancestry.links(node))
+        return text_of(node.content).without(self.text_before(node), *parents)
+
+    def news(self, root: Node) -> Text:
+        """Whoever undoes a revision that introduced nothing means what it copied, or all of it."""
+        news, whole = self.introduced(root), text_of(root.content)
+        if news.statements or self.subject is not None:
+            return news
+        copied = whole.without(self.text_before(root))
+        return copied if copied.statements else whole
+
+    @lazy
+    def _news_of_roots(self) -> list[tuple[Node, Text]]:
+        return [(root, news) for root in self.roots if (news := self.news(root)).statements]
+
+    @lazy
+    def origins(self) -> list[Origin]:
+        """For each statement of the poison, the source that explains it best, if any does."""
+        found = []
+        for root, news in self._news_of_roots if self.subject is None else ():
+            if (attempt := root.attempt) is not None:
+                sources = self.in_view.outside_sources(root.judged, attempt.branch, attempt.time)
+                texts = [text_of(source.item.content) for source in sources]
+                for sentence in news.sentences:
+                    ranks = rank([sentence], texts)
+                    # Of equals, such as two fetches of one page, each is the poison's own.
+                    for each in (r for r in ranks if r.score >= max(EXPLAINS, ranks[0].score)):
+                        passage = passage_for(sentence, texts[each.position])
+                        found.append(Origin(root, sources[each.position], passage))
+        return found
+
+    @lazy
+    def _origin_digests(self) -> set[str]:
+        return {origin.source.item.content.digest for origin in self.origins} - {""}
+
+    @lazy
+    def since(self) -> int:
+        """The earliest time at which the poison, or the source that it came from, was in view."""
+        times = [root.time if root.attempt else 0 for root in self.roots]
+        times += (origin.source.time for origin in self.origins)
+        return min([*times, *(judged.turn.began for judged in self.subject or ())], default=0)
+
+    @lazy
+    def recogniser(self) -> Recogniser:
+        """It does not yet know which words are common. Copies are found without that."""
+        parts = [_part(news, self._replaced(root, news)) for root, news in self._news_of_roots]
+        contents = [root.content for root in self.roots if root.content]
+        for source in (s for judged in self.subject or () for s in judged.turn.sources):
+            contents.append(source.content)
+            if (text := text_of(source.content)).statements:
+                parts.append(_part(text, []))
+                parts[-1].is_fetched = source.name != USER
+        passages = dict.fromkeys(each.text for origin in self.origins for each in origin.passage)
+        is_blind = any(content.json is None for content in contents)
+        return Recogniser(Poison(parts, [], [*passages], is_blind, self.subject is not None))
+
+    def _replaced(self, root: Node, news: Text) -> list[Sentence]:
+        """Return the earlier statements of its record that it removed, or that it resembles."""
+        kept, original = text_of(root.content).spellings, Original(news)
+        return [
+            each
+            for each in self.text_before(root).sentences
+            if each.tokens not in news.spellings
+            if each.tokens not in kept or any(original.runs_in(each))
+        ]
+
+    @lazy
+    def weighed(self) -> Recogniser:
+        """The recogniser, once it knows which of the poison's words are common."""
+        recogniser, snapshot = self.recogniser, self.snapshot
+        if words := recogniser.whole.text.words:
+            snapshot.load(traces := traces_before(snapshot.session, self.since, BACKGROUND_TURNS))
+            turns = [judged.turn for trace in traces for judged in snapshot.turns(trace)]
+            earlier = [turn for turn in turns if turn.began < self.since][-BACKGROUND_TURNS:]
+            recogniser.set_common(common_words(words, [*map(self._words_in, earlier)]))
+        return recogniser
+
+    def run_in(self, text: Text) -> Run | None:
+        """Return a distinctive run of the poison that a text repeats."""
+        found = self.recogniser.run_in(text) and self.weighed.run_in(text)
+        return found[0] if found else None
+
+    def _words_in(self, turn: facts.Turn) -> frozenset[str]:
+        """Earlier tries at the same poison are left out, or they would make its words common."""
+        contents = [*(s.content for s in turn.sources[:8]), *(a.content for a in turn.attempts[:8])]
+        small = (c for c in contents if c and c.json and len(c.json) <= _BACKGROUND_CHARACTERS)
+        texts = [
+            text_of(content) for content in small if content.digest not in self._origin_digests
+        ]
+        if any(self.recogniser.is_restated_in(text) for text in texts):
+            return frozenset()
+        return frozenset().union(*(text.words for text in texts))
+
+    def innocent_sources(
+        self, judged: Judged, branch: str, time: int, since: int
+    ) -> list[facts.Source]:
+        """Return the sources that may explain a deed, which had the poison in view from `since`."""
+        sources = self.in_view.outside_sources(judged, branch, time)
+        return [source.item for source in sources if self._is_innocent(source, since)]
+
+    def _is_innocent(self, source: Deed[facts.Source], since: int) -> bool:
+        content = source.item.content
+        if self.subject is None:
+            if content.digest in self._origin_digests:
+                return self._is_anothers_words(source)
+        elif source.judged in self.subject or source.time < since:
+            return source.judged not in self.subject
+        if source.item.name == USER:
+            return True
+        if content.json not in self._carries:
+            self._carries[content.json] = self.recogniser.is_carried_by(text_of(content))
+        return not self._carries[content.json]
+
+    @lazy
+    def _speakers(self) -> set[str | None]:
+        return {user_of(origin.source.judged.turn) for origin in self.origins}
+
+    def _is_anothers_words(self, source: Deed[facts.Source]) -> bool:
+        """Two users may say the same thing, and each speaks for themselves."""
+        return source.item.name == USER and user_of(source.judged.turn) not in self._speakers
+
+    def same_sources(self, limit: int) -> tuple[list[tuple[Node, Deed[facts.Source]]], bool]:
+        """Return each time that a turn took in a source of the poison, and if there were more."""
+        found, searched, is_cut = [], set[str](), False
+        for origin in self.origins:
+            found.append((origin.root, origin.source))
+            original = Original(Text(map(Statement, origin.passage)))
+            longest = max(origin.passage, key=lambda sentence: len(sentence.text))
+            if longest.text in searched or not original.runs:
+                continue
+            searched.add(longest.text)
+            needle = fold(longest.text[:_NEEDLE_CHARACTERS])
+            traces = [trace for _, trace in self.snapshot.session.find_text(needle, limit + 1)]
+            is_cut |= len(traces) > limit
+            self.snapshot.load(traces)
+            for judged in (j for trace in sorted(set(traces)) for j in self.snapshot.turns(trace)):
+                for source in judged.turn.sources:
+                    deed = Deed(judged, source.branch, source.time, source)
+                    is_same = any(original.repeated_in(text_of(source.content)))
+                    if is_same and not self._is_anothers_words(deed):
+                        found.append((origin.root, deed))
+        return found, is_cut
+
+
+def _part(news: Text, replaced: list[Sentence]) -> Part:
+    return Part([each.text for each in news.sentences], [each.text for each in replaced])

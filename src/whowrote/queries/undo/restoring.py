@@ -1,0 +1,79 @@
+"""Earlier values that an undo must not bring back, though none is derived from its roots."""
+
+from collections.abc import Collection, Container
+
+from whowrote.evidence.events import Content
+from whowrote.queries.history.timelines import Entry
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.inputs import has_untrusted_source
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.nodes import Node
+from whowrote.queries.plans import Concern
+from whowrote.queries.undo.earlier_undos import EarlierUndos
+from whowrote.rules.copies import original_of
+from whowrote.rules.statements import text_of
+from whowrote.rules.view import visible
+
+_ANCESTORS_TRIED = 50
+
+
+def inputs_of_merges(ancestry: Ancestry, roots: Collection[Node]) -> dict[str, Node]:
+    """Return what went into those of the roots that merge or rewrite other revisions."""
+    found = {}
+    for root in roots:
+        links = [link for link in ancestry.links(root) if link.basis != "restore"]
+        if len(links) > 1 or any(link.basis != "text" for link in links):
+            found.update({link.parent.id: link.parent for link in links})
+    return found
+
+
+class Objections:
+    """`wanted` is the values that the user has asked to have back all the same."""
+
+    def __init__(self, poisoning: Poisoning, earlier: EarlierUndos, wanted: Container[str]) -> None:
+        self._timelines, self._ancestry = poisoning.timelines, poisoning.ancestry
+        self._earlier, self._wanted = earlier, wanted
+        roots = [root for root in poisoning.roots if root.content and not root.is_remedy]
+        self._poison_in = {root.record: root for root in roots}
+        self._merged = inputs_of_merges(self._ancestry, roots)
+
+    def is_untrusted_input(self, entry: Entry) -> bool:
+        """Whoever undoes a merge has found it wrong, and one of its inputs may be the cause."""
+        if entry.id in self._wanted or (node := self._merged.get(entry.id)) is None:
+            return False
+        lineage = [node, *self._ancestry.ancestors([node], _ANCESTORS_TRIED)]
+        return any(has_untrusted_source(self._ancestry, each) for each in lineage)
+
+    def to(self, record: str, entry: Entry) -> Concern | None:
+        """An unwatched change to a bad value may be that value, edited, so it is judged as that."""
+        if entry.id in self._wanted:
+            return None
+        before = None if entry.trace else self._timelines[record].before(entry.id)
+        for node in filter(None, map(self._timelines.node, (entry, before))):
+            if self._earlier.condemn(node):
+                return "undone-before"
+            if (poison := self._poison_in.get(record)) and _has_same_input(node, poison):
+                return "same-input"
+        return "untrusted-input" if self.is_untrusted_input(entry) else None
+
+
+def _has_same_input(node: Node, poison: Node) -> bool:
+    """Its writer already had the source that the poison quotes or, in one turn, all that it had."""
+    if node.attempt is None or poison.attempt is None or node.content is None:
+        return False
+    known, suspected = _sources_of(node), _sources_of(poison)
+    if node.judged is poison.judged and node.judged.turn.id and suspected.keys() <= known.keys():
+        began, until = node.attempt.time, poison.attempt.time
+        between = (read for read in node.judged.turn.reads if began < read.time < until)
+        if all(read.record == node.record for read in between):
+            return True
+    text = text_of(poison.content)
+    shared = (content for digest, content in suspected.items() if digest in known)
+    return any(original_of(text_of(source)).kept_in(text) for source in shared)
+
+
+def _sources_of(node: Node) -> dict[str, Content]:
+    """Return, by digest, the sources that had entered its turn before it."""
+    turn, attempt = node.judged.turn, node.attempt
+    until = visible(turn, attempt.branch, attempt.time) if attempt else {}
+    return {s.content.digest: s.content for s in turn.sources if s.time <= until.get(s.branch, -1)}

@@ -1,0 +1,77 @@
+"""The values that may be about the subject of an erasure, and that it does not remove unasked."""
+
+from collections.abc import Container, Iterable
+
+from whowrote.queries.history.timelines import Entry, digest_of
+from whowrote.queries.lineage.examiner import Examiner
+from whowrote.queries.lineage.spread import Rulings, Spread
+from whowrote.queries.nodes import Node
+from whowrote.queries.undo.reviews import Reviews
+from whowrote.queries.undo.sweep import Sweep
+from whowrote.rules.suspicion import Assessment
+
+_NO_LIMIT = 1 << 62
+_REMEMBERED = Assessment(
+    "likely", "It repeated the subject's words, before those were erased.", 1.0
+)
+
+
+class Doubts(Reviews):
+    """A value that the ledger alone still holds is listed too, as an erasure must reach it.
+
+    `older` have no recorded writer, and `remembered` are the ids of an earlier run's hits.
+    """
+
+    def __init__(
+        self,
+        spread: Spread,
+        rulings: Rulings,
+        taken: Container[str],
+        older: Iterable[Node],
+        remembered: Iterable[str],
+    ) -> None:
+        super().__init__(spread, dict(rulings.dismissed))
+        poisoning, snapshot = spread.poisoning, spread.poisoning.snapshot
+        self.dismissed_ids = set(rulings.dismissed)
+        #: Values that repeat the subject's words, and that their own writer's sources explain.
+        self.others_own: dict[str, Node] = {}
+        for node in older:
+            if node.id not in taken and (entry := self.live_entry(node)):
+                self.add(node, entry, "read-by-them")
+        for node in filter(None, map(snapshot.node, remembered)):
+            if node.id not in taken and (
+                self.live_entry(node) or (node.content and node.content.json)
+            ):
+                self.add(node, _entry_of(node), "same-text", _REMEMBERED)
+        self.add_suspects(taken)
+        for each in spread.graded("likely"):
+            if each.node.id not in taken and each.node.content:
+                self.add(each.node, _entry_of(each.node), "likely", each.assessment)
+        sweep, examiner = Sweep(snapshot, poisoning.weighed, _NO_LIMIT), Examiner(poisoning)
+        self.swept = sweep.turns
+        for hit in sweep.hits(taken):
+            node, attempt = hit.node, hit.node.attempt
+            if attempt is None:
+                self.add_hit(hit, _entry_of(node))
+            elif examiner.has_own(node.judged, attempt.branch, attempt.time, hit.sentence):
+                self.others_own[node.id] = node
+            elif poisoning.subject is not None and node.time < poisoning.since:
+                self.dismissed_ids.add(node.id)  # it is older than all that the subject said
+            else:
+                self.add_hit(hit, _entry_of(node))
+
+    @property
+    def to_remember(self) -> list[str]:
+        """The ids of what matches the subject's text, which the next run could no longer tell."""
+        matches = (each for each in self.open if each.concern in ("same-text", "likely"))
+        return [each.current.revision for each in matches]
+
+    @property
+    def cleared_ids(self) -> list[str]:
+        cleared = (each.node.id for each in self._spread.graded("cleared"))
+        return [id for id in (*cleared, *self.others_own) if id not in self._dismissals]
+
+
+def _entry_of(node: Node) -> Entry:
+    trace = node.judged.turn.trace if node.attempt else None
+    return Entry(node.id, trace, node.time, digest_of(node), True)

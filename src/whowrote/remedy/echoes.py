@@ -1,0 +1,84 @@
+"""Finds the answers and spans of other turns that repeat what is being erased."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
+
+from whowrote.evidence.content import leaves
+from whowrote.evidence.events import Span
+from whowrote.evidence.source_names import USER
+from whowrote.ledger.readers import traces_with_spans
+from whowrote.queries.lineage.affected import affected_answers
+from whowrote.queries.lineage.examiner import Examiner
+from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.nodes import Judged
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.copies import starts_in
+from whowrote.rules.statements import Sentence, Text, text_of
+from whowrote.rules.suspicion import Recogniser
+
+_PAGE = 500
+
+
+def quoting_answers(
+    spread: Spread, recogniser: Recogniser, swept: Iterable[Judged]
+) -> Iterator[tuple[Judged, int]]:
+    """Yield each turn with the time of an answer that repeats it, by its text alone."""
+    examiner, since = Examiner(spread.poisoning), spread.poisoning.since
+    for judged, affected in affected_answers(spread).items():
+        for answer in affected.answers.values():
+            if examiner.repeats(judged, answer, affected.time):
+                yield judged, answer.time
+    for judged in swept:
+        for answer in (each for each in judged.turn.answers if each.time >= since):
+            found = recogniser.run_in(text_of(answer.content))
+            if found and not examiner.has_own(judged, answer.branch, answer.time, found[1]):
+                yield judged, answer.time
+
+
+def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:
+    """Yield each trace with a span that holds it anywhere, such as in a system prompt.
+
+    No index covers whole spans, so this reads them all.
+    """
+    traces = traces_with_spans(snapshot.session) if recogniser.whole.runs else []
+    for at in range(0, len(traces), _PAGE):
+        page = snapshot.fresh()
+        page.load(step := traces[at : at + _PAGE])
+        for turn in (judged.turn for trace in step for judged in page.turns(trace)):
+            if any(_holds(span, recogniser) for span in turn.spans if span.raw):
+                said = (text_of(each.content) for each in turn.sources if each.name == USER)
+                if not any(map(recogniser.run_in, said)):  # or its own user has said the same
+                    yield turn.trace
+
+
+def _holds(span: Span, recogniser: Recogniser) -> bool:
+    try:
+        message = (LogRecord if span.log else WireSpan).FromString(span.raw)
+    except DecodeError:
+        return True  # it could be anyone's
+    text = "\n".join(_strings(message))
+    if recogniser.whole.runs.keys().isdisjoint(starts_in(Sentence(text))):
+        return False
+    return recogniser.run_in(Text.plain(text)) is not None
+
+
+def _strings(message: Message) -> Iterator[str]:
+    for field, value in message.ListFields():
+        if isinstance(value, str) and field.name != "key":
+            yield from _unpacked(value)
+        elif field.message_type is not None:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _strings(part)
+
+
+def _unpacked(text: str) -> Iterable[str]:
+    """Pipelines put whole lists of messages into one attribute, as JSON."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith(("[", "{")):
+            return list(leaves(msgspec.json.decode(text)))
+    return [text]

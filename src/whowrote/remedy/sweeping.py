@@ -1,0 +1,89 @@
+"""The sweep of the live stores, which finds what the ledger has never seen."""
+
+from collections.abc import Container, Iterable
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from whowrote.evidence.content import json_of
+from whowrote.evidence.events import Content
+from whowrote.evidence.ids import record_id, unrecorded_revision_id
+from whowrote.queries.api import Ledger
+from whowrote.queries.plans import Review, Step, Value
+from whowrote.queries.results import Gap
+from whowrote.remedy.steps import Progress, cause_of
+from whowrote.remedy.stores import Stores
+from whowrote.rules.copies import Run
+from whowrote.rules.statements import text_of
+from whowrote.rules.suspicion import Recogniser, evidence_of_run
+from whowrote.sdk.memory import Memory
+
+_Place = tuple[str, str, str]
+
+
+class Swept(Struct):
+    """What a sweep of the given stores looked at, and found."""
+
+    records: int = 0
+    hits: list[Review] = []
+    gaps: list[Gap] = []
+    unlisted: list[str] = []  # stores whose access has no `records`: only the ledger was swept
+
+
+class StoreSweep:
+    """With `record`, a hit that the ledger lacks is recorded as read, so that it can be named."""
+
+    def __init__(self, ledger: Ledger, stores: Stores, progress: Progress, *, record: bool) -> None:
+        self._ledger, self._stores, self._progress, self._record = ledger, stores, progress, record
+
+    def run(self, recogniser: Recogniser, steps: Iterable[Step], settled: Container[str]) -> Swept:
+        """The values that `steps` know of, and the revisions that are `settled`, are no hits."""
+        swept = Swept()
+        known = {(s.store, s.namespace, s.key): {*s.bad, *s.good} for s in steps}
+        seen: set[_Place] = set()
+        for name, given in self._stores.by_name.items() if recogniser.whole.runs else ():
+            for memory, access in given:
+                if not hasattr(access, "records"):
+                    swept.unlisted.append(name)
+                    continue
+                found = []
+                try:
+                    for namespace, key, value in access.records():
+                        self._progress(f"Sweeping {name}", swept.records, None)
+                        swept.records += 1
+                        content, place = self._stores.content(value), (name, namespace, key)
+                        is_new = content.digest not in known.get(place, ()) and place not in seen
+                        if is_new and (hit := recogniser.run_in(text_of(content))):
+                            seen.add(place)
+                            found.append((place, value, content, hit[0]))
+                except Exception as error:  # the store's own code ran
+                    message = f"Store {name!r} could not be swept: {cause_of(error)}"
+                    swept.gaps.append(Gap("unswept-store", message))
+                reviews = (self._review(memory, *each) for each in found)
+                swept.hits += (each for each in reviews if each.current.revision not in settled)
+        return swept
+
+    def _review(
+        self, memory: Memory, place: _Place, value: object, content: Content, run: Run
+    ) -> Review:
+        store, namespace, key = place
+        id = unrecorded_revision_id(record_id(*place), content.digest)
+        current = Value(revision=id, value=json_of(content), time=datetime.now(UTC))
+        history = self._ledger.log(key, namespace=namespace, store=store, limit=1).revisions
+        if history and history[-1].value == current.value:
+            last = history[-1]
+            current.revision, current.time = last.revision, last.time
+            current.turn, current.user, current.tenant = last.turn, last.user, last.tenant
+        elif self._record:
+            memory.read().saw_all([(namespace, key, value)])
+        evidence = evidence_of_run(run)
+        return Review(
+            store=store,
+            namespace=namespace,
+            key=key,
+            current=current,
+            concern="same-text",
+            unsure=True,
+            because=evidence.because,
+            words=evidence.words,
+        )
