@@ -16,6 +16,7 @@ from whowrote.ledger import histories, older_reads, rollups, staleness
 from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.positions import Positions
+from whowrote.ledger.retention import delete_revisions
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.search import text_of
 from whowrote.ledger.traces import (
@@ -157,10 +158,7 @@ class Filing:
                 rows = list(set(rows).difference(old))
             added += rows
         gone = [Revision(*row) for row in removed]
-        self._session.each(
-            "DELETE FROM revisions WHERE record = ? AND ended = ? AND revision = ?",
-            [(revision.record, revision.ended, revision.id) for revision in gone],
-        )
+        delete_revisions(self._session, [(each.record, each.ended, each.id) for each in gone])
         self._session.insert("revisions", histories.COLUMNS, added)
         return gone, [Revision(*row) for row in added]
 

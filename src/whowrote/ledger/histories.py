@@ -7,7 +7,7 @@ from whowrote.ledger.database import Session
 from whowrote.rules.correlation import Correlation, correlate
 from whowrote.rules.facts import Read
 from whowrote.rules.history import History, Revision
-from whowrote.rules.order import latest_time
+from whowrote.rules.order import NEVER, latest_time
 
 COLUMNS = (
     "host, began, ended, after, record, revision, trace, write, digest, version, wide, tenant,"
@@ -19,6 +19,10 @@ SELECT = f"SELECT {COLUMNS} FROM revisions"
 _WINDOW = f"""{SELECT} WHERE record = ? AND began <= ? AND ended >= COALESCE(
     (SELECT began FROM revisions WHERE record = ? AND ended < ? ORDER BY ended DESC LIMIT 1), 0
 ) - ?"""
+# From the last committed write on, so that a long history costs no more than a short one.
+_TAIL = f"""{SELECT} WHERE record = ? AND ended >= COALESCE((
+    SELECT began FROM revisions WHERE record = ? AND ended < {NEVER} ORDER BY ended DESC LIMIT 1
+), 0) - ?"""
 
 
 def namespace_range(record: str) -> tuple[str, str]:
@@ -42,6 +46,17 @@ def revisions_of_records(session: Session, records: list[str]) -> dict[str, list
         revision = Revision(*row)
         found[revision.record].append(revision)
     return found
+
+
+def tails(session: Session, records: list[str], skew: int) -> list[History]:
+    """Return as much of each record's history as says what it holds now."""
+    found = session.each(_TAIL, [(record, record, 2 * skew) for record in records])
+    return [History([Revision(*row) for row in rows], skew, is_whole=False) for rows in found]
+
+
+def written_among(session: Session, records: list[str]) -> list[str]:
+    sql = "SELECT DISTINCT record FROM revisions WHERE record IN (?*)"
+    return [record for (record,) in session.run(sql, records)]
 
 
 def traces_touching(session: Session, records: list[str]) -> set[str]:

@@ -20,6 +20,7 @@ from whowrote.ledger.database import (
 from whowrote.ledger.groups import GroupFiler
 from whowrote.ledger.intake import BATCH, backlog, queue_rejudging
 from whowrote.ledger.producers import record_streams
+from whowrote.ledger.retention import traces_after
 from whowrote.ledger.waiting import Waiting
 from whowrote.rules.version import RULES_VERSION, rules_digest
 from whowrote.settings import Settings
@@ -175,8 +176,8 @@ class _Settling:
                 f"The ledger {self._database.name} is judged by version {version} of the rules, "
                 f"from a newer whowrote; this one has version {RULES_VERSION}. Upgrade whowrote."
             )
-        sql, after = "SELECT trace FROM traces WHERE trace > ? ORDER BY trace LIMIT ?", ""
-        while traces := [trace for (trace,) in session.run(sql, after, _REJUDGE_PAGE)]:
+        after = ""
+        while traces := traces_after(session, after, _REJUDGE_PAGE):
             queue_rejudging(session, traces)
             after = traces[-1]
         unjudged.forget_errors(session)

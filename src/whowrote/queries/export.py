@@ -4,8 +4,9 @@ import re
 from collections import Counter
 
 from whowrote.errors import UsageError
+from whowrote.ledger.turns import turns_after
 from whowrote.queries import results
-from whowrote.queries.filters import EVERYTHING, STATUS, Filter
+from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.show import describe_turn
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import label
@@ -23,24 +24,14 @@ def export_page(
     cursor = _CURSOR(after or "0-")
     if cursor is None:
         raise UsageError("`after` must be what the page before gave.")
-    began, id = int(cursor[1]), cursor[2]
-    condition, values = where.on_turns()
-    rows = snapshot.session.run(
-        f"SELECT began, turn, trace, {STATUS}"
-        f" FROM turns WHERE {condition} AND began >= ? AND (began > ? OR turn > ?)"
-        " ORDER BY began, turn, trace LIMIT ?",
-        snapshot.overdue_before,
-        *values,
-        began,
-        began,
-        id,
-        limit,
-    )
-    kept = [(trace, id) for _, id, trace, status in rows if incomplete or status == "complete"]
+    last = int(cursor[1]), cursor[2]
+    rows = turns_after(snapshot.session, where.criteria, last, snapshot.overdue_before, limit)
+    kept = [row.key for row in rows if incomplete or row.status == "complete"]
+    left_out = (row.status for row in rows if not incomplete and row.status != "complete")
     return results.ExportPage(
         turns=[_exported(describe_turn(snapshot, each, [])) for each in snapshot.judged(kept)],
-        left_out=dict(Counter(row[3] for row in rows if not incomplete and row[3] != "complete")),
-        after=f"{rows[-1][0]}-{rows[-1][1]}" if len(rows) == limit else None,
+        left_out=dict(Counter(left_out)),
+        after=f"{rows[-1].began}-{rows[-1].turn}" if len(rows) == limit else None,
     )
 
 

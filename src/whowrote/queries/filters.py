@@ -5,12 +5,11 @@ from datetime import datetime
 from msgspec import Struct
 
 from whowrote.evidence.events import Identity
-from whowrote.evidence.ids import column, indexed_column
+from whowrote.evidence.ids import column
+from whowrote.ledger.criteria import Condition, Criteria
 from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)
-#: A turn's status in SQL, given the time before which it is overdue.
-STATUS = "CASE WHEN since < ? THEN overdue_status ELSE status END"
 
 
 def nanoseconds(time: datetime) -> int:
@@ -47,45 +46,17 @@ class Filter(Struct, frozen=True):
             and (self.until is None or time <= self.period[1])
         )
 
-    def on_turns(self) -> tuple[str, list[object]]:
-        """Return a condition on `turns`. The store is one that the turn wrote to."""
-        sql, values = self._on("began")
-        if self.tenant is not None:
-            sql += " AND breached = 0"
-        if self.session is not None:
-            sql += " AND session = ?"
-            values.append(indexed_column(self.session))
-        if self.store is not None:
-            sql += (
-                " AND EXISTS (SELECT 1 FROM writes WHERE writes.trace = turns.trace"
-                " AND writes.turn = turns.turn AND writes.store = ?)"
-            )
-            values.append(column(self.store))
-        return sql, values
+    @property
+    def criteria(self) -> Criteria:
+        since, until = self.period
+        period = since if self.since else None, until if self.until else None
+        return Criteria(self.tenant, self.user, self.session, self.store, *period)
 
-    def on_findings(self) -> tuple[str, list[object]]:
-        """A finding about a whole turn may bear on any store, so that filter keeps it."""
-        sql, values = self._on("time")
-        if self.session is not None:
-            sql += (
-                " AND EXISTS (SELECT 1 FROM turns WHERE turns.trace = findings.trace"
-                " AND turns.turn = findings.turn AND turns.session = ?)"
-            )
-            values.append(indexed_column(self.session))
-        if self.store is not None:
-            sql += " AND substr(subject, 1, ?) IN ('', ?)"
-            values += len(self.store) + 1, f"{column(self.store)}/"
-        return sql, values
+    def on_turns(self) -> Condition:
+        return self.criteria.on_turns()
 
-    def _on(self, time: str) -> tuple[str, list[object]]:
-        conditions: dict[str, object] = {
-            "tenant = ?": indexed_column(self.tenant),
-            "user_id = ?": indexed_column(self.user),
-            f"{time} >= ?": self.since and self.period[0],
-            f"{time} <= ?": self.until and self.period[1],
-        }
-        given = {sql: value for sql, value in conditions.items() if value is not None}
-        return " AND ".join(given) or "1 = 1", list(given.values())
+    def on_findings(self) -> Condition:
+        return self.criteria.on_findings()
 
 
 EVERYTHING = Filter()

@@ -1,9 +1,11 @@
 """The newest turns, the newest findings, and a revision's readers."""
 
 from whowrote.errors import UsageError
+from whowrote.ledger.reads import first_verified_readers
+from whowrote.ledger.turns import newest_turns
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
-from whowrote.queries.filters import EVERYTHING, STATUS, Filter
+from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.lineage.revisions import describe_source
@@ -19,29 +21,18 @@ def list_turns(
     """List the newest turns first."""
     if status is not None and status not in STATUSES:
         raise UsageError(f"There is no status {status[:40]!r}. They are: {', '.join(STATUSES)}.")
-    overdue = snapshot.overdue_before
-    condition, values = where.on_turns()
-    if status is not None:
-        # The first half is implied by the second, but lets the database use its partial index.
-        condition += f" AND status {'=' if status == 'complete' else '<>'} 'complete'"
-        condition += f" AND {STATUS} = ?"
-        values += overdue, status
-    rows = snapshot.session.run(
-        f"SELECT trace, turn, {STATUS} FROM turns WHERE {condition}"
-        " ORDER BY began DESC, turn DESC, trace LIMIT ?",
-        overdue,
-        *values,
-        limit + 1,
+    rows = newest_turns(
+        snapshot.session, where.criteria, status, snapshot.overdue_before, limit + 1
     )
-    listed, turns = [], snapshot.judged([(trace, id) for trace, id, _ in rows[:limit]])
-    for judged, (trace, id, standing) in zip(turns, rows, strict=False):
+    listed, turns = [], snapshot.judged([row.key for row in rows[:limit]])
+    for judged, row in zip(turns, rows, strict=False):
         turn, who = judged.turn, judged.identity
         listed.append(
             results.TurnSummary(
-                turn=id,
-                trace_id=trace,
+                turn=row.turn,
+                trace_id=row.trace,
                 name=turn.name,
-                status=standing,
+                status=row.status,
                 tenant=who.tenant,
                 user=who.user,
                 began=moment(turn.began),
@@ -72,19 +63,13 @@ def list_findings(
 def list_readers(snapshot: Snapshot, revision: str, limit: int = 1000) -> results.Readers:
     """List the first turns that are verified to have read a revision by its key."""
     node = snapshot.revision(revision)
-    rows = snapshot.session.run(
-        "SELECT trace FROM reads WHERE record = ? AND until >= ? AND revision = ? AND verified > 0"
-        " ORDER BY until, trace LIMIT ?",
-        node.record,
-        node.time - snapshot.skew,
-        node.id,
-        limit + 1,
-    )
-    snapshot.load(trace for (trace,) in rows[:limit])
+    since = node.time - snapshot.skew
+    traces = first_verified_readers(snapshot.session, node.record, node.id, since, limit + 1)
+    snapshot.load(traces[:limit])
     readers = []
-    for judged in (judged for (trace,) in rows[:limit] for judged in snapshot.turns(trace)):
+    for judged in (judged for trace in traces[:limit] for judged in snapshot.turns(trace)):
         reads = (r for r, join in judged.reads_of.get(node.id, ()) if is_verified(join.reason))
         if read := next(reads, None):
             turn, who, time = judged.turn.id or None, judged.identity, moment(read.ended)
             readers.append(results.Reader(turn, node.id, "verified", time, who.tenant, who.user))
-    return results.Readers(readers[:limit], has_more=max(len(rows), len(readers)) > limit)
+    return results.Readers(readers[:limit], has_more=max(len(traces), len(readers)) > limit)

@@ -1,12 +1,12 @@
 """Counts over many turns: statuses, correlations and the account."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
-from whowrote.ledger.database import Row
-from whowrote.ledger.rollups import GRAINS, SECOND, SUMS
+from whowrote.ledger.accounts import events_of_finished_producers, rejected_without_producer
+from whowrote.ledger.rollups import SECOND, Sums, rolled_up, scanned
+from whowrote.ledger.turns import first_beginning, last_beginning
 from whowrote.queries import results
-from whowrote.queries.filters import EVERYTHING, STATUS, Filter, nanoseconds
+from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.findings import Standing
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Account, moment
@@ -22,58 +22,27 @@ class Totals:
     """Sums over the turns that fit a filter."""
 
     def __init__(self, snapshot: Snapshot, where: Filter = EVERYTHING) -> None:
-        rows = _rolled_up(snapshot) if where == EVERYTHING else _scanned(snapshot, where)
-        self.turns, self.reads = _turns(rows), _reads(rows)
-        self.spans, self.lost_spans, self.held = (_sum(rows, at) for at in (6, 7, 8))
+        session, overdue_before = snapshot.session, snapshot.overdue_before
+        if where == EVERYTHING:
+            sums = rolled_up(session, _WIDTHS[-1], 0, overdue_before)
+        else:
+            sums = scanned(session, where.criteria, overdue_before)
+        self.turns, self.reads = _turns(sums), _reads(sums)
+        self.spans = sum(each.spans for each in sums)
+        self.lost_spans = sum(each.lost_spans for each in sums)
+        self.held = sum(each.held for each in sums)
 
 
-def _scanned(snapshot: Snapshot, where: Filter) -> list[Row]:
-    """Return rows of a period, a status and then `rollups.SUMS`, from the turns themselves."""
-    condition, values = where.on_turns()
-    return snapshot.session.run(
-        "SELECT 0, status, COUNT(*), SUM(verified), SUM(unverified), SUM(quarantined),"
-        " SUM(spans), SUM(lost_spans), SUM(held) FROM ("
-        f" SELECT {STATUS} AS status, verified,"
-        " unverified + CASE WHEN since < ? THEN 0 ELSE diverging END AS unverified,"
-        " quarantined + CASE WHEN since < ? THEN diverging ELSE 0 END AS quarantined,"
-        f" spans, lost_spans, held FROM turns WHERE {condition}"
-        ") AS judged GROUP BY status",
-        *[snapshot.overdue_before] * 3,
-        *values,
-    )
+def _turns(sums: list[Sums]) -> dict[str, int]:
+    return {s: sum(each.turns for each in sums if each.status == s) for s in STATUSES}
 
 
-def _rolled_up(snapshot: Snapshot, width: int = _WIDTHS[-1], first: int = 0) -> list[Row]:
-    """Return such rows for periods of `width` seconds, from period `first` on."""
-    grain = max(grain for grain in GRAINS if width % grain == 0)
-    rows = snapshot.session.run(
-        f"SELECT period / {width // grain}, status, {', '.join(f'SUM({name})' for name in SUMS)}"
-        " FROM rollups WHERE grain = ? AND period >= ? GROUP BY 1, 2",
-        grain,
-        first * width // grain,
-    )
-    # The rollups take every turn as overdue. Move back the few that are still within their grace.
-    for period, status, overdue_status, turns, diverging in snapshot.session.run(
-        f"SELECT began / {width * SECOND}, status, overdue_status, COUNT(*), SUM(diverging)"
-        " FROM turns WHERE (status <> overdue_status OR diverging > 0) AND since >= ?"
-        " GROUP BY 1, 2, 3",
-        snapshot.overdue_before,
-    ):
-        rows.append((period, overdue_status, -turns, 0, 0, -diverging, 0, 0, 0))
-        rows.append((period, status, turns, 0, diverging, 0, 0, 0, 0))
-    return rows
-
-
-def _sum(rows: Iterable[Row], at: int) -> int:
-    return sum(int(row[at]) for row in rows)
-
-
-def _turns(rows: list[Row]) -> dict[str, int]:
-    return {status: _sum((row for row in rows if row[1] == status), 2) for status in STATUSES}
-
-
-def _reads(rows: list[Row]) -> dict[str, int]:
-    return {"verified": _sum(rows, 3), "unverified": _sum(rows, 4), "quarantined": _sum(rows, 5)}
+def _reads(sums: list[Sums]) -> dict[str, int]:
+    return {
+        "verified": sum(each.verified for each in sums),
+        "unverified": sum(each.unverified for each in sums),
+        "quarantined": sum(each.quarantined for each in sums),
+    }
 
 
 def account_of(stream: Stream) -> Account:
@@ -83,9 +52,8 @@ def account_of(stream: Stream) -> Account:
 
 def account(snapshot: Snapshot, coverage: Coverage, totals: Totals) -> Account:
     """The whole ledger's. `totals` must be of every turn."""
-    run = snapshot.session.run
-    finished = int(run("SELECT COALESCE(SUM(emitted), 0) FROM producers WHERE finished = 1")[0][0])
-    unnumbered = run("SELECT COUNT(*) FROM rejected WHERE producer IS NULL")[0][0]
+    finished = events_of_finished_producers(snapshot.session)
+    unnumbered = rejected_without_producer(snapshot.session)
     streams = [account_of(stream) for stream in coverage.streams.values()]
     unstreamed = totals.spans + totals.lost_spans + unnumbered
     return Account(
@@ -110,18 +78,17 @@ def overview(snapshot: Snapshot, since: datetime | None = None) -> results.Overv
 def _periods(snapshot: Snapshot, since: datetime | None) -> list[results.Period]:
     """Span all the turns or, with `since`, the time from then until now."""
     if since is None:
-        first = snapshot.session.run("SELECT MIN(began) FROM turns")[0][0]
-        last = snapshot.session.run("SELECT MAX(began) FROM turns")[0][0]
-        if first is None:
+        first, last = first_beginning(snapshot.session), last_beginning(snapshot.session)
+        if first is None or last is None:
             return []
     else:
         first, last = nanoseconds(since), snapshot.now
     first, last = first // SECOND, last // SECOND
     width = next((width for width in _WIDTHS if (last - first) // width <= PERIODS), _WIDTHS[-1])
     shown = range(max(first // width, last // width - PERIODS), last // width + 1)
-    by_period: dict[int, list[Row]] = {}
-    for row in _rolled_up(snapshot, width, shown.start):
-        by_period.setdefault(row[0], []).append(row)
+    by_period: dict[int, list[Sums]] = {}
+    for row in rolled_up(snapshot.session, width, shown.start, snapshot.overdue_before):
+        by_period.setdefault(row.period, []).append(row)
     return [
         results.Period(moment(period * width * SECOND), _turns(rows), _reads(rows), seconds=width)
         for period in shown

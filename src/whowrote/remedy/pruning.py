@@ -2,19 +2,21 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TypeVar
 
 from msgspec import Struct
 
 from whowrote import runtime
 from whowrote.errors import UsageError
-from whowrote.ledger import tombstones
-from whowrote.ledger.database import Row
+from whowrote.ledger import retention, tombstones
+from whowrote.ledger.database import Session
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import backlog
-from whowrote.ledger.traces import stored_among
+from whowrote.ledger.turns import last_beginning, turns_of_traces
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.results import moment
@@ -26,6 +28,10 @@ BATCH = 500
 REST_PER_SECOND = 3.0  # of work, which leaves ingest three quarters of the ledger's time
 #: For so long, a resend of a pruned trace is known for what it is.
 REMEMBERED = timedelta(days=30)
+
+Key = TypeVar("Key")
+#: Given a key and a limit, it returns the keys that follow.
+KeysAfter = Callable[[Session, str, int], list[str]]
 
 
 class Pruned(Struct, kw_only=True):
@@ -67,16 +73,16 @@ class Pruner:
     def run(self, *, dry_run: bool = False) -> Pruned:
         result = Pruned(before=moment(self._before))
         with self._ledger.snapshot() as snapshot:  # which takes in and judges what is waiting
-            ((latest,),) = snapshot.session.run("SELECT COALESCE(MAX(began), 0) FROM revisions")
+            latest = retention.last_write_began(snapshot.session)
         self._newest = self._newest_turn()
         # Ingest can add records faster than this walks them, so it leaves out those that are new.
-        known = f"began <= {int(latest)}"
-        for records in self._pages("Finding what is live", "revisions", "record", where=known):
+        known = partial(retention.records_after, written_by=latest)
+        for records in self._pages("Finding what is live", known):
             with self._read() as snapshot:
                 self._kept.keep_live(snapshot, records)
         with self._read() as snapshot:
             self._kept.keep_undos(snapshot)
-        for traces in self._pages("Removing traces", "traces", "trace"):
+        for traces in self._pages("Removing traces", retention.traces_after):
             with self._read() as snapshot:
                 old = self._old(snapshot, traces)
                 self._kept.keep_older_values(
@@ -95,17 +101,14 @@ class Pruner:
         with self._database.read() as session:
             yield Snapshot(session, self._ledger.settings, {})
 
-    def _pages(
-        self, stage: str, table: str, key: str, size: int = 1, where: str = "1 = 1"
-    ) -> Iterator[list[str]]:
+    def _pages(self, stage: str, keys_after: KeysAfter, size: int = 1) -> Iterator[list[str]]:
         """Keys are hashes or times, so only how many are done is known."""
-        sql = f"SELECT DISTINCT {key} FROM {table} WHERE {key} > ? AND {where} ORDER BY 1 LIMIT ?"
         last, done = "", 0
         while not self._stop.is_set():
             self._progress(stage, done, None)
             began = time.monotonic()
             with self._database.read() as session:
-                page = [id for (id,) in session.run(sql, last, BATCH * size)]
+                page = keys_after(session, last, BATCH * size)
             if page:
                 yield page
             if len(page) < BATCH * size:
@@ -122,23 +125,22 @@ class Pruner:
 
     def _newest_turn(self) -> int:
         with self._database.read() as session:
-            return int(session.run("SELECT MAX(began) FROM turns")[0][0] or 0)
+            return last_beginning(session) or 0
 
     def _old(self, snapshot: Snapshot, traces: list[str]) -> list[str]:
         """A rotation stays, as later turns are judged by it."""
-        run = snapshot.session.run
-        rows = run("SELECT trace, since, status FROM turns WHERE trace IN (?*)", traces)
+        rows = turns_of_traces(snapshot.session, traces, snapshot.overdue_before)
         young = {
-            trace
-            for trace, since, status in rows
-            if since >= self._before or not (status == "complete" or snapshot.is_overdue(since))
+            row.trace
+            for row in rows
+            if row.since >= self._before
+            or not (row.status == "complete" or snapshot.is_overdue(row.since))
         }
-        snapshot.load(turnless := set(traces).difference(row[0] for row in rows))
+        snapshot.load(turnless := set(traces).difference(row.trace for row in rows))
         young.update(
             t for t in turnless for j in snapshot.turns(t) if j.turn.newest >= self._before
         )
-        rotating = run("SELECT trace FROM rotations WHERE trace IN (?*)", traces)
-        self._kept.traces.update(trace for (trace,) in rotating)
+        self._kept.traces.update(retention.with_rotations(snapshot.session, traces))
         return [trace for trace in traces if trace not in young]
 
     def _remove(self, traces: list[str]) -> int:
@@ -149,27 +151,23 @@ class Pruner:
             tombstones.bury_pruned(session, old, self._before)
         return len(old)
 
-    def _sweep(self, known: str) -> None:
-        for records in self._pages("Tidying histories", "revisions", "record", where=known):
+    def _sweep(self, known: KeysAfter) -> None:
+        for records in self._pages("Tidying histories", known):
             with self._read() as snapshot:
                 spare = list(spare_revisions(snapshot, records))
-            self._delete(
-                "DELETE FROM revisions WHERE record = ? AND ended = ? AND revision = ?", spare
-            )
-        for names in self._pages("Tidying ids", "names", "name", size=8):
+            self._delete(retention.delete_revisions, spare)
+        for names in self._pages("Tidying ids", retention.names_after, size=8):
             with self._database.read() as session:
-                rows = session.run("SELECT name, trace FROM names WHERE name IN (?*)", names)
-                stored = stored_among(session, [trace for _, trace in rows])
-            spare = [(name,) for name, trace in rows if trace not in stored]
-            self._delete("DELETE FROM names WHERE name = ?", spare)
+                unused = retention.names_without_traces(session, names)
+            self._delete(retention.delete_names, unused)
         forgotten = nanoseconds(datetime.now(UTC) - REMEMBERED)
         while not self._stop.is_set():
             with self._database.write() as session:
-                session.run("DELETE FROM rejected WHERE time < ?", self._before)
+                retention.delete_unjudged_before(session, self._before)
                 if not tombstones.forget_pruned(session, forgotten, 8 * BATCH):
                     return
 
-    def _delete(self, sql: str, keys: list[Row]) -> None:
+    def _delete(self, delete: Callable[[Session, list[Key]], None], keys: list[Key]) -> None:
         for at in range(0, len(keys), 8 * BATCH):
             with self._database.write() as session:
-                session.each(sql, keys[at : at + 8 * BATCH])
+                delete(session, keys[at : at + 8 * BATCH])

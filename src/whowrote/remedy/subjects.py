@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.evidence.ids import column, derive, indexed_column, pseudonym
+from whowrote.evidence.ids import column, derive
+from whowrote.ledger.namespaces import namespaces_of_label
+from whowrote.ledger.turns import turns_of_person
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
@@ -22,22 +24,13 @@ class Subject(NamedTuple):
             )
 
     def turns(self, snapshot: Snapshot) -> list[Judged]:
-        given = {"user_id": self.user, "tenant": self.tenant}
-        names = {field: name for field, name in given.items() if name is not None}
-        rows = snapshot.session.run(
-            f"SELECT trace, turn FROM turns WHERE {' AND '.join(f'{f} IN (?, ?)' for f in names)}",
-            *(form for name in names.values() for form in (indexed_column(name), pseudonym(name))),
-        )
-        return snapshot.judged(rows)
+        return snapshot.judged(turns_of_person(snapshot.session, self.user, self.tenant))
 
     def find_record(self, snapshot: Snapshot) -> str:
         """A record is named as commands print it, or by one of its revisions."""
         name, found = self.record or "", set()
         session, timelines = snapshot.session, Timelines(snapshot)
-        sql = (
-            "SELECT id, store, namespace FROM namespaces WHERE substr(?, 1, length(store)) = store"
-        )
-        for id, store, namespace in session.run(sql, column(name)):
+        for id, store, namespace in namespaces_of_label(session, name):
             if column(name).startswith(prefix := label(store, namespace, "") + "/"):
                 record = id + derive(name[len(prefix) :])
                 found.update([record] * bool(timelines[record].entries))

@@ -3,23 +3,17 @@
 from collections.abc import Sequence
 
 from whowrote.evidence.encoding import MAX_TIME
-from whowrote.ledger.histories import SELECT
+from whowrote.ledger.histories import tails
+from whowrote.ledger.reads import last_unverified
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.older import OlderValues
 from whowrote.queries.history.selection import is_written_by
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate
-from whowrote.rules.history import History, Revision
-from whowrote.rules.order import NEVER
+from whowrote.rules.history import History
 
 _FOR_EVER = 2 * MAX_TIME
-# From the last committed write on, so that a long history costs no more than a short one.
-_TAIL = f"""{SELECT} WHERE record = ? AND ended >= COALESCE((
-    SELECT began FROM revisions WHERE record = ? AND ended < {NEVER} ORDER BY ended DESC LIMIT 1
-), 0) - ?"""
-_LAST_READ = """SELECT revision, until FROM reads WHERE record = ? AND verified = 0
-    AND revision <> '' AND until = (SELECT MAX(until) FROM reads WHERE record = ?)"""
 
 
 def current_then(node: Node, history: History, time: int, older: OlderValues) -> Tristate:
@@ -39,12 +33,8 @@ def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate
     """A value may also have expired, or the last read may show a change that nobody recorded."""
     session, skew, older = snapshot.session, snapshot.skew, OlderValues(snapshot)
     records = [*{node.record for node in nodes}]
-    tails = session.each(_TAIL, [(record, record, 2 * skew) for record in records])
-    reads = session.each(_LAST_READ, [(record, record) for record in records])
-    known = {
-        record: (History([Revision(*row) for row in tail], skew, is_whole=False), last_read)
-        for record, tail, last_read in zip(records, tails, reads, strict=True)
-    }
+    found = zip(tails(session, records, skew), last_unverified(session, records), strict=True)
+    known = dict(zip(records, found, strict=True))
     answers: dict[str, Tristate] = {}
     clearings = Clearings(snapshot, nodes)
     for node in nodes:

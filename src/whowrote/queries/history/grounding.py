@@ -1,5 +1,6 @@
 """How many answers were verified against each revision, beside when it was live."""
 
+from whowrote.ledger.reads import ReadCounts, most_answered
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.clearings import Clearings
@@ -31,9 +32,9 @@ def grounding(
     for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
         if revision.operation == "put":
             successor = places[revision.revision].next
-            ends = filter(None, (successor and successor.ended, clearings.end_of(node)))
+            ends = filter(None, (successor.ended if successor else None, clearings.end_of(node)))
             until = min(map(moment, ends), default=None)
-            tally = counts.get(revision.revision, (0, 0, 0))
+            tally = counts.get(revision.revision, ReadCounts())
             rows.append(results.Grounded(revision, revision.time, until, *tally))
     reads = Totals(snapshot, where).reads
     total = sum(reads.values()) or 1
@@ -43,13 +44,8 @@ def grounding(
 
 
 def _busiest(snapshot: Snapshot, where: Filter, limit: int) -> dict[str, Node]:
-    rows = snapshot.session.run(
-        "SELECT revision FROM reads WHERE verified > 0 GROUP BY revision"
-        " ORDER BY SUM(answers) DESC, revision LIMIT ?",
-        limit if where == EVERYTHING else 20 * limit,
-    )
     found: dict[str, Node] = {}
-    for (id,) in rows:
+    for id in most_answered(snapshot.session, limit if where == EVERYTHING else 20 * limit):
         if len(found) < limit and (node := snapshot.node(id)) and node.is_admitted_by(where):
             found[id] = node
     return found

@@ -1,7 +1,8 @@
 """What the ledger expects a store to hold now, for `doctor` to compare with the store itself."""
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column
+from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.histories import records_in
+from whowrote.ledger.namespaces import namespace_ids
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.plans import Holding
 from whowrote.queries.snapshot import Snapshot
@@ -11,8 +12,7 @@ _PAGE = 200
 
 def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
     session, timelines = snapshot.session, Timelines(snapshot)
-    namespaces = session.run("SELECT id FROM namespaces WHERE store = ?", column(store))
-    records = [r for (id,) in namespaces for r in records_in(session, id)]
+    records = [r for id in namespace_ids(session, store) for r in records_in(session, id)]
     records = [record for record in records if len(record) > NAMESPACE_WIDTH]
     timelines.load(records)
     lives = [live for record in records if (live := timelines[record].live)]

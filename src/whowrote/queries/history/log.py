@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec.structs import asdict
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.ledger.reads import ReadCounts, read_counts
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.history.clearings import Clearings
@@ -49,7 +50,7 @@ def log(
             results.Entry(
                 **asdict(revision),
                 diff=diff(before.content if before else None, node.content),
-                reads=reads.get(node.id, (0,))[0],
+                reads=reads.get(node.id, ReadCounts()).reads,
             )
         )
     return results.Log(entries, more, snapshot.pruned_before)
@@ -85,19 +86,10 @@ def places_of(snapshot: Snapshot, nodes: list[Node]) -> dict[str, Place]:
     return {node.id: Place(snapshot, node) for node in nodes}
 
 
-def tallies(snapshot: Snapshot, nodes: list[Node]) -> dict[str, tuple[int, int, int]]:
+def tallies(snapshot: Snapshot, nodes: list[Node]) -> dict[str, ReadCounts]:
     """Count each revision's verified reads, the answers after them, and those that quote it."""
     earliest: dict[str, int] = {}
     for node in sorted(nodes, key=ORDER):
         for scope in (node.record, node.record[:NAMESPACE_WIDTH]):
             earliest.setdefault(scope, node.time - snapshot.skew)
-    found = snapshot.session.each(
-        "SELECT revision, SUM(verified), SUM(answers), SUM(quoting) FROM reads"
-        " WHERE record = ? AND until >= ? AND verified > 0 GROUP BY revision",
-        list(earliest.items()),
-    )
-    totals: dict[str, tuple[int, int, int]] = {}
-    for id, *counts in (row for rows in found for row in rows):
-        a, b, c = (int(n) + old for n, old in zip(counts, totals.get(id, (0, 0, 0)), strict=True))
-        totals[id] = a, b, c
-    return totals
+    return read_counts(snapshot.session, earliest)

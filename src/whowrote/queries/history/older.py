@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.histories import namespace_range
+from whowrote.ledger.reads import UnverifiedRead, unverified_in_namespace, unverified_in_records
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
 
@@ -24,23 +23,17 @@ class OlderValues:
 
     def in_records(self, records: Iterable[str]) -> list[Unwritten]:
         wanted: dict[str, list[Unwritten]] = {record: [] for record in records}
-        found = self._select("record IN (?*)", [*wanted])
+        found = self._unwritten_among(unverified_in_records(self._snapshot.session, wanted))
         for value in found:
             wanted[value.record].append(value)
         self._unwritten |= wanted
         return found
 
     def in_namespace(self, namespace: str) -> list[Unwritten]:
-        return self._select("record >= ? AND record < ?", *namespace_range(namespace))
+        return self._unwritten_among(unverified_in_namespace(self._snapshot.session, namespace))
 
-    def _select(self, condition: str, *values: object) -> list[Unwritten]:
-        snapshot = self._snapshot
-        rows = snapshot.session.run(
-            f"SELECT MIN(until), revision, record FROM reads WHERE {condition}"
-            " AND verified = 0 AND revision <> '' GROUP BY record, revision",
-            *values,
-        )
-        found = [Unwritten(*row) for row in rows if len(row[2]) > NAMESPACE_WIDTH]
+    def _unwritten_among(self, reads: list[UnverifiedRead]) -> list[Unwritten]:
+        snapshot, found = self._snapshot, [Unwritten(*read) for read in reads]
         snapshot.load_histories({value.record for value in found})
         return [v for v in found if v.id not in snapshot.history(v.record).by_beginning[1]]
 

@@ -2,9 +2,10 @@
 
 from operator import itemgetter
 
-from msgspec.structs import replace
-
-from whowrote.evidence.ids import column, derive
+from whowrote.evidence.ids import derive
+from whowrote.ledger.histories import written_among
+from whowrote.ledger.namespaces import namespace_ids
+from whowrote.ledger.turns import newest_writers
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.older import OlderValues, Unwritten
@@ -84,18 +85,13 @@ def _find(
     store: str | None,
     older: OlderValues | None,
 ) -> tuple[list[History], list[Unwritten]]:
-    given = {"store": column(store), "namespace": column(namespace)}
-    conditions = "".join(f" AND {name} = ?" for name, value in given.items() if value is not None)
-    values = (value for value in given.values() if value is not None)
-    sql = f"SELECT id FROM namespaces WHERE 1 = 1{conditions}"
-    ids = [id for (id,) in snapshot.session.run(sql, *values)]
+    ids = namespace_ids(snapshot.session, store, namespace)
     if key is None:
         histories = [history for id in ids for history in snapshot.histories_in(id).values()]
         return histories, [value for id in ids if older for value in older.in_namespace(id)]
     suffix = derive(key)
     possible = [id + suffix for id in ids]
-    sql = "SELECT DISTINCT record FROM revisions WHERE record IN (?*)"
-    records = [record for (record,) in snapshot.session.run(sql, possible)]
+    records = written_among(snapshot.session, possible)
     unwritten = older.in_records(possible) if older else []
     if not records and not unwritten and len(named := snapshot.find_revisions(key)) == 1:
         records = [named[0].record]
@@ -105,15 +101,7 @@ def _find(
 
 
 def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], int]:
-    condition, values = replace(where, since=None).on_turns()
-    rows = snapshot.session.run(
-        f"SELECT trace, turn FROM turns WHERE {condition} AND since >= ? AND EXISTS ("
-        " SELECT 1 FROM writes WHERE writes.trace = turns.trace AND writes.turn = turns.turn"
-        ") ORDER BY began DESC LIMIT ?",
-        *values,
-        where.period[0],
-        limit + 1,
-    )
+    rows = newest_writers(snapshot.session, where.criteria, limit + 1)
     nodes = [
         node
         for judged in snapshot.judged(rows)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
+from whowrote.ledger.reads import revisions_read
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Value
 from whowrote.queries.results import Edge, moment
@@ -25,11 +26,11 @@ class Entry(Struct, gc=False):
 
 
 class Timeline:
-    def __init__(self, snapshot: Snapshot, record: str, reads: dict[str, int]) -> None:
+    def __init__(self, snapshot: Snapshot, record: str, reads: dict[str, bool]) -> None:
         history = snapshot.history(record)
         written, positions = history.by_beginning
         entries = [
-            Entry(r.id, r.trace, r.time, r.digest, r.ended != NEVER or bool(reads.get(r.id)))
+            Entry(r.id, r.trace, r.time, r.digest, r.ended != NEVER or reads.get(r.id, False))
             for r in written
         ]
         live = {revision.id for revision in history.current_at(2 * MAX_TIME)}
@@ -70,14 +71,8 @@ class Timelines:
     def load(self, records: Iterable[str]) -> None:
         wanted = [record for record in dict.fromkeys(records) if record not in self._known]
         for at in range(0, len(wanted), _STEP):
-            reads: dict[str, dict[str, int]] = {record: {} for record in wanted[at : at + _STEP]}
+            reads = revisions_read(self._snapshot.session, wanted[at : at + _STEP])
             self._snapshot.load_histories(reads)
-            for record, revision, verified in self._snapshot.session.run(
-                "SELECT record, revision, MAX(verified) FROM reads WHERE record IN (?*)"
-                " GROUP BY record, revision",
-                [*reads],
-            ):
-                reads[record][revision] = verified
             for record, own in reads.items():
                 self._known[record] = Timeline(self._snapshot, record, own)
 
