@@ -104,8 +104,8 @@ MUTANTS = {
     "rules/completeness.py": {
         "ignore counts": ("if lost := branch.lost:", "if lost := 0:"),
         "seal an open branch": ("        if branch.count is None:", "        if False:"),
-        "ignore tickets": ("if ticket.id not in done:", "if False:"),
-        "a failed attempt redeems its ticket": (" and branch.error is None", ""),
+        "ignore tickets": ("if ticket.id not in done]", "if False]"),
+        "a failed attempt redeems its ticket": (" and b.error is None", ""),
         "ignore `within`": ("ticket.time + ticket.within", "ticket.time"),
         "ignore writes in doubt": ("        if doubts:", "        if False:"),
         "ignore declared verdicts": ("    if turn.declared:", "    if False:"),
@@ -157,12 +157,14 @@ MUTANTS = {
         "a bypass waits for nothing": ('"bypass": Wait.WATERMARKS', '"bypass": Wait.NOTHING'),
     },
     "rules/lineage.py": {
-        "exposure stops at a hand-off": ("children[-1][0] >= time", "False"),
         "a merge has no parents": ("intent.compaction is not None:", "False:"),
         "`derived_from` narrows nothing": (
             "if parents is None else parents",
             "if True else parents",
         ),
+    },
+    "rules/view.py": {
+        "exposure stops at a hand-off": ("until[step.parent] = step.handed_at", "pass"),
     },
     "rules/streams.py": {
         "ignore holes": ("if run.first > before.last + 1", "if False"),
@@ -188,13 +190,13 @@ MUTANTS = {
         "answers hold until now": ("min([self._snapshot.now, *behind])", "self._snapshot.now"),
         "findings do not wait for a hole": ("min([self.as_of, *awaited])", "self.as_of"),
         "a hole is no gap": ("if h.ended >= since", "if False"),
-        "an unfinished turn is no gap": ("*in_turns, ", ""),
+        "an unfinished turn is no gap": ("if not is_harmless(judged)]", "if False]"),
     },
-    "queries/lineage/impact.py": {
-        "an anonymous read is no gap": ("if spread.anonymous:", "if False:"),
+    "queries/lineage/limits.py": {
+        "an anonymous read is no gap": ("sorted(spread.anonymous)", "[]"),
     },
-    "queries/lineage/spread.py": {
-        "a namespace's version reads no record": ("read.covers(node.key) and", "False and"),
+    "queries/lineage/sightings.py": {
+        "a namespace's version reads no record": ("each[1].covers(node.key) and", "False and"),
     },
     "queries/nodes.py": {
         "a breached turn keeps its tenant": ("        if self.breach:", "        if False:"),
