@@ -11,7 +11,9 @@ import pytest
 
 import whowrote
 from tests.support.collector import WHOWROTE, environment
+from tests.support.programs import whowrote_cli
 from tests.support.spans import as_json, log, operation, records, request, span
+from whowrote.collector import census
 from whowrote.collector.importing import Importer
 from whowrote.errors import UsageError
 from whowrote.settings import load_settings
@@ -121,3 +123,43 @@ def test_real_agents_traces_show_their_sources_and_answers():
     assert "revenue" in rag.answers[-1].value
     assert (helm.spans, helm.user) == (86, "admin@kagent.dev")
     assert {"user", "helm_list_releases"} == {source.name for source in helm.sources}
+
+
+def import_file(tmp_path, data, *options):
+    (tmp_path / "file").write_bytes(data)
+    return whowrote_cli("import", tmp_path / "file", *options)
+
+
+def test_the_command_says_what_it_found_and_what_to_add(tmp_path):
+    root = span()
+    asked = {"gen_ai.input.messages": [{"role": "user", "content": "Hi"}]}
+    calls = [operation("chat", asked, parent=root, dropped_attributes_count=2) for _ in range(2)]
+    summary = json.loads(import_file(tmp_path, as_json(request(root, *calls)), "--json").stdout)
+    found = {"turns": 1, "sources": 1, "answers": 0, "reads": 0, "writes": 0, "dropped": 4}
+    assert summary["found"] == found
+    assert summary["advice"] == [census.NO_ANSWERS, census.NO_MEMORY, census.DROPPED.format(4)]
+    said = import_file(tmp_path, as_json(a_write("tea"))).stdout
+    assert "Found 1 turn, 0 sources, 0 answers and 1 memory operation" in said
+    assert "CAPTURE_MESSAGE_CONTENT" in said and "No memory operation" not in said
+
+
+def test_a_trace_that_spans_the_steps_of_an_import_is_counted_once(monkeypatch):
+    monkeypatch.setattr("whowrote.collector.importing.STEP_ITEMS", 1)
+    root, asked = span(), {"gen_ai.input.messages": [{"role": "user", "content": "Hi"}]}
+    spans = (
+        operation("chat", asked, parent=root),
+        operation("chat", asked, parent=root),
+        span(),
+        root,
+    )
+    with closing(Importer(load_settings())) as importer:
+        importer.take(io.BytesIO(b"\n".join(as_json(request(s)) for s in spans)), "the file", int)
+    assert importer.census.finish() == census.Found(turns=2, sources=1)
+
+
+@pytest.mark.parametrize(
+    "data", [b"trace,span\n1,2\n", b"PK\x03\x04\xff", b'[{"localEndpoint": {}}]']
+)
+def test_a_file_in_an_unknown_format_names_those_that_are_read(data):
+    with pytest.raises(UsageError, match=r"OTLP as JSON.*Jaeger's JSON.*Langfuse's trace export"):
+        take(data)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
 from whowrote.otlp import conventions
 from whowrote.otlp.conventions import PARTS, SPEAKERS, PartKind, Speaker
-from whowrote.otlp.from_json import structured
+from whowrote.otlp.from_json import structured, unquoted
 from whowrote.otlp.messages import SMALL_BYTES
 
 ATTACHMENT = "attachment"
@@ -136,7 +136,7 @@ def reply_of_agent(output: Any, *, keep_unknown: bool) -> Any:
 
 def result_of(value: Any) -> Any:
     """Return a tool's result without the wrapper that a framework put around it."""
-    value = structured(value)
+    value = structured(unquoted(value))
     if type(value) is not dict:
         return value
     if "type" in value and len(value) == 2 and value["type"] in ("json", "text"):
@@ -175,7 +175,7 @@ def _is_cut_json(text: str) -> bool:
 def _messages(value: Any, *, is_reply: bool = False) -> list[_Message] | None:
     """Return the messages in a request, a reply or a list, or None if it holds none."""
     if isinstance(value, list) and value and type(value[0]) is dict and "role" in value[0]:
-        return [each for each in value if type(each) is dict]
+        return [*map(_unwrapped, value)]
     for _ in range(MAX_WRAPPERS):
         if type(value) is dict and "role" not in value:
             inner = _first(value, conventions.MESSAGE_KEYS)
@@ -203,6 +203,8 @@ def _is_pair(item: Any) -> bool:
 
 def _unwrapped(item: Any) -> _Message:
     """Take a message out of a choice, a candidate, or LangChain's serialised forms."""
+    if type(item) is dict and "role" in item:
+        return item
     if _is_pair(item):
         return {"role": item[0], "content": item[1]}
     if type(item) is not dict:

@@ -158,6 +158,16 @@ def structured(value: Any) -> Any:
             return value
 
 
+def unquoted(value: Any) -> Any:
+    """Some instrumentations write even a text, or the lack of one, as JSON."""
+    if type(value) is not str or not (value.startswith('"') or value == "null"):
+        return value
+    try:
+        return _decode_any(value)
+    except ValueError:
+        return value
+
+
 def _serialise(text: bytes, kind: str) -> bytes | Rejection:
     message = MESSAGES[kind]
     if len(text) > SMALL_BYTES and has_more_values(text, 2 * MAX_VALUES):

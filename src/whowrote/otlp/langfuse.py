@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Raw, Struct
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
+from whowrote.evidence.encoding import MAX_TIME
 from whowrote.otlp.building import Translated, key_values, translated_batches
-from whowrote.otlp.from_json import structured
+from whowrote.otlp.from_json import structured, unquoted
 from whowrote.otlp.wire import Batch
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -90,9 +91,8 @@ class _Translation:
         #: Before Langfuse used OpenTelemetry, the trace itself was the root of its observations.
         self._root: _Observation | None = None
         if trace and (len(tops) != 1 or not _IS_HEX(tops[0].id)):
-            times = [
-                _utc(time) for each in sound for time in (each.start_time, each.end_time) if time
-            ]
+            stated = (time for each in sound for time in (each.start_time, each.end_time))
+            times = [_utc(time) for time in stated if time and 0 < _nanoseconds(time) <= MAX_TIME]
             times.append(_utc(trace.timestamp))
             self._root = _Observation(
                 id=f"trace {trace.id}",
@@ -141,8 +141,8 @@ def _attributes(item: _Described) -> tuple[dict[str, Any], dict[str, Any]]:
     stated = {
         "user.id": item.user_id or None,
         "session.id": item.session_id or None,
-        "langfuse.observation.input": _unquoted(item.input),
-        "langfuse.observation.output": _unquoted(item.output),
+        "langfuse.observation.input": unquoted(item.input),
+        "langfuse.observation.output": unquoted(item.output),
     }
     return resource, metadata | own | {k: value for k, value in stated.items() if value is not None}
 
@@ -157,13 +157,6 @@ def _take_group(metadata: dict[str, Any], name: str) -> dict[str, Any]:
     prefixed = [key for key in metadata if key.startswith(f"{name}.")]
     flat = {key.removeprefix(f"{name}."): metadata.pop(key) for key in prefixed}
     return _mapping(metadata.pop(name, None)) | flat
-
-
-def _unquoted(value: Any) -> Any:
-    """Langfuse gives some texts as they are, and others as JSON."""
-    if type(value) is str and (value.startswith('"') or value == "null"):
-        return _decoded(Raw(value), str) or (None if value in ("null", '""') else value)
-    return value
 
 
 def _id(id: str, size: int) -> bytes:
