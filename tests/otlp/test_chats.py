@@ -35,14 +35,16 @@ FORMS = {
         {"role": "tool", "tool_call_id": "c1", "content": PAGE},
     ),
     "openai-responses": (
-        {"type": "function_call", "call_id": "c1", "name": "browse", "arguments": {"url": "a.test"}},
+        {"type": "function_call", "call_id": "c1", "name": "browse",
+         "arguments": {"url": "a.test"}},
         {"type": "function_call_output", "call_id": "c1", "output": PAGE},
     ),
     "anthropic": (
         {"role": "assistant", "content": [
             {"type": "thinking", "thinking": "I should look."},
             {"type": "tool_use", "id": "c1", "name": "browse", "input": {"url": "a.test"}}]},
-        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": PAGE}]},
+        {"role": "user", "content": [
+            {"type": "tool_result", "tool_use_id": "c1", "content": PAGE}]},
     ),
     "anthropic-as-text": (
         {"role": "assistant", "content": json.dumps(
@@ -125,8 +127,10 @@ def test_every_part_is_read_when_each_field_is_an_attribute():
         [said("user", "old"), said("chatbot", "A reply in an unknown role")],
         [said("system", "Be brief.")],
         [{"role": "user", "parts": [{"text": "For context:"}, {"text": "[critic] said: no"}]}],
-        [FORMS["openai"][0] | {"tool_calls": [{"id": "c1", "name": "load_memory"}]}]
-        + [FORMS["openai"][1]],
+        [
+            FORMS["openai"][0] | {"tool_calls": [{"id": "c1", "name": "load_memory"}]},
+            FORMS["openai"][1],
+        ],
     ],
     ids=["prefill", "unknown-role", "system", "another-agent", "memory-tool"],
 )
@@ -169,7 +173,7 @@ def test_an_agents_input_is_the_users_only_if_it_holds_their_words(given, expect
 
 
 def test_the_vercel_sdks_calls_and_tools_are_read():
-    request, response = FORMS["vercel"]
+    request, _ = FORMS["vercel"]
     call = {
         "ai.operationId": "ai.streamText.doStream",
         "ai.telemetry.metadata.userId": "4417",

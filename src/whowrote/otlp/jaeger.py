@@ -44,7 +44,7 @@ class _JaegerSpan(Struct):
     spanID: _SpanId
     startTime: int
     duration: int = 0
-    operationName: str = ""
+    operationName: str | None = None
     parentSpanID: _SpanId | None = None
     references: list[_Reference] | None = None
     tags: list[_Tag] | None = None
