@@ -29,6 +29,10 @@ class JournalError(WhowroteError):
     """The journal is full or unwritable, so the store was not touched."""
 
 
+class AdoptionError(WhowroteError):
+    """`adopt` stopped before the end of a store. What it had recorded stays recorded."""
+
+
 class RefusedError(WhowroteError):
     """A sink will never take this batch, however often it is sent."""
 

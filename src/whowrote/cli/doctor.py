@@ -4,7 +4,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.remedy import StorePaths, load_stores, stages
+from whowrote.cli.remedy import StorePaths, open_stores, stages
 from whowrote.cli.terminal import print_json
 
 
@@ -12,8 +12,8 @@ def doctor(store: StorePaths = None, limit: opt.Limit = None, as_json: opt.Json 
     """Check the set-up, and compare a live store with the ledger. Exits with 1 on a problem."""
     from whowrote.cli.views.remedies import print_checkup
 
-    with stages() as tell:
-        result = whowrote.doctor(*load_stores(store), progress=tell)
+    with open_stores(store) as stores, stages() as tell:
+        result = whowrote.doctor(*stores, progress=tell)
     if as_json:
         print_json(result)
     else:

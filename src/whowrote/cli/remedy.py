@@ -1,7 +1,7 @@
 """`undo`, `erase` and `prune`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 StorePaths = Annotated[
     list[str] | None,
-    typer.Option("--store", metavar="MODULE:ATTRIBUTE", help="A watched store. Repeatable."),
+    typer.Option(
+        "--store",
+        metavar="MODULE:ATTRIBUTE",
+        help="A watched store or graph; a function, context manager or app that opens one; or the "
+        "URL of a LangGraph Server. Repeatable.",
+    ),
 ]
 Include = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="Take this out too. Repeatable.")
@@ -33,10 +38,10 @@ Reason = Annotated[str | None, typer.Option(help="Why. It is kept with each deci
 Apply = Annotated[bool, typer.Option("--apply", help="Carry the plan out.")]
 
 
-def load_stores(paths: list[str] | None) -> list[object]:
-    from whowrote.remedy.stores import load_store
+def open_stores(paths: list[str] | None) -> AbstractContextManager[list[object]]:
+    from whowrote.remedy.opening import opened_stores
 
-    return [load_store(path) for path in paths or ()]
+    return opened_stores(paths or ())
 
 
 @contextmanager
@@ -91,10 +96,10 @@ def undo(
     """
     from whowrote.cli.views.remedies import print_undo
 
-    with stages() as tell:
+    with open_stores(store) as stores, stages() as tell:
         result = whowrote.undo(
             revision,
-            *load_stores(store),
+            *stores,
             source=source,
             include=include or (),
             exclude=exclude or (),
@@ -143,9 +148,9 @@ def erase(
     """
     from whowrote.cli.views.remedies import print_receipt
 
-    with stages() as tell:
+    with open_stores(store) as stores, stages() as tell:
         receipt = whowrote.erase(
-            *load_stores(store),
+            *stores,
             user=user,
             tenant=tenant,
             record=record,

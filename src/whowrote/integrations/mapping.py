@@ -169,7 +169,10 @@ class _MappingAccess:
             self._inner.pop(held, None)
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        return ((*_record(key), value) for key, value in list(self._inner.items()))
+        """Only the keys are copied first, since a shelf's values may not fit in memory."""
+        for key in list(self._inner):
+            if (value := self._inner.get(key, MISSING)) is not MISSING:
+                yield *_record(key), value
 
 
 def watch(target: MutableMapping[Any, Any], name: str | None, shared: bool) -> WatchedMapping:

@@ -19,6 +19,7 @@ from whowrote.errors import LedgerError, RefusedError, UsageError
 from whowrote.evidence.encoding import EVENT_NAME
 from whowrote.otlp import wire
 from whowrote.otlp.wire import PROTOBUF, Signal, sized, varint
+from whowrote.proxies import tunnel_to
 
 TIMEOUT_SECONDS = 30.0
 MAX_RETRY_AFTER_SECONDS = 60.0
@@ -86,6 +87,9 @@ class CollectorSink:
                 "WHOWROTE_ENDPOINT must be the collector's URL, such as http://127.0.0.1:4318, "
                 "with no user name or query. A token goes in WHOWROTE_TOKEN."
             ) from None
+        if tunnel := tunnel_to(endpoint):
+            self._connection = kind(tunnel.host, tunnel.port, timeout=TIMEOUT_SECONDS)
+            self._connection.set_tunnel(host, port or kind.default_port, tunnel.headers)
         if token and not (token.isascii() and token.isprintable()):
             raise UsageError("WHOWROTE_TOKEN must be printable ASCII, with no line break.")
         self._name = f"The collector at {url.scheme}://{url.netloc}"

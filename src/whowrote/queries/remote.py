@@ -8,6 +8,7 @@ import msgspec
 import urllib3
 
 from whowrote.errors import LedgerError, UsageError
+from whowrote.proxies import tunnel_to
 from whowrote.queries.api import Ledger, require_limit
 from whowrote.queries.catalogue import COPIED, FORM, QUERIES, STATUS_OF, Problem, encode_fields
 from whowrote.queries.presenting.display import safe
@@ -34,6 +35,11 @@ class RemoteLedger(Ledger):
                 raise UsageError("WHOWROTE_READ_TOKEN must be printable ASCII, with no line break.")
             self._headers["authorization"] = f"Bearer {token}"
         self._pool = urllib3.PoolManager(timeout=_TIMEOUT, retries=False)
+        if tunnel := tunnel_to(endpoint):
+            proxy = urllib3.util.Url("http", host=tunnel.host, port=tunnel.port).url
+            self._pool = urllib3.ProxyManager(
+                proxy, proxy_headers=tunnel.headers, timeout=_TIMEOUT, retries=False
+            )
 
     def close(self) -> None:
         self._pool.clear()

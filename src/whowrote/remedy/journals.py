@@ -1,11 +1,11 @@
 """Gets erased content out of the journals in the home."""
 
-import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from whowrote.disks import sync_to_disk
 from whowrote.evidence.encoding import decode_event, encode_event
 from whowrote.evidence.events import Event, Rejection, Span, Step
 from whowrote.ledger.admission import Latecomers
@@ -29,7 +29,7 @@ def scrub_set_aside(session: Session, journals: Path) -> None:
             events = (event for own in scrubbed.values() for event in own)
             file.writelines(encode_event(e) + b"\n" for e in events if not isinstance(e, Span))
             file.flush()
-            os.fsync(file.fileno())
+            sync_to_disk(file.fileno())
         draft.replace(path)
 
 

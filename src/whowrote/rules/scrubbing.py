@@ -88,6 +88,13 @@ class Scrubber:
             seen = replace(seen, content=ev.Content(seen.content.digest, absent="erased"))
         return self._renamed(store, seen, time)
 
+    def _missed(self, read: ev.Read, is_own: bool) -> ev.Seen | None:
+        """What the subject looked for may name them, even if no record ever had that name."""
+        if (missed := read.missed) is None or not is_own:
+            return missed and self._renamed(read.store, missed, read.time)
+        key = missed.key and pseudonym(missed.key)
+        return ev.Seen(missed.namespace and pseudonym(missed.namespace), key)
+
     def _identity(self, who: ev.Identity) -> ev.Identity:
         is_gone = person_id(who.tenant, None) in self._erasure.subject
         return replace(
@@ -118,7 +125,7 @@ class Scrubber:
                 return self._rotation(event, is_own)
             case ev.Read():
                 seen = [self._seen(event.store, each, event.time) for each in event.seen]
-                return replace(event, seen=seen)
+                return replace(event, seen=seen, missed=self._missed(event, is_own))
             case ev.Intent():
                 return self._intent(event)
             case ev.Outcome() if is_own or (event.producer, event.intent) in self._intents:

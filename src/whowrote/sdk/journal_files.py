@@ -6,6 +6,7 @@ The producer holds a lock on `state` for as long as it lives.
 """
 
 import os
+import sys
 from binascii import hexlify
 from functools import partial
 from io import BytesIO
@@ -14,6 +15,7 @@ from zlib import crc32
 
 import msgspec
 
+from whowrote.disks import sync_to_disk
 from whowrote.settings import private
 
 STATE = "state"
@@ -33,9 +35,20 @@ class JournalState(msgspec.Struct):
 def boot_id() -> str:
     """Name this run of the kernel. While it lasts, no journalled page can have been lost."""
     try:
+        if sys.platform == "darwin":
+            return _macos_boot_id()
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return ""
+
+
+def _macos_boot_id() -> str:
+    import ctypes
+
+    name, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+    ask = ctypes.CDLL(None).sysctlbyname
+    has_failed = ask(b"kern.bootsessionuuid", name, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return "" if has_failed else name.value.decode()
 
 
 def write_state(descriptor: int, state: JournalState) -> None:
@@ -80,6 +93,6 @@ def create_private(path: Path) -> int:
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_to_disk(descriptor)
     finally:
         os.close(descriptor)

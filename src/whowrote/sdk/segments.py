@@ -9,6 +9,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from whowrote.disks import sync_to_disk
 from whowrote.sdk import journal_files as files
 
 #: The kernel caches a file in pieces as large as the writes that made it, and syncs each whole.
@@ -66,7 +67,7 @@ class Segment:
         written = self.written
         if written > max(self._synced, self.shipped):
             with suppress(FileNotFoundError), self.path.open("rb") as file:
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
             if not self._synced:
                 files.sync_folder(self.path.parent)
             self._synced = written

@@ -123,7 +123,9 @@ RECORDER = Recorder()
 
 def has_recorder(config: RunnableConfig) -> bool:
     callbacks = config.get("callbacks") or []
-    return RECORDER in getattr(callbacks, "handlers", callbacks)
+    return RECORDER in (
+        callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks
+    )
 
 
 def with_recorder(config: RunnableConfig | None) -> RunnableConfig:

@@ -27,6 +27,7 @@ TYPES = {
 }
 _PRAGMAS = """
     PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
     PRAGMA foreign_keys = ON;
     PRAGMA wal_autocheckpoint = 12000;
     PRAGMA journal_size_limit = 100000000;

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from whowrote.disks import sync_to_disk
 from whowrote.errors import LedgerError
 from whowrote.evidence.ids import mint
 from whowrote.ledger.database import Parcel
@@ -36,7 +37,7 @@ class Spool:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             with _opened(self._folder) as folder, _opened(self._folder.parent) as parent:
                 self._ledger.share(folder, is_folder=True)
-                os.fsync(parent)
+                sync_to_disk(parent)
         size = sum(parcel.size for parcel in parcels)
         path = self._folder / f"{time.time_ns()}-{mint()}-{size}{_PARTIAL}"
         with _opened(self._folder) as folder:
@@ -44,9 +45,9 @@ class Spool:
             with open(path, "xb", opener=self._ledger.open_beside) as file:
                 file.write(msgspec.msgpack.encode(parcels))
                 file.flush()
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
             path.rename(path.with_suffix(_WHOLE))
-            os.fsync(folder)
+            sync_to_disk(folder)
 
     def size(self) -> int:
         return sum(map(_size, self._names(_WHOLE)))

@@ -1,0 +1,72 @@
+"""SIGTERM ships the journal, and then does what it would have done without whowrote."""
+
+import signal
+import subprocess
+
+import pytest
+
+import whowrote
+from tests.support.programs import run_script, script
+
+START = """
+import os, signal, sys, threading, whowrote
+"""
+WRITE = """
+notes = whowrote.watch({})
+with whowrote.turn():
+    notes["k"] = "written"
+"""
+TERMINATE = "os.kill(os.getpid(), signal.SIGTERM)\n"
+
+
+def journals(tmp_path):
+    return list(tmp_path.glob("home/journal/*"))
+
+
+def test_the_default_action_follows_the_final_count(tmp_path):
+    run_script(START + WRITE + TERMINATE + "sys.exit(3)", status=-signal.SIGTERM)
+
+    assert not journals(tmp_path)
+    with whowrote.open() as ledger:
+        assert ledger.blame("written").matches and ledger.audit().exhaustive
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "signal.signal(signal.SIGTERM, lambda *_: print('mine'))" + WRITE,
+        WRITE + "signal.signal(signal.SIGTERM, lambda *_: print('mine'))\n",
+        WRITE + "old = signal.signal(signal.SIGTERM, lambda *a: (old(*a), print('mine')))\n",
+        "signal.signal(signal.SIGTERM, signal.SIG_IGN); print('mine')" + WRITE,
+    ],
+    ids=["set before", "set after", "passes it on", "ignored"],
+)
+def test_the_programs_own_handler_still_decides(program):
+    assert run_script(START + program + TERMINATE + "print('alive')").stdout == "mine\nalive\n"
+
+
+def test_no_write_of_a_busy_program_escapes_the_final_count(tmp_path):
+    busy = """
+class Printing(dict):
+    def __setitem__(self, key, value):
+        os.write(1, f"{key}\\n".encode())
+
+notes = whowrote.watch(Printing())
+
+def write(name):
+    for number in range(10**9):
+        with whowrote.turn():
+            notes[f"{name}{number}"] = number
+
+threading.Thread(target=write, args=["thread"], daemon=True).start()
+write("main")
+"""
+    with subprocess.Popen(script(START + busy), stdout=subprocess.PIPE, text=True) as program:
+        stored = {program.stdout.readline().strip() for _ in range(200)}
+        program.terminate()
+        stored.update(program.stdout.read().split())
+
+    assert program.returncode == -signal.SIGTERM
+    with whowrote.open() as ledger:
+        assert stored <= {entry.key for entry in ledger.log(limit=10**6).revisions}
+        assert ledger.audit().account.missing == 0
