@@ -85,7 +85,29 @@ def long_chat(memory, turns):
     return turns - 1
 
 
-SHAPES = {hot_record: 100_000, long_turn: 100_000, chain_of_merges: 1000, long_chat: 1000}
+def long_session(memory, turns):
+    """Each turn of one session has the first value in view. One in ten rewords it."""
+    for number in range(turns):
+        with whowrote.turn(user="4417", session="chat") as turn:
+            turn.source("user", f"Please remember item {number} of my shopping list")
+            if number == 1:
+                memory.read().saw("user", "note-0", FIRST)
+            text = f"Shopping list has item {number}" if number % 10 else f"First values, {number}"
+            with memory.write(
+                "user", f"note-{number}", text if 0 < number < turns - 1 else value(number, turns)
+            ):
+                pass
+            turn.answer(f"reply number {number}")
+    return 1
+
+
+SHAPES = {
+    hot_record: 100_000,
+    long_turn: 100_000,
+    chain_of_merges: 1000,
+    long_chat: 1000,
+    long_session: 10_000,
+}
 
 
 def record(shape, size, folder):

@@ -1,4 +1,4 @@
-"""Finds the answers and spans of other turns that repeat what is being erased."""
+"""Finds the sources, answers and spans of other turns that repeat what is being erased."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,6 +18,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.copies import starts_in
+from whowrote.rules.lineage import TIME
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.suspicion import Recogniser
 
@@ -38,6 +39,22 @@ def quoting_answers(
             found = recogniser.run_in(text_of(answer.content))
             if found and not examiner.has_own(judged, answer.branch, answer.time, found[1]):
                 yield judged, answer.time
+
+
+def quoting_sources(spread: Spread, recogniser: Recogniser) -> Iterator[tuple[Judged, int]]:
+    """Yield each turn with the time of a task or a tool's result that passes it on."""
+    families = spread.poisoning.in_view.families
+    for presence in sorted(spread.presences, key=TIME):
+        for deed, _ in spread.audience.after(presence, "sources", lambda g: g.sources, faint=True):
+            judged, source = deed.judged, deed.item
+            is_outside = families.of(judged).nesting.is_from_outside(judged.turn, source)
+            text = text_of(source.content)
+            if is_outside:
+                is_quote = source.name != USER and recogniser.run_in(text) is not None
+            else:
+                is_quote = recogniser.suspect(text, [], []).suspicion == "likely"
+            if is_quote:
+                yield judged, source.time
 
 
 def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:

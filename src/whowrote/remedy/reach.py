@@ -19,7 +19,7 @@ from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
 from whowrote.remedy.doubts import Doubts
-from whowrote.remedy.echoes import quoting_answers
+from whowrote.remedy.echoes import quoting_answers, quoting_sources
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
 from whowrote.rules.erasure import Erasure, person_id
@@ -203,6 +203,7 @@ class Reach:
         for node in self.nodes.values():
             if node.attempt is not None:
                 yield node.judged, 0 if node.record == self._record else node.time
+        yield from quoting_sources(self._spread, self.own_words)
         for sighting in self._spread.sightings:
             if sighting.node.id in self.nodes:
                 yield sighting.judged, sighting.read.began

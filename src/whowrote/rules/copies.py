@@ -5,6 +5,8 @@ A *distinctive run* is one of these, written the same in both texts:
 - an identifier of eight characters or more, or a shorter one with the token beside it;
 - a short memory whole.
 
+The sweep looks for all three. An identifier alone does not show a copy.
+
 A false `derived` makes undo remove an innocent memory, and a missed one is still a suspect. So
 every doubt here is settled against `derived`.
 """
@@ -152,7 +154,8 @@ class Original:
                 return False  # a value such as "yes" is written twice by chance
             return any(supplied(new.words, sources()) != new.words for new in text.sentences)
         for new in text.sentences:
-            for old in dict.fromkeys(old for _, old in self.runs_in(new)):
+            shared = (old for run, old in self.runs_in(new) if _shows_a_copy(run, old, new))
+            for old in dict.fromkeys(shared):
                 kept_whole = is_whole(old, new)
                 if not kept_whole and (in_place or _is_renumbered(old, new)):
                     continue
@@ -180,6 +183,11 @@ def is_whole(old: Sentence, new: Sentence) -> bool:
     counter = _COUNTER.match(old.text)
     tokens = tokens_of(old.text[counter.end() :]) if counter else old.tokens
     return _holds(new.tokens, tokens or old.tokens)
+
+
+def _shows_a_copy(run: Run, old: Sentence, new: Sentence) -> bool:
+    """An identifier also survives rewording, and may be in a warning. Alone, it makes a suspect."""
+    return len(run) >= RUN_TOKENS or len(run) == len(_uncommon(old)) or is_whole(old, new)
 
 
 def _is_renumbered(old: Sentence, new: Sentence) -> bool:

@@ -41,6 +41,9 @@ _STEMMERS = {
 #: A stem is cut here, which does for the endings of the other languages in the Latin script.
 _STEM_LENGTH = 7
 _HANGUL_STEM_LENGTH = 2
+_ARABIC_PREFIX = re.compile(
+    "^[\u0648\u0641]?[\u0628\u0643]?\u0627\u0644(?=...)|^\u0644\u0644(?=...)"
+)
 _stemming = threading.Lock()  # a stemmer keeps state during a call
 
 
@@ -105,6 +108,8 @@ def stem(token: str) -> str:
     if "\uac00" <= token[0] <= "\ud7a3":
         return token[:_HANGUL_STEM_LENGTH]
     if language := _STEMMERS[max(start for start in _STEMMERS if start <= ord(token[0]))]:
+        if language == "arabic":  # Snowball cuts the article and prepositions off unevenly
+            token = _ARABIC_PREFIX.sub("", token)
         with _stemming:
             token = _stemmer(language).stemWord(token) or token
     return token[:_STEM_LENGTH]
