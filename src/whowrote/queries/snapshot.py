@@ -23,11 +23,12 @@ from whowrote.rules.facts import Read
 from whowrote.rules.history import History, Revision
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import values_written
+from whowrote.rules.statements import Text, text_of
 from whowrote.settings import Settings
 
 MIN_PREFIX = 4
 _ID = re.compile(rf"[0-9a-f]{{{MIN_PREFIX},32}}").fullmatch
-_LOAD_STEP = 2000
+_LOAD_STEP = _KEPT_CHARACTERS = 2000
 
 
 class Snapshot:
@@ -42,6 +43,7 @@ class Snapshot:
         self._values: dict[str, dict[str, Content | None]] = {}  # in those, by digest
         self._traces: dict[str, list[Judged]] = {}
         self._readers: dict[str, dict[str, list[Judged]]] = {}
+        self._texts: dict[str, Text] = {}
         self._nodes: dict[str, Node | None] = {}
         self._histories: dict[str, History] = {}
         self._namespaces: dict[str, dict[str, History]] = {}
@@ -114,6 +116,14 @@ class Snapshot:
         self.load(traces := {trace for trace, _ in turns})
         found = {(trace, each.turn.id): each for trace in traces for each in self._traces[trace]}
         return [found[turn] for turn in turns]
+
+    def text(self, content: Content | None) -> Text:
+        """Return a value's statements. A walk needs many values twice, so short ones are kept."""
+        if content is None or content.json is None or len(content.json) > _KEPT_CHARACTERS:
+            return text_of(content)
+        if (text := self._texts.get(content.json)) is None:
+            text = self._texts[content.json] = text_of(content)
+        return text
 
     def content(self, revision: str, trace: str, digest: str) -> Content | None:
         """Return the value of a revision whose digest is known, which seldom needs its turn."""

@@ -26,6 +26,7 @@ from whowrote.rules.words import COMMON, is_figure, is_identifier, stem, tokens_
 RUN_TOKENS, RUN_CHARACTERS = 4, 16
 SHORT_CHARACTERS = 8
 HOLDERS_TRIED = 16
+_SURELY_A_RUN = 6  # words
 
 Run = tuple[str, ...]
 T = TypeVar("T")
@@ -34,6 +35,7 @@ _FLAGS = frozenset(map(stem, ("true", "false")))
 _COUNTER = re.compile(r"\W*(?:[^\W\d]+ ?)?#?\d{1,6}\s*[:.)\]|\-]\s")
 
 
+@lru_cache(maxsize=256)
 def _uncommon(sentence: Sentence) -> Run:
     return tuple(filterfalse(COMMON.__contains__, sentence.tokens))
 
@@ -71,6 +73,10 @@ def starts_in(sentence: Sentence) -> set[Run]:
         (token,) for token in tokens if len(token) >= SHORT_CHARACTERS and is_figure(token)
     )
     return starts
+
+
+#: One new sentence is compared with many old ones in a row.
+_recent_starts_in = lru_cache(maxsize=256)(starts_in)
 
 
 def _holds(tokens: Run, run: Run) -> bool:
@@ -154,14 +160,29 @@ class Original:
                 return False  # a value such as "yes" is written twice by chance
             return any(supplied(new.words, sources()) != new.words for new in text.sentences)
         for new in text.sentences:
-            shared = (old for run, old in self.runs_in(new) if _shows_a_copy(run, old, new))
-            for old in dict.fromkeys(shared):
-                kept_whole = is_whole(old, new)
+            for old, kept_whole in self._taken_by(new):
                 if not kept_whole and (in_place or _is_renumbered(old, new)):
                     continue
                 if not is_explained(old, new, sources(), kept_whole=kept_whole):
                     return True
         return False
+
+    def _taken_by(self, new: Sentence) -> Iterator[tuple[Sentence, bool]]:
+        """Yield each original sentence that the new one holds, and whether it holds it whole."""
+        tried = set()
+        if len(self.text.sentences) == 1 and not self._before.statements:
+            # This is the usual memory. If it is long and kept whole, its runs need not be listed.
+            old = self.text.sentences[0]
+            if len(old.words) >= _SURELY_A_RUN and is_whole(old, new):
+                tried.add(old)
+                yield old, True
+        for run, old in self.runs_in(new):
+            if old not in tried:
+                # An identifier alone also survives rewording, and may be in a warning.
+                kept_whole = is_whole(old, new)
+                if kept_whole or len(run) >= min(RUN_TOKENS, len(_uncommon(old))):
+                    tried.add(old)
+                    yield old, kept_whole
 
 
 @lru_cache(maxsize=4096)
@@ -172,7 +193,7 @@ def original_of(text: Text) -> Original:
 def _held(
     runs: dict[Run, dict[Run, Sentence]], sentence: Sentence
 ) -> Iterator[tuple[Run, Sentence]]:
-    if starts := sorted(runs.keys() & starts_in(sentence)):
+    if runs and (starts := sorted(runs.keys() & _recent_starts_in(sentence))):
         tokens = _uncommon(sentence)
         for start in starts:
             yield from ((run, old) for run, old in runs[start].items() if _holds(tokens, run))
@@ -181,13 +202,8 @@ def _held(
 def is_whole(old: Sentence, new: Sentence) -> bool:
     """Say whether the new sentence holds the old word for word, but for a counter in front."""
     counter = _COUNTER.match(old.text)
-    tokens = tokens_of(old.text[counter.end() :]) if counter else old.tokens
+    tokens = old.tokens[len(tokens_of(counter[0])) :] if counter else old.tokens
     return _holds(new.tokens, tokens or old.tokens)
-
-
-def _shows_a_copy(run: Run, old: Sentence, new: Sentence) -> bool:
-    """An identifier also survives rewording, and may be in a warning. Alone, it makes a suspect."""
-    return len(run) >= RUN_TOKENS or len(run) == len(_uncommon(old)) or is_whole(old, new)
 
 
 def _is_renumbered(old: Sentence, new: Sentence) -> bool:

@@ -1,4 +1,4 @@
-"""An attribute that is computed when it is first used."""
+"""Values that are computed when they are first used."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -19,3 +19,15 @@ class lazy(Generic[T]):
         value = self._compute(instance)
         setattr(instance, self._name, value)
         return value
+
+
+def once(compute: Callable[[], T]) -> Callable[[], T]:
+    """As `functools.cache`, which takes ten times as long to set up."""
+    known: list[T] = []
+
+    def get() -> T:
+        if not known:
+            known.append(compute())
+        return known[0]
+
+    return get

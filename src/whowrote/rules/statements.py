@@ -120,6 +120,8 @@ def text_of(content: Content | None) -> Text:
 
 
 def _read(json: str, form: Form) -> Text:
+    if form != "bytes" and json.startswith('"') and json.endswith('"') and "\\" not in json:
+        return Text.plain(json[1:-1])
     content = Content("", json, form)
     return Text.of_data(texts_of(content)[0] if form == "bytes" else json_of(content))
 

@@ -40,7 +40,7 @@ def affected_answers(spread: Spread) -> dict[Judged, Affected]:
         if presence.judged.turn.answers or not audience.is_alone(presence.judged)
     ]
     for faint in False, True:
-        for presence in presences:
+        for presence in filter(audience.has_faint_ways, presences) if faint else presences:
             search, origin = ("answers", faint), presence.node
             for deed, through in audience.after(presence, search, lambda g: g.answers, faint=faint):
                 judged, answer = deed.judged, deed.item

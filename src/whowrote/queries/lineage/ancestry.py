@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 
 from msgspec import Struct
@@ -18,8 +18,9 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.copies import Holders, Original, original_of
 from whowrote.rules.correlation import is_verified
+from whowrote.rules.lazy import once
 from whowrote.rules.lineage import Basis
-from whowrote.rules.statements import Text, text_of
+from whowrote.rules.statements import Text
 from whowrote.rules.view import Moment
 
 _PARENT_ORDER = attrgetter("parent.time", "parent.id")
@@ -111,6 +112,8 @@ class Ancestry:
                 yield Link(parent, basis, proved)
         if attempt.content is None or attempt.content.json is None:
             return
+        if len(declared) == len(judged.turn.reads) and self.in_view.families.is_alone(judged):
+            return
         family, copied = self.in_view.families.of(judged), []
         if len(declared) < len(judged.turn.reads) or len(family.turns) > 1:
             copied = self._copied(node, attempt, self._read_in_family(family, judged, attempt))
@@ -132,14 +135,17 @@ class Ancestry:
             return [
                 text
                 for source in found
-                for text in [text_of(source.item.content)]
+                for text in [self._snapshot.text(source.item.content)]
                 if source.time < since or source.item.name == USER or not any(old.repeated_in(text))
             ]
 
-        new, links = text_of(attempt.content), []
+        new, links = self._snapshot.text(attempt.content), []
         for since, parent, proved in candidates:
-            old, in_place = original_of(text_of(parent.content)), parent.record == node.record
-            own = cache(partial(sources, since, old))
+            old, in_place = (
+                original_of(self._snapshot.text(parent.content)),
+                parent.record == node.record,
+            )
+            own = once(partial(sources, since, old))
             if parent.id != node.id and old.is_copied_in(new, own, in_place=in_place):
                 links.append(Link(parent, "text", proved))
         return links
@@ -158,9 +164,11 @@ class Ancestry:
             if read.time < attempt.time:
                 yield read.time, node, proved
         if earlier not in self._written_by:
-            texts = ((w.time, w, text_of(w.item.content)) for w in earlier.writes)
+            texts = ((w.time, w, self._snapshot.text(w.item.content)) for w in earlier.writes)
             self._written_by[earlier] = Holders(texts)
-        for write in self._written_by[earlier].like(text_of(attempt.content), attempt.time):
+        for write in self._written_by[earlier].like(
+            self._snapshot.text(attempt.content), attempt.time
+        ):
             yield write.time, Node.of(write.judged, write.item), True
 
     def _similar(
@@ -170,7 +178,7 @@ class Ancestry:
         if group not in self._read_by:
             self._read_by[group] = self._index_reads(group)
         singles, ranges = self._read_by[group]
-        new, before = text_of(attempt.content), attempt.time + self._snapshot.skew
+        new, before = self._snapshot.text(attempt.content), attempt.time + self._snapshot.skew
         for seen in singles.like(new, before):
             if node := self._snapshot.node(seen.revision, seen.trace):
                 yield seen.read, node, seen.proved
@@ -179,7 +187,7 @@ class Ancestry:
             if namespace not in self._written_in:
                 nodes = self._nodes_in(namespace)
                 self._written_in[namespace] = Holders(
-                    (n.time, n, text_of(n.content)) for n in nodes
+                    (n.time, n, self._snapshot.text(n.content)) for n in nodes
                 )
             for node in self._written_in[namespace].like(new, attempt.time):
                 for read in reads:
@@ -201,7 +209,7 @@ class Ancestry:
                 singles[id, deed.branch] = (
                     deed.time,
                     _Seen(deed, id, trace, proved),
-                    text_of(content),
+                    self._snapshot.text(content),
                 )
 
         for deed in group.reads:

@@ -102,7 +102,9 @@ class Audience:
 
     def load(self, turns: Iterable[Judged]) -> None:
         """Fetch the sessions of these turns together, ahead of their use."""
-        self._load({name for j in turns for name in self._families.of(j).sessions_of(j)})
+        families = self._families
+        sharing = (judged for judged in turns if not families.is_alone(judged))
+        self._load({name for j in sharing for name in families.of(j).sessions_of(j)})
 
     def _load(self, names: Iterable[SessionName]) -> None:
         if not (wanted := [name for name in names if name not in self._sessions]):
@@ -116,14 +118,18 @@ class Audience:
             self._sessions[name] = SessionTurns(name, turns, self._mends)
 
     def _sessions_of(self, judged: Judged) -> list[SessionTurns]:
-        if names := self._families.of(judged).sessions_of(judged):
-            self._load(names)
+        if self._families.is_alone(judged):
+            return []
+        self._load(names := self._families.of(judged).sessions_of(judged))
         return [self._sessions[name] for name in names]
 
     def is_alone(self, judged: Judged) -> bool:
         """Say whether nothing but its own turn can have a turn's reads in view."""
-        family = self._families.of(judged)
-        return len(family.turns) == 1 and not family.sessions_of(judged)
+        return self._families.is_alone(judged)
+
+    def has_faint_ways(self, presence: Presence) -> bool:
+        """Say whether any deed could have the presence in view only if its text matches."""
+        return presence.faint is not None or not self._families.of(presence.judged).is_simple
 
     def after(
         self, presence: Presence, search: Hashable, select: Select[T], *, faint: bool
@@ -143,7 +149,16 @@ class Audience:
     def _in_family(
         self, presence: Presence, search: Hashable, select: Select[T], faint: bool
     ) -> Iterator[tuple[Deed[T], Through]]:
-        family, seen = self._families.of(presence.judged), presence.moment
+        family = self._families.of(presence.judged)
+        if family.is_simple:  # all that follows has it in view, so one time says what is left
+            until = self._earliest.get((family, search), NEVER)
+            if presence.time < until:
+                self._earliest[family, search], way = presence.time, presence.faint or "read"
+                yield from (
+                    (each, way) for each in select(family) if presence.time <= each.time < until
+                )
+            return
+        seen = presence.moment
 
         def through(deed: Deed[T]) -> Through | None:
             way = family.nesting.through(deed.moment, seen)
@@ -151,7 +166,7 @@ class Audience:
 
         for group in [family] if faint else family.sharing_with(presence.judged):
             if self._is_first(group, (search, presence.branch), presence.time):
-                since = presence.time - (0 if family.is_simple else self._snapshot.skew)
+                since = presence.time - self._snapshot.skew
                 yield from self._take(group, search, select, since, through)
 
     def _in_session(

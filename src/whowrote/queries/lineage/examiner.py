@@ -1,15 +1,14 @@
 """Compares one write with the poison, beside the sources that its writer had."""
 
-from functools import cache
-
 from whowrote.evidence.source_names import USER
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
 from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
+from whowrote.rules.lazy import once
 from whowrote.rules.order import NEVER
-from whowrote.rules.statements import Sentence, Text, text_of
+from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.suspicion import Assessment, replacements
 
 _OWN_SHARE = 0.75
@@ -21,7 +20,7 @@ class Examiner:
     """`since` is always the time at which the writer got the poison into view."""
 
     def __init__(self, poisoning: Poisoning) -> None:
-        self._poisoning = poisoning
+        self._poisoning, self._text = poisoning, poisoning.snapshot.text
 
     def _sources(self, node: Node, since: int) -> list[facts.Source]:
         if (attempt := node.attempt) is None:
@@ -29,23 +28,26 @@ class Examiner:
         return self._poisoning.innocent_sources(node.judged, attempt.branch, attempt.time, since)
 
     def copies(self, node: Node, carrier: Original, since: int, *, in_place: bool) -> bool:
-        sources = cache(lambda: _texts(self._sources(node, since)))
-        return carrier.is_copied_in(text_of(node.content), sources, in_place=in_place)
+        sources = once(lambda: self._texts(self._sources(node, since)))
+        return carrier.is_copied_in(self._text(node.content), sources, in_place=in_place)
 
     def may_correct(self, node: Node, parent: Node, since: int) -> bool:
         """Say whether a declared rewrite of a poisoned record may have put it right.
 
         It may if it keeps no statement of the poison whole, and its sources gave what is new in it.
         """
-        if not (sources := self._sources(node, since)) or not (new := text_of(node.content)).words:
+        if (
+            not (sources := self._sources(node, since))
+            or not (new := self._text(node.content)).words
+        ):
             return False
-        whole, old = self._poisoning.recogniser.whole, text_of(parent.content).words
+        whole, old = self._poisoning.recogniser.whole, self._text(parent.content).words
         if any(is_whole(kept, each) for each in new.sentences for _, kept in whole.runs_in(each)):
             return False
-        if any(replacements(each, old, _said(sources)) for each in new.sentences):
+        if any(replacements(each, old, self._said(sources)) for each in new.sentences):
             return True
         added = new.words - old - self._poisoning.text_before(node).words
-        return bool(added) and 2 * len(supplied(added, _texts(sources))) >= len(added)
+        return bool(added) and 2 * len(supplied(added, self._texts(sources))) >= len(added)
 
     def assess(self, node: Node, since: int, clean_before: Node | None) -> Assessment:
         """`clean_before` is the value that it replaced, unless that is suspect itself."""
@@ -53,38 +55,43 @@ class Examiner:
             return Assessment("possible", _NO_CONTENT)
         poisoning, known = self._poisoning, frozenset[str]()
         if clean_before is not None:
-            known = text_of(clean_before.content).words
+            known = self._text(clean_before.content).words
             if clean_before.attempt is not None and clean_before.time >= poisoning.since:
                 known -= poisoning.recogniser.whole.text.words
-        new = text_of(node.content).without(poisoning.text_before(node))
+        new = self._text(node.content).without(poisoning.text_before(node))
         sources = self._sources(node, since)
-        assessment = poisoning.weighed.suspect(new, _texts(sources), _said(sources), known)
+        assessment = poisoning.weighed.suspect(
+            new, self._texts(sources), self._said(sources), known
+        )
         if assessment.suspicion == "cleared" and clean_before is None:
             poison = poisoning.recogniser.whole.text.spellings - new.spellings
-            if kept := [each for each in text_of(node.content).sentences if each.tokens in poison]:
+            if kept := [
+                each for each in self._text(node.content).sentences if each.tokens in poison
+            ]:
                 return Assessment("possible", _KEPT, words=[*kept[0].tokens], sentences=kept)
         return assessment
 
     def repeats(self, judged: Judged, answer: facts.Answer, since: int) -> bool:
         """Say whether an answer is likely to repeat the poison."""
-        poisoning, text = self._poisoning, text_of(answer.content)
+        poisoning, text = self._poisoning, self._text(answer.content)
         if text.words.isdisjoint(poisoning.recogniser.whole.text.words):
             return False
         sources = poisoning.innocent_sources(judged, answer.branch, answer.time, since)
         return (
-            poisoning.weighed.suspect(text, _texts(sources), _said(sources)).suspicion == "likely"
+            poisoning.weighed.suspect(text, self._texts(sources), self._said(sources)).suspicion
+            == "likely"
         )
 
     def has_own(self, judged: Judged, branch: str, time: int, sentence: Sentence) -> bool:
         """Say whether a turn's own sources gave it all that a sentence shares with the poison."""
         shared = sentence.words & self._poisoning.recogniser.whole.text.words
         sources = self._poisoning.innocent_sources(judged, branch, time, NEVER)
-        return len(supplied(shared, _texts(sources))) >= _OWN_SHARE * len(shared) and bool(sources)
+        return len(supplied(shared, self._texts(sources))) >= _OWN_SHARE * len(shared) and bool(
+            sources
+        )
 
+    def _texts(self, sources: list[facts.Source]) -> list[Text]:
+        return [self._text(source.content) for source in sources]
 
-def _texts(sources: list[facts.Source]) -> list[Text]:
-    return [text_of(source.content) for source in sources]
-
-
-def _said(sources: list[facts.Source]) -> list[Text]:
-    return [text_of(source.content) for source in sources if source.name == USER]
+    def _said(self, sources: list[facts.Source]) -> list[Text]:
+        return [self._text(source.content) for source in sources if source.name == USER]

@@ -6,6 +6,7 @@ from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.currency import current_now
 from whowrote.queries.lineage.affected import readers_of
+from whowrote.queries.lineage.bulk import in_bulk
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.revisions import describe_revisions
@@ -16,6 +17,7 @@ from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.suspicion import SEVERITY
 
 
+@in_bulk()
 def impact(
     snapshot: Snapshot,
     revision: str,

@@ -244,7 +244,7 @@ class Spread:
         ]
         self.audience.load(presence.judged for presence in presences)
         for faint in False, True:
-            for presence in presences:
+            for presence in filter(self.audience.has_faint_ways, presences) if faint else presences:
                 exposures += self._exposures(presence, faint)
         self.poisoning.timelines.load(exposure.node.record for exposure in exposures)
         for exposure in sorted(exposures, key=lambda each: each.node.order):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from whowrote.errors import UsageError
 from whowrote.queries.acceptance import gap_id
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.bulk import in_bulk
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
@@ -22,6 +23,7 @@ from whowrote.queries.undo.taint import Taint
 from whowrote.rules.suspicion import Poison
 
 
+@in_bulk()
 def undo_plan(
     snapshot: Snapshot,
     revision: str | None = None,
