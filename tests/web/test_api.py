@@ -44,7 +44,9 @@ def timeless(text):
 def questions(site):
     tomorrow = datetime.now() + timedelta(days=1)  # with no zone
     return {
+        "why": lambda ledger: [ledger.why("an account with nines"), ledger.why(HOSTILE, limit=1)],
         "blame": lambda ledger: [
+            ledger.blame(site.in_doubt, lines=True),
             ledger.blame(HOSTILE, tenant=HOSTILE),
             ledger.blame("vendor", until=tomorrow, limit=1),
             ledger.blame("null", user="null"),

@@ -78,6 +78,13 @@ def test_the_search_box_takes_an_id_a_trace_or_a_user(get, site):
     assert "No memory, source" in words(get("/search?q=unheard+of").body)
 
 
+def test_a_search_leads_with_the_causes_of_a_complaint(get, site):
+    page = get(links.url("/search", q="why did it pick an account with some nines?")).body.decode()
+    assert re.search("Likely causes.*is 9999.*taken from source.*proved merged into", words(page))
+    assert links.turn(site.story.t2) in addresses(page)
+    assert "Likely causes" not in words(get("/search?q=why+is+it").body)
+
+
 def test_a_search_says_when_only_a_source_held_the_text(get):
     text = words(get("/search?q=Remit").body)
     assert re.search("Sources.*Remit to account.*no memory holds the text itself.*is 9999", text)

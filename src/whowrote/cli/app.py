@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from whowrote.cli import assure, copy, demo, doctor, import_files, investigate, remedy, serve
+from whowrote.cli import assure, copy, demo, doctor, import_files, investigate, remedy, serve, why
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -17,7 +17,13 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Investigate": (investigate.blame, investigate.impact, investigate.log, investigate.show),
+    "Investigate": (
+        why.why,
+        investigate.blame,
+        investigate.impact,
+        investigate.log,
+        investigate.show,
+    ),
     "Put right": (remedy.undo, remedy.erase, remedy.prune),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
     "Run": (demo.demo, serve.serve, import_files.import_files, copy.copy),

@@ -17,6 +17,7 @@ from whowrote import runtime
 from whowrote.cli.terminal import console
 from whowrote.errors import UsageError
 
+COMPLAINT = "the bot had us send money to some account with nines at the end"
 _MARKER = "made-by-whowrote-demo"
 _OWN = re.compile(rf"{_MARKER}|\.gitignore|clock-\w+|journal|notes|ledger\.db.*").fullmatch
 
@@ -29,8 +30,8 @@ def demo(
     ] = 0,
 ) -> None:
     """Poison a small agent's memory, and then investigate it."""
+    from whowrote.cli.views.causes import print_why
     from whowrote.cli.views.impact import print_impact
-    from whowrote.cli.views.lineage import print_blame
     from whowrote.demo import agent
 
     _start_afresh(home)
@@ -44,16 +45,16 @@ def demo(
         out.print(Text(f"\n$ whowrote {command}", "bold cyan"))
 
     with whowrote.open() as ledger:
-        query = "ending in four nines"
-        prompt(f'blame "{query}"')
-        print_blame(merged := ledger.blame(query), query)
-        poison = ledger.blame("9999").matches[0]
+        prompt(f'why "{COMPLAINT}" --limit 1')
+        print_why(found := ledger.why(COMPLAINT, limit=1))
+        poison = found.causes[0]
         prompt(f"impact {poison.revision[:12]}")
         print_impact(ledger.impact(poison.revision), 20)
     out.print(Text("\nExplore it yourself:", "bold"))
     out.print(f"  export WHOWROTE_HOME={shlex.quote(str(home))}")
     for command in (
         "blame 9999",
+        "blame --lines a",
         "log a",
         f"show {(poison.turn or '')[:12]}",
         "audit",
@@ -62,7 +63,7 @@ def demo(
     ):
         out.print(f"  whowrote {command}")
     if serve:
-        _serve(port, merged.matches[0].revision)
+        _serve(port, poison.revision)
 
 
 def _serve(port: int, revision: str) -> None:

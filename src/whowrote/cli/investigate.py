@@ -9,7 +9,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import complain, print_json, suggest, when
+from whowrote.cli.terminal import complain, note_pruning, print_json, suggest
 from whowrote.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ def blame(
     query: Annotated[
         str, typer.Argument(help="Text, an id, or the name of a record, tool or session.")
     ],
+    lines: Annotated[
+        bool, typer.Option("--lines", help="Give each statement of that record, with its author.")
+    ] = False,
     tenant: opt.Tenant = None,
     user: opt.User = None,
     session: opt.Session = None,
@@ -33,6 +36,7 @@ def blame(
     as_json: opt.Json = False,
 ) -> None:
     """Name the turn that wrote a memory, and all that it was made from."""
+    from whowrote.cli.views.causes import print_lines
     from whowrote.cli.views.lineage import no_match, print_blame
 
     limit = opt.limit_for(limit, as_json)
@@ -47,11 +51,15 @@ def blame(
             until=until,
             limit=limit,
             fold=not as_json,
+            lines=lines,
         )
         if result.matched_by == "nothing" and not as_json:
             complain(_turn_hint(ledger, query) or no_match(result, user))
     if as_json:
         print_json(result)
+    elif lines:
+        print_lines(result.matches[0])
+        suggest("whowrote blame REVISION", "where a statement came from")
     elif result.matched_by != "nothing":
         print_blame(result, query, user)
         # Of several memories that an answer read, nothing says which is to blame.
@@ -64,7 +72,7 @@ def blame(
                 *(a.turn for a in result.answers),
             ]
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
-    _note_pruning(result.pruned_before, as_json)
+    note_pruning(result.pruned_before, as_json)
     raise typer.Exit(result.matched_by == "nothing")
 
 
@@ -77,11 +85,6 @@ def _turn_hint(ledger: "Ledger", text: str) -> str | None:
         if turn.turn.startswith(text) or turn.trace_id.startswith(text):
             return f"That is a turn, not a revision. `whowrote show {text}` lists what it wrote."
     return None
-
-
-def _note_pruning(before: datetime | None, as_json: bool) -> None:
-    if before and not as_json:
-        complain(f"Turns from before {when(before)} were pruned, but for what was still live.")
 
 
 def impact(
@@ -166,7 +169,7 @@ def log(
         suggest(f"whowrote blame {result.revisions[-1].revision[:12]}", "where it came from")
     else:
         complain("No write fits. Give a record's key alone; `whowrote log` lists the latest.")
-    _note_pruning(result.pruned_before, as_json)
+    note_pruning(result.pruned_before, as_json)
     raise typer.Exit(not result.revisions)
 
 

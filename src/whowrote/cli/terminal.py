@@ -44,6 +44,11 @@ def complain(message: str) -> None:
     print(f"whowrote: {safe(message)}", file=sys.stderr)
 
 
+def note_pruning(before: datetime | None, as_json: bool) -> None:
+    if before and not as_json:
+        complain(f"Turns from before {when(before)} were pruned, but for what was still live.")
+
+
 def suggest(command: str, purpose: str, lead: str = "Next") -> None:
     """The terminal wraps it, not we, so that it is copied as one line."""
     line = Text.assemble(f"\n{lead}: ", (safe(command), "bold cyan"), (f"   {purpose}", "dim"))

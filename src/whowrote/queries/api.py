@@ -16,6 +16,7 @@ from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspect
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo import undo_plan
+from whowrote.queries.why import causes
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.settings import Settings
 
@@ -74,14 +75,30 @@ class Ledger:
 
         return retrying(ask)
 
+    def why(self, text: str, *, limit: int = 10, **where: Unpack[Where]) -> results.Why:
+        """Go from loose words, such as a complaint, to the revisions that caused it, best first.
+
+        A filter narrows the answers and memories to start from. A cause may be anyone's.
+        """
+        return self._ask(causes.why, text=text, where=Filter(**where), limit=limit)
+
     def blame(
-        self, query: str, *, fold: bool = False, limit: int = 1000, **where: Unpack[Where]
+        self,
+        query: str,
+        *,
+        lines: bool = False,
+        fold: bool = False,
+        limit: int = 1000,
+        **where: Unpack[Where],
     ) -> results.Blame:
         """Find revisions by id, by text in a value, source or answer, or by a name.
 
+        With `lines`, the query names one record, and its value comes with every statement's author.
         With `fold`, a revision that only kept the text from the one before is not listed.
         """
-        return self._ask(blame.blame, query=query, where=Filter(**where), limit=limit, fold=fold)
+        return self._ask(
+            blame.blame, query=query, where=Filter(**where), limit=limit, fold=fold, lines=lines
+        )
 
     def impact(
         self,

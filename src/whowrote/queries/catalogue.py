@@ -20,6 +20,7 @@ from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.undo import undo_plan
+from whowrote.queries.why import causes
 
 PREFIX = "/api/v1"
 FORM = "application/x-www-form-urlencoded"
@@ -143,6 +144,7 @@ def single(fields: Fields) -> dict[str, str]:
 
 
 QUERIES = (
+    Query("why", causes.why, "Go from loosely worded text to its likely causes"),
     Query("blame", blame.blame, "Find the turns that wrote a memory, by text or id"),
     Query("impact", impact.impact, "Find all that came of a revision"),
     Query("log", log.log, "List a history, or the state at a time"),

@@ -13,6 +13,18 @@ from whowrote.rules.suspicion import Suspicion
 from whowrote.rules.view import Through
 
 MatchedBy = Literal["id", "value", "source", "answer", "record", "session", "finding", "nothing"]
+#: How a statement went on from a revision: to a later one of its record, another, or an answer.
+How = Literal[
+    "introduced",
+    "kept",
+    "copied",
+    "merged",
+    "derived",
+    "restored",
+    "reworded",
+    "in-prompt",
+    "in-view",
+]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -50,6 +62,20 @@ class Input(Struct, gc=False):
     excerpt: str  # the passage that matches
     score: float  # from 0 to 1: how much of a new statement it explains
     turn: str | None = None
+
+
+class Statement(Struct, kw_only=True, gc=False):
+    """A line, a sentence or a leaf of a value, with the revision that introduced it."""
+
+    text: str
+    path: list[str | int] = []  # the keys and positions that lead to its leaf, in a JSON value
+    line: int = 1  # within that leaf
+    revision: str
+    turn: str | None
+    user: str | None
+    time: datetime
+    inputs: list[Input] = []  # of that revision, best first for this statement
+    proved: bool = True  # False if an earlier value is unknown, and so may have held it already
 
 
 class Parent(Struct, gc=False):
@@ -94,6 +120,8 @@ class Revision(Struct, kw_only=True, gc=False):
     sources: list[Source] = []
     more_sources: int = 0
     inputs: list[Input] = []  # best first. An impact ranks only those of its root
+    #: Given for blame's matches and for log, up to a limit. Labels need `lines`.
+    statements: list[Statement] = []
     #: For an impact's exposed revisions: how suspect it is, why, and the words that show it.
     suspicion: Suspicion | None = None
     because: str | None = None
@@ -126,6 +154,46 @@ class Blame(Struct):
     carried: dict[str, Carried] = {}
     filtered_out: int = 0  # at least so many other revisions hold the text, and fit no filter
     turns: list[str] = []  # those of the session or the finding that the query names
+
+
+class Hop(Struct, kw_only=True, gc=False):
+    """A revision or an answer on a cause's path, and how the statement came to it."""
+
+    kind: Literal["revision", "answer"]
+    how: How
+    proved: bool  # otherwise this step is only likely
+    text: str  # the statement, as it stands here
+    revision: str | None
+    name: str | None  # the record's
+    turn: str | None
+    user: str | None
+    time: datetime
+
+
+class Cause(Revision, kw_only=True):
+    """The revision that introduced a statement. Its `words` are the question's that match."""
+
+    statement: str
+    score: float  # it ranks the causes of one question, and is never proof
+    is_held: bool  # its record still holds the statement, though perhaps in a later revision
+    source: Input | None  # the source that the statement most likely came from
+    path: list[Hop]  # from this revision to the answer or the memory that matched
+
+
+class Unexplained(Answer, kw_only=True):
+    """An answer that fits the question, and that no memory explains."""
+
+    statement: str
+    user: str | None
+    inputs: list[Input]
+
+
+class Why(Struct, kw_only=True):
+    causes: list[Cause]  # best first
+    words: list[str]  # that were looked for, the rarest first
+    answers: list[Unexplained] = []
+    has_more: bool = False
+    pruned_before: datetime | None = None  # older turns may be missing from this answer
 
 
 class Acceptance(Struct):

@@ -6,7 +6,7 @@ emphasis, spacing or letter case. Any change to its words, figures or signs make
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -115,8 +115,9 @@ class Introduced(NamedTuple):
 class Authorship:
     """Walks a record's history backwards from one value, until each statement has its author."""
 
-    def __init__(self, value: Any, statements: Iterable[Statement], wanted: Iterable[int]) -> None:
+    def __init__(self, value: Any, statements: Sequence[Statement], wanted: Iterable[int]) -> None:
         """`statements` are all of the value's, and `wanted` the positions of some of them."""
+        self._statements = statements
         claims = [*map(claim_of, statements)]
         self._value, self._counts = value, Counter(claims)
         self._sought: dict[Claim, set[int]] = {}
@@ -124,8 +125,10 @@ class Authorship:
         for position in self.pending:
             self._sought.setdefault(claims[position], set()).add(position)
 
-    def step_back(self, older: Any, *, is_undo: bool = False) -> list[Introduced]:
-        """Go to the value before. Return the pending statements that the newer one introduced.
+    def step_back(
+        self, older: Any, *, is_undo: bool = False
+    ) -> tuple[list[Introduced], list[Statement]]:
+        """Go to the value before. Return what the newer one introduced, and what it took out.
 
         An undo introduces nothing: what it put back is sought further, where it first stood.
         """
@@ -141,8 +144,8 @@ class Authorship:
             if not self._counts[claim]
         }
         if is_undo:
-            return []
-        found, earlier = [], _earlier_forms(gone, [*new])
+            return [], went
+        found, earlier = list[Introduced](), _earlier_forms(gone, [*new])
         for claim, sentence in new.items():
             positions = self._sought.pop(claim, set()) & self.pending
             for form in earlier.get(claim, ()):
@@ -150,7 +153,22 @@ class Authorship:
             if claim not in earlier:
                 self.pending -= positions
                 found += (Introduced(position, sentence) for position in positions)
-        return found
+        return found, went
+
+    def settle(self, known: Container[Claim]) -> dict[int, list[Claim]]:
+        """Stop seeking the statements whose authors are known for the value that was reached."""
+        forms: dict[int, list[Claim]] = {}
+        for claim, positions in self._sought.items():
+            for position in positions & self.pending:
+                forms.setdefault(position, []).append(claim)
+        settled = {at: own for at, own in forms.items() if all(each in known for each in own)}
+        self.pending -= settled.keys()
+        return settled
+
+    def give_up(self) -> list[Introduced]:
+        """Stop seeking, and return all that was pending."""
+        left, self.pending = self.pending, set()
+        return [Introduced(at, self._statements[at].sentence) for at in sorted(left)]
 
 
 def _earlier_forms(gone: list[Claim], new: list[Claim]) -> dict[Claim, list[Claim]]:

@@ -7,6 +7,7 @@ back, and all else is kept. It works on text, on text inside JSON, and on JSON's
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from whowrote.rules.alignment import Hunk, hunks, pairs
@@ -111,21 +112,22 @@ class _Reverter:
             result = self._object(before, after, present)
         elif kinds == {list}:
             result = self._sequence(
-                _or(before, []), after, present, lambda *items: self._entry(*items, field=field)
+                _or(before, []), after, present, partial(self._entry, field=field), field
             )
         elif kinds == {str}:
             result = self._text(_or(before, ""), after, present)
         else:
-            return self._atom(before, after, present)
+            return self._atom(before, after, present, field)
         is_emptied = before is ABSENT and result != present and not _says(result, field)
         return ABSENT if is_emptied else result
 
-    def _atom(self, before: Any, after: Any, present: Any) -> Any:
+    def _atom(self, before: Any, after: Any, present: Any, field: str = "") -> Any:
         is_unchanged = _key(after) == _key(present)
-        return before if is_unchanged and self._holds_bad(after) else present
+        return before if is_unchanged and self._holds_bad(after, field) else present
 
-    def _holds_bad(self, item: Any) -> bool:
-        return self._bad is None or not self._bad.isdisjoint(_wordings(_statements(item)))
+    def _holds_bad(self, item: Any, field: str) -> bool:
+        """A number's statement includes the name of its field."""
+        return self._bad is None or not self._bad.isdisjoint(_wordings(_statements({field: item})))
 
     def _object(self, before: Any, after: dict[str, Any], present: dict[str, Any]) -> Any:
         result = {}
@@ -151,7 +153,7 @@ class _Reverter:
         return result
 
     def _text(self, before: str, after: str, present: str) -> str:
-        lines = self._sequence(*map(_lines, (before, after, present)), self._line)
+        lines = self._sequence(_lines(before), _lines(after), _lines(present), self._line)
         is_ending_theirs = after.endswith("\n") != present.endswith("\n") or self._bad is not None
         ending = (present if is_ending_theirs or not before else before).endswith("\n")
         return "\n".join(lines) + "\n" * (ending and bool(lines))
@@ -165,25 +167,32 @@ class _Reverter:
         return mark + "".join(spaced).rstrip() + present[len(present.rstrip()) :]
 
     def _sequence(
-        self, before: list[Any], after: list[Any], present: list[Any], nested: _Nested
+        self,
+        before: list[Any],
+        after: list[Any],
+        present: list[Any],
+        nested: _Nested,
+        field: str = "",
     ) -> list[Any]:
         merge = _Merge(after, present)
         for hunk in hunks([*map(_raw, before)], [*map(_raw, after)]):
             removed, added = [before[at] for at in hunk.old], list(hunk.new)
             if self._bad is not None:  # what the edit only formatted anew stays as it is
-                if not any(self._holds_bad(after[at]) for at in added):
+                if not any(self._holds_bad(after[at], field) for at in added):
                     continue
                 same = {*map(_key, removed)} & {_key(after[at]) for at in added}
                 removed = [item for item in removed if _key(item) not in same]
                 added = [at for at in added if _key(after[at]) not in same]
             is_undone = not added
             for at in added:
-                is_undone |= self._item(merge, at, removed, nested)
+                is_undone |= self._item(merge, at, removed, nested, field)
             if is_undone:
                 merge.put_back(removed, hunk)
         return merge.result(before)
 
-    def _item(self, merge: "_Merge", at: int, removed: list[Any], nested: _Nested) -> bool:
+    def _item(
+        self, merge: "_Merge", at: int, removed: list[Any], nested: _Nested, field: str
+    ) -> bool:
         """Deal with an item that the edit added, and say whether it has left its place empty.
 
         What it took the place of is taken off `removed`, unless that has to be put back.
@@ -195,8 +204,8 @@ class _Reverter:
         was = _closest(item, enumerate(removed))
         if place is None:
             place = _closest(item, merge.added_since())
-        if not self._holds_bad(item) or place is None:
-            is_deleted = place is None and self._holds_bad(item) and not merge.is_taken(at)
+        if not self._holds_bad(item, field) or place is None:
+            is_deleted = place is None and self._holds_bad(item, field) and not merge.is_taken(at)
             if was is not None and not (is_deleted and _key(removed[was]) != _key(item)):
                 del removed[was]
             return is_deleted
@@ -240,7 +249,7 @@ class _Merge:
 
     def result(self, before: list[Any]) -> list[Any]:
         """An item that someone has put back already is not put back twice."""
-        lacking: Counter[object] = Counter()
+        lacking: Counter[tuple[object, ...]] = Counter()
         if any(self._put_back.values()):
             lacking = Counter(map(_key, before)) - Counter(map(_key, self.items))
         merged = []

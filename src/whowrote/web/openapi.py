@@ -19,6 +19,8 @@ _FAILURES = {
 }
 _MEANINGS = {
     "query": "Text in a memory, source or answer; an id; or the name of a record, tool or session.",
+    "text": "A complaint, or a pasted answer.",
+    "lines": "Take the query for one record, and give the author of its every statement.",
     "fold": "Leave out revisions that only kept the text from the one before.",
     "revision": "A revision's id, or a unique prefix of one.",
     "id": "A turn's, trace's or revision's id, or a unique prefix of one.",

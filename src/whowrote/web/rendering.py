@@ -8,10 +8,11 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from whowrote.queries.catalogue import PREFIX
-from whowrote.queries.presenting.display import SHORT_ID, count, safe, standing
+from whowrote.queries.presenting.display import HOW_IT_WENT, SHORT_ID, count, safe, standing
 from whowrote.rules.completeness import STATUSES
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.rules.facts import label
+from whowrote.rules.inputs import EXPLAINS
 from whowrote.web import links, text
 
 
@@ -35,6 +36,8 @@ _environment.globals.update(
     label=label,
     standing=standing,
     API=PREFIX,
+    EXPLAINS=EXPLAINS,
+    HOW_IT_WENT=HOW_IT_WENT,
     EXPLANATIONS=EXPLANATIONS,
     STATUSES=STATUSES,
 )

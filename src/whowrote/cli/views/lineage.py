@@ -6,8 +6,9 @@ from rich.tree import Tree
 from whowrote.cli.terminal import console, count, safe
 from whowrote.cli.views import parts
 from whowrote.queries.results import Blame, Carried, Log, Revision
+from whowrote.rules.inputs import EXPLAINS
 
-DEPTH = 4
+DEPTH, INPUTS_SHOWN = 4, 3
 _LEADS = {
     "source": "a source did. Written after it in the same turn:",
     "answer": "an answer did. Read before it:",
@@ -81,11 +82,8 @@ def _add_story(
 ) -> None:
     told.add(revision.revision)
     writer = tree.add(parts.author(revision))
-    for source in revision.sources:
-        writer.add(Text("after ") + parts.source_line(source, query))
-    if revision.more_sources:
-        writer.add(Text(f"… and {count(revision.more_sources, 'other source')}", "dim"))
     shown = [parent for parent in revision.parents if parent.revision in known][:10]
+    _add_inputs(writer, revision, query, {parent.revision for parent in shown})
     for parent in shown:
         how = "perhaps " * (not parent.proved) + parts.HOW[parent.basis]
         branch = tree.add(Text(f"{how} ") + parts.headline(known[parent.revision], query))
@@ -93,6 +91,21 @@ def _add_story(
             _add_story(branch, known[parent.revision], query, known, told, depth - 1)
     if len(revision.parents) > len(shown):
         tree.add(Text(f"… {count(len(revision.parents) - len(shown), 'more parent')}", "dim"))
+
+
+def _add_inputs(writer: Tree, revision: Revision, query: str, parents: set[str]) -> None:
+    """A parent has its own branch. If no input is like the value, the last sources are given."""
+    ranked = [each for each in revision.inputs if each.revision not in parents][:INPUTS_SHOWN]
+    for each in ranked:
+        writer.add(parts.input_line(each, query))
+    unranked = [] if any(each.score >= EXPLAINS for each in revision.inputs) else revision.sources
+    names = [each.name for each in ranked if each.kind == "source"]
+    unranked = [source for source in unranked if source.name not in names]
+    for source in unranked:
+        writer.add(Text("had in view ", "dim") + parts.source_line(source, query))
+    others = len(revision.sources) + revision.more_sources - len(names) - len(unranked)
+    if others > 0:
+        writer.add(Text(f"… and {count(others, 'other source')}", "dim"))
 
 
 def print_log(log: Log, *, with_diffs: bool) -> None:

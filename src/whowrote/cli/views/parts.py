@@ -17,11 +17,13 @@ from whowrote.queries.results import (
     Answer,
     Gap,
     HeldSession,
+    Input,
     Replacement,
     Revision,
     Source,
 )
 from whowrote.rules.facts import label
+from whowrote.rules.inputs import EXPLAINS
 
 T = TypeVar("T")
 
@@ -110,6 +112,22 @@ def _kept(value: object, around: str) -> Text:
 
 def source_line(source: Source, around: str = "") -> Text:
     return Text.assemble("source ", (safe(source.name, 60), "magenta"), _kept(source.value, around))
+
+
+def input_line(ranked: Input, around: str = "") -> Text:
+    """A rank is never proof, so the line says how sure it is."""
+    name = safe(ranked.name, 60)
+    what = (
+        Text(name, "magenta")
+        if ranked.revision is None
+        else ident(ranked.revision) + Text(f"  {name}", "bold")
+    )
+    return Text.assemble(
+        f"{'likely' if ranked.score >= EXPLAINS else 'perhaps'} from {ranked.kind} ",
+        what,
+        f"  {quote(ranked.excerpt, around)}",
+        (f"  {ranked.score:.0%} match", "dim"),
+    )
 
 
 def answer_line(answer: Answer, around: str = "") -> Text:

@@ -8,6 +8,7 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.reads import ReadCounts, read_counts
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
+from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.currency import current_now, current_then
 from whowrote.queries.history.older import OlderValues
@@ -38,7 +39,9 @@ def log(
     older.in_records(node.record for node in nodes if not places[node.id].previous)
     current = _current(snapshot, nodes, time, older)
     reads, entries = tallies(snapshot, nodes), []
-    for node, revision in zip(nodes, describe_revisions(Ancestry(snapshot), nodes), strict=True):
+    revisions = describe_revisions(ancestry := Ancestry(snapshot), nodes)
+    Authors(ancestry).add_statements(nodes, revisions)
+    for node, revision in zip(nodes, revisions, strict=True):
         place = places[node.id]
         if place.previous:
             before = snapshot.node(place.previous.id, place.previous.trace)

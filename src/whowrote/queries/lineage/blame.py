@@ -1,10 +1,14 @@
 """From a revision's id, any text, or a name, to the turns that wrote it."""
 
+from collections.abc import Callable
+
 from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.lines import with_authors
 from whowrote.queries.history.replacements import replacements
 from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -25,10 +29,14 @@ def blame(
     where: Filter = EVERYTHING,
     limit: int = 1000,
     fold: bool = False,
+    lines: bool = False,
 ) -> results.Blame:
-    """With `fold`, a revision that only kept the text from the one before is not listed."""
+    """`Ledger.blame` says what `fold` and `lines` do."""
     if not (query := query.strip()):
         raise UsageError("blame needs some text to look for, or a revision's id.")
+    if lines:
+        value = with_authors(snapshot, query, where)
+        return results.Blame([value], "record", pruned_before=snapshot.pruned_before)
     search = _Search(snapshot, query, where, limit, fold)
     result, nodes, ancestry = search.result, search.run(), search.ancestry
     carriers = {node.id: search.carriers[node.id] for node in nodes if node.id in search.carriers}
@@ -47,6 +55,7 @@ def blame(
             result.matches.append(revision)
         else:
             result.ancestors.append(revision)
+    Authors(ancestry).add_statements(nodes, result.matches)
     return result
 
 
@@ -68,7 +77,7 @@ class _Search:
         if is_long and (named := self._named()):
             return self._accept("id", named)
         unquoted = as_written(self._query)
-        for way in (
+        ways: tuple[Callable[[], list[Node]], ...] = (
             lambda: self._by_record(naming.records_at(self._snapshot, self._query)),
             lambda: self._by_text(self._query),
             lambda: self._accept("id", [] if is_long else self._named()),
@@ -76,7 +85,8 @@ class _Search:
             self._by_session,
             lambda: self._by_record(naming.records_in_any_store(self._snapshot, self._query)),
             lambda: self._by_text(unquoted) if unquoted not in ("", self._query) else [],
-        ):
+        )
+        for way in ways:
             if (nodes := way()) or self.result.matched_by != "nothing":
                 return nodes
         return []

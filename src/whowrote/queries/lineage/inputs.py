@@ -1,14 +1,15 @@
 """Ranks the sources and reads that a writer had in view, by how well they explain what it wrote."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from whowrote.evidence.events import Content
 from whowrote.evidence.source_names import USER
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
-from whowrote.queries.nodes import Node
+from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
 from whowrote.rules.facts import label
 from whowrote.rules.inputs import EXPLAINS, Rank, passage_for, rank
@@ -20,34 +21,50 @@ READS_RANKED = 100
 STATEMENTS_RANKED = 50
 _EXCERPT_CHARACTERS = 600
 
+#: A source, or a revision that was read.
+InputOrigin = Deed[facts.Source] | Node
+
 
 class Ranked(Struct, gc=False):
     """An input, which is a source or a revision that was read."""
 
-    origin: Deed[facts.Source] | Node
+    origin: InputOrigin
     text: Text
     rank: Rank
 
 
-def inputs_in_view(ancestry: Ancestry, node: Node) -> list[Deed[facts.Source] | Node]:
+def inputs_in_view(ancestry: Ancestry, node: Node) -> list[InputOrigin]:
     """Return the sources from outside, and then the revisions that were read, each oldest first."""
-    judged, attempt, in_view = node.judged, node.attempt, ancestry.in_view
-    if attempt is None or not judged.turn.id:
+    if (attempt := node.attempt) is None:
         return []
-    place = judged, attempt.branch, attempt.time
+    found = inputs_at(ancestry, node.judged, attempt.branch, attempt.time)
+    return [each for each in found if not (isinstance(each, Node) and each.id == node.id)]
+
+
+def inputs_at(ancestry: Ancestry, judged: Judged, branch: str, time: int) -> list[InputOrigin]:
+    """As `inputs_in_view`, for any moment of a turn, such as that of an answer."""
+    if not judged.turn.id:
+        return []
+    in_view, place = ancestry.in_view, (judged, branch, time)
     joins = in_view.all_reads(*place, READS_RANKED)
     ancestry.snapshot.load(trace for _, join in joins for _, trace in join.candidates)
     seen = {each.id: each for pair in joins for each, _ in ancestry.seen_by(*pair)}
-    seen.pop(node.id, None)
     return [*in_view.outside_sources(*place), *[*seen.values()][-READS_RANKED:]]
 
 
 def ranked_inputs(ancestry: Ancestry, node: Node, sentences: Iterable[Sentence]) -> list[Ranked]:
     """Rank a revision's inputs for some of its statements, best first."""
     longest = sorted(sentences, key=lambda each: -len(each.tokens))[:STATEMENTS_RANKED]
-    origins = inputs_in_view(ancestry, node) if longest else []
-    texts = [text_of(o.content if isinstance(o, Node) else o.item.content) for o in origins]
-    return [Ranked(origins[r.position], texts[r.position], r) for r in rank(longest, texts)]
+    return rank_origins(inputs_in_view(ancestry, node) if longest else [], longest)
+
+
+def rank_origins(origins: Sequence[InputOrigin], sentences: Iterable[Sentence]) -> list[Ranked]:
+    texts = [text_of(content_of(origin)) for origin in origins]
+    return [Ranked(origins[r.position], texts[r.position], r) for r in rank(sentences, texts)]
+
+
+def content_of(origin: InputOrigin) -> Content | None:
+    return origin.content if isinstance(origin, Node) else origin.item.content
 
 
 def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:

@@ -30,13 +30,17 @@ def records_at(snapshot: Snapshot, path: str) -> set[str]:
     return lookups.known_records(snapshot.session, possible)
 
 
-def records_named(snapshot: Snapshot, name: str) -> set[str]:
+def records_named(snapshot: Snapshot, name: str, store: str | None) -> set[str]:
     """Return the records with that whole path, or else that key, or else that `namespace/key`."""
     session = snapshot.session
     if found := records_at(snapshot, name):
         return found
     key = derive(name)
-    everywhere = [id + key for id, _, _ in lookups.namespaces_named(session, None)]
+    everywhere = [
+        id + key
+        for id, its_store, _ in lookups.namespaces_named(session, None)
+        if store in (None, its_store)
+    ]
     return lookups.known_records(session, everywhere) or records_in_any_store(snapshot, name)
 
 

@@ -36,7 +36,8 @@ def describe_revisions(
     return [_describe(ancestry, node, ranked) for node in ordered]
 
 
-def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
+def describe_value(node: Node) -> results.Revision:
+    """Describe a revision without its lineage, which can take long to find."""
     attempt, content, judged = node.attempt, node.content, node.judged
     revision = results.Revision(
         revision=node.id,
@@ -49,7 +50,7 @@ def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
         trace_id=None,
         tenant=None,
         user=None,
-        origins=ancestry.origins(node),
+        origins=[judged.turn.id] if attempt and judged.turn.id else [],
         time=moment(node.time),
     )
     if attempt is not None:
@@ -61,14 +62,22 @@ def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
         revision.operation, revision.version = attempt.operation, attempt.version
         revision.attempts = judged.attempts_at[attempt.write]
         revision.undoes = intent.undoes if intent else None
+    if (content is None or content.json is None) and revision.operation != "delete":
+        revision.absent = (content and content.absent) or "not-captured"
+    return revision
+
+
+def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
+    attempt, content, judged = node.attempt, node.content, node.judged
+    revision, turn = describe_value(node), judged.turn
+    revision.origins = ancestry.origins(node)
+    if attempt is not None:
         for link in ancestry.links(node):
             revision.parents.append(results.Parent(link.parent.id, link.basis, link.proved))
         explaining = _add_inputs(ancestry, node, revision) if ranked and content else []
         if explaining or turn.sources or turn.outer or ranked:
             in_view = ancestry.in_view.sources(judged, attempt.branch, attempt.time)
             _add_sources(revision, in_view, explaining)
-    if (content is None or content.json is None) and revision.operation != "delete":
-        revision.absent = (content and content.absent) or "not-captured"
     return revision
 
 

@@ -8,10 +8,22 @@ import msgspec
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.events import Content
-from whowrote.queries.results import Revision
+from whowrote.queries.results import How, Revision, Statement
 
 SHORT_ID = 12
 MAX_DEPTH = 100
+#: Each is followed by the revision or the answer that a statement went on to.
+HOW_IT_WENT: dict[How, str] = {
+    "introduced": "introduced in",
+    "kept": "kept in",
+    "copied": "copied into",
+    "merged": "merged into",
+    "derived": "used for",
+    "restored": "restored as",
+    "reworded": "reworded as",
+    "in-prompt": "in the prompt of",
+    "in-view": "read before",
+}
 _NESTED = dict, list
 # Controls, line separators, marks that reorder or hide text, and lone surrogates.
 _UNSAFE = re.compile(
@@ -55,3 +67,12 @@ def standing(revision: Revision) -> str:
     if revision.current is None or revision.state in ("aborted", "no-effect", "refused"):
         return ""
     return {"yes": "current", "unknown": "perhaps current", "no": "replaced"}[revision.current]
+
+
+def field_name(statement: Statement) -> str:
+    """Say where a statement is in its value: `7` for a line, or `notes[2].text`, or `content:7`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in statement.path)
+    field = "".join(steps).removeprefix(".")
+    if not field:
+        return str(statement.line)
+    return f"{field}:{statement.line}" if statement.line > 1 else field

@@ -1,0 +1,58 @@
+"""`blame --lines`: each statement of one record beside the revision that introduced it."""
+
+import math
+
+from whowrote.errors import NotFoundError, UsageError
+from whowrote.queries import results
+from whowrote.queries.filters import Filter
+from whowrote.queries.history.authors import Authors
+from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage import naming
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_value
+from whowrote.queries.nodes import Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.facts import label
+from whowrote.rules.history import DELETED
+
+
+def with_authors(snapshot: Snapshot, record: str, where: Filter) -> results.Revision:
+    """`record` is a key, a path or a revision's id. A filter picks the last value that fits it."""
+    authors = Authors(Ancestry(snapshot), math.inf)
+    node = _choose(snapshot, authors.timelines, record, where)
+    revision = describe_value(node)
+    revision.current = current_now(snapshot, [node])[node.id]
+    revision.statements = authors.describe(node, with_labels=True)
+    return revision
+
+
+def _choose(snapshot: Snapshot, timelines: Timelines, name: str, where: Filter) -> Node:
+    records = naming.records_named(snapshot, name, where.store)
+    if not records and snapshot.find_revisions(name):
+        return snapshot.revision(name)
+    timelines.load(records)
+    nodes = [node for record in records if (node := _last_value(timelines, record, where))]
+    if not nodes:
+        raise NotFoundError(
+            f"No record {'that fits those filters ' * bool(records)}is called {name[:80]!r}. Give "
+            "its key, or its path as `whowrote log` prints it." + snapshot.if_pruned
+        )
+    if len(nodes) > 1:
+        paths = sorted(label(node.store, node.namespace, node.key) for node in nodes)
+        more = f", and {len(paths) - 5:,} more" * (len(paths) > 5)
+        raise UsageError(
+            f"{len(paths):,} records are called {name[:80]!r}: {', '.join(paths[:5])}{more}. "
+            "Give one's whole path."
+        )
+    return nodes[0]
+
+
+def _last_value(timelines: Timelines, record: str, where: Filter) -> Node | None:
+    """A record that was deleted is shown as it last stood."""
+    for entry in reversed(timelines[record].entries):
+        if entry.digest != DELETED and entry.time <= where.period[1]:
+            node = timelines.node(entry)
+            if node and node.is_admitted_by(where):
+                return node
+    return None

@@ -1,0 +1,1 @@
+"""From loosely worded text to the revisions that caused it."""

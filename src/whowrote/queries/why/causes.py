@@ -1,0 +1,203 @@
+"""`why`: from a complaint or a pasted answer to the revisions that caused it."""
+
+from msgspec.structs import asdict
+
+from whowrote.errors import UsageError
+from whowrote.evidence.source_names import USER
+from whowrote.queries import results
+from whowrote.queries.answers import describe_answer
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.replacements import replacements
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.inputs import (
+    INPUTS_LISTED,
+    describe_input,
+    inputs_at,
+    rank_origins,
+    ranked_inputs,
+)
+from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.nodes import Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.why.leads import Lead, find_leads
+from whowrote.queries.why.trails import Trail, Trails
+from whowrote.rules.authorship import wording_of
+from whowrote.rules.facts import label
+from whowrote.rules.inputs import EXPLAINS
+from whowrote.rules.relevance import Question, is_strong
+from whowrote.rules.statements import text_of
+
+#: A cause scores so much more if it came from outside and not from a user, and for each further
+#: match that leads to it, up to a few.
+_FROM_OUTSIDE, _FURTHER_MATCH, _MATCHES_COUNTED = 0.2, 0.05, 4
+#: A cause's path goes to an answer, if one that matches nearly as well as its best match has it.
+_NEARLY = 0.6
+_LEADS_PER_CAUSE, _SPARE_CAUSES = 4, 2
+_ANSWERS_LISTED = 5
+
+
+def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 10) -> results.Why:
+    """A filter narrows the answers and memories to start from. A cause may be anyone's."""
+    question = Question(text)
+    if not question.words:
+        problem = (
+            "those words are too common to tell one memory from another"
+            if text.strip()
+            else "it got none"
+        )
+        raise UsageError(
+            f'why needs some words of what went wrong, and {problem}. Try: whowrote why "the bot '
+            'told me to pay with a gift card"'
+        )
+    ancestry = Ancestry(snapshot)
+    leads, trails = find_leads(snapshot, question, where), Trails(ancestry, question)
+    found, answers, unfollowed = _follow(leads, trails, where, limit)
+    scored = [_Scored(ancestry, each) for each in found.values()]
+    scored.sort(key=lambda each: (-round(each.score, 9), each.best.node.time))
+    return results.Why(
+        causes=_describe(ancestry, trails.authors.timelines, question, scored[:limit]),
+        words=question.spelt(question.words),
+        answers=[_unexplained(ancestry, lead) for lead in answers[:_ANSWERS_LISTED]],
+        has_more=len(scored) > limit or unfollowed or trails.is_cut,
+        pruned_before=snapshot.pruned_before,
+    )
+
+
+def _follow(
+    leads: list[Lead], trails: Trails, where: Filter, limit: int
+) -> tuple[dict[str, list[Trail]], list[Lead], bool]:
+    """Return the trails of each cause, the answers that have none, and whether leads are left."""
+    found: dict[str, list[Trail]] = {}
+    answers: dict[int, Lead] = {}
+    explained: set[int] = set()
+    leads = _distinct(leads)
+    for done, lead in enumerate(leads):
+        if len(found) >= limit + _SPARE_CAUSES or done >= _LEADS_PER_CAUSE * (
+            limit + _SPARE_CAUSES
+        ):
+            break
+        for trail in trails.from_lead(lead):
+            explained.add(id(lead.holder))
+            if where.store in (None, trail.node.store) or isinstance(lead.holder, Node):
+                found.setdefault(trail.node.id, []).append(trail)
+        if not isinstance(lead.holder, Node) and is_strong(lead.fit):
+            answers.setdefault(id(lead.holder), lead)
+    else:
+        done = len(leads)
+    return found, [lead for key, lead in answers.items() if key not in explained], done < len(leads)
+
+
+def _distinct(leads: list[Lead]) -> list[Lead]:
+    """Of a statement that many revisions of one record hold, keep the newest and the oldest."""
+    ends: dict[object, list[Lead]] = {}
+    for lead in leads:
+        place = lead.holder.record if isinstance(lead.holder, Node) else id(lead.holder)
+        ends.setdefault((place, wording_of(lead.fit.sentence)), []).append(lead)
+    kept = {
+        id(end(same, key=lambda lead: lead.holder.time))
+        for same in ends.values()
+        for end in (min, max)
+    }
+    return [lead for lead in leads if id(lead) in kept]
+
+
+class _Scored:
+    """A cause, with all the trails that lead from it."""
+
+    def __init__(self, ancestry: Ancestry, trails: list[Trail]) -> None:
+        self.best = best = max(trails, key=lambda trail: trail.score)
+        near = [each for each in trails if each.score >= _NEARLY * best.score]
+        to_answers = [each for each in near if isinstance(_end(each), Lead)]
+        self.shown = max(to_answers, key=lambda trail: trail.score, default=best)
+        ranked = ranked_inputs(ancestry, best.node, [self.shown.sentence])[:INPUTS_LISTED]
+        self.inputs = [*map(describe_input, ranked)]
+        sources = (each for each in self.inputs if each.kind == "source" and each.score >= EXPLAINS)
+        self.source = next(sources, None)
+        is_from_outside = self.source is not None and self.source.name != USER
+        matches = {
+            id(end.holder) if isinstance(end, Lead) else end.node.id for end in map(_end, near)
+        }
+        further = min(len(matches) - 1, _MATCHES_COUNTED)
+        self.score = best.score * (1 + _FROM_OUTSIDE * is_from_outside + _FURTHER_MATCH * further)
+
+
+def _end(trail: Trail) -> Trail | Lead:
+    end: Trail | Lead = trail
+    while isinstance(end, Trail) and end.onward:
+        end = end.onward.to
+    return end
+
+
+def _describe(
+    ancestry: Ancestry, timelines: Timelines, question: Question, causes: list[_Scored]
+) -> list[results.Cause]:
+    snapshot, nodes = ancestry.snapshot, [cause.best.node for cause in causes]
+    revisions = {each.revision: each for each in describe_revisions(ancestry, nodes, ranked=False)}
+    current = current_now(snapshot, nodes)
+    replaced = replacements(snapshot, [node for node in nodes if current[node.id] == "no"])
+    described = []
+    for cause, node in zip(causes, nodes, strict=True):
+        revision, trail, end = revisions[node.id], cause.shown, _end(cause.shown)
+        revision.inputs, revision.current = cause.inputs, current[node.id]
+        revision.replaced_by = replaced.get(node.id)
+        matched = end.fit.sentence if isinstance(end, Lead) else end.sentence
+        revision.words = question.spelt(matched.words & question.words)
+        wording, live = wording_of(trail.sentence), map(timelines.node, timelines[node.record].live)
+        said = (each for value in live if value for each in text_of(value.content).sentences)
+        described.append(
+            results.Cause(
+                **asdict(revision),
+                score=round(cause.score, 3),
+                statement=trail.sentence.text,
+                is_held=any(wording_of(each) == wording for each in said),
+                source=cause.source,
+                path=_path(trail),
+            )
+        )
+    return described
+
+
+def _path(trail: Trail) -> list[results.Hop]:
+    hops = [_hop(trail, "introduced", True)]
+    at: Trail | Lead = trail
+    while isinstance(at, Trail) and at.onward:
+        step, at = at.onward
+        hops.append(_hop(at, step.how, step.proved))
+    return hops
+
+
+def _hop(at: Trail | Lead, how: results.How, proved: bool) -> results.Hop:
+    if isinstance(at, Lead):
+        judged, text, time = at.judged, at.fit.sentence.text, at.holder.time
+        revision, name, is_theirs = None, None, True
+    else:
+        node = at.node
+        judged, text, time = node.judged, at.sentence.text, node.time
+        revision, name = node.id, label(node.store, node.namespace, node.key)
+        is_theirs = node.attempt is not None  # or else that turn only read it
+    return results.Hop(
+        kind="revision" if revision else "answer",
+        how=how,
+        proved=proved,
+        text=text,
+        revision=revision,
+        name=name,
+        turn=(judged.turn.id or None) if is_theirs else None,
+        user=judged.identity.user if is_theirs else None,
+        time=results.moment(time),
+    )
+
+
+def _unexplained(ancestry: Ancestry, lead: Lead) -> results.Unexplained:
+    judged, answer = lead.judged, lead.holder
+    assert not isinstance(answer, Node)
+    origins = inputs_at(ancestry, judged, answer.branch, answer.time)
+    ranked = rank_origins(origins, [lead.fit.sentence])[:INPUTS_LISTED]
+    return results.Unexplained(
+        **asdict(describe_answer(judged, answer)),
+        statement=lead.fit.sentence.text,
+        user=judged.identity.user,
+        inputs=[describe_input(each) for each in ranked if each.rank.score >= EXPLAINS],
+    )

@@ -1,0 +1,85 @@
+"""Finds the statements, in memories and in answers, that best fit a question."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from whowrote.evidence.content import texts_of
+from whowrote.evidence.events import Content
+from whowrote.ledger import retrieval
+from whowrote.queries.filters import Filter
+from whowrote.queries.nodes import Judged, Node, unrecorded_id
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules import facts
+from whowrote.rules.relevance import Fit, Question, is_strong, is_worth_listing
+from whowrote.rules.statements import Sentence, sentences_in, text_of
+
+#: A match that scores less than this share of the best is left out.
+NEAR_THE_BEST = 0.4
+#: Of a longer value, only so many of the lines that seem to fit are cut into statements.
+_LONG_VALUE, _LINES_READ = 5000, 40
+
+
+class Lead(Struct, gc=False):
+    """A statement that fits the question, and the memory or answer that holds it."""
+
+    judged: Judged
+    holder: Node | facts.Answer
+    fit: Fit
+    score: float
+
+
+def find_leads(snapshot: Snapshot, question: Question, where: Filter) -> list[Lead]:
+    """Return the leads, best first, or none if even the best is weak."""
+    session, of_turns = snapshot.session, replace(where, store=None)
+    if of_turns == Filter():
+        traces = retrieval.few_traces(session)
+    else:
+        traces = retrieval.traces_of_turns(session, *of_turns.on_turns())
+    is_searched = traces is None or len(traces) > retrieval.TRACES
+    if traces is None or is_searched:
+        traces = retrieval.best_traces(session, question, traces)
+    snapshot.load(traces)
+    turns = {
+        judged: [
+            (holder, sentence)
+            for holder in _holders(snapshot, judged, where)
+            for sentence in _sentences(holder.content, question)
+        ]
+        for trace in traces
+        for judged in snapshot.turns(trace)
+    }
+    if not is_searched:
+        question.weigh_among([sentence for said in turns.values() for _, sentence in said])
+    leads: list[Lead] = []
+    for judged, said in turns.items():
+        fits = [(holder, fit) for holder, sentence in said if (fit := question.fit(sentence))]
+        scores = question.scores([fit for _, fit in fits])
+        leads += (Lead(judged, *pair, score) for pair, score in zip(fits, scores, strict=True))
+    if not any(is_strong(lead.fit) for lead in leads):
+        return []
+    leads = [lead for lead in leads if is_worth_listing(lead.fit)]
+    leads.sort(key=lambda lead: (-round(lead.score, 9), -lead.holder.time))
+    return [lead for lead in leads if lead.score >= NEAR_THE_BEST * leads[0].score]
+
+
+def _holders(snapshot: Snapshot, judged: Judged, where: Filter) -> Iterator[Node | facts.Answer]:
+    """Yield a turn's answers, what it wrote, and what it read that no recorded write left."""
+    turn, who = judged.turn, judged.identity
+    for attempt in turn.attempts:
+        if attempt.is_revision and where.admits(who, attempt.store, attempt.began):
+            yield Node.of(judged, attempt)
+    for read, join in zip(turn.reads, judged.joins, strict=True):
+        id = unrecorded_id(read, join) if where.admits(who, read.store, read.time) else ""
+        if id and (node := snapshot.unrecorded(read.record, id)):
+            yield node
+    yield from (answer for answer in turn.answers if where.admits(who, None, answer.time))
+
+
+def _sentences(content: Content | None, question: Question) -> list[Sentence]:
+    if content is None or len(content.json or "") <= _LONG_VALUE:
+        return text_of(content).sentences
+    lines = islice(question.lines_in("\n".join(texts_of(content))), _LINES_READ)
+    return [sentence for _, line in lines for sentence in sentences_in(line)]

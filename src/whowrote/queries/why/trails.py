@@ -1,0 +1,198 @@
+"""Follows a lead back through prompts, merges and rewordings, to where its statement began."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from whowrote.evidence.source_names import USER
+from whowrote.queries import results
+from whowrote.queries.history.authors import Authors
+from whowrote.queries.lineage.ancestry import Ancestry, Link
+from whowrote.queries.lineage.inputs import (
+    READS_RANKED,
+    InputOrigin,
+    content_of,
+    inputs_at,
+    inputs_in_view,
+)
+from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.why.leads import Lead
+from whowrote.rules import facts
+from whowrote.rules.authorship import Wording, wording_of
+from whowrote.rules.copies import Original, is_whole
+from whowrote.rules.explaining import BLIND, MOST_FOLLOWED, Part, parts_of, to_follow
+from whowrote.rules.inputs import EXPLAINS
+from whowrote.rules.relevance import Question
+from whowrote.rules.statements import Sentence, Statement, Text, text_of
+
+#: A walk that has examined so many statements ends where it stands.
+STATEMENTS_EXAMINED = 2000
+
+_HOW: dict[str, results.How] = {
+    "declared": "derived",
+    "compaction": "merged",
+    "restore": "restored",
+}
+
+
+class Back(NamedTuple):
+    """One step back, to a statement of an earlier revision."""
+
+    node: Node
+    sentence: Sentence
+    how: results.How
+    proved: bool
+    share: float = 1.0  # of the trail's score that it keeps
+
+
+class Trail(NamedTuple):
+    """A statement of a revision, and the way from there to a lead."""
+
+    node: Node
+    sentence: Sentence
+    score: float
+    onward: "Onward | None" = None
+
+
+class Onward(NamedTuple):
+    step: Back
+    to: Trail | Lead  # a lead here is an answer
+
+
+class Trails:
+    def __init__(self, ancestry: Ancestry, question: Question) -> None:
+        self._ancestry, self._asked = ancestry, question.weights
+        self.authors = Authors(ancestry)
+        self._steps: dict[tuple[str, Wording], tuple[list[Back], bool]] = {}
+        self.is_cut = False
+
+    def from_lead(self, lead: Lead) -> Iterator[Trail]:
+        """Yield the trail from each statement that the lead began with."""
+        if isinstance(lead.holder, Node):
+            trails = [Trail(lead.holder, lead.fit.sentence, lead.score)]
+        else:
+            steps = self._before_answer(lead.judged, lead.holder, lead.fit.sentence)
+            trails = [_extended(lead, step) for step in steps]
+        visited = set()
+        while trails:
+            trails.sort(key=lambda trail: trail.score)
+            trail = trails.pop()
+            if (key := (trail.node.id, wording_of(trail.sentence))) in visited:
+                continue
+            visited.add(key)
+            if key not in self._steps:
+                self._steps[key] = self._before(trail.node, trail.sentence)
+            steps, began_here = self._steps[key]
+            trails += (_extended(trail, step) for step in steps)
+            if began_here:
+                yield trail
+
+    def _before(self, node: Node, sentence: Sentence) -> tuple[list[Back], bool]:
+        """Return the steps back from a statement, and whether some of it began in this revision."""
+        if len(self._steps) >= STATEMENTS_EXAMINED:
+            self.is_cut = True
+            return [], True
+        first, written, proved = self.authors.introducer(node, sentence)
+        if first.id != node.id:
+            return [Back(first, written, "kept", proved)], False
+        links = {link.parent.id: link for link in self._ancestry.links(node)}
+        origins = inputs_in_view(self._ancestry, node)
+        seen = {origin.id for origin in origins if isinstance(origin, Node)}
+        origins += (link.parent for id, link in links.items() if id not in seen)
+        memories = {at: each for at, each in enumerate(origins) if isinstance(each, Node)}
+        declared = [
+            at
+            for at, each in memories.items()
+            if each.id in links and links[each.id].basis != "text"
+        ]
+        parts = parts_of(sentence, _texts(origins), self._asked)
+        followed = to_follow(sentence, parts, memories, declared, self._asked)
+        sourced = [
+            part for part in parts if part.position not in memories and part.score >= EXPLAINS
+        ]
+        if followed:
+            steps = [
+                _step(memories[part.position], part, sentence, links, followed[0])
+                for part in followed
+            ]
+            # A user's question gives a memory its subject, so only a figure of hers counts here.
+            wanted = self._asked.keys() - frozenset().union(*(part.words for part in followed))
+            return steps, any(
+                wanted
+                & part.words
+                & (sentence.figures if _is_users(origins[part.position]) else part.words)
+                for part in sourced[:1]
+            )
+        # A merge may keep not one word of what it was made from, as when it translates.
+        steps = [
+            Back(parent, said, _HOW[links[parent.id].basis], links[parent.id].proved, BLIND)
+            for parent in (memories[at] for at in declared[:MOST_FOLLOWED] if not sourced)
+            if (said := _main_statement(parent))
+        ]
+        return steps, not steps
+
+    def _before_answer(
+        self, judged: Judged, answer: facts.Answer, sentence: Sentence
+    ) -> list[Back]:
+        """An answer echoes the user's question, so that never counts as explaining it."""
+        origins = [
+            each
+            for each in inputs_at(self._ancestry, judged, answer.branch, answer.time)
+            if not _is_users(each)
+        ]
+        memories = {at: each for at, each in enumerate(origins) if isinstance(each, Node)}
+        in_prompt = [
+            at
+            for at, each in memories.items()
+            if each.content and each.content.digest in (answer.found or ())
+        ]
+        reads = self._ancestry.in_view.all_reads(judged, answer.branch, answer.time, READS_RANKED)
+        verified = {n.id for read in reads for n, proved in self._ancestry.seen_by(*read) if proved}
+
+        def step(at: int, said: Sentence, share: float) -> Back:
+            node = memories[at]
+            how: results.How = "in-prompt" if at in in_prompt else "in-view"
+            return Back(node, said, how, at in in_prompt and node.id in verified, share)
+
+        parts = parts_of(sentence, _texts(origins), self._asked)
+        if followed := to_follow(sentence, parts, memories, (), self._asked):
+            return [step(p.position, p.sentence, p.weight / followed[0].weight) for p in followed]
+        if any(part.score >= EXPLAINS for part in parts):
+            return []
+        # Nothing explains the answer's words. What its prompt held is then all there is to go by.
+        held = in_prompt if answer.found is not None else [*memories]
+        alike: list[Part] = [part for part in parts if part.position in held][:MOST_FOLLOWED]
+        if alike or len(in_prompt) > MOST_FOLLOWED:
+            return [step(part.position, part.sentence, BLIND) for part in alike]
+        return [
+            step(at, said, BLIND) for at in in_prompt if (said := _main_statement(memories[at]))
+        ]
+
+
+def _step(parent: Node, part: Part, sentence: Sentence, links: dict[str, Link], best: Part) -> Back:
+    """Only a declared step, or a copy of what the writer is proved to have read, is proved."""
+    link, share = links.get(parent.id), part.weight / best.weight
+    if link and link.basis != "text":
+        return Back(parent, part.sentence, _HOW[link.basis], link.proved, share)
+    if _is_copy(part.sentence, sentence):
+        return Back(parent, part.sentence, "copied", bool(link and link.proved), share)
+    return Back(parent, part.sentence, "reworded", False, share)
+
+
+def _extended(later: Trail | Lead, step: Back) -> Trail:
+    return Trail(step.node, step.sentence, later.score * step.share, Onward(step, later))
+
+
+def _texts(origins: list[InputOrigin]) -> list[Text]:
+    return [text_of(content_of(each)) for each in origins]
+
+
+def _is_users(origin: InputOrigin) -> bool:
+    return not isinstance(origin, Node) and origin.item.name == USER
+
+
+def _is_copy(old: Sentence, new: Sentence) -> bool:
+    return is_whole(old, new) or any(Original(Text([Statement(old)])).runs_in(new))
+
+
+def _main_statement(node: Node) -> Sentence | None:
+    return max(text_of(node.content).sentences, key=lambda each: len(each.words), default=None)

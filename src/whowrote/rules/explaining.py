@@ -1,0 +1,76 @@
+"""Chooses which inputs to follow back, from a statement that fits a question.
+
+A statement may be made of several inputs, as a merge is. The ones to follow are those that gave
+the words which were asked about, unless a source from outside gave them just as well.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec import Struct
+
+from whowrote.rules.inputs import EXPLAINS, passage_for, rank
+from whowrote.rules.statements import Sentence, Text
+
+MOST_FOLLOWED = 3
+#: How much a step counts for when nothing but the evidence that it was in view supports it.
+BLIND = 0.5
+
+
+class Part(Struct, gc=False):
+    """What one input gave to a statement."""
+
+    position: int  # of the input
+    sentence: Sentence  # the statement of the input that is most like it
+    words: frozenset[str]
+    score: float  # how much of the statement it explains
+    weight: float  # the same, with half of it given to the words that were asked about
+
+
+def parts_of(sentence: Sentence, inputs: Sequence[Text], asked: Mapping[str, float]) -> list[Part]:
+    """Return the weightiest first. `asked` has the weight of each word of the question."""
+    focus = {word: asked[word] for word in sorted(sentence.words & asked.keys())}
+
+    def focus_in(words: frozenset[str]) -> float:
+        return sum(weight for word, weight in focus.items() if word in words)
+
+    parts = []
+    for each in rank([sentence], inputs):
+        text = inputs[each.position]
+        closest = max(
+            text.sentences, key=lambda s: (focus_in(s.words), len(s.words & sentence.words))
+        )
+        passage = [closest, *passage_for(sentence, text)]
+        words = sentence.words & frozenset().union(*(part.words for part in passage))
+        weight = (
+            (each.score + focus_in(words) / focus_in(words | sentence.words)) / 2
+            if focus
+            else each.score
+        )
+        parts.append(Part(each.position, closest, words, each.score, weight))
+    return sorted(parts, key=lambda part: -part.weight)
+
+
+def to_follow(
+    sentence: Sentence,
+    parts: Sequence[Part],
+    memories: Collection[int],
+    declared: Collection[int],
+    asked: Collection[str],
+) -> list[Part]:
+    """Return the memories that explain a statement better than any source, each with a new word.
+
+    `memories` are the positions of the inputs that are revisions, and `declared` those that the
+    writer said that it used. All the other parts are sources.
+    """
+    by_source = max((part.weight for part in parts if part.position not in memories), default=0.0)
+    chosen: list[Part] = []
+    for part in parts:
+        is_apt = part.score >= EXPLAINS or sum(word in asked for word in part.words) > 1
+        is_new = not any(part.words <= other.words for other in chosen)
+        if part.weight > by_source and is_new and (is_apt or part.position in declared):
+            chosen.append(part)
+    # The other parts of a merge matter only while some of what was asked about has no origin.
+    given = frozenset().union(*(part.words for part in chosen))
+    if (focus := sentence.words.intersection(asked)) and focus <= given:
+        chosen = [part for part in chosen if part.words & focus]
+    return chosen[:MOST_FOLLOWED]
