@@ -25,8 +25,8 @@ import whowrote
 from benchmarks.workload import build_ledger
 from tests.support.collector import Collector
 from tests.support.postgres import PostgresServer, has_citus, sql
-from whowrote.ledger.database import connect
 from whowrote.ledger.intake import backlog
+from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres.citus import SHARDED_BY
 from whowrote.ledger.postgres.session import PostgresSession
 

@@ -21,8 +21,8 @@ ROOT = Path(__file__).parents[1]
 
 def one_round(folder):
     """Return microseconds a span for each stage, as the collector and its worker run them."""
-    from whowrote.ledger.database import connect
     from whowrote.ledger.intake import append, pack
+    from whowrote.ledger.opening import connect
     from whowrote.ledger.settle import settle
     from whowrote.otlp.requests import Request
     from whowrote.otlp.translate import Tally, Translator

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import whowrote
 from whowrote import runtime
-from whowrote.ledger.database import connect
+from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import settle
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk.process import process

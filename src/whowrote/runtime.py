@@ -115,7 +115,7 @@ def open_with(settings: Settings) -> "Ledger":
         from whowrote.queries.remote import RemoteLedger
 
         return RemoteLedger(settings.endpoint, settings, _catch_up_remotely(settings))
-    from whowrote.ledger.database import connect
+    from whowrote.ledger.opening import connect
     from whowrote.queries.api import Ledger
 
     is_ours = process.started is not None and process.started.settings.home == settings.home

@@ -20,8 +20,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 import whowrote
 from tests.support.collector import Collector, eventually
 from tests.support.faults import assert_each_is_there_once, batch, ledger_of, restart_under_load
-from whowrote.ledger.database import connect
 from whowrote.ledger.intake import backlog
+from whowrote.ledger.opening import connect
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from whowrote.collector.access import Access
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
 from whowrote.collector.worker import Worker
-from whowrote.ledger.database import connect
+from whowrote.ledger.opening import connect
 from whowrote.settings import Settings
 
 ROOT = Path(__file__).parents[2]

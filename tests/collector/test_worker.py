@@ -9,7 +9,8 @@ import pytest
 from tests.support.collector import eventually
 from whowrote.collector.worker import Worker
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger.database import connect, deadline
+from whowrote.ledger.database import deadline
+from whowrote.ledger.opening import connect
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 

@@ -4,8 +4,8 @@ import pytest
 
 from whowrote.evidence.events import Verdict
 from whowrote.ledger import settle
-from whowrote.ledger.database import connect
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.opening import connect
 from whowrote.settings import Settings
 
 TURN = "1" * 16

@@ -15,8 +15,9 @@ from tests.support.collector import eventually
 from tests.support.postgres import has_citus, sql
 from whowrote.errors import DeadlineError, LedgerError, UsageError
 from whowrote.evidence.events import Identity, Open
-from whowrote.ledger.database import BusyError, TransientError, connect, deadline, retrying
+from whowrote.ledger.database import BusyError, TransientError, deadline, retrying
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres import citus, pool
 from whowrote.ledger.postgres import database as postgres
 from whowrote.ledger.settle import Background, settle

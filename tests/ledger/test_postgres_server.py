@@ -18,8 +18,9 @@ from tests.support.collector import Collector, eventually
 from tests.support.postgres import PostgresServer, require_binaries, sql
 from whowrote.errors import LedgerError
 from whowrote.evidence.encoding import decode_event
-from whowrote.ledger.database import Parcel, connect
+from whowrote.ledger.database import Parcel
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.opening import connect
 from whowrote.otlp.exporter import CollectorSink
 
 

@@ -6,8 +6,9 @@ import pytest
 import whowrote
 from tests.support.programs import run_script
 from whowrote.evidence.events import Content, Identity, Intent, Open, Outcome, Read, Seen
-from whowrote.ledger.database import connect, write_meta
+from whowrote.ledger.database import write_meta
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.opening import connect
 from whowrote.settings import load_settings
 
 TRACE, TURN = "1" * 32, "2" * 16

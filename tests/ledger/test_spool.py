@@ -8,8 +8,9 @@ import pytest
 from whowrote.errors import LedgerError
 from whowrote.evidence.events import Identity, Open
 from whowrote.ledger.copying import Copy
-from whowrote.ledger.database import BusyError, connect
+from whowrote.ledger.database import BusyError
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.opening import connect
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 

@@ -8,7 +8,7 @@ import pytest
 import whowrote
 from whowrote.errors import LedgerError
 from whowrote.ledger import tables
-from whowrote.ledger.database import connect
+from whowrote.ledger.opening import connect
 from whowrote.ledger.search import fold
 from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
 from whowrote.rules.pasted import Needle

@@ -7,13 +7,13 @@ import pytest
 
 import whowrote
 from tests.support.programs import run_script
-from whowrote.ledger.database import connect
+from whowrote.ledger.opening import connect
 from whowrote.settings import load_settings
 
 MEASURED = """
     import os, sys, time, whowrote
     from opentelemetry.sdk.trace import TracerProvider
-    from whowrote.ledger.database import connect
+    from whowrote.ledger.opening import connect
     from whowrote.ledger.intake import backlog
     from whowrote.settings import load_settings
 

@@ -16,7 +16,7 @@ def copy(
     """Move or back up a ledger, and compare the two. Run it again to resume."""
     from whowrote.cli import terminal
     from whowrote.ledger.copying import Copy
-    from whowrote.ledger.database import connect, connect_even_if_partial
+    from whowrote.ledger.opening import connect, connect_even_if_partial
 
     with (
         closing(connect(source, create=False)) as original,

@@ -6,8 +6,9 @@ from typing import BinaryIO
 from whowrote.collector.census import Census
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Rejection
-from whowrote.ledger.database import Database, connect
+from whowrote.ledger.database import Database
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
 from whowrote.otlp.files import FORMATS, read_file

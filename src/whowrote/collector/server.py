@@ -24,7 +24,8 @@ from whowrote.collector.metrics import Metrics
 from whowrote.collector.monitor import Monitor
 from whowrote.collector.over_http import CollectorApp
 from whowrote.errors import UsageError
-from whowrote.ledger.database import Database, connect
+from whowrote.ledger.database import Database
+from whowrote.ledger.opening import connect
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings, create_home
 

@@ -17,8 +17,9 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
 from whowrote.errors import LedgerError, WhowroteError
-from whowrote.ledger.database import Database, TransientError, connect, deadline, seconds_left
+from whowrote.ledger.database import Database, TransientError, deadline, seconds_left
 from whowrote.ledger.intake import backlog
+from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 

@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from whowrote.errors import LedgerError, UsageError
 from whowrote.evidence.ids import mint
-from whowrote.ledger.database import COPYING, Database, Row, Session, read_meta, write_meta
+from whowrote.ledger.database import Database, Row, Session, read_meta, write_meta
 from whowrote.ledger.intake import unspool
+from whowrote.ledger.opening import COPYING
 from whowrote.ledger.tables import PAGE_BYTES, PAGE_ROWS, Table, all_tables, weight
 
 #: Given a stage's name and its count of rows, gives a function that reports some more as done.

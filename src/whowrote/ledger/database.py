@@ -1,15 +1,13 @@
 """One interface to SQLite and PostgreSQL. SQL is written once, with `?` and `IN (?*)`."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from whowrote.errors import DeadlineError, LedgerError, UsageError
+from whowrote.errors import DeadlineError, LedgerError
 
 if TYPE_CHECKING:
     from whowrote.rules.relevance import Term
@@ -20,13 +18,6 @@ T = TypeVar("T")
 #: The `time.monotonic()` after which a read raises `DeadlineError`.
 deadline: ContextVar[float | None] = ContextVar("whowrote.deadline", default=None)
 
-#: In `meta` until a copy has been compared with its source.
-COPYING = "copying"
-
-#: The most that each connection to SQLite keeps of its pages.
-CACHE_MIB = 16
-
-_MISTYPED = re.compile(r"^\s*postgres(ql)?(:|//)|\bpassword\s*=").search
 _RETRY_PAUSES = (0.0, 0.1, 0.4, 1.5)
 
 
@@ -133,41 +124,6 @@ class Database(Protocol):
         """Get all that was ever deleted out of the ledger's files. Return what is still there."""
 
     def close(self) -> None: ...
-
-
-def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Database:
-    """Open `postgresql://…`, `sqlite:///path` or a plain path, and bring its schema up to date."""
-    database = connect_even_if_partial(url, create=create, cache_mib=cache_mib)
-    with database.read() as session:
-        is_partial = read_meta(session, COPYING) is not None
-    if is_partial:
-        database.close()
-        raise LedgerError(
-            f"The ledger {database.name} is an unfinished copy. Run `whowrote copy` again."
-        )
-    return database
-
-
-def connect_even_if_partial(url: str, *, create: bool, cache_mib: int = CACHE_MIB) -> Database:
-    scheme, separator, rest = url.partition("://")
-    if not separator and _MISTYPED(url):  # as a path, its password would be printed
-        raise UsageError("A PostgreSQL ledger is given as postgresql://user:password@host/database")
-    if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
-        try:
-            postgres = import_module("whowrote.ledger.postgres.database")
-        except ImportError as error:
-            raise UsageError(
-                "A PostgreSQL ledger needs its driver: pip install 'whowrote[postgres]'"
-            ) from error
-        database: Database = postgres.PostgresDatabase(f"postgresql://{rest}", create=create)
-    elif not separator or scheme == "sqlite":
-        path = rest.removeprefix("/") if separator else url
-        database = import_module("whowrote.ledger.sqlite.database").SqliteDatabase(
-            path, cache_mib, create=create
-        )
-    else:
-        raise UsageError(f"A ledger is a path, sqlite:///path or postgresql://…, not {scheme}://…")
-    return database
 
 
 def retrying(work: Callable[[], T]) -> T:

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Sequence
 
 from whowrote.evidence.encoding import decode_event
-from whowrote.ledger.database import Database, connect
+from whowrote.ledger.database import Database
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import Background
 from whowrote.settings import Settings
 

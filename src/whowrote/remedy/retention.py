@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from whowrote.ledger.database import connect
+from whowrote.ledger.opening import connect
 from whowrote.queries.api import Ledger
 from whowrote.remedy.pruning import Pruner
 from whowrote.settings import Settings
