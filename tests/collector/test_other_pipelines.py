@@ -93,9 +93,9 @@ SLOW = {"buffer_evict": 1, "verdict_emit_latency_ms": 40}
     [
         (counters(0), 0, "complete", "none", None),
         (counters(50), 50, "complete", "present", None),
-        (counters(), 0, "incomplete", "unknown", "incomplete-turn"),
-        (counters(buffer_evict=0, spans_dropped=0), 0, "incomplete", "unknown", "incomplete-turn"),
-        (counters(), 2, "incomplete", "present", "incomplete-turn"),
+        (counters(), 0, "incomplete", "unknown", None),
+        (counters(buffer_evict=0, spans_dropped=0), 0, "incomplete", "unknown", None),
+        (counters(), 2, "incomplete", "present", None),
         (counters(3), 2, "quarantined", "present", "lost-evidence"),
         (counters(1), 2, "quarantined", "present", "conflict"),
         (counters(0, spans_dropped=1), 0, "quarantined", "unknown", "lost-evidence"),

@@ -120,7 +120,7 @@ def _owed(view, turn, shown, is_final):
         yield "identity-rotated"
     if view.is_forged(turn):
         yield "conflict"
-    if shown.status == "incomplete":
+    if shown.status == "incomplete" and not (shown.advice and len(shown.missing) == 1):
         yield "incomplete-turn"
     is_blocked = any(not v.allowed and view.has(v.sent) for v in turn.verdicts)
     if is_blocked and shown.mutations == "present":

@@ -8,6 +8,9 @@ from typing import Any, Literal, final
 
 from msgspec import Struct
 
+#: What OpenTelemetry calls a service that gives no name.
+UNKNOWN_SERVICE = "unknown_service"
+
 Operation = Literal["put", "delete"]
 State = Literal["committed", "aborted", "no-effect", "in-doubt"]
 Form = Literal["json", "bytes", "object"]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from whowrote.evidence.events import Identity
+from whowrote.evidence.events import UNKNOWN_SERVICE, Identity
 from whowrote.evidence.ids import (
     NAMESPACE_WIDTH,
     column,
@@ -11,6 +11,7 @@ from whowrote.evidence.ids import (
     namespace_id,
     unrecorded_revision_id,
 )
+from whowrote.ledger.acks import acks_of
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.positions import Positions
 from whowrote.ledger.traces import Join, Judgement
@@ -31,7 +32,7 @@ ANONYMOUS = "anonymous"
 _COLUMNS = {
     "turns": "trace, turn, registered, began, since, tenant, user_id, session, credential,"
     " generation, status, overdue_status, whole, breached, verified, unverified, diverging,"
-    " quarantined, spans, lost_spans, held",
+    " quarantined, spans, lost_spans, held, uncounted",
     "writes": "trace, revision, turn, store",
     "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since,"
     " position",
@@ -50,8 +51,13 @@ class Rows:
         self._rotations, self._positions = rotations, positions
         self._tables: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
         self._namespaces: set[tuple[str, str]] = set()
+        #: In format 1, a turn with no count was a finding. It is kept only if it was acknowledged.
+        self._retired: list[Row] = []
 
     def insert(self, session: Session) -> None:
+        if self._retired:
+            acknowledged = acks_of(session, [row[1] for row in self._retired])
+            self._tables["findings"] += (row for row in self._retired if row[1] in acknowledged)
         for table, rows in self._tables.items():
             session.insert(table, _COLUMNS[table], rows)
         namespaces = ((namespace_id(*names), *map(column, names)) for names in self._namespaces)
@@ -92,7 +98,8 @@ class Rows:
         named = turn.id or next((a.intent.closed_turn for a in turn.attempts if a.intent), None)
         for finding in find(turn, known, correlations, self._rotations):
             id, wait = finding.id(turn), int(finding.wait)
-            tables["findings"].append(
+            is_retired = finding.rule == "incomplete-turn" and known.lacks_only_a_count
+            (self._retired if is_retired else tables["findings"]).append(
                 (
                     trace,
                     id,
@@ -140,6 +147,9 @@ class Rows:
                 len(turn.spans),
                 known.lost_events if turn.foreign else 0,
                 held(turn),
+                indexed_column(turn.service or UNKNOWN_SERVICE)
+                if known.lacks_only_a_count
+                else None,
             )
         )
 

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import EVENT_NAME, MAX_TIME, decode_event
-from whowrote.evidence.events import Event, Rejection, Span
+from whowrote.evidence.events import UNKNOWN_SERVICE, Event, Rejection, Span
 from whowrote.evidence.ids import derive
 from whowrote.otlp import conventions
 from whowrote.otlp.facts import Facts, facts_of, resource_facts
@@ -36,7 +36,6 @@ _STATUS_ERROR = b"\x18\x02"  # the field that holds its code
 _AT_ONCE = 64  # so many spans fit in the processor's cache
 _KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200  # the flags that describe a span's parent
 _ENTRY_KINDS = 2, 5  # a server and a consumer
-_NO_SERVICE = "unknown_service"
 _UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
 _DAMAGED = "its protobuf is damaged, nested too deeply, or has text that is not UTF-8"
 
@@ -70,7 +69,7 @@ class _Origin:
         facts = resource_facts(ResourceView.FromString(resource).attributes)
         host, service = name_in(facts, "host") or "", name_in(facts, "service") or ""
         self.host = "" if host in conventions.ANONYMOUS_HOSTS else host
-        self.service = service or _NO_SERVICE
+        self.service = service or UNKNOWN_SERVICE
         self.clock = derive(service)[:8]  # with no host, it names the clock within a trace
         self.identity: Facts = {fact: facts[fact] for fact in conventions.IDENTITY if fact in facts}
 

@@ -2,6 +2,7 @@
 
 from whowrote.queries import results
 from whowrote.queries.acceptance import sort_out
+from whowrote.queries.advice import advice_for
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import Standing, require_rule
 from whowrote.queries.gaps import Coverage
@@ -42,6 +43,7 @@ def audit(
             )
             for id, stream in coverage.streams.items()
         ],
+        advice=advice_for(snapshot, where)[:limit] if rule is None else [],
         acknowledged=standing.acknowledged(),
         rejected=[
             results.Rejected(moment(time), reason, payload[:500].decode(errors="backslashreplace"))

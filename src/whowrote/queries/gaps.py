@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 
 from whowrote.ledger.acks import findings_of_unfinished
+from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.producers import unfinished_streams
 from whowrote.ledger.unfinished import (
     count_rejected,
     count_unfinished,
     rejected_payloads,
+    uncounted_services,
     unfinished_turns,
 )
 from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
@@ -78,6 +80,8 @@ class Coverage:
         """
         since -= self._snapshot.skew
         others = [*self._in_streams(since), *self._in_ledger(since)]
+        if self._stores is None:
+            others += self._in_pipelines(since - self._snapshot.grace)
         mark_accepted(self._snapshot, others)
         return [*others, *self._in_turns(since - self._snapshot.grace, is_harmless)]
 
@@ -95,11 +99,18 @@ class Coverage:
                 message = f"Producer {id} fell silent at {when}, without a final count."
                 yield Gap("silent-producer", message, gap=gap_id("silent", id, stream.emitted))
 
+    def _in_pipelines(self, since: int) -> Iterator[Gap]:
+        """Without a subject, the turns of a service that lack only a count are one gap."""
+        for service in uncounted_services(self._snapshot.session, Criteria(), since):
+            message = f"Service {service.name} does not count its writes, so some may be missing."
+            yield Gap("uncounted-pipeline", message, gap=gap_id("uncounted", service.name))
+
     def _in_turns(self, since: int, is_harmless: Callable[[Judged], bool]) -> Iterator[Gap]:
         """Newest first, in pages that grow: most often, the first is enough."""
         snapshot, done, size, standing = self._snapshot, 0, LISTED, 0
         most = LISTED if self._stores is None else LISTED_FOR_A_SUBJECT
-        while rows := unfinished_turns(snapshot.session, since, size, done):
+        session, each = snapshot.session, self._stores is not None
+        while rows := unfinished_turns(session, since, size, done, with_uncounted=each):
             harmful = [judged.turn for judged in snapshot.judged(rows) if not is_harmless(judged)]
             gaps, same = list(map(self._of_turn, harmful)), dict[str, list[str]]()
             ids = {turn.id: gap.gap or "" for turn, gap in zip(harmful, gaps, strict=True)}
@@ -111,7 +122,7 @@ class Coverage:
             standing += sum(gap.accepted is None for gap in gaps)
             done, size = done + len(rows), min(2 * size, LISTED_FOR_A_SUBJECT)
             if standing >= most or done >= EXAMINED:
-                if rest := count_unfinished(snapshot.session, since) - done:
+                if rest := count_unfinished(session, since, with_uncounted=each) - done:
                     message = f"{rest:,} more turn(s) are unfinished, and were not examined."
                     yield Gap("unfinished-turn", message)
                 return

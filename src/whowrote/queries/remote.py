@@ -12,6 +12,7 @@ from whowrote.proxies import tunnel_to
 from whowrote.queries.api import Ledger, require_limit
 from whowrote.queries.catalogue import COPIED, FORM, QUERIES, STATUS_OF, Problem, encode_fields
 from whowrote.queries.presenting.display import safe
+from whowrote.queries.results import Show
 from whowrote.settings import Settings
 
 T = TypeVar("T")
@@ -47,6 +48,13 @@ class RemoteLedger(Ledger):
     @property
     def database(self) -> NoReturn:  # type: ignore[override]
         self._refuse()
+
+    def show(self, id: str) -> Show:
+        """A `WHOWROTE_TRACE_URL` that is set here wins over the collector's."""
+        shown = super().show(id)
+        for turn in shown.turns:
+            turn.trace_url = self.settings.page_of_trace(turn.trace_id) or turn.trace_url
+        return shown
 
     def ack(self, finding: str, reason: str) -> str:
         self._refuse()

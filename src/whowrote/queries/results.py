@@ -308,6 +308,16 @@ class Finding(Struct):
     tenant: str | None = None
 
 
+class Advice(Struct):
+    """What one service could add, so that more is proved. It is not a broken rule."""
+
+    service: str
+    turns: int  # how many turns it bears on
+    turn: str  # one of them
+    message: str
+    fix: str
+
+
 class Attempt(Struct):
     revision: str
     state: State
@@ -398,6 +408,8 @@ class Turn(Struct, kw_only=True):
     branches: list[Branch]
     trace: list[Span]
     findings: list[Finding]
+    advice: Advice | None = None
+    trace_url: str | None = None  # its trace in the user's own backend, if that is set
 
 
 class Show(Struct):
@@ -428,6 +440,7 @@ class Audit(Struct):
     producers: list[Producer]  # those still running, or with evidence missing
     acknowledged: int = 0
     rejected: list[Rejected] = []
+    advice: list[Advice] = []
     accepted: list[Gap] = []
 
 

@@ -2,6 +2,7 @@
 
 from whowrote.errors import NotFoundError
 from whowrote.queries import results
+from whowrote.queries.advice import advice_to_count
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.findings import findings_of_trace
 from whowrote.queries.lineage.revisions import describe_source
@@ -97,6 +98,8 @@ def describe_turn(
             if not s.log
         ],
         findings=findings,
+        advice=None if known.is_counted else advice_to_count(turn.service, 1, turn.id),
+        trace_url=snapshot.settings.page_of_trace(turn.trace),
     )
 
 

@@ -27,8 +27,8 @@ FIXES = {
     "cross-tenant-read": "Scope the store by tenant, or watch it with shared=True.",
     "lost-evidence": "Check that producer's journal and disk, and each hop on the way here.",
     "buffer-evict": "Make that pipeline's buffer push back, or send verdicts apart from spans.",
-    "incomplete-turn": "Finish or cancel() what is outstanding. Spans from another pipeline need "
-    "mutation_emitted_count on their root.",
+    "incomplete-turn": "Finish or cancel() what is outstanding. If spans lost attributes, raise "
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
     "blocked-write": "Undo the write with `whowrote undo`, and run the guardrail before the tools.",
     "conflict": "Find the producer or proxy that reuses ids, or rewrites events.",
 }
@@ -150,6 +150,8 @@ def _of_completeness(turn: Turn, known: Completeness) -> Iterator[Finding]:
         yield stated("conflict", known.outstanding)
     if known.lost:
         yield stated("lost-evidence", known.lost, Wait.GRACE)
+    elif known.lacks_only_a_count and turn.service:
+        return  # the audit gives advice instead. Only a span of format 1 has no service
     elif known.status(overdue=True) == "incomplete":
         is_waiting = known.status(overdue=False) == "open"
         yield stated("incomplete-turn", known.causes, Wait.GRACE if is_waiting else Wait.NOTHING)

@@ -21,6 +21,12 @@ def print_audit(audit: Audit) -> None:
         out.print(tree, "")
     if not audit.rules:
         out.print(Text("No findings.", "bold green"))
+    for advice in audit.advice:
+        title = f"  service {safe(advice.service, EXCERPT)}, {count(advice.turns, 'turn')}"
+        tree = Tree(Text.assemble(("advice", "bold cyan"), title))
+        tree.add(advice.message)
+        tree.add(Text.assemble(("fix: ", "green"), advice.fix))
+        out.print(tree)
     if audit.acknowledged:
         out.print(f"Acknowledged: {audit.acknowledged:,}")
     statuses = (Text(f"{number:,} ") + parts.graded(it) for it, number in audit.turns.items())

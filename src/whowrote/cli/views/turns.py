@@ -22,6 +22,8 @@ def print_turn(turn: Turn, limit: int) -> None:
     )
     who = parts.identity(user=turn.user, tenant=turn.tenant, session=turn.session)
     tree.add(Text.assemble((f"trace {turn.trace_id}  {when(turn.began)}", "dim"), who))
+    if turn.trace_url:
+        tree.add(Text(safe(turn.trace_url), "blue", no_wrap=True, overflow="ignore"))
     summary = Text.assemble("mutations: ", parts.graded(turn.mutations))
     if turn.verdicts:
         summary += Text.assemble(
@@ -29,6 +31,8 @@ def print_turn(turn: Turn, limit: int) -> None:
         )
     tree.add(summary)
     parts.add_all(tree, turn.missing, lambda it: Text(f"missing: {safe(it)}", "yellow"), limit)
+    if turn.advice:
+        tree.add(Text.assemble(("fix: ", "green"), turn.advice.fix))
     parts.add_all(
         tree,
         turn.findings,
@@ -39,7 +43,7 @@ def print_turn(turn: Turn, limit: int) -> None:
         parts.add_all(tree.add("what it did"), steps, lambda step: _at(turn, *step), limit)
     if turn.trace:
         _add_spans(tree.add(count(turn.spans, "span")), turn, limit)
-    console().print(tree)
+    console().print(tree, crop=False)  # an address must stay whole
 
 
 def _at(turn: Turn, time: datetime, line: Text) -> Text:

@@ -70,5 +70,9 @@ CREATE TABLE baselines (
     PRIMARY KEY (scope, time, host)
 ) {clustered};
 
+-- The service of a turn whose only fault is that its pipeline gives no count of its writes.
+ALTER TABLE turns ADD uncounted {text};
+CREATE INDEX turns_unfinished_and_counted ON turns (since) WHERE whole = 0 AND uncounted IS NULL;
+
 -- Every trace is judged again, which fills the new tables.
 DELETE FROM meta WHERE name = 'judged_under';

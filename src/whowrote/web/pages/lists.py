@@ -1,5 +1,6 @@
 """The lists of turns and of findings."""
 
+from whowrote.queries.advice import advice_for
 from whowrote.queries.api import Ledger
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.listings import list_findings, list_turns
@@ -19,4 +20,8 @@ def findings(ledger: Ledger, visit: Visit) -> Page:
         listed = list_findings(snapshot, rule, where, visit.limit + 1)
         coverage = Coverage(snapshot)
         gaps, as_of = coverage.gaps(where.period[0]), moment(coverage.as_of)
-    return Page("findings.html", {"listed": listed, "rule": rule, "gaps": gaps, "as_of": as_of})
+        advice = advice_for(snapshot, where) if rule is None and visit.page == 1 else []
+    return Page(
+        "findings.html",
+        {"listed": listed, "rule": rule, "advice": advice, "gaps": gaps, "as_of": as_of},
+    )

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from whowrote.errors import UsageError
 from whowrote.queries import totals
+from whowrote.queries.advice import advice_for
 from whowrote.queries.api import Ledger
 from whowrote.queries.history.log import log
 from whowrote.queries.listings import list_findings
@@ -31,6 +32,7 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
             return Page("welcome.html", {})
         writes = log(snapshot, limit=RECENT).revisions[::-1]
         findings = list_findings(snapshot, limit=RECENT).findings if counts.rules else []
+        advice = advice_for(snapshot)[:RECENT] if counts.turns["incomplete"] else []
     periods = counts.periods
     return Page(
         "overview.html",
@@ -40,5 +42,6 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
             "ranges": RANGES,
             "writes": writes,
             "findings": findings,
+            "advice": advice,
         },
     )

@@ -1,0 +1,22 @@
+"""What a healthy pipeline could add, given once for each service and not for each of its turns."""
+
+from whowrote.evidence.events import UNKNOWN_SERVICE
+from whowrote.ledger.unfinished import uncounted_services
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.results import Advice
+from whowrote.queries.snapshot import Snapshot
+
+
+def advice_for(snapshot: Snapshot, where: Filter = EVERYTHING) -> list[Advice]:
+    return [advice_to_count(*each) for each in uncounted_services(snapshot.session, where.criteria)]
+
+
+def advice_to_count(service: str, turns: int, turn: str) -> Advice:
+    return Advice(
+        service or UNKNOWN_SERVICE,
+        turns,
+        turn,
+        message="Its traces give no count of their writes, so its turns stay incomplete.",
+        fix="Set `mutation_emitted_count` on each root span to the number of write spans that the "
+        "turn emitted, even if that is 0.",
+    )
