@@ -21,7 +21,7 @@ import whowrote
 from tests.support import threads
 from tests.support.graphs import as_user, chain, chat, said
 from tests.support.scripted_model import call
-from whowrote.errors import UsageError
+from whowrote.errors import UsageError, WhowroteError
 from whowrote.sdk.transcripts import transcripts_of
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -198,7 +198,7 @@ def test_a_pickled_value_is_not_passed_over():
     builder = StateGraph(Ledgered).add_node("work", lambda _: {"invoices": {"a": range(3)}})
     graph = whowrote.watch(builder.add_edge(START, "work").compile(checkpointer=saver))
     graph.invoke(said("Hello there"), ANN)
-    with pytest.raises(UsageError, match="format 'pickle'"):
+    with pytest.raises(WhowroteError, match="format 'pickle'"):
         transcripts(graph).messages(THREAD)
 
 

@@ -1,13 +1,13 @@
 """Erases a user, a tenant or a record: from the stores, the ledger, its index and the journals."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
 from whowrote import runtime
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, unrecorded_revision_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column, pseudonym, unrecorded_revision_id
 from whowrote.ledger import tombstones
 from whowrote.ledger.database import Session
 from whowrote.ledger.filing import Filing
@@ -15,18 +15,29 @@ from whowrote.ledger.traces import load_traces
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge, suspects_among
 from whowrote.queries.plans import CONCERNS, Review, Value, worst_first
-from whowrote.queries.results import Gap, HeldSession, moment
+from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.remedy.conversations import Conversations, histories_of, split_ids
 from whowrote.remedy.echoes import quoting_spans
+from whowrote.remedy.inspection import Aim, SessionOutcome
 from whowrote.remedy.journals import scrub_set_aside, wait_for_shipping
 from whowrote.remedy.reach import Choices, Reach
-from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
+from whowrote.remedy.steps import (
+    Decided,
+    Outcome,
+    Progress,
+    Runner,
+    cause_of,
+    require_lists,
+    unseen,
+)
 from whowrote.remedy.stores import Stores
 from whowrote.remedy.subjects import Subject
 from whowrote.remedy.sweeping import StoreSweep
 from whowrote.rules.erasure import Erasure
 from whowrote.rules.history import DELETED
 from whowrote.rules.scrubbing import Scrubber
+from whowrote.sdk.access import Purging
 from whowrote.settings import Settings
 
 _STEP = 1000
@@ -52,7 +63,7 @@ class Receipt(Struct, kw_only=True):
     dismissed: list[Review] = []
     cleared: int = 0
     accepted: list[Gap] = []
-    sessions: list[HeldSession] = []
+    sessions: list[SessionOutcome] = []
     swept: int = 0  # live records of the given stores
     unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
 
@@ -84,16 +95,22 @@ def erase(
     subject = Subject(*(None if name is None else str(name) for name in (user, tenant, record)))
     subject.check()
     require_lists(include, exclude)
+    (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))
     reached, choices = Stores(stores), Choices(include, exclude, likely, dismiss_possible)
+    conversations = Conversations(
+        reached, progress, included_messages, excluded_messages, erasing=True
+    )
     with runtime.open() as ledger:
-        erasing = _Erasing(
-            ledger, subject, Runner(reached, progress, reason, erasing=True), progress
-        )
+        runner = Runner(reached, progress, reason, erasing=True)
+        erasing = _Erasing(ledger, subject, reached, runner, conversations, progress)
         Hearing(judge).settle(
             lambda scores: erasing.plan(choices._replace(judged=scores)),
             lambda reach: suspects_among(reach.own_words.poison, reach.doubts.open),
         )
-        erasing.check(reached, StoreSweep(ledger, reached, progress, record=apply))
+        erasing.check(StoreSweep(ledger, reached, progress, record=apply))
+        conversations.require_known_ids()
+        if dismiss_possible:
+            conversations.dismiss_possible()
         if apply:
             erasing.apply()
         return erasing.receipt(applied=apply)
@@ -103,10 +120,17 @@ class _Erasing:
     """One erasure, from its plan to its receipt."""
 
     def __init__(
-        self, ledger: Ledger, subject: Subject, runner: Runner, progress: Progress
+        self,
+        ledger: Ledger,
+        subject: Subject,
+        stores: Stores,
+        runner: Runner,
+        conversations: Conversations,
+        progress: Progress,
     ) -> None:
         self._ledger, self._database = ledger, ledger.database
         self._subject, self._runner, self._progress = subject, runner, progress
+        self._stores, self._conversations = stores, conversations
         self._leftovers: list[str] = []
 
     def plan(self, choices: Choices) -> Reach:
@@ -114,19 +138,32 @@ class _Erasing:
         with self._ledger.snapshot() as snapshot:
             self._choices, self._now = choices, snapshot.now
             self._reach = reach = Reach(snapshot, self._subject, choices)
-            self._steps = reach.steps()
+            self._steps, self._touched = reach.steps(), reach.records()
             self._spans = set(quoting_spans(snapshot, reach.own_words))
             self._traces = set(reach.erasure(snapshot.now, self._spans)[0].trace)
         return reach
 
-    def check(self, stores: Stores, sweep: StoreSweep) -> None:
+    def check(self, sweep: StoreSweep) -> None:
         """The sweep comes before the scrubbing, which leaves nothing to look for."""
         reach, doubts = self._reach, self._reach.doubts
-        stores.disown_empty(self._ledger, self._steps)
+        self._stores.disown_empty(self._ledger, self._steps)
         self._records = self._runner.check(self._steps)
         listed = (each.current.revision for each in doubts.open if each.concern != "possible")
         settled = {*listed, *doubts.dismissed_ids, *doubts.others_own, *reach.nodes}
         self._swept = sweep.run(reach.poisoning.weighed, self._steps, settled)
+        self._own_words = reach.own_words
+        self._check_conversations()
+
+    def _check_conversations(self) -> None:
+        """The history of a record goes with the record, as a conversation does with its user."""
+        reach, theirs = self._reach, self._reach.participation
+        sessions = theirs.sessions | {each.id: each for each in reach.limits.sessions}
+        gone = (record for record, stays in self._touched.items() if not stays)
+        own = {*theirs.own, *(each.id for each in histories_of(self._stores, gone))}
+        self._conversations.check(
+            [*sessions.values(), *histories_of(self._stores, self._touched)],
+            Aim(self._own_words, reach.doubts.dismissed_ids, own=own, shared=theirs.shared),
+        )
 
     def apply(self) -> None:
         remembered = self._remember(self._records, self._reach.dismissed, set())
@@ -134,6 +171,7 @@ class _Erasing:
         runtime.flush()
         self._progress("Erasing", 0, None)
         self._scrub()
+        self._check_conversations()  # for those that it entered meanwhile
         self._remember([], [], remembered)
         runtime.flush()
         self._progress("Waiting for the journals", 0, None)
@@ -143,7 +181,18 @@ class _Erasing:
         )
         with self._ledger.snapshot():  # what they have shipped since is scrubbed on its way in
             self._progress("Rewriting the ledger's files", 0, None)
-        self._leftovers += self._database.purge()
+        self._leftovers += [*self._database.purge(), *self._purge_stores()]
+
+    def _purge_stores(self) -> Iterator[str]:
+        stores = self._stores
+        accesses = ((name, access) for name, given in stores.by_name.items() for _, access in given)
+        transcripts = ((name, each) for name, given in stores.transcripts.items() for each in given)
+        for name, keeper in (*accesses, *transcripts):
+            try:
+                if isinstance(keeper, Purging):
+                    keeper.purge()
+            except Exception as error:  # the store's own code ran
+                yield f"The files of {name!r} may still hold deleted text: {cause_of(error)}"
 
     def _remember(self, records: list[Outcome], dismissed: list[str], known: set[str]) -> set[str]:
         """Record the decisions, and what was found while there was still text to compare with."""
@@ -155,7 +204,8 @@ class _Erasing:
         decided = Decided(
             [self._reach.id], {"dismiss": dismissed, "suspect": hits, "clear": cleared}
         )
-        self._runner.apply(records, decided, is_known=not (dismissed or hits or cleared))
+        is_known = not (dismissed or hits or cleared)
+        self._runner.apply(records, decided, self._conversations, is_known=is_known)
         return {*hits, *cleared}
 
     def _scrub(self) -> None:
@@ -181,9 +231,15 @@ class _Erasing:
     def receipt(self, *, applied: bool) -> Receipt:
         reach, limits, swept = self._reach, self._reach.limits, self._swept
         listed = {each.current.revision: each for each in (*reach.doubts.open, *swept.hits)}
-        review, gaps = sorted(listed.values(), key=worst_first), [*limits.gaps, *swept.gaps]
-        dismissed = reach.doubts.dismissed
+        unreached, accepted = self._conversations.gaps(self._ledger, [reach.id])
+        review, gaps = (
+            sorted(listed.values(), key=worst_first),
+            [*limits.gaps, *swept.gaps, *unreached],
+        )
+        dismissed, sessions = reach.doubts.dismissed, self._conversations.outcomes
         if applied:
+            for session in sessions:
+                _forget_session(session)
             for outcome in self._records:
                 outcome.step.bad, outcome.step.good = [], []
                 _forget(outcome.step.current)
@@ -191,7 +247,7 @@ class _Erasing:
                 each.because, each.words = CONCERNS[each.concern], []
                 _forget(each.current)
         is_sure = not gaps and not self._leftovers and not any(each.unsure for each in review)
-        is_sure &= not any(each.transcript for each in limits.sessions)
+        is_sure &= not any(each.is_open for each in sessions)
         return Receipt(
             applied=applied,
             complete=applied and is_sure and all(each.is_clean for each in self._records),
@@ -204,12 +260,12 @@ class _Erasing:
             review=review,
             gaps=gaps,
             leftovers=self._leftovers,
-            copies=[*limits.copies, *self._database.out_of_reach],
+            copies=[*self._conversations.unreached(limits.copies), *self._database.out_of_reach],
             unguarded=sorted(self._runner.unguarded),
             dismissed=dismissed,
             cleared=reach.doubts.cleared,
-            accepted=limits.accepted,
-            sessions=limits.sessions,
+            accepted=[*limits.accepted, *accepted],
+            sessions=sessions,
             swept=swept.records,
             unlisted=swept.unlisted,
         )
@@ -217,6 +273,15 @@ class _Erasing:
 
 def _forget(value: Value) -> None:
     value.value, value.digest, value.user, value.absent = None, "", None, "erased"
+
+
+def _forget_session(outcome: SessionOutcome) -> None:
+    """A session that still needs a person's attention keeps its name, so that they can find it."""
+    outcome.session.users = []
+    if not outcome.is_open:
+        outcome.session.session = pseudonym(outcome.session.session)
+    for message in outcome.messages:
+        message.text = None
 
 
 def _scrub_traces(

@@ -20,6 +20,7 @@ from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
 from whowrote.remedy.doubts import Doubts
 from whowrote.remedy.echoes import quoting_answers, quoting_sources
+from whowrote.remedy.participants import Participation
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
 from whowrote.rules.erasure import Erasure, person_id
@@ -63,12 +64,15 @@ class Reach:
         self.nodes = {id: node for id, node in taint.bad.items() if node.content}
         self._older = {node.id: node for node in self._read_only_by_them()}
         self._strays = Strays(snapshot, self._timelines, _NO_LIMIT)
-        found = [*self.nodes.values(), *self._older.values(), *self._strays.nodes]
+        self.participation = Participation(snapshot, self.turns)
+        messages = self.participation.kept_messages(self._timelines)
+        found = [*self.nodes.values(), *self._older.values(), *self._strays.nodes, *messages]
         self._places = {node.record: node for node in found}
         self._timelines.load(self._places)
 
         remembered = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
-        self.doubts = Doubts(spread, rulings, self.nodes, self._older.values(), remembered)
+        taken = {*self.nodes, *(node.id for node in messages)}
+        self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered)
         self.dismissed = [
             *excluded,
             *(self.doubts.dismiss_possible() if choices.dismiss_possible else ()),
@@ -130,7 +134,7 @@ class Reach:
                 if entry.digest != DELETED and self._is_theirs(record, entry)
                 if entry.trace or record == self._record
             ]
-            if held and node.key is not None:
+            if held and node.key is not None and record not in self.participation.records:
                 written = (entry for entry in live if entry.trace and entry not in held)
                 steps.append(
                     Step(
@@ -144,6 +148,16 @@ class Reach:
                     )
                 )
         return sorted(steps, key=lambda step: (step.store, step.namespace, step.key))
+
+    def records(self) -> dict[tuple[str, str], bool]:
+        """Return the store and key of each record that has held their content, and if it stays."""
+        removed = {(step.store, step.namespace, step.key) for step in self.steps()}
+        return {
+            (node.store, node.key): (node.store, node.namespace, node.key) not in removed
+            and any(entry.digest != DELETED for entry in self._timelines[node.record].live)
+            for node in self.nodes.values()
+            if node.key is not None
+        }
 
     @lazy
     def own_words(self) -> Recogniser:

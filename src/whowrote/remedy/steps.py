@@ -1,7 +1,7 @@
 """Checks a plan's steps against the live stores, and carries them out in a turn of their own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from msgspec import Struct
 
@@ -43,6 +43,18 @@ class Decided(NamedTuple):
 
     about: Sequence[str]
     choices: Mapping[Choice, Sequence[str]]
+
+
+class Mending(Protocol):
+    """The work on conversations, which is done in the same turn as the steps, and after them."""
+
+    @property
+    def has_work(self) -> bool: ...
+
+    def mend(self) -> bool:
+        """Return whether anything was changed."""
+
+    def decisions(self) -> Mapping[Choice, Sequence[str]]: ...
 
 
 def require_lists(include: object, exclude: object) -> None:
@@ -116,17 +128,23 @@ class Runner:
             )
         return value
 
-    def apply(self, outcomes: list[Outcome], decided: Decided, *, is_known: bool) -> None:
+    def apply(
+        self,
+        outcomes: list[Outcome],
+        decided: Decided,
+        conversations: Mending,
+        *,
+        is_known: bool,
+    ) -> None:
         """Carry out those that are ready. Each is looked at again just before its write.
 
         What was `decided` is recorded even if none is ready, unless the ledger has it: `is_known`.
         """
         ready = [outcome for outcome in outcomes if outcome.status == "ready"]
         self.rounds += 1
-        if not ready and is_known:
+        if not (ready or conversations.has_work) and is_known:
             return
         with turn(name=REMEDY_TURN, credential=UNDO_CREDENTIAL, verdicts=()) as own:
-            self.turns += [own.id] if ready else []
             self.record(own, decided)
             for done, outcome in enumerate(ready):
                 self._progress("Writing", done, len(ready))
@@ -144,6 +162,9 @@ class Runner:
                 else:
                     outcome.status = "done" if is_written else "changed"
                     outcome.detail = None if is_written else _CHANGED
+            has_mended = conversations.mend()
+            self.record(own, Decided(decided.about, conversations.decisions()))
+            self.turns += [own.id] if ready or has_mended else []
 
     def record(self, own: Turn, decided: Decided) -> None:
         for action, ids in decided.choices.items():

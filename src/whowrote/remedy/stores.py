@@ -1,7 +1,7 @@
 """The live stores that a remedy was given, by their names in the ledger."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -10,10 +10,12 @@ from whowrote.evidence.content import Capture, key_of
 from whowrote.evidence.events import Content
 from whowrote.queries.api import Ledger
 from whowrote.queries.plans import Step
+from whowrote.remedy.notices import MessageAccess
 from whowrote.rules.history import DELETED
 from whowrote.sdk.access import MISSING, Access
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.process import process
+from whowrote.sdk.transcripts import EditableTranscripts, Transcripts, transcripts_of
 
 
 def load_store(path: str) -> object:
@@ -39,9 +41,16 @@ class Live(NamedTuple):
 class Stores:
     def __init__(self, watched: Iterable[object]) -> None:
         self.by_name: dict[str, list[tuple[Memory, Access]]] = {}
+        self.transcripts: dict[str, list[Transcripts]] = {}
         self._empty: set[str] = set()
+        self._messages: dict[str, list[tuple[Memory, Access]]] = {}
         for store in watched:
-            if (memory := memory_of(store)) is None:
+            memory = memory_of(store)
+            for each in (offered := transcripts_of(store)):
+                self.transcripts.setdefault(each.name, []).append(each)
+            if offered and (memory is None or memory.access is None):
+                continue  # it keeps only conversations, as a graph with no store does
+            if memory is None:
                 raise UsageError(
                     f"This {type(store).__name__} is not a watched store. Give what "
                     "whowrote.watch() or whowrote.memory() returned. If you watched a graph, give "
@@ -54,6 +63,21 @@ class Stores:
                     "with get, put, delete and records."
                 )
             self.by_name.setdefault(memory.name, []).append((memory, memory.access))
+
+    def _holders(self, store: str) -> list[tuple[Memory, Access]]:
+        """An undo records the messages that it replaces as records of their transcript."""
+        if store not in self.by_name and store not in self._messages:
+            given = self.transcripts.get(store, ())
+            self._messages[store] = [
+                (Memory(store), cast(Access, MessageAccess(each)))
+                for each in given
+                if isinstance(each, EditableTranscripts)
+            ]
+        return self.by_name.get(store) or self._messages[store]
+
+    def memory_of(self, transcripts: Transcripts) -> Memory:
+        """Return what the changes to these transcripts are recorded with."""
+        return self._holders(transcripts.name)[0][0]
 
     @property
     def _capture(self) -> Capture:
@@ -99,7 +123,7 @@ class Stores:
             )
         found: Live | None = None
         refusal = UsageError(f"Store {store!r} was not given. Add it with --store.")
-        for memory, access in self.by_name.get(store, ()):
+        for memory, access in self._holders(store):
             try:
                 value = access.get(namespace, key)
             except UsageError as error:

@@ -11,7 +11,9 @@ from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge
 from whowrote.queries.plans import Review, Step, UndoPlan, worst_first
-from whowrote.queries.results import Gap, HeldSession
+from whowrote.queries.results import Gap
+from whowrote.remedy.conversations import Conversations, histories_of, split_ids
+from whowrote.remedy.inspection import Aim, SessionOutcome
 from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
 from whowrote.remedy.stores import Stores
 from whowrote.remedy.sweeping import StoreSweep
@@ -41,7 +43,7 @@ class Undo(Struct, kw_only=True):
     dismissed: list[Review] = []  # suspects and hits that a person has dismissed, now or before
     cleared: int = 0  # live revisions that had the poison in view, and are explained otherwise
     accepted: list[Gap] = []
-    sessions: list[HeldSession] = []
+    sessions: list[SessionOutcome] = []
     swept: int = 0  # live records of the given stores
     unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
     later_turns: list[str] = []  # the turns of further rounds, which took out what spread meanwhile
@@ -76,6 +78,12 @@ def undo(
     ):
         raise UsageError("A plan cannot be adjusted. Give these to Ledger.undo_plan() instead.")
     reached, hearing = Stores(stores), Hearing(judge)
+    (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))
+    if included_messages and not sessions:
+        raise UsageError("To include a message is to mend its conversation. Add --sessions.")
+    conversations = Conversations(
+        reached, progress, included_messages, excluded_messages, mending=sessions
+    )
     progress("Planning", 0, None)
     with runtime.open() as ledger:
         plan = (
@@ -91,7 +99,11 @@ def undo(
                 judge=hearing,
             )
         )
-        undoing = _Undoing(ledger, plan, reached, Runner(reached, progress, reason), hearing)
+        runner = Runner(reached, progress, reason)
+        undoing = _Undoing(ledger, plan, reached, runner, hearing, conversations)
+        conversations.require_known_ids()
+        if dismiss_possible:
+            conversations.dismiss_possible()
         if plan is target:
             undoing.drop_outdated()
         if apply:
@@ -105,14 +117,29 @@ class _Undoing:
     """One undo, from its first plan to its result."""
 
     def __init__(
-        self, ledger: Ledger, plan: UndoPlan, stores: Stores, runner: Runner, hearing: Hearing
+        self,
+        ledger: Ledger,
+        plan: UndoPlan,
+        stores: Stores,
+        runner: Runner,
+        hearing: Hearing,
+        conversations: Conversations,
     ) -> None:
         self._ledger, self._plan, self._stores = ledger, plan, stores
-        self._runner, self._hearing = runner, hearing
+        self._runner, self._hearing, self._conversations = runner, hearing, conversations
         stores.disown_empty(ledger, [*plan.steps, *plan.settled])
         self._round = runner.check(plan.steps)
         self._records = {_place(outcome.step): outcome for outcome in self._round}
         self._not_restored: list[Review] = []
+        self._check_conversations()
+
+    def _check_conversations(self) -> None:
+        """A record's history is never shown to the model, so it is checked only to be mended."""
+        plan, sessions = self._plan, self._plan.sessions
+        if self._conversations.is_mending and plan.poison.parts:
+            records = ((step.store, step.key) for step in (*plan.steps, *plan.settled))
+            sessions = [*sessions, *histories_of(self._stores, records)]
+        self._conversations.check(sessions, Aim(Recogniser(plan.poison), plan.dismissed_ids))
 
     def _plan_again(self) -> UndoPlan:
         plan = self._plan
@@ -142,7 +169,8 @@ class _Undoing:
         decided = Decided(
             plan.roots, {"undo": plan.roots, "include": plan.included, "dismiss": dismissed}
         )
-        self._runner.apply(self._round, decided, is_known=plan.is_repeat and not dismissed)
+        is_known = plan.is_repeat and not dismissed
+        self._runner.apply(self._round, decided, self._conversations, is_known=is_known)
         self._runner.read_back(self._round)
         self._not_restored += (each for each in plan.review if each.concern in _NOT_RESTORED)
         is_recorded = runtime.flush()
@@ -160,7 +188,8 @@ class _Undoing:
             fresh = [step for step in self._plan.steps if step.current.revision not in tried]
             self._round = self._runner.check(fresh)
             self._records |= {_place(each.step): each for each in self._round if not each.is_clean}
-            if any(outcome.status == "ready" for outcome in self._round):
+            self._check_conversations()
+            if self._conversations.has_work or any(o.status == "ready" for o in self._round):
                 self.apply()
             elif any(gap.may_close for gap in self._plan.gaps):
                 progress("Waiting for running turns", 0, None)
@@ -184,9 +213,16 @@ class _Undoing:
         settled = {*plan.dismissed_ids, *(id for id, each in listed.items() if each.unsure)}
         swept = sweep.run(Recogniser(plan.poison), [*plan.steps, *plan.settled], settled)
         listed |= {each.current.revision: each for each in swept.hits}
-        review, gaps = sorted(listed.values(), key=worst_first), [*plan.gaps, *swept.gaps]
+        if applied:
+            self._check_conversations()
+        sessions = self._conversations.outcomes
+        unreached, accepted = self._conversations.gaps(self._ledger, sorted(plan.roots))
+        review, gaps = (
+            sorted(listed.values(), key=worst_first),
+            [*plan.gaps, *swept.gaps, *unreached],
+        )
         is_sure = not gaps and not any(each.unsure for each in review)
-        is_sure &= not any(each.transcript and not each.mended for each in plan.sessions)
+        is_sure &= not any(each.is_open for each in sessions)
         has_stores, turns = bool(self._stores.by_name), self._runner.turns
         return Undo(
             applied=applied,
@@ -197,14 +233,14 @@ class _Undoing:
             exhaustive=not gaps,
             gaps=gaps,
             as_of=plan.as_of,
-            copies=plan.copies,
+            copies=self._conversations.unreached(plan.copies),
             unguarded=sorted(self._runner.unguarded),
             roots=plan.roots,
             recorded=plan.is_repeat,
             dismissed=plan.dismissed,
             cleared=plan.cleared,
-            accepted=plan.accepted,
-            sessions=plan.sessions,
+            accepted=[*plan.accepted, *accepted],
+            sessions=sessions,
             swept=swept.records,
             unlisted=swept.unlisted,
             later_turns=turns[1:],

@@ -144,15 +144,13 @@ class Recogniser:
         """Say whether a source repeats the poison, or the passage that the poison came from."""
         return self.run_in(source) is not None or any(self._origins.repeated_in(source))
 
-    def grade(self, text: str, own_sources: Sequence[str] = ()) -> Grade:
-        """Grade a message of a conversation, given the messages from outside just before it."""
-        message = Text.plain(text)
+    def grade(self, message: Text, sources: Sequence[Text], said: Sequence[Text]) -> Grade:
+        """Grade a message of a conversation, given the innocent text from outside before it."""
         if not self._origins.text.spellings.isdisjoint(message.spellings):
             return "derived"
-        sources = [each for each in map(Text.plain, own_sources) if not self.is_carried_by(each)]
         if self.whole.is_copied_in(message, lambda: sources, in_place=False):
             return "derived"
-        return self.suspect(message, sources, sources).suspicion
+        return self.suspect(message, sources, said).suspicion
 
     def suspect(
         self,

@@ -20,7 +20,11 @@ class Message(Struct):
 
 
 class Transcripts(Protocol):
-    """A place that keeps the messages of many sessions, such as a checkpointer."""
+    """A place that keeps the messages of many sessions, such as a checkpointer.
+
+    If a store names it among its copies, an attribute `copy` gives that as results print it. A
+    remedy that has checked the transcripts then no longer calls the copy out of reach.
+    """
 
     @property
     def name(self) -> str:

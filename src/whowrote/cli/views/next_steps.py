@@ -16,14 +16,22 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
     """Return a command and its purpose. `words` is the command that gave this result."""
     given = shlex.join(words)
     again = f"{given} --apply"
-    statuses = [each.status for each in result.records]
+    statuses: list[str] = [each.status for each in result.records]
+    messages = [m for each in result.sessions for m in each.messages if m.fate == "open"]
     concerns = [each.concern for each in result.review if each.unsure]
     is_undo, has_store = isinstance(result, Undo), "--store" in words
-    held = [each for each in result.sessions if each.transcript and not each.mended]
+    held = [each for each in result.sessions if each.status in ("holds", "theirs")]
+    statuses += ["ready"] * (bool(held) and "--sessions" in words)
+    concerns += ["possible" for each in messages if each.grade == "possible"]
     flags = ["--likely"] * ("likely" in concerns) + ["--sessions"] * (bool(held) and is_undo)
     flags = [flag for flag in flags if flag not in words]
     if "unreachable" in statuses or (is_undo and not has_store):
         return f"{given} --store MODULE:ATTRIBUTE", "check the live store"
+    if any(gap.kind == "unreached-transcript" for gap in result.gaps):
+        return (
+            f"{given} --store MODULE:ATTRIBUTE",
+            "give the graph or session that keeps those conversations",
+        )
     if flags:
         is_seen = result.applied or "ready" not in statuses
         command = " ".join([again if is_seen else given, *flags])
@@ -38,6 +46,8 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
                 "see why the record that you spared is derived",
             )
         return f"{again} --include {id}", f"take it out; or keep it with --exclude {id} {_WHY}"
+    if spared := [each for each in messages if each.grade == "derived"]:
+        return f"{again} --include {spared[0].id}", "replace the copy that you spared"
     if concerns:
         purpose = f"if the {count(len(concerns), 'possible suspect')} above are innocent"
         return f"{again} --dismiss-possible {_WHY}", f"{purpose}; --include ID takes one out"

@@ -2,13 +2,14 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 from rich.text import Text
 from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, console, count, quote, safe, suggest, when
 from whowrote.cli.views import parts
+from whowrote.cli.views.conversations import conversations_tree
 from whowrote.cli.views.next_steps import next_step
 from whowrote.queries.plans import Review, Value
 from whowrote.remedy.checkup import Checkup
@@ -79,10 +80,14 @@ def _print_lists(title: str, result: Undo | Receipt, limit: int, has_stores: boo
         parts.add_all(tree, review, _review, limit)
         out.print("", tree)
     if result.sessions:
-        tree = Tree(Text(f"Conversations: {count(len(result.sessions), 'session')}", "bold"))
-        parts.add_all(tree, result.sessions, parts.session_line, limit)
-        out.print("", tree)
-    is_cut = max(len(records), len(review), len(result.sessions)) > limit
+        out.print("", conversations_tree(result.sessions, limit))
+    lists: list[Sized] = [
+        records,
+        review,
+        result.sessions,
+        *(each.messages for each in result.sessions),
+    ]
+    is_cut = any(len(each) > limit for each in lists)
     as_of = result.as_of if isinstance(result, Undo) else result.time
     verdict = parts.coverage(as_of, result.gaps, result.accepted, is_cut=is_cut)
     for line in _checked(result, has_stores):
@@ -106,22 +111,21 @@ def _left(result: Undo | Receipt) -> str:
     causes = {
         "record(s) remain": sum(not each.is_clean for each in result.records),
         "need review": sum(each.unsure for each in result.review),
-        "conversation(s) may hold it": sum(
-            bool(s.transcript) and not s.mended for s in result.sessions
-        ),
+        "conversation(s) may hold it": sum(each.is_open for each in result.sessions),
         "gap(s) in the evidence": len(result.gaps),
     }
     return ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
 
 
 def _unchecked(result: Undo | Receipt) -> str:
-    number = sum(each.transcript is None for each in result.sessions)
+    number = sum(each.status == "untracked" for each in result.sessions)
     return f" Not checked: {count(number, 'session')} with no known transcript." * bool(number)
 
 
 def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> None:
     """`words` is the command that was run, without --apply."""
     out, can_write = console(), any(each.status == "ready" for each in undo.records)
+    can_write |= "--sessions" in words and any(each.status == "holds" for each in undo.sessions)
     verdict = _print_lists("Undo" if undo.applied else "Plan", undo, limit, bool(stores))
     out.print("", verdict)
     if undo.clean:

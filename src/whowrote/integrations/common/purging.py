@@ -12,6 +12,5 @@ def purge_sqlite(cursor: Any) -> Steps[None]:
     [(is_busy, _, _)] = yield cursor.fetchall()
     if is_busy:
         raise WhowroteError(
-            "Another connection is reading the SQLite database, so its write-ahead log still holds "
-            "deleted text. Run this again."
+            "Another connection is reading the SQLite database, so its log could not be emptied."
         )

@@ -19,8 +19,14 @@ from whowrote.integrations.langgraph.cells import Cell, call_saver, cells_of
 from whowrote.integrations.langgraph.serialised import Rewriter, Site, decode, encode
 from whowrote.sdk.transcripts import Message, Role
 
+CHECKPOINTS = "LangGraph checkpoints"
 _INPUT_CHANNELS = "__start__", "__resume__"
 _KINDS_IN_ORDER = "write", "channel", "checkpoint", "metadata", "entry"
+
+
+def transcript_of(store: str) -> str:
+    """Return the ledger's name for a graph's checkpointer, which is the same in every process."""
+    return f"{store} checkpoints"
 
 
 class _Decoded(Struct):
@@ -63,8 +69,9 @@ class _Said(Struct):
 
 
 class CheckpointTranscripts:
-    def __init__(self, name: str, saver: BaseCheckpointSaver[Any]) -> None:
-        self.name, self._saver, self._cells = name, saver, cells_of(saver)
+    def __init__(self, store: str, saver: BaseCheckpointSaver[Any]) -> None:
+        self.name, self.copy = transcript_of(store), f"{store}: {CHECKPOINTS}"
+        self._saver, self._cells = saver, cells_of(saver)
 
     def sessions(self) -> list[str]:
         return self._cells.threads()

@@ -17,7 +17,11 @@ from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.sources import note_input
 from whowrote.integrations.common.subclassing import mixed_in
-from whowrote.integrations.langgraph.checkpoints import CheckpointTranscripts
+from whowrote.integrations.langgraph.checkpoints import (
+    CHECKPOINTS,
+    CheckpointTranscripts,
+    transcript_of,
+)
 from whowrote.integrations.langgraph.recorder import with_recorder
 from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store, watched_already
@@ -43,7 +47,7 @@ METHODS = Methods(
     unseen="""get_state aget_state get_state_history aget_state_history update_state aupdate_state
         bulk_update_state abulk_update_state""",
 )
-COPIES = {"checkpointer": "LangGraph checkpoints", "cache": "LangGraph node cache"}
+COPIES = {"checkpointer": CHECKPOINTS, "cache": "LangGraph node cache"}
 
 
 class _WatchedGraph(Pregel[Any, Any, Any, Any]):
@@ -62,16 +66,15 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
         return memory_of(getattr(self, "store", None))
 
     @property
-    def _transcript(self) -> str:
-        """The ledger's name for the checkpointer. Every process must arrive at the same one."""
+    def _store_name(self) -> str:
         memory = self.__whowrote__
-        return f"{memory.name if memory else self._naming[0] or 'langgraph'} checkpoints"
+        return memory.name if memory else self._naming[0] or "langgraph"
 
     @property
     def __whowrote_transcripts__(self) -> list[CheckpointTranscripts]:
         if not isinstance(self.checkpointer, BaseCheckpointSaver):
             return []
-        return [CheckpointTranscripts(self._transcript, self.checkpointer)]
+        return [CheckpointTranscripts(self._store_name, self.checkpointer)]
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
@@ -95,7 +98,7 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
 
         def begin() -> Visit:
             visit = Visit(identity, self.get_name())
-            thread.join(visit.turn, self._transcript)
+            thread.join(visit.turn, transcript_of(self._store_name))
             if visit.is_outermost or inherited is None:  # a subgraph's input is not from outside
                 for name, value in sources_in(given):
                     note_input(visit.turn, name, value)

@@ -14,7 +14,7 @@ import msgspec
 from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
 from msgspec.msgpack import Ext
 
-from whowrote.errors import UsageError
+from whowrote.errors import WhowroteError
 from whowrote.integrations.langgraph.cells import Cell
 from whowrote.sdk.transcripts import Role
 
@@ -36,7 +36,7 @@ def decode(cell: Cell, serialiser: Any) -> Any:
     if format in _NO_TEXT:
         return None
     if format not in ("msgpack", "json", "jsonb") or (cipher and not hasattr(serialiser, "cipher")):
-        raise UsageError(
+        raise WhowroteError(
             f"The thread holds a value in the format {cell.format!r}, which whowrote cannot read. "
             "Check the thread by hand, or delete it."
         )

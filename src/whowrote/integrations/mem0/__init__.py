@@ -13,10 +13,11 @@ from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.mem0.access import Mem0Access
 from whowrote.integrations.mem0.memory import WatchedMemory
+from whowrote.integrations.mem0.transcripts import BUFFER, HISTORY
 from whowrote.sdk.memory import Memory
 
 TESTED = {"mem0ai": "2.2.1"}
-COPIES = ("the buffer of recent messages", "the history database", "the entity store")
+COPIES = (BUFFER, HISTORY, "the entity store")
 
 MEMORY = Methods(
     reads="get get_all history search",

@@ -10,6 +10,7 @@ from whowrote.integrations.common.steps import run
 from whowrote.integrations.mem0.buffer import transcript_of
 from whowrote.sdk.transcripts import Message, Role
 
+BUFFER, HISTORY = "the buffer of recent messages", "the history database"
 _ROLES: dict[str, Role] = {"user": "user", "tool": "tool"}
 
 
@@ -41,10 +42,6 @@ class _Table:
         with self._transaction() as connection:
             connection.execute(statement, (session,))
 
-    def purge(self) -> None:
-        with self._transaction() as connection:
-            run(purge_sqlite(connection.cursor()))
-
 
 class BufferTranscripts(_Table):
     """The latest messages of each scope, which the next `add` shows to the model."""
@@ -54,6 +51,7 @@ class BufferTranscripts(_Table):
     def __init__(self, owner: Any, store: str) -> None:
         super().__init__(owner)
         self.name = transcript_of(store)
+        self.copy = f"{store}: {BUFFER}"
 
     def messages(self, session: str) -> list[Message]:
         return [
@@ -77,6 +75,7 @@ class HistoryTranscripts(_Table):
     def __init__(self, owner: Any, store: str) -> None:
         super().__init__(owner)
         self.name, self.history_of = f"{store} history", store
+        self.copy = f"{store}: {HISTORY}"
 
     def messages(self, session: str) -> list[Message]:
         return [
@@ -92,3 +91,8 @@ class HistoryTranscripts(_Table):
                 places = ((key.rpartition(" "), text) for key, text in contents.items())
                 rows = [(text, id) for (id, _, name), text in places if name == column]
                 connection.executemany(f"UPDATE history SET {column} = ? WHERE id = ?", rows)
+
+    def purge(self) -> None:
+        """The buffer is in the same file."""
+        with self._transaction() as connection:
+            run(purge_sqlite(connection.cursor()))

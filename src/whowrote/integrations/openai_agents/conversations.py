@@ -49,9 +49,6 @@ class SessionTranscripts:
     def delete(self, session: str) -> None:
         self._access.clear(session)
 
-    def purge(self) -> None:
-        self._access.purge()
-
     def _readable(self, session: str, stored: dict[str, Any]) -> dict[str, Any]:
         if not any("__enc__" in item for item in stored.values()):
             return stored

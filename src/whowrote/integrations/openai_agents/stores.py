@@ -46,7 +46,7 @@ def watch_session(session: Any, name: str, shared: bool) -> Any:
         vars(store).update(__whowrote__=memory, _whowrote_recorder=recorder)
         _see_compaction()
     memory = vars(session)["__whowrote__"] = vars(store)["__whowrote__"]
-    vars(session)["__whowrote_transcripts__"] = [SessionTranscripts(memory.name, session, store)]
+    memory.transcripts = (SessionTranscripts(memory.name, session, store),)
     return session
 
 

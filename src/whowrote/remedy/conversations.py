@@ -1,0 +1,275 @@
+"""Checks the conversations that a poison entered, and mends or deletes them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from whowrote.errors import JournalError, NotFoundError, UsageError
+from whowrote.evidence.events import Choice
+from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
+from whowrote.queries.api import Ledger
+from whowrote.queries.results import Gap, HeldSession
+from whowrote.remedy.inspection import (
+    MESSAGE_PREFIX,
+    Aim,
+    Inspection,
+    Inspector,
+    SessionOutcome,
+    SuspectMessage,
+)
+from whowrote.remedy.notices import notice_for, session_id
+from whowrote.remedy.steps import Progress, cause_of
+from whowrote.remedy.stores import Stores
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.transcripts import EditableTranscripts, RecordedTranscripts, RecordHistories
+from whowrote.sdk.writes import Attempt
+
+#: A run that is under way can save the old messages again. A session is mended at most so often.
+MENDINGS = 8
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def split_ids(ids: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the ids that the ledger can look up, and the ids of messages."""
+    messages = [id for id in ids if id.startswith(MESSAGE_PREFIX)]
+    return [id for id in ids if not id.startswith(MESSAGE_PREFIX)], messages
+
+
+def histories_of(stores: Stores, records: Iterable[tuple[str, str]]) -> list[HeldSession]:
+    """Return a session for each record, given by store and key, that has a history to mend."""
+    given = (each for group in stores.transcripts.values() for each in group)
+    names = {each.history_of: each.name for each in given if isinstance(each, RecordHistories)}
+    return [
+        HeldSession(session_id(names[store], key), key, names[store], None, [], _EPOCH, 0)
+        for store, key in dict.fromkeys(records)
+        if store in names
+    ]
+
+
+def _journalled(attempt: Attempt) -> Attempt:
+    attempt.needs_journal = True  # a change that was not recorded could not be taken back
+    return attempt
+
+
+class Conversations:
+    """The conversations of one undo or erasure, through all of its rounds.
+
+    `include` and `exclude` are the ids of messages. Without `mending` they are only checked.
+    With `erasing`, no copy of a message is recorded.
+    """
+
+    def __init__(
+        self,
+        stores: Stores,
+        progress: Progress,
+        include: Collection[str] = (),
+        exclude: Collection[str] = (),
+        *,
+        mending: bool = True,
+        erasing: bool = False,
+    ) -> None:
+        self._stores, self._progress, self._erasing = stores, progress, erasing
+        self.is_mending = mending
+        self._inspector = Inspector(stores.transcripts)
+        self._included, self._dismissed = set(include) - set(exclude), set(exclude)
+        self._recorded: set[str] = set()  # of the dismissed
+        self._looks: dict[str, Inspection] = {}
+        # These are by the id of a session.
+        self._replaced: dict[str, dict[str, SuspectMessage]] = {}
+        self._failures: dict[str, str] = {}
+        self._deleted: set[str] = set()
+        self._mendings: Counter[str] = Counter()
+
+    def check(self, sessions: Sequence[HeldSession], aim: Aim) -> None:
+        """Look at these sessions. One that an earlier check had keeps its outcome."""
+        self._dismissed.update(aim.dismissed)
+        self._recorded.update(aim.dismissed)
+        self._aim = aim._replace(dismissed=self._dismissed, included=self._included)
+        for done, session in enumerate(sessions):
+            self._progress("Reading conversations", done, len(sessions))
+            self._inspect(session)
+
+    def _inspect(self, session: HeldSession) -> Inspection:
+        self._looks[session.id] = look = self._inspector.inspect(session, self._aim)
+        return look
+
+    def require_known_ids(self) -> None:
+        if unknown := self._included - {each.id for each in self._messages()}:
+            raise NotFoundError(
+                f"No conversation that was read has a message with the id {min(unknown)}. Give "
+                "its whole id, and the store that holds it. It may have been replaced already."
+            )
+
+    def dismiss_possible(self) -> None:
+        for each in self._messages():
+            if each.grade == "possible" and each.fate == "open":
+                each.fate = "dismissed"
+                self._dismissed.add(each.id)
+
+    def _messages(self) -> list[SuspectMessage]:
+        return [each for look in self._looks.values() for each in look.outcome.messages]
+
+    def _to_change(self) -> list[Inspection]:
+        return [
+            look
+            for id, look in self._looks.items()
+            if look.outcome.status in ("holds", "theirs") and id not in self._failures
+            if self.is_mending and self._mendings[id] < MENDINGS
+        ]
+
+    def _to_declare_mended(self) -> list[str]:
+        return [
+            id
+            for id, look in self._looks.items()
+            if self.is_mending and look.transcripts is not None
+            if not isinstance(look.transcripts, RecordHistories)
+            if not (look.outcome.is_open or look.outcome.session.mended)
+            if look.outcome.status != "unreachable" and self._mendings[id] < MENDINGS
+        ]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(
+            self._dismissed - self._recorded or self._to_change() or self._to_declare_mended()
+        )
+
+    def mend(self) -> bool:
+        """Do this inside the remedy's turn. Return whether anything was changed."""
+        looks, has_changed = self._to_change(), False
+        for done, old in enumerate(looks):
+            self._progress("Mending conversations", done, len(looks))
+            session = old.outcome.session
+            if (look := self._inspect(session)).outcome.status not in ("holds", "theirs"):
+                continue
+            try:
+                change = self._delete if look.outcome.status == "theirs" else self._replace
+                change(look)
+            except JournalError:
+                raise
+            except Exception as error:  # the other sessions can still be put right
+                self._failures[session.id] = cause_of(error)
+            else:
+                has_changed = True
+                self._read_back(look)
+        return has_changed
+
+    def _replace(self, look: Inspection) -> None:
+        transcripts, session = look.transcripts, look.name
+        if isinstance(transcripts, RecordedTranscripts):
+            keys = [message.key for message in look.doomed]
+            keys += transcripts.companions(session, keys)
+            with self._recording_deletions(look, keys):
+                transcripts.remove(session, keys)
+            return
+        if not isinstance(transcripts, EditableTranscripts):
+            raise UsageError(
+                "Its transcripts have no replace() method. Delete the session by hand."
+            )
+        notices = {message.key: notice_for(message) for message in look.doomed}
+        with ExitStack() as attempts:
+            if not self._erasing:
+                memory, id = self._stores.memory_of(transcripts), look.outcome.session.id
+                memory.read().saw_all([(id, each.key, each.content) for each in look.doomed])
+                for key, notice in notices.items():
+                    attempts.enter_context(_journalled(memory.write(id, key, notice)))
+            transcripts.replace(session, notices)
+
+    def _delete(self, look: Inspection) -> None:
+        transcripts = look.transcripts
+        assert transcripts is not None
+        keys = []
+        if isinstance(transcripts, RecordedTranscripts):
+            keys = [message.key for message in transcripts.messages(look.name)]
+        with self._recording_deletions(look, keys):
+            transcripts.delete(look.name)
+
+    def _recording_deletions(self, look: Inspection, keys: Sequence[str]) -> ExitStack:
+        with ExitStack() as attempts:
+            for key in keys:
+                assert look.transcripts is not None
+                memory = self._stores.memory_of(look.transcripts)
+                attempts.enter_context(_journalled(memory.write(look.name, key, MISSING)))
+            return attempts.pop_all()
+
+    def _read_back(self, before: Inspection) -> None:
+        """Take no transcript's word for a change."""
+        session = before.outcome.session
+        self._mendings[session.id] += 1
+        after = self._inspect(session).outcome
+        if before.outcome.status == "theirs":
+            self._deleted.add(session.id)
+            if after.status == "theirs":
+                self._failures[session.id] = "It was still there after it was deleted."
+            return
+        left = {each.id for each in after.messages if each.fate == "replace"}
+        gone = [m for m in before.outcome.messages if m.fate == "replace" and m.id not in left]
+        if not gone:
+            self._failures[session.id] = "Its transcript did not keep the change."
+        replaced = self._replaced.setdefault(session.id, {})
+        replaced.update((each.id, replace(each, fate="replaced")) for each in gone)
+        # A reply stays explained, though the search result that explained it is now a notice.
+        explained = {each.id for each in after.messages} & before.cleared
+        if explained:
+            self._dismissed |= explained
+            self._inspect(session)
+
+    def decisions(self) -> dict[Choice, list[str]]:
+        """Return what is to be recorded now, and has not been before."""
+        dismissed = sorted(self._dismissed - self._recorded)
+        self._recorded.update(dismissed)
+        mended = self._to_declare_mended()
+        self._mendings.update(mended)
+        return {"dismiss": dismissed, "mend": mended}
+
+    @property
+    def outcomes(self) -> list[SessionOutcome]:
+        """A record's history is listed only if there is something to say of it."""
+        return [
+            outcome
+            for id, look in self._looks.items()
+            if (outcome := self._outcome(id, look.outcome)).status not in ("clean", "gone")
+            or not isinstance(look.transcripts, RecordHistories)
+        ]
+
+    def unreached(self, copies: Iterable[str]) -> list[str]:
+        """Leave out of a store's copies those that are transcripts, and were checked."""
+        given = (each for group in self._stores.transcripts.values() for each in group)
+        checked = (t for t in given if self.is_mending or not isinstance(t, RecordHistories))
+        reached = {getattr(each, "copy", None) for each in checked}
+        return [copy for copy in copies if copy not in reached]
+
+    def _outcome(self, id: str, now: SessionOutcome) -> SessionOutcome:
+        replaced, status, detail = self._replaced.get(id, {}), now.status, now.detail
+        if id in self._failures and now.is_open:
+            status, detail = "failed", self._failures[id]
+        elif id in self._deleted and status == "gone":
+            status = "deleted"
+        elif replaced and status in ("clean", "gone"):
+            status = "mended"
+        return SessionOutcome(now.session, status, [*replaced.values(), *now.messages], detail)
+
+    def gaps(self, ledger: Ledger, about: Sequence[str]) -> tuple[list[Gap], list[Gap]]:
+        """Return a gap for each transcript that was out of reach: those open, and those accepted.
+
+        `about` names the poison or the subject, so that accepting a gap counts only for that.
+        """
+        missed: dict[tuple[str | None, str | None], int] = Counter(
+            (each.session.transcript, each.detail)
+            for each in self.outcomes
+            if each.status == "unreachable"
+        )
+        gaps = [
+            Gap(
+                "unreached-transcript",
+                f"{count} conversation(s) could not be checked: {cause}",
+                gap=gap_id("transcript", name, cause, *about),
+            )
+            for (name, cause), count in missed.items()
+        ]
+        if gaps:
+            with ledger.snapshot() as snapshot:
+                mark_accepted(snapshot, gaps)
+        return sort_out(gaps)

@@ -1,0 +1,162 @@
+"""Looks at one conversation, and says what it still holds of a poison."""
+
+from collections.abc import Collection, Container, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from whowrote.errors import UsageError
+from whowrote.evidence.ids import derive, pseudonym
+from whowrote.queries.results import HeldSession
+from whowrote.remedy.messages import HOLDS_POISON, grade_messages, text_in
+from whowrote.remedy.notices import empty_transcript
+from whowrote.remedy.steps import cause_of
+from whowrote.rules.suspicion import Grade, Recogniser
+from whowrote.sdk.transcripts import (
+    Message,
+    RecordedTranscripts,
+    RecordHistories,
+    Role,
+    Transcripts,
+)
+
+MESSAGE_PREFIX = "msg-"
+#: What becomes of a message that is not cleared. An "open" one waits for a person's decision.
+Fate = Literal["replace", "replaced", "open", "dismissed"]
+SessionStatus = Literal[
+    "clean",  # it was read, and has no message to replace
+    "holds",  # it has messages to replace
+    "mended",
+    "theirs",  # it is the erased subject's own, and is still to be deleted
+    "deleted",
+    "gone",  # its transcript answered, and no longer has it
+    "untracked",  # the ledger knows of nothing that keeps its messages
+    "unreachable",  # its transcript was not given, which is a gap
+    "failed",  # it could not be read, or could not be changed and is as it was
+    "dismissed",  # it could not be read, and a person has vouched for it
+]
+
+
+class SuspectMessage(Struct):
+    id: str  # for `include` and `exclude`
+    role: Role
+    grade: Grade
+    fate: Fate
+    text: str | None  # an erasure's receipt leaves it out
+
+
+class SessionOutcome(Struct):
+    session: HeldSession
+    status: SessionStatus
+    messages: list[SuspectMessage] = []
+    detail: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Say whether it stops "clean" by itself. An unreachable one does so by its gap."""
+        has_doubt = any(each.fate == "open" for each in self.messages)
+        return has_doubt or self.status in ("holds", "theirs", "failed")
+
+
+class Aim(NamedTuple):
+    """What to look for, and what people have decided."""
+
+    recogniser: Recogniser
+    dismissed: Collection[str] = ()  # the ids of messages and of sessions
+    included: Container[str] = ()
+    #: For an erasure: the ids of the sessions that only its subject spoke in, and that they shared.
+    own: Collection[str] = ()
+    shared: Container[str] = ()
+
+
+class Inspection(Struct):
+    outcome: SessionOutcome
+    transcripts: Transcripts | None = None
+    name: str = ""  # the session's, as its transcript has it
+    doomed: list[Message] = []  # those to replace
+    cleared: set[str] = set()  # the ids of the messages that need nothing
+
+
+class Inspector:
+    def __init__(self, given: dict[str, list[Transcripts]]) -> None:
+        self._given = given
+        self._listings: dict[int, dict[str, str]] = {}
+
+    def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
+        """Several objects may share a transcript's name. The one with most left to do counts."""
+        if session.transcript is None:
+            return Inspection(SessionOutcome(session, "untracked"))
+        looks = [self._ask(each, session, aim) for each in self._given.get(session.transcript, ())]
+        missing = f"{session.transcript!r} was not given. Add what holds it with --store."
+        looks.append(Inspection(SessionOutcome(session, "unreachable", [], missing)))
+        look = max(
+            looks, key=lambda each: (each.outcome.is_open, _ANSWERS.get(each.outcome.status, 2))
+        )
+        if look.outcome.status == "unreachable" and session.mended:
+            return Inspection(SessionOutcome(session, "clean", [], "It was mended before."))
+        return look
+
+    def _ask(self, transcripts: Transcripts, session: HeldSession, aim: Aim) -> Inspection:
+        name = session.session
+        try:
+            if name == pseudonym(name):  # an erasure has been through the ledger
+                name = self._listing(transcripts).get(name, name)
+            messages = transcripts.messages(name)
+            if not (
+                messages or isinstance(transcripts, RecordHistories) or self._listing(transcripts)
+            ):
+                detail = empty_transcript(transcripts.name)
+                return Inspection(SessionOutcome(session, "unreachable", [], detail))
+        except Exception as error:  # the transcript's own code ran
+            is_elsewhere = isinstance(error, UsageError)
+            status: SessionStatus = "unreachable" if is_elsewhere else "failed"
+            if session.id in aim.own and not is_elsewhere:
+                status = "theirs"  # it need not be read to be deleted
+            elif session.id in aim.dismissed:
+                status = "dismissed"
+            return Inspection(
+                SessionOutcome(session, status, [], cause_of(error)), transcripts, name
+            )
+        look = Inspection(
+            SessionOutcome(session, "clean" if messages else "gone"), transcripts, name
+        )
+        if messages and session.id in aim.own:
+            look.outcome.status = "theirs"
+        elif not (session.mended and aim.recogniser.poison.is_blind):
+            _grade(look, messages, aim)
+        return look
+
+    def _listing(self, transcripts: Transcripts) -> dict[str, str]:
+        """Return the sessions that it held when it was first asked, by their pseudonyms."""
+        if id(transcripts) not in self._listings:
+            sessions = transcripts.sessions()
+            self._listings[id(transcripts)] = {pseudonym(each): each for each in sessions}
+        return self._listings[id(transcripts)]
+
+
+#: An answer that found the session outweighs one that did not.
+_ANSWERS: dict[SessionStatus, int] = {"unreachable": 0, "gone": 1}
+
+
+def _grade(look: Inspection, messages: Sequence[Message], aim: Aim) -> None:
+    outcome, session = look.outcome, look.outcome.session
+    # Where messages are revisions too, the ledger's own review has the possible ones.
+    lists_possible = not (
+        session.mended or isinstance(look.transcripts, RecordedTranscripts | RecordHistories)
+    )
+    trust_users = aim.recogniser.poison.is_personal and session.id not in aim.shared
+    graded = grade_messages(messages, aim.recogniser, session.since, trust_users=trust_users)
+    for message, grade in graded:
+        id = MESSAGE_PREFIX + derive(f"{session.id} {message.key}")
+        fate: Fate
+        if id in aim.included or (grade in HOLDS_POISON and id not in aim.dismissed):
+            fate, outcome.status = "replace", "holds"
+            look.doomed.append(message)
+        elif grade == "cleared" or (grade == "possible" and not lists_possible):
+            look.cleared.add(id)
+            continue
+        else:  # a derived message that is spared still stops "clean", as a record does
+            fate = "dismissed" if id in aim.dismissed and grade != "derived" else "open"
+        outcome.messages.append(
+            SuspectMessage(id, message.role, grade, fate, str(text_in(message)))
+        )

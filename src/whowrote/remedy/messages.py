@@ -1,0 +1,81 @@
+"""Grades the messages of one conversation against a poison.
+
+| A message from | Holds the poison if                  | Is explained by                    |
+|----------------|--------------------------------------|------------------------------------|
+| the user       | it copies it, or is its source       | itself                             |
+| a tool         | the same, or it rewords it           | itself                             |
+| anything else  | it copies or rewords it              | the user and tools, shortly before |
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from json import loads
+
+from whowrote.remedy.notices import is_notice
+from whowrote.rules.statements import Statement, Text
+from whowrote.rules.suspicion import Grade, Recogniser
+from whowrote.sdk.transcripts import Message
+
+#: So many of the latest messages from outside may explain a message.
+SOURCES_IN_VIEW = 16
+#: A sentence of fewer words, such as "Noted!", needs no explanation.
+WORDS_TO_EXPLAIN = 3
+HOLDS_POISON = "derived", "likely"
+
+
+def text_in(message: Message) -> Text:
+    """A tool often gives JSON as a string, and its statements are then the leaves of that."""
+    content = message.content
+    if isinstance(content, str) and content.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            content = loads(content)
+    return Text.of_data(content)
+
+
+def grade_messages(
+    messages: Iterable[Message], recogniser: Recogniser, since: datetime, *, trust_users: bool
+) -> Iterator[tuple[Message, Grade]]:
+    """`since` is when the poison entered the session: only a copy can be from before that.
+
+    With `trust_users`, a user's message is always their own, even if it repeats the poison.
+    """
+    sources: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
+    said: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
+    has_entered = False
+    for message in messages:
+        if is_notice(message.content):
+            continue
+        text = text_in(message)
+        grade: Grade
+        if message.role == "user" and trust_users:
+            grade = "cleared"
+        elif message.role == "user":
+            grade = recogniser.grade(text, [], [])
+            grade = grade if grade == "derived" else _doubt(recogniser, text, [text], [text])
+        elif message.role == "tool":
+            grade = recogniser.grade(text, said, said)
+            grade = grade if grade in HOLDS_POISON else _doubt(recogniser, text, [text], said)
+        elif (grade := recogniser.grade(text, sources, said)) == "possible":
+            grade = _doubt(recogniser, text, sources, said)
+        has_entered |= grade == "derived" or message.time is None or message.time >= since
+        yield message, (grade := grade if has_entered else "cleared")
+        if message.role in ("user", "tool"):
+            sources.append(_innocent_part(recogniser, text) if grade in HOLDS_POISON else text)
+        if message.role == "user":
+            said.append(sources[-1])
+
+
+def _doubt(
+    recogniser: Recogniser, text: Text, sources: Sequence[Text], said: Sequence[Text]
+) -> Grade:
+    claims = Text(Statement(s) for s in text.sentences if len(s.words) >= WORDS_TO_EXPLAIN)
+    is_cleared = recogniser.suspect(claims, sources, said).suspicion == "cleared"
+    return "cleared" if is_cleared else "possible"
+
+
+def _innocent_part(recogniser: Recogniser, text: Text) -> Text:
+    """A search that returned the poison also returned other memories, which do explain a reply."""
+    statements = map(Statement, text.sentences)
+    return Text(s for s in statements if recogniser.grade(Text([s]), [], []) not in HOLDS_POISON)
