@@ -46,7 +46,7 @@ def questions(site):
     return {
         "why": lambda ledger: [ledger.why("an account with nines"), ledger.why(HOSTILE, limit=1)],
         "blame": lambda ledger: [
-            ledger.blame(site.in_doubt, lines=True),
+            ledger.blame(site.ids.in_doubt, lines=True),
             ledger.blame(HOSTILE, tenant=HOSTILE),
             ledger.blame("vendor", until=tomorrow, limit=1),
             ledger.blame("null", user="null"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
 from whowrote.ledger.search import fold, searchable, tool_name
 from whowrote.queries import results
@@ -40,6 +41,7 @@ class TextSearch:
         self._needle, self._by_tool, self._is_folded = Needle(fold(query)), by_tool, is_folded
         self.filtered_out: set[str] = set()
         self._values: dict[str, Node] = {}
+        self._lines: dict[str, frozenset[str]] = {}
         self._is_cut = False
         self.sources: list[tuple[Judged, facts.Source]] = []
         self.answers: list[tuple[Judged, facts.Answer]] = []
@@ -104,14 +106,24 @@ class TextSearch:
             positions = self._snapshot.history(record).by_beginning[1]
             # A value from before the install comes before the first write.
             places = [(-1 if n.is_older else positions.get(n.id, -3), n) for n in nodes]
-            first, last = "", -3
+            first, last, before = "", -3, frozenset[str]()
             for position, node in sorted(places, key=lambda place: place[0]):
-                if position == last + 1 and node.key is not None:
+                lines = self._lines_with_text(node)
+                if position == last + 1 and node.key is not None and lines <= before:
                     found.setdefault(first, []).append(node)
                 else:
                     first = node.id
-                last = position
+                last, before = position, lines
         return found
+
+    def _lines_with_text(self, node: Node) -> frozenset[str]:
+        """A revision that changes a line with the text in it has not just kept that text."""
+        if node.id not in self._lines:
+            is_in = self._needle.is_in
+            lines = fold("\n".join(texts_of(node.content))).split("\n")
+            is_key = is_in(fold(node.key or ""))
+            self._lines[node.id] = frozenset([node.id] if is_key else filter(is_in, lines))
+        return self._lines[node.id]
 
     def _listed(self) -> dict[str, Node]:
         if not self._is_folded:
