@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import mem0
@@ -130,12 +131,12 @@ class WatchedMemory(Proxy):
 
     def _list(self, method: str, call: Call) -> Steps[Any]:
         filters = call["filters"] if isinstance(call["filters"], dict) else {}
-        scope = {name: id for name, id in filters.items() if isinstance(id, str | int)}
+        scope = {name: id for name, id in filters.items() if type(id) in (str, int)}
         with _visit(method, scope.get("user_id")):
             reading = self.__whowrote__.read()
             result = yield from self._run("read", call)
-            found = map(records.from_result, result["results"])
-            reading.saw_all(found, searched=records.namespace_of(scope))
+            if not reading.saw_all(map(records.from_result, result["results"])):
+                reading.saw_nothing(records.namespace_of(scope))
         return result
 
     @operation
@@ -151,9 +152,9 @@ class WatchedMemory(Proxy):
         return rows
 
 
-def _visit(method: str, user: object) -> Visit:
+def _visit(method: str, user: object) -> AbstractContextManager[object]:
     """Join any open turn, as its user is the one who acts. With none, open one for `user`."""
-    return Visit({} if current_turn() else {"user": user or None}, f"mem0 {method}")
+    return nullcontext() if current_turn() else Visit({"user": user or None}, f"mem0 {method}")
 
 
 def _chat(messages: object) -> list[Said]:
