@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from whowrote.errors import (
+    AdoptionError,
     AmbiguousTraceError,
     EntityCorrelationError,
     JournalError,
@@ -23,6 +24,7 @@ from whowrote.sdk.scopes import cancel, compaction, resume, turn
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
+    from whowrote.remedy.adopting import adopt
     from whowrote.remedy.checkup import doctor
     from whowrote.remedy.erasing import erase
     from whowrote.remedy.pruning import prune
@@ -31,7 +33,13 @@ else:
 
     def __getattr__(name):
         """The remedies load the ledger, which an agent never needs."""
-        modules = {"undo": "undoing", "erase": "erasing", "prune": "pruning", "doctor": "checkup"}
+        modules = {
+            "undo": "undoing",
+            "erase": "erasing",
+            "prune": "pruning",
+            "doctor": "checkup",
+            "adopt": "adopting",
+        }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.remedy.{modules[name]}"), name)
@@ -41,6 +49,7 @@ memory = Memory
 
 __all__ = [
     "MISSING",
+    "AdoptionError",
     "AmbiguousTraceError",
     "EntityCorrelationError",
     "JournalError",
@@ -51,6 +60,7 @@ __all__ = [
     "UnattributedMutationError",
     "UsageError",
     "WhowroteError",
+    "adopt",
     "cancel",
     "compaction",
     "current_turn",

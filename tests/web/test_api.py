@@ -19,6 +19,7 @@ from tests.support.collector import Collector, environment
 from tests.web.evidence import HOSTILE
 from whowrote import runtime
 from whowrote.cli.app import app
+from whowrote.evidence.ids import record_id
 from whowrote.queries import api
 from whowrote.queries.catalogue import PREFIX, QUERIES
 from whowrote.queries.presenting.display import to_json
@@ -63,6 +64,7 @@ def questions(site):
             ledger.undo_plan(include=[site.ids.poison, site.ids.hostile], exclude=[site.story.t3]),
         ],
         "holdings": lambda ledger: [ledger.holdings("notes")],
+        "recorded": lambda ledger: [ledger.recorded([record_id("notes", "", k) for k in "az"])],
         "overview": lambda ledger: ledger.overview(),
         "turns": lambda ledger: [ledger.turns(limit=3), ledger.turns(status="quarantined")],
         "findings": lambda ledger: ledger.findings(),

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from whowrote.cli import assure, copy, demo, doctor, import_files, investigate, remedy, serve, why
+from whowrote.cli import (
+    adopt,
+    assure,
+    copy,
+    demo,
+    doctor,
+    import_files,
+    investigate,
+    remedy,
+    serve,
+    why,
+)
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -26,7 +37,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Put right": (remedy.undo, remedy.erase, remedy.prune),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
-    "Run": (demo.demo, serve.serve, import_files.import_files, copy.copy),
+    "Run": (demo.demo, adopt.adopt, serve.serve, import_files.import_files, copy.copy),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -11,7 +11,7 @@ from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
 from whowrote.queries import audit, export, findings, listings, plans, results, show, totals
 from whowrote.queries.filters import Filter
-from whowrote.queries.history import grounding, holdings, log
+from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
@@ -206,6 +206,10 @@ class Ledger:
     def holdings(self, store: str) -> list[plans.Holding]:
         """List the digest that each record of a store should have now."""
         return self._ask(holdings.holdings, store=store)
+
+    def recorded(self, records: Sequence[str]) -> list[str]:
+        """Of these records' ids, list those that were ever written or adopted."""
+        return self._ask(recorded.recorded, records=records)
 
     def export_pages(
         self, *, incomplete: bool = False, **where: Unpack[Where]

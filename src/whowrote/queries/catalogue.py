@@ -17,7 +17,7 @@ from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageErro
 from whowrote.queries import audit, export, listings, show, totals
 from whowrote.queries.api import MAX_LIMIT
 from whowrote.queries.filters import Filter
-from whowrote.queries.history import grounding, holdings, log
+from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.undo import undo_plan
 from whowrote.queries.why import causes
@@ -158,4 +158,5 @@ QUERIES = (
     Query("findings", listings.list_findings, "List findings"),
     Query("readers", listings.list_readers, "List a revision's verified readers"),
     Query("holdings", holdings.holdings, "List the digest that each record should have"),
+    Query("recorded", recorded.recorded, "Say which of some records have a revision"),
 )

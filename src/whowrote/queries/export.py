@@ -43,6 +43,7 @@ def _exported(turn: results.Turn) -> results.ExportedTurn:
             read.revision,
         )
         for read in turn.reads
+        if read.reason != "found-nothing"
     ]
     return results.ExportedTurn(
         turn.turn,

@@ -128,6 +128,8 @@ class Revision(Struct, kw_only=True, gc=False):
     words: list[str] = []
     through: Through | None = None  # how its writer had the poison in view
     undoes: str | None = None
+    adopted: bool = False  # its turn only found it in the store, so its writer is not known
+    lead: str | None = None  # with no turn: the closed turn that it inherited, which proves nothing
     #: Whether its record still holds it. Given for blame's matches, impact's root and log.
     current: Tristate | None = None
     replaced_by: Replacement | None = None  # given for blame's matches and why's causes
@@ -359,6 +361,13 @@ class Verdict(Struct):
     allowed: bool | None
     reason: str | None
     time: datetime
+    rejected_tool: str | None = None  # it stopped one call of this tool
+
+
+class Handoff(Struct):
+    ticket: str
+    time: datetime
+    state: Literal["done", "cancelled", "outstanding"]
 
 
 class Branch(Struct):
@@ -408,6 +417,7 @@ class Turn(Struct, kw_only=True):
     branches: list[Branch]
     trace: list[Span]
     findings: list[Finding]
+    handoffs: list[Handoff] = []
     advice: Advice | None = None
     trace_url: str | None = None  # its trace in the user's own backend, if that is set
 

@@ -56,26 +56,12 @@ def describe_turn(
         account=_account(turn, known),
         spans=sum(not span.log for span in turn.spans),
         writes=[_write(attempts) for attempts in completeness.writes_of(turn).values()],
-        reads=[
-            results.Read(
-                read.store,
-                read.seen.namespace,
-                read.seen.key,
-                result_of(join.reason, overdue=is_overdue),
-                join.candidates[0][0] if is_verified(join.reason) else None,
-                join.reason,
-                [] if is_verified(join.reason) else [id for id, _ in join.candidates],
-                read.branch,
-                moment(read.began),
-                moment(read.ended),
-                read.seen.since,
-            )
-            for read, join in zip(turn.reads, judged.joins, strict=True)
-        ],
+        reads=_reads(judged, is_overdue),
         sources=[describe_source(judged, source) for source in turn.sources],
         answers=[describe_answer(judged, answer) for answer in turn.answers],
         verdicts=[
-            results.Verdict(v.name, v.allowed, v.reason, moment(v.ended)) for v in turn.verdicts
+            results.Verdict(v.name, v.allowed, v.reason, moment(v.ended), v.rejected_tool)
+            for v in turn.verdicts
         ],
         branches=[
             results.Branch(
@@ -98,9 +84,59 @@ def describe_turn(
             if not s.log
         ],
         findings=findings,
+        handoffs=_handoffs(turn),
         advice=None if known.is_counted else advice_to_count(turn.service, 1, turn.id),
         trace_url=snapshot.settings.page_of_trace(turn.trace),
     )
+
+
+def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
+    """A lookup that found nothing is listed too. It saw no value, so there is none to doubt."""
+    reads = [
+        results.Read(
+            read.store,
+            read.seen.namespace,
+            read.seen.key,
+            result_of(join.reason, overdue=is_overdue),
+            join.candidates[0][0] if is_verified(join.reason) else None,
+            join.reason,
+            [] if is_verified(join.reason) else [id for id, _ in join.candidates],
+            read.branch,
+            moment(read.began),
+            moment(read.ended),
+            read.seen.since,
+        )
+        for read, join in zip(judged.turn.reads, judged.joins, strict=True)
+    ]
+    reads += (
+        results.Read(
+            miss.store,
+            miss.namespace,
+            miss.key,
+            correlation="verified",
+            revision=None,
+            reason="found-nothing",
+            candidates=[],
+            branch=miss.branch,
+            began=moment(miss.began),
+            ended=moment(miss.ended),
+        )
+        for miss in judged.turn.misses
+    )
+    return sorted(reads, key=lambda read: read.ended) if judged.turn.misses else reads
+
+
+def _handoffs(turn: facts.Turn) -> list[results.Handoff]:
+    outstanding = {ticket.id for ticket in completeness.outstanding_tickets(turn)}
+    done = {b.ticket for b in turn.branches.values() if b.count is not None and b.error is None}
+    return [
+        results.Handoff(
+            id,
+            moment(ticket.time),
+            "done" if id in done else "outstanding" if id in outstanding else "cancelled",
+        )
+        for id, ticket in sorted(turn.tickets.items(), key=lambda item: item[1].time)
+    ]
 
 
 def _account(turn: facts.Turn, known: completeness.Completeness) -> results.Account:

@@ -23,6 +23,7 @@ from whowrote.remedy.echoes import quoting_answers, quoting_sources
 from whowrote.remedy.participants import Participation
 from whowrote.remedy.strays import Strays
 from whowrote.remedy.subjects import Subject
+from whowrote.remedy.unowned import adopted_under_their_name
 from whowrote.rules.erasure import Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
@@ -93,7 +94,8 @@ class Reach:
         if self._record is not None:
             nodes = map(self._timelines.node, self._timelines[self._record].entries)
             return [node for node in nodes if node and digest_of(node) != DELETED]
-        return [node for node in self._attempts() if node.attempt and node.attempt.is_revision]
+        written = [node for node in self._attempts() if node.attempt and node.attempt.is_revision]
+        return [*written, *adopted_under_their_name(self._snapshot, self._subject)]
 
     def _attempts(self) -> Iterator[Node]:
         for judged in self.turns:

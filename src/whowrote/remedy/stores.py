@@ -18,17 +18,6 @@ from whowrote.sdk.process import process
 from whowrote.sdk.transcripts import EditableTranscripts, Transcripts, transcripts_of
 
 
-def load_store(path: str) -> object:
-    from whowrote.remedy.opening import _load
-
-    try:
-        return _load(path)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(f"Cannot load the store {path}: {error!r}.") from error
-
-
 class Live(NamedTuple):
     """What a record holds now."""
 

@@ -40,6 +40,7 @@ Reason = Literal[
     "incomparable",
     "no-value",
     "no-record-id",
+    "found-nothing",
 ]
 
 EXPLANATIONS: dict[Reason, str] = {
@@ -56,6 +57,7 @@ EXPLANATIONS: dict[Reason, str] = {
     "unknown-token": "no recorded write has its version",
     "incomparable": "a candidate's value is unknown, or digested under another key",
     "no-value": "neither its whole value nor a version was recorded",
+    "found-nothing": "it found nothing",
     "no-record-id": "the store did not say which records it returned",
 }
 #: The reasons that leave a read's value with no recorded write to explain it.

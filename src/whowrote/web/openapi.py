@@ -18,6 +18,7 @@ _FAILURES = {
     504: "The query ran past its deadline.",
 }
 _MEANINGS = {
+    "records": "The id of a record. Repeatable.",
     "query": "Text in a memory, source or answer; an id; or the name of a record, tool or session.",
     "text": "A complaint, or a pasted answer.",
     "lines": "Take the query for one record, and give the author of its every statement.",

@@ -87,9 +87,14 @@ def author(revision: Revision) -> Text:
     time = (f"  {when(revision.time)}", "dim")
     if revision.turn is None:
         is_write = revision.attempts > 0
-        return Text.assemble("written outside any turn" if is_write else "first read", time)
+        line = Text.assemble("written outside any turn" if is_write else "first read", time)
+        return line + (
+            Text("  unverified lead: turn ") + ident(revision.lead) if revision.lead else ""
+        )
     tries = f"  {count(revision.attempts, 'attempt')}" if revision.attempts > 1 else ""
     who = identity(user=revision.user, tenant=revision.tenant)
+    if revision.adopted:
+        return Text.assemble("adopted, so its writer is not known", who, time)
     verb = "written by an undo, in" if revision.undoes else "written by"
     return Text.assemble(f"{verb} turn ", ident(revision.turn), who, time, tries)
 

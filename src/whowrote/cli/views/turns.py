@@ -13,6 +13,11 @@ from whowrote.queries.results import Read, Span, Turn, Verdict, Write
 from whowrote.rules.correlation import EXPLANATIONS
 
 _MAX_SPAN_DEPTH = 12
+_HANDOFFS = {
+    "done": "handed off a job",
+    "cancelled": "handed off a job, which was cancelled",
+    "outstanding": "handed off a job, which has not finished",
+}
 
 
 def print_turn(turn: Turn, limit: int) -> None:
@@ -58,6 +63,7 @@ def _steps(turn: Turn) -> list[tuple[datetime, Text]]:
         *((answer.time, parts.answer_line(answer)) for answer in turn.answers),
         *((verdict.time, _verdict_line(verdict)) for verdict in turn.verdicts),
     ]
+    steps += ((handoff.time, Text(_HANDOFFS[handoff.state], "dim")) for handoff in turn.handoffs)
     for branch in turn.branches:
         if branch.ticket:
             failure = f", which failed with {safe(branch.error)}" if branch.error else ""
@@ -66,6 +72,8 @@ def _steps(turn: Turn) -> list[tuple[datetime, Text]]:
 
 
 def _read_line(read: Read) -> Text:
+    if read.reason == "found-nothing":
+        return Text.assemble("read ", parts.place(read), ("  found nothing", "yellow"))
     line = Text.assemble("read ", parts.place(read), "  ", parts.graded(read.correlation), "  ")
     return line + (parts.ident(read.revision) if read.revision else EXPLANATIONS[read.reason])
 
@@ -84,7 +92,11 @@ def _write_line(write: Write) -> Text:
 
 def _verdict_line(verdict: Verdict) -> Text:
     outcome = {True: ("allowed", "green"), False: ("blocked", "red"), None: ("no decision", "dim")}
-    return Text.assemble(f"verdict {safe(verdict.name, 60)}  ", outcome[verdict.allowed])
+    line = Text(f"verdict {safe(verdict.name, 60)}  ")
+    if verdict.rejected_tool is None:
+        return line.append(*outcome[verdict.allowed])
+    line.append(f"rejected a call to {safe(verdict.rejected_tool, 60)}", "yellow")
+    return line if verdict.allowed else line.append(", which had already written", "red")
 
 
 def _add_spans(root: Tree, turn: Turn, limit: int) -> None:

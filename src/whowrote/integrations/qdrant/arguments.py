@@ -5,7 +5,6 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
-from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from qdrant_client import grpc, models
 from qdrant_client.conversions.conversion import GrpcToRest
@@ -24,10 +23,6 @@ _FROM_GRPC: dict[type, Callable[[Any], Any]] = {
 
 def sent_points(points: Any) -> Iterator[Sent]:
     """It reads nothing until the first point is asked for, so a strange shape fails no call."""
-    if isinstance(points, dict):
-        points = TypeAdapter(models.PointInsertOperations | models.Batch).validate_python(points)
-    if isinstance(points, models.PointsList | models.PointsBatch):
-        points = points.points if isinstance(points, models.PointsList) else points.batch
     if isinstance(points, models.Batch):
         vectors: Any = points.vectors
         yield from zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)

@@ -61,7 +61,9 @@ def describe_value(node: Node) -> results.Revision:
         revision.tenant, revision.user, revision.session = who.tenant, who.user, who.session
         revision.operation, revision.version = attempt.operation, attempt.version
         revision.attempts = judged.attempts_at[attempt.write]
-        revision.undoes = intent.undoes if intent else None
+        if intent is not None:
+            revision.undoes, revision.adopted = intent.undoes, intent.adopted
+            revision.lead = intent.closed_turn
     if (content is None or content.json is None) and revision.operation != "delete":
         revision.absent = (content and content.absent) or "not-captured"
     return revision
