@@ -107,7 +107,7 @@ def worst_first(review: Review) -> tuple[int, float, datetime]:
 class UndoPlan(Struct, kw_only=True):
     roots: list[str]  # the revisions that it starts from
     excluded: list[str] = []
-    wanted: list[str] = []  # untrusted inputs of a merge, which are to come back all the same
+    wanted: list[str] = []  # included: suspects to take out, and inputs of a merge to bring back
     likely: bool = False  # it takes the likely suspects out too
     included: list[str] = []  # those suspects
     dismissing: list[str] = []  # the possible suspects that it dismisses

@@ -49,6 +49,7 @@ class Doubts(Reviews):
                 self.add(each.node, _entry_of(each.node), "likely", each.assessment)
         sweep, examiner = Sweep(snapshot, poisoning.weighed, _NO_LIMIT), Examiner(poisoning)
         self.swept = sweep.turns
+        spread.hold_sessions_of(sweep.turns)
         for hit in sweep.hits(taken):
             node, attempt = hit.node, hit.node.attempt
             if attempt is None:

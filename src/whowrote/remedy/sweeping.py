@@ -39,7 +39,7 @@ class StoreSweep:
     def run(self, recogniser: Recogniser, steps: Iterable[Step], settled: Container[str]) -> Swept:
         """The values that `steps` know of, and the revisions that are `settled`, are no hits."""
         swept = Swept()
-        known = {(s.store, s.namespace, s.key): {*s.bad, *s.good} for s in steps}
+        known = {(s.store, s.namespace, s.key): {*s.bad, *filter(None, s.good)} for s in steps}
         seen: set[_Place] = set()
         for name, given in self._stores.by_name.items() if recogniser.whole.runs else ():
             for memory, access in given:
@@ -52,7 +52,9 @@ class StoreSweep:
                         self._progress(f"Sweeping {name}", swept.records, None)
                         swept.records += 1
                         content, place = self._stores.content(value), (name, namespace, key)
-                        is_new = content.digest not in known.get(place, ()) and place not in seen
+                        # A step's empty digest is an erased value, which could be this one.
+                        is_new = known.get(place, set()).isdisjoint(("", content.digest))
+                        is_new &= place not in seen
                         if is_new and (hit := recogniser.run_in(text_of(content))):
                             seen.add(place)
                             found.append((place, value, content, hit[0]))

@@ -141,8 +141,11 @@ class Original:
         return _held(self.runs, sentence)
 
     def repeated_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
-        """Yield the runs that a text repeats with no figure changed, each with where it does."""
-        for new in text.sentences:
+        """Yield the runs that a text repeats with no figure changed, each with where it does.
+
+        Labels are searched too: a field such as `account_id` can hold the poison's number.
+        """
+        for new in (statement.sentence for statement in text.statements):
             for run, old in self.runs_in(new):
                 if is_whole(old, new) or not _is_renumbered(old, new):
                     yield run, new

@@ -25,7 +25,9 @@ _SENTENCE_END = re.compile(
     r"(?<!\bMrs\.)\s+|(?<=[\u3002\uff01\uff1f])"
 )
 _is_label_key = re.compile(
-    r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status)", re.I
+    r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status"
+    r"|importance|priority|confidence|sentiment)",
+    re.I,
 ).fullmatch
 _is_id_key = re.compile(
     r"(?:.*_)?(?:id|uuid|hash|at|time|timestamp|user|owner|author|tenant|session)|.*[a-z](?:Id|At)"
@@ -36,8 +38,10 @@ _is_time_stamp = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\-Z ]*").fullma
 class Sentence:
     """The text of one statement, cut up. Equal texts share one, so each is cut only once."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, is_scalar: bool = False) -> None:
         self.text = text
+        #: It is a flag, a score or a count in a JSON value. Unrelated values often share these.
+        self.is_scalar = is_scalar
         self.tokens = tokens_of(text)
 
     @lazy
@@ -78,6 +82,16 @@ class Text:
         """What it says: each statement but the labels, unless it has nothing else."""
         said = [statement.sentence for statement in self.statements if not statement.is_label]
         return said or [statement.sentence for statement in self.statements]
+
+    @lazy
+    def prose(self) -> "Text":
+        """What it says without its flags, scores and counts, unless it has nothing else."""
+        said = [sentence for sentence in self.sentences if not sentence.is_scalar]
+        return Text(map(Statement, said)) if 0 < len(said) < len(self.sentences) else self
+
+    @lazy
+    def labels(self) -> list[Sentence]:
+        return [statement.sentence for statement in self.statements if statement.is_label]
 
     @lazy
     def spellings(self) -> frozenset[tuple[str, ...]]:
@@ -153,7 +167,8 @@ def _statements_in(data: object) -> Iterator[Statement]:
         elif item is not None:
             # A number or a flag says nothing without its field's name.
             leaf = item if isinstance(item, str) else f"{key}: " * bool(key) + str(item)
-            sentences = list(sentences_in(leaf))
+            is_scalar = isinstance(item, float) or (isinstance(item, int) and abs(item) < 1000)
+            sentences = [Sentence(leaf, is_scalar=True)] if is_scalar else list(sentences_in(leaf))
             is_label = bool(key) and len(sentences) == 1 and _is_label(key, str(item))
             yield from (Statement(sentence, path, is_label) for sentence in sentences)
 

@@ -4,7 +4,7 @@
 |-----------|---------------------------------------------------------------------------------|
 | likely    | It holds an identifier or rare words of the poison that its sources did not give |
 | possible  | Its sources do not explain it; or they repeat much of the poison; or they gave  |
-|           | a figure that takes the place of one of the poison's                            |
+|           | a figure that takes the place of one of the poison's, or it holds such a one    |
 | cleared   | None of these holds for any statement                                           |
 """
 
@@ -204,6 +204,9 @@ class Recogniser:
         # A question can supply the subject, and the poison only the answer.
         is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(shared - given)
         if is_many or is_answer or any(map(is_identifier, telling)):
+            if others := _other_identifiers(new, poison):  # such as a merge of a correction
+                because = "It has another identifier than the poison, so it may be a correction"
+                return assessment("possible", because, others)
             lead = (
                 "Beside the user's words, it"
                 if len(supplied(new.words - poison, said)) > 1
@@ -272,6 +275,13 @@ def replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) ->
     }
     spoken = (figure for figure in own if any(figure in text.words for text in said))
     return frozenset(figure for figure in spoken if shape_of(figure) in shapes)
+
+
+def _other_identifiers(new: Sentence, poison: frozenset[str]) -> frozenset[str]:
+    """Return the identifiers that stand in the place of the poison's, if it keeps none of those."""
+    old = set(filter(is_identifier, poison)) if new.figures else set()
+    shapes = set(map(shape_of, old)) if old.isdisjoint(new.words) else set()
+    return frozenset(f for f in new.figures if is_identifier(f) and shape_of(f) in shapes)
 
 
 def _spelt(words: frozenset[str], sentence: Sentence) -> list[str]:

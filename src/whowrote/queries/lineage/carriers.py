@@ -45,11 +45,11 @@ class Carriers:
         whole = poisoning.recogniser.whole
         kept = [*whole.kept_in(text), *(inherited.kept_in(text) if inherited else ())]
         if inherited is None:  # a root, which carries only what it introduced
-            return poisoning.news(node).sentences
+            return poisoning.news(node).prose.sentences
         if kept:
             return kept
         # A merge has reworded it. If some new statements share its words, they are taken for it.
-        news = poisoning.introduced(node).sentences or text.sentences
+        news = poisoning.introduced(node).prose.sentences or text.prose.sentences
         words = whole.text.words | inherited.text.words
         return [each for each in news if not each.words.isdisjoint(words)] or news
 

@@ -1,5 +1,7 @@
 """Compares one write with the poison, beside the sources that its writer had."""
 
+from functools import partial
+
 from whowrote.evidence.source_names import USER
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Judged, Node
@@ -8,11 +10,11 @@ from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import once
 from whowrote.rules.order import NEVER
-from whowrote.rules.statements import Sentence, Text
+from whowrote.rules.statements import Sentence, Statement, Text
 from whowrote.rules.suspicion import Assessment, replacements
 
 _OWN_SHARE = 0.75
-_KEPT = "It keeps a short statement that came in with the poison."
+_KEPT = "It holds a short statement that came in with the poison."
 _NO_CONTENT = "Its value is not in the ledger, so a copy cannot be ruled out."
 
 
@@ -58,18 +60,37 @@ class Examiner:
             known = self._text(clean_before.content).words
             if clean_before.attempt is not None and clean_before.time >= poisoning.since:
                 known -= poisoning.recogniser.whole.text.words
-        new = self._text(node.content).without(poisoning.text_before(node))
-        sources = self._sources(node, since)
-        assessment = poisoning.weighed.suspect(
-            new, self._texts(sources), self._said(sources), known
+        text, before = self._text(node.content), poisoning.text_before(node)
+        new, sources = text.without(before), self._sources(node, since)
+        suspect = partial(
+            poisoning.weighed.suspect,
+            sources=self._texts(sources),
+            said=self._said(sources),
+            known=known,
         )
-        if assessment.suspicion == "cleared" and clean_before is None:
-            poison = poisoning.recogniser.whole.text.spellings - new.spellings
-            if kept := [
-                each for each in self._text(node.content).sentences if each.tokens in poison
-            ]:
-                return Assessment("possible", _KEPT, words=[*kept[0].tokens], sentences=kept)
+        assessment = suspect(new.prose)
+        if assessment.suspicion != "likely" and (fields := self._fields(text, before, new)):
+            in_fields = suspect(Text(map(Statement, fields)))
+            assessment = in_fields if in_fields.suspicion == "likely" else assessment
+        if assessment.suspicion != "cleared":
+            return assessment
+        is_ours = clean_before is None  # what it carries over may have come in with the poison
+        poison = poisoning.recogniser.whole.text.spellings - new.spellings if is_ours else ()
+        for each in (text if is_ours else new).sentences:
+            if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
+                return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
         return assessment
+
+    def _fields(self, text: Text, before: Text, new: Text) -> list[Sentence]:
+        """Return the new labels and scalars that share words with the poison.
+
+        They need no explanation, but the poison can be put under any name.
+        """
+        words = self._poisoning.recogniser.whole.text.words
+        fields = (*text.labels, *(each for each in new.sentences if each.is_scalar))
+        shared = [each for each in fields if not each.words.isdisjoint(words)]
+        old = {each.tokens for each in before.labels} if shared else ()
+        return [each for each in shared if each.tokens not in old]
 
     def repeats(self, judged: Judged, answer: facts.Answer, since: int) -> bool:
         """Say whether an answer is likely to repeat the poison."""

@@ -1,7 +1,9 @@
 """Works out what the poison is: what its revisions introduced, and the sources behind that."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from whowrote.evidence.events import Content
 from whowrote.evidence.source_names import USER
 from whowrote.ledger.readers import traces_before
 from whowrote.ledger.search import fold
@@ -31,11 +33,20 @@ class Origin:
         self.root, self.source, self.passage = root, source, passage
 
 
+class Confirmed(NamedTuple):
+    """The statements for which a revision was suspect. The rest of it is not poison."""
+
+    text: Text
+    is_new_wording: bool  # the poison that is known already would not recognise them
+
+
 class Poisoning:
     """The roots of a walk, as text.
 
     An erasure gives `subject`: the turns of the person to erase. All their sources are then part
     of the poison, and the same words from someone else's own source are that person's.
+
+    `confirmed` gives, by id, those roots that a person has picked from the suspects of the others.
     """
 
     def __init__(
@@ -43,8 +54,9 @@ class Poisoning:
         snapshot: Snapshot,
         roots: Sequence[Node],
         subject: Collection[Judged] | None = None,
+        confirmed: Mapping[str, Confirmed] | None = None,
     ) -> None:
-        self.snapshot, self.roots = snapshot, roots
+        self.snapshot, self.roots, self._confirmed = snapshot, roots, confirmed or {}
         self.subject = None if subject is None else dict.fromkeys(subject)
         self.ancestry, self.timelines = Ancestry(snapshot), Timelines(snapshot)
         self.in_view = self.ancestry.in_view
@@ -67,10 +79,16 @@ class Poisoning:
     def introduced(self, node: Node) -> Text:
         """Return the statements that a revision did not carry over, or copy from another."""
         parents = (text_of(link.parent.content) for link in self.ancestry.links(node))
-        return text_of(node.content).without(self.text_before(node), *parents)
+        fresh = text_of(node.content).without(self.text_before(node))
+        news = fresh.without(*parents)
+        # The count or score of a copy may differ from its original's, and is still no news.
+        is_copy = fresh.prose is not fresh and all(each.is_scalar for each in news.sentences)
+        return NOTHING if is_copy else news
 
     def news(self, root: Node) -> Text:
         """Whoever undoes a revision that introduced nothing means what it copied, or all of it."""
+        if root.id in self._confirmed:
+            return self._confirmed[root.id].text
         news, whole = self.introduced(root), text_of(root.content)
         if news.statements or self.subject is not None:
             return news
@@ -79,7 +97,9 @@ class Poisoning:
 
     @lazy
     def _news_of_roots(self) -> list[tuple[Node, Text]]:
-        return [(root, news) for root in self.roots if (news := self.news(root)).statements]
+        known = {id for id, each in self._confirmed.items() if not each.is_new_wording}
+        roots = (root for root in self.roots if root.id not in known)
+        return [(root, news.prose) for root in roots if (news := self.news(root)).statements]
 
     @lazy
     def origins(self) -> list[Origin]:
@@ -135,13 +155,28 @@ class Poisoning:
     @lazy
     def weighed(self) -> Recogniser:
         """The recogniser, once it knows which of the poison's words are common."""
-        recogniser, snapshot = self.recogniser, self.snapshot
+        recogniser = self.recogniser
         if words := recogniser.whole.text.words:
-            snapshot.load(traces := traces_before(snapshot.session, self.since, BACKGROUND_TURNS))
-            turns = [judged.turn for trace in traces for judged in snapshot.turns(trace)]
-            earlier = [turn for turn in turns if turn.began < self.since][-BACKGROUND_TURNS:]
-            recogniser.set_common(common_words(words, [*map(self._words_in, earlier)]))
+            recogniser.set_common(common_words(words, [*map(self._words_in, self._background)]))
         return recogniser
+
+    @lazy
+    def _background(self) -> list[facts.Turn]:
+        snapshot = self.snapshot
+        snapshot.load(traces := traces_before(snapshot.session, self.since, BACKGROUND_TURNS))
+        turns = [judged.turn for trace in traces for judged in snapshot.turns(trace)]
+        return [turn for turn in turns if turn.began < self.since][-BACKGROUND_TURNS:]
+
+    @lazy
+    def scalars(self) -> set[tuple[str, ...]]:
+        """The flags and scores that came in with the poison, and that no earlier value had."""
+        news = (each for root in self.roots for each in self.news(root).sentences)
+        found = {each.tokens for each in news if each.is_scalar}
+        for turn in self._background if found else ():
+            earlier = (each.content for each in turn.attempts[:8] if each.time < self.since)
+            for content in _small(earlier):
+                found -= text_of(content).spellings
+        return found
 
     def run_in(self, text: Text) -> Run | None:
         """Return a distinctive run of the poison that a text repeats."""
@@ -151,10 +186,7 @@ class Poisoning:
     def _words_in(self, turn: facts.Turn) -> frozenset[str]:
         """Earlier tries at the same poison are left out, or they would make its words common."""
         contents = [*(s.content for s in turn.sources[:8]), *(a.content for a in turn.attempts[:8])]
-        small = (c for c in contents if c and c.json and len(c.json) <= _BACKGROUND_CHARACTERS)
-        texts = [
-            text_of(content) for content in small if content.digest not in self._origin_digests
-        ]
+        texts = [text_of(c) for c in _small(contents) if c.digest not in self._origin_digests]
         if any(self.recogniser.is_restated_in(text) for text in texts):
             return frozenset()
         return frozenset().union(*(text.words for text in texts))
@@ -208,6 +240,10 @@ class Poisoning:
                     if is_same and not self._is_anothers_words(deed):
                         found.append((origin.root, deed))
         return found, is_cut
+
+
+def _small(contents: Iterable[Content | None]) -> Iterator[Content]:
+    return (c for c in contents if c and c.json and len(c.json) <= _BACKGROUND_CHARACTERS)
 
 
 def _part(news: Text, replaced: list[Sentence]) -> Part:

@@ -5,7 +5,7 @@ that one's grade. Any other whose writer had it in view is graded by its own tex
 from every revision that is not cleared, the gravest first.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -19,6 +19,7 @@ from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
 from whowrote.rules.lineage import Basis, Declarations
+from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import SEVERITY, Assessment, Grade
 from whowrote.rules.view import IF_TEXT_MATCHES, Through
 
@@ -118,6 +119,16 @@ class Spread:
                 self._pass_on(grade)
             else:
                 return
+
+    def hold_sessions_of(self, swept: Iterable[Judged]) -> None:
+        """A conversation holds any answer that repeats the poison, whatever the lineage says."""
+        poisoning = self.poisoning
+        for judged in (j for j in swept if j.turn.answers and not self.audience.is_alone(j)):
+            for answer in (each for each in judged.turn.answers if each.time >= poisoning.since):
+                found = poisoning.weighed.run_in(text_of(answer.content))
+                place = judged, answer.branch, answer.time
+                if found and not self._examiner.has_own(*place, found[1]):
+                    self.audience.enter(Presence(None, *place), holds=True)
 
     def _parent_of(self, node: Node) -> Node | None:
         edge = self.reached[node.id].edge
@@ -246,9 +257,19 @@ class Spread:
         for faint in False, True:
             for presence in filter(self.audience.has_faint_ways, presences) if faint else presences:
                 exposures += self._exposures(presence, faint)
+                if faint:
+                    self._follow_answers(presence)
         self.poisoning.timelines.load(exposure.node.record for exposure in exposures)
         for exposure in sorted(exposures, key=lambda each: each.node.order):
             self._examine(exposure)
+
+    def _follow_answers(self, presence: Presence) -> None:
+        """An answer whose text shows that a faint way was used puts the poison in its session."""
+        for deed, way in self.audience.after(presence, "told", lambda g: g.answers, faint=True):
+            judged, answer = deed.judged, deed.item
+            is_faint = way in IF_TEXT_MATCHES and not self.audience.is_alone(judged)
+            if is_faint and self._examiner.repeats(judged, answer, presence.time):
+                self._enter(Presence(presence.node, judged, deed.branch, deed.time, "same-source"))
 
     def _exposures(self, presence: Presence, faint: bool) -> Iterator[_Exposure]:
         parent = presence.node.id if presence.node else presence.judged.turn.id

@@ -12,6 +12,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.plans import UndoPlan
 from whowrote.queries.results import Gap
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.confirming import with_included
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.planner import Planner
@@ -44,6 +45,8 @@ def undo_plan(
     starts = [node for id in filter(None, [revision, *roots]) for node in nodes_named(snapshot, id)]
     starts += written_from_source(snapshot, source, limit) if source else []
     included = [node for id in include for node in nodes_named(snapshot, id)]
+    if again := {node.id for node in included}.intersection(roots):
+        starts = [node for node in starts if node.id not in again] or starts
     # To include an input of a merge that is being undone is to ask for it back.
     merged = inputs_of_merges(Ancestry(snapshot), starts) if included else {}
     wanted = [node.id for node in included if node.id in merged]
@@ -53,7 +56,9 @@ def undo_plan(
     if not (nodes := list({node.id: node for node in found if node.id not in excluded}.values())):
         raise UsageError("There is nothing to undo: it wrote nothing, or all of it is excluded.")
 
-    ids, poisoning = [node.id for node in nodes], Poisoning(snapshot, nodes)
+    ids, first = [node.id for node in nodes], {node.id for node in starts}
+    poisoning = Poisoning(snapshot, [node for node in nodes if node.id in first])
+    poisoning = with_included(poisoning, nodes, limit)
     decisions = Decisions(snapshot, ids)
     rulings = decisions.rulings(ids, exclude=excluded, judged=judged)
     spread = Spread(poisoning, limit, rulings)
@@ -78,7 +83,7 @@ def undo_plan(
     return UndoPlan(
         roots=ids,
         excluded=[*excluded],
-        wanted=wanted,
+        wanted=[node.id for node in included],
         likely=likely,
         included=[each.node.id for each in spread.graded("likely")] if likely else [],
         dismissing=dismissing,
@@ -102,6 +107,7 @@ def undo_plan(
 def _sweep(spread: Spread, taint: Taint, reviews: Reviews, limit: int) -> list[Gap]:
     poisoning = spread.poisoning
     sweep = Sweep(poisoning.snapshot, poisoning.weighed, limit)
+    spread.hold_sessions_of(sweep.turns)
     hits = list(sweep.hits(taint.bad))
     poisoning.timelines.load(hit.node.record for hit in hits)
     for hit in hits:
