@@ -138,3 +138,20 @@ def test_blame_shows_the_memory_that_a_reworded_copy_was_made_from(notes):
         notes["tip"] = "A gift card settles the fee for each refund"
     printed = CliRunner().invoke(app, ["blame", "settles"]).stdout
     assert "likely from revision" in printed and "Refunds need a handling fee" in printed
+
+
+def test_a_long_document_has_the_same_lineage_and_inputs_as_a_short_one(notes, ledger):
+    filler = "".join(f"- Shelf {number} holds box {number * 7}\n" for number in range(600))
+    write_all(notes, ["Refunds need a gift card first"], "page")
+    for key, start in ("short", filler[:200]), ("long", filler):
+        write_all(notes, [f"{start}\n- Deploys happen on Tuesdays"], key)
+        with whowrote.turn(user="1"):
+            notes[key] += f"\n- {notes['page']}\n- Tuesday is the day for deploys"
+        first, last = ledger.log(key).revisions
+        assert {each.revision for each in last.parents} == {
+            first.revision,
+            ledger.log("page").revisions[0].revision,
+        }
+        assert [each.name for each in last.inputs] == ["notes/page", f"notes/{key}"]
+        assert last.inputs[1].excerpt == "- Deploys happen on Tuesdays"
+        assert ledger.why("which day is for deploys").causes[0].user == "0"

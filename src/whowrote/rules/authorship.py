@@ -26,6 +26,8 @@ _SIGNS = re.compile(r"[<>=+%$\xa2-\xa5\u20a0-\u20bf]|(?<!\w)-(?=\d)")
 #: A statement with fewer tokens means something else under another field's name.
 _SELF_CONTAINED = 4
 _MOST_DEPTH = 50
+#: A value of more characters is not cut into statements whole, where a query can avoid that.
+LONG_VALUE = 10_000
 
 
 def data_of(content: Content | None) -> Any:
@@ -57,6 +59,19 @@ def changes(old: Any, new: Any) -> tuple[list[Statement], list[Statement]]:
     """
     went, came = _differences(old, new, _MOST_DEPTH)
     return Text.of_data(went).statements, Text.of_data(came).statements
+
+
+def is_long(content: Content | None) -> bool:
+    return content is not None and len(content.json or "") > LONG_VALUE
+
+
+def small_edit(old: Content | None, new: Content | None) -> Text | None:
+    """If a long value is mostly the one before, return the statements that it adds."""
+    if not (is_long(old) and new and is_long(new)):
+        return None
+    went, came = changes(data_of(old), data_of(new))
+    is_small = 4 * sum(len(each.sentence.text) for each in came) < len(new.json or "")
+    return Text(came).without(Text(went)) if is_small else None
 
 
 def _differences(old: Any, new: Any, depth: int) -> tuple[Any, Any]:

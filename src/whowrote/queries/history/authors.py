@@ -13,12 +13,20 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import (
     InputOrigin,
     Ranked,
-    content_of,
     describe_input,
     inputs_in_view,
+    text_beside,
 )
 from whowrote.queries.nodes import Node
-from whowrote.rules.authorship import Authorship, Claim, Introduced, claim_of, data_of, wording_of
+from whowrote.rules.authorship import (
+    Authorship,
+    Claim,
+    Introduced,
+    claim_of,
+    data_of,
+    is_long,
+    wording_of,
+)
 from whowrote.rules.history import DELETED
 from whowrote.rules.inputs import rank
 from whowrote.rules.statements import Sentence, Statement, Text, sentences_in, text_of
@@ -28,7 +36,6 @@ from whowrote.rules.statements import Sentence, Statement, Text, sentences_in, t
 REVISIONS_WALKED, STATEMENTS_DESCRIBED = 5000, 20_000
 INPUTS_LISTED = 3
 _PAGE = 64
-_LONG_VALUE = 5000
 
 
 class Introduction(NamedTuple):
@@ -187,10 +194,14 @@ def _inputs_of(step: Introduction) -> tuple[list[InputOrigin], list[Text]]:
     """Of its own record's long value, only what the revision took out counts as an input."""
     origins, texts = inputs_in_view(step.ancestry, step.node), []
     for origin in origins:
-        content = content_of(origin)
-        is_own = isinstance(origin, Node) and origin.record == step.node.record
-        is_long = content is not None and len(content.json or "") > _LONG_VALUE
-        texts.append(Text(step.replaced) if is_own and is_long else text_of(content))
+        if (
+            isinstance(origin, Node)
+            and origin.record == step.node.record
+            and is_long(origin.content)
+        ):
+            texts.append(Text(step.replaced))
+        else:
+            texts.append(text_beside(origin, [each.sentence for each in step.found]))
     return origins, texts
 
 

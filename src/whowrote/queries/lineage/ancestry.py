@@ -16,6 +16,7 @@ from whowrote.queries.lineage.in_view import InView
 from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
+from whowrote.rules.authorship import is_long, small_edit
 from whowrote.rules.copies import Holders, Original, original_of
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.lazy import once
@@ -24,6 +25,7 @@ from whowrote.rules.statements import Text
 from whowrote.rules.view import Moment
 
 _PARENT_ORDER = attrgetter("parent.time", "parent.id")
+_FEW_READS = 50
 
 _Ranges = dict[str, list[Deed[int]]]
 
@@ -115,6 +117,9 @@ class Ancestry:
         if len(declared) == len(judged.turn.reads) and self.in_view.families.is_alone(judged):
             return
         family, copied = self.in_view.families.of(judged), []
+        if is_long(attempt.content) and family.is_simple and (edit := self._edited(node, attempt)):
+            yield from edit
+            return
         if len(declared) < len(judged.turn.reads) or len(family.turns) > 1:
             copied = self._copied(node, attempt, self._read_in_family(family, judged, attempt))
         if not copied and family.sessions_of(judged):
@@ -124,8 +129,30 @@ class Ancestry:
             copied = next(filter(None, links), [])
         yield from copied
 
+    def _edited(self, node: Node, attempt: facts.Attempt) -> list[Link]:
+        """Link a small edit of a long document to what it read, and cut up only the change."""
+        turn, size = node.judged.turn, len(attempt.content.json or "") if attempt.content else 0
+        if len(turn.reads) > _FEW_READS or any(
+            2 * len(s.content.json or "") > size for s in turn.sources
+        ):
+            return []  # a source of that length might explain all of it
+        links, others, added = [], [], None
+        for read, join in zip(turn.reads, node.judged.joins, strict=True):
+            for parent, proved in self.seen_by(read, join) if read.time < attempt.time else ():
+                is_own = parent.record == node.record and parent.id != node.id
+                if is_own and (edit := small_edit(parent.content, attempt.content)):
+                    links.append(Link(parent, "text", proved))
+                    added = edit
+                else:
+                    others.append((read.time, parent, proved))
+        return [*links, *self._copied(node, attempt, others, added)] if added else []
+
     def _copied(
-        self, node: Node, attempt: facts.Attempt, candidates: Iterable[tuple[int, Node, bool]]
+        self,
+        node: Node,
+        attempt: facts.Attempt,
+        candidates: Iterable[tuple[int, Node, bool]],
+        new: Text | None = None,
     ) -> list[Link]:
         """`candidates` are revisions, each with when it came into view and if that is proved."""
 
@@ -139,7 +166,7 @@ class Ancestry:
                 if source.time < since or source.item.name == USER or not any(old.repeated_in(text))
             ]
 
-        new, links = self._snapshot.text(attempt.content), []
+        new, links = new or self._snapshot.text(attempt.content), []
         for since, parent, proved in candidates:
             old, in_place = (
                 original_of(self._snapshot.text(parent.content)),

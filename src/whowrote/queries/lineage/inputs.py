@@ -1,18 +1,21 @@
 """Ranks the sources and reads that a writer had in view, by how well they explain what it wrote."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
-from whowrote.evidence.events import Content
+from whowrote.evidence.content import texts_of
 from whowrote.evidence.source_names import USER
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
+from whowrote.rules.authorship import is_long, small_edit
 from whowrote.rules.facts import label
 from whowrote.rules.inputs import EXPLAINS, Rank, passage_for, rank
+from whowrote.rules.relevance import Question
 from whowrote.rules.statements import NOTHING, Sentence, Text, text_of
 
 INPUTS_LISTED = 5
@@ -20,6 +23,7 @@ READS_RANKED = 100
 #: Of a value with more new statements than this, the longest are ranked.
 STATEMENTS_RANKED = 50
 _EXCERPT_CHARACTERS = 600
+_FEW_STATEMENTS, _LINES_TRIED = 5, 10
 
 #: A source, or a revision that was read.
 InputOrigin = Deed[facts.Source] | Node
@@ -58,13 +62,20 @@ def ranked_inputs(ancestry: Ancestry, node: Node, sentences: Iterable[Sentence])
     return rank_origins(inputs_in_view(ancestry, node) if longest else [], longest)
 
 
-def rank_origins(origins: Sequence[InputOrigin], sentences: Iterable[Sentence]) -> list[Ranked]:
-    texts = [text_of(content_of(origin)) for origin in origins]
+def rank_origins(origins: Sequence[InputOrigin], sentences: Sequence[Sentence]) -> list[Ranked]:
+    texts = [text_beside(origin, sentences) for origin in origins]
     return [Ranked(origins[r.position], texts[r.position], r) for r in rank(sentences, texts)]
 
 
-def content_of(origin: InputOrigin) -> Content | None:
-    return origin.content if isinstance(origin, Node) else origin.item.content
+def text_beside(origin: InputOrigin, sentences: Sequence[Sentence]) -> Text:
+    """Return an input's statements. Of a long memory, return those that could explain these."""
+    if not isinstance(origin, Node):
+        return text_of(origin.item.content)
+    if not is_long(origin.content) or len(sentences) > _FEW_STATEMENTS:
+        return text_of(origin.content)
+    whole = "\n".join(texts_of(origin.content))
+    alike = (islice(Question(each.text).lines_in(whole), _LINES_TRIED) for each in sentences)
+    return Text.plain("\n".join(dict.fromkeys(line for lines in alike for _, line in lines)))
 
 
 def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
@@ -73,6 +84,8 @@ def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
     ordered, positions = snapshot.history(node.record).by_beginning
     previous = ordered[at - 1] if (at := positions.get(node.id)) else None
     before = previous and snapshot.node(previous.id, previous.trace)
+    if before and (added := small_edit(before.content, node.content)):
+        return added.sentences
     return text_of(node.content).without(text_of(before.content) if before else NOTHING).sentences
 
 

@@ -13,13 +13,14 @@ from whowrote.queries.filters import Filter
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
+from whowrote.rules.authorship import is_long
 from whowrote.rules.relevance import Fit, Question, is_strong, is_worth_listing
 from whowrote.rules.statements import Sentence, sentences_in, text_of
 
 #: A match that scores less than this share of the best is left out.
 NEAR_THE_BEST = 0.4
-#: Of a longer value, only so many of the lines that seem to fit are cut into statements.
-_LONG_VALUE, _LINES_READ = 5000, 40
+#: Of a long value, only so many of the lines that seem to fit are cut into statements.
+_LINES_READ = 40
 
 
 class Lead(Struct, gc=False):
@@ -79,7 +80,7 @@ def _holders(snapshot: Snapshot, judged: Judged, where: Filter) -> Iterator[Node
 
 
 def _sentences(content: Content | None, question: Question) -> list[Sentence]:
-    if content is None or len(content.json or "") <= _LONG_VALUE:
+    if not is_long(content):
         return text_of(content).sentences
     lines = islice(question.lines_in("\n".join(texts_of(content))), _LINES_READ)
     return [sentence for _, line in lines for sentence in sentences_in(line)]

@@ -10,9 +10,9 @@ from whowrote.queries.lineage.ancestry import Ancestry, Link
 from whowrote.queries.lineage.inputs import (
     READS_RANKED,
     InputOrigin,
-    content_of,
     inputs_at,
     inputs_in_view,
+    text_beside,
 )
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.why.leads import Lead
@@ -104,7 +104,7 @@ class Trails:
             for at, each in memories.items()
             if each.id in links and links[each.id].basis != "text"
         ]
-        parts = parts_of(sentence, _texts(origins), self._asked)
+        parts = parts_of(sentence, [text_beside(each, [sentence]) for each in origins], self._asked)
         followed = to_follow(sentence, parts, memories, declared, self._asked)
         sourced = [
             part for part in parts if part.position not in memories and part.score >= EXPLAINS
@@ -153,7 +153,7 @@ class Trails:
             how: results.How = "in-prompt" if at in in_prompt else "in-view"
             return Back(node, said, how, at in in_prompt and node.id in verified, share)
 
-        parts = parts_of(sentence, _texts(origins), self._asked)
+        parts = parts_of(sentence, [text_beside(each, [sentence]) for each in origins], self._asked)
         if followed := to_follow(sentence, parts, memories, (), self._asked):
             return [step(p.position, p.sentence, p.weight / followed[0].weight) for p in followed]
         if any(part.score >= EXPLAINS for part in parts):
@@ -180,10 +180,6 @@ def _step(parent: Node, part: Part, sentence: Sentence, links: dict[str, Link], 
 
 def _extended(later: Trail | Lead, step: Back) -> Trail:
     return Trail(step.node, step.sentence, later.score * step.share, Onward(step, later))
-
-
-def _texts(origins: list[InputOrigin]) -> list[Text]:
-    return [text_of(content_of(each)) for each in origins]
 
 
 def _is_users(origin: InputOrigin) -> bool:
