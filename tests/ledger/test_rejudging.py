@@ -96,3 +96,15 @@ def test_a_rotation_finds_the_turns_of_a_session_by_an_index(ledger):
             *("old", "new", 0),
         )
     assert "turns_by_session" in str(plan)
+
+
+def test_accepting_the_finding_about_a_hole_accepts_its_gap(ledger):
+    sender = Sender(ledger.database)
+    for _ in range(3):
+        sender.emit("watermark")
+    del sender.events[1]
+    sender.send(final=True)
+    (finding,) = ledger.audit().findings
+    assert not ledger.audit().exhaustive
+    ledger.ack(finding.finding, "the disk was full")
+    assert ledger.audit().exhaustive

@@ -68,6 +68,9 @@ def questions(site):
         "overview": lambda ledger: ledger.overview(),
         "turns": lambda ledger: [ledger.turns(limit=3), ledger.turns(status="quarantined")],
         "findings": lambda ledger: ledger.findings(),
+        "new-findings": lambda ledger: (
+            ledger.new_findings(ledger.new_findings(limit=1).cursor).findings
+        ),
         "readers": lambda ledger: ledger.readers(site.ids.merged),
     }
 

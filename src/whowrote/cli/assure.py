@@ -25,7 +25,7 @@ def audit(
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
-    """List every broken rule, with its cause and fix. Exits with 1 if there is any."""
+    """List every broken rule, with its cause and fix. Exits with 1 if there is or may be any."""
     from whowrote.cli.views.reports import print_audit
 
     limit = opt.limit_for(limit, as_json)
@@ -49,7 +49,8 @@ def audit(
         elif result.findings:
             accept = f"whowrote ack {result.findings[0].finding[:12]} --reason TEXT"
             suggest(accept, "once its cause is fixed")
-    raise typer.Exit(bool(result.rules))
+    is_unjudged = any(gap.kind in ("stuck", "unjudged") for gap in result.gaps)
+    raise typer.Exit(bool(result.rules) or is_unjudged)
 
 
 def ack(

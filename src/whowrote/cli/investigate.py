@@ -9,7 +9,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import complain, note_pruning, print_json, suggest
+from whowrote.cli.terminal import complain, note_left_out, print_json, suggest
 from whowrote.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def blame(
                 *(a.turn for a in result.answers),
             ]
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
-    note_pruning(result.pruned_before, as_json)
+    note_left_out(result.pruned_before, result.unjudged, as_json)
     raise typer.Exit(result.matched_by == "nothing")
 
 
@@ -169,7 +169,7 @@ def log(
         suggest(f"whowrote blame {result.revisions[-1].revision[:12]}", "where it came from")
     else:
         complain("No write fits. Give a record's key alone; `whowrote log` lists the latest.")
-    note_pruning(result.pruned_before, as_json)
+    note_left_out(result.pruned_before, result.unjudged, as_json)
     raise typer.Exit(not result.revisions)
 
 

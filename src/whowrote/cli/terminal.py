@@ -44,9 +44,13 @@ def complain(message: str) -> None:
     print(f"whowrote: {safe(message)}", file=sys.stderr)
 
 
-def note_pruning(before: datetime | None, as_json: bool) -> None:
+def note_left_out(before: datetime | None, unjudged: int, as_json: bool) -> None:
     if before and not as_json:
         complain(f"Turns from before {when(before)} were pruned, but for what was still live.")
+    if unjudged and not as_json:
+        complain(
+            f"This leaves out {unjudged:,} trace(s) that are not judged. See `whowrote audit`."
+        )
 
 
 def suggest(command: str, purpose: str, lead: str = "Next") -> None:

@@ -6,7 +6,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import complain, note_pruning, print_json, suggest
+from whowrote.cli.terminal import complain, note_left_out, print_json, suggest
 
 PEOPLE_CAUSES, PROGRAM_CAUSES = 3, 10
 
@@ -55,5 +55,5 @@ def why(
     else:
         is_filtered = any((tenant, user, session, store, since, until))
         complain(nothing_fits(result, is_filtered=is_filtered))
-    note_pruning(result.pruned_before, as_json)
+    note_left_out(result.pruned_before, result.unjudged, as_json)
     raise typer.Exit(not result.causes)

@@ -9,7 +9,7 @@ from pathlib import Path
 #: An agent judges only small traces in its own process, and leaves the rest to the next query.
 IN_AN_AGENT = 2 << 20
 #: Judging takes several times the size of a trace's evidence, and the process needs room besides.
-_HEADROOM = 16
+HEADROOM = 16
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -21,4 +21,4 @@ def capacity() -> int:
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # it is absent, or says "max"
             limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0) // _HEADROOM
+    return min(limit for limit in limits if limit > 0) // HEADROOM

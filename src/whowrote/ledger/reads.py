@@ -1,6 +1,6 @@
 """What the index of reads says: who read a revision, how often, and what no write explains."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
@@ -47,6 +47,12 @@ def first_verified_readers(
     sql = """SELECT trace FROM reads WHERE record = ? AND until >= ? AND revision = ?
         AND verified > 0 ORDER BY until, trace LIMIT ?"""
     return [trace for (trace,) in session.run(sql, record, since, revision, limit)]
+
+
+def readers_of(session: Session, revisions: Sequence[tuple[str, str]]) -> list[list[str]]:
+    """For each record and revision, return the traces that may have read it, oldest first."""
+    sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
+    return [[trace for (trace,) in rows] for rows in session.each(sql, revisions)]
 
 
 def revisions_read(session: Session, records: Iterable[str]) -> dict[str, dict[str, bool]]:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 
+from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.database import Row, Session, read_meta, seconds_left
 from whowrote.ledger.traces import load_judgements
 from whowrote.rules.relevance import Question, Term
@@ -31,8 +32,9 @@ _SCANNED_ROWS = 400
 _PAGE = 40
 
 
-def traces_of_turns(session: Session, condition: str, values: Sequence[object]) -> list[str] | None:
-    """Return the traces of the turns that meet a condition, or None if there are too many."""
+def traces_of_turns(session: Session, criteria: Criteria) -> list[str] | None:
+    """Return the traces of the turns that fit, or None if there are too many."""
+    condition, values = criteria.on_turns()
     sql = f"SELECT trace FROM turns WHERE {condition} LIMIT ?"
     rows = session.run(sql, *values, FILTERED_TURNS + 1)
     return None if len(rows) > FILTERED_TURNS else [*dict.fromkeys(trace for (trace,) in rows)]

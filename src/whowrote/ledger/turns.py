@@ -88,3 +88,7 @@ def first_beginning(session: Session) -> int | None:
 def last_beginning(session: Session) -> int | None:
     last: int | None = session.run("SELECT MAX(began) FROM turns")[0][0]
     return last
+
+
+def traces_begun_by(session: Session, time: int) -> list[str]:
+    return [id for (id,) in session.run("SELECT DISTINCT trace FROM turns WHERE began <= ?", time)]

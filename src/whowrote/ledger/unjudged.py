@@ -67,6 +67,10 @@ def since(session: Session, time: int) -> list[Unjudged]:
     return [Unjudged(*row) for row in session.run(sql, time)]
 
 
+def count(session: Session) -> int:
+    return int(session.run("SELECT COUNT(*) FROM unjudged")[0][0])
+
+
 def prune(session: Session, before: int) -> None:
     """Remove the old ones, unless a part of the trace was judged and has been kept."""
     old = {trace for (trace,) in session.run("SELECT trace FROM unjudged WHERE time < ?", before)}

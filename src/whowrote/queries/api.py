@@ -6,10 +6,26 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
-from whowrote.errors import AmbiguousTraceError, EntityCorrelationError, UsageError
+from whowrote.errors import (
+    AmbiguousTraceError,
+    DeadlineError,
+    EntityCorrelationError,
+    LedgerError,
+    UsageError,
+)
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
-from whowrote.queries import audit, export, findings, listings, plans, results, show, totals
+from whowrote.queries import (
+    audit,
+    export,
+    findings,
+    following,
+    listings,
+    plans,
+    results,
+    show,
+    totals,
+)
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
@@ -56,21 +72,36 @@ class Ledger:
         self.database.close()
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
+    def snapshot(self, query: object = None) -> Iterator[Snapshot]:
+        """If judging fails, so does this, unless the `query` is the audit, which reports it."""
         copied = self._catch_up()
         with settled_view(self.database, self.settings) as session:
             if session is not None:
                 yield Snapshot(session, self.settings, copied)
                 return
-        self._settle()
+        stuck = None
+        if query is audit.audit:
+            stuck = self._try_to_settle()
+        else:
+            self._settle()
         with self.database.read() as session:
-            yield Snapshot(session, self.settings, copied)
+            yield Snapshot(session, self.settings, copied, stuck)
+
+    def _try_to_settle(self) -> str | None:
+        """Return why judging fails, if it does."""
+        try:
+            retrying(self._settle)
+        except DeadlineError:
+            raise
+        except LedgerError as error:
+            return str(error)
+        return None
 
     def _ask(self, query: Callable[..., T], /, **arguments: Any) -> T:
         require_limit(arguments)
 
         def ask() -> T:
-            with self.snapshot() as snapshot:
+            with self.snapshot(query) as snapshot:
                 return query(snapshot, **arguments)
 
         return retrying(ask)
@@ -170,6 +201,10 @@ class Ledger:
         """List the newest findings, without the rest of the audit."""
         return self._ask(listings.list_findings, rule=rule, where=Filter(**where), limit=limit)
 
+    def new_findings(self, after: str | None = None, *, limit: int = 1000) -> results.NewFindings:
+        """List the findings that have come to stand since the answer whose `cursor` is `after`."""
+        return self._ask(following.new_findings, after=after, limit=limit)
+
     def readers(self, revision: str, *, limit: int = 1000) -> results.Readers:
         """List the first turns that are verified to have read a revision."""
         return self._ask(listings.list_readers, revision=revision, limit=limit)
@@ -258,9 +293,7 @@ class Ledger:
                 count = f"{len(causes)} of {len(turn.reads)} reads of turn {turn.turn}"
                 raise EntityCorrelationError(f"{count} are not verified. The first: {causes[0]}.")
             # Reads that were lost, or may be yet to come, are not verified either.
-            is_unfinished = turn.account.missing or not all(b.closed for b in turn.branches)
-            is_handed_off = any(it.startswith(("ticket ", "the hand-off ")) for it in turn.missing)
-            if turn.status == "quarantined" or is_unfinished or is_handed_off:
+            if turn.status == "quarantined" or turn.may_lack_reads:
                 raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
 
 

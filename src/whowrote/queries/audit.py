@@ -1,5 +1,6 @@
 """Every broken rule, the account, and whether that is all."""
 
+from whowrote.ledger.accounts import newest_rejected, unknown_events
 from whowrote.queries import results
 from whowrote.queries.acceptance import sort_out
 from whowrote.queries.advice import advice_for
@@ -22,9 +23,7 @@ def audit(
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
     counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}
     gaps, accepted = sort_out(coverage.all_gaps(where.period[0]))
-    rejected = snapshot.session.run(
-        "SELECT time, reason, payload FROM rejected ORDER BY time DESC LIMIT ?", REJECTED_SHOWN
-    )
+    rejected = newest_rejected(snapshot.session, REJECTED_SHOWN)
     return results.Audit(
         findings=[finding for name in counts for finding in standing.newest(name, limit)],
         rules=counts,
@@ -44,6 +43,7 @@ def audit(
             for id, stream in coverage.streams.items()
         ],
         advice=advice_for(snapshot, where)[:limit] if rule is None else [],
+        unknown_events=unknown_events(snapshot.session),
         acknowledged=standing.acknowledged(),
         rejected=[
             results.Rejected(moment(time), reason, payload[:500].decode(errors="backslashreplace"))

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
-from whowrote.queries import audit, export, listings, show, totals
+from whowrote.queries import audit, export, following, listings, show, totals
 from whowrote.queries.api import MAX_LIMIT
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log, recorded
@@ -156,6 +156,7 @@ QUERIES = (
     Query("overview", totals.overview, "Count turns, reads and findings over time"),
     Query("turns", listings.list_turns, "List turns"),
     Query("findings", listings.list_findings, "List findings"),
+    Query("new-findings", following.new_findings, "Follow findings with a cursor"),
     Query("readers", listings.list_readers, "List a revision's verified readers"),
     Query("holdings", holdings.holdings, "List the digest that each record should have"),
     Query("recorded", recorded.recorded, "Say which of some records have a revision"),

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Identity
 from whowrote.evidence.ids import column
-from whowrote.ledger.criteria import Condition, Criteria
+from whowrote.ledger.criteria import Criteria
 from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)
@@ -51,12 +51,6 @@ class Filter(Struct, frozen=True):
         since, until = self.period
         period = since if self.since else None, until if self.until else None
         return Criteria(self.tenant, self.user, self.session, self.store, *period)
-
-    def on_turns(self) -> Condition:
-        return self.criteria.on_turns()
-
-    def on_findings(self) -> Condition:
-        return self.criteria.on_findings()
 
 
 EVERYTHING = Filter()

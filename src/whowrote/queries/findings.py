@@ -4,26 +4,32 @@ import time
 from collections.abc import Iterator
 
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.evidence.ids import column, derive
-from whowrote.ledger.acks import add_ack
-from whowrote.ledger.database import Row, Session
+from whowrote.evidence.ids import column
+from whowrote.ledger import findings as stored
+from whowrote.ledger.acks import acks_of, add_ack
+from whowrote.ledger.database import Session
+from whowrote.ledger.lookups import findings_starting
 from whowrote.queries.acceptance import is_gap_id, operator
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Finding, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
-from whowrote.rules.findings import FIXES, Wait
+from whowrote.rules.causes import sentence
+from whowrote.rules.finding_ids import stream_finding_id
+from whowrote.rules.findings import FIXES
+from whowrote.rules.streams import lost_in
 
-_SELECT = "SELECT finding, rule, turn, message, time, trace, subject, tenant FROM findings"
-_STANDS = f"(wait = {Wait.NOTHING} OR since < ? OR (wait = {Wait.WATERMARKS} AND time <= ?))"
-_ACKED = "finding IN (SELECT finding FROM acks)"
 
-
-def _finding(row: Row) -> Finding:
-    id, rule, turn, message, when, trace, subject, tenant = row
+def describe_finding(row: stored.FindingRow) -> Finding:
+    when, subject = moment(row.time), row.subject or None
+    explained = row.message, FIXES[row.rule]
     return Finding(
-        id, rule, turn, message, FIXES[rule], moment(when), trace, subject or None, tenant
+        row.finding, row.rule, row.turn, *explained, when, row.trace, subject, row.tenant
     )
+
+
+def deadlines_of(snapshot: Snapshot, coverage: Coverage) -> stored.Deadlines:
+    return stored.Deadlines(snapshot.overdue_before, coverage.heard_until)
 
 
 def require_rule(rule: str | None) -> None:
@@ -33,11 +39,10 @@ def require_rule(rule: str | None) -> None:
 
 def findings_of_trace(snapshot: Snapshot, trace: str) -> dict[str | None, list[Finding]]:
     by_turn: dict[str | None, list[Finding]] = {}
-    if snapshot.session.run("SELECT 1 FROM findings WHERE trace = ? LIMIT 1", trace):
-        sql = f"{_SELECT} WHERE trace = ? AND {_STANDS} ORDER BY time, finding"
-        now = snapshot.overdue_before, Coverage(snapshot).heard_until
-        for finding in map(_finding, snapshot.session.run(sql, trace, *now)):
-            by_turn.setdefault(finding.turn, []).append(finding)
+    if stored.has_findings(snapshot.session, trace):
+        deadlines = deadlines_of(snapshot, Coverage(snapshot))
+        for row in stored.standing_in_trace(snapshot.session, trace, deadlines):
+            by_turn.setdefault(row.turn, []).append(describe_finding(row))
     return by_turn
 
 
@@ -45,37 +50,25 @@ class Standing:
     """The findings that fit a filter, and that nobody has acknowledged."""
 
     def __init__(self, snapshot: Snapshot, coverage: Coverage, where: Filter = EVERYTHING) -> None:
-        self._session = snapshot.session
-        condition, values = where.on_findings()
-        self._condition = f"{condition} AND {_STANDS}"
-        self._values = [*values, snapshot.overdue_before, coverage.heard_until]
+        self._session, self._criteria = snapshot.session, where.criteria
+        self._deadlines = deadlines_of(snapshot, coverage)
         holes = list(_of_streams(snapshot, coverage, where))
-        sql = "SELECT finding FROM acks WHERE finding IN (?*)"
-        acked = {id for (id,) in self._session.run(sql, [hole.finding for hole in holes])}
-        self._holes = [hole for hole in holes if hole.finding not in acked]
+        acked = acks_of(self._session, [hole.finding for hole in holes])
+        self.holes = [hole for hole in holes if hole.finding not in acked]
         self._acked_holes = len(acked)
 
     def counts(self) -> dict[str, int]:
-        sql = f"SELECT rule, COUNT(*) FROM findings WHERE {self._condition} AND NOT {_ACKED}"
-        counts: dict[str, int] = dict(self._session.run(f"{sql} GROUP BY rule", *self._values))
-        counts["lost-evidence"] = counts.get("lost-evidence", 0) + len(self._holes)
+        counts = stored.count_by_rule(self._session, self._criteria, self._deadlines)
+        counts["lost-evidence"] = counts.get("lost-evidence", 0) + len(self.holes)
         return {rule: counts[rule] for rule in FIXES if counts.get(rule)}
 
     def acknowledged(self) -> int:
-        if not self._session.run("SELECT 1 FROM acks LIMIT 1"):
-            return 0
-        sql = f"SELECT COUNT(*) FROM findings WHERE {self._condition} AND {_ACKED}"
-        return int(self._session.run(sql, *self._values)[0][0]) + self._acked_holes
+        count = stored.count_acknowledged(self._session, self._criteria, self._deadlines)
+        return count + self._acked_holes
 
     def newest(self, rule: str, limit: int) -> list[Finding]:
-        rows = self._session.run(
-            f"{_SELECT} WHERE rule = ? AND {self._condition} AND NOT {_ACKED}"
-            " ORDER BY time DESC, finding LIMIT ?",
-            rule,
-            *self._values,
-            limit,
-        )
-        found = [*map(_finding, rows), *(hole for hole in self._holes if hole.rule == rule)]
+        rows = stored.newest_of_rule(self._session, rule, self._criteria, self._deadlines, limit)
+        found = [*map(describe_finding, rows), *(hole for hole in self.holes if hole.rule == rule)]
         return sorted(found, key=lambda finding: finding.time)[-limit:]
 
 
@@ -85,9 +78,9 @@ def _of_streams(snapshot: Snapshot, coverage: Coverage, where: Filter) -> Iterat
     for producer, stream in coverage.streams.items():
         for hole in stream.holes:
             if snapshot.is_overdue(hole.ended) and hole.began <= until and hole.ended >= since:
-                message = f"Events {hole.first} to {hole.last} of producer {producer} are lost."
-                rule = "lost-evidence"
-                yield Finding(derive(message), rule, None, message, FIXES[rule], moment(hole.ended))
+                lost, rule = lost_in(producer, hole), "lost-evidence"
+                id, message = stream_finding_id(lost), sentence([lost])
+                yield Finding(id, rule, None, message, FIXES[rule], moment(hole.ended))
 
 
 def find_id(snapshot: Snapshot, prefix: str) -> str:
@@ -98,8 +91,7 @@ def find_id(snapshot: Snapshot, prefix: str) -> str:
         raise NotFoundError(
             f"{prefix[:40]!r} is not a gap's id. Give the whole id, as it was printed."
         )
-    sql = "SELECT finding FROM findings WHERE finding >= ? AND finding < ? LIMIT 5"
-    ids = [id for (id,) in snapshot.session.run(sql, prefix, f"{prefix}g")]
+    ids = [id for id, *_ in findings_starting(snapshot.session, prefix)]
     holes = _of_streams(snapshot, Coverage(snapshot), EVERYTHING)
     ids += (hole.finding for hole in holes if hole.finding.startswith(prefix))
     if not ids or len(prefix) < MIN_PREFIX:

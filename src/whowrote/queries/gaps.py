@@ -1,8 +1,11 @@
 """What could be missing from an answer that depends on absence, and until when it holds."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 
+from whowrote.ledger import unjudged
 from whowrote.ledger.acks import findings_of_unfinished
+from whowrote.ledger.capacity import HEADROOM
 from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.producers import unfinished_streams
 from whowrote.ledger.unfinished import (
@@ -19,11 +22,16 @@ from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import assess
 from whowrote.rules.facts import Turn
+from whowrote.rules.finding_ids import stream_finding_id
 from whowrote.rules.lazy import lazy
-from whowrote.rules.streams import Stream
+from whowrote.rules.streams import Stream, lost_in
 
 #: Unfinished turns are listed until there are so many, or so many have been examined.
 LISTED, LISTED_FOR_A_SUBJECT, EXAMINED = 10, 500, 5000
+
+
+def _holes_id(producer: str, stream: Stream) -> str:
+    return gap_id("holes", producer, *((hole.first, hole.last) for hole in stream.holes))
 
 
 class Coverage:
@@ -79,10 +87,15 @@ class Coverage:
         `is_harmless` is asked of each unfinished turn, and must prove that it hides nothing.
         """
         since -= self._snapshot.skew
-        others = [*self._in_streams(since), *self._in_ledger(since)]
+        others = [*self._in_streams(since), *self._in_ledger(since), *self._unjudged(since)]
         if self._stores is None:
             others += self._in_pipelines(since - self._snapshot.grace)
-        mark_accepted(self._snapshot, others)
+        same = {
+            _holes_id(id, stream): [stream_finding_id(lost_in(id, hole)) for hole in stream.holes]
+            for id, stream in self.streams.items()
+            if stream.holes
+        }
+        mark_accepted(self._snapshot, others, same)
         return [*others, *self._in_turns(since - self._snapshot.grace, is_harmless)]
 
     def _in_streams(self, since: int) -> Iterator[Gap]:
@@ -90,8 +103,7 @@ class Coverage:
             # A hole may hide the very watermark that named another store.
             if lost := sum(h.last - h.first + 1 for h in stream.holes if h.ended >= since):
                 message = f"{lost} event(s) of producer {id} are missing."
-                ends = ((hole.first, hole.last) for hole in stream.holes)
-                yield Gap("lost-evidence", message, gap=gap_id("holes", id, *ends))
+                yield Gap("lost-evidence", message, gap=_holes_id(id, stream))
             if id in self._snapshot.copied and not self._is_current(id, stream):
                 yield Gap("lost-evidence", f"The journal of producer {id} is dropping events.")
             if self._matters(stream) and self.is_silent(id, stream):
@@ -147,6 +159,22 @@ class Coverage:
         if self._stores is not None and pruned and since < nanoseconds(pruned):
             message = f"Turns from before {pruned:%Y-%m-%d %H:%M:%S} UTC have been pruned."
             yield Gap("pruned", message, gap=gap_id("pruned", pruned))
+
+    def _unjudged(self, since: int) -> Iterator[Gap]:
+        if self._snapshot.stuck:
+            message = f"Judging is stuck, so newer evidence is left out. {self._snapshot.stuck}"
+            yield Gap("stuck", message)
+        traces = unjudged.since(self._snapshot.session, since)
+        for each in traces[:LISTED_FOR_A_SUBJECT]:
+            if each.error:
+                why = f"judging it raised {each.error}. Report this; an upgrade tries it again"
+            else:
+                need = math.ceil(each.size * HEADROOM / (1 << 20))
+                why = f"it is too large. Run any query in a process with {need:,} MiB of memory"
+            message = f"Trace {each.trace} is stored and not judged, because {why}."
+            yield Gap("unjudged", message, gap=gap_id("unjudged", each.trace, each.time))
+        if (rest := len(traces) - LISTED_FOR_A_SUBJECT) > 0:
+            yield Gap("unjudged", f"{rest:,} more trace(s) are stored and not judged.")
 
     def _may_be_about_subject(self, since: int, count: int) -> bool:
         """A rejected event of the SDK also leaves a hole in its stream, which is a gap itself."""

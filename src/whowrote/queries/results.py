@@ -103,7 +103,7 @@ class Revision(Struct, kw_only=True, gc=False):
     namespace: str
     key: str | None
     value: Any  # JSON data, with bytes in base64; None for a deletion, or if it is `absent`
-    state: State | Literal["older-than-install", "unrecorded", "refused"]
+    state: State | Literal["older-than-install", "unrecorded", "refused", "held"]
     turn: str | None
     trace_id: str | None
     tenant: str | None
@@ -152,6 +152,7 @@ class Blame(Struct):
     answers: list[Answer] = []
     more: int = 0  # above 0 if the limit may have left out newer matches; it is no full count
     pruned_before: datetime | None = None  # older turns may be missing from this answer
+    unjudged: int = 0  # traces that are set aside, and missing from this answer
     #: For each match that introduced the text, the revisions that kept it, if there are any.
     carried: dict[str, Carried] = {}
     filtered_out: int = 0  # at least so many other revisions hold the text, and fit no filter
@@ -196,6 +197,7 @@ class Why(Struct, kw_only=True):
     answers: list[Unexplained] = []
     has_more: bool = False
     pruned_before: datetime | None = None  # older turns may be missing from this answer
+    unjudged: int = 0  # traces that are set aside, and missing from this answer
 
 
 class Acceptance(Struct):
@@ -213,6 +215,8 @@ class Gap(Struct):
         "uncounted-pipeline",
         "rejected",
         "truncated",
+        "unjudged",
+        "stuck",
         "pruned",
         "unswept-store",
     ]
@@ -286,6 +290,7 @@ class Log(Struct):
     revisions: list[Entry]  # oldest first
     more: int = 0  # older ones that were left out by the limit; at least this many
     pruned_before: datetime | None = None  # older turns may be missing from this answer
+    unjudged: int = 0  # traces that are set aside, and missing from this answer
 
 
 class Account(Struct):
@@ -405,6 +410,7 @@ class Turn(Struct, kw_only=True):
     began: datetime
     ended: datetime
     missing: list[str]
+    may_lack_reads: bool = False  # some may have been lost, or be yet to come
     breach: str | None  # how a rotation broke its identity
     conflicts: list[str]
     account: Account
@@ -450,6 +456,7 @@ class Audit(Struct):
     producers: list[Producer]  # those still running, or with evidence missing
     acknowledged: int = 0
     rejected: list[Rejected] = []
+    unknown_events: dict[str, int] = {}  # how many are stored of each kind that is too new
     advice: list[Advice] = []
     accepted: list[Gap] = []
 
@@ -539,6 +546,12 @@ class Findings(Struct):
     findings: list[Finding]
     rules: dict[str, int]  # how many there are of each
     acknowledged: int
+
+
+class NewFindings(Struct):
+    findings: list[Finding]
+    cursor: str  # give it as `after`, to get the next ones
+    has_more: bool
 
 
 class Readers(Struct):

@@ -51,6 +51,7 @@ def describe_turn(
         began=moment(turn.began),
         ended=moment(turn.newest),
         missing=known.missing,
+        may_lack_reads=known.may_lack_reads,
         breach=judged.breach,
         conflicts=turn.conflicts,
         account=_account(turn, known),

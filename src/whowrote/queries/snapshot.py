@@ -8,12 +8,15 @@ from datetime import datetime
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.ledger import unjudged
 from whowrote.ledger.database import Session, read_meta, seconds_left
 from whowrote.ledger.histories import (
     revisions_of_namespace,
     revisions_of_record,
     revisions_of_records,
 )
+from whowrote.ledger.names import names_starting, traces_starting
+from whowrote.ledger.reads import readers_of
 from whowrote.ledger.tombstones import PRUNED_BEFORE
 from whowrote.ledger.traces import Join, StoredTrace, load_traces
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
@@ -32,9 +35,16 @@ _LOAD_STEP = _KEPT_CHARACTERS = 2000
 
 
 class Snapshot:
-    def __init__(self, session: Session, settings: Settings, copied: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        settings: Settings,
+        copied: Mapping[str, int],
+        stuck: str | None = None,
+    ) -> None:
         self.session, self.settings = session, settings
         self.copied = copied  # live producers whose journals were read just now
+        self.stuck = stuck  # why evidence that is waiting could not be judged
         self.now = time.time_ns()
         self.skew, self.grace = int(settings.skew * 1e9), int(settings.grace * 1e9)
         self.overdue_before = self.now - self.grace
@@ -53,11 +63,18 @@ class Snapshot:
         before = read_meta(self.session, PRUNED_BEFORE)
         return moment(int(before)) if before else None
 
+    @lazy
+    def unjudged(self) -> int:
+        """How many traces are set aside, and so are in no answer."""
+        return unjudged.count(self.session)
+
     @property
     def if_pruned(self) -> str:
-        """A sentence to add to the news that something was not found."""
-        before = self.pruned_before
-        return f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
+        """Sentences to add to the news that something was not found."""
+        before, count = self.pruned_before, self.unjudged
+        pruned = f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
+        aside = f" {count:,} trace(s) are not judged; see `whowrote audit`." if count else ""
+        return pruned + aside
 
     def fresh(self) -> "Snapshot":
         """Return a view of the same evidence with nothing loaded, for one page of a long job."""
@@ -163,8 +180,7 @@ class Snapshot:
 
     def reads_of_unrecorded(self, record: str, id: str) -> Iterator[tuple[Judged, Read, Join]]:
         """Yield the reads of a value that no recorded write left, oldest first."""
-        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ? ORDER BY until, trace"
-        for (trace,) in self.session.run(sql, record, id):
+        for trace in readers_of(self.session, [(record, id)])[0]:
             for judged in self.turns(trace):
                 for read, join in judged.reads_of.get(id, ()):
                     if unrecorded_id(read, join) == id:
@@ -199,10 +215,7 @@ class Snapshot:
         prefix = prefix.strip().lower()
         if not _ID(prefix) or len(prefix) > 16:
             return {}
-        if len(prefix) == 16:
-            return dict(self.session.run("SELECT name, trace FROM names WHERE name = ?", prefix))
-        sql = "SELECT name, trace FROM names WHERE name >= ? AND name < ? ORDER BY name LIMIT 50"
-        return dict(self.session.run(sql, prefix, f"{prefix}g"))
+        return names_starting(self.session, prefix)
 
     def traces_named(self, prefix: str) -> list[str]:
         """Return the first few traces whose ids start so."""
@@ -210,8 +223,7 @@ class Snapshot:
             return []
         if len(start) == 32:
             return [start] if self.turns(start) else []
-        sql = "SELECT trace FROM traces WHERE trace >= ? AND trace < ? ORDER BY trace LIMIT 5"
-        return [trace for (trace,) in self.session.run(sql, start, f"{start}g")]
+        return traces_starting(self.session, start)
 
     def find_revisions(self, prefix: str) -> list[Node]:
         return [node for id, trace in self.named(prefix).items() if (node := self.node(id, trace))]

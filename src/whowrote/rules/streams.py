@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from whowrote.evidence.events import Numbered, Watermark
+from whowrote.rules.causes import Cause, cause
 
 
 class Run(NamedTuple):
@@ -23,6 +24,10 @@ class Hole(NamedTuple):
     last: int
     began: int  # the lost events lie between these two times
     ended: int
+
+
+def lost_in(producer: str, hole: Hole) -> Cause:
+    return cause("stream-lost", hole.first, hole.last, producer)
 
 
 class Stream(Struct, omit_defaults=True):

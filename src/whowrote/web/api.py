@@ -37,7 +37,7 @@ async def _answer(asker: Asker, query: Query, request: Request) -> Response:
     copied = {producer: convert(COPIED, seq, int) for producer, seq in shipped.items()}
 
     def ask(ledger: Ledger) -> str:
-        with ledger.snapshot() as snapshot:
+        with ledger.snapshot(query.function) as snapshot:
             result = query.function(snapshot, **arguments)
         return to_json(result)
 

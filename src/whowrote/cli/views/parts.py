@@ -35,7 +35,15 @@ HOW = {
 }
 _COLOURS = {
     "green": ("complete", "verified", "committed", "current"),
-    "yellow": ("open", "incomplete", "unverified", "in-doubt", "unknown", "perhaps current"),
+    "yellow": (
+        "open",
+        "incomplete",
+        "unverified",
+        "in-doubt",
+        "held",
+        "unknown",
+        "perhaps current",
+    ),
     "red": ("quarantined", "aborted", "refused", "unrecorded"),
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}

@@ -37,6 +37,8 @@ def print_audit(audit: Audit) -> None:
             account.add(f"producer {producer.producer}: {parts.balance(producer.account)}")
     for item in audit.rejected[:5]:
         account.add(f"rejected {when(item.time)}: {safe(item.reason, EXCERPT)}")
+    for kind, number in audit.unknown_events.items():
+        account.add(f"{count(number, 'event')} of the unknown kind {safe(kind)}: upgrade whowrote")
     out.print(account, parts.coverage(audit.as_of, audit.gaps, audit.accepted))
 
 

@@ -16,6 +16,7 @@ ALTER TABLE revisions ADD alias {text} NOT NULL DEFAULT '';
 -- Findings are numbered as they appear, for a reader that follows them with a cursor.
 ALTER TABLE findings ADD position BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX findings_by_position ON findings (position);
+CREATE INDEX findings_waiting ON findings (since) WHERE wait <> 0;
 
 -- The version tokens of unverified reads. A write from any later time may turn out to explain one.
 CREATE TABLE awaited_versions (

@@ -56,7 +56,7 @@ def log(
                 reads=reads.get(node.id, ReadCounts()).reads,
             )
         )
-    return results.Log(entries, more, snapshot.pruned_before)
+    return results.Log(entries, more, snapshot.pruned_before, snapshot.unjudged)
 
 
 def _current(

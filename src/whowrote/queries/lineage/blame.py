@@ -36,7 +36,9 @@ def blame(
         raise UsageError("blame needs some text to look for, or a revision's id.")
     if lines:
         value = with_authors(snapshot, query, where)
-        return results.Blame([value], "record", pruned_before=snapshot.pruned_before)
+        return results.Blame(
+            [value], "record", pruned_before=snapshot.pruned_before, unjudged=snapshot.unjudged
+        )
     search = _Search(snapshot, query, where, limit, fold)
     result, nodes, ancestry = search.result, search.run(), search.ancestry
     carriers = {node.id: search.carriers[node.id] for node in nodes if node.id in search.carriers}
@@ -68,7 +70,9 @@ class _Search:
         self._snapshot, self._query, self._where = snapshot, query, where
         self._limit, self._fold = limit, fold
         self.ancestry = Ancestry(snapshot)
-        self.result = results.Blame([], "nothing", pruned_before=snapshot.pruned_before)
+        self.result = results.Blame(
+            [], "nothing", pruned_before=snapshot.pruned_before, unjudged=snapshot.unjudged
+        )
         self.carriers: dict[str, list[Node]] = {}
 
     def run(self) -> list[Node]:

@@ -62,6 +62,7 @@ def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 
         answers=[_unexplained(ancestry, lead) for lead in answers[:_ANSWERS_LISTED]],
         has_more=len(scored) > limit or unfollowed or trails.is_cut,
         pruned_before=snapshot.pruned_before,
+        unjudged=snapshot.unjudged,
     )
 
 

@@ -38,7 +38,7 @@ def find_leads(snapshot: Snapshot, question: Question, where: Filter) -> list[Le
     if of_turns == Filter():
         traces = retrieval.few_traces(session)
     else:
-        traces = retrieval.traces_of_turns(session, *of_turns.on_turns())
+        traces = retrieval.traces_of_turns(session, of_turns.criteria)
     is_searched = traces is None or len(traces) > retrieval.TRACES
     if traces is None or is_searched:
         traces = retrieval.best_traces(session, question, traces)

@@ -47,6 +47,7 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
             "at": at,
             "is_table": is_table,
             "pruned_before": listed.pruned_before,
+            "unjudged": listed.unjudged,
             "entries": entries,
             "readers": readers,
             "has_more": bool(listed.more),
