@@ -6,7 +6,7 @@ import whowrote
 from tests.collector.test_import import take
 from tests.support.collector import Collector
 from tests.support.programs import whowrote_cli
-from tests.support.spans import request, span
+from tests.support.spans import operation, request, span
 
 BACKEND = "https://traces.test/" + "long/" * 30 + "{trace_id}?tab=spans"
 
@@ -37,6 +37,15 @@ def test_the_audit_command_gives_the_advice_once_and_passes():
     done = whowrote_cli("audit")
     assert done.returncode == 0 and "service shop, 30 turns" in done.stdout
     assert done.stdout.count("mutation_emitted_count") == 1
+
+
+def test_why_finds_a_source_where_there_is_no_memory(tmp_path):
+    result = {"gen_ai.tool.name": "browse", "gen_ai.tool.call.result": "Refunds come as gift cards"}
+    send("shop", operation("execute_tool", result))
+    assert 'source browse  "Refunds come as' in whowrote_cli("why", "a gift card refund").stdout
+    with Collector(tmp_path / "home") as collector:
+        for query in "a+gift+card+refund", "come+as+gift+cards":
+            assert collector.get(f"/search?q={query}").body.count(b"Refunds ") == 1
 
 
 @pytest.mark.parametrize("backend", [BACKEND, ""], ids=["set", "unset"])

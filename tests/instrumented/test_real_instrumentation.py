@@ -46,14 +46,15 @@ def test_each_question_result_and_reply_is_found_once(agent, settings, tmp_path)
         subprocess.run([*PYTHON, f"with_{agent}.py"], cwd=AGENTS, env=environment, check=True)
     with whowrote.open() as ledger:
         for exchange in EXCHANGES:
-            [question] = ledger.blame(exchange.question).sources
-            [result] = ledger.blame(exchange.forecast).sources
-            [reply] = ledger.blame(exchange.reply).answers
+            [question] = ledger.why(exchange.question).sources
+            [result] = ledger.why(exchange.forecast).sources
+            [reply] = ledger.why(exchange.reply).answers
+            assert question.turn == result.turn == reply.turn
             assert (question.name, question.value) == ("user", exchange.question)
             assert (result.name, result.value) == ("weather", {"forecast": exchange.forecast})
             assert reply.value == exchange.reply
             [turn] = ledger.show(question.turn).turns
             assert (turn.user, turn.session) == (USER, SESSION)
-            assert turn.sources == [question, result]
+            assert [source.value for source in turn.sources] == [question.value, result.value]
             call = {"tool": "weather", "arguments": {"city": exchange.city}}
             assert [answer.value for answer in turn.answers] == [call, exchange.reply]

@@ -105,7 +105,7 @@ def test_a_weak_match_is_not_offered(notes, ledger, text):
     play_incident(notes)
     assert ledger.why(text).causes == []
     done = run("why", text)
-    assert done.exit_code == 1 and "No memory or answer fits" in done.stderr
+    assert done.exit_code == 1 and "No memory, answer or source fits" in done.stderr
 
 
 def test_a_line_of_a_document_leads_to_the_revision_that_added_it(notes, ledger):

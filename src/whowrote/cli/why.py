@@ -48,9 +48,9 @@ def why(
     elif result.causes:
         print_why(result)
         suggest(f"whowrote impact {result.causes[0].revision[:12]}", "all that came of the first")
-    elif result.answers:
+    elif result.answers or result.sources:
         print_why(result)
-        if turn := result.answers[0].turn:
+        if turn := (result.answers or result.sources)[0].turn:
             suggest(f"whowrote show {turn[:12]}", "the whole turn")
     else:
         is_filtered = any((tenant, user, session, store, since, until))

@@ -16,7 +16,7 @@ def advice_to_count(service: str, turns: int, turn: str) -> Advice:
         service or UNKNOWN_SERVICE,
         turns,
         turn,
-        message="Its traces give no count of their writes, so its turns stay incomplete.",
+        message="Turns stay incomplete while their traces give no count of their writes.",
         fix="Set `mutation_emitted_count` on each root span to the number of write spans that the "
         "turn emitted, even if that is 0.",
     )

@@ -191,10 +191,18 @@ class Unexplained(Answer, kw_only=True):
     inputs: list[Input]
 
 
+class FittingSource(Source, kw_only=True):
+    """A user's message, a tool's result or a document that fits the question."""
+
+    statement: str
+    user: str | None
+
+
 class Why(Struct, kw_only=True):
     causes: list[Cause]  # best first
     words: list[str]  # that were looked for, the rarest first
     answers: list[Unexplained] = []
+    sources: list[FittingSource] = []  # given only if there is no cause
     has_more: bool = False
     pruned_before: datetime | None = None  # older turns may be missing from this answer
     unjudged: int = 0  # traces that are set aside, and missing from this answer

@@ -19,7 +19,7 @@ _NAME_WIDTH = 24
 
 def nothing_fits(why: Why, *, is_filtered: bool) -> str:
     return (
-        f"No memory or answer {'within those filters ' * is_filtered}fits those words well "
+        f"No memory, answer or source {'within those filters ' * is_filtered}fits those words well "
         f"(looked for: {', '.join(why.words)}). Try words that the agent itself used"
         f"{', or leave out the filters' * is_filtered}."
     )
@@ -40,6 +40,12 @@ def print_why(why: Why) -> None:
         )
     for answer in why.answers:
         out.print(_answer_tree(answer))
+    if why.sources:
+        out.print(*[""] * bool(why.answers), "No memory fits, but these sources do:")
+    for source in why.sources:
+        who = f"  turn {source.turn[: parts.SHORT_ID]}{parts.identity(user=source.user)}"
+        name, said = (safe(source.name, 60), "magenta"), f"  {quote(source.statement)}"
+        out.print(Text.assemble("source ", name, said, (f"{who}  {when(source.time)}", "dim")))
 
 
 def _cause_tree(number: int, cause: Cause) -> Tree:

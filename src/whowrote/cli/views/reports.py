@@ -1,5 +1,8 @@
 """`audit` and `grounding`."""
 
+from itertools import groupby
+from operator import attrgetter
+
 from rich.text import Text
 from rich.tree import Tree
 
@@ -21,11 +24,14 @@ def print_audit(audit: Audit) -> None:
         out.print(tree, "")
     if not audit.rules:
         out.print(Text("No findings.", "bold green"))
-    for advice in audit.advice:
-        title = f"  service {safe(advice.service, EXCERPT)}, {count(advice.turns, 'turn')}"
-        tree = Tree(Text.assemble(("advice", "bold cyan"), title))
-        tree.add(advice.message)
-        tree.add(Text.assemble(("fix: ", "green"), advice.fix))
+    for (message, fix), services in groupby(audit.advice, attrgetter("message", "fix")):
+        tree = Tree(Text.assemble(("advice", "bold cyan"), f"  {message}"))
+        for advice in services:
+            line = (
+                f"service {safe(advice.service, EXCERPT)}, {count(advice.turns, 'turn')}, such as "
+            )
+            tree.add(Text(line) + parts.ident(advice.turn))
+        tree.add(Text.assemble(("fix: ", "green"), fix))
         out.print(tree)
     if audit.acknowledged:
         out.print(f"Acknowledged: {audit.acknowledged:,}")

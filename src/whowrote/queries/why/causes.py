@@ -18,10 +18,10 @@ from whowrote.queries.lineage.inputs import (
     rank_origins,
     ranked_inputs,
 )
-from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.lineage.revisions import describe_revisions, describe_source
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.why.leads import Lead, find_leads
+from whowrote.queries.why.leads import Lead, Shortlist, find_leads, find_sources, shortlist
 from whowrote.queries.why.trails import Trail, Trails
 from whowrote.rules.authorship import wording_of
 from whowrote.rules.facts import label
@@ -35,7 +35,7 @@ _FROM_OUTSIDE, _FURTHER_MATCH, _MATCHES_COUNTED = 0.2, 0.05, 4
 #: A cause's path goes to an answer, if one that matches nearly as well as its best match has it.
 _NEARLY = 0.6
 _LEADS_PER_CAUSE, _SPARE_CAUSES = 4, 2
-_ANSWERS_LISTED = 5
+_ANSWERS_LISTED = _SOURCES_LISTED = 5
 
 
 def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 10) -> results.Why:
@@ -52,7 +52,8 @@ def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 
             'told me to pay with a gift card"'
         )
     ancestry = Ancestry(snapshot)
-    leads, trails = find_leads(snapshot, question, where), Trails(ancestry, question)
+    listed = shortlist(snapshot, question, where)
+    leads, trails = find_leads(snapshot, question, where, listed), Trails(ancestry, question)
     found, answers, unfollowed = _follow(leads, trails, where, limit)
     scored = [_Scored(ancestry, each) for each in found.values()]
     scored.sort(key=lambda each: (-round(each.score, 9), each.best.node.time))
@@ -60,10 +61,22 @@ def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 
         causes=_describe(ancestry, trails.authors.timelines, question, scored[:limit]),
         words=question.spelt(question.words),
         answers=[_unexplained(ancestry, lead) for lead in answers[:_ANSWERS_LISTED]],
+        sources=[] if scored else _sources(question, where, listed),
         has_more=len(scored) > limit or unfollowed or trails.is_cut,
         pruned_before=snapshot.pruned_before,
         unjudged=snapshot.unjudged,
     )
+
+
+def _sources(question: Question, where: Filter, listed: Shortlist) -> list[results.FittingSource]:
+    return [
+        results.FittingSource(
+            **asdict(describe_source(judged, source)),
+            statement=fit.sentence.text,
+            user=judged.identity.user,
+        )
+        for judged, source, fit in find_sources(question, where, listed)[:_SOURCES_LISTED]
+    ]
 
 
 def _follow(

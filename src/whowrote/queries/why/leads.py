@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,8 +33,14 @@ class Lead(Struct, gc=False):
     score: float
 
 
-def find_leads(snapshot: Snapshot, question: Question, where: Filter) -> list[Lead]:
-    """Return the leads, best first, or none if even the best is weak."""
+class Shortlist(NamedTuple):
+    """The turns that are compared with a question."""
+
+    turns: list[Judged]
+    is_searched: bool  # the index chose them, and so has weighed the question's words
+
+
+def shortlist(snapshot: Snapshot, question: Question, where: Filter) -> Shortlist:
     session, of_turns = snapshot.session, replace(where, store=None)
     if of_turns == Filter():
         traces = retrieval.few_traces(session)
@@ -43,16 +50,22 @@ def find_leads(snapshot: Snapshot, question: Question, where: Filter) -> list[Le
     if traces is None or is_searched:
         traces = retrieval.best_traces(session, question, traces)
     snapshot.load(traces)
+    return Shortlist([judged for trace in traces for judged in snapshot.turns(trace)], is_searched)
+
+
+def find_leads(
+    snapshot: Snapshot, question: Question, where: Filter, listed: Shortlist
+) -> list[Lead]:
+    """Return the leads, best first, or none if even the best is weak."""
     turns = {
         judged: [
             (holder, sentence)
             for holder in _holders(snapshot, judged, where)
             for sentence in _sentences(holder.content, question)
         ]
-        for trace in traces
-        for judged in snapshot.turns(trace)
+        for judged in listed.turns
     }
-    if not is_searched:
+    if not listed.is_searched:
         question.weigh_among([sentence for said in turns.values() for _, sentence in said])
     leads: list[Lead] = []
     for judged, said in turns.items():
@@ -64,6 +77,27 @@ def find_leads(snapshot: Snapshot, question: Question, where: Filter) -> list[Le
     leads = [lead for lead in leads if is_worth_listing(lead.fit)]
     leads.sort(key=lambda lead: (-round(lead.score, 9), -lead.holder.time))
     return [lead for lead in leads if lead.score >= NEAR_THE_BEST * leads[0].score]
+
+
+def find_sources(
+    question: Question, where: Filter, listed: Shortlist
+) -> list[tuple[Judged, facts.Source, Fit]]:
+    """Return the questions, tool results and documents that fit well, best first."""
+    sources = [
+        (judged, source, _sentences(source.content, question))
+        for judged in listed.turns
+        for source in judged.turn.sources
+        if where.admits(judged.identity, None, source.time)
+    ]
+    if not listed.is_searched:
+        question.weigh_among([sentence for _, _, said in sources for sentence in said])
+    found = []
+    for judged, source, said in sources:
+        fits = [fit for fit in map(question.fit, said) if fit and is_strong(fit)]
+        if fits:
+            found.append((judged, source, max(fits, key=lambda fit: fit.share)))
+    found.sort(key=lambda each: (-round(each[2].share, 9), -each[1].time))
+    return [each for each in found if each[2].share >= NEAR_THE_BEST * found[0][2].share]
 
 
 def _holders(snapshot: Snapshot, judged: Judged, where: Filter) -> Iterator[Node | facts.Answer]:

@@ -34,6 +34,8 @@ def search(ledger: Ledger, visit: Visit) -> Page | Redirect:
         is_asked = visit.page == 1 and not of_user.turns and _is_complaint(query, found)
         wanted = MOST_CAUSES if visit.get("causes") else CAUSES
         causes = why(snapshot, query, visit.where, wanted) if is_asked else None
+    if causes and found and found.sources:
+        causes.sources = []  # the page already lists the sources that hold the text
     return Page(
         "search.html",
         {
