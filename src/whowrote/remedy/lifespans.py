@@ -24,7 +24,8 @@ def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
     async def start() -> tuple[asyncio.Task[None], T]:
         value: asyncio.Future[T] = asyncio.Future()
         task = asyncio.create_task(stay(value))
-        await asyncio.wait([value, task], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [value, task]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not value.done():
             task.result()  # raises the error that kept it from starting
         return task, value.result()

@@ -30,7 +30,7 @@ def identifier(owner: str | Owner | None) -> Identify:
 
 def by_convention(namespace: str, key: str, value: Any) -> Identity:
     """Go by the names that the frameworks' own guides use, and guess no further."""
-    fields = [dict(parse_qsl(namespace))] if "=" in namespace else []
+    fields: list[Mapping[str, Any]] = [dict(parse_qsl(namespace))] if "=" in namespace else []
     if isinstance(value, Mapping):
         fields += (each for each in (value, value.get("metadata")) if isinstance(each, Mapping))
 
