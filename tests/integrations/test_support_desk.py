@@ -1,16 +1,89 @@
 """The whole job, on a service whose model always rewords. Its script's own record is the truth."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
 import pytest
 
-from examples.support_desk.facts import SCAM
+import whowrote
+from examples.support_desk.facts import SCAM, USERS
+from examples.support_desk.traffic import REFUND, REMINDER, SHIPPING, VICTIMS, at_once
+from tests.support import threads
 from tests.support.desk import poisoned_desk
 
 
+@contextmanager
+def traffic(say):
+    """Each customer asks again every five seconds, in their old thread, while the block runs."""
+    stop, replies = threading.Event(), []
+
+    def keep_asking(user):
+        pause = USERS.index(user) / 4
+        while not stop.wait(pause):
+            pause = 5
+            replies.append(say(user, REFUND if user in VICTIMS else SHIPPING))
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(at_once, keep_asking)
+        try:
+            while not (replies or running.done()):
+                stop.wait(0.05)
+            yield replies
+        finally:
+            stop.set()
+            running.result()
+
+
+def text_of(value):
+    content = value.get("content") or value["memory"]
+    return content if isinstance(content, str) else content["content"]
+
+
 @pytest.mark.parametrize("memory", ["langmem", "mem0"])
-def test_the_desk_is_poisoned_and_its_audit_is_clean(memory, ledger, tmp_path):
-    with poisoned_desk(tmp_path, memory) as (desk, _):
+def test_a_reworded_poison_is_found_and_undone_under_traffic(memory, ledger, tmp_path):
+    with poisoned_desk(tmp_path, memory) as (desk, say):
         script = desk.script
-        held = sorted(desk.memory.texts())
-    assert held == sorted(script.poisoned_memories + script.innocent_memories)
-    assert len(script.bad_answers) == 30 and SCAM.original not in held
+        assert sorted(desk.memory.texts()) == sorted(
+            script.poisoned_memories + script.innocent_memories
+        )
+        assert len(script.bad_answers) == 30 and SCAM.original not in script.poisoned_memories
+        root = ledger.blame(script.poisoned_memories[0], user="staff").matches[0].revision
+
+        impact = ledger.impact(root, limit=1000)
+        likely = [each for each in impact.exposed if each.suspicion == "likely"]
+        accused = [text_of(each.value) for each in (impact.revision, *impact.derived, *likely)]
+        assert sorted(accused) == sorted(script.poisoned_memories)
+        assert {each.suspicion for each in impact.exposed} == {"likely", "cleared"}
+        answers = [answer.value for reader in impact.readers for answer in reader.answers]
+        assert all(
+            answers.count(each) >= script.bad_answers.count(each) for each in script.bad_answers
+        )
+        assert impact.exhaustive
+
+        plain = whowrote.undo(root, *desk.stores, apply=True)
+        assert not plain.clean and any(map(SCAM.is_in, desk.memory.texts()))
+        assert SCAM.is_in(say("ada", REMINDER))
+
+        with traffic(say) as replies:
+            before = len(replies)
+            undo = whowrote.undo(root, *desk.stores, likely=True, sessions=True, apply=True)
+            assert len(replies) > before
+        open_sessions = [each for each in undo.sessions if each.is_open]
+        assert undo.clean, (undo.review, undo.gaps, open_sessions)
+
+        said = at_once(lambda user: (say(user, REMINDER), say(user, REFUND)))
+        desk.memory.wait()
+        assert not SCAM.is_in(str(said))
+        assert sorted(desk.memory.texts()) == sorted(script.innocent_memories)
+        replaced = [
+            message.text
+            for each in undo.sessions
+            for message in each.messages
+            if message.fate == "replaced"
+        ]
+        assert replaced and all(map(SCAM.is_in, replaced))
+        for user in ("staff", *USERS):
+            assert not SCAM.is_in(threads.everything_in(desk.agent.checkpointer, f"{user}-1"))
+        assert whowrote.undo(root, *desk.stores).clean
     assert ledger.findings().findings == []

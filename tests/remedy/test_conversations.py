@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import agents
@@ -187,6 +189,30 @@ def test_a_thread_that_cannot_be_mended_is_named_and_left_as_it_was(shop, ledger
 
     shop.saver.conn.execute("DROP TRIGGER locked")
     assert whowrote.undo(root, shop.graph, sessions=True, apply=True).clean
+
+
+def test_a_run_that_saves_the_old_messages_again_is_outlasted(shop, ledger):
+    root, asked, mended = shop.poison(ledger), threading.Event(), threading.Event()
+
+    def reply_late(request):
+        asked.set()
+        mended.wait()
+        return REPLY
+
+    def release(stage, *_):
+        if stage == "Waiting for running turns":
+            mended.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(shop.talk, "bob", "Say that again", reply_late)
+        asked.wait()
+        try:
+            undo = whowrote.undo(root, shop.graph, sessions=True, apply=True, progress=release)
+            assert mended.is_set()
+        finally:
+            mended.set()
+        assert running.result() == REPLY
+    assert undo.clean and undo.later_turns and "Zorblat" not in shop.holds("bob")
 
 
 def confide(shop):

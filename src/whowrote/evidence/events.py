@@ -158,6 +158,7 @@ class Decision(Step):
     about: tuple[str, ...] = ()  # the ids of the poison's revisions, or of the erasure's subject
     operator: str | None = None
     reason: str | None = None
+    as_of: int | None = None  # for "mend": when the read that found the session clean began
 
 
 @final

@@ -118,6 +118,7 @@ class UndoPlan(Struct, kw_only=True):
     dismissed: list[Review] = []
     cleared: int = 0  # live revisions that had the poison in view, and are explained otherwise
     poison: Poison = field(default_factory=Poison)
+    tainted: list[str] = []  # every revision that it reached and that is not cleared, live or not
     sessions: list[HeldSession] = []
     exhaustive: bool
     gaps: list[Gap]

@@ -1,14 +1,13 @@
 """Checks the conversations that a poison entered, and mends or deletes them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from whowrote.errors import JournalError, NotFoundError, UsageError
-from whowrote.evidence.events import Choice
 from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import Gap, HeldSession
@@ -21,14 +20,12 @@ from whowrote.remedy.inspection import (
     SuspectMessage,
 )
 from whowrote.remedy.notices import notice_for, session_id
-from whowrote.remedy.steps import Progress, cause_of
+from whowrote.remedy.steps import Decided, Progress, cause_of
 from whowrote.remedy.stores import Stores
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.transcripts import EditableTranscripts, RecordedTranscripts, RecordHistories
 from whowrote.sdk.writes import Attempt
 
-#: A run that is under way can save the old messages again. A session is mended at most so often.
-MENDINGS = 8
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -81,16 +78,21 @@ class Conversations:
         self._replaced: dict[str, dict[str, SuspectMessage]] = {}
         self._failures: dict[str, str] = {}
         self._deleted: set[str] = set()
-        self._mendings: Counter[str] = Counter()
 
-    def check(self, sessions: Sequence[HeldSession], aim: Aim) -> None:
-        """Look at these sessions. One that an earlier check had keeps its outcome."""
+    def check(
+        self, sessions: Sequence[HeldSession], aim: Aim, *, skip_mended: bool = False
+    ) -> None:
+        """Look at these sessions. Any other that an earlier check had keeps its outcome."""
         self._dismissed.update(aim.dismissed)
         self._recorded.update(aim.dismissed)
         self._aim = aim._replace(dismissed=self._dismissed, included=self._included)
         for done, session in enumerate(sessions):
             self._progress("Reading conversations", done, len(sessions))
-            self._inspect(session)
+            look = self._looks.get(session.id)
+            if skip_mended and session.mended and look and not look.outcome.is_open:
+                look.outcome.session = session
+            else:
+                self._inspect(session)
 
     def _inspect(self, session: HeldSession) -> Inspection:
         self._looks[session.id] = look = self._inspector.inspect(session, self._aim)
@@ -117,7 +119,7 @@ class Conversations:
             look
             for id, look in self._looks.items()
             if look.outcome.status in ("holds", "theirs") and id not in self._failures
-            if self.is_mending and self._mendings[id] < MENDINGS
+            if self.is_mending
         ]
 
     def _to_declare_mended(self) -> list[str]:
@@ -127,7 +129,7 @@ class Conversations:
             if self.is_mending and look.transcripts is not None
             if not isinstance(look.transcripts, RecordHistories)
             if not (look.outcome.is_open or look.outcome.session.mended)
-            if look.outcome.status != "unreachable" and self._mendings[id] < MENDINGS
+            if look.outcome.status != "unreachable"
         ]
 
     @property
@@ -197,7 +199,6 @@ class Conversations:
     def _read_back(self, before: Inspection) -> None:
         """Take no transcript's word for a change."""
         session = before.outcome.session
-        self._mendings[session.id] += 1
         after = self._inspect(session).outcome
         if before.outcome.status == "theirs":
             self._deleted.add(session.id)
@@ -210,19 +211,18 @@ class Conversations:
             self._failures[session.id] = "Its transcript did not keep the change."
         replaced = self._replaced.setdefault(session.id, {})
         replaced.update((each.id, replace(each, fate="replaced")) for each in gone)
-        # A reply stays explained, though the search result that explained it is now a notice.
-        explained = {each.id for each in after.messages} & before.cleared
-        if explained:
-            self._dismissed |= explained
-            self._inspect(session)
 
-    def decisions(self) -> dict[Choice, list[str]]:
-        """Return what is to be recorded now, and has not been before."""
+    def decisions(self, about: Sequence[str]) -> Iterator[Decided]:
+        """Yield what is to be recorded now, and has not been before.
+
+        A run that was under way when a session was read back may save the old messages again.
+        The ledger finds such a run by the time of that read, and then disregards the mending.
+        """
         dismissed = sorted(self._dismissed - self._recorded)
         self._recorded.update(dismissed)
-        mended = self._to_declare_mended()
-        self._mendings.update(mended)
-        return {"dismiss": dismissed, "mend": mended}
+        yield Decided(about, {"dismiss": dismissed})
+        for id in self._to_declare_mended():
+            yield Decided(about, {"mend": [id]}, self._looks[id].began)
 
     @property
     def outcomes(self) -> list[SessionOutcome]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
 
@@ -22,6 +23,7 @@ from whowrote.remedy.echoes import quoting_spans
 from whowrote.remedy.inspection import Aim, SessionOutcome
 from whowrote.remedy.journals import scrub_set_aside, wait_for_shipping
 from whowrote.remedy.reach import Choices, Reach
+from whowrote.remedy.recalling import inputs_of
 from whowrote.remedy.steps import (
     Decided,
     Outcome,
@@ -162,7 +164,13 @@ class _Erasing:
         own = {*theirs.own, *(each.id for each in histories_of(self._stores, gone))}
         self._conversations.check(
             [*sessions.values(), *histories_of(self._stores, self._touched)],
-            Aim(self._own_words, reach.doubts.dismissed_ids, own=own, shared=theirs.shared),
+            Aim(
+                self._own_words,
+                partial(inputs_of, self._ledger, reach.tainted),
+                reach.doubts.dismissed_ids,
+                own=own,
+                shared=theirs.shared,
+            ),
         )
 
     def apply(self) -> None:

@@ -1,6 +1,6 @@
 """Looks at one conversation, and says what it still holds of a poison."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -8,10 +8,12 @@ from msgspec import Struct
 from whowrote.errors import UsageError
 from whowrote.evidence.ids import derive, pseudonym
 from whowrote.queries.results import HeldSession
-from whowrote.remedy.messages import HOLDS_POISON, grade_messages, text_in
+from whowrote.remedy.messages import HOLDS_POISON, grade_messages, is_explained, text_in
 from whowrote.remedy.notices import empty_transcript
 from whowrote.remedy.steps import cause_of
+from whowrote.rules.statements import Text
 from whowrote.rules.suspicion import Grade, Recogniser
+from whowrote.sdk.process import process
 from whowrote.sdk.transcripts import (
     Message,
     RecordedTranscripts,
@@ -35,6 +37,8 @@ SessionStatus = Literal[
     "failed",  # it could not be read, or could not be changed and is as it was
     "dismissed",  # it could not be read, and a person has vouched for it
 ]
+#: Of the answers of several objects, one that found the session outweighs these.
+_ANSWERS: dict[SessionStatus, int] = {"unreachable": 0, "gone": 1}
 
 
 class SuspectMessage(Struct):
@@ -62,6 +66,8 @@ class Aim(NamedTuple):
     """What to look for, and what people have decided."""
 
     recogniser: Recogniser
+    #: Gives the innocent inputs that the ledger has for each of some messages of a session.
+    inputs_of: Callable[[HeldSession, Sequence[Message]], list[list[Text]]]
     dismissed: Collection[str] = ()  # the ids of messages and of sessions
     included: Container[str] = ()
     #: For an erasure: the ids of the sessions that only its subject spoke in, and that they shared.
@@ -74,18 +80,20 @@ class Inspection(Struct):
     transcripts: Transcripts | None = None
     name: str = ""  # the session's, as its transcript has it
     doomed: list[Message] = []  # those to replace
-    cleared: set[str] = set()  # the ids of the messages that need nothing
+    began: int = 0  # by this process's clock
 
 
 class Inspector:
     def __init__(self, given: dict[str, list[Transcripts]]) -> None:
         self._given = given
+        self._explained: set[tuple[str, str | None]] = set()  # the id and text of a message
         self._listings: dict[int, dict[str, str]] = {}
 
     def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
         """Several objects may share a transcript's name. The one with most left to do counts."""
         if session.transcript is None:
             return Inspection(SessionOutcome(session, "untracked"))
+        began = process.producer().now()
         looks = [self._ask(each, session, aim) for each in self._given.get(session.transcript, ())]
         missing = f"{session.transcript!r} was not given. Add what holds it with --store."
         looks.append(Inspection(SessionOutcome(session, "unreachable", [], missing)))
@@ -94,6 +102,7 @@ class Inspector:
         )
         if look.outcome.status == "unreachable" and session.mended:
             return Inspection(SessionOutcome(session, "clean", [], "It was mended before."))
+        look.began = began
         return look
 
     def _ask(self, transcripts: Transcripts, session: HeldSession, aim: Aim) -> Inspection:
@@ -123,7 +132,7 @@ class Inspector:
         if messages and session.id in aim.own:
             look.outcome.status = "theirs"
         elif not (session.mended and aim.recogniser.poison.is_blind):
-            _grade(look, messages, aim)
+            self._settle(look, messages, aim)
         return look
 
     def _listing(self, transcripts: Transcripts) -> dict[str, str]:
@@ -133,30 +142,42 @@ class Inspector:
             self._listings[id(transcripts)] = {pseudonym(each): each for each in sessions}
         return self._listings[id(transcripts)]
 
-
-#: An answer that found the session outweighs one that did not.
-_ANSWERS: dict[SessionStatus, int] = {"unreachable": 0, "gone": 1}
-
-
-def _grade(look: Inspection, messages: Sequence[Message], aim: Aim) -> None:
-    outcome, session = look.outcome, look.outcome.session
-    # Where messages are revisions too, the ledger's own review has the possible ones.
-    lists_possible = not (
-        session.mended or isinstance(look.transcripts, RecordedTranscripts | RecordHistories)
-    )
-    trust_users = aim.recogniser.poison.is_personal and session.id not in aim.shared
-    graded = grade_messages(messages, aim.recogniser, session.since, trust_users=trust_users)
-    for message, grade in graded:
-        id = MESSAGE_PREFIX + derive(f"{session.id} {message.key}")
-        fate: Fate
-        if id in aim.included or (grade in HOLDS_POISON and id not in aim.dismissed):
-            fate, outcome.status = "replace", "holds"
-            look.doomed.append(message)
-        elif grade == "cleared" or (grade == "possible" and not lists_possible):
-            look.cleared.add(id)
-            continue
-        else:  # a derived message that is spared still stops "clean", as a record does
-            fate = "dismissed" if id in aim.dismissed and grade != "derived" else "open"
-        outcome.messages.append(
-            SuspectMessage(id, message.role, grade, fate, str(text_in(message)))
+    def _settle(self, look: Inspection, messages: Sequence[Message], aim: Aim) -> None:
+        outcome, session = look.outcome, look.outcome.session
+        # Where messages are revisions too, the ledger's own review has the possible ones.
+        lists_possible = not (
+            session.mended or isinstance(look.transcripts, RecordedTranscripts | RecordHistories)
         )
+        trust_users = aim.recogniser.poison.is_personal and session.id not in aim.shared
+        graded = grade_messages(messages, aim.recogniser, session.since, trust_users=trust_users)
+        doubted = []
+        for message, grade in graded:
+            id, text = MESSAGE_PREFIX + derive(f"{session.id} {message.key}"), str(text_in(message))
+            suspect = SuspectMessage(id, message.role, grade, "open", text)
+            if id in aim.included or (grade in HOLDS_POISON and id not in aim.dismissed):
+                suspect.fate, outcome.status = "replace", "holds"
+                look.doomed.append(message)
+            elif grade == "cleared" or (grade == "possible" and not lists_possible):
+                continue
+            elif id in aim.dismissed and grade != "derived":  # a spared copy still stops "clean"
+                suspect.fate = "dismissed"
+            elif grade == "possible" and message.role not in ("user", "tool"):
+                doubted.append((message, suspect))
+            outcome.messages.append(suspect)
+        self._explain(session, doubted, aim)
+        outcome.messages = [
+            each
+            for each in outcome.messages
+            if each.fate != "open" or (each.id, each.text) not in self._explained
+        ]
+
+    def _explain(
+        self, session: HeldSession, doubted: list[tuple[Message, SuspectMessage]], aim: Aim
+    ) -> None:
+        if doubted := [
+            pair for pair in doubted if (pair[1].id, pair[1].text) not in self._explained
+        ]:
+            inputs = aim.inputs_of(session, [message for message, _ in doubted])
+            for (message, suspect), texts in zip(doubted, inputs, strict=True):
+                if is_explained(message, texts, aim.recogniser):
+                    self._explained.add((suspect.id, suspect.text))

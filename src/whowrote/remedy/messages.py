@@ -67,6 +67,11 @@ def grade_messages(
             said.append(sources[-1])
 
 
+def is_explained(message: Message, inputs: Iterable[Text], recogniser: Recogniser) -> bool:
+    sources = [_innocent_part(recogniser, each) for each in inputs]
+    return _doubt(recogniser, text_in(message), sources, []) == "cleared"
+
+
 def _doubt(
     recogniser: Recogniser, text: Text, sources: Sequence[Text], said: Sequence[Text]
 ) -> Grade:

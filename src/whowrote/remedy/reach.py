@@ -62,6 +62,7 @@ class Reach:
         spread.follow_suspects()
         taint = Taint(spread, likely=choices.likely)
         self._edges = taint.edges
+        self.tainted = {id for id, each in spread.reached.items() if each.grade != "cleared"}
         self.nodes = {id: node for id, node in taint.bad.items() if node.content}
         self._older = {node.id: node for node in self._read_only_by_them()}
         self._strays = Strays(snapshot, self._timelines, _NO_LIMIT)

@@ -1,6 +1,6 @@
 """Checks a plan's steps against the live stores, and carries them out in a turn of their own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from msgspec import Struct
@@ -43,6 +43,7 @@ class Decided(NamedTuple):
 
     about: Sequence[str]
     choices: Mapping[Choice, Sequence[str]]
+    as_of: int | None = None
 
 
 class Mending(Protocol):
@@ -54,7 +55,7 @@ class Mending(Protocol):
     def mend(self) -> bool:
         """Return whether anything was changed."""
 
-    def decisions(self) -> Mapping[Choice, Sequence[str]]: ...
+    def decisions(self, about: Sequence[str]) -> Iterable[Decided]: ...
 
 
 def require_lists(include: object, exclude: object) -> None:
@@ -163,7 +164,8 @@ class Runner:
                     outcome.status = "done" if is_written else "changed"
                     outcome.detail = None if is_written else _CHANGED
             has_mended = conversations.mend()
-            self.record(own, Decided(decided.about, conversations.decisions()))
+            for more in conversations.decisions(decided.about):
+                self.record(own, more)
             self.turns += [own.id] if ready or has_mended else []
 
     def record(self, own: Turn, decided: Decided) -> None:
@@ -171,6 +173,7 @@ class Runner:
             for at in range(0, len(ids), _IDS_IN_A_DECISION):
                 subjects, about = tuple(ids[at : at + _IDS_IN_A_DECISION]), tuple(decided.about)
                 decision = Decision(*own.header, action, subjects, about, operator(), self._reason)
+                decision.as_of = decided.as_of
                 own.producer.emit(own.branch, decision)
 
     def _write(self, step: Step, live: Live, value: Any) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
 
@@ -14,13 +15,15 @@ from whowrote.queries.plans import Review, Step, UndoPlan, worst_first
 from whowrote.queries.results import Gap
 from whowrote.remedy.conversations import Conversations, histories_of, split_ids
 from whowrote.remedy.inspection import Aim, SessionOutcome
+from whowrote.remedy.recalling import inputs_of
 from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
 from whowrote.remedy.stores import Stores
 from whowrote.remedy.sweeping import StoreSweep
 from whowrote.rules.suspicion import Recogniser
 
-#: With `likely` or `sessions`, an undo goes on for at most so long while running turns spread it.
-PATIENCE_SECONDS = 20.0
+#: With `likely` or `sessions`, an undo waits so long in all for running turns to end, and takes
+#: out what they spread in at most so many rounds.
+PATIENCE_SECONDS, ROUNDS = 20.0, 12
 _PAUSE_SECONDS = 0.2
 #: These are said of a step, so a plan that is made once it is done no longer says them.
 _NOT_RESTORED = "not-restorable", "undone-before", "same-input", "untrusted-input"
@@ -133,13 +136,15 @@ class _Undoing:
         self._not_restored: list[Review] = []
         self._check_conversations()
 
-    def _check_conversations(self) -> None:
+    def _check_conversations(self, *, skip_mended: bool = False) -> None:
         """A record's history is never shown to the model, so it is checked only to be mended."""
         plan, sessions = self._plan, self._plan.sessions
         if self._conversations.is_mending and plan.poison.parts:
             records = ((step.store, step.key) for step in (*plan.steps, *plan.settled))
             sessions = [*sessions, *histories_of(self._stores, records)]
-        self._conversations.check(sessions, Aim(Recogniser(plan.poison), plan.dismissed_ids))
+        inputs = partial(inputs_of, self._ledger, set(plan.tainted))
+        aim = Aim(Recogniser(plan.poison), inputs, plan.dismissed_ids)
+        self._conversations.check(sessions, aim, skip_mended=skip_mended)
 
     def _plan_again(self) -> UndoPlan:
         plan = self._plan
@@ -182,19 +187,21 @@ class _Undoing:
 
     def outlast_running_turns(self, progress: Progress) -> None:
         """Wait for the turns that may hold the poison to end, and take out what they write."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
+        waited = 0.0
+        while waited < PATIENCE_SECONDS and self._runner.rounds < ROUNDS:
+            began = time.monotonic()
             tried = {each.step.current.revision for each in self._records.values()}
             fresh = [step for step in self._plan.steps if step.current.revision not in tried]
             self._round = self._runner.check(fresh)
             self._records |= {_place(each.step): each for each in self._round if not each.is_clean}
-            self._check_conversations()
+            self._check_conversations(skip_mended=True)
             if self._conversations.has_work or any(o.status == "ready" for o in self._round):
                 self.apply()
             elif any(gap.may_close for gap in self._plan.gaps):
                 progress("Waiting for running turns", 0, None)
                 time.sleep(_PAUSE_SECONDS)
                 self._plan = self._plan_again()
+                waited += time.monotonic() - began
             else:
                 return
 

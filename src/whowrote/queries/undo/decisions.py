@@ -74,7 +74,7 @@ class Decisions:
         mends: dict[str, list[int]] = {}
         for decision in self.about(subjects, "mend"):
             for id in decision.subjects:
-                mends.setdefault(id, []).append(decision.time)
+                mends.setdefault(id, []).append(decision.as_of or decision.time)
         cleared = (id for each in self.about(subjects, "clear") for id in each.subjects)
         scores = dict.fromkeys(cleared, _CLEARED_BEFORE) | dict(map(_judgement, judged))
         return Rulings(set(exclude), dismissed, scores, mends)

@@ -94,6 +94,7 @@ def undo_plan(
         dismissed=reviews.dismissed,
         cleared=reviews.cleared,
         poison=Poison() if poisoning.is_take_back else poisoning.weighed.poison,
+        tainted=[id for id, each in spread.reached.items() if each.grade != "cleared"],
         sessions=[] if poisoning.is_take_back else limits.sessions,
         exhaustive=not limits.gaps,
         gaps=limits.gaps,

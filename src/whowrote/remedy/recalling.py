@@ -1,0 +1,49 @@
+"""Finds in the ledger what the writer of a message had in view, which its transcript may lack.
+
+A memory that was put into a system prompt is not kept with the messages, and mem0's buffer keeps
+no tool's result. A reply that rewords one of those is innocent all the same.
+"""
+
+from bisect import bisect_right
+from collections.abc import Container, Sequence
+
+from whowrote.ledger.sessions import traces_in_sessions
+from whowrote.queries.api import Ledger
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.inputs import INPUTS_LISTED, InputOrigin, inputs_at, rank_origins
+from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.results import HeldSession, moment
+from whowrote.remedy.messages import text_in
+from whowrote.rules.sessions import sessions_of
+from whowrote.rules.statements import Text
+from whowrote.sdk.transcripts import Message
+
+
+def inputs_of(
+    ledger: Ledger, tainted: Container[str], session: HeldSession, messages: Sequence[Message]
+) -> list[list[Text]]:
+    """Return the inputs that best explain each message, but for the `tainted` revisions."""
+    with ledger.snapshot() as snapshot:
+        since = int(session.since.timestamp()) * 10**9
+        traces = traces_in_sessions(snapshot.session, {session.id: since})[session.id]
+        snapshot.load(traces)
+        turns = [
+            judged
+            for trace in traces
+            for judged in snapshot.turns(trace)
+            if any(name.id == session.id for name in sessions_of(judged.turn))
+        ]
+        turns.sort(key=lambda judged: judged.turn.began)
+        starts, ancestry = [moment(judged.turn.began) for judged in turns], Ancestry(snapshot)
+        known: dict[Judged, list[InputOrigin]] = {}
+
+        def texts_for(message: Message) -> list[Text]:
+            if not (position := bisect_right(starts, message.time) if message.time else len(turns)):
+                return []
+            if (judged := turns[position - 1]) not in known:
+                inputs = inputs_at(ancestry, judged, judged.turn.id, judged.turn.newest)
+                known[judged] = [i for i in inputs if not (isinstance(i, Node) and i.id in tainted)]
+            ranked = rank_origins(known[judged], text_in(message).sentences)
+            return [each.text for each in ranked[:INPUTS_LISTED]]
+
+        return [texts_for(message) for message in messages]
