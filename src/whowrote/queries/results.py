@@ -227,6 +227,7 @@ class Gap(Struct):
         "stuck",
         "pruned",
         "unswept-store",
+        "unreached-transcript",
     ]
     message: str
     turn: str | None = None
