@@ -133,7 +133,11 @@ def test_a_write_whose_turn_has_not_arrived_is_held_and_verifies_nothing(ledger)
     turn = sender.whole_turn("orphan")
     opening = sender.events.pop(0)
     sender.send()
-    assert ledger.blame("orphan").matches[0].state == "held"
+    (match,) = ledger.blame("orphan").matches
+    assert (match.state, match.current) == ("held", "unknown")
+    assert "held" in whowrote_cli("blame", "orphan").stdout
+    with pytest.raises(whowrote.EntityCorrelationError):
+        ledger.require_verified(turn)
     sender.events = [opening]
     sender.send()
     assert ledger.blame("orphan").matches[0].state == "committed"

@@ -99,6 +99,12 @@ class Node(Struct, eq=False, gc=False):
         return self.judged.is_remedy
 
     @property
+    def is_held(self) -> bool:
+        """Whether it is a write that names a turn whose opening has not arrived."""
+        turn, attempt = self.judged.turn, self.attempt
+        return bool(attempt and attempt.is_revision and turn.id and turn.identity is None)
+
+    @property
     def expires(self) -> bool:
         intent = self.attempt and self.attempt.intent
         return bool(intent and intent.options and intent.options.get("ttl"))

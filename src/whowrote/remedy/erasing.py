@@ -8,9 +8,10 @@ from functools import partial
 from msgspec import Struct
 
 from whowrote import runtime
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, pseudonym, unrecorded_revision_id
+from whowrote.evidence.ids import pseudonym
 from whowrote.ledger import tombstones
 from whowrote.ledger.database import Session
+from whowrote.ledger.erasures import clear_indexes
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.traces import load_traces
 from whowrote.queries.api import Ledger
@@ -37,7 +38,6 @@ from whowrote.remedy.stores import Stores
 from whowrote.remedy.subjects import Subject
 from whowrote.remedy.sweeping import StoreSweep
 from whowrote.rules.erasure import Erasure
-from whowrote.rules.history import DELETED
 from whowrote.rules.scrubbing import Scrubber
 from whowrote.sdk.access import Purging
 from whowrote.settings import Settings
@@ -308,19 +308,4 @@ def _scrub_traces(
 
 def _scrub_tables(session: Session, subject: Subject, erasure: Erasure, id: str) -> None:
     tombstones.bury(session, tombstones.tombstones_of(erasure, id))
-    _forget_names(session, erasure)
-    # A pruned write leaves a row with its digest, for the reads that saw it.
-    session.run("DELETE FROM revisions WHERE record IN (?*)", [*erasure.name])
-    blank = f"UPDATE revisions SET tenant = NULL, digest = CASE digest WHEN '{DELETED}' THEN digest"
-    if subject.user is None and subject.tenant is not None:
-        session.run(f"{blank} ELSE '' END WHERE tenant = ?", column(subject.tenant))
-    # They could not be parsed, so they could be anyone's.
-    session.run("UPDATE rejected SET payload = ?, reason = ?", b"", "its payload was erased")
-
-
-def _forget_names(session: Session, erasure: Erasure) -> None:
-    spaces = [id for id in erasure.name if len(id) == NAMESPACE_WIDTH]
-    session.run("DELETE FROM namespaces WHERE id IN (?*)", spaces)
-    # The id of a value that was only read is made from its digest.
-    ids = [unrecorded_revision_id(*value) for value in erasure.values]
-    session.run("DELETE FROM names WHERE name IN (?*)", ids)
+    clear_indexes(session, erasure, subject.tenant if subject.user is None else None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.database import Row
+from whowrote.ledger.reads import revisions_read
 from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import unrecorded_id
@@ -76,7 +76,7 @@ class Provenance:
                 return
 
 
-def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
+def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[tuple[str, int, str]]:
     """A pruned write keeps its row in the history for as long as a judgement rests on it.
 
     That is while a read names it, or it stands next to a write that was kept, or it is the last
@@ -87,8 +87,8 @@ def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[Row]:
     stored = stored_among(snapshot.session, {r.trace for h in histories.values() for r in h})
     histories = {id: h for id, h in histories.items() if any(r.trace not in stored for r in h)}
     scopes = {*histories, *(record[:NAMESPACE_WIDTH] for record in histories)}
-    sql = "SELECT DISTINCT record, revision FROM reads WHERE record IN (?*)"
-    read = {id for row in snapshot.session.run(sql, [*scopes]) for id in row}
+    found = revisions_read(snapshot.session, scopes)
+    read = {id for record, revisions in found.items() if revisions for id in (record, *revisions)}
     for record, history in histories.items():
         spare: list[Revision] = [
             revision

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, column, indexed_column
+from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger import tombstones
+from whowrote.ledger.erasures import traces_of_loose_writes, traces_renaming
 from whowrote.ledger.histories import records_in, traces_touching
+from whowrote.ledger.reads import readers_of
 from whowrote.queries.history.timelines import Entry, Timelines, digest_of
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
@@ -111,9 +113,8 @@ class Reach:
             for read, join in zip(judged.turn.reads, judged.joins, strict=True)
             if (id := unrecorded_id(read, join))
         }
-        sql = "SELECT trace FROM reads WHERE record = ? AND revision = ?"
-        for (record, id), rows in zip(seen, snapshot.session.each(sql, [*seen]), strict=True):
-            others = (j for (trace,) in rows if trace not in own for j in snapshot.turns(trace))
+        for (record, id), traces in zip(seen, readers_of(snapshot.session, [*seen]), strict=True):
+            others = (j for trace in traces if trace not in own for j in snapshot.turns(trace))
             if not any(j.turn.id for j in others) and (node := snapshot.unrecorded(record, id)):
                 yield node
 
@@ -196,12 +197,8 @@ class Reach:
             erasure.quotes[id] = min(since, erasure.quotes.get(id, since))
             traces.add(judged.turn.trace)
         traces.update(self._spread.anonymous, spans)
-        labels = [column(label(n.store, n.namespace, n.key)) for n in places.values()]
-        for field, values in ("turn", [*erasure.turn]), ("subject", labels):
-            sql = (
-                f"SELECT trace FROM findings WHERE rule = 'unattributed-write' AND {field} IN (?*)"
-            )
-            traces.update(trace for (trace,) in session.run(sql, values))
+        labels = (label(node.store, node.namespace, node.key) for node in places.values())
+        traces |= traces_of_loose_writes(session, erasure.turn, labels)
         erasure.trace = dict.fromkeys(traces, now)
         erasure.subject[self.id] = now
         erasure.revision = {
@@ -210,9 +207,8 @@ class Reach:
             for entry in self._timelines[record].entries
             if entry.trace and entry.digest != DELETED and self._is_theirs(record, entry)
         }
-        if self._subject.user is None and (tenant := indexed_column(self._subject.tenant)):
-            sql = "SELECT trace FROM rotations WHERE name = ? OR renamed = ?"
-            traces.update(trace for (trace,) in session.run(sql, tenant, tenant))
+        if self._subject.user is None and self._subject.tenant:
+            traces |= traces_renaming(session, self._subject.tenant)
         return erasure, traces | traces_touching(session, [*places, *erasure.name])
 
     def _echoes(self) -> Iterator[tuple[Judged, int]]:

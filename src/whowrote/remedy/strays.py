@@ -1,6 +1,7 @@
 """Content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
 
 from whowrote.ledger.traces import load_judgements, stored_among
+from whowrote.ledger.turns import traces_begun_by
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.history.timelines import Timelines, digest_of
 from whowrote.queries.lineage.poison import Poisoning
@@ -43,7 +44,7 @@ def _reads_of_pruned(snapshot: Snapshot) -> list[tuple[Judged, Read]]:
     if snapshot.pruned_before is None:
         return []
     session, before = snapshot.session, nanoseconds(snapshot.pruned_before)
-    old = [id for (id,) in session.run("SELECT DISTINCT trace FROM turns WHERE began <= ?", before)]
+    old = traces_begun_by(session, before)
     reads = []
     for at in range(0, len(old), _STEP):
         writers = {

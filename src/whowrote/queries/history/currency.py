@@ -52,6 +52,7 @@ def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate
             is_doubtful = answer == "yes" and (
                 node.key is None
                 or node.expires
+                or node.is_held
                 or any(id not in snapshot.history(node.record).by_beginning[1] for id in later)
             )
         answers[node.id] = clearings.applied_to("unknown" if is_doubtful else answer, node)

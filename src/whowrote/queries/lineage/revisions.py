@@ -56,7 +56,7 @@ def describe_value(node: Node) -> results.Revision:
     if attempt is not None:
         turn, who, intent = judged.turn, judged.identity, attempt.intent
         revision.state = "refused" if intent and intent.refused else attempt.state
-        if turn.id and turn.identity is None and attempt.is_revision:
+        if node.is_held:
             revision.state = "held"
         if turn.id:
             revision.turn, revision.trace_id = turn.id, turn.trace
