@@ -36,6 +36,7 @@ def one_round(folder):
     seconds = dict.fromkeys(("translate", "append", "settle"), 0.0)
     translate, tally = Translator(), Tally()
     gc.freeze()
+    gc.set_threshold(50_000)
     with tempfile.TemporaryDirectory() as home:
         settings = load_settings({}, home=home)
         database = connect(settings.ledger_url)

@@ -71,9 +71,9 @@ def _text_messages(value: Any) -> list[_TextMessage] | None:
 def inputs_of_call(prompt: Any) -> Inputs:
     """Return what is new in a model's prompt. A prompt of plain text may be anyone's words."""
     if (simple := _text_messages(prompt)) and simple[-1].role == "user":
-        text = simple[-1].parts[0].content
-        if text[:1] not in "{[" and (len(simple) == 1 or simple[-2].role == "assistant"):
-            return [], [(USER, text)]
+        words = simple[-1].parts[0].content
+        if words[:1] not in "{[" and (len(simple) == 1 or simple[-2].role == "assistant"):
+            return [], [(USER, words)]
     prompt = structured(prompt)
     if (messages := _messages(prompt)) is not None:
         return _after_last_reply(messages)

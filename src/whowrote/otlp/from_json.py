@@ -102,10 +102,8 @@ def _parse(decode: Callable[[Any], T], text: bytes | Raw) -> T:
         return decode(text)
     except RecursionError:
         raise MalformedError("the JSON is nested too deeply") from None
-    except msgspec.ValidationError as error:
-        raise MalformedError(f"it is not OTLP JSON: {error}") from None
     except ValueError as error:
-        raise MalformedError(f"it cannot be parsed: {error}") from None
+        raise MalformedError(f"it is not OTLP JSON: {error}") from None
 
 
 def _without_lone_surrogates(text: bytes) -> bytes:

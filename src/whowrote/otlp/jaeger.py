@@ -87,7 +87,7 @@ def _translate(text: Raw, processes: dict[str, Raw]) -> Translated:
         trace_id=bytes.fromhex(given.traceID.zfill(32)),
         span_id=bytes.fromhex(given.spanID.zfill(16)),
         parent_span_id=_parent(given),
-        name=given.operationName,
+        name=given.operationName or "",
         kind=_KINDS.get(str(tags.pop("span.kind", None)), Span.SPAN_KIND_INTERNAL),
         start_time_unix_nano=given.startTime * _MICROSECOND,
         end_time_unix_nano=(given.startTime + given.duration) * _MICROSECOND,

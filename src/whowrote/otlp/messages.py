@@ -11,13 +11,14 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 
 from whowrote.otlp.wire import SIZED, TooLargeError, fields
 
 MAX_VALUES = 1 << 17
 SMALL_BYTES = 1 << 20  # however it is made up, so much can be parsed safely
 SCALAR_BYTES = 16
+_UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
 
 # The fields of each view: name, number and type. A type in brackets is repeated. A message
 # that is seldom needed is read as bytes, which makes no Python object for it.
@@ -45,6 +46,8 @@ _VIEWS = {
         ("flags", 16, "fixed32"),
     ],
     "Events": [("events", 11, "[Event]")],
+    "Items": [("items", 2, "[bytes]")],
+    "Spans": [("items", 2, "[Span]")],
     "Body": [("text", 1, "bytes"), ("data", 7, "bytes")],
     "Log": [
         ("time", 1, "fixed64"),
@@ -72,7 +75,7 @@ def _build_views() -> dict[str, Any]:
         label = "LABEL_REPEATED" if kind.startswith("[") else "LABEL_OPTIONAL"
         field = message.field.add(name=name, number=number, label=label)
         if kind.islower():
-            field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+            field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.strip('[]').upper()}")
         else:
             field.type = FieldDescriptorProto.TYPE_MESSAGE
             field.type_name = "." + kind.strip("[.]")
@@ -90,8 +93,8 @@ def _build_views() -> dict[str, Any]:
 
 
 _views = _build_views()
-ResourceView, SpanView, LogView = _views["Resource"], _views["Span"], _views["Log"]
-EventsView = _views["Events"]
+ResourceView, EventsView, LogView = _views["Resource"], _views["Events"], _views["Log"]
+_Items, _Spans = _views["Items"], _views["Spans"]
 MESSAGES: dict[str, Any] = {"resource": Resource, "traces": Span, "logs": LogRecord}
 
 
@@ -112,12 +115,22 @@ def check_size(data: bytes, message: Any) -> None:
                     waiting.append((field.message_type, start, end))
 
 
-def normalised(items: list[bytes], message: Any) -> list[bytes]:
-    """Return the same bytes for each item, whichever library or encoding brought it."""
+def normalised_log(item: bytes) -> bytes:
+    """Return the same bytes for a log record, whichever library or encoding brought it."""
+    return LogRecord.FromString(item).SerializeToString()
+
+
+def parse_spans(items: list[bytes]) -> tuple[list[bytes], list[Any]]:
+    """Return each span's bytes, the same whichever library or encoding brought it, and its view.
+
+    The spans are parsed as one list, which is quicker than allocating a message for each.
+    """
     if max(map(len, items), default=0) > SMALL_BYTES:
         for item in items:
-            check_size(item, message)
-    return list(map(message.SerializeToString, map(message.FromString, items)))
+            check_size(item, Span)
+    listed = _Items(items=[_UNSET_STATUS + item for item in items]).SerializeToString()
+    normal = ScopeSpans.FromString(listed).SerializeToString()
+    return _Items.FromString(normal).items[:], _Spans.FromString(normal).items[:]
 
 
 def plain(value: Any) -> Any:

@@ -20,9 +20,9 @@ from whowrote.otlp.messages import (
     EventsView,
     LogView,
     ResourceView,
-    SpanView,
     check_size,
-    normalised,
+    normalised_log,
+    parse_spans,
 )
 from whowrote.otlp.wire import Batch, MalformedError, TooLargeError
 
@@ -36,7 +36,6 @@ _STATUS_ERROR = b"\x18\x02"  # the field that holds its code
 _AT_ONCE = 64  # so many spans fit in the processor's cache
 _KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200  # the flags that describe a span's parent
 _ENTRY_KINDS = 2, 5  # a server and a consumer
-_UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
 _DAMAGED = "its protobuf is damaged, nested too deeply, or has text that is not UTF-8"
 
 
@@ -111,8 +110,7 @@ class Translator:
 
     def _spans(self, items: list[bytes], origin: _Origin) -> list[Span]:
         # One step at a time over all the spans: with warm caches, that is a quarter faster.
-        raws = normalised([_UNSET_STATUS + item for item in items], MESSAGES["traces"])
-        views = list(map(SpanView.FromString, raws))
+        raws, views = parse_spans(items)
         spans = [_span(view, raw, origin) for view, raw in zip(views, raws, strict=True)]
         stated = [facts_of(view.attributes) for view in views]
         capture, identity = self._capture, origin.identity
@@ -164,7 +162,7 @@ class Translator:
         role = conventions.EVENT_ROLES.get(name)
         if role is None or role == "retrieval":
             return None
-        [raw] = normalised([data], MESSAGES["logs"])
+        raw = normalised_log(data)
         trace, time = (
             _check_id(view.trace.hex(), _NO_TRACE, "trace"),
             _time(view.time or view.observed),

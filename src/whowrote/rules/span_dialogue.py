@@ -14,7 +14,6 @@ before it. They also put text in the user's role that the user never wrote.
 """
 
 from collections.abc import Callable
-from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -28,8 +27,8 @@ MIN_QUOTED_CHARACTERS = 16
 #: A prompt is searched for so many of the latest sources and answers.
 QUOTES_SOUGHT = 64
 _MAX_NESTED_CALLS = 8
+_SHORT_JSON = 2048
 _MESSAGES = frozenset((USER, PROMPT, INPUT))
-_ENDED = attrgetter("ended")
 
 SpanSource = tuple[Span, str, Content]
 SpanAnswer = tuple[Span, Content]
@@ -39,7 +38,7 @@ def dialogue_of(spans: list[Span], parents: Parents) -> tuple[list[SpanSource], 
     """`spans` are those of one turn, oldest first, and `parents` covers only them."""
     actors = [span for span in spans if span.actor or span.sources or span.answer]
     has_children = set(parents.values())
-    kinds = {span.actor for span in actors if span.span in has_children}
+    kinds = [span.actor for span in actors if span.span in has_children]
     if "tool" in kinds:
         actors = _without_sub_agents(actors, parents)
     if "agent" in kinds:
@@ -122,16 +121,13 @@ def _outranked(calls: dict[str, Span], is_useful: Callable[[Span], bool]) -> set
 
 def _answers(spans: list[Span]) -> list[SpanAnswer]:
     """An agent's output is an answer only if it adds to what its models said."""
+    given = [(s.ended, s.actor == "agent", n, s.answer) for n, s in enumerate(spans) if s.answer]
     answers: list[SpanAnswer] = []
-    models = [span for span in spans if span.answer and span.actor != "agent"]
-    agents = [span for span in spans if span.answer and span.actor == "agent"]
-    for span in sorted(models + agents, key=_ENDED):
-        if (answer := span.answer) is not None and (
-            span.actor != "agent"
-            or not any(
-                earlier.ended >= span.began and _repeats(answer, said)
-                for earlier, said in answers[-QUOTES_SOUGHT:]
-            )
+    for _, is_agent, position, answer in sorted(given):
+        span = spans[position]
+        if not is_agent or not any(
+            earlier.ended >= span.began and _repeats(answer, said)
+            for earlier, said in answers[-QUOTES_SOUGHT:]
         ):
             answers.append((span, answer))
     return answers
@@ -150,6 +146,7 @@ def _sources(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
         spans = _one_span_per_result(spans)
     found: list[SpanSource] = []
     quotable: list[Content] = []
+    texts: dict[str, str] = {}
     digests, answered, has_input = set(), 0, False
     for span in spans:
         for name, content in span.sources:
@@ -163,7 +160,7 @@ def _sources(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
                 while answered < len(answers) and answers[answered][0].ended <= span.began:
                     quotable.append(answers[answered][1])
                     answered += 1
-                if quotable and (rest := _unquoted(content, quotable[-QUOTES_SOUGHT:])):
+                if quotable and (rest := _unquoted(content, quotable[-QUOTES_SOUGHT:], texts)):
                     if any(map(str.isalnum, rest)):
                         found.append((span, PROMPT, Content(json=canonical(rest).decode())))
                     continue
@@ -196,20 +193,31 @@ def _one_span_per_result(spans: list[Span]) -> list[Span]:
     return [span for span in kept if span.span not in silent]
 
 
-def _unquoted(message: Content, earlier: list[Content]) -> str | None:
-    """Return the message with what it quotes cut out, or None if it quotes nothing."""
-    encoded = message.json or ""
-    quoted = []
+def _unquoted(message: Content, earlier: list[Content], texts: dict[str, str]) -> str | None:
+    """Return the message with what it quotes cut out, or None if it quotes nothing.
+
+    `texts` keeps the main text of each value that was decoded, by its digest.
+    """
+    encoded, quoted = message.json or "", []
     for content in earlier:
-        # JSON spells a text the same way wherever it is, so most are ruled out without decoding.
-        for piece in (content.json or "").split('"'):
-            if len(piece) >= MIN_QUOTED_CHARACTERS and piece[4:-4] in encoded:
-                quoted.append(_main_text(content))
-                break
+        if content.json is not None and _may_be_in(content.json, encoded):
+            if content.digest not in texts:
+                texts[content.digest] = _main_text(content)
+            quoted.append(texts[content.digest])
     if not quoted or type(whole := json_of(message)) is not str:
         return None
     text = whole
-    for each in quoted:
+    for each in sorted(quoted, key=len, reverse=True):
         if len(each) >= MIN_QUOTED_CHARACTERS:
             text = text.replace(each, "…")
     return None if text == whole else text
+
+
+def _may_be_in(value: str, message: str) -> bool:
+    """JSON spells a text the same way wherever it is, so most short values need no decoding."""
+    if len(value) > _SHORT_JSON or "\\" in value:
+        return True
+    for piece in value.split('"'):
+        if len(piece) >= MIN_QUOTED_CHARACTERS and piece.strip() in message:
+            return True
+    return False

@@ -16,7 +16,7 @@ from whowrote.rules.order import NEVER
 from whowrote.rules.span_dialogue import dialogue_of
 from whowrote.rules.span_tree import Nearest, Parents, named_users, roots_of, turn_id_for, users_of
 
-_BEGAN = attrgetter("began")
+_BEGAN, _ENDED = attrgetter("began"), attrgetter("ended")
 
 
 def turns_from_spans(trace: str, spans: list[Span], export_delay: int) -> list[facts.Turn]:
@@ -118,12 +118,12 @@ def _turn(
     export_delay: int,
 ) -> facts.Turn:
     """`heads` are the turn's outermost spans. Without one, the turn is not registered."""
-    first, newest = spans[0], max([span.ended for span in spans])
+    first, newest = spans[0], max(map(_ENDED, spans))
     turn = facts.Turn(id, first.trace, first.began, newest, None, spans=spans, foreign=True)
     if len(parents) < len(spans):
         turn.conflicts = _conflicts(spans)
     if heads:
-        head, ended = heads[0], max([head.ended for head in heads])
+        head, ended = heads[0], max(map(_ENDED, heads))
         turn.name, turn.service = head.name, head.service
         turn.counters = head.counters if len(heads) == 1 else _summed(heads)
         turn.identity = _identity(turn, user, [head, *spans])
