@@ -26,6 +26,7 @@ class Settings(msgspec.Struct, frozen=True):
     token: str | None = None
     read_token: str | None = None
     digest_key: str | None = None
+    operator: str | None = None
     strict: bool | None = None
     content: bool = True
     grace: Seconds = 300.0

@@ -10,6 +10,7 @@ from whowrote.evidence.ids import derive
 from whowrote.ledger.acks import acks_of
 from whowrote.queries.results import Acceptance, Gap, moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.settings import load_settings
 
 _GAP_ID = re.compile(r"gap-([0-9a-f]{12})([0-9a-f]{2})").fullmatch
 
@@ -28,7 +29,7 @@ def is_gap_id(text: str) -> bool:
 def operator() -> str:
     """Name the person who is deciding: `WHOWROTE_OPERATOR`, or else the account that is running."""
     with suppress(KeyError, OSError):  # a container's account may have no name
-        return os.environ.get("WHOWROTE_OPERATOR") or getpass.getuser()
+        return load_settings().operator or getpass.getuser()
     return f"user {os.getuid()}"
 
 
