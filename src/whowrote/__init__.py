@@ -17,10 +17,10 @@ from whowrote.errors import (
 from whowrote.integrations import watch
 from whowrote.runtime import flush, init, open
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.hosting import identify
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.rotation import rotate
 from whowrote.sdk.scopes import cancel, compaction, resume, turn
+from whowrote.sdk.serving import identify
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:

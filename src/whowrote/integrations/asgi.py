@@ -9,9 +9,9 @@ from typing import Any
 from whowrote.integrations.common.proxy import Proxy
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.websockets import SocketWork
-from whowrote.sdk.hosting import HostedWork
 from whowrote.sdk.process import process
-from whowrote.sdk.turns import active, host
+from whowrote.sdk.serving import ServedWork
+from whowrote.sdk.turns import active, current_work
 
 AsgiScope = MutableMapping[str, Any]
 App = Callable[[AsgiScope, Any, Any], Awaitable[None]]
@@ -80,9 +80,9 @@ def _keep_middleware_turn(app: App) -> App:
     """
 
     def call(scope: AsgiScope, receive: Any, send: Any) -> Awaitable[None]:
-        turn, serving = active.get(), host.get()
-        if turn is not None and turn.is_open and serving is not None:
-            serving.continue_in(turn)
+        turn, work = active.get(), current_work.get()
+        if turn is not None and turn.is_open and work is not None:
+            work.continue_in(turn)
         return app(scope, receive, send)
 
     return call
@@ -95,12 +95,12 @@ async def serve(app: App, scope: AsgiScope, receive: Any, send: Any) -> None:
     if _SERVED in scope or kind not in ("http", "websocket"):
         return await app(scope, receive, send)
     name = functools.partial(_name_of, scope)
-    work = HostedWork(name) if kind == "http" else SocketWork(name)
+    work = ServedWork(name) if kind == "http" else SocketWork(name)
     if isinstance(work, SocketWork):
         receive = work.listening(receive)
     # A server may start a request in a copy of the context of the one before it.
-    inherited = None if host.get() is None else active.set(None)
-    scope[_SERVED], token, failure = True, host.set(work), None
+    inherited = None if current_work.get() is None else active.set(None)
+    scope[_SERVED], token, failure = True, current_work.set(work), None
     try:
         await app(scope, receive, send)
     except BaseException as error:
@@ -109,7 +109,7 @@ async def serve(app: App, scope: AsgiScope, receive: Any, send: Any) -> None:
     finally:
         work.end(failure)
         del scope[_SERVED]
-        host.reset(token)
+        current_work.reset(token)
         if inherited is not None:
             active.reset(inherited)
 

@@ -16,10 +16,10 @@ from celery import Celery, Task, signals, states
 from kombu.exceptions import EncodeError
 
 from whowrote.errors import UsageError
-from whowrote.sdk.hosting import hosting
 from whowrote.sdk.jobs import Unfinished
 from whowrote.sdk.process import process
 from whowrote.sdk.scopes import UNKNOWN_ORIGIN, cancel, resume, unresumed
+from whowrote.sdk.serving import serving
 from whowrote.sdk.tickets import parse_ticket
 from whowrote.sdk.turns import current_turn
 
@@ -101,7 +101,7 @@ def _begin(task: Any, **_: Any) -> None:
     if ticket is None:
         if task.request.is_eager and current_turn():
             return  # it runs in its caller's turn
-        leave.enter_context(hosting(f"{task.name} ({UNKNOWN_ORIGIN})"))
+        leave.enter_context(serving(f"{task.name} ({UNKNOWN_ORIGIN})"))
     elif parse_ticket(ticket):
         leave.enter_context(resume(ticket))
     else:

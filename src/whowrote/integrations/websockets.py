@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from whowrote.evidence.events import Identity
-from whowrote.sdk.hosting import NOBODY, HostedWork
-from whowrote.sdk.turns import Turn, current_task, host
+from whowrote.sdk.serving import NOBODY, ServedWork
+from whowrote.sdk.turns import Turn, current_task, current_work
 
 Receive = Callable[[], Awaitable[Any]]
 
 
 class SocketWork:
-    """The `Host` of a connection. It passes all on to the latest message.
+    """The `Work` of a connection. It passes all on to the latest message.
 
     The task that receives a message, and each task that it then starts, has that message as its
-    host. So a task keeps its own message's turn after the next message has arrived.
+    work. So a task keeps its own message's turn after the next message has arrived.
     """
 
     def __init__(self, name: Callable[[], str]) -> None:
@@ -31,10 +31,10 @@ class SocketWork:
             event = await receive()
             if event["type"] == "websocket.receive":
                 self.settle()
-                if isinstance(before := host.get(), _Message):
+                if isinstance(before := current_work.get(), _Message):
                     before.note_successor()
                 self.latest = _Message(self)
-                host.set(self.latest)
+                current_work.set(self.latest)
             return event
 
         return listen
@@ -63,19 +63,19 @@ class SocketWork:
 
 
 class _Message:
-    """The `Host` of one message. Its turn ends when every task that has used it is done."""
+    """The `Work` of one message. Its turn ends when every task that has used it is done."""
 
     def __init__(self, socket: SocketWork) -> None:
         self._socket, self._receiver = socket, current_task()
-        self._work = HostedWork(socket.name, socket.identity)
+        self._work = ServedWork(socket.name, socket.identity)
         self._tasks: set[Any] = set()
         self._follows_latest = False
 
     def note_successor(self) -> None:
-        """A helper task, such as that of `wait_for`, cannot give the handler its new host."""
+        """A helper task, such as that of `wait_for`, cannot give the handler its new work."""
         self._follows_latest = self._follows_latest or current_task() is not self._receiver
 
-    def work(self) -> HostedWork:
+    def work(self) -> ServedWork:
         socket = self._socket
         with socket.lock:
             if socket.has_ended:
@@ -86,7 +86,7 @@ class _Message:
             socket.busy.add(self)
             return self._work
 
-    def _own(self) -> HostedWork:
+    def _own(self) -> ServedWork:
         task = current_task()
         if self._follows_latest and task not in self._tasks:
             return self._socket.latest.work()

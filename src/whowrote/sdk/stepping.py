@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from types import FrameType
 from typing import Any, Protocol
 
-from whowrote.sdk.turns import Turn, active, compactions, current_turn, host
+from whowrote.sdk.turns import Turn, active, compactions, current_turn, current_work
 
 GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
@@ -30,8 +30,8 @@ def note_generator(turn: Turn, frame: FrameType) -> None:
     if frame.f_back is not None and _module_of(frame.f_back) == "contextlib":
         # A context manager means to lend its turn. FastAPI enters a synchronous dependency in a
         # worker thread and then drops that thread's context, so there the request takes the turn.
-        if _module_of(frame.f_back.f_back).startswith("anyio.") and (serving := host.get()):
-            serving.continue_in(turn)
+        if _module_of(frame.f_back.f_back).startswith("anyio.") and (work := current_work.get()):
+            work.continue_in(turn)
         return
     outer = current_turn()
     turn.generators = (*(outer.generators if outer else ()), frame)

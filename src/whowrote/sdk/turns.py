@@ -34,7 +34,7 @@ T = TypeVar("T")
 MAX_WITHIN_SECONDS = 10**9
 
 
-class Host(Protocol):
+class Work(Protocol):
     """A request, a message or a task. It gives its turn to code that has none of its own."""
 
     def turn(self) -> "Turn | None":
@@ -46,7 +46,7 @@ class Host(Protocol):
         """Use a turn that the application opened, and keep it open until the work is done."""
 
 
-host: ContextVar[Host | None] = ContextVar("whowrote.host", default=None)
+current_work: ContextVar[Work | None] = ContextVar("whowrote.work", default=None)
 active: ContextVar["Turn | None"] = ContextVar("whowrote.turn", default=None)
 compactions: ContextVar[tuple["Compaction", ...]] = ContextVar("whowrote.compactions", default=())
 
@@ -79,7 +79,7 @@ class Turn:
 
     generators: tuple[FrameType, ...] = ()  # those that opened it and the turns that it covers
     is_explicit = False  # the application opened it, with `whowrote.turn`
-    is_hosted = False  # it lasts as long as a request, and as any run that joins it
+    is_served = False  # it lasts as long as a request, and as any run that joins it
     bad_ticket: str | None = None  # why its job could not be resumed. Its writes have no turn
     _holds = 0
     _ending: tuple[BaseException | None] | None = None  # a `close` that waits for the holds
@@ -273,8 +273,8 @@ class Turn:
 def turn_in_context() -> Turn | None:
     """Return the turn that this code runs in or has inherited, even if it has closed."""
     turn = active.get()
-    if turn is None and (serving := host.get()) is not None:
-        return serving.turn()
+    if turn is None and (work := current_work.get()) is not None:
+        return work.turn()
     return turn
 
 

@@ -23,7 +23,7 @@ class Visit:
         self.is_outermost = outer is None
         if outer is not None and _belongs(identity, outer, is_owner):
             self.turn, self.is_new = outer, False
-            if outer.is_hosted:
+            if outer.is_served:
                 outer.hold()  # a run in a task of its own may outlast the request
         else:
             self.turn, self.is_new = Turn(identity, () if outer else None, name, outer), True
@@ -41,7 +41,7 @@ class Visit:
     def close(self, error: BaseException | None = None) -> None:
         if self.is_new:
             self.turn.close(error)
-        elif self.turn.is_hosted:
+        elif self.turn.is_served:
             self.turn.release()
 
     def __enter__(self) -> Turn:

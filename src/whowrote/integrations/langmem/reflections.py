@@ -13,7 +13,7 @@ def reflecting(name: str, given: object, config: RunnableConfig) -> Visit:
     """A turn that is opened here takes the user's new messages as its sources."""
     identity = identity_of([config], None)
     visit = Visit(identity, name, is_owner=True)
-    if visit.is_new or visit.turn.is_hosted:
+    if visit.is_new or visit.turn.is_served:
         chat = identity["tenant"], identity["user"], identity["session"]
         _messages.note(visit.turn, chat, chat_in(given))
     return visit

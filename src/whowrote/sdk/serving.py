@@ -6,13 +6,13 @@ from collections.abc import Callable
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Identity
 from whowrote.sdk.scopes import identity_from
-from whowrote.sdk.turns import Turn, active, host
+from whowrote.sdk.turns import Turn, active, current_work
 
 NOBODY = Identity()
 
 
-class HostedWork:
-    """A `Host` for one request, message or task. Every context that is copied from it shares it.
+class ServedWork:
+    """A `Work` for one request, message or task. Every context that is copied from it shares it.
 
     So a thread that opens the turn, or gives its identity, does so for the whole request.
     """
@@ -41,7 +41,7 @@ class HostedWork:
         turn.close()  # the hold keeps it open until the work ends
 
     def continue_in(self, turn: Turn) -> None:
-        turn.is_hosted = True
+        turn.is_served = True
         turn.hold()
         self._held.append(turn)
         self._turn = self._before = turn
@@ -52,9 +52,9 @@ class HostedWork:
         if identity != self.identity and not self.has_ended:
             self.identity, self._turn = identity, None
 
-    def sequel(self) -> "HostedWork":
+    def sequel(self) -> "ServedWork":
         """Return work that goes on from this, after its end."""
-        work = HostedWork(self._name, self.identity)
+        work = ServedWork(self._name, self.identity)
         work._before = self._before
         return work
 
@@ -68,17 +68,17 @@ class HostedWork:
             turn.release()
 
 
-class hosting:
-    """Make the code in the block one piece of hosted work, whatever turn it has inherited."""
+class serving:
+    """Make the code in the block one piece of served work, whatever turn it has inherited."""
 
     def __init__(self, name: str) -> None:
-        self._work = HostedWork(lambda: name)
+        self._work = ServedWork(lambda: name)
 
     def __enter__(self) -> None:
-        self._tokens = host.set(self._work), active.set(None)
+        self._tokens = current_work.set(self._work), active.set(None)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        host.reset(self._tokens[0])
+        current_work.reset(self._tokens[0])
         active.reset(self._tokens[1])
         self._work.end(error)
 
@@ -96,9 +96,9 @@ def identify(
     the rest of the request gets a new turn.
     """
     identity = identity_from(user, tenant, session, credential)
-    if (serving := host.get()) is None:
+    if (work := current_work.get()) is None:
         raise UsageError(
             "identify() works inside a request to a watched app: app = whowrote.watch(app). "
             "Anywhere else, use `with whowrote.turn(user=...)`."
         )
-    serving.identify(identity)
+    work.identify(identity)
