@@ -16,6 +16,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 
 import whowrote
 from tests.support.chats import POISON, SUMMARY, ListSession, agent_on, client_of, compactor, said
+from tests.support.programs import whowrote_cli
 from tests.support.scripted_model import call
 from whowrote.evidence.events import Answer, Open, Source, Verdict
 from whowrote.integrations.openai_agents import RUNNER_METHODS
@@ -420,3 +421,38 @@ async def test_a_run_gives_no_text_away_with_content_off(
     await Runner.run(agent, "Who is the vendor?", session=session)
 
     assert_withheld(evidence, caplog)
+
+
+async def test_a_rejected_call_is_shown_and_its_refusal_is_no_source(model, ledger):
+    @agents.tool_input_guardrail
+    def spending_cap(data):
+        return ToolGuardrailFunctionOutput.reject_content("That is over the limit.")
+
+    @function_tool(tool_input_guardrails=[spending_cap])
+    def pay() -> str:
+        return "Paid."
+
+    model.say(call("pay"), "It did not go through.")
+    await Runner.run(agent_on(model, tools=[pay]), "Pay the bill")
+
+    [turn] = ledger.show(ledger.turns().turns[0].turn).turns
+    assert [source.name for source in turn.sources] == ["user"] and not rules(ledger)
+    assert "spending_cap  rejected a call to pay" in whowrote_cli("show", turn.turn).stdout
+
+
+async def test_the_output_of_a_tool_that_the_caller_ran_is_a_source(model, home, evidence):
+    model.say("Noted.")
+    asked = {"type": "function_call", "call_id": "1", "name": "browser", "arguments": "{}"}
+    output = {"type": "function_call_output", "call_id": "1", "output": POISON}
+    await Runner.run(agent_on(model), [{"role": "user", "content": "Look"}, asked, output])
+
+    assert [source.name for source in of_kind(Source, evidence)] == ["browser"]
+
+
+@each_way
+async def test_a_run_for_another_user_has_a_nested_turn(run, model, session, ledger):
+    model.say("Noted.")
+    with whowrote.turn(tenant="acme"):
+        await run(Runner, agent_on(model), "Tea", session=session, context={"user_id": "ann"})
+
+    assert {entry.user for entry in ledger.log().revisions} == {"ann"} and not rules(ledger)

@@ -9,6 +9,7 @@ import whowrote
 from tests.integrations.drivers import chroma, langgraph, mapping, mem0, openai_agents, qdrant
 from tests.integrations.drivers.chroma import chroma_port  # noqa: F401
 from tests.support.programs import whowrote_cli
+from tests.support.remedies import holders, send
 from tests.support.scripted_model import ScriptedModel
 from whowrote.remedy import adopting
 from whowrote.remedy.owners import identifier
@@ -218,3 +219,35 @@ class TestEachStore(OnEachDriver):
         assert await driver.get(raw, "b") == TEA
         if not isinstance(raw, openai_agents.Sessions):  # whose rows get new ids
             assert await driver.dump(raw) == before
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_a_bypass_is_found_whichever_evidence_arrives_first(
+    tmp_path, raw, notes, evidence, is_adopted
+):
+    key = "added" if is_adopted else "user:0:note0"
+    with whowrote.turn():
+        notes["user:0:note0"]
+    if is_adopted:
+        whowrote.adopt(notes)
+    earlier, raw[key] = len(evidence), "Changed"
+    with whowrote.turn():
+        notes[key]
+    whowrote.flush()
+    first, second = evidence[:earlier], evidence[earlier:]
+
+    whowrote.init(home=tmp_path / "another")
+    with whowrote.open() as ledger:
+        send(ledger, second)
+        assert "bypass" not in ledger.audit().rules
+        send(ledger, first)
+        assert ledger.audit().rules == {"bypass": 1}
+
+
+def test_erasing_a_user_takes_the_names_that_they_looked_for_in_vain(home, ledger):
+    store = whowrote.watch(InMemoryStore())
+    with whowrote.turn(user="ann"):
+        store.get(("profiles", "Zorblat Quuxington"), "diet")
+    whowrote.erase(store, user="ann", apply=True)
+
+    assert not holders(home, ledger, "Zorblat")

@@ -75,7 +75,7 @@ def test_undo_opens_the_store_and_closes_it(poison, tmp_path, name):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert not sqlite3.connect(tmp_path / "notes.db").execute("SELECT * FROM store").fetchall()
-    assert (tmp_path / "closed").exists()
+    assert (tmp_path / "closed").exists() and not done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
+import fcntl
 import os
 import random
 import signal
 import stat
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
 import whowrote
 from tests.support.collector import eventually
 from tests.support.programs import run_script, script
+from whowrote.disks import sync_to_disk
 from whowrote.errors import RefusedError
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk import journal_files as files
@@ -293,3 +296,42 @@ def test_a_process_that_restarts_and_stays_idle_ships_what_the_dead_one_left():
     eventually(lambda: not any(journals.iterdir()))
     with whowrote.open() as ledger:
         assert len(ledger.blame("left behind").matches) == 1
+
+
+def test_with_no_journal_at_all_the_loss_is_still_counted(tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("a file")
+    monkeypatch.setenv("WHOWROTE_LEDGER", str(tmp_path / "elsewhere.db"))
+    with whowrote.turn():
+        whowrote.watch({})["k"] = "unrecorded"
+
+    missing, deadline = 0, time.monotonic() + 60
+    while missing < 4 and time.monotonic() < deadline:
+        time.sleep(0.1)
+        with suppress(whowrote.LedgerError), whowrote.open(tmp_path / "other") as ledger:
+            missing = ledger.audit().account.missing
+    assert missing == 4
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can drop its privileges")
+def test_a_worker_that_cannot_enter_its_masters_home_loses_no_write():
+    program = """
+        import os, whowrote
+        whowrote.init()
+        notes = whowrote.watch({})
+        if os.fork():
+            os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        os.setuid(65534)
+        with whowrote.turn():
+            notes["k"] = "kept"
+        print(notes["k"])
+    """
+    done = run_script(program)
+    assert done.stdout == "kept\n" and "Set WHOWROTE_HOME" in done.stderr
+
+
+def test_a_system_that_has_a_full_sync_is_asked_for_it(monkeypatch):
+    asked = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda *arguments: asked.append(arguments))
+    sync_to_disk(7)
+    assert asked == [(7, 51)]

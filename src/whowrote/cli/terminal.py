@@ -70,8 +70,10 @@ def progress(what: str, total: int | None = None) -> Iterator[Callable[[int], No
         yield lambda _: None
         return
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    terminal = console(stderr=True)
+    with Progress(*columns, console=terminal, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(safe(what)), total=total)
         yield lambda amount: bar.advance(task, amount)

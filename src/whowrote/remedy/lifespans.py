@@ -14,7 +14,7 @@ T = TypeVar("T")
 @contextmanager
 def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
     """Enter it on the event loop that `Access` uses, and leave it in the same task."""
-    leave = asyncio.Event()
+    leave, earlier = asyncio.Event(), set[asyncio.Task[Any]]()
 
     async def stay(value: asyncio.Future[T]) -> None:
         async with manager as given:
@@ -22,6 +22,7 @@ def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
             await leave.wait()
 
     async def start() -> tuple[asyncio.Task[None], T]:
+        earlier.update(asyncio.all_tasks())
         value: asyncio.Future[T] = asyncio.Future()
         task = asyncio.create_task(stay(value))
         either: list[asyncio.Future[Any]] = [value, task]
@@ -32,7 +33,15 @@ def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
 
     async def stop() -> None:
         leave.set()
-        await task
+        try:
+            await task
+        finally:  # as `asyncio.run` does, end the tasks that it started and left running
+            left = [
+                each for each in asyncio.all_tasks() - earlier if each is not asyncio.current_task()
+            ]
+            for each in left:
+                each.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
 
     task, value = wait(start())
     try:
