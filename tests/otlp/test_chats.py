@@ -172,6 +172,11 @@ def test_an_agents_input_is_the_users_only_if_it_holds_their_words(given, expect
     assert sources(meaning(operation("invoke_agent", {"input.value": given}))) == expected
 
 
+def test_the_state_that_a_graph_gives_its_step_is_no_source():
+    step = {"input.value": "Book a table", "metadata": json.dumps({"langgraph_node": "model"})}
+    assert sources(meaning(span({"openinference.span.kind": "CHAIN", **step}))) == []
+
+
 def test_the_vercel_sdks_calls_and_tools_are_read():
     request, _ = FORMS["vercel"]
     call = {

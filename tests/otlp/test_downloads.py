@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.otlp.test_files import read
+from tests.support.spans import as_json, request, span
 from whowrote.evidence.content import json_of
 from whowrote.evidence.events import Rejection
 from whowrote.rules.assembly import assemble, distinct
@@ -169,3 +170,13 @@ def test_public_downloads_list_each_thing_once(name, spans, sources, reply):
     texts = [text for each in turn.answers if type(text := json_of(each.content)) is str]
     assert len(texts) == 1 and texts[0].startswith(reply)
     assert all(read(variant) == events for variant in saved_again(json.loads(data)))
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public samples are absent")
+def test_the_vercel_sdks_public_spans_give_each_question_once():
+    """The sample is a test fixture in a shape of its own, so its attributes are put in OTLP."""
+    dump = json.loads((SAMPLES / "openinference-vercel-v6.json").read_text())
+    events = read(as_json(request(*(span(each["attributes"]) for each in dump))))
+    asked = [json_of(text) for event in events for _, text in event.sources]
+    assert asked[:2] == ["Write a haiku about programming.", "And what is 3 + 3?"]
+    assert len(asked) == sum(event.answer is not None for event in events) == 4

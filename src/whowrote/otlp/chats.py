@@ -60,7 +60,7 @@ _decode_text_messages = msgspec.json.Decoder(list[_TextMessage]).decode
 
 def _text_messages(value: Any) -> list[_TextMessage] | None:
     """Decode a list of such messages in C, which is several times quicker than walking it."""
-    if type(value) is not str or len(value) > SMALL_BYTES:
+    if type(value) is not str or len(value) > SMALL_BYTES or '"tool_call' in value:
         return None
     try:
         return _decode_text_messages(value)
@@ -175,7 +175,9 @@ def _is_cut_json(text: str) -> bool:
 def _messages(value: Any, *, is_reply: bool = False) -> list[_Message] | None:
     """Return the messages in a request, a reply or a list, or None if it holds none."""
     if isinstance(value, list) and value and type(value[0]) is dict and "role" in value[0]:
-        return [*map(_unwrapped, value)]
+        return [
+            each if type(each) is dict and "role" in each else _unwrapped(each) for each in value
+        ]
     for _ in range(MAX_WRAPPERS):
         if type(value) is dict and "role" not in value:
             inner = _first(value, conventions.MESSAGE_KEYS)
@@ -203,8 +205,6 @@ def _is_pair(item: Any) -> bool:
 
 def _unwrapped(item: Any) -> _Message:
     """Take a message out of a choice, a candidate, or LangChain's serialised forms."""
-    if type(item) is dict and "role" in item:
-        return item
     if _is_pair(item):
         return {"role": item[0], "content": item[1]}
     if type(item) is not dict:

@@ -143,6 +143,7 @@ FACTS: dict[str, tuple[str, ...]] = {
     "requests": ("ai.response.toolCalls",),
     "exchange": ("events",),
     "transcript": ("pydantic_ai.all_messages",),
+    "metadata": ("metadata",),
     "first_new": ("pydantic_ai.new_message_index",),
     "input": ("input.value", "traceloop.entity.input", "langfuse.observation.input"),
     "output": (
@@ -225,7 +226,7 @@ WANTED: dict[Role, tuple[str, ...]] = {
     "delete": (*_MEMORY, "query"),
     "clear": _MEMORY,
     "inference": (*_TOKEN, "prompt", "reply", "requests", "exchange", "input", "output"),
-    "agent": (*_TOKEN, "prompt", "reply", "transcript", "first_new", "input", "output"),
+    "agent": (*_TOKEN, "prompt", "reply", "transcript", "first_new", "input", "output", "metadata"),
     "tool": (*_MEMORY, "tool", "call", "result", "output"),
     "retrieval": ("origin", "documents", "document", "output"),
     "guardrail": ("guardrail", "decision"),
@@ -322,6 +323,8 @@ MESSAGE_KEYS = ("messages", "contents", "choices", "candidates", "generations", 
 INPUT_KEYS = ("prompt", "input", "inputs", "question", "query", "message", "kwargs", "args")
 OUTPUT_KEYS = ("output", "outputs", "answer", "response", "result", "text", "raw")
 
+#: OpenInference has this in the metadata of a graph's step, which only repeats the graph's state.
+GRAPH_STEP = '"langgraph_node"'
 #: Google ADK starts with these words when it passes one agent's output to another as the user's.
 RELAYED_BY_ADK = "For context:"
 #: Google ADK adds a span of this tool's name that repeats the results of parallel calls.

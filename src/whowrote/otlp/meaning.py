@@ -256,7 +256,7 @@ def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 
 def _agent(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     """Read what an agent was given and returned. Only a root's is kept if its form is unknown."""
-    if _SAID.isdisjoint(facts):
+    if _SAID.isdisjoint(facts) or conventions.GRAPH_STEP in str(facts.get("metadata")):
         return
     span.actor, is_root = "agent", span.remote or not span.parent
     prompt = facts.get("prompt")
