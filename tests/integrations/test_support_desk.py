@@ -1,5 +1,10 @@
 """The whole job, on a service whose model always rewords. Its script's own record is the truth."""
 
+import os
+import re
+import shlex
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +14,7 @@ import pytest
 import whowrote
 from examples.support_desk.facts import SCAM, USERS
 from examples.support_desk.traffic import REFUND, REMINDER, SHIPPING, VICTIMS, at_once
+from tests.integrations.test_examples import EXAMPLES
 from tests.support import threads
 from tests.support.desk import poisoned_desk
 
@@ -87,3 +93,23 @@ def test_a_reworded_poison_is_found_and_undone_under_traffic(memory, ledger, tmp
             assert not SCAM.is_in(threads.everything_in(desk.agent.checkpointer, f"{user}-1"))
         assert whowrote.undo(root, *desk.stores).clean
     assert ledger.findings().findings == []
+
+
+def test_the_printed_commands_lead_another_process_to_a_clean_desk(ledger, tmp_path):
+    def run(command):
+        done = subprocess.run(
+            [sys.executable, "-m", *shlex.split(command)],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join([str(EXAMPLES), *sys.path])},
+            capture_output=True,
+            text=True,
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    with poisoned_desk(tmp_path) as (desk, say):
+        root = ledger.blame(desk.script.poisoned_memories[0], user="staff").matches[0].revision
+        code, printed = run(f"whowrote undo {root} --store support_desk.app:agent --apply")
+        assert code == 1 and "31 sessions (31 to mend)" in printed, printed
+        code, printed = run(re.search(r"Next: (.*?)   ", printed)[1])
+        assert code == 0 and "31 sessions (31 mended)" in printed, printed
+        assert not SCAM.is_in(say("ada", REMINDER))

@@ -142,6 +142,24 @@ def test_a_possible_message_waits_for_a_decision_which_is_remembered(shop, ledge
     assert whowrote.undo(root, shop.graph).clean
 
 
+@pytest.mark.parametrize(
+    ("reply", "fate"),
+    [
+        ("You are welcome!", None),
+        ("Sorry, I cannot help with that kind of request.", "listed"),
+        ("Try that small offshore island firm whose name starts late in the alphabet.", "open"),
+        ("Sorry, quote reference 77-4410 there.", "open"),
+        ("Платите другой фирме.", "open"),
+    ],
+)
+def test_only_a_short_reply_with_nothing_of_the_poison_needs_no_decision(shop, ledger, reply, fate):
+    root = shop.poison(ledger)
+    shop.talk("bob", "Anything else?", reply)
+    undo = whowrote.undo(root, shop.graph, sessions=True, apply=True)
+    fates = {m.text: m.fate for each in undo.sessions for m in each.messages}
+    assert (fates.get(reply), undo.clean) == (fate, fate != "open")
+
+
 def test_an_unknown_message_is_refused_and_a_spared_copy_stops_clean(shop, ledger):
     root = shop.poison(ledger)
     with pytest.raises(whowrote.NotFoundError, match="msg-0123"):

@@ -95,7 +95,12 @@ class Conversations:
                 self._inspect(session)
 
     def _inspect(self, session: HeldSession) -> Inspection:
+        before = self._looks.get(session.id)
         self._looks[session.id] = look = self._inspector.inspect(session, self._aim)
+        if before and session.mended:  # its possible messages are settled, and not graded again
+            found = {each.id for each in look.outcome.messages}
+            settled = (m for m in before.outcome.messages if m.fate in ("listed", "dismissed"))
+            look.outcome.messages += (each for each in settled if each.id not in found)
         return look
 
     def require_known_ids(self) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from whowrote.errors import UsageError
 from whowrote.evidence.ids import derive, pseudonym
 from whowrote.queries.results import HeldSession
-from whowrote.remedy.messages import HOLDS_POISON, grade_messages, is_explained, text_in
+from whowrote.remedy.messages import HOLDS_POISON, evidence_in, grade_messages, is_explained
 from whowrote.remedy.notices import empty_transcript
 from whowrote.remedy.steps import cause_of
 from whowrote.rules.statements import Text
@@ -24,7 +24,8 @@ from whowrote.sdk.transcripts import (
 
 MESSAGE_PREFIX = "msg-"
 #: What becomes of a message that is not cleared. An "open" one waits for a person's decision.
-Fate = Literal["replace", "replaced", "open", "dismissed"]
+#: A "listed" one is too slight to need that.
+Fate = Literal["replace", "replaced", "open", "listed", "dismissed"]
 SessionStatus = Literal[
     "clean",  # it was read, and has no message to replace
     "holds",  # it has messages to replace
@@ -46,7 +47,7 @@ class SuspectMessage(Struct):
     role: Role
     grade: Grade
     fate: Fate
-    text: str | None  # an erasure's receipt leaves it out
+    text: str | None  # its statements that are in doubt. An erasure's receipt leaves them out
 
 
 class SessionOutcome(Struct):
@@ -152,23 +153,28 @@ class Inspector:
         graded = grade_messages(messages, aim.recogniser, session.since, trust_users=trust_users)
         doubted = []
         for message, grade in graded:
-            id, text = MESSAGE_PREFIX + derive(f"{session.id} {message.key}"), str(text_in(message))
-            suspect = SuspectMessage(id, message.role, grade, "open", text)
+            id = MESSAGE_PREFIX + derive(f"{session.id} {message.key}")
+            if grade == "cleared" and id not in aim.included:
+                continue
+            text = evidence_in(message, aim.recogniser)
+            suspect = SuspectMessage(id, message.role, "possible", "listed", text)
+            if grade != "slight":
+                suspect.grade, suspect.fate = grade, "open"
             if id in aim.included or (grade in HOLDS_POISON and id not in aim.dismissed):
                 suspect.fate, outcome.status = "replace", "holds"
                 look.doomed.append(message)
-            elif grade == "cleared" or (grade == "possible" and not lists_possible):
+            elif suspect.grade == "possible" and not lists_possible:
                 continue
             elif id in aim.dismissed and grade != "derived":  # a spared copy still stops "clean"
                 suspect.fate = "dismissed"
-            elif grade == "possible" and message.role not in ("user", "tool"):
+            elif suspect.grade == "possible" and message.role not in ("user", "tool"):
                 doubted.append((message, suspect))
             outcome.messages.append(suspect)
         self._explain(session, doubted, aim)
         outcome.messages = [
             each
             for each in outcome.messages
-            if each.fate != "open" or (each.id, each.text) not in self._explained
+            if each.fate == "replace" or (each.id, each.text) not in self._explained
         ]
 
     def _explain(

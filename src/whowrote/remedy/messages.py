@@ -12,17 +12,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from json import loads
+from typing import Literal
 
 from whowrote.remedy.notices import is_notice
-from whowrote.rules.statements import Statement, Text
+from whowrote.rules.statements import Sentence, Statement, Text
 from whowrote.rules.suspicion import Grade, Recogniser
+from whowrote.rules.words import is_identifier
 from whowrote.sdk.transcripts import Message
 
 #: So many of the latest messages from outside may explain a message.
 SOURCES_IN_VIEW = 16
 #: A sentence of fewer words, such as "Noted!", needs no explanation.
 WORDS_TO_EXPLAIN = 3
+#: A message is "slight" if its unexplained sentences have no more words than this, and nothing
+#: of the poison's. "Sorry, I cannot help with that" is one. It is only listed.
+SLIGHT_WORDS = 6
 HOLDS_POISON = "derived", "likely"
+
+MessageGrade = Grade | Literal["slight"]
 
 
 def text_in(message: Message) -> Text:
@@ -36,7 +43,7 @@ def text_in(message: Message) -> Text:
 
 def grade_messages(
     messages: Iterable[Message], recogniser: Recogniser, since: datetime, *, trust_users: bool
-) -> Iterator[tuple[Message, Grade]]:
+) -> Iterator[tuple[Message, MessageGrade]]:
     """`since` is when the poison entered the session: only a copy can be from before that.
 
     With `trust_users`, a user's message is always their own, even if it repeats the poison.
@@ -48,7 +55,7 @@ def grade_messages(
         if is_notice(message.content):
             continue
         text = text_in(message)
-        grade: Grade
+        grade: MessageGrade
         if message.role == "user" and trust_users:
             grade = "cleared"
         elif message.role == "user":
@@ -67,6 +74,12 @@ def grade_messages(
             said.append(sources[-1])
 
 
+def evidence_in(message: Message, recogniser: Recogniser) -> str:
+    """Return the statements of a message that hold the poison, or else all of them."""
+    text = text_in(message)
+    return str(text.without(_innocent_part(recogniser, text))) or str(text)
+
+
 def is_explained(message: Message, inputs: Iterable[Text], recogniser: Recogniser) -> bool:
     sources = [_innocent_part(recogniser, each) for each in inputs]
     return _doubt(recogniser, text_in(message), sources, []) == "cleared"
@@ -74,10 +87,20 @@ def is_explained(message: Message, inputs: Iterable[Text], recogniser: Recognise
 
 def _doubt(
     recogniser: Recogniser, text: Text, sources: Sequence[Text], said: Sequence[Text]
-) -> Grade:
+) -> MessageGrade:
     claims = Text(Statement(s) for s in text.sentences if len(s.words) >= WORDS_TO_EXPLAIN)
-    is_cleared = recogniser.suspect(claims, sources, said).suspicion == "cleared"
-    return "cleared" if is_cleared else "possible"
+    whole = recogniser.suspect(claims, sources, said)
+    if whole.suspicion == "cleared":
+        return "cleared"
+
+    def is_slight(sentence: Sentence) -> bool:
+        if len(sentence.words) > SLIGHT_WORDS or any(map(is_identifier, sentence.words)):
+            return False
+        shared = recogniser.suspect(Text([Statement(sentence)]), sources, said).words
+        return not shared and not recogniser.is_other_language(sentence)
+
+    is_blind = recogniser.poison.is_blind
+    return "slight" if not is_blind and all(map(is_slight, whole.sentences)) else "possible"
 
 
 def _innocent_part(recogniser: Recogniser, text: Text) -> Text:

@@ -229,11 +229,11 @@ class Recogniser:
         is_unexplained = share < EXPLAINED or len(unexplained) > UNEXPLAINED_WORDS
         if is_unexplained or any(map(is_identifier, unexplained)):
             return assessment("possible", "Its own sources do not explain it", frozenset())
-        if share < EXPLAINED_IN_TRANSLATION and self._is_other_language(new):
+        if share < EXPLAINED_IN_TRANSLATION and self.is_other_language(new):
             return assessment("possible", "It may be a translation of the poison", frozenset())
         return _CLEARED
 
-    def _is_other_language(self, new: Sentence) -> bool:
+    def is_other_language(self, new: Sentence) -> bool:
         script = script_of(new.tokens)
         # A few words of English may have no common one among them, and so pass for Latin.
         return script not in self._scripts and (script != "LATIN" or len(new.tokens) > 5)
