@@ -165,7 +165,7 @@ def test_an_unknown_message_is_refused_and_a_spared_copy_stops_clean(shop, ledge
     with pytest.raises(whowrote.NotFoundError, match="msg-0123"):
         whowrote.undo(root, shop.graph, sessions=True, include=["msg-0123"], apply=True)
     plan = whowrote.undo(root, shop.graph)
-    [copy] = (m for each in plan.sessions for m in each.messages if m.text == NOTE)
+    [copy] = (m for m in plan.sessions[-1].messages if m.text == NOTE)
     undo = whowrote.undo(root, shop.graph, sessions=True, exclude=[copy.id], apply=True)
     assert not undo.clean and NOTE in shop.holds("bob") and REPLY not in shop.holds("bob")
 
@@ -255,6 +255,12 @@ def test_an_erasure_deletes_their_threads_and_mends_the_others(shop, ledger, hom
     for canary in ("Quillfeather", "Pemberton"):
         assert not threads.files_holding(tmp_path, canary)
     assert whowrote.erase(shop.graph, user="ann", apply=True).complete
+
+
+def test_erasing_the_only_thread_is_complete(shop):
+    shop.talk("ann", SECRET, call("save", key="ann", text=RETOLD), "Get well soon")
+    for _ in range(2):
+        assert whowrote.erase(shop.graph, user="ann", apply=True).complete
 
 
 def test_a_later_erasure_reaches_the_threads_that_the_first_could_not(shop):

@@ -88,6 +88,7 @@ class Inspector:
     def __init__(self, given: dict[str, list[Transcripts]]) -> None:
         self._given = given
         self._explained: set[tuple[str, str | None]] = set()  # the id and text of a message
+        self._has_sessions: set[int] = set()  # an erasure may delete the last of them
         self._listings: dict[int, dict[str, str]] = {}
 
     def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
@@ -112,9 +113,9 @@ class Inspector:
             if name == pseudonym(name):  # an erasure has been through the ledger
                 name = self._listing(transcripts).get(name, name)
             messages = transcripts.messages(name)
-            if not (
-                messages or isinstance(transcripts, RecordHistories) or self._listing(transcripts)
-            ):
+            if messages or isinstance(transcripts, RecordHistories):
+                self._has_sessions.add(id(transcripts))
+            if id(transcripts) not in self._has_sessions and not self._listing(transcripts):
                 detail = empty_transcript(transcripts.name)
                 return Inspection(SessionOutcome(session, "unreachable", [], detail))
         except Exception as error:  # the transcript's own code ran
