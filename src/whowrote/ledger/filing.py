@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 
 from whowrote.evidence.events import Event, Span
 from whowrote.evidence.ids import indexed_column
-from whowrote.ledger import histories, older_reads, rollups, staleness
+from whowrote.ledger import histories, older_reads, risks, rollups, staleness, unranked
 from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.positions import Positions
@@ -96,6 +96,7 @@ class Filing:
         self._forget_judgements(judgements)
         older_reads.forget(self._session, {id: each.older for id, each in judgements.items()})
         self._session.forget_text([text for each in judgements.values() for text in each.texts])
+        risks.forget_traces(self._session, ids)
         self._session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
 
     def rejudge(self, ids: Iterable[str]) -> None:
@@ -220,6 +221,7 @@ class Filing:
             judged.append((trace, JUDGEMENT.dump(judgement)))
         rows.insert(self._session)
         positions.save()
+        unranked.queue(self._session, turns)
         rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 

@@ -75,5 +75,52 @@ CREATE TABLE baselines (
 ALTER TABLE turns ADD uncounted {text};
 CREATE INDEX turns_unfinished_and_counted ON turns (since) WHERE whole = 0 AND uncounted IS NULL;
 
+-- The revisions that people have suspended. Like `acks`, it is the truth, and pruning keeps it.
+CREATE TABLE suspensions (
+    root {text} NOT NULL, -- the revision that a person named
+    revision {text} NOT NULL,
+    since BIGINT NOT NULL,
+    record {text} NOT NULL,
+    digest {text} NOT NULL,
+    marks {blob} NOT NULL, -- the digests that agents get
+    operator {text} NOT NULL,
+    reason {text} NOT NULL,
+    until BIGINT, -- when it was reinstated
+    ended_by {text},
+    ended_because {text},
+    PRIMARY KEY (root, revision, since)
+);
+CREATE INDEX suspensions_by_record ON suspensions (record);
+
+-- Traces that are judged and not yet ranked, with spaces between their ids.
+CREATE TABLE unranked (
+    id {serial},
+    size BIGINT NOT NULL,
+    traces {text} NOT NULL
+);
+
+-- The revisions that ranking has found a reason to suspect. It holds no content and no names.
+CREATE TABLE risks (
+    revision {text} PRIMARY KEY,
+    record {text} NOT NULL,
+    trace {text} NOT NULL,
+    time BIGINT NOT NULL,
+    origin {text} NOT NULL,
+    store {text} NOT NULL,
+    tenant {text},
+    user_id {text},
+    session {text},
+    live SMALLINT NOT NULL,
+    score BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    body {blob} NOT NULL
+);
+CREATE INDEX risks_by_score ON risks (score, time, revision) WHERE live = 1;
+CREATE INDEX risks_by_user ON risks (user_id, score, time, revision) WHERE live = 1;
+CREATE INDEX risks_by_record ON risks (record);
+CREATE INDEX risks_by_trace ON risks (trace);
+CREATE INDEX risks_by_origin ON risks (origin, time) WHERE origin <> record;
+CREATE INDEX risks_by_position ON risks (position) WHERE position > 0;
+
 -- Every trace is judged again, which fills the new tables.
 DELETE FROM meta WHERE name = 'judged_under';

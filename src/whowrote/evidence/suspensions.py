@@ -1,0 +1,58 @@
+"""The list of what is suspended, as agents get it. It holds digests, each tied to one record."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+from whowrote.evidence.ids import mint
+from whowrote.settings import private
+
+#: Where a collector serves the list, to anyone who may send to it.
+LIST_PATH = "/v1/suspended"
+
+
+class Marks(Struct, array_like=True, gc=False):
+    """What is suspended in one record."""
+
+    hint: int  # a checksum of its key, which spares most reads the work of making a record's id
+    values: frozenset[str] = frozenset()  # whole values
+    statements: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Marks") -> "Marks":
+        return Marks(self.hint, self.values | other.values, self.statements | other.statements)
+
+
+class SuspensionList(Struct):
+    version: str = ""
+    records: dict[str, Marks] = {}  # by the record's id
+
+
+def hint_of(key: str) -> int:
+    return crc32(key.encode("utf-8", "backslashreplace"))
+
+
+def mark_of(record: str, *parts: str) -> str:
+    """Digest a value's digest, or a statement's wording. It matches in no other record."""
+    return sha256(" ".join((record, *parts)).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def file_beside(ledger: str) -> Path:
+    """Return the file in which a SQLite ledger keeps the list for its agents."""
+    return Path(f"{ledger}-suspended")
+
+
+def save_list(listed: SuspensionList, path: Path) -> None:
+    """Replace the file in one step, so that a reader never sees a part of it."""
+    draft = path.with_name(f"{path.name}.{mint()}")
+    try:
+        with open(draft, "wb", opener=private) as file:
+            file.write(msgspec.json.encode(listed))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

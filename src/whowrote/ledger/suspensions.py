@@ -1,0 +1,116 @@
+"""The revisions that people have suspended, and the list of them that agents follow."""
+
+import os
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from whowrote.errors import LedgerError
+from whowrote.evidence.ids import column, mint
+from whowrote.evidence.suspensions import Marks, SuspensionList, file_beside, save_list
+from whowrote.ledger.database import Database, Session, read_meta, write_meta
+
+_VERSION = "suspensions"
+_COLUMNS = "root, revision, since, record, digest, marks, operator, reason, until"
+_decode_marks = msgspec.msgpack.Decoder(Marks).decode
+
+
+class SuspensionRow(NamedTuple):
+    root: str  # the revision that a person named
+    revision: str  # that one, or one that is derived from it or likely to be
+    since: int
+    record: str
+    digest: str
+    marks: Marks
+    operator: str
+    reason: str
+    until: int | None = None  # when it was reinstated
+
+
+def _select(session: Session, condition: str, *values: object) -> list[SuspensionRow]:
+    sql = f"SELECT {_COLUMNS} FROM suspensions WHERE {condition} ORDER BY since, root, revision"
+    rows = (SuspensionRow(*row) for row in session.run(sql, *values))
+    return [row._replace(marks=_decode_marks(row.marks)) for row in rows]  # type: ignore[arg-type]
+
+
+def standing(session: Session) -> list[SuspensionRow]:
+    return _select(session, "until IS NULL")
+
+
+def standing_in(session: Session, records: Iterable[str]) -> list[SuspensionRow]:
+    return _select(session, "until IS NULL AND record IN (?*)", [*records])
+
+
+def under_root(session: Session, root: str) -> list[SuspensionRow]:
+    """Return those that were reinstated too."""
+    return _select(session, "root = ?", root)
+
+
+def roots_starting(session: Session, prefix: str) -> list[str]:
+    """A suspension outlives its revision if that is pruned, so it is found by its own id."""
+    sql = "SELECT DISTINCT root FROM suspensions WHERE root >= ? AND root < ? LIMIT 5"
+    return [root for (root,) in session.run(sql, column(prefix), f"{column(prefix)}g")]
+
+
+def count_standing(session: Session) -> int:
+    sql = "SELECT COUNT(DISTINCT revision) FROM suspensions WHERE until IS NULL"
+    return int(session.run(sql)[0][0])
+
+
+def add(session: Session, rows: Iterable[SuspensionRow]) -> None:
+    encode = msgspec.msgpack.encode
+    stored = (
+        (*row[:5], encode(row.marks), column(row.operator), column(row.reason), row.until)
+        for row in rows
+    )
+    session.insert("suspensions", _COLUMNS, stored)
+
+
+def end(session: Session, root: str, time: int, operator: str, reason: str) -> None:
+    session.run(
+        "UPDATE suspensions SET until = ?, ended_by = ?, ended_because = ?"
+        " WHERE root = ? AND until IS NULL",
+        *(time, column(operator), column(reason), root),
+    )
+
+
+def forget_erased(session: Session, values: Container[tuple[str, str]]) -> bool:
+    """Drop the digests of erased values, each given as a record and a digest. Say if any went."""
+    rows = session.run("SELECT DISTINCT record, digest FROM suspensions")
+    erased = [row for row in rows if row in values]
+    session.each("DELETE FROM suspensions WHERE record = ? AND digest = ?", erased)
+    return bool(erased)
+
+
+def version_of_list(session: Session) -> str:
+    return read_meta(session, _VERSION) or ""
+
+
+def list_for_agents(session: Session) -> SuspensionList:
+    records: dict[str, Marks] = {}
+    for row in standing(session):
+        records[row.record] = records.get(row.record, row.marks) | row.marks
+    return SuspensionList(version_of_list(session), records)
+
+
+def publish(database: Database, session: Session) -> None:
+    """Tell agents that the list has changed. Call it last, in the transaction that changed it."""
+    write_meta(session, _VERSION, mint())
+    write_file(database, session)
+
+
+def write_file(database: Database, session: Session) -> None:
+    """The agents of a SQLite ledger read the list from a file, so that they need no connection."""
+    if database.is_shared or not version_of_list(session):
+        return
+    path = file_beside(database.name)
+    try:
+        save_list(list_for_agents(session), path)
+        owner = os.stat(database.name)  # an operator may be another user than the agents are
+        os.chmod(path, owner.st_mode & 0o666)
+        with suppress(PermissionError):
+            os.chown(path, owner.st_uid, owner.st_gid)
+    except OSError as error:
+        raise LedgerError(f"{path} cannot be written: {error.strerror}.") from error

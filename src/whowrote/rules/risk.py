@@ -1,0 +1,63 @@
+"""Why a live revision is a suspect, and how the reasons add up. A suspect is a lead, not a finding.
+
+An agent that saves what it fetched, for all its users to read, is healthy. So those two reasons
+together stay below `HIGH`, and it takes a third to raise an alert.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+RiskName = Literal[
+    "relapse", "flagged", "replaced-identifier", "untrusted", "spreading", "shared", "identifier"
+]
+
+#: A suspect with this score or more is sent to the webhook.
+HIGH = 60
+#: No more readers, or copies, than this are counted for one suspect.
+MOST_COUNTED = 50
+_SPREADING, _FOR_EACH_USER, _MOST_FOR_USERS = 5, 10, 40
+
+
+class Lead(Struct, array_like=True, gc=False):
+    """One untrusted statement of a value, and where it came from."""
+
+    position: int  # among the value's sentences
+    source: str  # the name of the untrusted source
+    origin: str  # the revision that brought it into memory
+    record: str  # that revision's record
+    since: int  # and its time
+    author: str  # the revision that brought it into this record
+
+
+class Risk(Struct, omit_defaults=True, gc=False):
+    leads: list[Lead] = []
+    #: The revisions of its record that gave it a reason: itself, or those whose statements it kept.
+    authors: list[str] = []
+    has_identifier: bool = False  # an untrusted statement holds an account, an address or a link
+    replaced: str | None = None  # the revision in which a user gave what it has replaced
+    is_flagged: bool = False
+    relapse_of: str | None = None  # the turn of the undo
+    readers: list[str] = []  # the pseudonyms of users other than its writer
+    copies: int = 0  # other records that took an untrusted statement from its record
+    copiers: int = 0  # the other users who wrote those
+    was_announced: bool = False  # it only keeps what an earlier high suspect held
+
+    def reasons(self) -> Iterator[tuple[RiskName, int]]:
+        """Yield each reason that holds, with its weight, gravest first."""
+        for_users = min(_FOR_EACH_USER * self.copiers, _MOST_FOR_USERS)
+        weights: dict[RiskName, int] = {
+            "relapse": HIGH * bool(self.relapse_of),
+            "flagged": HIGH * self.is_flagged,
+            "replaced-identifier": 40 * bool(self.replaced),
+            "untrusted": 30 * bool(self.leads),
+            "spreading": (_SPREADING + for_users) * bool(self.copies),
+            "shared": 20 * bool(self.readers),
+            "identifier": 4 * self.has_identifier,
+        }
+        return ((name, weight) for name, weight in weights.items() if weight)
+
+    @property
+    def score(self) -> int:
+        return sum(weight for _, weight in self.reasons())
