@@ -61,6 +61,13 @@ class Doubts(Reviews):
             else:
                 self.add_hit(hit, _entry_of(node))
 
+    def add_written_since(self, erased: int, taken: Container[str]) -> None:
+        """Nothing can be compared with erased text, so a later suspect counts even if replaced."""
+        for each in self._spread.graded("possible"):
+            node = each.node
+            if node.time > erased and node.id not in taken and node.content and node.content.json:
+                self.add(node, _entry_of(node), "possible", each.assessment)
+
     @property
     def to_remember(self) -> list[str]:
         """The ids of what matches the subject's text, which the next run could no longer tell."""

@@ -41,7 +41,9 @@ def quoting_answers(
                 yield judged, answer.time
 
 
-def quoting_sources(spread: Spread, recogniser: Recogniser) -> Iterator[tuple[Judged, int]]:
+def quoting_sources(
+    spread: Spread, recogniser: Recogniser, swept: Iterable[Judged]
+) -> Iterator[tuple[Judged, int]]:
     """Yield each turn with the time of a task or a tool's result that passes it on."""
     families = spread.poisoning.in_view.families
     for presence in sorted(spread.presences, key=TIME):
@@ -54,6 +56,15 @@ def quoting_sources(spread: Spread, recogniser: Recogniser) -> Iterator[tuple[Ju
             else:
                 is_quote = recogniser.suspect(text, [], []).suspicion == "likely"
             if is_quote:
+                yield judged, source.time
+    # With no lineage, a source is taken for a quote only if a model or a read can have given it.
+    for judged in swept:
+        turn, nesting = judged.turn, families.of(judged).nesting
+        for source in (each for each in turn.sources if each.time >= spread.poisoning.since):
+            is_after_read = any(read.time < source.time for read in turn.reads[:1])
+            is_recalled = is_after_read and source.name != USER
+            may_quote = is_recalled or not nesting.is_from_outside(turn, source)
+            if may_quote and recogniser.run_in(text_of(source.content)):
                 yield judged, source.time
 
 

@@ -133,7 +133,7 @@ class Inspector:
         )
         if messages and session.id in aim.own:
             look.outcome.status = "theirs"
-        elif not (session.mended and aim.recogniser.poison.is_blind):
+        elif aim.recogniser.poison.parts or not (session.mended and aim.recogniser.poison.is_blind):
             self._settle(look, messages, aim)
         return look
 

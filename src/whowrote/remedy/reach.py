@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym
 from whowrote.ledger import tombstones
 from whowrote.ledger.erasures import traces_of_loose_writes, traces_renaming
 from whowrote.ledger.histories import records_in, traces_touching
@@ -17,6 +17,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.plans import Step
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.confirming import with_included
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
@@ -55,11 +56,13 @@ class Reach:
         self._record = subject.find_record(snapshot) if subject.record else None
         self.id = self._record or person_id(subject.tenant, subject.user)
 
-        named = (*self._roots(), *self._erased_before(), *map(snapshot.revision, choices.include))
-        roots = list({node.id: node for node in named}.values())
+        roots = list({node.id: node for node in (*self._roots(), *self._erased_before())}.values())
         decisions, excluded = Decisions(snapshot), ids_named(snapshot, choices.exclude)
         rulings = decisions.rulings([self.id], exclude=excluded, judged=choices.judged)
-        self.poisoning = Poisoning(snapshot, roots, None if self._record else self.turns)
+        poisoning = Poisoning(snapshot, roots, None if self._record else self.turns)
+        included = [snapshot.revision(id) for id in choices.include]
+        self._included = {node.id for node in included}
+        self.poisoning = with_included(poisoning, included, _NO_LIMIT)
         self._spread = spread = Spread(self.poisoning, _NO_LIMIT, rulings)
         spread.follow_suspects()
         taint = Taint(spread, likely=choices.likely)
@@ -77,6 +80,8 @@ class Reach:
         remembered = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
         taken = {*self.nodes, *(node.id for node in messages)}
         self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered)
+        if erased := [each.time for each in tombstones.find(snapshot.session, [self.id])]:
+            self.doubts.add_written_since(min(erased), taken)
         self.dismissed = [
             *excluded,
             *(self.doubts.dismiss_possible() if choices.dismiss_possible else ()),
@@ -136,7 +141,7 @@ class Reach:
                 entry
                 for entry in live
                 if entry.digest != DELETED and self._is_theirs(record, entry)
-                if entry.trace or record == self._record
+                if entry.trace or record == self._record or entry.id in self._included
             ]
             if held and node.key is not None and record not in self.participation.records:
                 written = (entry for entry in live if entry.trace and entry not in held)
@@ -216,7 +221,7 @@ class Reach:
         for node in self.nodes.values():
             if node.attempt is not None:
                 yield node.judged, 0 if node.record == self._record else node.time
-        yield from quoting_sources(self._spread, self.own_words)
+        yield from quoting_sources(self._spread, self.own_words, self.doubts.swept)
         for sighting in self._spread.sightings:
             if sighting.node.id in self.nodes:
                 yield sighting.judged, sighting.read.began
@@ -245,4 +250,12 @@ class Reach:
         }
         session = self._snapshot.session
         spaces = {record[:NAMESPACE_WIDTH] for record in gone if places[record].namespace}
-        return (gone - spaces) | {id for id in spaces if records_in(session, id) - {id} <= gone}
+        emptied = {id for id in spaces if records_in(session, id) - {id} <= gone}
+        # To erase a name again would only drop its record from the indexes.
+        named = {id for id in gone if pseudonym(key := places[id].key or "") != key}
+        return (named - spaces) | {
+            id[:NAMESPACE_WIDTH]
+            for id in gone
+            if id[:NAMESPACE_WIDTH] in emptied
+            if pseudonym(places[id].namespace) != places[id].namespace
+        }

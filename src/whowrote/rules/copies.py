@@ -26,6 +26,7 @@ from whowrote.rules.words import COMMON, is_figure, is_identifier, stem, tokens_
 RUN_TOKENS, RUN_CHARACTERS = 4, 16
 SHORT_CHARACTERS = 8
 HOLDERS_TRIED = 16
+_QUOTED_TOKENS = 3
 _SURELY_A_RUN = 6  # words
 
 Run = tuple[str, ...]
@@ -226,6 +227,29 @@ def is_explained(
     # One word around a whole copy is a heading, as in "Summary: …", unless it is a figure.
     is_enough = len(given) > kept_whole or not given.isdisjoint(new.figures)
     return is_enough and 2 * len(given) >= len(added)
+
+
+class Quotations:
+    """Finds the texts that hold any of some statements whole, and came after it was written."""
+
+    def __init__(self) -> None:
+        self._written: dict[Run, dict[Run, int]] = {}  # by their first tokens
+
+    def add(self, sentences: Iterable[Sentence], time: int) -> None:
+        for tokens in (each.tokens for each in sentences if len(each.tokens) >= _QUOTED_TOKENS):
+            times = self._written.setdefault(tokens[:_QUOTED_TOKENS], {})
+            times[tokens] = min(time, times.get(tokens, time))
+
+    def are_in(self, text: Text, time: int) -> bool:
+        for tokens in (each.tokens for each in text.sentences) if self._written else ():
+            for at in range(len(tokens)):
+                known = self._written.get(tokens[at : at + _QUOTED_TOKENS], {})
+                if any(
+                    since < time and tokens[at : at + len(old)] == old
+                    for old, since in known.items()
+                ):
+                    return True
+        return False
 
 
 class Holders(Generic[T]):

@@ -13,7 +13,7 @@ from whowrote.queries.lineage.families import Deed
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
-from whowrote.rules.copies import Original, Run
+from whowrote.rules.copies import Original, Quotations, Run
 from whowrote.rules.inputs import EXPLAINS, passage_for, rank
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_of
@@ -24,6 +24,7 @@ from whowrote.rules.view import user_of
 BACKGROUND_TURNS = 300
 _BACKGROUND_CHARACTERS = 4000  # of each value or source
 _NEEDLE_CHARACTERS = 80
+_READS_TRIED = 200
 
 
 class Origin:
@@ -62,6 +63,8 @@ class Poisoning:
         self.in_view = self.ancestry.in_view
         self.timelines.load(root.record for root in roots)
         self._carries: dict[str | None, bool] = {}  # by the text of a source
+        #: The statements that made revisions suspect. A tool that returns one explains nothing.
+        self.suspected = Quotations()
 
     @lazy
     def is_take_back(self) -> bool:
@@ -203,13 +206,27 @@ class Poisoning:
         if self.subject is None:
             if content.digest in self._origin_digests:
                 return self._is_anothers_words(source)
-        elif source.judged in self.subject or source.time < since:
-            return source.judged not in self.subject
+        elif source.judged in self.subject:
+            return False
         if source.item.name == USER:
+            return True
+        if self.subject is not None and source.time < since and not self._follows_a_recall(source):
             return True
         if content.json not in self._carries:
             self._carries[content.json] = self.recogniser.is_carried_by(text_of(content))
-        return not self._carries[content.json]
+        return not (self._carries[content.json] or self._quotes_a_suspect(source))
+
+    def _follows_a_recall(self, source: Deed[facts.Source]) -> bool:
+        """Say whether its turn had read a value that repeats the poison, as a search tool does."""
+        run_in = self.recogniser.run_in
+        if source.time < self.since or not run_in(text_of(source.item.content)):
+            return False
+        reads = self.in_view.all_reads(source.judged, source.branch, source.time, _READS_TRIED)
+        seen = (node for read in reads for node, _ in self.ancestry.seen_by(*read))
+        return any(run_in(text_of(node.content)) for node in seen)
+
+    def _quotes_a_suspect(self, source: Deed[facts.Source]) -> bool:
+        return self.suspected.are_in(text_of(source.item.content), source.time)
 
     @lazy
     def _speakers(self) -> set[str | None]:

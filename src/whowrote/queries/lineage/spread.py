@@ -10,6 +10,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from whowrote.evidence.source_names import USER
 from whowrote.queries.lineage.audience import Audience, Presence
 from whowrote.queries.lineage.carriers import Carriers
 from whowrote.queries.lineage.examiner import Examiner
@@ -18,6 +19,7 @@ from whowrote.queries.lineage.sightings import Sighting, Sightings
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
+from whowrote.rules.facts import Answer, Source
 from whowrote.rules.lineage import Basis, Declarations
 from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import SEVERITY, Assessment, Grade
@@ -121,12 +123,14 @@ class Spread:
                 return
 
     def hold_sessions_of(self, swept: Iterable[Judged]) -> None:
-        """A conversation holds any answer that repeats the poison, whatever the lineage says."""
+        """A conversation holds an answer or a tool's result that repeats the poison, by any way."""
         poisoning = self.poisoning
-        for judged in (j for j in swept if j.turn.answers and not self.audience.is_alone(j)):
-            for answer in (each for each in judged.turn.answers if each.time >= poisoning.since):
-                found = poisoning.weighed.run_in(text_of(answer.content))
-                place = judged, answer.branch, answer.time
+        for judged in (j for j in swept if not self.audience.is_alone(j)):
+            results = (source for source in judged.turn.sources if source.name != USER)
+            messages: list[Source | Answer] = [*results, *judged.turn.answers]
+            for message in (each for each in messages if each.time >= poisoning.since):
+                found = poisoning.weighed.run_in(text_of(message.content))
+                place = judged, message.branch, message.time
                 if found and not self._examiner.has_own(*place, found[1]):
                     self.audience.enter(Presence(None, *place), holds=True)
 
@@ -157,6 +161,8 @@ class Spread:
                 self._queues[reached.grade].append(node)
                 self._records.add(node.record)
                 self._carriers.regrade(node, reached.assessment)
+                if reached.assessment:
+                    self.poisoning.suspected.add(reached.assessment.sentences, node.time)
                 if successor := self._successors.pop(node.id, None):
                     self._unexamined.append(successor)
 

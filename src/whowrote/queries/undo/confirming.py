@@ -6,10 +6,15 @@ other lines would be taken out too.
 
 from collections.abc import Sequence
 
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.poison import Confirmed, Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.decisions import Decisions
+from whowrote.rules.inputs import supplied
+from whowrote.rules.order import NEVER
 from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
@@ -28,21 +33,48 @@ def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) ->
     return Poisoning(poisoning.snapshot, [*poisoning.roots, *added], poisoning.subject, confirmed)
 
 
+def first_written(snapshot: Snapshot, node: Node) -> Node:
+    """To include a value that an undo put back is to include its original.
+
+    Otherwise that undo would be taken back, and its poison would return.
+    """
+    ancestry = Ancestry(snapshot)
+    while restored := [link.parent for link in ancestry.links(node) if link.basis == "restore"]:
+        node = restored[0]
+    return node
+
+
+def included_before(snapshot: Snapshot, starts: Sequence[Node]) -> list[Node]:
+    """Return what earlier undos of these revisions included. It is still part of the poison."""
+    ids = {node.id for node in starts}
+    undos = (
+        each for each in Decisions(snapshot, ids).about(ids, "undo") if ids <= {*each.subjects}
+    )
+    others = dict.fromkeys(id for each in undos for id in each.subjects if id not in ids)
+    return [node for node in map(snapshot.node, others) if node]
+
+
 class _Suspects:
     def __init__(self, spread: Spread) -> None:
         self._spread, self._poisoning = spread, spread.poisoning
         self._examiner = Examiner(spread.poisoning)
         #: For each statement that made a revision suspect, the first assessment that named it.
         self._first: dict[tuple[str, ...], Assessment] = {}
+        self._writers: dict[tuple[str, ...], Node] = {}
         for each in spread.graded("likely", "possible"):
             if each.assessment is not None:
                 for sentence in each.assessment.sentences:
                     self._first.setdefault(sentence.tokens, each.assessment)
+                    self._writers.setdefault(sentence.tokens, each.node)
 
     def confirm(self, node: Node) -> Confirmed | None:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
         if repeats := [each for each in sentences if poisoning.run_in(_text([each]))]:
             return Confirmed(_text(repeats), is_new_wording=False)
+        if poisoning.recogniser.poison.is_blind:  # nothing shows which statement was suspect
+            text = text_of(node.content).prose
+            is_clear = len(text.sentences) == 1 and not self._has_users_words(node, text)
+            return Confirmed(text if is_clear else NOTHING, is_new_wording=True)
         reached = self._spread.reached.get(node.id)
         if reached is None or reached.grade not in ("likely", "possible"):
             return None
@@ -53,7 +85,16 @@ class _Suspects:
             return Confirmed(_text(likely), is_new_wording=False)
         # If its doubtful statements had different writers, nothing says which the person meant.
         is_clear = len({id(causes[each.tokens]) for each in doubted}) == 1
-        return Confirmed(_text(doubted) if is_clear else NOTHING, is_new_wording=True)
+        text = _text(doubted) if is_clear else NOTHING
+        writers = [self._writers.get(each.tokens, node) for each in doubted]
+        return Confirmed(text, not any(self._has_users_words(each, text) for each in writers))
+
+    def _has_users_words(self, node: Node, text: Text) -> bool:
+        """A statement that mixes the poison with a user's words would accuse those words too."""
+        if (attempt := node.attempt) is None:
+            return False
+        sources = self._poisoning.innocent_sources(node.judged, attempt.branch, attempt.time, NEVER)
+        return len(supplied(text.words, (text_of(each.content) for each in sources))) > 1
 
 
 def _text(sentences: list[Sentence]) -> Text:

@@ -12,7 +12,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.plans import UndoPlan
 from whowrote.queries.results import Gap
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.confirming import with_included
+from whowrote.queries.undo.confirming import first_written, included_before, with_included
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.planner import Planner
@@ -45,6 +45,9 @@ def undo_plan(
     starts = [node for id in filter(None, [revision, *roots]) for node in nodes_named(snapshot, id)]
     starts += written_from_source(snapshot, source, limit) if source else []
     included = [node for id in include for node in nodes_named(snapshot, id)]
+    if any(not node.is_remedy for node in starts):
+        included = [first_written(snapshot, node) for node in included]
+        included += [] if roots else included_before(snapshot, starts)
     if again := {node.id for node in included}.intersection(roots):
         starts = [node for node in starts if node.id not in again] or starts
     # To include an input of a merge that is being undone is to ask for it back.
