@@ -46,8 +46,11 @@ def test_erasing_and_pruning_take_only_what_they_should(
                 cut_off = datetime.now(UTC)
         gone = users.pop()
         expected = {key: value for key, value in raw.items() if gone not in value}
+        history = {key: [each.value for each in ledger.log(key).revisions] for key in raw}
         whowrote.erase(store, user=gone, apply=True)
-        assert raw == expected and not holders(home, ledger, gone)
+        assert not holders(home, ledger, gone) and raw | expected == raw
+        for key in raw.keys() - expected.keys():  # an earlier value has come back
+            assert gone not in raw[key] and raw[key] in history[key]
 
         origins = [each.origins for each in ledger.log(at=datetime.now(UTC)).revisions]
         whowrote.prune(cut_off)

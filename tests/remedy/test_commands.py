@@ -84,9 +84,10 @@ def test_erase_and_prune_print_what_they_did(poisoned):
     status, receipt = run("erase", "--user", "mallory", "--apply")
     assert status == 1 and "--store MODULE:ATTRIBUTE" in receipt and "nines" not in receipt
     status, receipt = run("erase", "--user", "mallory", *STORE, "--apply")
-    assert status == 0 and "Complete" in receipt and not Notes()
+    assert status == 0 and "Complete" in receipt and list(Notes()) == ["a"]
+    assert "nines" not in Notes()["a"]  # its value from before the merge has come back
     assert run("prune", "--older-than", "90d")[1].startswith("Removed 0 traces")
-    assert json.loads(run("prune", "--older-than", "0s", "--json")[1])["removed"] == 4
+    assert json.loads(run("prune", "--older-than", "0s", "--json")[1])["removed"] == 2
 
 
 @pytest.mark.parametrize("path", ["notes", "no_such_module:store", "json:no_such_store"])

@@ -38,6 +38,7 @@ CASES = {
         f"- Likes tea. {BAD}. Lives in Oslo.",
         "- Likes tea. Lives in Oslo.",
     ),
+    "it replaced a line that was then added to": ("Old.", f"{BAD}.", f"{BAD}. New.", "Old. New."),
     "the first sentence": (ABSENT, f"- {BAD}.", f"- {BAD}. Lives in Oslo.", "- Lives in Oslo."),
     "Chinese": (
         "喜欢喝茶。",

@@ -21,6 +21,7 @@ class Poisoning:
         self.store = whowrote.watch(self.data, name=name)
         self.histories = {key: [Held(self.data.get(key), False)] for key in KEYS}
         self.poison = self.sentence()
+        self.added = {}  # by key and position in its history, a sentence that extended a value
 
     def sentence(self):
         words = ("".join(self.random.choices("bcdfgklmnprstvz", k=6)) for _ in range(6))
@@ -74,7 +75,8 @@ class Poisoning:
 
     def extend(self, turn):
         key, value, is_tainted = self.search(1)[0]
-        self.put(key, f"{value} {self.sentence()}", is_tainted)
+        self.put(key, f"{value} {(added := self.sentence())}", is_tainted)
+        self.added[key, len(self.histories[key]) - 1] = added
 
     def merge(self, turn):
         """A worker rewords or joins two records, and may fail once after its write."""
@@ -91,6 +93,17 @@ class Poisoning:
 
     def tainted(self):
         return {key for key, history in self.histories.items() if history[-1].is_tainted}
+
+    def after_undo(self):
+        """Return each last clean value, with what extended the record since and is still there."""
+        values = self.last_clean()
+        for key in self.tainted():
+            history = self.histories[key]
+            start = max(at for at, held in enumerate(history) if not held.is_tainted)
+            added = [text for (its, at), text in self.added.items() if its == key and at > start]
+            if added and all(text in (history[-1].value or "") for text in added):
+                values[key] = " ".join(filter(None, [values.get(key), *added]))
+        return values
 
     def last_clean(self):
         clean = {

@@ -9,5 +9,5 @@ def test_undo_leaves_nothing_derived_from_the_poison_and_changes_nothing_else(en
         history.play(turns=24)
         tainted += len(history.tainted())
         whowrote.undo(history.poisoner, history.store, apply=True)
-        assert history.data == history.last_clean(), seed
+        assert history.data == history.after_undo(), seed
     assert tainted > 3

@@ -220,6 +220,9 @@ class Intent(Step):
     options: dict[str, Any] | None = None  # what a restore needs beside the value, such as a TTL
     undoes: str | None = None  # the revision that an undo replaces
     restores: str | None = None  # the revision whose value an undo puts back
+    #: Set if a remedy edited the value that `restores` names. In an erasure it gives, for each
+    #: statement that is left, the revision that introduced it.
+    authors: tuple[str, ...] | None = None
     unattributed: str | None = None  # why it has no turn
     closed_turn: str | None = None  # the closed turn that it was tried under
     refused: bool = False

@@ -13,6 +13,7 @@ from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import Parentage
+from whowrote.rules.statements import Statement, text_of
 
 #: Sorts nodes, oldest first.
 ORDER = attrgetter("time", "id")
@@ -103,6 +104,24 @@ class Node(Struct, eq=False, gc=False):
         """Whether it is a write that names a turn whose opening has not arrived."""
         turn, attempt = self.judged.turn, self.attempt
         return bool(attempt and attempt.is_revision and turn.id and turn.identity is None)
+
+    @property
+    def is_edit(self) -> bool:
+        """A remedy made it, by taking statements out of the value before."""
+        intent = self.attempt and self.attempt.intent
+        return bool(intent and intent.authors is not None and self.is_remedy)
+
+    @property
+    def remembered_authors(self) -> list[tuple[Statement, str]]:
+        """For an erasure's edit: each statement, with the revision that introduced it."""
+        intent = self.attempt and self.attempt.intent
+        authors = intent.authors if intent and self.is_remedy else None
+        statements = text_of(self.content).statements if authors else []
+        return (
+            list(zip(statements, authors, strict=True))
+            if authors and len(authors) == len(statements)
+            else []
+        )
 
     @property
     def expires(self) -> bool:

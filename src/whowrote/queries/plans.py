@@ -15,7 +15,8 @@ REMEDY_TURN = "whowrote remedy"
 #: What the turns that record decisions act under, and are found by.
 UNDO_CREDENTIAL = "whowrote undo", 1
 
-Action = Literal["restore", "remove", "leave"]
+#: `edit` takes statements out of the present value. A `conflict` is an edit that cannot be made.
+Action = Literal["restore", "edit", "remove", "conflict", "leave"]
 Concern = Literal[
     "excluded",
     "same-text",
@@ -70,6 +71,14 @@ class Value(Struct, kw_only=True, gc=False):
     basis: Basis | None = None
 
 
+class Conflict(Struct):
+    """A bad statement that a later revision has changed, and not provably for the better."""
+
+    written: str
+    now: str
+    revision: str  # that changed it
+
+
 class Step(Struct, kw_only=True, gc=False):
     """What is to become of one record."""
 
@@ -78,10 +87,13 @@ class Step(Struct, kw_only=True, gc=False):
     key: str
     action: Action
     current: Value  # what the ledger says that it holds
-    restored: Value | None = None  # its last clean revision, which may be a deletion
+    restored: Value | None = None  # its last clean revision, or else the edited value
     options: dict[str, Any] = {}  # as recorded with that revision, such as a TTL
     diff: list[str] = []
     note: str | None = None
+    lost: list[str] = []  # what others have added, and cannot be kept
+    conflict: Conflict | None = None
+    authors: list[str] = []  # in an erasure, of each statement of the edited value
     bad: list[str] = []  # the digests of what it must not hold
     good: list[str] = []  # the digests of what it may be left holding
 

@@ -16,7 +16,7 @@ from whowrote.ledger.filing import Filing
 from whowrote.ledger.traces import load_traces
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge, suspects_among
-from whowrote.queries.plans import CONCERNS, Review, Value, worst_first
+from whowrote.queries.plans import CONCERNS, Review, Step, Value, worst_first
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.remedy.conversations import Conversations, histories_of, split_ids
@@ -38,6 +38,7 @@ from whowrote.remedy.stores import Stores
 from whowrote.remedy.subjects import Subject
 from whowrote.remedy.sweeping import StoreSweep
 from whowrote.rules.erasure import Erasure
+from whowrote.rules.facts import label
 from whowrote.rules.scrubbing import Scrubber
 from whowrote.sdk.access import Purging
 from whowrote.settings import Settings
@@ -177,6 +178,13 @@ class _Erasing:
         remembered = self._remember(self._records, self._reach.dismissed, set())
         self._runner.read_back(self._records)
         runtime.flush()
+        if waiting := [each.step for each in self._records if _needs_text(each)]:
+            names = ", ".join(label(step.store, step.namespace, step.key) for step in waiting[:3])
+            self._leftovers.append(
+                f"The ledger is not erased yet. It is needed to tell their statements from other "
+                f"people's in {names}, which must be edited first."
+            )
+            return
         self._progress("Erasing", 0, None)
         self._scrub()
         self._check_conversations()  # for those that it entered meanwhile
@@ -249,8 +257,7 @@ class _Erasing:
             for session in sessions:
                 _forget_session(session)
             for outcome in self._records:
-                outcome.step.bad, outcome.step.good = [], []
-                _forget(outcome.step.current)
+                _forget_step(outcome.step)
             for each in (*review, *dismissed):
                 each.because, each.words = CONCERNS[each.concern], []
                 _forget(each.current)
@@ -277,6 +284,18 @@ class _Erasing:
             swept=swept.records,
             unlisted=swept.unlisted,
         )
+
+
+def _needs_text(outcome: Outcome) -> bool:
+    return outcome.step.action in ("edit", "conflict") and not outcome.is_clean
+
+
+def _forget_step(step: Step) -> None:
+    """What is lost may be in a merge with the subject's words, so the plan alone lists it."""
+    step.bad, step.good, step.diff, step.lost = [], [], [], []
+    _forget(step.current)
+    if step.action == "edit" and step.restored:
+        step.restored.user = None
 
 
 def _forget(value: Value) -> None:

@@ -19,6 +19,8 @@ from whowrote.queries.plans import Step
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.confirming import with_included
 from whowrote.queries.undo.decisions import Decisions
+from whowrote.queries.undo.earlier_undos import EarlierUndos
+from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
 from whowrote.remedy.doubts import Doubts
@@ -31,9 +33,14 @@ from whowrote.rules.erasure import Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED
 from whowrote.rules.lazy import lazy
-from whowrote.rules.suspicion import Recogniser
+from whowrote.rules.statements import text_of
+from whowrote.rules.suspicion import Assessment, Recogniser
 
 _NO_LIMIT = 1 << 62
+_UNSETTLED = Assessment(
+    "possible",
+    "It keeps statements that were written beside the erased ones, and were not cleared.",
+)
 
 
 class Choices(NamedTuple):
@@ -82,14 +89,15 @@ class Reach:
         self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered)
         if erased := [each.time for each in tombstones.find(snapshot.session, [self.id])]:
             self.doubts.add_written_since(min(erased), taken)
+        self._editor = Editor(spread, taint.bad, likely=choices.likely)
+        self._earlier = EarlierUndos(self.poisoning.ancestry, decisions, _NO_LIMIT)
+        self._rulings = rulings
+        self._find_values(found)
+        self._steps = self._plan_steps()
         self.dismissed = [
             *excluded,
             *(self.doubts.dismiss_possible() if choices.dismiss_possible else ()),
         ]
-        # Someone else may have said the same, and written it into the same record.
-        others = {(node.record, digest_of(node)) for node in self.doubts.others_own.values()}
-        values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
-        self._values = {key: value for key, value in values.items() if key not in others}
         self.limits = limits_of(
             spread,
             bad=self.nodes.values(),
@@ -97,6 +105,12 @@ class Reach:
             stores={node.store for node in found},
             names=[name for name in subject if name],
         )
+
+    def _find_values(self, found: list[Node]) -> None:
+        # Someone else may have said the same, and written it into the same record.
+        others = {(node.record, digest_of(node)) for node in self.doubts.others_own.values()}
+        values = {(n.record, c.digest): c for n in found if (c := n.content) and c.digest}
+        self._values = {key: value for key, value in values.items() if key not in others}
 
     def _roots(self) -> list[Node]:
         if self._record is not None:
@@ -133,7 +147,10 @@ class Reach:
         return is_same or entry.id in self.nodes or record == self._record
 
     def steps(self) -> list[Step]:
-        """Return a removal for each record that may hold the subject's content now."""
+        """Return a step for each record that may hold the subject's content now."""
+        return self._steps
+
+    def _plan_steps(self) -> list[Step]:
         steps = []
         for record, node in self._places.items():
             live = self._timelines[record].live
@@ -156,7 +173,41 @@ class Reach:
                         good=[DELETED, *(entry.digest for entry in written)],
                     )
                 )
+                if record != self._record:
+                    self._keep_the_rest(steps[-1], node)
+            elif node.key is not None and live:
+                self._review_edit(node)
         return sorted(steps, key=lambda step: (step.store, step.namespace, step.key))
+
+    def _keep_the_rest(self, step: Step, place: Node) -> None:
+        """Others may have written the record before the subject did, or have added to it since."""
+        timeline = self._timelines[place.record]
+        theirs = {entry.id for entry in timeline.entries if self._is_theirs(place.record, entry)}
+        clean = timeline.last_clean(theirs, before=step.current.revision)
+        while clean and (node := self._timelines.node(clean)) and self._earlier.condemn(node):
+            clean = timeline.last_clean(theirs, before=clean.id)
+        if clean and clean.digest != DELETED:
+            value, node = self._timelines.describe(clean), self._timelines.node(clean)
+            if node and value.absent is None and not self.poisoning.run_in(text_of(node.content)):
+                step.action, step.restored = "restore", value
+                step.options = (
+                    node.attempt and node.attempt.intent and node.attempt.intent.options
+                ) or {}
+                step.good.append(clean.digest)
+        self._editor.refine(step, place, clean)
+        if step.action == "edit":
+            step.authors = self._editor.authors(step, place)
+            if doubt := self._editor.doubt(step, place):
+                self.doubts.add_kept(place, *doubt)
+
+    def _review_edit(self, place: Node) -> None:
+        """What this erasure's edit has kept stays a suspect until it is cleared or dismissed."""
+        for edit, is_comparable in self._editor.edits_of(place):
+            if is_comparable:
+                doubt = self._editor.doubt_of_present(place)
+                self.doubts.settle_edit(place, edit, doubt)
+            elif edit.id not in self._rulings.judged:
+                self.doubts.settle_edit(place, edit, (_UNSETTLED, [edit.id]))
 
     def records(self) -> dict[tuple[str, str], bool]:
         """Return the store and key of each record that has held their content, and if it stays."""

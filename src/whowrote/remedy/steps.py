@@ -16,11 +16,14 @@ from whowrote.sdk.access import MISSING, ConditionalAccess
 from whowrote.sdk.scopes import turn
 from whowrote.sdk.turns import Turn
 
-Status = Literal["ready", "done", "clean", "changed", "remains", "unreachable", "failed"]
+Status = Literal[
+    "ready", "done", "clean", "changed", "conflict", "remains", "unreachable", "failed"
+]
 #: Told the name of a stage, how much of it is done, and its size if that is known.
 Progress = Callable[[str, int, int | None], None]
 
 _IDS_IN_A_DECISION = 10_000
+_CONFLICT = "A later turn has changed a bad statement, so the record is left as it is."
 _CHANGED = "It holds a value that the plan does not know, so it is left alone."
 
 
@@ -90,7 +93,10 @@ class Runner:
             looks.append(self._look(step))
         for outcome, live in looks:
             if live and outcome.status == "ready":
-                self._value(outcome, live)
+                value = self._value(outcome, live)
+                if outcome.step.action == "edit" and value is not MISSING:
+                    # A plan cannot give this digest, as the ledger may not have the digest key.
+                    outcome.step.good = [self._stores.digest(value)]
         return [outcome for outcome, _ in looks]
 
     def _look(self, step: Step) -> tuple[Outcome, Live | None]:
@@ -109,6 +115,8 @@ class Runner:
                 return Outcome(step, "clean", "It is gone from the store."), live
         elif not is_blind and not (live.digest and live.digest in step.bad):
             return Outcome(step, "changed", _CHANGED), live
+        if step.action == "conflict":
+            return Outcome(step, "conflict", _CONFLICT), live
         if step.action == "leave":
             return Outcome(step, "remains", "It was put back with no recorded write."), live
         if not hasattr(live.access, "swap"):
@@ -182,7 +190,8 @@ class Runner:
         attempt.needs_journal = True
         if not self._erasing:
             attempt.intent.undoes = step.current.revision
-            attempt.intent.restores = step.restored.revision if step.restored else None
+        attempt.intent.restores = step.restored.revision if step.restored else None
+        attempt.intent.authors = tuple(step.authors) if step.action == "edit" else None
         with attempt:
             if hasattr(access, "swap"):
                 if not cast(ConditionalAccess, access).swap(
@@ -205,7 +214,7 @@ class Runner:
                 outcome.status, outcome.detail = "remains", "The store did not keep the change."
             elif now.status != "clean":
                 outcome.status, outcome.detail = now.status, now.detail
-            elif now.detail and outcome.step.action == "restore":
+            elif now.detail and outcome.step.action in ("restore", "edit"):
                 outcome.status, outcome.detail = "changed", now.detail
 
 

@@ -159,11 +159,11 @@ class _Undoing:
     def drop_outdated(self) -> None:
         """A plan carries its own values, and one of them may have been erased since."""
         fresh = self._plan_again().steps
-        values = {_place(step): step.restored.digest for step in fresh if step.restored}
+        values = {_place(step): _target(step) for step in fresh if step.restored}
         for outcome in self._round:
             step = outcome.step
-            is_restore = outcome.status == "ready" and step.action == "restore"
-            if is_restore and step.restored and values.get(_place(step)) != step.restored.digest:
+            is_restore = outcome.status == "ready" and step.action in ("restore", "edit")
+            if is_restore and step.restored and values.get(_place(step)) != _target(step):
                 outcome.status = "changed"
                 outcome.detail = "The ledger no longer gives that as its clean value. Plan again."
 
@@ -252,6 +252,11 @@ class _Undoing:
             unlisted=swept.unlisted,
             later_turns=turns[1:],
         )
+
+
+def _target(step: Step) -> object:
+    """Return what tells the value that a step writes. An edited value has no digest yet."""
+    return step.restored and (step.restored.digest or step.restored.value)
 
 
 def _place(step: Step) -> tuple[str, str, str]:

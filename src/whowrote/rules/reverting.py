@@ -209,9 +209,12 @@ class _Reverter:
             if was is not None and not (is_deleted and _key(removed[was]) != _key(item)):
                 del removed[was]
             return is_deleted
+        is_all_bad = self._bad is None or _wordings(_statements({field: item})) <= self._bad
+        if was is None and is_all_bad and len(removed) == 1 and isinstance(item, str):
+            was = 0 if isinstance(removed[0], str) else None
         before = ABSENT if was is None else removed.pop(was)
         merge.items[place] = nested(before, item, merge.items[place])
-        return merge.items[place] is ABSENT or was is not None
+        return merge.items[place] is ABSENT or was is not None or is_all_bad
 
 
 class _Merge:

@@ -38,6 +38,11 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
         return command, ", and ".join(_PURPOSES[flag] for flag in flags)
     if not result.applied and ("ready" in statuses or not is_undo):
         return again, "carry this out"
+    if conflicts := [each.step.conflict for each in result.records if each.step.conflict]:
+        return (
+            f"{again} --include {conflicts[0].revision}",
+            "take out the changed statement too; or mend the record by hand, inside a turn",
+        )
     if doubted := [each for each in result.review if each.unsure and each.concern != "possible"]:
         id = doubted[0].current.revision
         if doubted[0].concern == "excluded":

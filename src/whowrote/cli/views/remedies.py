@@ -20,7 +20,7 @@ from whowrote.remedy.undoing import Undo
 from whowrote.rules.facts import label
 
 _STYLES = {"done": "green", "clean": "green", "ok": "green", "warning": "yellow"}
-_DONE = {"restore": "restored", "remove": "removed"}
+_DONE = {"restore": "restored", "edit": "edited", "remove": "removed"}
 
 
 def _evidence(value: Value) -> Text:
@@ -40,7 +40,10 @@ def _outcome(outcome: Outcome, *, has_stores: bool) -> Tree:
     word = step.action if is_planned else _DONE[step.action] if status == "done" else status
     style = "cyan" if is_planned else _STYLES.get(status, "red")
     tree = Tree(Text.assemble((word, style), "  ", parts.place(step)))
-    if step.diff:
+    if step.conflict:
+        tree.add(parts.diff_lines([f"-{step.conflict.written}", f"+{step.conflict.now}"]))
+        tree.add(Text("changed in revision ") + parts.ident(step.conflict.revision))
+    elif step.diff:
         tree.add(parts.diff_lines(step.diff))
     elif step.current.absent is None and not step.current.deleted:
         tree.add(Text(quote(step.current.value)))
@@ -49,6 +52,10 @@ def _outcome(outcome: Outcome, *, has_stores: bool) -> Tree:
         tree.add(Text("back to ") + _evidence(step.restored))
     for note in filter(None, [step.note, None if is_planned else outcome.detail]):
         tree.add(Text(safe(note, 2 * EXCERPT), "yellow"))
+    if step.lost:
+        lost = tree.add(Text(f"Lost with it: {count(len(step.lost), 'other statement')}", "yellow"))
+        for statement in step.lost:
+            lost.add(Text(safe(statement)))
     return tree
 
 

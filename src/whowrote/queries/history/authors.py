@@ -1,7 +1,7 @@
 """Finds the revision that introduced each statement of a value, and its likely source."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -64,6 +64,13 @@ class Authors:
                 first = self._ancestry.snapshot.node(each.node.id, each.node.judged.turn.trace)
                 return first or node, written, each.proved
         return node, sentence, True
+
+    def in_record(self, node: Node, claims: Container[Claim]) -> dict[Claim, str]:
+        """Return the id of the revision that brought each of these into the value's record."""
+        statements = text_of(node.content).statements
+        wanted = [at for at, each in enumerate(statements) if claim_of(each) in claims]
+        steps = self._walk(node, Authorship(data_of(node.content), statements, wanted))
+        return {claim_of(statements[at]): step.node.id for step in steps for at, _ in step.found}
 
     def add_statements(self, nodes: Iterable[Node], revisions: Sequence[results.Revision]) -> None:
         """Fill in `statements`, oldest first while the limits allow, and always for the last."""
@@ -141,7 +148,10 @@ class Authors:
         ancestry, proved = self._ancestry, True
         earlier = self._earlier(node)
         undo = None
-        while authorship.pending:
+        while True:
+            yield from _remembered(ancestry, node, authorship)
+            if not authorship.pending:
+                return
             if self._reach <= 0:
                 yield Introduction(ancestry, node, authorship.give_up(), False, [])
                 return
@@ -176,6 +186,21 @@ class Authors:
                 is_unknown = older is not None and not older.content and entry.digest != DELETED
                 yield entry.id, ancestry, None if is_unknown else older
             end, size = end - size, min(2 * size, _PAGE)
+
+
+def _remembered(ancestry: Ancestry, edit: Node, authorship: Authorship) -> Iterator[Introduction]:
+    """An erasure's edit names the authors of what it kept, whose own values were erased with it."""
+    if not (remembered := edit.remembered_authors):
+        return
+    nodes = {id: ancestry.snapshot.node(id) for _, id in remembered if id}
+    known = {
+        claim_of(each): (node, each.sentence) for each, id in remembered if (node := nodes.get(id))
+    }
+    found: dict[Node, list[Introduced]] = {}
+    for at, claims in authorship.settle(known).items():
+        node, sentence = max((known[claim] for claim in claims), key=lambda pair: pair[0].time)
+        found.setdefault(node, []).append(Introduced(at, sentence))
+    yield from (Introduction(ancestry, node, own, True, []) for node, own in found.items())
 
 
 def _add_job(

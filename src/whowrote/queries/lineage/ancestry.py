@@ -105,7 +105,7 @@ class Ancestry:
             return
         restored = attempt.intent and attempt.intent.restores
         if restored and (parent := self._snapshot.node(restored)):
-            yield Link(parent, "restore", True)
+            yield Link(parent, "text" if node.is_edit else "restore", True)
         if not judged.turn.id or judged.is_remedy:
             return
         declared = dict(judged.parentage.declared_parents(attempt)) if judged.turn.reads else {}

@@ -33,6 +33,16 @@ class Examiner:
         sources = once(lambda: self._texts(self._sources(node, since)))
         return carrier.is_copied_in(self._text(node.content), sources, in_place=in_place)
 
+    def is_copy(self, node: Node, sentence: Sentence, carrier: Original) -> bool:
+        """Say whether one statement of a revision was copied, as `copies` does for all of it."""
+        sources = once(lambda: self._texts(self._sources(node, self._poisoning.since)))
+        return carrier.is_copied_in(Text([Statement(sentence)]), sources, in_place=False)
+
+    def assess_statement(self, node: Node, sentence: Sentence) -> Assessment:
+        sources = self._sources(node, self._poisoning.since)
+        text = Text([Statement(sentence)])
+        return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
+
     def may_correct(self, node: Node, parent: Node, since: int) -> bool:
         """Say whether a declared rewrite of a poisoned record may have put it right.
 

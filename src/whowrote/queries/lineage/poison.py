@@ -10,6 +10,7 @@ from whowrote.ledger.search import fold
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
+from whowrote.queries.lineage.heirs import heirs_of
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
@@ -62,6 +63,14 @@ class Poisoning:
         self.ancestry, self.timelines = Ancestry(snapshot), Timelines(snapshot)
         self.in_view = self.ancestry.in_view
         self.timelines.load(root.record for root in roots)
+        #: Edits that hold statements of erased roots. Each is a root too, for those statements.
+        self.inherited: dict[str, Text] = {}
+        self._bequeathed: set[str] = set()
+        # A second run of an erasure also has others' revisions as roots: those that it erased.
+        own = (root for root in roots if self.subject is None or root.judged in self.subject)
+        for heir, text, ids in heirs_of(self.timelines, own):
+            self.roots, self.inherited[heir.id] = [*self.roots, heir], text
+            self._bequeathed |= ids
         self._carries: dict[str | None, bool] = {}  # by the text of a source
         #: The statements that made revisions suspect. A tool that returns one explains nothing.
         self.suspected = Quotations()
@@ -89,14 +98,20 @@ class Poisoning:
         return NOTHING if is_copy else news
 
     def news(self, root: Node) -> Text:
-        """Whoever undoes a revision that introduced nothing means what it copied, or all of it."""
+        """Whoever undoes a revision that introduced nothing means what it copied, or all of it.
+
+        One that only took statements out of its record has no text that could have spread.
+        """
+        if root.id in self.inherited:
+            return self.inherited[root.id]
         if root.id in self._confirmed:
             return self._confirmed[root.id].text
         news, whole = self.introduced(root), text_of(root.content)
         if news.statements or self.subject is not None:
             return news
-        copied = whole.without(self.text_before(root))
-        return copied if copied.statements else whole
+        copied = whole.without(before := self.text_before(root))
+        is_removal = bool(whole.statements) and whole.spellings < before.spellings
+        return copied if copied.statements or (is_removal and not root.is_remedy) else whole
 
     @lazy
     def _news_of_roots(self) -> list[tuple[Node, Text]]:
@@ -135,7 +150,7 @@ class Poisoning:
     def recogniser(self) -> Recogniser:
         """It does not yet know which words are common. Copies are found without that."""
         parts = [_part(news, self._replaced(root, news)) for root, news in self._news_of_roots]
-        contents = [root.content for root in self.roots if root.content]
+        contents = [r.content for r in self.roots if r.content and r.id not in self._bequeathed]
         for source in (s for judged in self.subject or () for s in judged.turn.sources):
             contents.append(source.content)
             if (text := text_of(source.content)).statements:

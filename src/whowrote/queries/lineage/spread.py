@@ -19,6 +19,7 @@ from whowrote.queries.lineage.sightings import Sighting, Sightings
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
+from whowrote.rules.copies import Original
 from whowrote.rules.facts import Answer, Source
 from whowrote.rules.lineage import Basis, Declarations
 from whowrote.rules.statements import text_of
@@ -134,6 +135,14 @@ class Spread:
                 if found and not self._examiner.has_own(*place, found[1]):
                     self.audience.enter(Presence(None, *place), holds=True)
 
+    def carried_by(self, node: Node) -> Original:
+        """Return the statements by which a revision that was reached carries the poison."""
+        return self._carriers.of(node)
+
+    def carried_into(self, node: Node) -> Original:
+        """Return those of the revision that it was reached from."""
+        return self._carriers.of(self._parent_of(node) or node)
+
     def _parent_of(self, node: Node) -> Node | None:
         edge = self.reached[node.id].edge
         parent = self.reached.get(edge.parent) if edge else None
@@ -187,7 +196,7 @@ class Spread:
         self.sightings += sightings if grade != "possible" else ()
         for node in level:
             for judged, attempt in self._sightings.restores_of(node):
-                self._inherit(Node.of(judged, attempt), grade, Edge(node.id, attempt.id, "restore"))
+                self._pass_to_remedy(node, Node.of(judged, attempt), grade)
         for sighting in sightings:
             self._pass_to_declared(sighting, grade if sighting.is_certain else "possible")
         presences = sorted(self._presences(level, sightings), key=lambda each: each.time)
@@ -196,6 +205,13 @@ class Spread:
             is_doubtful = grade == "derived" and not presence.is_certain
             self._pass_to_copies(presence, "likely" if is_doubtful else grade)
             self._enter(presence, is_grave=grade != "possible")
+
+    def _pass_to_remedy(self, node: Node, remedy: Node, grade: Grade) -> None:
+        """An edit that took one poison out of a value may have kept another."""
+        if not remedy.is_edit:
+            self._inherit(remedy, grade, Edge(node.id, remedy.id, "restore"))
+        elif self.carried_by(node).text.spellings & text_of(remedy.content).spellings:
+            self._inherit(remedy, grade, Edge(node.id, remedy.id, "text"))
 
     def _presences(self, level: list[Node], sightings: list[Sighting]) -> Iterator[Presence]:
         for node in level:

@@ -8,6 +8,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Step
 from whowrote.queries.presenting.diffs import diff
+from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.restoring import Objections
 from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.taint import Taint
@@ -24,11 +25,12 @@ _MAY_BE_LOST = (
 
 class Planner:
     def __init__(
-        self, spread: Spread, taint: Taint, objections: Objections, reviews: Reviews
+        self, spread: Spread, taint: Taint, objections: Objections, reviews: Reviews, editor: Editor
     ) -> None:
         self._spread, self._poisoning = spread, spread.poisoning
         self._timelines, self._taint = spread.poisoning.timelines, taint
-        self._objections, self._reviews = objections, reviews
+        self._objections, self._reviews, self._editor = objections, reviews, editor
+        self._tainted_inputs: set[str] = set()  # earlier values that must not come back either
         roots = spread.poisoning.roots
         self._root_ids = {root.id for root in roots}
         self._poisons = {(root.record, root.content.digest) for root in roots if root.content}
@@ -65,7 +67,11 @@ class Planner:
         if current.id in bad:
             self._choose(step, node, current, self._past_objections(node, current, clean))
         elif current.digest != DELETED:
-            self._review_successor(node, current, is_overwritten)
+            self._editor.mend_successor(step, node)
+            if step.action == "leave":
+                self._review_successor(node, current, is_overwritten)
+        if doubt := self._editor.doubt(step, node):
+            self._reviews.add_kept(node, *doubt)
         return step
 
     def _review_successor(self, node: Node, current: Entry, is_overwritten: bool) -> None:
@@ -113,6 +119,7 @@ class Planner:
                 self._reviews.add(node, current, "left-deleted")
             elif clean.digest != DELETED:
                 self._reviews.add(node, clean, concern)
+                self._tainted_inputs.update([clean.id] * (concern != "undone-before"))
             clean = self._timelines[node.record].last_clean(self._taint.bad, before=clean.id)
         return clean
 
@@ -128,8 +135,12 @@ class Planner:
                 step.note = f"It cannot be restored: its last clean value is {value.absent}."
                 if current.digest == DELETED:
                     self._reviews.add(node, clean, "not-restorable")
-            if step.restored and clean.digest != DELETED:
-                self._review_if_poisoned(node, clean)
+        if current.digest != target:
+            self._editor.refine(step, node, clean, self._tainted_inputs)
+            if step.action != "leave":
+                return
+        if clean and step.restored and clean.digest != DELETED:
+            self._review_if_poisoned(node, clean)
         step.good.append(target)
         live = timelines[node.record].live
         # Some stores replace a record by deleting it first, which a crash can leave half done.

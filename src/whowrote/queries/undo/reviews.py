@@ -18,6 +18,7 @@ class Reviews:
         self._spread, self._dismissals = spread, dismissals
         self._timelines: Timelines = spread.poisoning.timelines
         self._listed: dict[str, Review] = {}
+        self._kept: dict[str, list[str]] = {}  # the ids that dismiss what an edit has kept
         self.cleared = 0  # live revisions whose writers had the poison in view, and are innocent
 
     def add(
@@ -39,6 +40,22 @@ class Reviews:
             words=assessment.words if assessment else [],
             score=round(assessment.score, 3) if assessment else 0.0,
         )
+
+    def add_kept(self, place: Node, assessment: Assessment, ids: list[str]) -> None:
+        """List a record for the statements that an edit keeps, unless `ids` are all dismissed."""
+        entry = self._timelines[place.record].live[-1]
+        if entry.id in self._listed and self._listed[entry.id].concern in HARMLESS:
+            del self._listed[entry.id]
+        if assessment.suspicion == "possible" and all(id in self._dismissals for id in ids):
+            self.add(place, entry, "dismissed", self._dismissals[ids[0]])
+        else:
+            self._kept[entry.id] = ids
+            self.add(
+                place,
+                entry,
+                "likely" if assessment.suspicion == "likely" else "possible",
+                assessment,
+            )
 
     def live_entry(self, node: Node) -> Entry | None:
         live = self._timelines[node.record].live if node.key is not None else ()
@@ -72,9 +89,9 @@ class Reviews:
             if review.concern == "possible":
                 review.concern, review.unsure = "dismissed", False
         hits = {id for id, review in self._listed.items() if review.unsure}
-        return [
-            each.node.id for each in self._spread.graded("possible") if each.node.id not in hits
-        ]
+        suspects = (each.node.id for each in self._spread.graded("possible"))
+        kept = (id for live, ids in self._kept.items() if live not in hits for id in ids)
+        return [*(id for id in suspects if id not in hits), *kept]
 
     @property
     def open(self) -> list[Review]:

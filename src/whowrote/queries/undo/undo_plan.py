@@ -15,6 +15,7 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.confirming import first_written, included_before, with_included
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
+from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.planner import Planner
 from whowrote.queries.undo.restoring import Objections, inputs_of_merges
 from whowrote.queries.undo.reviews import Reviews
@@ -72,7 +73,9 @@ def undo_plan(
     reviews = Reviews(spread, dict(rulings.dismissed))
     earlier = EarlierUndos(poisoning.ancestry, decisions, limit)
     objections = Objections(poisoning, earlier, {*excluded, *wanted})
-    steps = Planner(spread, taint, objections, reviews).steps()
+    steps = Planner(
+        spread, taint, objections, reviews, Editor(spread, taint.bad, likely=likely)
+    ).steps()
     reviews.add_suspects(taint.bad)
     for node in (node for node in found if node.id in excluded):
         if entry := reviews.live_entry(node):

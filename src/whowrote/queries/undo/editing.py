@@ -1,0 +1,344 @@
+"""Takes bad statements out of a record's present value, and keeps what others have added."""
+
+import base64
+import json
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from whowrote.evidence.content import value_of
+from whowrote.evidence.events import Content
+from whowrote.evidence.ids import derive
+from whowrote.queries.history.authors import Authors
+from whowrote.queries.history.timelines import Entry
+from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.nodes import Node
+from whowrote.queries.plans import Conflict, Step
+from whowrote.queries.presenting.diffs import diff
+from whowrote.queries.undo.contributions import Contribution, Contributions
+from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, wording_of
+from whowrote.rules.reverting import ABSENT, RevertConflict, revert, without
+from whowrote.rules.statements import Sentence, Text, text_of
+from whowrote.rules.suspicion import SEVERITY, Assessment
+
+#: The options with which a store was given a vector that whowrote cannot make for other text.
+_VECTORS = "embedding", "vectors"
+_REWORDED = "A merge has reworded it, so its statements cannot be told apart."
+_NO_VECTOR = "Its vector cannot be made again for an edited value."
+_UNKNOWN = "Part of its history is not in the ledger, so its statements cannot be told apart."
+_STILL_THERE = "The poison cannot be taken out of it alone."
+
+
+class _CannotEdit(Exception):
+    """Its message says why, for the plan."""
+
+
+class Editor:
+    """`bad` is the revisions that the remedy takes out."""
+
+    def __init__(self, spread: Spread, bad: Mapping[str, Node], *, likely: bool) -> None:
+        self._poisoning, self._bad, self._likely = spread.poisoning, bad, likely
+        self._timelines = spread.poisoning.timelines
+        self._contributions = Contributions(spread, likely=likely)
+
+    def refine(
+        self, step: Step, place: Node, clean: Entry | None, also_bad: Container[str] = ()
+    ) -> None:
+        """Make an edit of a step that goes back to the `clean` value, if that would lose anything.
+
+        `also_bad` are earlier revisions, outside the taint, whose edits must go too.
+        """
+        timeline = self._timelines[place.record]
+        end = timeline.positions[step.current.revision] + 1
+        present = self._timelines.node(timeline.entries[end - 1])
+        if present is None or len(text_of(present.content).statements) < 2:
+            return
+        since = timeline.entries[timeline.positions[clean.id] + 1 if clean else 0 : end]
+        entries = [e for e in since if (e.id in self._bad or e.id in also_bad) and e.is_proved]
+        earlier, run = self._timelines.node(clean), list[Contribution]()
+        known = _claims(data_of(earlier.content) if earlier else None)
+        try:
+            run += self._run(entries, also_bad)
+            value = self._reverted(present, run)
+            # A count or a flag is no reason to keep a record that the poison made.
+            said = [] if value is ABSENT else Text.of_data(value).sentences
+            if (
+                (not known and all(each.is_scalar for each in said))
+                or value is ABSENT
+                or _claims(value) == known
+            ):
+                return
+            self._require_sound(present, value, run, known, is_unbroken=len(entries) == len(since))
+            self._make_edit(step, present, value)
+        except RevertConflict as conflict:
+            _make_conflict(step, conflict, run)
+        except _CannotEdit as reason:
+            if lost := _lost(present, run, known):
+                step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
+
+    def mend_successor(self, step: Step, place: Node) -> None:
+        """A value that is not bad may lack what a root removed, or keep a likely statement."""
+        timeline = self._timelines[place.record]
+        present = self._timelines.node(timeline.live[-1])
+        if len(timeline.live) > 1 or present is None or present.attempt is None:
+            return
+        if (value := data_of(present.content)) is None or self._poisoning.is_take_back:
+            return
+        held, edited = _claims(value), value
+        if self._likely:
+            likely = self._suspects(place, text_of(present.content), "likely")
+            edited = without(edited, lambda sentence: wording_of(sentence) in likely)
+        for root in self._unreverted_roots(place):
+            edited = self._with_removed(root, edited, held)
+        if edited is not ABSENT and _claims(edited) != held and _is_editable(present):
+            self._make_edit(step, present, edited)
+
+    def doubt(self, step: Step, place: Node) -> tuple[Assessment, list[str]] | None:
+        """Return the worst suspicion of the statements that an edit keeps or has kept.
+
+        They were written with the poison in view. Beside it come the ids that dismiss them.
+        """
+        if step.action == "edit" and step.restored:
+            return self._doubt(place, text_of(_content(step.restored.value, step.restored.form)))
+        is_edited = step.action == "leave" and any(self.edits_of(place))
+        return self.doubt_of_present(place) if is_edited else None
+
+    def doubt_of_present(self, place: Node) -> tuple[Assessment, list[str]] | None:
+        present = self._timelines.node(self._timelines[place.record].live[-1])
+        return self._doubt(place, text_of(present.content if present else None))
+
+    def edits_of(self, place: Node) -> Iterator[tuple[Node, bool]]:
+        """Yield each edit that a remedy made of a bad value, and whether that value is known."""
+        for node in self._later(place):
+            if (
+                node.is_edit
+                and (edited := self._poisoning.previous(node))
+                and edited.id in self._bad
+            ):
+                yield node, _is_known(edited)
+
+    def _doubt(self, place: Node, text: Text) -> tuple[Assessment, list[str]] | None:
+        suspects = [*self._suspects(place, text, "possible").values()]
+        if not suspects or self._poisoning.is_take_back:
+            return None
+        worst = max((each for _, each in suspects), key=lambda e: (SEVERITY[e.suspicion], e.score))
+        kept = f'It keeps "{worst.sentences[0].text[:80]}". ' if worst.sentences else ""
+        return (
+            Assessment(worst.suspicion, kept + worst.because, worst.score, worst.words),
+            sorted({derive(f"kept from {node.id}") for node, _ in suspects}),
+        )
+
+    def authors(self, step: Step, place: Node) -> list[str]:
+        """Return the revision that introduced each statement of an edit, for it to remember."""
+        assert step.restored is not None
+        value = _content(step.restored.value, step.restored.form)
+        claims, known = [*map(claim_of, text_of(value).statements)], dict[Claim, str]()
+        finder, timeline = (
+            Authors(self._poisoning.ancestry, float("inf")),
+            self._timelines[place.record],
+        )
+        roots = [root for root in self._poisoning.roots if root.record == place.record]
+        present = self._timelines.node(timeline.entries[timeline.positions[step.current.revision]])
+        for node in filter(None, [present, *map(self._poisoning.previous, roots[::-1])]):
+            known = finder.in_record(node, set(claims) - known.keys()) | known
+        return [known.get(claim, "") for claim in claims]
+
+    def _run(self, entries: list[Entry], also_bad: Container[str]) -> Iterator[Contribution]:
+        """An edit that inherited from erased revisions stands for them."""
+        self._poisoning.snapshot.load(entry.trace for entry in entries if entry.trace)
+        heirs = [at for at, entry in enumerate(entries) if entry.id in self._poisoning.inherited]
+        for entry in entries[heirs[0] if heirs else 0 :]:
+            node = self._timelines.node(entry)
+            before = node and self._poisoning.previous(node)
+            is_heir = entry.id in self._poisoning.inherited
+            if node is None or not _is_known(node) or not (is_heir or _is_known(before)):
+                raise _CannotEdit(_UNKNOWN)
+            yield self._contributions.of(node, is_whole=entry.id in also_bad)
+
+    def _reverted(self, present: Node, run: list[Contribution]) -> Any:
+        good: set[Wording] = set()
+        for each in run:
+            if (
+                each.bad
+                and not each.is_whole
+                and not good.isdisjoint(map(wording_of, each.removed))
+            ):
+                raise _CannotEdit(_REWORDED)
+            good.update(
+                wording for wording in map(wording_of, each.added) if wording not in each.bad
+            )
+        value, writers = data_of(present.content), _writers(run)
+
+        def is_accepted(sentence: Sentence) -> bool:
+            writer = writers.get(wording_of(sentence))
+            return (
+                writer is None
+                or self._contributions.assess(writer, sentence).suspicion == "cleared"
+            )
+
+        for each in reversed(run):
+            if each.is_whole or each.bad:
+                value = _revert(each, value, is_accepted)
+        return value
+
+    def _require_sound(
+        self,
+        present: Node,
+        value: Any,
+        run: list[Contribution],
+        known: set[Claim],
+        *,
+        is_unbroken: bool,
+    ) -> None:
+        if not _is_editable(present):
+            raise _CannotEdit(_NO_VECTOR if _has_vector(present) else _STILL_THERE)
+        held, claims = _claims(data_of(present.content)), _claims(value)
+        # Between its bad revisions, the record held a value that must not come back.
+        if claims == held or not (is_unbroken or claims <= held | known):
+            raise _CannotEdit(_STILL_THERE)
+        if not self._poisoning.is_take_back:
+            poison = self._poisoning.recogniser.whole.text.spellings
+            added = (each for each in Text.of_data(value).statements if claim_of(each) not in known)
+            others = _writers(run)
+            if any(
+                e.sentence.tokens in poison and wording_of(e.sentence) not in others for e in added
+            ):
+                raise _CannotEdit(_STILL_THERE)
+
+    def _make_edit(self, step: Step, present: Node, value: Any) -> None:
+        assert present.content is not None and present.attempt is not None
+        form = present.content.form
+        data = base64.b64encode(value.encode()).decode() if form == "bytes" else value
+        step.action, step.note = "edit", None
+        step.restored = self._timelines.describe(self._entry(present))
+        step.restored.value, step.restored.digest = data, ""
+        step.options = (present.attempt.intent and present.attempt.intent.options) or {}
+        step.diff = diff(present.content, _content(data, form))
+        step.bad, step.good = [present.content.digest], []
+
+    def _entry(self, node: Node) -> Entry:
+        timeline = self._timelines[node.record]
+        return timeline.entries[timeline.positions[node.id]]
+
+    def _later(self, place: Node) -> Iterator[Node]:
+        """Yield the values of a record that are not bad, from its first bad one on."""
+        entries = self._timelines[place.record].entries
+        first = next((at for at, each in enumerate(entries) if each.id in self._bad), len(entries))
+        later = [entry for entry in entries[first:] if entry.id not in self._bad]
+        self._poisoning.snapshot.load(entry.trace for entry in later if entry.trace)
+        return filter(None, map(self._timelines.node, later))
+
+    def _suspects(
+        self, place: Node, text: Text, least: str
+    ) -> dict[Wording, tuple[Node, Assessment]]:
+        """Return the statements of a text that a bad revision added, and that are not cleared."""
+        held, found = {*map(wording_of, text.prose.sentences)}, {}
+        for entry in self._timelines[place.record].entries:
+            node = self._bad.get(entry.id)
+            if node is None or not (_is_known(node) and _is_known(self._poisoning.previous(node))):
+                continue
+            contribution = self._contributions.of(node)
+            for sentence in () if contribution.is_whole else contribution.added:
+                if (wording := wording_of(sentence)) in held:
+                    assessment = self._contributions.assess(node, sentence)
+                    if assessment.suspicion in ("likely", least):
+                        found[wording] = node, assessment
+        return found
+
+    def _unreverted_roots(self, place: Node) -> list[Contribution]:
+        """Return the edits of the record's roots, newest first, unless a remedy came after them."""
+        roots = [root for root in self._poisoning.roots if root.record == place.record]
+        if not roots or self._poisoning.subject is not None:
+            return []
+        if any(node.is_remedy for node in self._later(place)):
+            return []
+        known = (
+            r
+            for r in roots
+            if r.content and _is_known(r) and _is_known(self._poisoning.previous(r))
+        )
+        edits = map(
+            self._contributions.of, sorted(known, key=lambda root: root.order, reverse=True)
+        )
+        return [each for each in edits if each.removed]
+
+    def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
+        """Put back what a root removed, if the value is still the document that the root edited."""
+        left = _claims(data_of(root.node.content))
+        if value is ABSENT or 2 * len(left & held) < len(left) or not left & held:
+            return value
+        try:
+            reverted = _revert(root, value, bool)
+        except RevertConflict:
+            return value
+        return reverted if reverted is not ABSENT and _claims(reverted) >= _claims(value) else value
+
+
+def _revert(edit: Contribution, value: Any, is_accepted: Any) -> Any:
+    before, after = (_data(node) for node in (edit.before, edit.node))
+    is_bad = None if edit.is_whole else lambda sentence: wording_of(sentence) in edit.bad
+    return revert(before, after, value, is_bad, is_accepted)
+
+
+def _writers(run: list[Contribution]) -> dict[Wording, Node]:
+    """Return the revision that added each statement that is to stay."""
+    return {
+        wording: each.node
+        for each in run
+        for wording in map(wording_of, each.added)
+        if wording not in each.bad
+    }
+
+
+def _make_conflict(step: Step, conflict: RevertConflict, run: list[Contribution]) -> None:
+    editors = (
+        each.node.id for each in reversed(run) if any(s.text in conflict.now for s in each.added)
+    )
+    step.action, step.restored, step.diff, step.note = "conflict", None, [], None
+    step.conflict = Conflict(conflict.written, conflict.now, next(editors, step.current.revision))
+    step.good = []
+
+
+def _lost(present: Node, run: list[Contribution], known: set[Claim]) -> list[str]:
+    """Return what going back to the clean value takes away, apart from the poison itself."""
+    bad = {wording for each in run for wording in each.bad} | {wording for _, wording in known}
+    added = [sentence for each in run for sentence in each.added] or text_of(
+        present.content
+    ).sentences
+    held = {*map(wording_of, text_of(present.content).sentences)}
+    merged = {wording_of(s) for each in run if each.bad for s in each.removed}
+    lost = (
+        each
+        for each in added
+        if (wording := wording_of(each)) not in bad and wording in held | merged
+    )
+    return [*dict.fromkeys(sentence.text for sentence in lost)]
+
+
+def _data(node: Node | None) -> Any:
+    return data_of(node.content) if node and node.content else ABSENT
+
+
+def _is_known(node: Node | None) -> bool:
+    """No value at all is known too."""
+    return node is None or node.content is None or node.content.json is not None
+
+
+def _has_vector(node: Node) -> bool:
+    options = node.attempt and node.attempt.intent and node.attempt.intent.options
+    return bool(options and any(name in options for name in _VECTORS))
+
+
+def _is_editable(node: Node) -> bool:
+    """Bytes are edited as text, so they must be exactly that text in UTF-8."""
+    if node.content is None or node.attempt is None or _has_vector(node):
+        return False
+    return node.content.form != "bytes" or data_of(node.content).encode() == value_of(node.content)
+
+
+def _content(data: Any, form: Any) -> Content:
+    return Content("", json.dumps(data, sort_keys=True), form)
+
+
+def _claims(data: Any) -> set[Claim]:
+    """Return what a value says, apart from its labels."""
+    return {claim_of(each) for each in Text.of_data(data).statements if not each.is_label}
