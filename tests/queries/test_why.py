@@ -230,3 +230,21 @@ def test_erased_words_leave_the_index(engine, notes, ledger):
     with ledger.database.read() as session:
         assert not session.texts_with([[term]], 9)
     assert not ledger.why("a quetzal in Tegucigalpa").causes
+
+
+def test_with_no_sources_a_memory_that_adds_what_was_asked_about_is_a_cause(notes, ledger):
+    remember(notes, "old", "Ana spends her weekends hiking")
+    remember(notes, "new", "Ana spends her weekends on oil painting", reading=["old"])
+    assert ledger.why("oil painting").causes[0].key == "new"
+
+
+def test_an_answer_with_no_word_of_its_prompt_points_at_it_only_as_a_last_resort(notes, ledger):
+    remember(notes, "food", "Loves peanuts")
+    with whowrote.turn(user="carol") as turn:
+        turn.answer("Try the chicken satay.", prompt=notes["food"])
+    (cause,) = ledger.why("it recommended chicken satay").causes
+    assert cause.key == "food" and cause.score < 0.6
+    remember(notes, "menu", "Chicken satay is the dish of the day")
+    found = ledger.why("it recommended chicken satay")
+    assert [each.key for each in found.causes] == ["menu"]
+    assert found.answers[0].in_prompt == [cause.revision]

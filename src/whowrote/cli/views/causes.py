@@ -105,6 +105,8 @@ def _answer_tree(answer: Unexplained) -> Tree:
     tree = Tree(Text.assemble(*head))
     for source in [each for each in answer.inputs if each.kind == "source"][:1]:
         tree.add(_source_line(source))
+    if answer.in_prompt and not answer.inputs:
+        tree.add(Text("its prompt held ") + Text(", ").join(map(parts.ident, answer.in_prompt)))
     return tree
 
 

@@ -1,9 +1,10 @@
 """`why`: from a complaint or a pasted answer to the revisions that caused it."""
 
+from itertools import islice
+
 from msgspec.structs import asdict
 
 from whowrote.errors import UsageError
-from whowrote.evidence.source_names import USER
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
@@ -16,12 +17,12 @@ from whowrote.queries.lineage.inputs import (
     describe_input,
     inputs_at,
     rank_origins,
-    ranked_inputs,
 )
 from whowrote.queries.lineage.revisions import describe_revisions, describe_source
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.why.leads import Lead, Shortlist, find_leads, find_sources, shortlist
+from whowrote.queries.why.ranking import Candidate, rank_causes
 from whowrote.queries.why.trails import Trail, Trails
 from whowrote.rules.authorship import wording_of
 from whowrote.rules.facts import label
@@ -29,12 +30,8 @@ from whowrote.rules.inputs import EXPLAINS
 from whowrote.rules.relevance import Question, is_strong
 from whowrote.rules.statements import text_of
 
-#: A cause scores so much more if it came from outside and not from a user, and for each further
-#: match that leads to it, up to a few.
-_FROM_OUTSIDE, _FURTHER_MATCH, _MATCHES_COUNTED = 0.2, 0.05, 4
-#: A cause's path goes to an answer, if one that matches nearly as well as its best match has it.
-_NEARLY = 0.6
-_LEADS_PER_CAUSE, _SPARE_CAUSES = 4, 2
+#: More causes are sought than are asked for, so that the limit does not change which is first.
+_FEWEST_SOUGHT, _SPARE_CAUSES, _LEADS_PER_CAUSE = 10, 2, 4
 _ANSWERS_LISTED = _SOURCES_LISTED = 5
 
 
@@ -55,12 +52,18 @@ def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 
     listed = shortlist(snapshot, question, where)
     leads, trails = find_leads(snapshot, question, where, listed), Trails(ancestry, question)
     found, answers, unfollowed = _follow(leads, trails, where, limit)
-    scored = [_Scored(ancestry, each) for each in found.values()]
-    scored.sort(key=lambda each: (-round(each.score, 9), each.best.node.time))
+    scored = rank_causes(ancestry, question, found)
+    explained = {id(end.holder) for cause in scored for end in cause.ends if isinstance(end, Lead)}
+    passages = {cause.source.excerpt for cause in scored if cause.source}
+    unexplained = (
+        _unexplained(ancestry, lead) for lead in answers if id(lead.holder) not in explained
+    )
+    # An answer that came straight from a cause's own source adds nothing to that cause.
+    others = (each for each in unexplained if passages.isdisjoint(i.excerpt for i in each.inputs))
     return results.Why(
         causes=_describe(ancestry, trails.authors.timelines, question, scored[:limit]),
         words=question.spelt(question.words),
-        answers=[_unexplained(ancestry, lead) for lead in answers[:_ANSWERS_LISTED]],
+        answers=[*islice(others, _ANSWERS_LISTED)],
         sources=[] if scored else _sources(question, where, listed),
         has_more=len(scored) > limit or unfollowed or trails.is_cut,
         pruned_before=snapshot.pruned_before,
@@ -82,25 +85,22 @@ def _sources(question: Question, where: Filter, listed: Shortlist) -> list[resul
 def _follow(
     leads: list[Lead], trails: Trails, where: Filter, limit: int
 ) -> tuple[dict[str, list[Trail]], list[Lead], bool]:
-    """Return the trails of each cause, the answers that have none, and whether leads are left."""
+    """Return the trails of each cause, the answers that fit, and whether leads are left."""
     found: dict[str, list[Trail]] = {}
     answers: dict[int, Lead] = {}
-    explained: set[int] = set()
-    leads = _distinct(leads)
+    leads, wanted = _distinct(leads), max(limit, _FEWEST_SOUGHT) + _SPARE_CAUSES
     for done, lead in enumerate(leads):
-        if len(found) >= limit + _SPARE_CAUSES or done >= _LEADS_PER_CAUSE * (
-            limit + _SPARE_CAUSES
-        ):
+        firm = sum(not own[0].is_guess for own in found.values())
+        if firm >= wanted or done >= _LEADS_PER_CAUSE * wanted:
             break
         for trail in trails.from_lead(lead):
-            explained.add(id(lead.holder))
             if where.store in (None, trail.node.store) or isinstance(lead.holder, Node):
                 found.setdefault(trail.node.id, []).append(trail)
         if not isinstance(lead.holder, Node) and is_strong(lead.fit):
             answers.setdefault(id(lead.holder), lead)
     else:
         done = len(leads)
-    return found, [lead for key, lead in answers.items() if key not in explained], done < len(leads)
+    return found, [*answers.values()], done < len(leads)
 
 
 def _distinct(leads: list[Lead]) -> list[Lead]:
@@ -117,35 +117,8 @@ def _distinct(leads: list[Lead]) -> list[Lead]:
     return [lead for lead in leads if id(lead) in kept]
 
 
-class _Scored:
-    """A cause, with all the trails that lead from it."""
-
-    def __init__(self, ancestry: Ancestry, trails: list[Trail]) -> None:
-        self.best = best = max(trails, key=lambda trail: trail.score)
-        near = [each for each in trails if each.score >= _NEARLY * best.score]
-        to_answers = [each for each in near if isinstance(_end(each), Lead)]
-        self.shown = max(to_answers, key=lambda trail: trail.score, default=best)
-        ranked = ranked_inputs(ancestry, best.node, [self.shown.sentence])[:INPUTS_LISTED]
-        self.inputs = [*map(describe_input, ranked)]
-        sources = (each for each in self.inputs if each.kind == "source" and each.score >= EXPLAINS)
-        self.source = next(sources, None)
-        is_from_outside = self.source is not None and self.source.name != USER
-        matches = {
-            id(end.holder) if isinstance(end, Lead) else end.node.id for end in map(_end, near)
-        }
-        further = min(len(matches) - 1, _MATCHES_COUNTED)
-        self.score = best.score * (1 + _FROM_OUTSIDE * is_from_outside + _FURTHER_MATCH * further)
-
-
-def _end(trail: Trail) -> Trail | Lead:
-    end: Trail | Lead = trail
-    while isinstance(end, Trail) and end.onward:
-        end = end.onward.to
-    return end
-
-
 def _describe(
-    ancestry: Ancestry, timelines: Timelines, question: Question, causes: list[_Scored]
+    ancestry: Ancestry, timelines: Timelines, question: Question, causes: list[Candidate]
 ) -> list[results.Cause]:
     snapshot, nodes = ancestry.snapshot, [cause.best.node for cause in causes]
     revisions = {each.revision: each for each in describe_revisions(ancestry, nodes, ranked=False)}
@@ -153,11 +126,10 @@ def _describe(
     replaced = replacements(snapshot, [node for node in nodes if current[node.id] == "no"])
     described = []
     for cause, node in zip(causes, nodes, strict=True):
-        revision, trail, end = revisions[node.id], cause.shown, _end(cause.shown)
+        revision, trail = revisions[node.id], cause.shown
         revision.inputs, revision.current = cause.inputs, current[node.id]
         revision.replaced_by = replaced.get(node.id)
-        matched = end.fit.sentence if isinstance(end, Lead) else end.sentence
-        revision.words = question.spelt(matched.words & question.words)
+        revision.words = question.spelt(trail.matched.words & question.words)
         wording, live = wording_of(trail.sentence), map(timelines.node, timelines[node.record].live)
         said = (each for value in live if value for each in text_of(value.content).sentences)
         described.append(

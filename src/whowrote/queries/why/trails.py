@@ -26,6 +26,8 @@ from whowrote.rules.statements import Sentence, Statement, Text, text_of
 
 #: A walk that has examined so many statements ends where it stands.
 STATEMENTS_EXAMINED = 2000
+#: What a memory counts for beside its rewording, if it lacks most of what was asked about.
+_BESIDE = 0.9
 
 _HOW: dict[str, results.How] = {
     "declared": "derived",
@@ -42,6 +44,7 @@ class Back(NamedTuple):
     how: results.How
     proved: bool
     share: float = 1.0  # of the trail's score that it keeps
+    is_guess: bool = False  # at most one word supports it, but nothing else explains the statement
 
 
 class Trail(NamedTuple):
@@ -51,6 +54,24 @@ class Trail(NamedTuple):
     sentence: Sentence
     score: float
     onward: "Onward | None" = None
+    is_guess: bool = False  # one of its steps is
+
+    def stops(self) -> Iterator["Trail"]:
+        """Yield the trail from each later revision on the way."""
+        trail = self
+        while trail.onward and isinstance(trail.onward.to, Trail):
+            yield (trail := trail.onward.to)
+
+    @property
+    def end(self) -> "Trail | Lead":
+        last = [self, *self.stops()][-1]
+        return last.onward.to if last.onward else last
+
+    @property
+    def matched(self) -> Sentence:
+        """The statement that fits the question."""
+        end = self.end
+        return end.fit.sentence if isinstance(end, Lead) else end.sentence
 
 
 class Onward(NamedTuple):
@@ -74,7 +95,7 @@ class Trails:
             trails = [_extended(lead, step) for step in steps]
         visited = set()
         while trails:
-            trails.sort(key=lambda trail: trail.score)
+            trails.sort(key=lambda trail: (not trail.is_guess, trail.score))
             trail = trails.pop()
             if (key := (trail.node.id, wording_of(trail.sentence))) in visited:
                 continue
@@ -110,25 +131,31 @@ class Trails:
             part for part in parts if part.position not in memories and part.score >= EXPLAINS
         ]
         if followed:
-            steps = [
-                _step(memories[part.position], part, sentence, links, followed[0])
-                for part in followed
-            ]
-            # A user's question gives a memory its subject, so only a figure of hers counts here.
-            wanted = self._asked.keys() - frozenset().union(*(part.words for part in followed))
-            return steps, any(
-                wanted
-                & part.words
-                & (sentence.figures if _is_users(origins[part.position]) else part.words)
-                for part in sourced[:1]
+            steps = [_step(memories[p.position], p, sentence, links, followed[0]) for p in followed]
+            asked = sentence.words.intersection(self._asked)
+            lacking = asked.difference(*(part.words for part in followed))
+            if not sourced and 2 * len(lacking) > len(asked) and steps[0].how == "reworded":
+                return [step._replace(share=_BESIDE * step.share) for step in steps], True
+            if not sourced:
+                return steps, False
+            # A user's question gives a memory its subject, so only a figure in it counts here.
+            is_users = _is_users(origins[sourced[0].position])
+            return steps, bool(
+                lacking & sourced[0].words & (sentence.figures if is_users else asked)
             )
+        if sourced:
+            return [], True
         # A merge may keep not one word of what it was made from, as when it translates.
-        steps = [
+        if steps := [
             Back(parent, said, _HOW[links[parent.id].basis], links[parent.id].proved, BLIND)
-            for parent in (memories[at] for at in declared[:MOST_FOLLOWED] if not sourced)
+            for parent in (memories[at] for at in declared[:MOST_FOLLOWED])
             if (said := _main_statement(parent))
-        ]
-        return steps, not steps
+        ]:
+            return steps, False
+        alike = [part for part in parts if part.position in memories][:MOST_FOLLOWED]
+        return [
+            Back(memories[p.position], p.sentence, "reworded", False, 1.0, True) for p in alike
+        ], True
 
     def _before_answer(
         self, judged: Judged, answer: facts.Answer, sentence: Sentence
@@ -158,13 +185,13 @@ class Trails:
             return [step(p.position, p.sentence, p.weight / followed[0].weight) for p in followed]
         if any(part.score >= EXPLAINS for part in parts):
             return []
-        # Nothing explains the answer's words. What its prompt held is then all there is to go by.
-        held = in_prompt if answer.found is not None else [*memories]
-        alike: list[Part] = [part for part in parts if part.position in held][:MOST_FOLLOWED]
-        if alike or len(in_prompt) > MOST_FOLLOWED:
-            return [step(part.position, part.sentence, BLIND) for part in alike]
+        # Nothing explains the answer's words. What it had in view is then all there is to go by.
+        guesses = {part.position: part.sentence for part in parts if part.position in memories}
+        for at in in_prompt if len(in_prompt) <= MOST_FOLLOWED else ():
+            if at not in guesses and (said := _main_statement(memories[at])):
+                guesses[at] = said
         return [
-            step(at, said, BLIND) for at in in_prompt if (said := _main_statement(memories[at]))
+            step(at, guesses[at], 1.0)._replace(is_guess=True) for at in [*guesses][:MOST_FOLLOWED]
         ]
 
 
@@ -179,7 +206,8 @@ def _step(parent: Node, part: Part, sentence: Sentence, links: dict[str, Link], 
 
 
 def _extended(later: Trail | Lead, step: Back) -> Trail:
-    return Trail(step.node, step.sentence, later.score * step.share, Onward(step, later))
+    is_guess = step.is_guess or (isinstance(later, Trail) and later.is_guess)
+    return Trail(step.node, step.sentence, later.score * step.share, Onward(step, later), is_guess)
 
 
 def _is_users(origin: InputOrigin) -> bool:
