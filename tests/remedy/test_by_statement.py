@@ -266,3 +266,16 @@ def test_a_second_run_of_an_erasure_does_not_clear_what_the_first_could_not(doc)
         assert not receipt.complete and [each.concern for each in receipt.review] == ["possible"]
     assert doc.erase("alice", dismiss_possible=True).complete
     assert doc.erase("alice").complete and doc.lines == [GOOD[0]]
+
+
+def test_a_value_that_is_nested_too_deeply_to_edit_goes_back_whole(home, ledger):
+    notes, lines = whowrote.watch({}, name="notes"), []
+    for line in FIRST, POISON, GOOD[0]:
+        with whowrote.turn():
+            notes.get("doc")
+            value = lines = [*lines, line]
+            for _ in range(300):
+                value = {"inner": [value]}
+            notes["doc"] = value
+    (step,) = ledger.undo_plan(ledger.blame("Meridian").matches[0].revision).steps
+    assert (step.action, step.lost) == ("restore", [GOOD[0]])

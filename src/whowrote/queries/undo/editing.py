@@ -14,6 +14,7 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Conflict, Step
 from whowrote.queries.presenting.diffs import diff
+from whowrote.queries.presenting.display import shown
 from whowrote.queries.undo.contributions import Contribution, Contributions
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, wording_of
 from whowrote.rules.reverting import ABSENT, RevertConflict, revert, without
@@ -83,13 +84,15 @@ class Editor:
             return
         if (value := data_of(present.content)) is None or self._poisoning.is_take_back:
             return
+        if _is_too_deep(present) or not _is_editable(present):
+            return
         held, edited = _claims(value), value
         if self._likely:
             likely = self._suspects(place, text_of(present.content), "likely")
             edited = without(edited, lambda sentence: wording_of(sentence) in likely)
         for root in self._unreverted_roots(place):
             edited = self._with_removed(root, edited, held)
-        if edited is not ABSENT and _claims(edited) != held and _is_editable(present):
+        if edited is not ABSENT and _claims(edited) != held:
             self._make_edit(step, present, edited)
 
     def doubt(self, step: Step, place: Node) -> tuple[Assessment, list[str]] | None:
@@ -155,6 +158,8 @@ class Editor:
             yield self._contributions.of(node, is_whole=entry.id in also_bad)
 
     def _reverted(self, present: Node, run: list[Contribution]) -> Any:
+        if any(map(_is_too_deep, (present, *(node for e in run for node in (e.node, e.before))))):
+            raise _CannotEdit(_STILL_THERE)
         good: set[Wording] = set()
         for each in run:
             if (
@@ -263,6 +268,8 @@ class Editor:
 
     def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
         """Put back what a root removed, if the value is still the document that the root edited."""
+        if _is_too_deep(root.node) or _is_too_deep(root.before):
+            return value
         left = _claims(data_of(root.node.content))
         if value is ABSENT or 2 * len(left & held) < len(left) or not left & held:
             return value
@@ -321,6 +328,13 @@ def _data(node: Node | None) -> Any:
 def _is_known(node: Node | None) -> bool:
     """No value at all is known too."""
     return node is None or node.content is None or node.content.json is not None
+
+
+def _is_too_deep(node: Node | None) -> bool:
+    """Reverting recurses, so a value that is nested too deeply to show is not edited either."""
+    content = node.content if node else None
+    is_nested = content is not None and (content.json or "").startswith(("{", "["))
+    return is_nested and isinstance(shown(content), str)
 
 
 def _has_vector(node: Node) -> bool:
