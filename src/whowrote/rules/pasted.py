@@ -22,10 +22,20 @@ class Needle:
         #: A regular expression in the syntax that Python and PostgreSQL share.
         self.pattern = _pattern(parts)
         self._longest = max(self.pieces, key=len, default="")
+        self._length = sum(map(len, self.pieces))
         self.is_exact = self._longest == text
 
     def is_in(self, text: str) -> bool:
-        return self._longest in text and (self.is_exact or bool(re.search(self.pattern, text)))
+        return self._may_be_in(text) and (self.is_exact or bool(re.search(self.pattern, text)))
+
+    def span_in(self, text: str) -> tuple[int, int] | None:
+        """Return where a text holds it, in any letter case."""
+        match = len(text) >= self._length and re.search(self.pattern, text, re.IGNORECASE)
+        return match.span() if match else None
+
+    def _may_be_in(self, text: str) -> bool:
+        """The pattern of a long needle takes seconds to compile, so this comes first."""
+        return len(text) >= self._length and self._longest in text
 
 
 def _pattern(parts: list[str]) -> str:

@@ -32,8 +32,7 @@ def spelt(value: Any, indent: int | None = None) -> str:
 
 def of_match(text: str, query: str, limit: int) -> Excerpt:
     """Mark the query in the text. If it is not there, give the text's start."""
-    match = re.search(Needle(query).pattern, text, re.IGNORECASE)
-    return _cut(text, *(match.span() if match else (0, 0)), limit)
+    return _cut(text, *(Needle(query).span_in(text) or (0, 0)), limit)
 
 
 def of_diff(lines: Sequence[str], limit: int) -> Iterator[tuple[str, Excerpt]]:
