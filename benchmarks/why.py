@@ -3,12 +3,13 @@
     python -m benchmarks.why questions HOME    # a home from `python -m benchmarks.million HOME`
     python -m benchmarks.why lines [--revisions 2000] [--kilobytes 200]
 
-Every answer is checked. Times are by the clock, with this process's CPU time beside them.
+Every answer is checked. Times are by the clock, with CPU time beside them.
 """
 
 import argparse
 import os
 import random
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -32,10 +33,16 @@ def report(name, times):
     )
 
 
+def cpu_seconds():
+    """Of this process and of git, but not of a PostgreSQL server."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def timed(times, query, *arguments, **named):
-    clock, cpu = time.perf_counter(), time.process_time()
+    clock, cpu = time.perf_counter(), cpu_seconds()
     result = query(*arguments, **named)
-    times.append((time.perf_counter() - clock, time.process_time() - cpu))
+    times.append((time.perf_counter() - clock, cpu_seconds() - cpu))
     return result
 
 
@@ -112,7 +119,7 @@ def lines(revisions, kilobytes):
             require(match.revision == cause.revision == line.revision, "The line was missed.")
     print(f"{len(text):,} bytes, {len(found):,} statements, {revisions:,} revisions")
     report("blame --lines", ours)
-    report("git blame (its CPU time is not counted)", theirs)
+    report("git blame", theirs)
     report("blame by the text of one line", by_text)
     report("why, with that text", asked)
 
