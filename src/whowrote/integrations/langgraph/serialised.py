@@ -84,9 +84,9 @@ class Rewriter:
         if isinstance(value, dict):
             return self._fields(value, site)
         if isinstance(value, Ext):
-            if value.data not in self._objects:
-                self._objects[value.data] = self._object(value, site)
-            return self._objects[value.data] or value
+            if (data := bytes(value.data)) not in self._objects:
+                self._objects[data] = self._object(value, site)
+            return self._objects[data] or value
         return value
 
     def _text(self, text: str, site: Site, field: str) -> str:
