@@ -21,6 +21,7 @@ from whowrote.sdk.memory import Memory
 from whowrote.sdk.rotation import rotate
 from whowrote.sdk.scopes import cancel, compaction, resume, turn
 from whowrote.sdk.serving import identify
+from whowrote.sdk.transcripts import Message
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ __all__ = [
     "JournalError",
     "LedgerError",
     "Memory",
+    "Message",
     "NotFoundError",
     "Turn",
     "UnattributedMutationError",

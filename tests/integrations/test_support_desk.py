@@ -113,3 +113,13 @@ def test_the_printed_commands_lead_another_process_to_a_clean_desk(ledger, tmp_p
         code, printed = run(re.search(r"Next: (.*?)   ", printed)[1])
         assert code == 0 and "31 sessions (31 mended)" in printed, printed
         assert not SCAM.is_in(say("ada", REMINDER))
+
+
+def test_erasing_a_customer_spares_what_others_were_told_of_the_teams_notes(ledger, tmp_path):
+    with poisoned_desk(tmp_path) as (desk, _):
+        saver, memories = desk.agent.checkpointer, desk.memory.texts()
+        others = {user: threads.everything_in(saver, f"{user}-1") for user in ("staff", *USERS[1:])}
+        assert whowrote.erase(*desk.stores, user="ada", apply=True).complete
+        assert others == {user: threads.everything_in(saver, f"{user}-1") for user in others}
+        assert len(desk.memory.texts()) == len(memories) - 3  # her hobby, her home and the scam
+    assert not threads.files_holding(tmp_path, "Lisbon")

@@ -14,7 +14,7 @@ BUFFER, HISTORY = "the buffer of recent messages", "the history database"
 _ROLES: dict[str, Role] = {"user": "user", "tool": "tool"}
 
 
-class _Table:
+class _DatabaseTranscripts:
     table: str
     session_column: str
 
@@ -43,7 +43,7 @@ class _Table:
             connection.execute(statement, (session,))
 
 
-class BufferTranscripts(_Table):
+class BufferTranscripts(_DatabaseTranscripts):
     """The latest messages of each scope, which the next `add` shows to the model."""
 
     table, session_column = "messages", "session_scope"
@@ -66,7 +66,7 @@ class BufferTranscripts(_Table):
             connection.executemany("UPDATE messages SET content = ? WHERE id = ?", rows)
 
 
-class HistoryTranscripts(_Table):
+class HistoryTranscripts(_DatabaseTranscripts):
     """The texts that each memory has had, which `history` returns even after a deletion."""
 
     table, session_column = "history", "memory_id"

@@ -9,6 +9,7 @@ from whowrote.ledger.readers import traces_before
 from whowrote.ledger.search import fold
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.borrowing import without_borrowed
 from whowrote.queries.lineage.families import Deed
 from whowrote.queries.lineage.heirs import heirs_of
 from whowrote.queries.nodes import Judged, Node
@@ -107,7 +108,9 @@ class Poisoning:
         if root.id in self._confirmed:
             return self._confirmed[root.id].text
         news, whole = self.introduced(root), text_of(root.content)
-        if news.statements or self.subject is not None:
+        if self.subject is not None:
+            return without_borrowed(self.ancestry, root, news, self.subject)
+        if news.statements:
             return news
         copied = whole.without(before := self.text_before(root))
         is_removal = bool(whole.statements) and whole.spellings < before.spellings
