@@ -26,6 +26,7 @@ from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
     from whowrote.remedy.adopting import adopt
+    from whowrote.remedy.attesting import attest, reindex, verify
     from whowrote.remedy.checkup import doctor
     from whowrote.remedy.erasing import erase
     from whowrote.remedy.pruning import prune
@@ -40,6 +41,9 @@ else:
             "prune": "pruning",
             "doctor": "checkup",
             "adopt": "adopting",
+            "attest": "attesting",
+            "verify": "attesting",
+            "reindex": "attesting",
         }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -63,6 +67,7 @@ __all__ = [
     "UsageError",
     "WhowroteError",
     "adopt",
+    "attest",
     "cancel",
     "compaction",
     "current_turn",
@@ -74,9 +79,11 @@ __all__ = [
     "memory",
     "open",
     "prune",
+    "reindex",
     "resume",
     "rotate",
     "turn",
     "undo",
+    "verify",
     "watch",
 ]

@@ -27,6 +27,7 @@ class Settings(msgspec.Struct, frozen=True):
     read_token: str | None = None
     digest_key: str | None = None
     operator: str | None = None
+    signing_key: str | None = None
     strict: bool | None = None
     content: bool = True
     grace: Seconds = 300.0

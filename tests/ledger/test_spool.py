@@ -61,7 +61,7 @@ def test_a_damaged_file_is_named_and_kept(spooled, tmp_path):
     [file] = files(tmp_path)
     file.write_bytes(file.read_bytes()[:-3])
     with pytest.raises(LedgerError, match=f"damaged: .*{file.name}"):
-        Ledger(spooled, Settings()).audit()
+        Ledger(spooled, Settings()).log()
     assert files(tmp_path) == [file]
 
 

@@ -58,7 +58,7 @@ def test_no_trace_of_a_user_is_left_and_nothing_looks_lost(engine, home, ledger,
     ann, bob = live_a_life(store)
     with ledger.snapshot():
         ledger.database.index_text()
-    assert holders(home, ledger, CANARY) >= {"traces", "texts"}
+    assert holders(home, ledger, CANARY) >= {"log", "texts"}
 
     receipt = whowrote.erase(store, user=ANN, apply=True)
 

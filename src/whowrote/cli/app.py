@@ -9,6 +9,7 @@ import typer
 from whowrote.cli import (
     adopt,
     assure,
+    attest,
     copy,
     demo,
     doctor,
@@ -37,6 +38,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Put right": (remedy.undo, remedy.erase, remedy.prune),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
+    "Prove": (attest.attest, attest.verify, attest.reindex),
     "Run": (demo.demo, adopt.adopt, serve.serve, import_files.import_files, copy.copy),
 }
 for panel, commands in _PANELS.items():

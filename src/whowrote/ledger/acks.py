@@ -2,13 +2,29 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import astuple
+
 from whowrote.evidence.ids import column
 from whowrote.ledger.database import Row, Session
+from whowrote.ledger.log.entries import Acknowledgement, add_notes
+
+_COLUMNS = "finding, time, reason, operator"
 
 
 def add_ack(session: Session, id: str, time: int, reason: str, operator: str) -> None:
-    row = id, time, column(reason), column(operator)
-    session.insert("acks", "finding, time, reason, operator", [row])
+    """Call it in an exclusive transaction. Only the first acceptance of an id counts."""
+    if not acks_of(session, [id]):
+        ack = Acknowledgement(id, time, column(reason), column(operator))
+        add_notes(session, [ack])
+        index_acks(session, [ack])
+
+
+def index_acks(session: Session, acks: Iterable[Acknowledgement]) -> None:
+    session.insert("acks", _COLUMNS, map(astuple, acks))
+
+
+def all_acks(session: Session) -> list[Acknowledgement]:
+    return [Acknowledgement(*row) for row in session.run(f"SELECT {_COLUMNS} FROM acks ORDER BY 2")]
 
 
 def acks_of(session: Session, ids: Iterable[str]) -> dict[str, Row]:

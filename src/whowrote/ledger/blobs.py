@@ -12,17 +12,21 @@ from whowrote.errors import LedgerError
 T = TypeVar("T")
 TIGHT = 1
 QUICK = -1  # it builds no entropy tables, which are most of the time that a small value takes
-#: So many bytes at the start of a blob state its unpacked size.
-HEADER_BYTES = 18
 
 
 class DamagedError(LedgerError):
     """Stored bytes are not what was written."""
 
 
-def unpacked_size(start: bytes) -> int:
+def damaged(what: str) -> DamagedError:
+    return DamagedError(
+        f"The ledger is damaged: {what}. Run `whowrote verify`, or restore it from a backup."
+    )
+
+
+def unpacked_size(blob: bytes) -> int:
     with suppress(zstandard.ZstdError):  # loading it reports the damage
-        return max(0, zstandard.frame_content_size(start))
+        return max(0, zstandard.frame_content_size(blob))
     return 0
 
 
@@ -39,19 +43,30 @@ _coders = _Coders()
 _encode = msgspec.msgpack.Encoder().encode
 
 
+def compress(data: bytes, level: int = TIGHT) -> bytes:
+    return _coders.compress[level](data)
+
+
+def decompress(blob: bytes) -> bytes:
+    try:
+        return _coders.decompress(blob)
+    except zstandard.ZstdError as error:
+        raise damaged(f"a stored block cannot be read ({error})") from error
+
+
 class Blob(Generic[T]):
     def __init__(self, kind: type[T], level: int = TIGHT) -> None:
         self._level = level
         self._decode = msgspec.msgpack.Decoder(kind).decode
 
     def dump(self, value: T) -> bytes:
-        return _coders.compress[self._level](_encode(value))
+        return compress(_encode(value), self._level)
 
-    def load(self, data: bytes) -> T:
+    def load(self, blob: bytes) -> T:
+        return self.decode(decompress(blob))
+
+    def decode(self, data: bytes | memoryview) -> T:
         try:
-            return self._decode(_coders.decompress(data))
-        except (zstandard.ZstdError, msgspec.DecodeError) as error:
-            raise DamagedError(
-                f"The ledger is damaged: a stored block cannot be read ({error}). "
-                "Restore it from a backup."
-            ) from error
+            return self._decode(data)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise damaged(f"a stored block cannot be read ({error})") from error

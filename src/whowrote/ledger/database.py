@@ -89,6 +89,9 @@ class Session(Protocol):
     def forget_text(self, ids: list[int]) -> None:
         """Remove rows of `texts`, and their entries in the search index."""
 
+    def clear_text(self) -> None:
+        """Remove every row of `texts`, and empty the search index."""
+
     def shred(self) -> None:
         """Overwrite what this transaction deletes from here on, where the engine can."""
 

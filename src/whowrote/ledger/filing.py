@@ -1,32 +1,36 @@
-"""Files traces: stores their evidence, indexes it, and judges them and all that they affect.
+"""Files traces: adds their new evidence to the log, indexes it, and judges all that it affects.
 
-Every row but the evidence is a function of the set of evidence. So a trace is always filed whole,
-and the order in which its parts arrived cannot show.
+Every index row is a function of the set of evidence. So a trace is always judged whole, and the
+order in which its parts arrived cannot show.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from whowrote.evidence.events import Event, Span
+from whowrote.evidence.events import Event
 from whowrote.evidence.ids import indexed_column
-from whowrote.ledger import histories, older_reads, risks, rollups, staleness, unranked
-from whowrote.ledger.blobs import unpacked_size
-from whowrote.ledger.database import Row, Session, read_meta, write_meta
+from whowrote.ledger import histories, older_reads, passages, risks, rollups, staleness, unranked
+from whowrote.ledger.database import Row, Session
+from whowrote.ledger.log import chunks
+from whowrote.ledger.log.blocks import Packed, Placement, append_evidence, remove_evidence
 from whowrote.ledger.positions import Positions
 from whowrote.ledger.retention import delete_revisions
 from whowrote.ledger.rows import Rows
-from whowrote.ledger.search import text_of
+from whowrote.ledger.texts import add_texts
 from whowrote.ledger.traces import (
     JUDGEMENT,
     Judgement,
-    Packed,
     StoredTrace,
+    delete_traces,
+    load_events,
     load_judgements,
+    load_placements,
     load_traces,
-    stored_form,
+    store_traces,
 )
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import Rotation, Turn
@@ -35,17 +39,14 @@ from whowrote.rules.identity import Rotations
 from whowrote.settings import Settings
 
 _REJUDGE_STEP = 1000
-#: A row of `texts` is indexed and searched whole, so a large trace gets several.
-_TEXT_CHARACTERS = 1 << 20
 
 
 class _Trace(Struct, gc=False):
     id: str
-    events: list[Event]
     turns: list[Turn]
     before: StoredTrace | None
     texts: list[int]
-    size: int
+    placement: Placement
 
 
 class Filing:
@@ -64,40 +65,58 @@ class Filing:
         The caller must then judge the `stale` traces again.
         """
         stored = load_traces(self._session, arrivals)
-        traces, texts = [], []
+        traces, added = [], {}
         for id, arrived in arrivals.items():
-            before = stored.get(id)
-            events = [*before.events, *arrived] if before else arrived
-            if not isinstance(events, Packed):
-                events = distinct(events)
-            if before is None or len(events) > len(before.events):
+            if (before := stored.get(id)) is None:
+                events = new = arrived if isinstance(arrived, Packed) else distinct(arrived)
+            else:
+                events = distinct([*before.events, *arrived])
+                new = _new_among(events, before.events)
+            if new:
                 traces.append(self._trace(id, events, before))
-                texts.append((traces[-1], arrived))
-        self._add_texts(texts)
+                added[id] = new
+        self._append(traces, added)
         self._file(traces)
         return sum(len(before.events) for before in stored.values())
 
-    def replace(self, evidence: Mapping[str, list[Event]]) -> None:
+    def replace(self, evidence: Mapping[str, list[Event]], operator: str | None = None) -> None:
         """Give stored traces other evidence, as erasing does. An empty list removes the trace."""
         stored = load_traces(self._session, evidence)
-        traces = [self._trace(id, distinct(evidence[id]), before) for id, before in stored.items()]
+        events = {id: distinct(evidence[id]) for id in stored}
+        traces = [self._trace(id, events[id], before) for id, before in stored.items()]
+        remove_evidence(self._session, {t.id: t.placement for t in traces}, "erase", operator)
         self._session.forget_text([text for trace in traces for text in trace.texts])
         for trace in traces:
-            trace.texts = []
-        self._add_texts((trace, trace.events) for trace in traces)
+            trace.texts, trace.placement = [], Placement()
+        with self._releasing_pieces([*stored]):
+            self._append(traces, events)
         callers, self.stale = self.stale, set()
         self._file(traces)
         self.rejudge(())
         self.stale = callers
 
-    def drop(self, ids: list[str]) -> None:
+    def drop(self, ids: list[str], operator: str | None = None) -> None:
         """Prune traces. Their rows in `revisions` stay, so no other judgement changes."""
         judgements = load_judgements(self._session, ids)
         self._forget_judgements(judgements)
         older_reads.forget(self._session, {id: each.older for id, each in judgements.items()})
         self._session.forget_text([text for each in judgements.values() for text in each.texts])
         risks.forget_traces(self._session, ids)
-        self._session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
+        with self._releasing_pieces(ids):
+            remove_evidence(self._session, load_placements(self._session, ids), "prune", operator)
+        delete_traces(self._session, ids)
+
+    def index(self, placements: Mapping[str, Placement]) -> None:
+        """Index and judge traces that are in the log, and of which the indexes know nothing."""
+        events = load_events(self._session, placements)
+        texts = add_texts(self._session, events.items())
+        delete_traces(self._session, [*placements])
+        self._file(
+            [
+                _Trace(id, assemble(id, events[id], self._export_delay), None, texts[id], placement)
+                for id, placement in placements.items()
+            ]
+        )
 
     def rejudge(self, ids: Iterable[str]) -> None:
         """Judge these traces again, and any others until none is stale."""
@@ -117,13 +136,32 @@ class Filing:
         )
 
     def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> _Trace:
-        texts, size = (list(before.judgement.texts), before.judgement.size) if before else ([], 0)
-        return _Trace(id, events, assemble(id, events, self._export_delay), before, texts, size)
+        turns = assemble(id, events, self._export_delay)
+        if before is None:
+            return _Trace(id, turns, None, [], Placement())
+        return _Trace(id, turns, before, list(before.judgement.texts), before.placement)
+
+    def _append(self, traces: list[_Trace], new: Mapping[str, list[Event]]) -> None:
+        placements, texts = (
+            append_evidence(self._session, new),
+            add_texts(self._session, new.items()),
+        )
+        for trace in traces:
+            trace.placement.size += placements[trace.id].size
+            trace.placement.blocks += placements[trace.id].blocks
+            trace.texts += texts[trace.id]
+
+    @contextmanager
+    def _releasing_pieces(self, traces: list[str]) -> Iterator[None]:
+        """Delete the pieces of these traces' large values that no trace holds after the block."""
+        chunked = chunks.CHUNKS.release(self._session, traces)
+        indexed = passages.PASSAGES.release(self._session, traces)
+        yield
+        chunks.delete_unheld(self._session, chunked)
+        passages.delete_unheld(self._session, indexed)
 
     def _file(self, traces: list[_Trace]) -> None:
-        session, evidence = self._session, {t.id: stored_form(t.events) for t in traces}
-        for trace in traces:
-            trace.size = unpacked_size(evidence[trace.id])
+        session = self._session
         gone, added = self._index_revisions(traces)
         stale = self.stale
         stale |= staleness.stale_by_revisions(session, [*gone, *added], self._skew)
@@ -132,20 +170,11 @@ class Filing:
         baselines = [each for t in traces for turn in t.turns for each in turn.baselines]
         stale |= older_reads.add_baselines(session, baselines, self._skew)
         judged = self._judge(traces)
-        session.run("DELETE FROM traces WHERE trace IN (?*)", [t.id for t in traces if t.before])
-        rows = ((t.id, judgement, evidence[t.id]) for t, judgement in judged if t.events)
-        session.insert("traces", "trace, judgement, evidence", rows)
-
-    def _add_texts(self, additions: Iterable[tuple[_Trace, list[Event]]]) -> None:
-        last = int(read_meta(self._session, "last_text") or 0)
-        rows = []
-        for trace, events in additions:
-            for began, text in _texts(events):
-                trace.texts.append(last := last + 1)
-                rows.append((last, trace.id, began, text))
-        if rows:
-            self._session.insert("texts", "id, trace, began, body", rows)
-            write_meta(self._session, "last_text", last)
+        delete_traces(session, [trace.id for trace in traces if trace.before])
+        store_traces(
+            session,
+            ((t.id, judgement, t.placement) for t, judgement in judged if t.placement.blocks),
+        )
 
     def _index_revisions(self, traces: list[_Trace]) -> tuple[list[Revision], list[Revision]]:
         """Bring `revisions` up to date. Return those that went, and those that came."""
@@ -217,7 +246,6 @@ class Filing:
             joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
             judgement: Judgement = rows.add(trace.id, trace.turns, joins)
             judgement.texts, judgement.older = trace.texts, older.get(trace.id, [])
-            judgement.size = trace.size
             judged.append((trace, JUDGEMENT.dump(judgement)))
         rows.insert(self._session)
         positions.save()
@@ -245,15 +273,12 @@ class Filing:
         )
 
 
-def _texts(events: list[Event]) -> Iterator[tuple[int, str]]:
-    """Yield the text of some events, in parts of a bounded size, each with its earliest time."""
-    text = text_of(events)
-    if len(text) > _TEXT_CHARACTERS and (half := len(events) // 2):
-        del text
-        yield from _texts(events[:half])
-        yield from _texts(events[half:])
-    elif text:
-        yield min([e.began if type(e) is Span else e.time for e in events]), text
+def _new_among(events: list[Event], old: list[Event]) -> list[Event]:
+    """`distinct` keeps the first of two equal events, so an old one is still the same object."""
+    if len(events) == len(old):
+        return []
+    known = set(map(id, old))
+    return [event for event in events if id(event) not in known]
 
 
 def _revision_rows(turns: list[Turn]) -> list[Row]:

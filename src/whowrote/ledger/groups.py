@@ -9,8 +9,9 @@ from whowrote.ledger.admission import admit
 from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import EvidenceError, Session
 from whowrote.ledger.filing import Filing
+from whowrote.ledger.log.blocks import Packed
 from whowrote.ledger.producers import record_streams
-from whowrote.ledger.traces import Packed, stored_sizes
+from whowrote.ledger.traces import stored_sizes
 from whowrote.settings import Settings
 
 #: A group is unpacked at once. Each one reloads its records' recent history, so small groups are

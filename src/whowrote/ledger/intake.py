@@ -8,12 +8,12 @@ from msgspec import Struct
 from whowrote.evidence.events import Event, Rejection, Watermark
 from whowrote.ledger.blobs import QUICK, Blob
 from whowrote.ledger.database import Database, Parcel, Session, retrying
-from whowrote.ledger.traces import EVIDENCE
+from whowrote.ledger.log.blocks import EVIDENCE
 from whowrote.rules.assembly import distinct
 
 
 class Batch(Struct, omit_defaults=True):
-    """Each trace's events are in their stored form, so filing a new one need not make it again."""
+    """Each trace's events are packed apart, so a batch is sorted by trace without unpacking."""
 
     traces: dict[str, bytes] = {}
     watermarks: list[Watermark] = []

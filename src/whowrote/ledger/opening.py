@@ -4,6 +4,7 @@ import re
 
 from whowrote.errors import LedgerError, UsageError
 from whowrote.ledger.database import Database, read_meta
+from whowrote.ledger.schema import UPGRADED_UNTIL
 
 #: In `meta` until a copy has been compared with its source.
 COPYING = "copying"
@@ -19,11 +20,16 @@ def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Dat
     database = connect_even_if_partial(url, create=create, cache_mib=cache_mib)
     with database.read() as session:
         is_partial = read_meta(session, COPYING) is not None
+        is_upgrading = read_meta(session, UPGRADED_UNTIL) is not None
     if is_partial:
         database.close()
         raise LedgerError(
             f"The ledger {database.name} is an unfinished copy. Run `whowrote copy` again."
         )
+    if is_upgrading:
+        from whowrote.ledger.upgrading import finish_upgrade
+
+        finish_upgrade(database)
     return database
 
 

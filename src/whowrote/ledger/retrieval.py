@@ -11,6 +11,7 @@ from heapq import nlargest
 
 from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.database import Row, Session, read_meta, seconds_left
+from whowrote.ledger.passages import Holders, texts_held_by
 from whowrote.ledger.traces import load_judgements
 from whowrote.rules.relevance import Question, Term
 
@@ -51,18 +52,20 @@ def best_traces(session: Session, question: Question, among: list[str] | None) -
     within = None
     if among is not None:
         within = {id for each in load_judgements(session, among).values() for id in each.texts}
+        within |= texts_held_by(session, among)
+    holders_of_rows = Holders(session, among)
     if within is not None and len(within) <= _SCANNED_ROWS:
         rows = session.texts_numbered(sorted(within))
         holders = _scan(rows, question.terms)
         question.weigh({word: len(ids) for word, ids in holders.items()}, len(rows))
-        return _by_best_line(rows, question)
+        return _by_best_line(rows, question, holders_of_rows)
     weights: Counter[int] = Counter()
     for word, ids in _holders(session, question, is_filtered=within is not None).items():
         weight = round(100 * question.weights[word])
         for id in ids if within is None else within.intersection(ids):
             weights[id] += weight
     best = nlargest(SHORT_ROWS_SOUGHT, zip(weights.values(), weights, strict=True))
-    return _by_best_line(_read(session, [id for _, id in best]), question)
+    return _by_best_line(_read(session, [id for _, id in best]), question, holders_of_rows)
 
 
 def _scan(rows: Iterable[Row], terms: Sequence[Term]) -> dict[str, set[int]]:
@@ -116,15 +119,16 @@ def _read(session: Session, ids: list[int]) -> Iterator[Row]:
         at += len(page)
 
 
-def _by_best_line(rows: Iterable[Row], question: Question) -> list[str]:
-    ranked = []
-    for id, trace, _, body in rows:
+def _by_best_line(rows: Iterable[Row], question: Question, holders: Holders) -> list[str]:
+    ranked: list[Row] = []
+    for id, owner, began, body in rows:
         for weight, line in question.lines_in(body):
-            ranked.append((weight, id, line, trace))
+            newest = holders.of(began, owner)[-REPEATS:]
+            ranked += ((weight, time, id, line, trace) for time, trace in newest)
             break
     traces: dict[str, None] = {}
     repeats: Counter[str] = Counter()
-    for _, _, line, trace in sorted(ranked, reverse=True):
+    for *_, line, trace in sorted(ranked, reverse=True):
         repeats[line] += 1
         if repeats[line] <= REPEATS and len(traces) < TRACES:
             traces[trace] = None

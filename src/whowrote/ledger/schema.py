@@ -9,6 +9,8 @@ from whowrote.ledger.database import Session, read_meta, write_meta
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 VERSION = len(MIGRATIONS)
+#: In `meta` while evidence from format 1 is being moved to the log: the last trace that has been.
+UPGRADED_UNTIL = "upgraded_until"
 
 
 def version_of(session: Session, name: str) -> int:
@@ -36,6 +38,8 @@ def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
         for statement in _statements(migration.read_text()):
             session.run(statement.format_map(types))
     write_meta(session, "format", VERSION)
+    if version == 1:
+        write_meta(session, UPGRADED_UNTIL, "")
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -1,12 +1,10 @@
 """What text search looks at. The index and the final check both use these forms."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.ids import column
-
-_WITH_CONTENT = ev.Answer, ev.Outcome
 
 
 def fold(text: str) -> str:
@@ -28,30 +26,39 @@ def tool_name(source: str) -> str:
     return "" if source == "user" else source
 
 
-def text_of(events: Iterable[ev.Event]) -> str:
-    return fold("\n".join(dict.fromkeys(filter(None, _pieces(events)))))
+def text_of(events: Iterable[ev.Event], without: Container[int] = ()) -> str:
+    """Return the names and values in these events, but for the contents with these `id`s."""
+    texts = [
+        piece if isinstance(piece, str) else searchable(piece)
+        for piece in _pieces(events)
+        if piece and id(piece) not in without
+    ]
+    return fold("\n".join(dict.fromkeys(filter(None, texts))))
 
 
-def _pieces(events: Iterable[ev.Event]) -> Iterator[str | None]:
+def _pieces(events: Iterable[ev.Event]) -> list[str | ev.Content | None]:
+    pieces: list[str | ev.Content | None] = []
     for event in events:
         if type(event) is ev.Span:
             for change in event.changes:
-                yield from (change.key, searchable(change.content))
+                pieces += change.key, change.content
             for name, content in event.sources:
-                yield from (tool_name(name), searchable(content))
-            yield searchable(event.answer)
-            yield from _seen(event.seen)
+                pieces += tool_name(name), content
+            pieces.append(event.answer)
+            if event.seen:
+                pieces += _seen(event.seen)
         elif type(event) is ev.Read:
-            yield from _seen(event.seen)
+            pieces += _seen(event.seen)
         elif type(event) is ev.Intent:
-            yield from (event.key, searchable(event.content))
+            pieces += event.key, event.content
         elif type(event) is ev.Source:
-            yield from (tool_name(event.name), searchable(event.content))
-        elif isinstance(event, _WITH_CONTENT):
-            yield searchable(event.content)
+            pieces += tool_name(event.name), event.content
+        elif type(event) is ev.Answer or type(event) is ev.Outcome:
+            pieces.append(event.content)
+    return pieces
 
 
-def _seen(results: Iterable[ev.Seen]) -> Iterator[str | None]:
+def _seen(results: Iterable[ev.Seen]) -> Iterator[str | ev.Content | None]:
     for seen in results:
         if seen.content is not None and seen.content.json is not None:
-            yield from (seen.key, searchable(seen.content))
+            yield from (seen.key, seen.content)

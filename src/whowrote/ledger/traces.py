@@ -1,12 +1,16 @@
-"""A trace as it is stored: its evidence, and what was last concluded from other traces."""
+"""The index from a trace to its evidence in the log, and to what was concluded from others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
+import msgspec
 from msgspec import Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import HEADER_BYTES, QUICK, Blob, unpacked_size
+from whowrote.ledger.blobs import QUICK, Blob, damaged
 from whowrote.ledger.database import Session
+from whowrote.ledger.log.blocks import Placement, read_evidence
+from whowrote.rules.assembly import distinct
 from whowrote.rules.correlation import Reason
 
 
@@ -23,7 +27,6 @@ class Judgement(Struct, omit_defaults=True, gc=False):
     reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
     texts: list[int] = []  # its rows in `texts`
     awaited: list[tuple[str, str]] = []  # the (record, version) of its rows in `awaited_versions`
-    size: int = 0  # the bytes that its evidence unpacks to; 0 in format 1
     sessions: dict[str, int] = {}  # the session and until of its rows in `sessions`
     older: list[tuple[str, int]] = []  # the (record, ended) of its rows in `older_reads`
 
@@ -31,48 +34,43 @@ class Judgement(Struct, omit_defaults=True, gc=False):
 class StoredTrace(Struct, gc=False):
     events: list[Event]
     judgement: Judgement
+    placement: Placement
 
 
-EVIDENCE: Blob[list[Event]] = Blob(list[Event])
 JUDGEMENT = Blob(Judgement, QUICK)
-_LONG_BYTES = 1 << 20
-_USUAL_RATIO = 4  # of unpacked to stored bytes, for a long trace from format 1
+_decode_placement = msgspec.msgpack.Decoder(Placement).decode
 
 
-class Packed(list[Event]):
-    """Distinct events, with the stored form that they came from. Change neither."""
-
-    __slots__ = ("blob",)
-
-    def __init__(self, blob: bytes) -> None:
-        super().__init__(EVIDENCE.load(blob))
-        self.blob = blob
+def _placement(stored: bytes) -> Placement:
+    try:
+        return _decode_placement(stored)
+    except msgspec.DecodeError as error:
+        raise damaged(f"the index of its log cannot be read ({error})") from error
 
 
-def stored_form(events: list[Event]) -> bytes:
-    return events.blob if isinstance(events, Packed) else EVIDENCE.dump(events)
+def store_traces(session: Session, rows: Iterable[tuple[str, bytes, Placement]]) -> None:
+    """Add traces that have no row, each with its judgement in stored form."""
+    encoded = ((*row, msgspec.msgpack.encode(placement)) for *row, placement in rows)
+    session.insert("traces", "trace, judgement, placement", encoded)
+
+
+def delete_traces(session: Session, ids: list[str]) -> None:
+    if ids:
+        session.run("DELETE FROM traces WHERE trace IN (?*)", ids)
 
 
 def stored_among(session: Session, ids: Iterable[str]) -> set[str]:
     return {id for (id,) in session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*ids])}
 
 
+def load_placements(session: Session, ids: Iterable[str]) -> dict[str, Placement]:
+    rows = session.run("SELECT trace, placement FROM traces WHERE trace IN (?*)", [*ids])
+    return {trace: _placement(placement) for trace, placement in rows}
+
+
 def stored_sizes(session: Session, ids: Iterable[str]) -> dict[str, int]:
     """Return how many bytes the evidence of each stored trace unpacks to, without loading it."""
-    # SQLite reads a whole value to give a part of it. So a long one states its size in `judgement`.
-    rows = session.run(
-        "SELECT trace, length(evidence), CASE WHEN length(evidence) <= ?"
-        f" THEN substr(evidence, 1, {HEADER_BYTES}) ELSE judgement END"
-        " FROM traces WHERE trace IN (?*)",
-        _LONG_BYTES,
-        [*ids],
-    )
-    return {
-        trace: unpacked_size(known)
-        if length <= _LONG_BYTES
-        else JUDGEMENT.load(known).size or _USUAL_RATIO * length
-        for trace, length, known in rows
-    }
+    return {trace: placement.size for trace, placement in load_placements(session, ids).items()}
 
 
 def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement]:
@@ -80,9 +78,18 @@ def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement
     return {trace: JUDGEMENT.load(judgement) for trace, judgement in rows}
 
 
-def load_traces(session: Session, ids: Iterable[str]) -> dict[str, StoredTrace]:
-    rows = session.run("SELECT trace, evidence, judgement FROM traces WHERE trace IN (?*)", [*ids])
+def load_events(session: Session, placements: Mapping[str, Placement]) -> dict[str, list[Event]]:
     return {
-        trace: StoredTrace(EVIDENCE.load(evidence), JUDGEMENT.load(judgement))
-        for trace, evidence, judgement in rows
+        trace: parts[0] if len(parts) == 1 else distinct(chain(*parts))
+        for trace, parts in read_evidence(session, placements).items()
+    }
+
+
+def load_traces(session: Session, ids: Iterable[str]) -> dict[str, StoredTrace]:
+    rows = session.run("SELECT trace, placement, judgement FROM traces WHERE trace IN (?*)", [*ids])
+    placements = {trace: _placement(placement) for trace, placement, _ in rows}
+    events = load_events(session, placements)
+    return {
+        trace: StoredTrace(events[trace], JUDGEMENT.load(judgement), placements[trace])
+        for trace, _, judgement in rows
     }

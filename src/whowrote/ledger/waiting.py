@@ -5,7 +5,7 @@ from itertools import chain, groupby
 
 from whowrote.evidence.events import Rejection, Watermark
 from whowrote.ledger.intake import Batch
-from whowrote.ledger.traces import EVIDENCE
+from whowrote.ledger.log.blocks import EVIDENCE
 
 
 class Waiting:

@@ -269,7 +269,7 @@ class Ledger:
     def ack(self, finding: str, reason: str) -> str:
         """Accept a finding or a gap for good. No turn's status changes."""
         id = self._ask(findings.find_id, prefix=finding)
-        with self.database.write(exclusive=False) as session:
+        with self.database.write() as session:
             findings.acknowledge(session, id, reason)
         return id
 

@@ -14,6 +14,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.erasures import clear_indexes
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.traces import load_traces
+from whowrote.queries.acceptance import operator
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge, suspects_among
 from whowrote.queries.plans import CONCERNS, Review, Step, Value, worst_first
@@ -321,7 +322,7 @@ def _scrub_traces(
             events = list(map(Scrubber(trace, stored.events, erasure), stored.events))
             if events != stored.events:
                 evidence[trace] = events
-        filing.replace(evidence)
+        filing.replace(evidence, operator())
         erasure.trace |= dict.fromkeys(evidence, now)
 
 

@@ -17,6 +17,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import backlog
 from whowrote.ledger.turns import last_beginning, turns_of_traces
+from whowrote.queries.acceptance import operator
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.results import moment
@@ -147,7 +148,7 @@ class Pruner:
         with self._database.write() as session:
             settings = self._ledger.settings
             old = self._old(Snapshot(session, settings, {}), traces)  # again, under the lock
-            Filing(session, settings).drop(old)
+            Filing(session, settings).drop(old, operator())
             tombstones.bury_pruned(session, old, self._before)
         return len(old)
 

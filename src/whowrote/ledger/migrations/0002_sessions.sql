@@ -1,3 +1,54 @@
+-- The log holds the evidence. Its entries are the leaves of a Merkle tree, so only a body ever
+-- changes, when an erasure or a pruning takes something out of a block.
+CREATE TABLE log (
+    position {integer_key},
+    kind {text} NOT NULL,
+    digest {blob} NOT NULL,
+    body {blob} NOT NULL
+);
+
+-- The pieces of records' large values, which blocks refer to by number. They belong to the log.
+CREATE TABLE chunks (
+    record {text} NOT NULL,
+    number BIGINT NOT NULL,
+    digest {text} NOT NULL,
+    body {blob} NOT NULL,
+    PRIMARY KEY (record, number)
+);
+CREATE INDEX chunks_by_digest ON chunks (record, digest);
+
+CREATE TABLE chunk_holders (
+    record {text} NOT NULL,
+    trace {text} NOT NULL,
+    began BIGINT NOT NULL,
+    numbers {blob} NOT NULL,
+    PRIMARY KEY (record, trace)
+) {clustered};
+CREATE INDEX chunk_holders_by_trace ON chunk_holders (trace);
+
+-- The rows of `texts` that hold the text of those values, and the traces that hold each.
+CREATE TABLE passages (
+    record {text} NOT NULL,
+    number BIGINT NOT NULL,
+    digest {text} NOT NULL,
+    text BIGINT NOT NULL,
+    began BIGINT NOT NULL,
+    PRIMARY KEY (record, number)
+) {clustered};
+CREATE INDEX passages_by_digest ON passages (record, digest);
+
+CREATE TABLE passage_holders (
+    record {text} NOT NULL,
+    trace {text} NOT NULL,
+    began BIGINT NOT NULL,
+    numbers {blob} NOT NULL,
+    PRIMARY KEY (record, trace)
+) {clustered};
+CREATE INDEX passage_holders_by_trace ON passage_holders (trace);
+
+-- A trace's row now says where in the log its evidence is. `ledger/upgrading.py` moves it there.
+ALTER TABLE traces RENAME COLUMN evidence TO placement;
+
 -- The traces that have a turn in each session. A session's id is made from its names.
 CREATE TABLE sessions (
     session {text} NOT NULL,

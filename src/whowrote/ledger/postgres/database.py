@@ -26,8 +26,8 @@ _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'"""
 _WITH_CONTENT = (
-    *("inbox", "traces", "unjudged_parts", "texts", "text_words", "turns", "findings"),
-    *("revisions", "reads", "awaited_versions"),
+    *("inbox", "log", "chunks", "traces", "unjudged_parts", "texts", "text_words", "passages"),
+    *("turns", "findings", "revisions", "reads", "awaited_versions"),
 )
 # The server's own time-out does not cover a client that hangs in the middle of an exchange.
 _EVICT = """

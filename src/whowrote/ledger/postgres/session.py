@@ -161,6 +161,10 @@ class PostgresSession:
             self.run("DELETE FROM texts WHERE id IN (?*)", ids)
             text_words.remove(self, ids)
 
+    def clear_text(self) -> None:
+        for table in "texts", "text_words":
+            self.run(f"DELETE FROM {table}")
+
     def shred(self) -> None:
         """A client cannot: the server keeps old rows until it vacuums them."""
 

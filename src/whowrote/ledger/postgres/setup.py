@@ -25,14 +25,17 @@ _FIRST_TUNING = (
         autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 100,
         autovacuum_vacuum_cost_delay = 0, toast.autovacuum_vacuum_scale_factor = 0,
         toast.autovacuum_vacuum_threshold = 100, toast.autovacuum_vacuum_cost_delay = 0)""",
-    # These are compressed already.
+    # It is compressed already.
     "ALTER TABLE inbox ALTER body SET STORAGE EXTERNAL",
-    "ALTER TABLE traces ALTER evidence SET STORAGE EXTERNAL",
-    # A usual trace is a little over the size at which a row would be split, at twice the cost.
-    "ALTER TABLE traces SET (toast_tuple_target = 4080)",
     # Trigrams cost more than all the rest of filing, so a row gets its own later, when all is idle.
     "ALTER TABLE texts ADD indexed BOOLEAN NOT NULL DEFAULT false",
     "CREATE INDEX texts_unindexed ON texts (id) WHERE NOT indexed",
+)
+_SECOND_TUNING = (
+    *text_words.SCHEMA,
+    # These are compressed already.
+    "ALTER TABLE log ALTER body SET STORAGE EXTERNAL",
+    "ALTER TABLE chunks ALTER body SET STORAGE EXTERNAL",
 )
 _HAS_LZ4 = """
     SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"""
@@ -97,7 +100,7 @@ def migrate(session: Session, name: str) -> None:
         if has_citus:
             citus.distribute(session)
     if place.version < 2:
-        for statement in text_words.SCHEMA:
+        for statement in _SECOND_TUNING:
             session.run(statement)
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,10 @@ _PRAGMAS = """
     PRAGMA journal_size_limit = 100000000;
     PRAGMA secure_delete = FAST;
 """
+_MAY_SHRINK = "PRAGMA auto_vacuum = INCREMENTAL"  # it takes effect on a new file, or at a VACUUM
+#: The file shrinks once so many of its pages are free, and an eighth of it.
+_FREE_PAGES = 128
+_PAGES_AT_ONCE = 1 << 17
 _BUSY_SECONDS = 30
 _OLDEST_SQLITE = (3, 33)
 
@@ -74,14 +79,28 @@ class SqliteDatabase:
             if not os.path.exists(self.name):
                 Path(self.name).touch(mode=0o600)
             with self.connection() as connection:
+                if not os.path.getsize(self.name):
+                    connection.execute(_MAY_SHRINK)
                 connection.execute("PRAGMA journal_mode = WAL")
         with self.write() as session:
             version = self._version(session)
             if not schema.is_current(version, self.name):
+                if version:
+                    self._require_room_to_upgrade()
                 schema.migrate(session, version, TYPES)
             if not version:
                 for statement in text_search.SCHEMA:
                     session.run(statement)
+
+    def _require_room_to_upgrade(self) -> None:
+        """Freed pages are reused, so the room is for new indexes and for the write-ahead log."""
+        size = os.path.getsize(self.name)
+        needed, free = size // 4 + min(2 * size, 256 << 20), shutil.disk_usage(self.name).free
+        if free < needed:
+            raise LedgerError(
+                f"Upgrading the ledger {self.name} needs {needed / 1e6:,.1f} MB of free disk, and "
+                f"there is {free / 1e6:,.1f}. Make room and try again. Nothing has been changed."
+            )
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -165,6 +184,8 @@ class SqliteDatabase:
             connection.execute("BEGIN IMMEDIATE")
             yield (session := SqliteSession(connection, take))
             connection.commit()
+            if exclusive:
+                _shrink(connection)
             if session.is_shredding:
                 connection.execute("PRAGMA secure_delete = FAST")
                 _empty_log(connection, 1)
@@ -187,6 +208,7 @@ class SqliteDatabase:
         with self._turn(), self.connection() as connection:
             self._spool.sweep(wait=True)
             text_index.merge(SqliteSession(connection))
+            connection.execute(_MAY_SHRINK)
             connection.execute("VACUUM")
             if _empty_log(connection, _BUSY_SECONDS):
                 return []
@@ -228,6 +250,19 @@ def _has_extensions() -> bool:
         except sqlite3.OperationalError:
             return False
     return True
+
+
+def _shrink(connection: sqlite3.Connection) -> None:
+    """Give back the room that a backlog or pruned evidence took, once no evidence is waiting."""
+    ((free, pages, is_idle),) = connection.execute(
+        "SELECT freelist_count, page_count, NOT EXISTS (SELECT 1 FROM inbox)"
+        " FROM pragma_freelist_count, pragma_page_count"
+    ).fetchall()
+    if is_idle and free >= max(_FREE_PAGES, pages // 8):
+        with suppress(
+            sqlite3.OperationalError
+        ):  # as on a full disk. The caller's work is committed
+            connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
 
 
 def _empty_log(connection: sqlite3.Connection, seconds: int) -> bool:

@@ -85,6 +85,9 @@ class SqliteSession:
     def forget_text(self, ids: list[int]) -> None:
         text_search.forget(self, ids)
 
+    def clear_text(self) -> None:
+        text_search.clear(self)
+
     def shred(self) -> None:
         self.is_shredding = True
         self.run("PRAGMA secure_delete = ON")

@@ -89,6 +89,12 @@ def remove(session: Session, rows: list[Text]) -> None:
     session.run("DELETE FROM words WHERE id IN (?*)", [id for id, _ in gone])
 
 
+def clear(session: Session) -> None:
+    session.run("DELETE FROM words")
+    for name in _INDEXES:
+        session.run(f"INSERT INTO {name} ({name}) VALUES ('delete-all')")
+
+
 def merge(session: Session) -> None:
     """Drop the grams that only removed rows had."""
     for name in _INDEXES:

@@ -73,6 +73,11 @@ def forget(session: Session, ids: list[int]) -> None:
         text_index.remove(session, batch)
 
 
+def clear(session: Session) -> None:
+    session.run("DELETE FROM text_blocks")
+    text_index.clear(session)
+
+
 def unindexed(session: Session) -> Iterator[Text]:
     return text_blocks.rows_after(session, _indexed_until(session))
 

@@ -1,11 +1,11 @@
 """From a text to the values, sources and answers that hold it."""
 
-from collections.abc import Iterator
 from itertools import islice
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
 from whowrote.ledger.search import fold, searchable, tool_name
+from whowrote.ledger.texts import traces_holding
 from whowrote.queries import results
 from whowrote.queries.answers import READS_LISTED
 from whowrote.queries.filters import Filter
@@ -56,7 +56,8 @@ class TextSearch:
         return self._is_cut + max(0, len(self._listed()) - self._limit)
 
     def run(self) -> None:
-        unsearched = self._traces()
+        likely = self._limit + 2 * _STEP
+        unsearched = traces_holding(self._snapshot.session, self._needle.text, likely)
         for began, first in unsearched:
             if self._has_enough_before(began):
                 self._is_cut = True
@@ -69,21 +70,6 @@ class TextSearch:
                     self._search(judged)
         for found in (self.sources, self.answers):
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
-
-    def _traces(self) -> Iterator[tuple[int, str]]:
-        """Yield each trace that holds the text, with the earliest time at which it may."""
-        given: set[str] = set()
-        wanted = self._limit + 2 * _STEP
-        while True:
-            rows = 0
-            for began, trace in self._snapshot.session.find_text(self._needle.text, wanted):
-                rows += 1
-                if trace not in given:
-                    given.add(trace)
-                    yield began, trace
-            if rows < wanted:
-                return
-            wanted *= 4
 
     def _has_enough_before(self, time: int) -> bool:
         """A long trace can hold newer matches than the next one, so those do not count."""

@@ -5,7 +5,9 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
+from whowrote.ledger.passages import Holders
 from whowrote.ledger.search import fold
+from whowrote.ledger.texts import first_traces_holding
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.copies import Run, starts_in
@@ -58,16 +60,17 @@ class Sweep:
         found: set[str] = set()
         for needle in needles:
             if len(found) <= self._limit:
-                found.update(trace for _, trace in session.find_text(needle, self._limit + 1))
+                found.update(first_traces_holding(session, needle, self._limit + 1))
         return found
 
     def _scan(self) -> Iterator[str]:
         starts, last = self._recogniser.whole.runs.keys(), 0
+        holders = Holders(self._snapshot.session)
         while rows := self._snapshot.session.read_text(last, _PAGE):
             last = rows[-1][0]
-            for _, trace, _, body in rows:
+            for _, owner, began, body in rows:
                 if not starts.isdisjoint(starts_in(Sentence(body))):
-                    yield trace
+                    yield from (trace for _, trace in holders.of(began, owner))
 
 
 def needles_of(recogniser: Recogniser) -> list[str]:

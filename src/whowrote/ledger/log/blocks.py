@@ -1,0 +1,176 @@
+"""Blocks of evidence: the new events of a few traces, compressed together.
+
+A block is a list of parts, and its digest is the SHA-256 of their digests. Removing a part leaves
+its digest in its place. So the block's digest stays, and still vouches for every other part. Each
+part has a random salt that goes with it, so what was removed cannot be guessed from its digest.
+"""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from whowrote.evidence.events import Event
+from whowrote.ledger.blobs import Blob, damaged, decompress
+from whowrote.ledger.cutting import LARGE_CHARACTERS
+from whowrote.ledger.database import Session
+from whowrote.ledger.log import entries
+from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, store_value
+from whowrote.ledger.log.entries import Entry, Removal
+from whowrote.ledger.pieces import large_values, values_in
+
+#: A larger block is hardly smaller on disk, and a query unpacks a whole one for each trace.
+BLOCK_BYTES, BLOCK_PARTS = 96 << 10, 16
+#: A trace's events are split among blocks if they take more than this.
+PART_BYTES = 1 << 20
+_SALT_BYTES = 16
+
+
+class BlockPart(Struct, array_like=True, gc=False):
+    trace: str
+    salt: bytes
+    events: memoryview  # as MessagePack
+    values: list[ChunkedValue]
+
+    @property
+    def size(self) -> int:
+        return len(self.events) + sum([value.size for value in self.values])
+
+
+class Placement(Struct, array_like=True, gc=False):
+    """Where in the log a trace's evidence is."""
+
+    size: int = 0  # in bytes, unpacked
+    blocks: list[int] = []
+
+
+#: A trace's evidence on its way to the log. Format 1 stored it like this too.
+EVIDENCE: Blob[list[Event]] = Blob(list[Event])
+_PARTS: Blob[list[BlockPart | bytes]] = Blob(list[BlockPart | bytes])
+_ENCODED_PARTS = Blob(list[Raw])
+_decode_part = msgspec.msgpack.Decoder(BlockPart | bytes).decode
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Packed(list[Event]):
+    """Distinct events, with the MessagePack that they came from. Change neither."""
+
+    __slots__ = ("encoded",)
+
+    def __init__(self, blob: bytes) -> None:
+        self.encoded = decompress(blob)
+        super().__init__(EVIDENCE.decode(self.encoded))
+
+
+def append_evidence(session: Session, evidence: Mapping[str, list[Event]]) -> dict[str, Placement]:
+    """Add each trace's events, which are the result of `distinct`, and return where they are."""
+    first, blocks, size = entries.next_position(session), list[list[Raw]](), BLOCK_BYTES
+    placements = {}
+    for trace, events in evidence.items():
+        placement = placements[trace] = Placement()
+        for part in _parts(session, trace, events):
+            encoded = _encode(part)
+            is_full = size + len(encoded) > BLOCK_BYTES or len(blocks[-1]) == BLOCK_PARTS
+            if is_full or placement.blocks:
+                blocks.append([])
+                size = 0
+            blocks[-1].append(Raw(encoded))
+            size += len(encoded)
+            placement.size += part.size
+            placement.blocks.append(first + len(blocks) - 1)
+    entries.add_entries(session, (_entry(*numbered) for numbered in enumerate(blocks, first)))
+    return placements
+
+
+def _parts(session: Session, trace: str, events: list[Event]) -> Iterator[BlockPart]:
+    if not events:
+        return
+    encoded = events.encoded if isinstance(events, Packed) else _encode(events)
+    if len(encoded) > PART_BYTES and (half := len(events) // 2):
+        del encoded
+        yield from _parts(session, trace, events[:half])
+        yield from _parts(session, trace, events[half:])
+        return
+    values = []
+    if len(encoded) > LARGE_CHARACTERS and (large := list(large_values(events))):
+        values, copied = [store_value(session, trace, it) for it in large], EVIDENCE.decode(encoded)
+        for value in values:
+            if (content := values_in(copied[value.event])[value.place]) is not None:
+                content.json = None
+        encoded = _encode(copied)
+    yield BlockPart(trace, os.urandom(_SALT_BYTES), memoryview(encoded), values)
+
+
+def _entry(position: int, parts: list[Raw]) -> Entry:
+    digest = sha256(b"".join([sha256(part).digest() for part in parts])).digest()
+    return Entry(position, "block", digest, _ENCODED_PARTS.dump(parts))
+
+
+def parts_in(body: bytes) -> list[BlockPart | bytes]:
+    """Return a block's parts, with the digest of each that was removed. An emptied one has none."""
+    return _PARTS.load(body) if body else []
+
+
+def digest_of(body: bytes) -> bytes:
+    """Compute the digest of a block that still holds something."""
+    digests = (
+        left if type(left := _decode_part(part)) is bytes else sha256(part).digest()
+        for part in _ENCODED_PARTS.load(body)
+    )
+    return sha256(b"".join(digests)).digest()
+
+
+def read_evidence(
+    session: Session, placements: Mapping[str, Placement]
+) -> dict[str, list[list[Event]]]:
+    """Return each trace's parts."""
+    found: dict[str, list[list[Event]]] = {trace: [] for trace in placements}
+    reader = ValueReader(session)
+    positions = sorted({at for placement in placements.values() for at in placement.blocks})
+    for _, body in entries.bodies_at(session, positions):
+        for part in parts_in(body):
+            if type(part) is BlockPart and part.trace in found:
+                found[part.trace].append(events := EVIDENCE.decode(part.events))
+                if part.values:
+                    reader.put_back(events, part.values)
+    for trace, placement in placements.items():
+        if len(found[trace]) < len(placement.blocks):
+            raise damaged(f"the log lacks some of the evidence of trace {trace}")
+    return found
+
+
+def remove_evidence(
+    session: Session,
+    placements: Mapping[str, Placement],
+    cause: Literal["erase", "prune"],
+    operator: str | None,
+) -> None:
+    """Take these traces out of their blocks, and say so in the log. Their chunks stay."""
+    if not placements:
+        return
+    erased = sorted(placements) if cause == "erase" else []
+    removal = Removal(cause, time.time_ns(), operator, len(placements), erased, {}, [])
+    traces_in = defaultdict[int, set[str]](set)
+    for trace, placement in placements.items():
+        for position in placement.blocks:
+            traces_in[position].add(trace)
+    for position, body in entries.bodies_at(session, sorted(traces_in)):
+        parts, encoded = parts_in(body), _ENCODED_PARTS.load(body) if body else []
+        held = {at: part.trace for at, part in enumerate(parts) if type(part) is BlockPart}
+        doomed = [at for at, trace in held.items() if trace in traces_in[position]]
+        if not doomed:
+            continue
+        if len(doomed) == len(held):
+            removal.blocks.append(position)
+            entries.replace_body(session, position, b"")
+            continue
+        for at in doomed:
+            encoded[at] = Raw(_encode(sha256(encoded[at]).digest()))
+        removal.parts[position] = doomed
+        entries.replace_body(session, position, _ENCODED_PARTS.dump(encoded))
+    entries.add_notes(session, [removal])

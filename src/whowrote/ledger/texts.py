@@ -1,0 +1,91 @@
+"""Keeps the rows of `texts` in step with the evidence, and finds the traces that hold a text."""
+
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from itertools import count, islice
+
+from whowrote.evidence.events import Event, Span
+from whowrote.ledger import passages
+from whowrote.ledger.database import Row, Session, read_meta, write_meta
+from whowrote.ledger.pieces import LargeValue, large_values
+from whowrote.ledger.search import fold, searchable, text_of
+
+#: A row of `texts` is indexed and searched whole, so a large trace gets several.
+_ROW_CHARACTERS = 1 << 20
+
+
+def add_texts(
+    session: Session, additions: Iterable[tuple[str, list[Event]]]
+) -> dict[str, list[int]]:
+    """Make new events of traces searchable. Return the ids of each trace's own new rows."""
+    first = int(read_meta(session, "last_text") or 0) + 1
+    ids, rows, own = count(first), [], dict[str, list[int]]()
+    for trace, events in additions:
+        own[trace], large = [], list[LargeValue]()
+        for began, text in _rows(events, large):
+            own[trace].append(id := next(ids))
+            rows.append((id, trace, began, text))
+        if large:  # the rows so far go first, so that ids rise in the order of their adding
+            session.insert("texts", "id, trace, began, body", rows)
+            rows = []
+        for value in large:
+            text = fold(searchable(value.content))
+            passages.add_passages(session, value.record, trace, value.time, text, ids)
+    session.insert("texts", "id, trace, began, body", rows)
+    if (last := next(ids) - 1) >= first:
+        write_meta(session, "last_text", last)
+    return own
+
+
+def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, str]]:
+    """Yield the text of some events, in parts of a bounded size, each with its earliest time.
+
+    The large values of records are left out, and added to `large`.
+    """
+    left_out = list(large_values(events))
+    text = text_of(events, without={id(value.content) for value in left_out})
+    if len(text) > _ROW_CHARACTERS and (half := len(events) // 2):
+        del text
+        yield from _rows(events[:half], large)
+        yield from _rows(events[half:], large)
+        return
+    large += left_out
+    if text:
+        yield min([e.began if type(e) is Span else e.time for e in events]), text
+
+
+def traces_holding(session: Session, needle: str, likely: int) -> Iterator[Row]:
+    """Yield each trace that may hold the needle, once, after the earliest time at which it may.
+
+    They come oldest first. `likely` is about how many of them the caller will take.
+    """
+    holders, given = passages.Holders(session), set[str]()
+    waiting: list[Row] = []
+    for began, owner in _rows_holding(session, passages.findable_start(session, needle), likely):
+        for held in holders.of(began, owner):
+            if held[1] not in given:
+                heappush(waiting, held)
+        while waiting and waiting[0][0] <= began:
+            if (held := heappop(waiting))[1] not in given:
+                given.add(held[1])
+                yield held
+    for held in sorted(waiting):
+        if held[1] not in given:
+            given.add(held[1])
+            yield held
+
+
+def first_traces_holding(session: Session, needle: str, limit: int) -> list[str]:
+    return [trace for _, trace in islice(traces_holding(session, needle, limit), limit)]
+
+
+def _rows_holding(session: Session, needle: str, limit: int) -> Iterator[Row]:
+    """A search that reaches its limit starts again with a higher one, so rows may repeat."""
+    while True:
+        rows = 0
+        for row in session.find_text(needle, limit):
+            rows += 1
+            yield row
+        if rows < limit:
+            return
+        limit *= 4

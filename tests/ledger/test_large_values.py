@@ -1,0 +1,141 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+import whowrote
+from tests.support.evidence import Sender, content
+from tests.support.remedies import holders, write
+from whowrote.ledger.cutting import cut
+from whowrote.ledger.passages import passages_of
+from whowrote.ledger.texts import first_traces_holding
+
+RANDOM = random.Random(7)
+WORDS = ["".join(RANDOM.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(3000)]
+LINES = [f"- {' '.join(RANDOM.choices(WORDS, k=12))}." for _ in range(600)]
+SHAPES = {
+    "lines": "\n".join(LINES),
+    "one paragraph": " ".join(LINES),
+    "json": {"facts": LINES, "count": 1.5},
+    "no spaces": "。".join(
+        "".join(chr(RANDOM.randrange(0x4E00, 0x9000)) for _ in range(20)) for _ in LINES
+    ),
+    "one word": "".join(RANDOM.choices("aß😀", k=30_000)),
+    "indented": f"\n{' ' * 300}".join(LINES[:150]),
+}
+
+
+def stored_bytes(ledger):
+    with ledger.snapshot() as snapshot:
+        session = snapshot.session
+        sql = "SELECT COALESCE(SUM(length(body)), 0) FROM "
+        text = sum(len(row[3]) for row in session.read_text(0, 10**6))
+        return text + sum(session.run(sql + table)[0][0] for table in ("log", "chunks"))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_edit_changes_only_the_pieces_near_it(shape):
+    data = content(SHAPES[shape])["json"].encode()
+    pieces = cut(data)
+    assert b"".join(pieces) == data and max(map(len, pieces)) <= 17_000
+    at = len(data) if shape == "one word" else len(data) // 2
+    assert len(set(cut(data[:at] + b"an edit" + data[at:])) - set(pieces)) <= 3
+
+
+@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "json"])
+def test_text_is_found_wherever_the_passages_are_cut(engine, ledger, shape):
+    text = SHAPES[shape]
+    turn = write(whowrote.watch({}), document=text)
+    assert ledger.log("document").revisions[0].value == text
+    folded = text.casefold()
+    starts = [folded.index(passage.decode()) for passage in passages_of(folded)[1:6]]
+    needles = [
+        folded[at - before : at + after] for at in starts for before, after in ((1, 900), (9, 9))
+    ]
+    for is_indexed in False, True:
+        while is_indexed and ledger.database.index_text():
+            pass
+        with ledger.snapshot() as snapshot:
+            for needle in needles:
+                assert first_traces_holding(snapshot.session, needle, 5) == [turn.trace_id]
+
+
+def test_a_growing_document_is_stored_and_indexed_once(engine, ledger):
+    notes = whowrote.watch({})
+    write(notes, document=SHAPES["lines"])
+    first = stored_bytes(ledger)
+    added = [" ".join(f"{word}on" for word in WORDS[at : at + 4]) for at in range(0, 120, 4)]
+    for fact in added:
+        with whowrote.turn(user="u"):
+            notes["document"] += f"\n{fact}"
+    assert stored_bytes(ledger) < 3 * first  # whole copies would take 31 times as much
+    assert ledger.log("document", limit=1).revisions[0].value == notes["document"]
+    assert len(ledger.blame(LINES[300]).matches) == 31
+    found = ledger.blame(added[20]).matches
+    assert len(found) == 10 and found[0].value.endswith(added[20])
+    for where in {}, {"user": "u"}:
+        assert ledger.why(added[20], **where).causes[0].revision == found[0].revision
+
+
+def test_why_finds_a_line_of_a_document_among_many_traces(engine, ledger):
+    notes = whowrote.watch({})
+    turn = write(notes, document=SHAPES["lines"])
+    for number in range(60):
+        write(notes, **{f"note {number}": f"The meeting is in room {number}"})
+    for where in {}, {"user": "u"}:
+        assert ledger.why(LINES[400], **where).causes[0].turn == turn.id
+
+
+def test_the_oldest_holder_is_found_first_though_it_arrives_last(engine, ledger):
+    sender = Sender(ledger.database)
+    turns = [sender.whole_turn(f"{SHAPES['lines']}\n{number}") for number in range(2)]
+    turns.insert(1, sender.whole_turn(LINES[5], key="other"))
+    oldest, sender.events = sender.events[:4], sender.events[4:]
+    sender.send()
+    ledger.audit()
+    sender.events = oldest
+    sender.send()
+    with ledger.snapshot() as snapshot:
+        found = first_traces_holding(snapshot.session, LINES[5], 5)
+    assert found == sorted(turn * 2 for turn in turns)
+
+
+def test_an_erasure_takes_the_chunks_and_passages_that_only_it_held(engine, home, ledger):
+    notes = whowrote.watch({})
+    write(notes, user="bob", document=SHAPES["lines"])
+    secret = "My passport number is zq7781xk"
+    write(notes, user="ann", document="\n".join([*LINES[:300], secret, *LINES[300:]]))
+    write(notes, user="ann", diary=f"{SHAPES['one paragraph']} {secret}")
+    assert len(ledger.blame(secret).matches) == 2
+    while ledger.database.index_text():
+        pass
+    assert "chunks" in holders(home, ledger, "zq7781xk")
+    whowrote.erase(notes, user="ann", apply=True)
+    assert not holders(home, ledger, "zq7781xk")
+    assert ledger.blame(LINES[300]).matches[0].value == SHAPES["lines"]
+    assert whowrote.verify().verified
+
+
+def test_pruning_keeps_what_a_newer_revision_shares(engine, home, ledger):
+    sender = Sender(ledger.database)
+    for ending in "an old ending", "a new ending":
+        sender.whole_turn(f"{SHAPES['lines']}\n{ending}")
+    sender.send(final=True)
+    assert whowrote.prune(timedelta(days=1)).removed == 1
+    for _ in range(2):
+        assert not ledger.blame("an old ending").matches
+        assert ledger.blame(LINES[7]).matches[0].value == f"{SHAPES['lines']}\na new ending"
+        assert whowrote.verify().verified and whowrote.reindex() == 1
+    ledger.database.purge()
+    assert not holders(home, ledger, "an old ending")
+
+
+def test_a_changed_chunk_is_caught(engine, ledger):
+    write(whowrote.watch({}), document=SHAPES["lines"])
+    ledger.audit()
+    with ledger.database.write() as session:
+        ((other,),) = session.run("SELECT body FROM chunks WHERE number = 1")
+        session.run("UPDATE chunks SET body = ? WHERE number = 2", other)
+    assert "has been changed" in whowrote.verify().problems[0]
+    with pytest.raises(whowrote.LedgerError, match="damaged"):
+        ledger.log("document")
