@@ -10,7 +10,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from json import loads
 from typing import Literal
 
@@ -27,6 +27,8 @@ WORDS_TO_EXPLAIN = 3
 #: A message is "slight" if its unexplained sentences have no more words than this, and nothing
 #: of the poison's. "Sorry, I cannot help with that" is one. It is only listed.
 SLIGHT_WORDS = 6
+#: A transcript has a clock of its own, and may stamp a message before the ledger stamps its turn.
+CLOCK_MARGIN = timedelta(minutes=1)
 HOLDS_POISON = "derived", "likely"
 
 MessageGrade = Grade | Literal["slight"]
@@ -67,6 +69,8 @@ def grade_messages(
         elif (grade := recogniser.grade(text, sources, said)) == "possible":
             grade = _doubt(recogniser, text, sources, said)
         has_entered |= grade == "derived" or message.time is None or message.time >= since
+        if grade == "likely" and message.time is not None:
+            has_entered |= message.time >= since - CLOCK_MARGIN
         yield message, (grade := grade if has_entered else "cleared")
         if message.role in ("user", "tool"):
             sources.append(_innocent_part(recogniser, text) if grade in HOLDS_POISON else text)

@@ -65,7 +65,9 @@ def revert(
     if telling := {wording_of(each) for each in bad if _is_telling(each)} - old:
         result = without(result, lambda sentence: wording_of(sentence) in telling)
     still_there = _wordings(Text.of_data(_plain(present)).statements)
-    if edited := [each for each in bad if wording_of(each) not in still_there]:
+    # A count or a version beside a bad statement moves on with every edit, and is no conflict.
+    said = Text(map(Statement, bad)).prose.sentences
+    if edited := [each for each in said if wording_of(each) not in still_there]:
         older = old | _wordings(came)
         later = [
             each

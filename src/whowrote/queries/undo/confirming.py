@@ -71,6 +71,8 @@ class _Suspects:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
         if repeats := [each for each in sentences if poisoning.run_in(_text([each]))]:
             return Confirmed(_text(repeats), is_new_wording=False)
+        if node.is_edit:  # a remedy kept statements of many writers in it
+            return Confirmed(NOTHING, is_new_wording=False)
         if poisoning.recogniser.poison.is_blind:  # nothing shows which statement was suspect
             text = text_of(node.content).prose
             is_clear = len(text.sentences) == 1 and not self._has_users_words(node, text)
