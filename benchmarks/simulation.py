@@ -16,8 +16,11 @@ from collections import Counter
 from rich.console import Console
 from rich.progress import track
 
-from tests.simulation.oracle import Boundary, WrongAnswerError
+from tests.simulation.oracle import Boundary, WrongAnswerError, check_shares
 from tests.simulation.rounds import TURNS, play
+
+#: From so many turns on, a run is long enough to bound the share of each excuse.
+LONG_RUN = 2000
 
 
 def measure(turns=10_000, seed=0, checks=3) -> dict:
@@ -27,6 +30,8 @@ def measure(turns=10_000, seed=0, checks=3) -> dict:
     for each in track(seeds, "Rounds", console=console, disable=not console.is_terminal):
         with tempfile.TemporaryDirectory() as folder:
             tally += play(each, f"{folder}/ledger.db", checks=checks)
+    if turns >= LONG_RUN:
+        check_shares(tally)
     boundaries = {str(boundary): tally.pop(boundary, 0) for boundary in Boundary}
     seconds = round(time.process_time() - began, 1)
     return {**dict(sorted(tally.items())), "boundaries": boundaries, "cpu_seconds": seconds}
@@ -40,4 +45,4 @@ if __name__ == "__main__":
     try:
         print(json.dumps(measure(**vars(parser.parse_args())), indent=2))
     except WrongAnswerError as error:
-        raise SystemExit(f"Untrue: {error}\n{error.__notes__[0]}") from None
+        raise SystemExit(f"Untrue: {error}\n{getattr(error, '__notes__', ['In all'])[0]}") from None

@@ -2,7 +2,7 @@
 
 from tests.simulation.check_audit import check_streams, is_at_rest, is_covered
 from tests.simulation.check_reads import is_miscredited
-from tests.simulation.oracle import require
+from tests.simulation.oracle import Boundary, require
 
 
 def check_lineage(view, random, count, is_final):
@@ -96,6 +96,8 @@ def _check_nothing_is_left_out(view, root, impact):
         # Only a value's digest can show that a cache served it, and only if no twin is current.
         is_masked = is_matched or read.source.is_opaque
         is_hidden_by_cache = read.is_stale and is_masked and view.ids.get(read.source) not in twins
+        if is_hidden_by_cache:
+            view.excuse(Boundary.CACHED_READ)
         return is_covered(view, read.sent, impact.as_of) and not is_hidden_by_cache
 
     def was_made_from(read, attempt, found):

@@ -1,7 +1,7 @@
 """Holds every answer against the truth, both ways: nothing wrong, and nothing plain left unproved.
 
 Each `Boundary` is a case in which the evidence that has arrived is just what an innocent history
-would have left. They are counted, and docs/guarantees.md states them.
+would have left. They are counted and bounded, and docs/guarantees.md states them.
 """
 
 import enum
@@ -9,6 +9,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from tests.simulation.truth import NEVER, provably_before
+from tests.simulation.world import LOSSES
 
 
 class Boundary(enum.StrEnum):
@@ -19,6 +20,34 @@ class Boundary(enum.StrEnum):
     UNHEARD_PRODUCER = "exhaustive, though nothing at all has arrived from some producer"
     UNHEARD_SPAN = "exhaustive, though another pipeline has a span that is lost or on its way"
     UNHEARD_CAUSE = "a finding that evidence which no watermark covers would have answered"
+    CACHED_READ = "exhaustive without a reader, as a cache served a value that no digest can show"
+
+
+_LOSSES = {*LOSSES, "evict", "uncounted"}
+#: Each boundary's limits, once all that will arrive has. A round must have one of the faults. In a
+#: long run, the boundary may excuse at most that share of the answers that it is about.
+BOUNDS = {
+    Boundary.UNHEARD_TWIN: (_LOSSES, "verified reads", 0.01),
+    Boundary.UNWATCHED_TWIN: (None, "verified reads", 0.01),
+    Boundary.CACHED_TWIN: ({"stale-cache"}, "verified reads", 0.01),
+    Boundary.UNHEARD_ATTEMPT: (_LOSSES, "complete turns", 0.01),
+    Boundary.UNHEARD_PRODUCER: (_LOSSES, "exhaustive impacts", 0.05),
+    Boundary.UNHEARD_SPAN: (_LOSSES, "exhaustive impacts", 0.05),
+    Boundary.UNHEARD_CAUSE: (_LOSSES, "findings", 0.1),
+    Boundary.CACHED_READ: ({"stale-cache"}, "exhaustive impacts", 0.1),
+}
+
+
+def check_causes(tally, faults):
+    for boundary, (causes, _, _) in BOUNDS.items():
+        has_cause = causes is None or not causes.isdisjoint(faults)
+        require(has_cause or not tally[boundary], "an excuse has its cause", boundary)
+
+
+def check_shares(tally):
+    for boundary, (_, answers, share) in BOUNDS.items():
+        is_rare = tally[boundary] <= share * tally[answers]
+        require(is_rare, "an excuse is rare", boundary, tally[boundary], tally[answers])
 
 
 class WrongAnswerError(AssertionError):

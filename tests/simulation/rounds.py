@@ -13,7 +13,7 @@ from tests.simulation.check_lineage import check_lineage
 from tests.simulation.check_reads import check_reads
 from tests.simulation.check_turns import check_turns
 from tests.simulation.network import route
-from tests.simulation.oracle import View
+from tests.simulation.oracle import View, check_causes
 from tests.simulation.pipelines import traced_turn
 from tests.simulation.truth import EXPORT_DELAY, GRACE, SECOND, SKEW
 from tests.simulation.world import LOSSES, MISDEEDS, START, World
@@ -87,6 +87,8 @@ def play(seed, url, faults=None, turns=TURNS, checks=3):
                 check_turns(view)
                 check_audit(view, is_final)
                 check_lineage(view, chooser, 8 if is_final else 2, is_final)
+                if is_final:
+                    check_causes(tally, faults)
             except Exception as error:
                 error.add_note(f"Seed {seed}, at {(clock.now - START) / SECOND} s, with {faults}")
                 raise

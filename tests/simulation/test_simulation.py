@@ -7,8 +7,9 @@ import pytest
 
 import whowrote
 from benchmarks import three_failures
+from tests.simulation.incidents.mutants import MUTANTS as INCIDENT_MUTANTS
 from tests.simulation.mutants import MUTANTS
-from tests.simulation.oracle import WrongAnswerError
+from tests.simulation.oracle import WrongAnswerError, check_shares
 from tests.simulation.rounds import play
 from tests.simulation.world import LOSSES, MISDEEDS
 from whowrote.rules import completeness
@@ -41,6 +42,7 @@ def test_with_a_few_faults_at_a_time_no_answer_is_wrong(tmp_path):
     claims = "exhaustive impacts", "turns with mutations none", "complete turns", "verified reads"
     doubts = "incomplete turns", "quarantined turns", "unverified reads", "quarantined reads"
     assert all(tally[answer] for answer in (*claims, *doubts))
+    check_shares(tally)
 
 
 def test_the_simulation_notices_a_false_seal(tmp_path, monkeypatch):
@@ -53,7 +55,7 @@ def test_each_mutant_still_names_one_place_in_the_rules():
     package = Path(whowrote.__file__).parent
     outdated = [
         (file, name)
-        for file, mutants in MUTANTS.items()
+        for file, mutants in (*MUTANTS.items(), *INCIDENT_MUTANTS.items())
         for name, (text, _) in mutants.items()
         if (package / file).read_text().count(text) != 1
     ]
