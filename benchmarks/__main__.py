@@ -1,6 +1,6 @@
 """Measures whowrote against its targets, with the peers in the same run. It needs Linux.
 
-    python -m benchmarks --load otlp_load.py
+    python -m benchmarks
     python -m benchmarks --only evidence queries --sizes 10,000,000 --repeats 1
 
 Run it from the repository's root. Each run merges its figures into the results, prints the table
@@ -25,16 +25,16 @@ from benchmarks.peers.environments import require_installed
 class Part(NamedTuple):
     module: str
     peers: tuple[str, ...] = ()
-    needs_load: bool = False
     is_isolated: bool = True
 
 
 PARTS = {
     "agent": Part("parts.agent", ("otel", "blackbox")),
-    "jaeger": Part("parts.ingest", ("jaeger",), needs_load=True),
-    "spans": Part("parts.ingest", needs_load=True),
-    "mlflow": Part("parts.ingest", ("mlflow",), needs_load=True),
-    "phoenix": Part("parts.ingest", ("phoenix",), needs_load=True),
+    "jaeger": Part("parts.ingest", ("jaeger",)),
+    "spans": Part("parts.ingest"),
+    "traffic": Part("parts.ingest", ("jaeger",)),
+    "mlflow": Part("parts.ingest", ("mlflow",)),
+    "phoenix": Part("parts.ingest", ("phoenix",)),
     "evidence": Part("parts.ingest"),
     "queries": Part("parts.queries"),
     "commands": Part("parts.commands"),
@@ -58,8 +58,6 @@ def parse():
     add_arguments(parser)
     options = parser.parse_args()
     options.sizes, options.only = sorted(set(options.sizes)), list(options.only)
-    if options.load and not options.load.is_file():
-        parser.error(f"--load: there is no file {options.load}")
     if options.sizes[0] < 1000 or options.value_bytes < 50:
         parser.error("--sizes start at 1,000, and --value-bytes at 50")
     results = figures.load(options.output)
@@ -78,8 +76,6 @@ def loopback_only():
 def run(name, options):
     """Run a part in a fresh process, which none of the caller's own settings reach."""
     part = (PARTS | REPORTS)[name]
-    if part.needs_load and not options.load:
-        raise Skipped("it needs the span generator: give --load")
     for peer in part.peers:
         require_installed(options.peers, peer)
     ours = ("WHOWROTE_", "OTEL_", "PHOENIX_", "MLFLOW_", "JAEGER_")

@@ -1,9 +1,9 @@
 """Paced ingest of both kinds, with queries beside it. Memory and files must stay bounded.
 
-    python -m benchmarks --only soak --minutes 20 --load otlp_load.py
+    python -m benchmarks --only soak --minutes 20
 
-Live agents ship through the real SDK from a process of their own. Without `--load` there are no
-spans. The account is checked at the end against what the senders counted.
+Live agents ship through the real SDK from a process of their own. The account is checked at the
+end against what the senders counted.
 """
 
 import random
@@ -15,8 +15,7 @@ from multiprocessing import get_context
 from statistics import median
 
 import whowrote
-from benchmarks import workload
-from benchmarks.harness import corpus
+from benchmarks import span_load, workload
 from benchmarks.harness.collector import Collector
 from benchmarks.harness.figures import MIB, Figures, require, spread, timed
 from benchmarks.harness.options import scratch
@@ -56,13 +55,11 @@ def run_agents(options, home, endpoint):
 
 
 def send_spans(options, collector):
-    if options.load is None:
-        return 0
-    load, sent, start = corpus.generator(options.load), 0, time.time_ns() - 3600 * 10**9
+    sent, start = 0, time.time_ns() - 3600 * 10**9
     with connect(collector.port) as connection:
         for index in paced(REQUESTS_PER_SECOND, options.minutes * 60):
-            spans = load.build_spans(options.seed, index, start)
-            collector.post(connection, load.encode(spans))
+            spans = span_load.whole_turns(options.seed, index, start)
+            collector.post(connection, span_load.encode(spans))
             sent += len(spans)
     return sent
 

@@ -1,6 +1,6 @@
 """The CPU time that one span costs, from an export request until it can be queried.
 
-    python -m benchmarks.span_cpu --load LOAD --against OLD_CHECKOUT/src
+    python -m benchmarks.span_cpu --against OLD_CHECKOUT/src
 
 Each round runs in a new process, on a new SQLite ledger, and the versions take turns. The least
 time of each stage is reported, because other work on the machine can only add to it.
@@ -62,7 +62,7 @@ def compare(options):
     rounds = {name: [] for name in versions}
     with tempfile.TemporaryDirectory() as folder:
         for index in range(options.requests):
-            body, _ = span_request(options.load, 1, "otlp", index)
+            body, _ = span_request(1, "otlp", options.traffic, index)
             Path(folder, f"{index:06}").write_bytes(body)
         for _ in range(options.rounds):
             for name, source in versions.items():
@@ -78,9 +78,9 @@ def compare(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--load", type=Path, help="the span generator")
+    parser.add_argument("--traffic", default="batches", help='or "spread traces", "small requests"')
     parser.add_argument("--against", type=Path, nargs="*", default=[], help="other versions' src")
-    parser.add_argument("--requests", type=int, default=40, help="of 512 spans each")
+    parser.add_argument("--requests", type=int, default=40)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--bodies", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -1,18 +1,17 @@
 """Request bodies, encoded before any clock starts, and kept on disk for the next run."""
 
 import hashlib
-import importlib.util
 import os
 import shutil
-import sys
 from array import array
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from benchmarks import workload
-from benchmarks.harness.options import Skipped
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from benchmarks import span_load, workload
 from benchmarks.peers import thrift
 from whowrote.otlp import exporter, wire
 
@@ -53,40 +52,33 @@ def fingerprint(*files):
     return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:8]
 
 
-@cache
-def generator(path):
-    if path is None:
-        raise Skipped("it needs the span generator: give --load")
-    spec = importlib.util.spec_from_file_location("otlp_load", path)
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def span_request(load, seed, form, index):
-    spans = generator(load).build_spans(seed, index, START_NS)
-    return (thrift.encode if form == "thrift" else generator(load).encode)(spans), len(spans)
+def span_request(seed, form, traffic, index):
+    spans = span_load.TRAFFIC[traffic][0](seed, index, START_NS)
+    return (thrift.encode if form == "thrift" else span_load.encode)(spans), len(spans)
 
 
 def trace_ids(options, requests):
     """Return the traces of a few requests, from the first to the last."""
-    build, some = generator(options.load).build_spans, range(0, requests, max(1, requests // 4))
-    spans = (span for index in some for span in build(options.seed, index, START_NS))
-    return list(dict.fromkeys(span.trace_id.hex() for span in spans))
+    some = range(0, requests, max(1, requests // 4))
+    spans = (span for at in some for span in span_load.whole_turns(options.seed, at, START_NS))
+    return list(dict.fromkeys(Span.FromString(span).trace_id.hex() for span in spans))
 
 
-def spans(options, size, form="otlp"):
-    """At least `size` spans, in whole requests."""
-    requests = -(-size // generator(options.load).SPANS_PER_REQUEST)
+def spans(options, size, form="otlp", traffic="batches"):
+    """At least `size` spans, in whole requests and whole turns."""
+    at_once = span_load.SPANS_PER_REQUEST * (8 if traffic == "spread traces" else 1)
+    per_request = span_load.TRAFFIC[traffic][1]
+    requests, in_a_task = -(-size // at_once) * at_once // per_request, 4096 // per_request
 
     def make():
-        build = partial(span_request, options.load, options.seed, form)
+        build = partial(span_request, options.seed, form, traffic)
         with ProcessPoolExecutor() as pool:
-            for at in range(0, requests, 64):
-                yield from pool.map(build, range(at, min(at + 64, requests)))
+            for at in range(0, requests, 8 * in_a_task):
+                some = range(at, min(at + 8 * in_a_task, requests))
+                yield from pool.map(build, some, chunksize=in_a_task)
 
-    name = f"spans-{form}-{requests}-{options.seed}-{fingerprint(options.load)}.bodies"
-    return Corpus(options.work / "inputs" / name, make)
+    about = traffic.split()[0], form, requests, options.seed, fingerprint(span_load.__file__)
+    return Corpus(options.work / "inputs" / f"{'-'.join(map(str, about))}.bodies", make)
 
 
 def log_requests(lines):

@@ -29,7 +29,6 @@ def add_arguments(parser):
     add("--sizes", type=positive, nargs="+", default=[100_000, 1_000_000], metavar="EVENTS")
     add("--repeats", type=positive, default=3, metavar="N")
     add("--minutes", type=float, default=20, metavar="N", help="how long the soak lasts")
-    add("--load", type=path, metavar="PATH", help="the span generator, otlp_load.py")
     add("--work", type=path, default=CACHE, metavar="DIR", help="for cached inputs and ledgers")
     add("--seed", type=int, default=1)
     add("--value-bytes", type=positive, default=200, metavar="N", help="the size of a memory")

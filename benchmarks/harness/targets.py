@@ -51,17 +51,20 @@ def judge(figures):
         row(what, f"spans/{size}/{rate}", ratio=2, of=f"jaeger/{rate}", least=True)
     for size in evidence:
         what = f"SDK evidence, {size:,} events, events/s" if size else "SDK evidence, events/s"
-        row(what, f"evidence/{size}/{rate}", 30_000, least=True)
+        row(what, f"evidence/{size}/{rate}", ratio=2, of=f"jaeger/{rate}", least=True)
+    for traffic in "small requests", "spread traces":
+        ours, theirs = (f"traffic/{traffic}/{who}/{rate}" for who in ("whowrote", "jaeger"))
+        row(f"OTLP ingest of {traffic}, spans/s", ours, ratio=2, of=theirs, least=True)
     for part, size in ("evidence", evidence[-1]), ("spans", spans[-1]):
         name, at = f"{part}/{size}/last tenth to empty ratio", (size, 10**7)
-        row(f"Ingest of {part} at 10 million, to an empty ledger's", name, 0.5, least=True, at=at)
+        row(f"Ingest of {part} at 10 million, to an empty ledger's", name, 0.8, least=True, at=at)
 
     memory, disk = "peak memory MiB", "disk per item bytes"
     peaks = [f"spans/{n}/{memory}" for n in spans] + [f"evidence/{n}/{memory}" for n in evidence]
     what = "Collector memory in its worst run, summed peak RSS, MiB"
     row(what, max(peaks, key=median), 160, ratio=0.5, of=f"jaeger/{memory}")
     name = f"spans/{compared or spans[0]}/{disk}"
-    row("Disk per span, bytes", name, 600, ratio=0.5, of=f"jaeger/{disk}")
+    row("Disk per span, bytes", name, 420, ratio=1 / 3, of=f"jaeger/{disk}")
 
     size = max(sizes_of(figures, "queries"), default=0)
     asked = f"queries/{size}"

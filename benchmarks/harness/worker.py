@@ -18,6 +18,8 @@ from benchmarks.peers.backends import BACKENDS
 def generate(name, options):
     if name in BACKENDS:
         ingest.peer_bodies(name, options)
+    elif name == "traffic":
+        list(ingest.traffic_bodies(options))
     elif name in ("spans", "evidence"):
         for size in options.sizes:
             getattr(corpus, name)(options, size)
@@ -33,8 +35,7 @@ def run(name, module, options):
         raise Skipped(f"there is no {qualified}")
     if (measure := getattr(import_module(qualified), "measure", None)) is None:
         raise Skipped(f"it has no measure(): run `python -m {qualified}`")
-    offered, wanted = {"options": options, "load_tool": options.load}, signature(measure).parameters
-    return measure(**{key: value for key, value in offered.items() if key in wanted})
+    return measure(options) if "options" in signature(measure).parameters else measure()
 
 
 def main(file):

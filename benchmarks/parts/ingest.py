@@ -8,7 +8,7 @@ from benchmarks.harness.collector import Collector
 from benchmarks.harness.figures import Figures, require, timed
 from benchmarks.harness.options import scratch
 from benchmarks.harness.servers import connect, exchange
-from benchmarks.peers.backends import BACKENDS
+from benchmarks.peers.backends import BACKENDS, Jaeger
 
 EMPTY_REQUESTS = 196  # a ledger's first 100,000 events give the rate of an empty one
 FETCH_SECONDS = 3
@@ -64,6 +64,28 @@ def evidence(options):
                     require(not audit.rules, f"Healthy agents have findings: {audit.rules}")
                 if repeat == 1:
                     collector.folder.rename(kept)
+    return figures
+
+
+def traffic_bodies(options):
+    for name in "small requests", "spread traces":
+        yield name, *(corpus.spans(options, options.sizes[0], f, name) for f in ("otlp", "thrift"))
+
+
+def traffic(options):
+    """The rate under the two kinds of traffic that batching helps least, and Jaeger's."""
+    figures = Figures()
+    for name, ours, theirs in traffic_bodies(options):
+        total = ours.items_before(len(ours))
+        for _ in range(options.repeats):
+            with scratch(options) as folder:
+                with Collector(folder / "ledger") as collector:
+                    seconds = collector.ingest(ours, range(len(ours)))
+                    collector.require_balanced(total)
+                figures.add(f"traffic/{name}/whowrote/rate per s", total / seconds)
+                with Jaeger(folder / "jaeger", options.peers / "jaeger") as jaeger:
+                    seconds = jaeger.ingest(theirs, range(len(theirs)))
+                figures.add(f"traffic/{name}/jaeger/rate per s", total / seconds)
     return figures
 
 

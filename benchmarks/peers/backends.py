@@ -5,6 +5,7 @@ import socket
 
 from benchmarks.harness.figures import require
 from benchmarks.harness.servers import Server, connect, exchange, free_port
+from benchmarks.span_load import SERVICE
 
 
 class Backend(Server):
@@ -54,7 +55,7 @@ class Jaeger(Backend):
             return sum(map(float, re.findall(rf"^jaeger_{series} (\S+)", metrics, re.M)))
 
         require(not total(r"spans_dropped_total\S*"), "Jaeger dropped spans: use a smaller size.")
-        return round(total(r'spans_saved_by_svc_total\S*result="ok",svc="otlp-load"\S*'))
+        return round(total(rf'spans_saved_by_svc_total\S*result="ok",svc="{SERVICE}"\S*'))
 
 
 class Mlflow(Backend):

@@ -2,6 +2,10 @@
 
 from struct import pack
 
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from benchmarks.span_load import SERVICE
+
 DOUBLE, I32, I64, STRING, STRUCT, LIST = 4, 8, 10, 11, 12, 15
 STOP = b"\0"
 
@@ -56,5 +60,5 @@ def _span(span):
 
 
 def encode(spans):
-    process = _field(STRUCT, 1, _string(1, "otlp-load") + STOP)
-    return process + _structs(2, [_span(span) for span in spans]) + STOP
+    process = _field(STRUCT, 1, _string(1, SERVICE) + STOP)
+    return process + _structs(2, [_span(Span.FromString(span)) for span in spans]) + STOP
