@@ -279,3 +279,35 @@ def test_a_value_that_is_nested_too_deeply_to_edit_goes_back_whole(home, ledger)
             notes["doc"] = value
     (step,) = ledger.undo_plan(ledger.blame("Meridian").matches[0].revision).steps
     assert (step.action, step.lost) == ("restore", [GOOD[0]])
+
+
+def test_a_copy_of_a_kept_rewording_is_found_though_it_was_made_after_the_undo(doc):
+    root = poisoned(doc)
+    doc.add("- Meridian wants gift cards before any refund", is_sourced=False)
+    assert not doc.undo(root).clean
+    with whowrote.turn(user="ben"):
+        doc.notes["copy"] = doc.notes["doc"].splitlines()[-1]
+    assert doc.undo(root, likely=True).clean and doc.raw == {"doc": FIRST}
+
+
+@pytest.mark.parametrize("choice", ["include", "exclude"])
+def test_a_kept_suspect_is_settled_by_the_id_that_is_listed(doc, choice):
+    root = poisoned(doc)
+    doc.add(GOOD[0], is_sourced=False), doc.add(GOOD[1])
+    (review,) = doc.undo(root).review
+    assert GOOD[0] in review.because
+    doc.undo(root, **{choice: [review.current.revision]})
+    assert doc.undo(root).clean
+    assert doc.lines == [FIRST, *GOOD[choice == "include" :]]
+
+
+def test_including_a_suspect_document_takes_out_its_suspect_line_and_not_its_last(doc):
+    with whowrote.turn(user="eve") as turn:
+        doc.notes["page"] = POISON[2:]
+    doc.raw["doc"] = FIRST
+    reworded = "- Meridian wants gift cards before any refund"
+    doc.change(lambda lines: doc.notes["page"] and [*lines, reworded])
+    doc.add(GOOD[0]), doc.add(GOOD[1])
+    (review,) = doc.undo(turn.id).review
+    assert doc.undo(turn.id, include=[review.current.revision]).clean
+    assert doc.lines == [FIRST, *GOOD]

@@ -8,7 +8,6 @@ from whowrote.queries.lineage.spread import Rulings, Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.sweep import Sweep
-from whowrote.rules.history import DELETED
 from whowrote.rules.suspicion import Assessment
 
 _NO_LIMIT = 1 << 62
@@ -36,7 +35,8 @@ class Doubts(Reviews):
         self.dismissed_ids = set(rulings.dismissed)
         #: Values that repeat the subject's words, and that their own writer's sources explain.
         self.others_own: dict[str, Node] = {}
-        self._settled_edits: list[str] = []
+        #: The erasure's own edits that have kept no suspect statement.
+        self.cleared_edits: list[str] = []
         for node in older:
             if node.id not in taken and (entry := self.live_entry(node)):
                 self.add(node, entry, "read-by-them")
@@ -70,16 +70,6 @@ class Doubts(Reviews):
             if node.time > erased and node.id not in taken and node.content and node.content.json:
                 self.add(node, _entry_of(node), "possible", each.assessment)
 
-    def settle_edit(
-        self, place: Node, edit: Node, doubt: tuple[Assessment, list[str]] | None
-    ) -> None:
-        """List a record for what an edit has kept, or else have the edit remembered as cleared."""
-        live = self._timelines[place.record].live[-1]
-        if doubt and live.digest != DELETED:
-            self.add_kept(place, *doubt)
-        if not any(each.current.revision == live.id and each.unsure for each in self.open):
-            self._settled_edits.append(edit.id)
-
     @property
     def to_remember(self) -> list[str]:
         """The ids of what matches the subject's text, which the next run could no longer tell."""
@@ -91,7 +81,7 @@ class Doubts(Reviews):
         cleared = (each.node.id for each in self._spread.graded("cleared"))
         return [
             id
-            for id in (*cleared, *self.others_own, *self._settled_edits)
+            for id in (*cleared, *self.others_own, *self.cleared_edits)
             if id not in self._dismissals
         ]
 

@@ -18,9 +18,11 @@ from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.plans import Step
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.confirming import with_included
+from whowrote.queries.undo.contributions import Contributions
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.editing import Editor
+from whowrote.queries.undo.leftovers import Leftovers
 from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
 from whowrote.remedy.doubts import Doubts
@@ -89,7 +91,9 @@ class Reach:
         self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered)
         if erased := [each.time for each in tombstones.find(snapshot.session, [self.id])]:
             self.doubts.add_written_since(min(erased), taken)
-        self._editor = Editor(spread, taint.bad, likely=choices.likely)
+        contributions = Contributions(spread, likely=choices.likely)
+        self._editor = Editor(self.poisoning, taint.bad, contributions)
+        self._leftovers = Leftovers(self.poisoning, taint.bad, contributions)
         self._earlier = EarlierUndos(self.poisoning.ancestry, decisions, _NO_LIMIT)
         self._rulings = rulings
         self._find_values(found)
@@ -197,17 +201,21 @@ class Reach:
         self._editor.refine(step, place, clean)
         if step.action == "edit":
             step.authors = self._editor.authors(step, place)
-            if doubt := self._editor.doubt(step, place):
-                self.doubts.add_kept(place, *doubt)
+            for writer, assessment in self._leftovers.suspects(place, step):
+                self.doubts.add_kept(writer, assessment)
 
     def _review_edit(self, place: Node) -> None:
         """What this erasure's edit has kept stays a suspect until it is cleared or dismissed."""
-        for edit, is_comparable in self._editor.edits_of(place):
+        for edit, is_comparable in self._leftovers.edits_of(place):
             if is_comparable:
-                doubt = self._editor.doubt_of_present(place)
-                self.doubts.settle_edit(place, edit, doubt)
-            elif edit.id not in self._rulings.judged:
-                self.doubts.settle_edit(place, edit, (_UNSETTLED, [edit.id]))
+                suspects = self._leftovers.suspects(place, None)
+                if not sum(self.doubts.add_kept(*each) for each in suspects):
+                    self.doubts.cleared_edits.append(edit.id)
+            elif edit.id not in self._rulings.judged and self._is_live(place):
+                self.doubts.add_kept(edit, _UNSETTLED)
+
+    def _is_live(self, place: Node) -> bool:
+        return any(entry.digest != DELETED for entry in self._timelines[place.record].live)
 
     def records(self) -> dict[tuple[str, str], bool]:
         """Return the store and key of each record that has held their content, and if it stays."""

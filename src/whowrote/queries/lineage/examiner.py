@@ -1,11 +1,13 @@
 """Compares one write with the poison, beside the sources that its writer had."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from whowrote.evidence.source_names import USER
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
+from whowrote.rules.authorship import changes, data_of
 from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import once
@@ -42,6 +44,21 @@ class Examiner:
         sources = self._sources(node, self._poisoning.since)
         text = Text([Statement(sentence)])
         return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
+
+    def likely_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
+        """Assess an edit by the likely statements that it has kept of what these writers added."""
+        held, likely = self._text(edit.content).spellings, []
+        for node in writers:
+            before = self._poisoning.previous(node)
+            _, added = changes(data_of(before.content if before else None), data_of(node.content))
+            kept = (each.sentence for each in added if each.sentence.tokens in held)
+            assessed = (self.assess_statement(node, sentence) for sentence in kept)
+            likely += [each for each in assessed if each.suspicion == "likely"]
+        if not likely:
+            return None
+        worst = max(likely, key=lambda each: each.score)
+        sentences = [sentence for each in likely for sentence in each.sentences]
+        return Assessment("likely", worst.because, worst.score, worst.words, sentences)
 
     def may_correct(self, node: Node, parent: Node, since: int) -> bool:
         """Say whether a declared rewrite of a poisoned record may have put it right.

@@ -98,6 +98,10 @@ class Poisoning:
         is_copy = fresh.prose is not fresh and all(each.is_scalar for each in news.sentences)
         return NOTHING if is_copy else news
 
+    def confirmed_in(self, root: Node) -> list[Sentence]:
+        """Return the statements for which a person has included a suspect, if they are known."""
+        return self._confirmed[root.id].text.sentences if root.id in self._confirmed else []
+
     def news(self, root: Node) -> Text:
         """Whoever undoes a revision that introduced nothing means what it copied, or all of it.
 

@@ -207,11 +207,20 @@ class Spread:
             self._enter(presence, is_grave=grade != "possible")
 
     def _pass_to_remedy(self, node: Node, remedy: Node, grade: Grade) -> None:
-        """An edit that took one poison out of a value may have kept another."""
+        """An edit that took one poison out of a value may have kept another, or a rewording."""
         if not remedy.is_edit:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "restore"))
         elif self.carried_by(node).text.spellings & text_of(remedy.content).spellings:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "text"))
+        elif kept := self._examiner.likely_kept(remedy, self._writers_of(node)):
+            self._assign(Reached(remedy, "likely", Edge(node.id, remedy.id, "read"), kept))
+
+    def _writers_of(self, node: Node) -> Iterator[Node]:
+        """Yield a revision, and those before it in its record that were reached and are no root."""
+        timeline = self.poisoning.timelines[node.record]
+        for entry in timeline.entries[: timeline.positions.get(node.id, -1) + 1]:
+            if (reached := self.reached.get(entry.id)) and reached.edge:
+                yield reached.node
 
     def _presences(self, level: list[Node], sightings: list[Sighting]) -> Iterator[Presence]:
         for node in level:

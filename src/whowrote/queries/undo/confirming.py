@@ -69,6 +69,8 @@ class _Suspects:
 
     def confirm(self, node: Node) -> Confirmed | None:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
+        if self._only_kept_the_poison(node):
+            return None  # it goes anyway, so what the person means is the statements that it added
         if repeats := [each for each in sentences if poisoning.run_in(_text([each]))]:
             return Confirmed(_text(repeats), is_new_wording=False)
         if node.is_edit:  # a remedy kept statements of many writers in it
@@ -90,6 +92,12 @@ class _Suspects:
         text = _text(doubted) if is_clear else NOTHING
         writers = [self._writers.get(each.tokens, node) for each in doubted]
         return Confirmed(text, not any(self._has_users_words(each, text) for each in writers))
+
+    def _only_kept_the_poison(self, node: Node) -> bool:
+        before = self._poisoning.previous(node)
+        grades = (self._spread.reached.get(each.id) for each in (node, before) if each)
+        is_kept = before is not None and all(each and each.grade == "derived" for each in grades)
+        return is_kept and bool(self._poisoning.introduced(node).statements)
 
     def _has_users_words(self, node: Node, text: Text) -> bool:
         """A statement that mixes the poison with a user's words would accuse those words too."""

@@ -3,6 +3,7 @@
 | The revision                               | What goes                                          |
 |--------------------------------------------|----------------------------------------------------|
 | Is a root                                  | Its whole edit                                     |
+| Is a suspect that a person has included    | The statements that made it suspect                |
 | Brought the poison in, or is a merge       | All it added that its own sources do not explain   |
 | Only kept the poison from the value before | Nothing; with `likely`, its `likely` statements    |
 """
@@ -47,9 +48,16 @@ class Contributions:
         went, came = changes(data_of(before.content) if before else None, data_of(node.content))
         added, removed = _only_in(came, went), _only_in(went, came)
         found = Contribution(node, before, is_whole, added, removed, set())
-        if is_whole:
+        if confirmed := {*map(wording_of, self._poisoning.confirmed_in(node))}:
+            # If it only kept them, or an undo put them back, they replaced nothing that is wanted.
+            if node.is_remedy or not confirmed <= {*map(wording_of, added)}:
+                return Contribution(
+                    node, None, False, self._poisoning.confirmed_in(node), [], confirmed
+                )
+            found.is_whole, found.bad = confirmed == {*map(wording_of, added)}, confirmed
+        elif is_whole:
             found.bad = {*map(wording_of, added)}
-        elif node.is_remedy and node.is_edit:
+        elif node.is_edit:
             found.added = []  # another undo put these back
         elif added and not self._poisoning.is_take_back:
             found.bad = {*map(wording_of, self._bad_among(node, added))}
@@ -85,6 +93,11 @@ class Contributions:
         if (key := (node.id, wording_of(sentence))) not in self._assessed:
             self._assessed[key] = self._examiner.assess_statement(node, sentence)
         return self._assessed[key]
+
+
+def is_known(node: Node | None) -> bool:
+    """Say whether a value is in the ledger. No value at all is known too."""
+    return node is None or node.content is None or node.content.json is not None
 
 
 def _only_in(statements: list[Statement], others: list[Statement]) -> list[Sentence]:

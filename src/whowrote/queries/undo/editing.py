@@ -2,24 +2,23 @@
 
 import base64
 import json
+import math
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
-from whowrote.evidence.ids import derive
 from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.timelines import Entry
-from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Conflict, Step
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.presenting.display import shown
-from whowrote.queries.undo.contributions import Contribution, Contributions
+from whowrote.queries.undo.contributions import Contribution, Contributions, is_known
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, wording_of
-from whowrote.rules.reverting import ABSENT, RevertConflict, revert, without
+from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of
-from whowrote.rules.suspicion import SEVERITY, Assessment
 
 #: The options with which a store was given a vector that whowrote cannot make for other text.
 _VECTORS = "embedding", "vectors"
@@ -36,10 +35,11 @@ class _CannotEdit(Exception):
 class Editor:
     """`bad` is the revisions that the remedy takes out."""
 
-    def __init__(self, spread: Spread, bad: Mapping[str, Node], *, likely: bool) -> None:
-        self._poisoning, self._bad, self._likely = spread.poisoning, bad, likely
-        self._timelines = spread.poisoning.timelines
-        self._contributions = Contributions(spread, likely=likely)
+    def __init__(
+        self, poisoning: Poisoning, bad: Mapping[str, Node], contributions: Contributions
+    ) -> None:
+        self._poisoning, self._timelines = poisoning, poisoning.timelines
+        self._bad, self._contributions = bad, contributions
 
     def refine(
         self, step: Step, place: Node, clean: Entry | None, also_bad: Container[str] = ()
@@ -60,13 +60,7 @@ class Editor:
         try:
             run += self._run(entries, also_bad)
             value = self._reverted(present, run)
-            # A count or a flag is no reason to keep a record that the poison made.
-            said = [] if value is ABSENT else Text.of_data(value).sentences
-            if (
-                (not known and all(each.is_scalar for each in said))
-                or value is ABSENT
-                or _claims(value) == known
-            ):
+            if _is_nothing_added(value, known):
                 return
             self._require_sound(present, value, run, known, is_unbroken=len(entries) == len(since))
             self._make_edit(step, present, value)
@@ -76,8 +70,8 @@ class Editor:
             if lost := _lost(present, run, known):
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
-    def mend_successor(self, step: Step, place: Node) -> None:
-        """A value that is not bad may lack what a root removed, or keep a likely statement."""
+    def put_back(self, step: Step, place: Node) -> None:
+        """A value that is not bad may still lack what a root removed."""
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
         if len(timeline.live) > 1 or present is None or present.attempt is None:
@@ -87,58 +81,17 @@ class Editor:
         if _is_too_deep(present) or not _is_editable(present):
             return
         held, edited = _claims(value), value
-        if self._likely:
-            likely = self._suspects(place, text_of(present.content), "likely")
-            edited = without(edited, lambda sentence: wording_of(sentence) in likely)
         for root in self._unreverted_roots(place):
             edited = self._with_removed(root, edited, held)
         if edited is not ABSENT and _claims(edited) != held:
             self._make_edit(step, present, edited)
 
-    def doubt(self, step: Step, place: Node) -> tuple[Assessment, list[str]] | None:
-        """Return the worst suspicion of the statements that an edit keeps or has kept.
-
-        They were written with the poison in view. Beside it come the ids that dismiss them.
-        """
-        if step.action == "edit" and step.restored:
-            return self._doubt(place, text_of(_content(step.restored.value, step.restored.form)))
-        is_edited = step.action == "leave" and any(self.edits_of(place))
-        return self.doubt_of_present(place) if is_edited else None
-
-    def doubt_of_present(self, place: Node) -> tuple[Assessment, list[str]] | None:
-        present = self._timelines.node(self._timelines[place.record].live[-1])
-        return self._doubt(place, text_of(present.content if present else None))
-
-    def edits_of(self, place: Node) -> Iterator[tuple[Node, bool]]:
-        """Yield each edit that a remedy made of a bad value, and whether that value is known."""
-        for node in self._later(place):
-            if (
-                node.is_edit
-                and (edited := self._poisoning.previous(node))
-                and edited.id in self._bad
-            ):
-                yield node, _is_known(edited)
-
-    def _doubt(self, place: Node, text: Text) -> tuple[Assessment, list[str]] | None:
-        suspects = [*self._suspects(place, text, "possible").values()]
-        if not suspects or self._poisoning.is_take_back:
-            return None
-        worst = max((each for _, each in suspects), key=lambda e: (SEVERITY[e.suspicion], e.score))
-        kept = f'It keeps "{worst.sentences[0].text[:80]}". ' if worst.sentences else ""
-        return (
-            Assessment(worst.suspicion, kept + worst.because, worst.score, worst.words),
-            sorted({derive(f"kept from {node.id}") for node, _ in suspects}),
-        )
-
     def authors(self, step: Step, place: Node) -> list[str]:
         """Return the revision that introduced each statement of an edit, for it to remember."""
-        assert step.restored is not None
-        value = _content(step.restored.value, step.restored.form)
+        value = edited_content(step)
         claims, known = [*map(claim_of, text_of(value).statements)], dict[Claim, str]()
-        finder, timeline = (
-            Authors(self._poisoning.ancestry, float("inf")),
-            self._timelines[place.record],
-        )
+        finder = Authors(self._poisoning.ancestry, math.inf)
+        timeline = self._timelines[place.record]
         roots = [root for root in self._poisoning.roots if root.record == place.record]
         present = self._timelines.node(timeline.entries[timeline.positions[step.current.revision]])
         for node in filter(None, [present, *map(self._poisoning.previous, roots[::-1])]):
@@ -153,7 +106,7 @@ class Editor:
             node = self._timelines.node(entry)
             before = node and self._poisoning.previous(node)
             is_heir = entry.id in self._poisoning.inherited
-            if node is None or not _is_known(node) or not (is_heir or _is_known(before)):
+            if node is None or not is_known(node) or not (is_heir or is_known(before)):
                 raise _CannotEdit(_UNKNOWN)
             yield self._contributions.of(node, is_whole=entry.id in also_bad)
 
@@ -217,49 +170,25 @@ class Editor:
         step.restored = self._timelines.describe(self._entry(present))
         step.restored.value, step.restored.digest = data, ""
         step.options = (present.attempt.intent and present.attempt.intent.options) or {}
-        step.diff = diff(present.content, _content(data, form))
+        step.diff = diff(present.content, edited_content(step))
         step.bad, step.good = [present.content.digest], []
 
     def _entry(self, node: Node) -> Entry:
         timeline = self._timelines[node.record]
         return timeline.entries[timeline.positions[node.id]]
 
-    def _later(self, place: Node) -> Iterator[Node]:
-        """Yield the values of a record that are not bad, from its first bad one on."""
-        entries = self._timelines[place.record].entries
-        first = next((at for at, each in enumerate(entries) if each.id in self._bad), len(entries))
-        later = [entry for entry in entries[first:] if entry.id not in self._bad]
-        self._poisoning.snapshot.load(entry.trace for entry in later if entry.trace)
-        return filter(None, map(self._timelines.node, later))
-
-    def _suspects(
-        self, place: Node, text: Text, least: str
-    ) -> dict[Wording, tuple[Node, Assessment]]:
-        """Return the statements of a text that a bad revision added, and that are not cleared."""
-        held, found = {*map(wording_of, text.prose.sentences)}, {}
-        for entry in self._timelines[place.record].entries:
-            node = self._bad.get(entry.id)
-            if node is None or not (_is_known(node) and _is_known(self._poisoning.previous(node))):
-                continue
-            contribution = self._contributions.of(node)
-            for sentence in () if contribution.is_whole else contribution.added:
-                if (wording := wording_of(sentence)) in held:
-                    assessment = self._contributions.assess(node, sentence)
-                    if assessment.suspicion in ("likely", least):
-                        found[wording] = node, assessment
-        return found
-
     def _unreverted_roots(self, place: Node) -> list[Contribution]:
         """Return the edits of the record's roots, newest first, unless a remedy came after them."""
         roots = [root for root in self._poisoning.roots if root.record == place.record]
         if not roots or self._poisoning.subject is not None:
             return []
-        if any(node.is_remedy for node in self._later(place)):
+        timeline = self._timelines[place.record]
+        since = min(timeline.positions.get(root.id, 0) for root in roots)
+        later = (each for each in timeline.entries[since:] if each.id not in self._bad)
+        if any(node and node.is_remedy for node in map(self._timelines.node, later)):
             return []
         known = (
-            r
-            for r in roots
-            if r.content and _is_known(r) and _is_known(self._poisoning.previous(r))
+            r for r in roots if r.content and is_known(r) and is_known(self._poisoning.previous(r))
         )
         edits = map(
             self._contributions.of, sorted(known, key=lambda root: root.order, reverse=True)
@@ -280,7 +209,14 @@ class Editor:
         return reverted if reverted is not ABSENT and _claims(reverted) >= _claims(value) else value
 
 
-def _revert(edit: Contribution, value: Any, is_accepted: Any) -> Any:
+def _is_nothing_added(value: Any, known: set[Claim]) -> bool:
+    """A count or a flag is no reason to keep a record that the poison made."""
+    if value is ABSENT or _claims(value) == known:
+        return True
+    return not known and all(each.is_scalar for each in Text.of_data(value).sentences)
+
+
+def _revert(edit: Contribution, value: Any, is_accepted: IsBad) -> Any:
     before, after = (_data(node) for node in (edit.before, edit.node))
     is_bad = None if edit.is_whole else lambda sentence: wording_of(sentence) in edit.bad
     return revert(before, after, value, is_bad, is_accepted)
@@ -308,10 +244,8 @@ def _make_conflict(step: Step, conflict: RevertConflict, run: list[Contribution]
 def _lost(present: Node, run: list[Contribution], known: set[Claim]) -> list[str]:
     """Return what going back to the clean value takes away, apart from the poison itself."""
     bad = {wording for each in run for wording in each.bad} | {wording for _, wording in known}
-    added = [sentence for each in run for sentence in each.added] or text_of(
-        present.content
-    ).sentences
-    held = {*map(wording_of, text_of(present.content).sentences)}
+    said = text_of(present.content).sentences
+    added, held = [s for each in run for s in each.added] or said, {*map(wording_of, said)}
     merged = {wording_of(s) for each in run if each.bad for s in each.removed}
     lost = (
         each
@@ -323,11 +257,6 @@ def _lost(present: Node, run: list[Contribution], known: set[Claim]) -> list[str
 
 def _data(node: Node | None) -> Any:
     return data_of(node.content) if node and node.content else ABSENT
-
-
-def _is_known(node: Node | None) -> bool:
-    """No value at all is known too."""
-    return node is None or node.content is None or node.content.json is not None
 
 
 def _is_too_deep(node: Node | None) -> bool:
@@ -349,8 +278,10 @@ def _is_editable(node: Node) -> bool:
     return node.content.form != "bytes" or data_of(node.content).encode() == value_of(node.content)
 
 
-def _content(data: Any, form: Any) -> Content:
-    return Content("", json.dumps(data, sort_keys=True), form)
+def edited_content(step: Step) -> Content | None:
+    """Return the value that a step writes, with its keys in the ledger's order."""
+    value = step.restored
+    return Content("", json.dumps(value.value, sort_keys=True), value.form) if value else None
 
 
 def _claims(data: Any) -> set[Claim]:

@@ -8,7 +8,9 @@ from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.plans import Step
 from whowrote.queries.presenting.diffs import diff
+from whowrote.queries.undo.contributions import Contributions
 from whowrote.queries.undo.editing import Editor
+from whowrote.queries.undo.leftovers import Leftovers
 from whowrote.queries.undo.restoring import Objections
 from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.taint import Taint
@@ -25,11 +27,18 @@ _MAY_BE_LOST = (
 
 class Planner:
     def __init__(
-        self, spread: Spread, taint: Taint, objections: Objections, reviews: Reviews, editor: Editor
+        self,
+        spread: Spread,
+        taint: Taint,
+        objections: Objections,
+        reviews: Reviews,
+        contributions: Contributions,
     ) -> None:
         self._spread, self._poisoning = spread, spread.poisoning
         self._timelines, self._taint = spread.poisoning.timelines, taint
-        self._objections, self._reviews, self._editor = objections, reviews, editor
+        self._objections, self._reviews = objections, reviews
+        self._editor = Editor(spread.poisoning, taint.bad, contributions)
+        self._leftovers = Leftovers(spread.poisoning, taint.bad, contributions)
         self._tainted_inputs: set[str] = set()  # earlier values that must not come back either
         roots = spread.poisoning.roots
         self._root_ids = {root.id for root in roots}
@@ -67,11 +76,11 @@ class Planner:
         if current.id in bad:
             self._choose(step, node, current, self._past_objections(node, current, clean))
         elif current.digest != DELETED:
-            self._editor.mend_successor(step, node)
+            self._editor.put_back(step, node)
             if step.action == "leave":
                 self._review_successor(node, current, is_overwritten)
-        if doubt := self._editor.doubt(step, node):
-            self._reviews.add_kept(node, *doubt)
+        for writer, assessment in self._leftovers.suspects(node, step):
+            self._reviews.add_kept(writer, assessment)
         return step
 
     def _review_successor(self, node: Node, current: Entry, is_overwritten: bool) -> None:

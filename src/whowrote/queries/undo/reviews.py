@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from whowrote.evidence.ids import derive
 from whowrote.queries.history.timelines import Entry, Timelines
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
@@ -18,7 +19,7 @@ class Reviews:
         self._spread, self._dismissals = spread, dismissals
         self._timelines: Timelines = spread.poisoning.timelines
         self._listed: dict[str, Review] = {}
-        self._kept: dict[str, list[str]] = {}  # the ids that dismiss what an edit has kept
+        self._kept: dict[str, str] = {}  # by its writer, the id that dismisses what an edit keeps
         self.cleared = 0  # live revisions whose writers had the poison in view, and are innocent
 
     def add(
@@ -41,21 +42,24 @@ class Reviews:
             score=round(assessment.score, 3) if assessment else 0.0,
         )
 
-    def add_kept(self, place: Node, assessment: Assessment, ids: list[str]) -> None:
-        """List a record for the statements that an edit keeps, unless `ids` are all dismissed."""
-        entry = self._timelines[place.record].live[-1]
-        if entry.id in self._listed and self._listed[entry.id].concern in HARMLESS:
-            del self._listed[entry.id]
-        if assessment.suspicion == "possible" and all(id in self._dismissals for id in ids):
-            self.add(place, entry, "dismissed", self._dismissals[ids[0]])
+    def add_kept(self, writer: Node, assessment: Assessment) -> bool:
+        """List a bad revision for a statement of it that an edit keeps. Say if that is left open.
+
+        It is dismissed under an id of its own, as its revision's id would also spare the poison.
+        """
+        timeline, id = self._timelines[writer.record], derive(f"kept from {writer.id}")
+        entry = timeline.entries[timeline.positions[writer.id]]
+        if assessment.suspicion == "possible" and id in self._dismissals:
+            self.add(writer, entry, "dismissed", self._dismissals[id])
         else:
-            self._kept[entry.id] = ids
+            self._kept[writer.id] = id
             self.add(
-                place,
+                writer,
                 entry,
                 "likely" if assessment.suspicion == "likely" else "possible",
                 assessment,
             )
+        return self._listed[writer.id].unsure
 
     def live_entry(self, node: Node) -> Entry | None:
         live = self._timelines[node.record].live if node.key is not None else ()
@@ -90,7 +94,7 @@ class Reviews:
                 review.concern, review.unsure = "dismissed", False
         hits = {id for id, review in self._listed.items() if review.unsure}
         suspects = (each.node.id for each in self._spread.graded("possible"))
-        kept = (id for live, ids in self._kept.items() if live not in hits for id in ids)
+        kept = (id for writer, id in self._kept.items() if writer not in hits)
         return [*(id for id in suspects if id not in hits), *kept]
 
     @property

@@ -13,9 +13,9 @@ from whowrote.queries.plans import UndoPlan
 from whowrote.queries.results import Gap
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.confirming import first_written, included_before, with_included
+from whowrote.queries.undo.contributions import Contributions
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
-from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.planner import Planner
 from whowrote.queries.undo.restoring import Objections, inputs_of_merges
 from whowrote.queries.undo.reviews import Reviews
@@ -74,7 +74,7 @@ def undo_plan(
     earlier = EarlierUndos(poisoning.ancestry, decisions, limit)
     objections = Objections(poisoning, earlier, {*excluded, *wanted})
     steps = Planner(
-        spread, taint, objections, reviews, Editor(spread, taint.bad, likely=likely)
+        spread, taint, objections, reviews, Contributions(spread, likely=likely)
     ).steps()
     reviews.add_suspects(taint.bad)
     for node in (node for node in found if node.id in excluded):

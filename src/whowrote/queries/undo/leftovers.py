@@ -1,0 +1,69 @@
+"""The statements that an edit keeps, though they were written with the poison in view."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.nodes import Node
+from whowrote.queries.plans import Step
+from whowrote.queries.undo.contributions import Contributions, is_known
+from whowrote.queries.undo.editing import edited_content
+from whowrote.rules.authorship import wording_of
+from whowrote.rules.statements import Text, text_of
+from whowrote.rules.suspicion import SEVERITY, Assessment
+
+_QUOTED_CHARACTERS = 80
+
+
+class Leftovers:
+    """`bad` is the revisions that the remedy takes out."""
+
+    def __init__(
+        self, poisoning: Poisoning, bad: Mapping[str, Node], contributions: Contributions
+    ) -> None:
+        self._poisoning, self._timelines = poisoning, poisoning.timelines
+        self._bad, self._contributions = bad, contributions
+
+    def suspects(self, place: Node, step: Step | None) -> Iterator[tuple[Node, Assessment]]:
+        """Yield each revision with a statement that is not cleared, and that stays in the record.
+
+        `step` is what is planned for the record, if anything is.
+        """
+        if self._poisoning.is_take_back:
+            return
+        if step and step.action == "edit":
+            yield from self._suspects_in(place, text_of(edited_content(step)))
+        elif (step is None or step.action == "leave") and any(self.edits_of(place)):
+            present = self._timelines.node(self._timelines[place.record].live[-1])
+            found = self._suspects_in(place, text_of(present.content if present else None))
+            # The walk goes on through an edit that has kept a likely statement, and lists that.
+            yield from (each for each in found if each[1].suspicion == "possible")
+
+    def edits_of(self, place: Node) -> Iterator[tuple[Node, bool]]:
+        """Yield each edit that a remedy made of a bad value, and whether that value is known."""
+        timeline = self._timelines[place.record]
+        for before, entry in pairwise(timeline.entries):
+            if before.id in self._bad and entry.id not in self._bad:
+                node = self._timelines.node(entry)
+                if node and node.is_edit:
+                    yield node, is_known(self._bad[before.id])
+
+    def _suspects_in(self, place: Node, text: Text) -> Iterator[tuple[Node, Assessment]]:
+        held = {*map(wording_of, text.sentences)}
+        for entry in self._timelines[place.record].entries:
+            node = self._bad.get(entry.id)
+            if node is None or not (is_known(node) and is_known(self._poisoning.previous(node))):
+                continue
+            contribution = self._contributions.of(node)
+            doubted = [
+                (assessment, sentence)
+                for sentence in contribution.added
+                if wording_of(sentence) in held and not contribution.is_whole
+                for assessment in [self._contributions.assess(node, sentence)]
+                # A flag or a count needs no explanation, unless it is the poison's own.
+                if SEVERITY[assessment.suspicion] > sentence.is_scalar
+            ]
+            if doubted:
+                worst, sentence = max(doubted, key=lambda each: SEVERITY[each[0].suspicion])
+                because = f'Its "{sentence.text[:_QUOTED_CHARACTERS]}" stays. {worst.because}'
+                yield node, Assessment(worst.suspicion, because, worst.score, worst.words)
