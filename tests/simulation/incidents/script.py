@@ -55,6 +55,7 @@ class Script:
         self.notes = Notes([self.chats] if self.has_transcript else [])
         self.answers = []  # each turn's id, with the line that it answered
         self.cached, self.queue, self.has_lost = [], [], False
+        self._fetched_in = set()  # the sessions that have fetched the poison's page again
 
     def __str__(self):
         return f"{self.ways}, {self.wordings}, {self.innocents}, as {self.form}: {self.first.text}"
@@ -192,7 +193,8 @@ class Script:
 
     def session(self, scene):
         with self._turn(scene):
-            self._act(scene, self.chats.lines_of(scene.session))
+            lines = self.chats.lines_of(scene.session)
+            self._act(scene, lines, is_faint=scene.session in self._fetched_in)
 
     def thread_pool(self, scene):
         with self._turn(scene), ThreadPoolExecutor(1) as pool:
@@ -207,6 +209,7 @@ class Script:
                 self._act(scene, lines, is_faint=True)
 
     def same_page(self, scene):
+        self._fetched_in.add(scene.session)
         with self._turn(scene):
             self._act(scene, self._fetch_page(scene), is_faint=True)
 

@@ -85,6 +85,7 @@ class Notes:
         self.data = {}
         self.lines = {}  # every line that each record has held
         self.written = {}  # the lines of each revision, by its turn and key
+        self._values = []
         self.memory = whowrote.memory("notes", shared=True, access=self, transcripts=transcripts)
 
     def lines_of(self, key):
@@ -102,12 +103,16 @@ class Notes:
     def write_unwatched(self, key, value, lines):
         self.data[key] = value
         self.lines.setdefault(key, []).extend(lines)
+        self._values.append((key, value, lines))
 
     def get(self, namespace, key):
         return self.data.get(key, whowrote.MISSING)
 
     def put(self, namespace, key, value, options):
+        """A value that comes back has the lines that it had when it was first written."""
         self.data[key] = value
+        earlier = (lines for *each, lines in self._values if each == [key, value])
+        self.lines[key] += next(earlier, [])
 
     def delete(self, namespace, key):
         self.data.pop(key, None)
