@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,15 +13,15 @@ from whowrote.cli import options as opt
 from whowrote.cli.terminal import count, print_json, progress, suggest, to_json, when
 from whowrote.settings import private
 
+if TYPE_CHECKING:
+    from whowrote.queries.api import Where
 
+
+@opt.filtered
 def audit(
     rule: Annotated[str | None, typer.Option(help="Only this rule's findings.")] = None,
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -32,13 +32,8 @@ def audit(
     with whowrote.open() as ledger:
         result = ledger.audit(
             rule=rule,
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
             limit=limit,
+            **where,
         )
     if as_json:
         print_json(result)
@@ -67,15 +62,12 @@ def ack(
         print(f"Acknowledged {count(len(ids), 'gap' if ids[0].startswith('gap-') else 'finding')}.")
 
 
+@opt.filtered
 def grounding(
     key: Annotated[str | None, typer.Argument(help="A record's key, or a revision's id.")] = None,
     namespace: opt.Namespace = None,
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -86,18 +78,14 @@ def grounding(
         result = ledger.grounding(
             key,
             namespace=namespace,
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
             limit=opt.limit_for(limit, as_json),
+            **where,
         )
     (print_json if as_json else print_grounding)(result)
     raise typer.Exit(not result.revisions and not (key is namespace is None))
 
 
+@opt.filtered
 def export(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A file, instead of standard output.")
@@ -105,34 +93,20 @@ def export(
     incomplete: Annotated[
         bool, typer.Option("--incomplete", help="Also turns that are not proved complete.")
     ] = False,
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     as_json: Annotated[bool, typer.Option("--json", help="Give the summary as JSON too.")] = False,
 ) -> None:
     """Write the complete turns as JSON Lines. A summary goes to standard error."""
     written, left_out = 0, Counter[str]()
     with whowrote.open() as ledger:
         before = ledger.audit(
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
             limit=1,
+            **where,
         )
         pages = ledger.export_pages(
             incomplete=incomplete,
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
+            **where,
         )
         with (
             open(output, "w", opener=private) if output else nullcontext(sys.stdout) as file,

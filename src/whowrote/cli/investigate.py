@@ -13,12 +13,13 @@ from whowrote.cli.terminal import complain, note_left_out, print_json, suggest
 from whowrote.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
-    from whowrote.queries.api import Ledger
+    from whowrote.queries.api import Ledger, Where
     from whowrote.queries.results import Impact
 
 _IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
 
 
+@opt.filtered
 def blame(
     query: Annotated[
         str, typer.Argument(help="Text, an id, or the name of a record, tool or session.")
@@ -26,12 +27,8 @@ def blame(
     lines: Annotated[
         bool, typer.Option("--lines", help="Give each statement of that record, with its author.")
     ] = False,
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -43,25 +40,20 @@ def blame(
     with whowrote.open() as ledger:
         result = ledger.blame(
             query,
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
             limit=limit,
             fold=not as_json,
             lines=lines,
+            **where,
         )
         if result.matched_by == "nothing" and not as_json:
-            complain(_turn_hint(ledger, query) or no_match(result, user))
+            complain(_turn_hint(ledger, query) or no_match(result, where["user"]))
     if as_json:
         print_json(result)
     elif lines:
         print_lines(result.matches[0])
         suggest("whowrote blame REVISION", "where a statement came from")
     elif result.matched_by != "nothing":
-        print_blame(result, query, user)
+        print_blame(result, query, where["user"])
         # Of several memories that an answer read, nothing says which is to blame.
         if result.matches and (result.matched_by != "answer" or len(result.matches) == 1):
             suggest(f"whowrote impact {result.matches[0].revision[:12]}", "what came of it")
@@ -87,14 +79,11 @@ def _turn_hint(ledger: "Ledger", text: str) -> str | None:
     return None
 
 
+@opt.filtered
 def impact(
     revision: Annotated[str, typer.Argument(help="A revision's id, or a unique prefix of one.")],
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     judge: opt.JudgePath = None,
     limit: opt.Limit = None,
     as_json: opt.Json = False,
@@ -107,14 +96,9 @@ def impact(
         try:
             result = ledger.impact(
                 revision,
-                tenant=tenant,
-                user=user,
-                session=session,
-                store=store,
-                since=since,
-                until=until,
                 limit=walk,
                 judge=opt.load_judge(judge),
+                **where,
             )
         except NotFoundError as error:
             raise NotFoundError(_turn_hint(ledger, revision) or str(error)) from None
@@ -133,16 +117,13 @@ def _after_impact(result: "Impact") -> tuple[str, str]:
     return f"whowrote undo {id} --store MODULE:ATTRIBUTE", purpose
 
 
+@opt.filtered
 def log(
     key: Annotated[str | None, typer.Argument(help="A record's key, or a revision's id.")] = None,
     namespace: opt.Namespace = None,
     at: Annotated[datetime | None, opt.time_option("Give the state at this time.")] = None,
-    tenant: opt.Tenant = None,
-    user: opt.User = None,
-    session: opt.Session = None,
-    store: opt.Store = None,
-    since: opt.Since = None,
-    until: opt.Until = None,
+    *,
+    where: "Where",
     limit: opt.Limit = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -154,13 +135,8 @@ def log(
             key,
             namespace=namespace,
             at=at,
-            tenant=tenant,
-            user=user,
-            session=session,
-            store=store,
-            since=since,
-            until=until,
             limit=opt.limit_for(limit, as_json),
+            **where,
         )
     if as_json:
         print_json(result)

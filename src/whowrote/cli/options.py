@@ -1,13 +1,15 @@
 """The options that several commands share."""
 
+import inspect
 import os
 import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import wraps
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -57,6 +59,35 @@ Limit = Annotated[
         min=1, max=10**9, metavar="N", help="List at most so many: 20, or 100,000 with --json."
     ),
 ]
+
+_FILTERS = {
+    "tenant": Tenant,
+    "user": User,
+    "session": Session,
+    "store": Store,
+    "since": Since,
+    "until": Until,
+}
+
+
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that narrow a query. It receives their values as `where`."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        where = {name: options.pop(name) for name in _FILTERS}
+        command(where=where, **options)
+
+    signature = inspect.signature(command)
+    parameters = list(signature.parameters.values())
+    place = list(signature.parameters).index("where")
+    parameters[place : place + 1] = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _FILTERS.items()
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 JudgePath = Annotated[

@@ -1,7 +1,8 @@
 """The queries that can be asked over HTTP, and their form there.
 
-The server's routes, its OpenAPI document and the remote ledger all come from this one list, and
-from each function's own signature.
+The server's routes, its OpenAPI document, the remote ledger and the MCP tools all come from this
+one list. A query's parameters are those of its function, and its name and help are those of its
+method on `Ledger`.
 """
 
 import inspect
@@ -15,7 +16,7 @@ from msgspec import Meta, Struct
 
 from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
 from whowrote.queries import audit, export, following, listings, show, totals
-from whowrote.queries.api import MAX_LIMIT
+from whowrote.queries.api import MAX_LIMIT, Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.lineage import blame, impact
@@ -61,9 +62,11 @@ class Parameter(NamedTuple):
 class Query:
     """A function of a `Snapshot`. On the wire, the fields of its `Filter` stand beside the rest."""
 
-    def __init__(self, name: str, function: Callable[..., Any], summary: str) -> None:
-        self.name, self.function, self.summary = name, function, summary
-        self.path = f"{PREFIX}/{name}"
+    def __init__(self, function: Callable[..., Any], method: Callable[..., Any]) -> None:
+        self.function, self.method = function, method
+        self.name = method.__name__.replace("_", "-")
+        self.summary = (inspect.getdoc(method) or "").partition("\n")[0]
+        self.path = f"{PREFIX}/{self.name}"
         self.result = get_type_hints(function)["return"]
         self.parameters = dict(list(_parameters(function).items())[1:])
         self._is_filtered = self.parameters.pop("where", None) is not None
@@ -144,20 +147,20 @@ def single(fields: Fields) -> dict[str, str]:
 
 
 QUERIES = (
-    Query("why", causes.why, "Go from loosely worded text to its likely causes"),
-    Query("blame", blame.blame, "Find the turns that wrote a memory, by text or id"),
-    Query("impact", impact.impact, "Find all that came of a revision"),
-    Query("log", log.log, "List a history, or the state at a time"),
-    Query("show", show.show, "Describe a turn, or every turn of a trace"),
-    Query("audit", audit.audit, "List the broken rules, and give the account"),
-    Query("grounding", grounding.grounding, "Count the answers verified against each revision"),
-    Query("export", export.export_page, "Export one page of turns"),
-    Query("undo-plan", undo_plan.undo_plan, "Say what an undo would do"),
-    Query("overview", totals.overview, "Count turns, reads and findings over time"),
-    Query("turns", listings.list_turns, "List turns"),
-    Query("findings", listings.list_findings, "List findings"),
-    Query("new-findings", following.new_findings, "Follow findings with a cursor"),
-    Query("readers", listings.list_readers, "List a revision's verified readers"),
-    Query("holdings", holdings.holdings, "List the digest that each record should have"),
-    Query("recorded", recorded.recorded, "Say which of some records have a revision"),
+    Query(causes.why, Ledger.why),
+    Query(blame.blame, Ledger.blame),
+    Query(impact.impact, Ledger.impact),
+    Query(log.log, Ledger.log),
+    Query(show.show, Ledger.show),
+    Query(audit.audit, Ledger.audit),
+    Query(grounding.grounding, Ledger.grounding),
+    Query(export.export_page, Ledger.export),
+    Query(undo_plan.undo_plan, Ledger.undo_plan),
+    Query(totals.overview, Ledger.overview),
+    Query(listings.list_turns, Ledger.turns),
+    Query(listings.list_findings, Ledger.findings),
+    Query(following.new_findings, Ledger.new_findings),
+    Query(listings.list_readers, Ledger.readers),
+    Query(holdings.holdings, Ledger.holdings),
+    Query(recorded.recorded, Ledger.recorded),
 )
