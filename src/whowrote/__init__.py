@@ -25,11 +25,11 @@ from whowrote.sdk.transcripts import Message
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
-    from whowrote.remedy.adopting import adopt
+    from whowrote.remedy.adopt.adopting import adopt
     from whowrote.remedy.attesting import attest, reindex, verify
-    from whowrote.remedy.checkup import doctor
-    from whowrote.remedy.erasing import erase
-    from whowrote.remedy.pruning import prune
+    from whowrote.remedy.doctor.checkup import doctor
+    from whowrote.remedy.erase.erasing import erase
+    from whowrote.remedy.prune.pruning import prune
     from whowrote.remedy.undoing import undo
 else:
 
@@ -37,10 +37,10 @@ else:
         """The remedies load the ledger, which an agent never needs."""
         modules = {
             "undo": "undoing",
-            "erase": "erasing",
-            "prune": "pruning",
-            "doctor": "checkup",
-            "adopt": "adopting",
+            "erase": "erase.erasing",
+            "prune": "prune.pruning",
+            "doctor": "doctor.checkup",
+            "adopt": "adopt.adopting",
             "attest": "attesting",
             "verify": "attesting",
             "reindex": "attesting",

@@ -11,8 +11,8 @@ from tests.integrations.drivers.chroma import chroma_port  # noqa: F401
 from tests.support.programs import whowrote_cli
 from tests.support.remedies import holders, send
 from tests.support.scripted_model import ScriptedModel
-from whowrote.remedy import adopting
-from whowrote.remedy.owners import identifier
+from whowrote.remedy.adopt import adopting
+from whowrote.remedy.adopt.owners import identifier
 from whowrote.testing import assert_clean
 from whowrote.testing.contract import MONTHLY, POISON, TEA, OnEachDriver
 

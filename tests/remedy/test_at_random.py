@@ -7,7 +7,7 @@ import pytest
 
 import whowrote
 from tests.support.remedies import assert_sound, holders, judge_again, merge
-from whowrote.remedy import pruning
+from whowrote.remedy.prune import pruning
 
 
 class Agents:

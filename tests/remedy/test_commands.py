@@ -14,7 +14,7 @@ from tests.support.remedies import MONTHLY, POISON, merge, write
 from tests.support.story import MERGED
 from whowrote.cli.app import app
 from whowrote.demo.store import Notes, notes
-from whowrote.remedy import checkup
+from whowrote.remedy.doctor import checkup
 
 STORE = "--store", "whowrote.demo.store:notes"
 CLEAN = {"a": MONTHLY, "d": "Invoices come on Fridays"}

@@ -14,7 +14,7 @@ from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import Open, Rejection
 from whowrote.otlp.requests import Request
 from whowrote.otlp.translate import Tally, Translator
-from whowrote.remedy import journals
+from whowrote.remedy.erase import journals
 from whowrote.sdk.journal_files import frame
 
 CANARY = "zq7canary41x"

@@ -9,7 +9,7 @@ from tests.support.remedies import MONTHLY, POISON, assert_sound, judge_again, m
 from tests.support.story import tell_story
 from whowrote import runtime
 from whowrote.ledger.tables import all_tables
-from whowrote.remedy import pruning
+from whowrote.remedy.prune import pruning
 
 NOW = timedelta(0)
 

@@ -10,7 +10,7 @@ from whowrote.cli.remedy import StorePaths, stages
 from whowrote.cli.terminal import complain, count, print_json, safe, suggest
 
 if TYPE_CHECKING:
-    from whowrote.remedy.adopting import AdoptedStore
+    from whowrote.remedy.adopt.adopting import AdoptedStore
 
 INTERRUPTED = 130
 

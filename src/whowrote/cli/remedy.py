@@ -12,7 +12,7 @@ from whowrote.cli import options as opt
 from whowrote.cli.terminal import count, print_json, progress, when
 
 if TYPE_CHECKING:
-    from whowrote.remedy.steps import Progress
+    from whowrote.remedy.live.steps import Progress
 
 StorePaths = Annotated[
     list[str] | None,
@@ -39,7 +39,7 @@ Apply = Annotated[bool, typer.Option("--apply", help="Carry the plan out.")]
 
 
 def open_stores(paths: list[str] | None) -> AbstractContextManager[list[object]]:
-    from whowrote.remedy.opening import opened_stores
+    from whowrote.remedy.live.opening import opened_stores
 
     return opened_stores(paths or ())
 

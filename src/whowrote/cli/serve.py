@@ -50,7 +50,7 @@ def serve(
         logging.root.handlers[0].setFormatter(PlainFormatter(settings))
     pruning: AbstractContextManager[None] = nullcontext()
     if retention is not None:
-        from whowrote.remedy.retention import retaining
+        from whowrote.remedy.prune.background import retaining
 
         pruning = retaining(settings, retention, report)
     with pruning:

@@ -15,23 +15,14 @@ from whowrote.errors import (
 )
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
-from whowrote.queries import (
-    audit,
-    export,
-    findings,
-    following,
-    listings,
-    plans,
-    results,
-    show,
-    totals,
-)
+from whowrote.queries import audit, export, findings, following, listings, results, show, totals
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo import undo_plan
+from whowrote.queries.undo.results import Holding, UndoPlan
 from whowrote.queries.why import causes
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.settings import Settings
@@ -221,7 +212,7 @@ class Ledger:
         roots: Sequence[str] = (),
         judge: Judge | Hearing | None = None,
         limit: int = 100_000,
-    ) -> plans.UndoPlan:
+    ) -> UndoPlan:
         """Say what undoing a revision, a turn, or what followed a source would do."""
         ask = partial(
             self._ask,
@@ -238,7 +229,7 @@ class Ledger:
         hearing = judge if isinstance(judge, Hearing) else Hearing(judge)
         return hearing.settle(lambda scores: ask(judged=scores), suspects_of_plan)
 
-    def holdings(self, store: str) -> list[plans.Holding]:
+    def holdings(self, store: str) -> list[Holding]:
         """List the digest that each record of a store should have now."""
         return self._ask(holdings.holdings, store=store)
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from whowrote.queries.plans import Review, UndoPlan
 from whowrote.queries.results import Impact
+from whowrote.queries.undo.results import Review, UndoPlan
 from whowrote.rules.statements import Text
 from whowrote.rules.suspicion import Poison
 

@@ -8,7 +8,7 @@ from whowrote.evidence.events import Content, Identity
 from whowrote.evidence.ids import unrecorded_revision_id
 from whowrote.ledger.traces import Join
 from whowrote.queries.filters import Filter
-from whowrote.queries.plans import REMEDY_TURN
+from whowrote.queries.undo.results import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import Attempt, Read, Turn
 from whowrote.rules.lazy import lazy

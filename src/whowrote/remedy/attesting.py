@@ -19,7 +19,7 @@ from whowrote.ledger.log.notes import PublicKey, SignedCheckpoint, SigningKey
 from whowrote.ledger.reindexing import rebuild_indexes
 from whowrote.ledger.verifying import LogCheck
 from whowrote.queries.results import moment
-from whowrote.remedy.steps import Progress, unseen
+from whowrote.remedy.live.steps import Progress, unseen
 from whowrote.settings import Settings, create_home
 
 KEY_FILE = "signing.key"

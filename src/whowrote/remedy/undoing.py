@@ -11,14 +11,14 @@ from whowrote import runtime
 from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge
-from whowrote.queries.plans import Review, Step, UndoPlan, worst_first
 from whowrote.queries.results import Gap
-from whowrote.remedy.conversations import Conversations, histories_of, split_ids
-from whowrote.remedy.inspection import Aim, SessionOutcome
-from whowrote.remedy.recalling import inputs_of
-from whowrote.remedy.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
-from whowrote.remedy.stores import Stores
-from whowrote.remedy.sweeping import StoreSweep
+from whowrote.queries.undo.results import Review, Step, UndoPlan, worst_first
+from whowrote.remedy.live.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
+from whowrote.remedy.live.stores import Stores
+from whowrote.remedy.live.sweep import StoreSweep
+from whowrote.remedy.transcripts.in_view import inputs_of
+from whowrote.remedy.transcripts.inspection import Aim, SessionOutcome
+from whowrote.remedy.transcripts.mending import Conversations, histories_of, split_ids
 from whowrote.rules.suspicion import Recogniser
 
 #: With `likely` or `sessions`, an undo waits so long in all for running turns to end, and takes

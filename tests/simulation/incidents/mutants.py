@@ -97,16 +97,16 @@ MUTANTS = {
     "queries/undo/confirming.py": {
         "an included restore takes its undo back": ('if link.basis == "restore"]', "if False]"),
     },
-    "remedy/sweeping.py": {
+    "remedy/live/sweep.py": {
         "the store is not swept": ("if recogniser.whole.runs else ()", "if False else ()"),
     },
-    "remedy/doubts.py": {
+    "remedy/erase/suspects.py": {
         "an erasure forgets its hits": ("map(snapshot.node, remembered)", "()"),
     },
-    "remedy/reach.py": {
+    "remedy/erase/content.py": {
         "an included unwatched value stays": (" or entry.id in self._included", ""),
     },
-    "remedy/inspection.py": {
+    "remedy/transcripts/inspection.py": {
         "a possible message is harmless": ("return has_doubt or ", "return "),
     },
 }

@@ -9,7 +9,7 @@ from rich.tree import Tree
 
 from whowrote.cli.terminal import EXCERPT, count, quote, safe
 from whowrote.cli.views import parts
-from whowrote.remedy.inspection import SessionOutcome, SuspectMessage
+from whowrote.remedy.transcripts.inspection import SessionOutcome, SuspectMessage
 
 _STATUS_WORDS = {"holds": "to mend", "theirs": "to delete"}
 _STYLES = {"holds": "cyan", "theirs": "cyan", "failed": "red", "unreachable": "red"}

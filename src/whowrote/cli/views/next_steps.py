@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whowrote.cli.terminal import count
 from whowrote.queries.presenting.display import SHORT_ID
-from whowrote.remedy.erasing import Receipt
+from whowrote.remedy.erase.erasing import Receipt
 from whowrote.remedy.undoing import Undo
 
 _PURPOSES = {"--likely": "take out the likely suspects too", "--sessions": "mend the conversations"}

@@ -11,11 +11,11 @@ from whowrote.cli.terminal import EXCERPT, console, count, quote, safe, suggest,
 from whowrote.cli.views import parts
 from whowrote.cli.views.conversations import conversations_tree
 from whowrote.cli.views.next_steps import next_step
-from whowrote.queries.plans import Review, Value
-from whowrote.remedy.checkup import Checkup
-from whowrote.remedy.drift import Drift
-from whowrote.remedy.erasing import Receipt
-from whowrote.remedy.steps import Outcome
+from whowrote.queries.undo.results import Review, Value
+from whowrote.remedy.doctor.checkup import Checkup
+from whowrote.remedy.doctor.drift import Drift
+from whowrote.remedy.erase.erasing import Receipt
+from whowrote.remedy.live.steps import Outcome
 from whowrote.remedy.undoing import Undo
 from whowrote.rules.facts import label
 

@@ -4,8 +4,8 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.histories import records_in
 from whowrote.ledger.namespaces import namespace_ids
 from whowrote.queries.history.timelines import Timelines
-from whowrote.queries.plans import Holding
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.results import Holding
 
 _PAGE = 200
 

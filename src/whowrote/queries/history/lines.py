@@ -6,7 +6,7 @@ from whowrote.errors import NotFoundError, UsageError
 from whowrote.queries import results
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.authors import Authors
-from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.current import current_now
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry

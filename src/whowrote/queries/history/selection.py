@@ -7,8 +7,8 @@ from whowrote.ledger.histories import written_among
 from whowrote.ledger.namespaces import namespace_ids
 from whowrote.ledger.turns import newest_writers
 from whowrote.queries.filters import Filter
+from whowrote.queries.history.before_install import OlderValues, Unwritten
 from whowrote.queries.history.clearings import Clearings
-from whowrote.queries.history.older import OlderValues, Unwritten
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.history import DELETED, History, Revision

@@ -8,9 +8,9 @@ from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.ledger.reads import revisions_read
 from whowrote.queries.nodes import Node
-from whowrote.queries.plans import Value
 from whowrote.queries.results import Edge, moment
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.results import Value
 from whowrote.rules.history import DELETED
 from whowrote.rules.order import NEVER
 

@@ -7,7 +7,7 @@ from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.authors import Authors
-from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.current import current_now
 from whowrote.queries.history.lines import with_authors
 from whowrote.queries.history.replacements import replacements
 from whowrote.queries.lineage import naming

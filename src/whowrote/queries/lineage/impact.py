@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.history.currency import current_now
+from whowrote.queries.history.current import current_now
 from whowrote.queries.lineage.affected import readers_of
 from whowrote.queries.lineage.bulk import in_bulk
 from whowrote.queries.lineage.limits import limits_of

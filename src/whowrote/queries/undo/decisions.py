@@ -7,8 +7,8 @@ from whowrote.evidence.events import Choice, Decision
 from whowrote.ledger.readers import turns_under_credential
 from whowrote.queries.lineage.spread import Rulings
 from whowrote.queries.nodes import Judged
-from whowrote.queries.plans import UNDO_CREDENTIAL
 from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.results import UNDO_CREDENTIAL
 from whowrote.rules.facts import Turn
 from whowrote.rules.suspicion import Assessment
 

@@ -6,12 +6,12 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.queries.history.timelines import Entry
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
-from whowrote.queries.plans import Step
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.undo.contributions import Contributions
 from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.leftovers import Leftovers
 from whowrote.queries.undo.restoring import Objections
+from whowrote.queries.undo.results import Step
 from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.taint import Taint
 from whowrote.rules.history import DELETED

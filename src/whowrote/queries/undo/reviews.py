@@ -6,7 +6,7 @@ from whowrote.evidence.ids import derive
 from whowrote.queries.history.timelines import Entry, Timelines
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
-from whowrote.queries.plans import CONCERNS, HARMLESS, Concern, Review, worst_first
+from whowrote.queries.undo.results import CONCERNS, HARMLESS, Concern, Review, worst_first
 from whowrote.queries.undo.sweep import Hit
 from whowrote.rules.history import DELETED
 from whowrote.rules.suspicion import Assessment, evidence_of_run

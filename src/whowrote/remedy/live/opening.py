@@ -13,7 +13,7 @@ from typing import Any
 from whowrote.errors import UsageError, WhowroteError
 from whowrote.integrations.asgi import is_application
 from whowrote.integrations.common.steps import wait
-from whowrote.remedy.lifespans import entered, lifespan_of
+from whowrote.remedy.live.lifespans import entered, lifespan_of
 from whowrote.sdk.memory import everything_watched, memory_of
 from whowrote.sdk.transcripts import transcripts_of
 

@@ -13,7 +13,7 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import INPUTS_LISTED, InputOrigin, inputs_at, rank_origins
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.results import HeldSession, moment
-from whowrote.remedy.messages import text_in
+from whowrote.remedy.transcripts.grading import text_in
 from whowrote.rules.sessions import sessions_of
 from whowrote.rules.statements import Text
 from whowrote.sdk.transcripts import Message

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.ledger.histories import tails
 from whowrote.ledger.reads import last_unverified
+from whowrote.queries.history.before_install import OlderValues
 from whowrote.queries.history.clearings import Clearings
-from whowrote.queries.history.older import OlderValues
 from whowrote.queries.history.selection import is_written_by
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot

@@ -15,7 +15,6 @@ from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
-from whowrote.queries.plans import Step
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.confirming import with_included
 from whowrote.queries.undo.contributions import Contributions
@@ -23,14 +22,15 @@ from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.leftovers import Leftovers
+from whowrote.queries.undo.results import Step
 from whowrote.queries.undo.starts import ids_named
 from whowrote.queries.undo.taint import Taint
-from whowrote.remedy.doubts import Doubts
-from whowrote.remedy.echoes import quoting_answers, quoting_sources
-from whowrote.remedy.participants import Participation
-from whowrote.remedy.strays import Strays
-from whowrote.remedy.subjects import Subject
-from whowrote.remedy.unowned import adopted_under_their_name
+from whowrote.remedy.erase.adopted import adopted_under_their_name
+from whowrote.remedy.erase.pruned_origins import Strays
+from whowrote.remedy.erase.quotations import quoting_answers, quoting_sources
+from whowrote.remedy.erase.sessions import Participation
+from whowrote.remedy.erase.subjects import Subject
+from whowrote.remedy.erase.suspects import Doubts
 from whowrote.rules.erasure import Erasure, person_id
 from whowrote.rules.facts import label
 from whowrote.rules.history import DELETED

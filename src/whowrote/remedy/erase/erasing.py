@@ -17,16 +17,14 @@ from whowrote.ledger.traces import load_traces
 from whowrote.queries.acceptance import operator
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge, suspects_among
-from whowrote.queries.plans import CONCERNS, Review, Step, Value, worst_first
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.remedy.conversations import Conversations, histories_of, split_ids
-from whowrote.remedy.echoes import quoting_spans
-from whowrote.remedy.inspection import Aim, SessionOutcome
-from whowrote.remedy.journals import scrub_set_aside, wait_for_shipping
-from whowrote.remedy.reach import Choices, Reach
-from whowrote.remedy.recalling import inputs_of
-from whowrote.remedy.steps import (
+from whowrote.queries.undo.results import CONCERNS, Review, Step, Value, worst_first
+from whowrote.remedy.erase.content import Choices, Reach
+from whowrote.remedy.erase.journals import scrub_set_aside, wait_for_shipping
+from whowrote.remedy.erase.quotations import quoting_spans
+from whowrote.remedy.erase.subjects import Subject
+from whowrote.remedy.live.steps import (
     Decided,
     Outcome,
     Progress,
@@ -35,9 +33,11 @@ from whowrote.remedy.steps import (
     require_lists,
     unseen,
 )
-from whowrote.remedy.stores import Stores
-from whowrote.remedy.subjects import Subject
-from whowrote.remedy.sweeping import StoreSweep
+from whowrote.remedy.live.stores import Stores
+from whowrote.remedy.live.sweep import StoreSweep
+from whowrote.remedy.transcripts.in_view import inputs_of
+from whowrote.remedy.transcripts.inspection import Aim, SessionOutcome
+from whowrote.remedy.transcripts.mending import Conversations, histories_of, split_ids
 from whowrote.rules.erasure import Erasure
 from whowrote.rules.facts import label
 from whowrote.rules.scrubbing import Scrubber

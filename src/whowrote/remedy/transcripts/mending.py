@@ -11,7 +11,9 @@ from whowrote.errors import JournalError, NotFoundError, UsageError
 from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import Gap, HeldSession
-from whowrote.remedy.inspection import (
+from whowrote.remedy.live.steps import Decided, Progress, cause_of
+from whowrote.remedy.live.stores import Stores
+from whowrote.remedy.transcripts.inspection import (
     MESSAGE_PREFIX,
     Aim,
     Inspection,
@@ -19,9 +21,7 @@ from whowrote.remedy.inspection import (
     SessionOutcome,
     SuspectMessage,
 )
-from whowrote.remedy.notices import notice_for, session_id
-from whowrote.remedy.steps import Decided, Progress, cause_of
-from whowrote.remedy.stores import Stores
+from whowrote.remedy.transcripts.notices import notice_for, session_id
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.transcripts import EditableTranscripts, RecordedTranscripts, RecordHistories
 from whowrote.sdk.writes import Attempt

@@ -9,10 +9,10 @@ from whowrote.evidence.content import json_of
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import record_id, unrecorded_revision_id
 from whowrote.queries.api import Ledger
-from whowrote.queries.plans import Review, Step, Value
 from whowrote.queries.results import Gap
-from whowrote.remedy.steps import Progress, cause_of
-from whowrote.remedy.stores import Stores
+from whowrote.queries.undo.results import Review, Step, Value
+from whowrote.remedy.live.steps import Progress, cause_of
+from whowrote.remedy.live.stores import Stores
 from whowrote.rules.copies import Run
 from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import Recogniser, evidence_of_run

@@ -6,8 +6,8 @@ from whowrote.evidence.ids import column
 from whowrote.ledger.adoptions import adopted_in, namespaces_holding
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.remedy.owners import labels_of
-from whowrote.remedy.subjects import Subject
+from whowrote.remedy.adopt.owners import labels_of
+from whowrote.remedy.erase.subjects import Subject
 
 
 def adopted_under_their_name(snapshot: Snapshot, subject: Subject) -> Iterator[Node]:

@@ -11,10 +11,10 @@ from whowrote.errors import AdoptionError, LedgerError, UsageError, WhowroteErro
 from whowrote.evidence.events import Baseline, Identity
 from whowrote.evidence.ids import namespace_id, record_id, store_id
 from whowrote.queries.api import Ledger
-from whowrote.remedy.opening import opened_stores
-from whowrote.remedy.owners import Identify, Owner, identifier
-from whowrote.remedy.steps import Progress, unseen
-from whowrote.remedy.stores import Stores
+from whowrote.remedy.adopt.owners import Identify, Owner, identifier
+from whowrote.remedy.live.opening import opened_stores
+from whowrote.remedy.live.steps import Progress, unseen
+from whowrote.remedy.live.stores import Stores
 from whowrote.sdk.access import Access, FullListing, FullRecord
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process

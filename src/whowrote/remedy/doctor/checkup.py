@@ -15,9 +15,9 @@ from whowrote import integrations, runtime
 from whowrote.errors import WhowroteError
 from whowrote.ledger.intake import backlog
 from whowrote.queries.api import Ledger
-from whowrote.remedy.drift import Drift, drift
-from whowrote.remedy.steps import Progress, unseen
-from whowrote.remedy.stores import Stores
+from whowrote.remedy.doctor.drift import Drift, drift
+from whowrote.remedy.live.steps import Progress, unseen
+from whowrote.remedy.live.stores import Stores
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.process import process
 from whowrote.sdk.startup import HOME_FIX, why_unwritable

@@ -22,8 +22,8 @@ from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.remedy.provenance import Provenance, spare_revisions
-from whowrote.remedy.steps import Progress, unseen
+from whowrote.remedy.live.steps import Progress, unseen
+from whowrote.remedy.prune.provenance import Provenance, spare_revisions
 
 BATCH = 500
 REST_PER_SECOND = 3.0  # of work, which leaves ingest three quarters of the ledger's time

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from whowrote.ledger.opening import connect
 from whowrote.queries.api import Ledger
-from whowrote.remedy.pruning import Pruner
+from whowrote.remedy.prune.pruning import Pruner
 from whowrote.settings import Settings
 
 RUNS_PER_PERIOD = 24

@@ -1,0 +1,1 @@
+"""`adopt`: records what a live store already holds."""

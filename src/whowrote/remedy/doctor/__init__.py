@@ -1,0 +1,1 @@
+"""`doctor`: checks the set-up, and compares live stores with the ledger."""

@@ -1,0 +1,1 @@
+"""Opens, reads and changes the live stores, for every remedy."""

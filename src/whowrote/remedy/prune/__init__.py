@@ -1,0 +1,1 @@
+"""`prune`: removes old traces from the ledger."""
