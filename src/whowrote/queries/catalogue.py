@@ -8,18 +8,19 @@ method on `Ledger`.
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Any, get_type_hints
 from urllib.parse import parse_qs, urlencode
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
 from whowrote.queries import audit, export, following, listings, show, totals
-from whowrote.queries.api import MAX_LIMIT, Ledger
+from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.lineage import blame, impact
+from whowrote.queries.parameters import parameters_of
 from whowrote.queries.undo import undo_plan
 from whowrote.queries.why import causes
 
@@ -36,12 +37,6 @@ STATUS_OF: dict[type[Exception], int] = {
 
 Fields = Mapping[str, list[str]]
 
-# A time with no zone would mean one thing to the client, and another to the server.
-_STRICTER: dict[object, object] = {
-    int: Annotated[int, Meta(ge=1, le=MAX_LIMIT)],
-    datetime | None: Annotated[datetime, Meta(tz=True)] | None,
-}
-
 
 class Problem(Struct):
     """Why a query has no answer. `error` is the name of the exception that Python raises."""
@@ -50,28 +45,20 @@ class Problem(Struct):
     message: str
 
 
-class Parameter(NamedTuple):
-    type: Any
-    default: Any
-
-    @property
-    def is_required(self) -> bool:
-        return self.default is inspect.Parameter.empty
-
-
 class Query:
     """A function of a `Snapshot`. On the wire, the fields of its `Filter` stand beside the rest."""
 
     def __init__(self, function: Callable[..., Any], method: Callable[..., Any]) -> None:
         self.function, self.method = function, method
         self.name = method.__name__.replace("_", "-")
-        self.summary = (inspect.getdoc(method) or "").partition("\n")[0]
+        self.help = inspect.getdoc(method) or ""
+        self.summary = self.help.partition("\n")[0]
         self.path = f"{PREFIX}/{self.name}"
         self.result = get_type_hints(function)["return"]
-        self.parameters = dict(list(_parameters(function).items())[1:])
+        self.parameters = dict(list(parameters_of(function).items())[1:])
         self._is_filtered = self.parameters.pop("where", None) is not None
         if self._is_filtered:
-            self.parameters |= _parameters(Filter)
+            self.parameters |= parameters_of(Filter)
 
     def encode(self, arguments: Mapping[str, Any]) -> str:
         flat = dict(arguments)
@@ -95,14 +82,6 @@ class Query:
             where = {name: arguments.pop(name, None) for name in Filter.__struct_fields__}
             arguments["where"] = Filter(**where)
         return arguments
-
-
-def _parameters(callable: Callable[..., Any]) -> dict[str, Parameter]:
-    hints = get_type_hints(callable)
-    return {
-        name: Parameter(_STRICTER.get(hints[name], hints[name]), parameter.default)
-        for name, parameter in inspect.signature(callable).parameters.items()
-    }
 
 
 def convert(name: str, text: str, kind: Any) -> Any:
