@@ -15,6 +15,7 @@ from whowrote.cli import (
     doctor,
     import_files,
     investigate,
+    mcp,
     remedy,
     serve,
     why,
@@ -39,7 +40,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Put right": (remedy.undo, remedy.erase, remedy.prune),
     "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
     "Prove": (attest.attest, attest.verify, attest.reindex),
-    "Run": (demo.demo, adopt.adopt, serve.serve, import_files.import_files, copy.copy),
+    "Run": (demo.demo, adopt.adopt, serve.serve, mcp.mcp, import_files.import_files, copy.copy),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,0 +1,1 @@
+"""`whowrote mcp`: the queries as read-only tools for a model, over standard input and output."""
