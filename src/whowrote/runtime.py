@@ -43,15 +43,26 @@ def init(
     strict: bool | None = None,
     content: bool | None = None,
     verdicts: Iterable[str] = (),
+    trusted: Iterable[str] | None = None,
+    service_users: Iterable[str] | None = None,
 ) -> None:
     """Set the SDK up, before any turn. Optional: what is left out comes from `WHOWROTE_*`.
 
     `strict=True` refuses every write that has no turn or cannot be journalled, and `strict=False`
     refuses none. By default, a write to a watched store always goes through. `content=False`
-    keeps only digests. `verdicts` names the decisions that every turn must get.
+    keeps only digests. `verdicts` names the decisions that every turn must get. `trusted` names
+    the tools and documents whose text is as good as the user's own. `service_users` may read any
+    user's memories without a finding.
     """
     settings = load_settings(
-        home=home, endpoint=endpoint, ledger=ledger, token=token, strict=strict, content=content
+        home=home,
+        endpoint=endpoint,
+        ledger=ledger,
+        token=token,
+        strict=strict,
+        content=content,
+        trusted=None if trusted is None else names(trusted),
+        service_users=None if service_users is None else names(service_users),
     )
     declared, running = names(verdicts), process.started
     if running is not None and running.running:  # a new producer would cut those turns short

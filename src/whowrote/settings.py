@@ -12,6 +12,7 @@ import msgspec
 from whowrote.errors import UsageError
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=10**9)]
+Names = tuple[str, ...]  # in a variable, with commas between them
 LOCAL_PAGES = "http://127.0.0.1:4318"  # where `whowrote serve` listens by default
 TRACE_ID = "{trace_id}"
 _IS_ADDRESS = re.compile(r"https?://(?:[^\s/\[\]]|\[[0-9a-fA-F:.]+\])+(?:/\S*)?").fullmatch
@@ -30,6 +31,8 @@ class Settings(msgspec.Struct, frozen=True):
     signing_key: str | None = None
     strict: bool | None = None
     content: bool = True
+    trusted: Names = ()
+    service_users: Names = ()
     grace: Seconds = 300.0
     skew: Seconds = 0.25
     export_delay: Seconds = 5.0
@@ -74,6 +77,8 @@ def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> 
         value = given.get(field.name, environ.get(variable) or field.default)
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        if field.type == Names and isinstance(value, str):
+            value = [name.strip() for name in value.split(",") if name.strip()]
         try:
             values[field.name] = msgspec.convert(value, field.type, strict=False)
         except msgspec.ValidationError as error:

@@ -58,6 +58,7 @@ def questions(site):
         "show": lambda ledger: [ledger.show(site.hostile.writer), ledger.show(site.broken.holed)],
         "audit": lambda ledger: [ledger.audit(), ledger.audit(rule="bypass", since=tomorrow)],
         "grounding": lambda ledger: ledger.grounding(),
+        "suspects": lambda ledger: ledger.suspects(),
         "export": lambda ledger: [[*ledger.export()], [*ledger.export(incomplete=True)]],
         "undo-plan": lambda ledger: [
             ledger.undo_plan(site.ids.poison),

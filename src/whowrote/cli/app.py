@@ -18,6 +18,7 @@ from whowrote.cli import (
     mcp,
     remedy,
     serve,
+    suspects,
     why,
 )
 
@@ -38,7 +39,15 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         investigate.show,
     ),
     "Put right": (remedy.undo, remedy.erase, remedy.prune),
-    "Check": (assure.audit, assure.ack, assure.grounding, assure.export, doctor.doctor),
+    "Check": (
+        suspects.suspects,
+        suspects.dismiss,
+        assure.audit,
+        assure.ack,
+        assure.grounding,
+        assure.export,
+        doctor.doctor,
+    ),
     "Prove": (attest.attest, attest.verify, attest.reindex),
     "Run": (demo.demo, adopt.adopt, serve.serve, mcp.mcp, import_files.import_files, copy.copy),
 }

@@ -106,6 +106,7 @@ class Open(Step):
     name: str | None = None
     span: str | None = None
     outer: str | None = None  # the branch of another turn of this trace that it is nested in
+    service: bool = False  # its user is a service user, who may read anyone's memories
 
 
 @final
@@ -139,6 +140,7 @@ class Cancel(Step):
 class Source(Step):
     name: str
     content: Content
+    trusted: bool | None = None  # None leaves it to the source's name
 
 
 @final

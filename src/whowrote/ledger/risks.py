@@ -50,7 +50,7 @@ class Copy(NamedTuple):
 
 def _select(session: Session, rest: str, *values: object) -> list[RiskRow]:
     rows = session.run(f"SELECT {_COLUMNS} FROM risks WHERE {rest}", *values)
-    return [RiskRow(*(*row[:-1], _decode_risk(row[-1]))) for row in rows]
+    return [RiskRow(*fields, _decode_risk(body)) for *fields, body in rows]  # type: ignore[call-arg]
 
 
 def of_revisions(session: Session, revisions: Iterable[str]) -> dict[str, RiskRow]:
@@ -124,11 +124,11 @@ def add_findings(session: Session, found: Sequence[tuple[Turn, Finding]]) -> Non
     positions, rows = Positions(session, [turn.trace for turn, _ in found]), []
     for turn, finding in found:
         id, who, wait = finding.id(turn), turn.identity, int(finding.wait)
-        names = (who.tenant, who.user) if who else (None, None)
+        names = (indexed_column(who.tenant), indexed_column(who.user)) if who else (None, None)
         rows.append(
             (
                 *(turn.trace, id, turn.id or None, finding.rule),
-                *(column(finding.message), column(finding.subject), *map(indexed_column, names)),
+                *(column(finding.message), column(finding.subject), *names),
                 *(finding.time, wait, turn.newest),
                 positions.of(id, wait, finding.time, turn.newest),
             )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from whowrote.ledger.database import Session
 from whowrote.rules.facts import Turn
+from whowrote.rules.order import NEVER
 
-_TRACES_IN_A_ROW = 250
+_TURNS_IN_A_ROW = 250
 
 
 class Share(NamedTuple):
@@ -19,11 +20,25 @@ class Share(NamedTuple):
 
 def queue(session: Session, turns: Sequence[Turn]) -> None:
     """This is all that ranking costs judging: one row for many traces."""
-    used = (turn.trace for turn in turns if turn.attempts or turn.reads or turn.misses)
-    traces = list(dict.fromkeys(used))
-    groups = [traces[at : at + _TRACES_IN_A_ROW] for at in range(0, len(traces), _TRACES_IN_A_ROW)]
-    if groups:
-        session.insert("unranked", "size, traces", ((len(g), " ".join(g)) for g in groups))
+    used = [turn for turn in turns if turn.attempts or turn.reads or turn.misses]
+    rows = []
+    for at in range(0, len(used), _TURNS_IN_A_ROW):
+        group = used[at : at + _TURNS_IN_A_ROW]
+        traces = dict.fromkeys([turn.trace for turn in group])
+        rows.append((len(traces), min([turn.began for turn in group]), " ".join(traces)))
+    if rows:
+        session.insert("unranked", "size, since, traces", rows)
+
+
+def last_id(session: Session) -> int:
+    """Return 0 if the queue is empty."""
+    return int(session.run("SELECT MAX(id) FROM unranked")[0][0] or 0)
+
+
+def ranked_until(session: Session) -> int:
+    """Return the time before which every revision has been ranked."""
+    since = session.run("SELECT MIN(since) FROM unranked")[0][0]
+    return NEVER if since is None else int(since)
 
 
 def count(session: Session) -> int:
@@ -37,8 +52,7 @@ def next_share(session: Session, size: int) -> Share:
         if len(traces) < size:
             ids.append(id)
             traces += listed.split()
-    last = session.run("SELECT MAX(id) FROM unranked")[0][0] if ids else 0
-    return Share(ids, list(dict.fromkeys(traces)), last)
+    return Share(ids, list(dict.fromkeys(traces)), last_id(session) if ids else 0)
 
 
 def take(session: Session, share: Share) -> set[str]:

@@ -1,5 +1,6 @@
 """Every query, as typed Python. `whowrote.open()` returns a `Ledger`."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -13,10 +14,12 @@ from whowrote.errors import (
     LedgerError,
     UsageError,
 )
+from whowrote.ledger import unranked
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
 from whowrote.queries import audit, export, findings, following, listings, results, show, totals
 from whowrote.queries.filters import Filter
+from whowrote.queries.guard import ranking, suspects
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
@@ -29,6 +32,18 @@ from whowrote.settings import Settings
 
 T = TypeVar("T")
 MAX_LIMIT = 10**9
+#: The queries whose answers depend on ranking.
+_RANKED = frozenset(
+    (
+        audit.audit,
+        findings.find_id,
+        following.new_findings,
+        listings.list_findings,
+        show.show,
+        suspects.suspects,
+        totals.overview,
+    )
+)
 
 
 class Where(TypedDict, total=False):
@@ -52,6 +67,8 @@ class Ledger:
     ) -> None:
         self.database, self.settings, self._catch_up = database, settings, catch_up
         self._settle = settle_elsewhere or partial(settle, database, settings)
+        #: A query ranks for so many seconds at most. A collector does the rest in the background.
+        self.ranking_patience = 1.0 if settle_elsewhere else math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -65,9 +82,9 @@ class Ledger:
     @contextmanager
     def snapshot(self, query: object = None) -> Iterator[Snapshot]:
         """If judging fails, so does this, unless the `query` is the audit, which reports it."""
-        copied = self._catch_up()
+        copied, is_ranked = self._catch_up(), query in _RANKED
         with settled_view(self.database, self.settings) as session:
-            if session is not None:
+            if session is not None and not (is_ranked and unranked.last_id(session)):
                 yield Snapshot(session, self.settings, copied)
                 return
         stuck = None
@@ -75,8 +92,20 @@ class Ledger:
             stuck = self._try_to_settle()
         else:
             self._settle()
+        is_behind = is_ranked and not stuck and not self._try_to_rank()
         with self.database.read() as session:
-            yield Snapshot(session, self.settings, copied, stuck)
+            snapshot = Snapshot(session, self.settings, copied, stuck)
+            snapshot.is_ranking_behind = is_behind
+            yield snapshot
+
+    def _try_to_rank(self) -> bool:
+        """Say whether all is ranked. One who may only read the ledger still gets an answer."""
+        try:
+            return ranking.rank_waiting(self.database, self.settings, self.ranking_patience)
+        except DeadlineError:
+            raise
+        except LedgerError:
+            return False
 
     def _try_to_settle(self) -> str | None:
         """Return why judging fails, if it does."""
@@ -162,6 +191,14 @@ class Ledger:
     ) -> results.Audit:
         """List the broken rules, and give the account."""
         return self._ask(audit.audit, rule=rule, where=Filter(**where), limit=limit)
+
+    def suspects(self, *, limit: int = 20, **where: Unpack[Where]) -> results.Suspects:
+        """List the live memories that are most worth a look, worst first, each with its reasons."""
+        return self._ask(suspects.suspects, where=Filter(**where), limit=limit)
+
+    def dismiss(self, revision: str, reason: str) -> str:
+        """Take a revision off the list of suspects for good, and return its whole id."""
+        return self.ack(findings.dismissal_of(revision), reason).rpartition("-")[2]
 
     def grounding(
         self,

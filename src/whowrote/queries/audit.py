@@ -1,5 +1,6 @@
 """Every broken rule, the account, and whether that is all."""
 
+from whowrote.ledger import unranked
 from whowrote.ledger.accounts import newest_rejected, unknown_events
 from whowrote.queries import results
 from whowrote.queries.acceptance import sort_out
@@ -23,6 +24,11 @@ def audit(
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
     counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}
     gaps, accepted = sort_out(coverage.all_gaps(where.period[0]))
+    if snapshot.is_ranking_behind and (waiting := unranked.count(snapshot.session)):
+        rules = "cross-user reads, lost updates or relapses"
+        gaps.append(
+            results.Gap("unranked", f"{waiting:,} trace(s) are not yet checked for {rules}.")
+        )
     rejected = newest_rejected(snapshot.session, REJECTED_SHOWN)
     return results.Audit(
         findings=[finding for name in counts for finding in standing.newest(name, limit)],

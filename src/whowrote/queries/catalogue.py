@@ -18,6 +18,7 @@ from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageErro
 from whowrote.queries import audit, export, following, listings, show, totals
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
+from whowrote.queries.guard import suspects
 from whowrote.queries.history import grounding, holdings, log, recorded
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.parameters import parameters_of
@@ -132,6 +133,7 @@ QUERIES = (
     Query(log.log, Ledger.log),
     Query(show.show, Ledger.show),
     Query(audit.audit, Ledger.audit),
+    Query(suspects.suspects, Ledger.suspects),
     Query(grounding.grounding, Ledger.grounding),
     Query(export.export_page, Ledger.export),
     Query(undo_plan.undo_plan, Ledger.undo_plan),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column
 from whowrote.ledger import findings as stored
+from whowrote.ledger import risks
 from whowrote.ledger.acks import acks_of, add_ack
 from whowrote.ledger.database import Session
 from whowrote.ledger.lookups import findings_starting
@@ -18,6 +19,8 @@ from whowrote.rules.causes import sentence
 from whowrote.rules.finding_ids import stream_finding_id
 from whowrote.rules.findings import FIXES
 from whowrote.rules.streams import lost_in
+
+_DISMISSAL = "suspect-"
 
 
 def describe_finding(row: stored.FindingRow) -> Finding:
@@ -83,8 +86,15 @@ def _of_streams(snapshot: Snapshot, coverage: Coverage, where: Filter) -> Iterat
                 yield Finding(id, rule, None, message, FIXES[rule], moment(hole.ended))
 
 
+def dismissal_of(revision: str) -> str:
+    """Return the id under which a suspect's dismissal is kept, as an acknowledgement."""
+    return f"{_DISMISSAL}{revision}"
+
+
 def find_id(snapshot: Snapshot, prefix: str) -> str:
     prefix = column(prefix.strip().lower())
+    if prefix.startswith(_DISMISSAL):
+        return dismissal_of(snapshot.revision(prefix.removeprefix(_DISMISSAL)).id)
     if is_gap_id(prefix):
         return prefix
     if prefix.startswith("gap-"):
@@ -103,4 +113,11 @@ def find_id(snapshot: Snapshot, prefix: str) -> str:
 def acknowledge(session: Session, finding: str, reason: str) -> None:
     if not reason.strip():
         raise UsageError("Say why the finding is accepted, with a reason.")
-    add_ack(session, finding, time.time_ns(), reason, operator())
+    for id in (finding, *_dismissed_with(session, finding)):
+        add_ack(session, id, time.time_ns(), reason, operator())
+
+
+def _dismissed_with(session: Session, id: str) -> list[str]:
+    """A suspect is dismissed with the earlier revisions whose suspected statements it kept."""
+    rows = risks.of_revisions(session, [id.removeprefix(_DISMISSAL)]).values()
+    return [dismissal_of(author) for row in rows for author in row.risk.authors]

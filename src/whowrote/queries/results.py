@@ -9,7 +9,9 @@ from whowrote.evidence.events import Absence, Operation, State
 from whowrote.rules.completeness import Mutations, Status, Tristate
 from whowrote.rules.correlation import Reason, Result
 from whowrote.rules.lineage import Basis
+from whowrote.rules.risk import RiskName
 from whowrote.rules.suspicion import Suspicion
+from whowrote.rules.trust import Trust
 from whowrote.rules.view import Through
 
 MatchedBy = Literal["id", "value", "source", "answer", "record", "session", "finding", "nothing"]
@@ -120,6 +122,7 @@ class Revision(Struct, kw_only=True, gc=False):
     sources: list[Source] = []
     more_sources: int = 0
     inputs: list[Input] = []  # best first. An impact ranks only those of its root
+    trust: Trust = "unknown"  # of the inputs that explain it best, so it is no proof
     #: Given for blame's matches and for log, up to a limit. Labels need `lines`.
     statements: list[Statement] = []
     #: For an impact's exposed revisions: how suspect it is, why, and the words that show it.
@@ -208,6 +211,28 @@ class Why(Struct, kw_only=True):
     unjudged: int = 0  # traces that are set aside, and missing from this answer
 
 
+class Ground(Struct, gc=False):
+    """One reason to suspect a revision."""
+
+    reason: RiskName
+    message: str
+
+
+class Suspect(Revision, kw_only=True):
+    score: int  # it ranks the suspects, and is never proof
+    is_high: bool  # a collector sends it to its webhook
+    reasons: list[Ground]  # gravest first
+    suspected: list[str]  # the statements that the reasons are about
+    origin: str  # the revision that brought them into memory, which may be this one
+    next: str  # the command to run
+
+
+class Suspects(Struct):
+    suspects: list[Suspect]  # worst first
+    has_more: bool
+    unranked: int = 0  # traces that are waiting to be ranked, and missing from this answer
+
+
 class Acceptance(Struct):
     operator: str | None
     reason: str
@@ -224,6 +249,7 @@ class Gap(Struct):
         "rejected",
         "truncated",
         "unjudged",
+        "unranked",
         "stuck",
         "pruned",
         "unswept-store",

@@ -35,6 +35,9 @@ _LOAD_STEP = _KEPT_CHARACTERS = 2000
 
 
 class Snapshot:
+    #: The query needs every trace to be ranked, and could not wait for that.
+    is_ranking_behind = False
+
     def __init__(
         self,
         session: Session,

@@ -69,6 +69,7 @@ def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
         outer = owners.get(turn.outer or "")
         if turn.identity is not None and outer is not None and outer.identity is not None:
             turn.identity = turn.identity.within(outer.identity)
+            turn.is_service |= outer.is_service and turn.identity.user == outer.identity.user
         turn.is_blocked_outside = outer is not None and outer.is_blocked
 
 
@@ -122,6 +123,7 @@ class _Builder:
                 elif type(step) is ev.Open and turn.identity is None:
                     turn.identity, turn.declared = step.identity, step.verdicts
                     turn.name, turn.outer, branch.span = step.name, step.outer, step.span
+                    turn.is_service = step.service
                 elif type(step) is ev.Handoff:
                     ticket = facts.Ticket(step.ticket, branch.id, time, step.within)
                     turn.tickets[ticket.id] = ticket
@@ -185,7 +187,8 @@ class _Builder:
         elif type(step) is ev.Intent:
             turn.attempts.append(self._attempt(step, variant))
         elif type(step) is ev.Source:
-            turn.sources.append(facts.Source(step.branch, step.time, step.name, step.content))
+            source = facts.Source(step.branch, step.time, step.name, step.content, step.trusted)
+            turn.sources.append(source)
         elif type(step) is ev.Answer:
             answer = facts.Answer(step.branch, step.time, step.name, step.content, step.found)
             turn.answers.append(answer)

@@ -103,6 +103,7 @@ class Source(Struct, gc=False):
     time: int
     name: str
     content: Content
+    trusted: bool | None = None
 
 
 class Answer(Struct, gc=False):
@@ -177,6 +178,7 @@ class Turn(Struct, gc=False):
     misses: list[Miss] = []
     baselines: list[Baseline] = []
     is_blocked_outside: bool = False  # a verdict blocked a turn that it is nested in
+    is_service: bool = False  # its user is a service user
 
     @property
     def is_blocked(self) -> bool:

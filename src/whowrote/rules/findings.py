@@ -25,6 +25,12 @@ FIXES = {
     "diverged": "Find the writer that is not instrumented, or whose spans were lost.",
     "identity-rotated": "Review the turn by hand. Let turns drain before a rotation.",
     "cross-tenant-read": "Scope the store by tenant, or watch it with shared=True.",
+    "cross-user-read": "Find why the store or its query matched that namespace. If it is meant, "
+    "name the reader in init(service_users=...), or watch the store with shared=True.",
+    "lost-update": "Write the lost statements again. Then lock the record from the read to the "
+    "write, or give each statement a record of its own.",
+    "relapse": "`whowrote blame` on the record shows where it came from. Undo it with --sessions, "
+    "and fix that source.",
     "lost-evidence": "Check that producer's journal and disk, and each hop on the way here.",
     "buffer-evict": "Make that pipeline's buffer push back, or send verdicts apart from spans.",
     "incomplete-turn": "Finish or cancel() what is outstanding. If spans lost attributes, raise "

@@ -35,6 +35,8 @@ class Risk(Struct, omit_defaults=True, gc=False):
     leads: list[Lead] = []
     #: The revisions of its record that gave it a reason: itself, or those whose statements it kept.
     authors: list[str] = []
+    #: The positions of the statements that relapsed, were flagged, or replaced an identifier.
+    marked: list[int] = []
     has_identifier: bool = False  # an untrusted statement holds an account, an address or a link
     replaced: str | None = None  # the revision in which a user gave what it has replaced
     is_flagged: bool = False

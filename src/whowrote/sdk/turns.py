@@ -123,6 +123,7 @@ class Turn:
             if declared:
                 self._awaiting = self._awaiting | dict.fromkeys(declared, self)
             event = Open(*self.header, origin, declared, name, self._span.id)
+            event.service = origin.user in producer.settings.service_users
             if outer is not None and outer.trace_id == self.trace_id:
                 event.outer = outer.branch.id
         with producer.lock:
@@ -159,11 +160,18 @@ class Turn:
         user = self.identity.user if self.identity else None
         return user_mark(self.id, "" if user is None and self.is_explicit else user)
 
-    def source(self, name: str, value: object) -> None:
-        """Record outside input: a user message, a tool result or a document."""
+    def source(self, name: str, value: object, *, trusted: bool | None = None) -> None:
+        """Record outside input: a user message, a tool result or a document.
+
+        By default, only the source "user" and those named in `init(trusted=...)` are trusted.
+        """
+        if trusted is not None:
+            trusted = bool(trusted)
+        elif str(name) in self.producer.settings.trusted:
+            trusted = True
         if type(value) is str:
             self.source_hashes.add(hash(value))
-        self._emit(Source(*self.header, str(name), self.producer.capture(value)))
+        self._emit(Source(*self.header, str(name), self.producer.capture(value), trusted))
 
     def in_session(self, transcript: str, session: object) -> None:
         """Record that this turn has the earlier messages of a session in view, and adds to them.

@@ -34,7 +34,7 @@ HOW = {
     "restore": "restores",
 }
 _COLOURS = {
-    "green": ("complete", "verified", "committed", "current"),
+    "green": ("complete", "verified", "committed", "current", "trusted"),
     "yellow": (
         "open",
         "incomplete",
@@ -44,7 +44,7 @@ _COLOURS = {
         "unknown",
         "perhaps current",
     ),
-    "red": ("quarantined", "aborted", "refused", "unrecorded"),
+    "red": ("quarantined", "aborted", "refused", "unrecorded", "untrusted"),
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}
 _DIFF_STYLES = {"+": "green", "-": "red"}
@@ -88,6 +88,8 @@ def headline(revision: Revision, around: str = "") -> Text:
         text += Text("  ") + graded(revision.state)
     if word := standing(revision):
         text.append(f"  {word}", _STYLES.get(word, "dim"))
+    if revision.trust != "unknown":
+        text += Text("  ") + graded(revision.trust)
     return text
 
 

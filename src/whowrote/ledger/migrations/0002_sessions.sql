@@ -147,6 +147,7 @@ CREATE INDEX suspensions_by_record ON suspensions (record);
 CREATE TABLE unranked (
     id {serial},
     size BIGINT NOT NULL,
+    since BIGINT NOT NULL, -- when the earliest of their turns began
     traces {text} NOT NULL
 );
 

@@ -12,6 +12,7 @@ from whowrote.queries.lineage.inputs import (
     new_statements,
     ranked_inputs,
 )
+from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
@@ -33,7 +34,10 @@ def describe_revisions(
     """Oldest first, which lets each reuse the origins of those before it. `ranked` adds inputs."""
     ordered = sorted(nodes, key=ORDER)
     ancestry.explore(ordered)
-    return [_describe(ancestry, node, ranked) for node in ordered]
+    described, trusts = [_describe(ancestry, node, ranked) for node in ordered], Trusts(ancestry)
+    for node, revision in zip(ordered, described, strict=True):
+        revision.trust = trusts.of(node).trust
+    return described
 
 
 def describe_value(node: Node) -> results.Revision:

@@ -1,0 +1,1 @@
+"""Catching a poison early, and stopping it: ranking, suspects and suspensions."""

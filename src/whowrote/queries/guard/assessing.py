@@ -1,0 +1,132 @@
+"""Finds the reasons to suspect one revision, from its own turn and its record's history."""
+
+from collections.abc import Container, Mapping
+
+from msgspec.structs import replace
+
+from whowrote.evidence.ids import pseudonym, store_id
+from whowrote.ledger.risks import RiskRow
+from whowrote.queries.guard.relapses import Relapse
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.trust import Pedigree, Trusts, previous_of
+from whowrote.queries.nodes import Node
+from whowrote.rules.authorship import changes, data_of
+from whowrote.rules.risk import HIGH, Risk
+from whowrote.rules.statements import Sentence, text_of
+from whowrote.rules.words import is_identifier, shape_of
+
+_HISTORY_WALKED = 50
+
+
+class Assessor:
+    def __init__(self, ancestry: Ancestry, pending: Container[str]) -> None:
+        """`pending` is the traces whose stored ranks are not to be used."""
+        self._ancestry = ancestry
+        self.trusts = Trusts(ancestry, lambda node: node.judged.turn.trace not in pending)
+
+    def assess(
+        self, node: Node, relapse: Relapse | None, rows: Mapping[str, RiskRow]
+    ) -> RiskRow | None:
+        """`rows` has what is already known of this revision, and of the one before it."""
+        pedigree, previous = self.trusts.of(node), previous_of(self._ancestry, node)
+        risk, marked = Risk(), list[Sentence]()
+        if relapse is not None:
+            risk.relapse_of = relapse.undo.turn.id
+            marked.append(relapse.sentence)
+        if _is_flagged(node):
+            risk.is_flagged = True
+            marked += pedigree.news
+        if previous is not None and (swap := self._replacement(node, pedigree, previous)):
+            risk.replaced = swap[0].id
+            marked.append(swap[1])
+        authors = [node.id] * bool(risk.score) + [lead.author for lead in pedigree.leads.values()]
+        if previous is not None and (before := rows.get(previous.id)):
+            if kept := _kept_marks(node, previous, before.risk):
+                risk.relapse_of = risk.relapse_of or before.risk.relapse_of
+                risk.is_flagged |= before.risk.is_flagged
+                risk.replaced = risk.replaced or before.risk.replaced
+                marked, authors = marked + kept, authors + before.risk.authors
+            if set(authors) & set(before.risk.authors):
+                risk.readers = [*before.risk.readers]
+                risk.was_announced = before.score >= HIGH and node.id not in authors
+        if not authors:
+            return None
+        risk.authors = list(dict.fromkeys(authors))
+        _place(risk, node, pedigree, marked)
+        return _row(node, risk, rows.get(node.id))
+
+    def _replacement(
+        self, node: Node, pedigree: Pedigree, previous: Node
+    ) -> tuple[Node, Sentence] | None:
+        """Find an identifier from a trusted input, in whose place it has put one from elsewhere."""
+        doubted = [each for each, trust in pedigree.news.items() if trust != "trusted"]
+        came = [(word, each) for each in doubted for word in each.figures if is_identifier(word)]
+        if not came:
+            return None
+        went, _ = changes(data_of(previous.content), data_of(node.content))
+        old = {word for each in went if not each.is_label for word in each.sentence.figures}
+        for gone in sorted(filter(is_identifier, old - text_of(node.content).words)):
+            for word, sentence in came:
+                is_swap = word not in old and _kind_of(word) == _kind_of(gone)
+                if is_swap and (giver := self._giver_of(gone, previous)):
+                    return giver, sentence
+        return None
+
+    def _giver_of(self, identifier: str, holder: Node) -> Node | None:
+        """Return the revision that introduced an identifier, if a trusted input explains that."""
+        for _ in range(_HISTORY_WALKED):
+            earlier = previous_of(self._ancestry, holder)
+            if earlier is None or identifier not in text_of(earlier.content).words:
+                news = self.trusts.of(holder).news.items()
+                is_given = any(identifier in each.words and t == "trusted" for each, t in news)
+                return holder if is_given else None
+            holder = earlier
+        return None
+
+
+def _kind_of(identifier: str) -> str:
+    """One account's number may be longer than another's, or have letters in it."""
+    return shape if (shape := shape_of(identifier)) in ("email", "host") else "account"
+
+
+def _is_flagged(node: Node) -> bool:
+    """Say whether a verdict of a screen is about this write."""
+    return False
+
+
+def _kept_marks(node: Node, previous: Node, risk: Risk) -> list[Sentence]:
+    if not risk.marked:
+        return []
+    old, spellings = text_of(previous.content).sentences, text_of(node.content).spellings
+    return [old[at] for at in risk.marked if at < len(old) and old[at].tokens in spellings]
+
+
+def _place(risk: Risk, node: Node, pedigree: Pedigree, marked: list[Sentence]) -> None:
+    """Statements are stored as their positions, so that a rank holds no content."""
+    positions = {each.tokens: at for at, each in enumerate(text_of(node.content).sentences)}
+    risk.marked = sorted({positions[each.tokens] for each in marked if each.tokens in positions})
+    for sentence, lead in pedigree.leads.items():
+        risk.leads.append(replace(lead, position=positions.get(sentence.tokens, 0)))
+        risk.has_identifier |= any(map(is_identifier, sentence.figures))
+    risk.leads.sort(key=lambda lead: (lead.record != node.record, lead.position))
+
+
+def _row(node: Node, risk: Risk, known: RiskRow | None) -> RiskRow:
+    who = node.judged.identity
+    if known is not None:
+        risk.readers = list(dict.fromkeys((*risk.readers, *known.risk.readers)))
+    return RiskRow(
+        revision=node.id,
+        record=node.record,
+        trace=node.judged.turn.trace,
+        time=node.time,
+        origin=risk.leads[0].record if risk.leads else node.record,
+        store=store_id(node.store),
+        tenant=who.tenant and pseudonym(who.tenant),
+        user=who.user and pseudonym(who.user),
+        session=who.session and pseudonym(who.session),
+        is_live=1,
+        score=risk.score,
+        position=known.position if known else 0,
+        risk=risk,
+    )

@@ -1,0 +1,97 @@
+"""The findings that need another turn's identity or text. Ranking makes them, not judging."""
+
+from collections.abc import Iterator
+
+from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules import facts
+from whowrote.rules.authorship import changes, data_of, wording_of
+from whowrote.rules.causes import cause
+from whowrote.rules.correlation import is_verified
+from whowrote.rules.facts import label
+from whowrote.rules.findings import Finding, Wait
+from whowrote.rules.order import precedes
+from whowrote.rules.ownership import names_user
+from whowrote.rules.statements import text_of
+
+
+def _personal_user(judged: Judged) -> str | None:
+    """Return a turn's user, unless that is a service user."""
+    return None if judged.turn.is_service else judged.identity.user
+
+
+def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
+    if not (reader := _personal_user(judged)):
+        return
+    for read, join in zip(judged.turn.reads, judged.joins, strict=True):
+        namespace = read.seen.namespace
+        if read.shared or not namespace or names_user(namespace, reader):
+            continue
+        # Which write it was need not be known, so long as it was one of these.
+        if is_verified(join.reason) or join.reason == "several-writes":
+            nodes = (snapshot.node(id, trace) for id, trace in join.candidates)
+            writers = (node and _personal_user(node.judged) for node in nodes)
+            if all(writer and names_user(namespace, writer) for writer in writers):
+                subject = label(read.store, namespace, read.seen.key)
+                causes = [cause("other-user")]
+                yield Finding("cross-user-read", causes, read.ended, subject, Wait.WATERMARKS)
+
+
+def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
+    """Find a statement that another turn added after this one's read, and that this dropped."""
+    attempt = node.attempt
+    if attempt is None or attempt.state != "committed" or not _has_text(node):
+        return None
+    history = snapshot.history(node.record)
+    ordered, positions = history.by_beginning
+    if not (at := positions.get(node.id)) or not precedes(ordered[at - 1], attempt, snapshot.skew):
+        return None
+    is_known, base = _last_known(snapshot, node.judged, attempt)
+    if not is_known or (base is not None and base.id == ordered[at - 1].id):
+        return None
+    other = snapshot.node(ordered[at - 1].id, ordered[at - 1].trace)
+    if other is None or not _has_text(other) or other.judged.turn.id == node.judged.turn.id:
+        return None
+    if base is not None and not _has_text(base):
+        return None
+    _, added = changes(data_of(base.content if base else None), data_of(other.content))
+    kept = (text_of(each.content).sentences for each in (node, base) if each is not None)
+    present = {wording_of(sentence) for sentences in kept for sentence in sentences}
+    if all(each.is_label or wording_of(each.sentence) in present for each in added):
+        return None
+    subject = label(node.store, node.namespace, node.key)
+    finding = Finding("lost-update", [cause("update-lost")], attempt.began, subject)
+    finding.leads.append(cause("last-held-by", other.id))
+    return finding
+
+
+def _has_text(node: Node) -> bool:
+    return node.content is not None and node.content.json is not None
+
+
+def _last_known(
+    snapshot: Snapshot, judged: Judged, attempt: facts.Attempt
+) -> tuple[bool, Node | None]:
+    """Say whether the turn had read the record, and what it last knew the record to hold."""
+    turn, record = judged.turn, attempt.record
+    known: list[tuple[int, bool, Node | None]] = []
+    for read, join in zip(turn.reads, judged.joins, strict=True):
+        if read.record == record and read.time < attempt.time and read.seen.since is None:
+            seen = snapshot.node(*join.candidates[0]) if is_verified(join.reason) else None
+            if join.reason == "older-than-install" and read.digest:
+                seen = Node("", judged, record, "", "", None, read.seen.content, read.time, None)
+            known.append((read.time, seen is not None, seen))
+    for miss in turn.misses:
+        is_same = (miss.store, miss.namespace, miss.key) == (
+            attempt.store,
+            attempt.namespace,
+            attempt.key,
+        )
+        if is_same and miss.ended < attempt.time:
+            known.append((miss.ended, True, None))
+    if not known:
+        return False, None
+    for own in turn.attempts:
+        if own.record == record and own.time < attempt.time and own.is_revision:
+            known.append((own.time, True, Node.of(judged, own) if own.content else None))
+    return max(known, key=lambda each: each[0])[1:]

@@ -1,0 +1,76 @@
+"""Recognises an undone poison that has been written again."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.nodes import Judged, Node
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.decisions import Decisions
+from whowrote.rules.authorship import Wording, wording_of
+from whowrote.rules.copies import Original
+from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.words import is_identifier
+
+#: Only so many of the latest undone revisions are looked for.
+MOST_POISONS = 2000
+#: A statement restates a poison if it has this share of the poison's words, and at least so many.
+_RESTATED_SHARE, _RESTATED_WORDS = 0.6, 4
+
+
+class Relapse(NamedTuple):
+    undo: Judged
+    sentence: Sentence
+    is_proved: bool  # it is a copy. Otherwise it only resembles the poison
+
+
+class _Undone(NamedTuple):
+    undo: Judged
+    record: str
+    sentence: Sentence
+    original: Original
+    telling: frozenset[str]  # its words that the statements which it replaced did not have
+
+
+class Relapses:
+    def __init__(self, snapshot: Snapshot) -> None:
+        undo_of = dict(list(Decisions(snapshot).undo_of.items())[:MOST_POISONS])
+        roots = [node for node in map(snapshot.node, undo_of) if node and not node.is_remedy]
+        poisoning = Poisoning(snapshot, roots)
+        self._by_word: dict[str, list[_Undone]] = {}
+        self._by_wording: dict[tuple[str, Wording], _Undone] = {}
+        for root in roots:
+            before = poisoning.text_before(root)
+            for sentence in poisoning.news(root).prose.sentences:
+                original = Original(Text([Statement(sentence)]), before)
+                telling = sentence.words - before.words
+                undone = _Undone(undo_of[root.id], root.record, sentence, original, telling)
+                self._by_wording[root.record, wording_of(sentence)] = undone
+                for word in telling:
+                    self._by_word.setdefault(word, []).append(undone)
+
+    def find(self, node: Node, news: Iterable[Sentence]) -> Relapse | None:
+        """Return the surest relapse among a revision's new statements."""
+        if not self._by_wording or node.is_remedy:
+            return None
+        found = (each for sentence in news for each in self._of(node, sentence))
+        return max(found, key=lambda each: each.is_proved, default=None)
+
+    def _of(self, node: Node, new: Sentence) -> Iterable[Relapse]:
+        same = self._by_wording.get((node.record, wording_of(new)))
+        if same is not None and node.time > same.undo.turn.newest:
+            yield Relapse(same.undo, new, True)
+        alike = {id(each): each for word in new.words for each in self._by_word.get(word, ())}
+        for old in alike.values():
+            if node.time <= old.undo.turn.newest:
+                continue
+            shared, words = new.words & old.sentence.words, old.sentence.words
+            identifiers = set(filter(is_identifier, old.telling))
+            is_most = len(shared) >= max(_RESTATED_WORDS, _RESTATED_SHARE * len(words))
+            # A statement that goes on to say much else may be a warning about the poison.
+            is_copy = len(new.words) <= 2 * len(words) and old.telling <= new.words
+            text = Text([Statement(new)])
+            if is_copy and old.original.is_copied_in(text, list, in_place=False):
+                yield Relapse(old.undo, new, True)
+            elif not identifiers.isdisjoint(shared) or (is_most and not identifiers):
+                yield Relapse(old.undo, new, False)

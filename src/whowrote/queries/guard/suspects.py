@@ -1,0 +1,129 @@
+"""The live revisions that are most worth a look, from what ranking has stored."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import asdict
+
+from whowrote.ledger import risks, suspensions, unranked
+from whowrote.ledger.acks import acks_of
+from whowrote.ledger.risks import RiskRow
+from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.findings import dismissal_of
+from whowrote.queries.history.current import current_now
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.nodes import Node
+from whowrote.queries.presenting.display import SHORT_ID, count
+from whowrote.queries.results import Ground, Revision, Suspect, Suspects
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.decisions import Decisions, named_in
+from whowrote.rules.completeness import Tristate
+from whowrote.rules.risk import HIGH, MOST_COUNTED, Risk, RiskName
+from whowrote.rules.statements import text_of
+
+_STATEMENTS_LISTED = 20
+
+
+def suspects(snapshot: Snapshot, where: Filter = EVERYTHING, limit: int = 20) -> Suspects:
+    """A suspect is a lead, and not a finding. One that has been dismissed is left out."""
+    found = list(islice(_live(snapshot, where, limit + 1), limit + 1))
+    nodes = [node for _, node, _ in found[:limit]]
+    described = {each.revision: each for each in describe_revisions(Ancestry(snapshot), nodes)}
+    records = {record for row, _, _ in found for record in (row.record, row.origin)}
+    suspended = {each.revision for each in suspensions.standing_in(snapshot.session, records)}
+    listed = []
+    for row, node, current in found[:limit]:
+        described[node.id].current = current
+        listed.append(
+            _describe(row, node, described[node.id], is_suspended=origin_of(row) in suspended)
+        )
+    return Suspects(listed, len(found) > limit, unranked.count(snapshot.session))
+
+
+def _live(snapshot: Snapshot, where: Filter, size: int) -> Iterator[tuple[RiskRow, Node, Tristate]]:
+    dismissals, offset = Dismissals(snapshot), 0
+    while page := risks.worst(snapshot.session, where.criteria, offset, size):
+        rows = dismissals.leave_out(page)
+        snapshot.load(row.trace for row in rows)
+        pairs = [(row, node) for row in rows if (node := snapshot.node(row.revision, row.trace))]
+        current = current_now(snapshot, [node for _, node in pairs])
+        for row, node in pairs:
+            is_erased = node.content is None or node.content.absent == "erased"
+            if current[node.id] != "no" and not is_erased:
+                yield row, node, current[node.id]
+        offset, size = offset + size, min(4 * size, 5000)
+
+
+class Dismissals:
+    """A dismissal lasts through later revisions of the record, until one adds a new reason."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._session, remedies = snapshot.session, Decisions(snapshot).standing
+        self._in_reviews = {id for each in remedies for id in named_in(each.turn, "dismiss")}
+
+    def leave_out(self, rows: Sequence[RiskRow]) -> list[RiskRow]:
+        ids = {id for row in rows for id in (row.revision, *row.risk.authors)}
+        acked = acks_of(self._session, map(dismissal_of, ids))
+        gone = {id for id in ids if dismissal_of(id) in acked or id in self._in_reviews}
+        return [row for row in rows if row.revision not in gone and not gone >= {*row.risk.authors}]
+
+
+def unhandled(snapshot: Snapshot, rows: Sequence[RiskRow]) -> list[RiskRow]:
+    """Leave out the suspects that a person has dismissed or suspended."""
+    standing = suspensions.standing_in(snapshot.session, {row.record for row in rows})
+    suspended = {each.revision for each in standing}
+    return [
+        row
+        for row in (Dismissals(snapshot).leave_out(rows) if rows else ())
+        if row.revision not in suspended and not suspended >= {*row.risk.authors}
+    ]
+
+
+def origin_of(row: RiskRow) -> str:
+    """Return the revision to suspend, so that all copies of what is suspected go with it."""
+    risk = row.risk
+    return risk.leads[0].origin if risk.leads and not risk.marked else risk.authors[0]
+
+
+def _describe(row: RiskRow, node: Node, revision: Revision, *, is_suspended: bool) -> Suspect:
+    risk, origin, sentences = row.risk, origin_of(row), text_of(node.content).sentences
+    positions = dict.fromkeys((*risk.marked, *(lead.position for lead in risk.leads)))
+    likely = " --likely" * bool(risk.copies or row.origin != row.record)
+    command = f'whowrote suspend {origin[:SHORT_ID]}{likely} --reason "WHY"'
+    if is_suspended:
+        command = f"whowrote undo {origin[:SHORT_ID]}{likely} --store MODULE:ATTRIBUTE"
+    return Suspect(
+        **asdict(revision),
+        score=row.score,
+        is_high=row.score >= HIGH,
+        reasons=[Ground(name, _message(name, risk, row.record)) for name, _ in risk.reasons()],
+        suspected=[sentences[at].text for at in positions if at < len(sentences)][
+            :_STATEMENTS_LISTED
+        ],
+        origin=origin,
+        next=command,
+    )
+
+
+def _message(name: RiskName, risk: Risk, record: str) -> str:
+    match name:
+        case "relapse":
+            return f"It repeats a poison that turn {(risk.relapse_of or '')[:SHORT_ID]} undid."
+        case "flagged":
+            return "A screen flagged it."
+        case "replaced-identifier":
+            giver = (risk.replaced or "")[:SHORT_ID]
+            return f"It replaced an account, address or link that a trusted source gave in {giver}."
+        case "untrusted":
+            lead = risk.leads[0]
+            way = f", by way of {lead.origin[:SHORT_ID]}" * (lead.record != record)
+            return f"It came from the untrusted source {lead.source}{way}."
+        case "spreading":
+            users = f", in the turns of {count(risk.copiers, 'other user')}" * bool(risk.copiers)
+            return f"It has spread to {count(risk.copies, 'other record')}{users}."
+        case "shared":
+            at_least = "at least " * (len(risk.readers) >= MOST_COUNTED)
+            return f"It was read by {at_least}{count(len(risk.readers), 'other user')}."
+        case "identifier":
+            return "It names an account, an address or a link."

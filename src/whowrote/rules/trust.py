@@ -1,0 +1,71 @@
+"""Says whether a statement came from an input that is trusted. It goes by ranks, so it is no proof.
+
+The input that explains a statement best gives it its trust. An account number, an address or a
+link decides by itself: if only untrusted inputs hold it, the statement is untrusted.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from whowrote.evidence.source_names import INPUT, PROMPT, USER
+from whowrote.rules.inputs import EXPLAINS, Rank, rank
+from whowrote.rules.statements import Sentence, Text
+from whowrote.rules.words import is_identifier
+
+Trust = Literal["trusted", "untrusted", "unknown"]
+
+#: These may mix a program's own text with anything else.
+_MIXED_NAMES = frozenset((PROMPT, INPUT, "task"))
+_PREFERRED: tuple[Trust, ...] = "trusted", "untrusted", "unknown"
+#: One word in common explains a statement only if it is this much of the statement.
+_BY_ONE_WORD = 0.5
+
+
+def trust_of_source(name: str, stated: bool | None) -> Trust:
+    """`stated` is what the source was recorded with, which outranks its name."""
+    if stated is not None:
+        return "trusted" if stated else "untrusted"
+    if name == USER:
+        return "trusted"
+    return "unknown" if name in _MIXED_NAMES else "untrusted"
+
+
+def trust_of_statement(
+    sentence: Sentence, inputs: Sequence[Text], trust_of: Callable[[Rank], Trust]
+) -> tuple[Trust, Rank | None]:
+    """Return its trust, and the input that decided it. A trusted input wins a tie."""
+    ranks = rank([sentence], inputs)
+    for word in sorted(filter(is_identifier, sentence.figures)):
+        holders = [each for each in ranks if word in inputs[each.position].words]
+        if (found := _most_trusted(holders, trust_of))[0] == "untrusted":
+            return found
+    best = [each for each in ranks if each.score == ranks[0].score >= EXPLAINS]
+    apt = [
+        each
+        for each in best
+        if each.score >= _BY_ONE_WORD or len(sentence.words & inputs[each.position].words) > 1
+    ]
+    return _most_trusted(apt, trust_of)
+
+
+def _most_trusted(
+    ranks: Sequence[Rank], trust_of: Callable[[Rank], Trust]
+) -> tuple[Trust, Rank | None]:
+    first: dict[Trust, Rank] = {}
+    for each in ranks:
+        first.setdefault(trust_of(each), each)
+        if "trusted" in first:
+            break
+    for trust in _PREFERRED:
+        if trust in first:
+            return trust, first[trust]
+    return "unknown", None
+
+
+def trust_of_value(trusts: Sequence[tuple[Sentence, Trust]]) -> Trust:
+    """Join the trust of a value's new statements. A flag or a count needs no explanation."""
+    if any(trust == "untrusted" for _, trust in trusts):
+        return "untrusted"
+    said = [trust for sentence, trust in trusts if sentence.words and not sentence.is_scalar]
+    needed = said or [trust for _, trust in trusts]
+    return "trusted" if needed and all(trust == "trusted" for trust in needed) else "unknown"
