@@ -33,7 +33,8 @@ from whowrote.ledger.traces import (
     store_traces,
 )
 from whowrote.rules.assembly import assemble, distinct
-from whowrote.rules.facts import Rotation, Turn
+from whowrote.rules.correlation import Correlation
+from whowrote.rules.facts import Read, Rotation, Turn
 from whowrote.rules.history import Revision, revision_of
 from whowrote.rules.identity import Rotations
 from whowrote.settings import Settings
@@ -41,12 +42,19 @@ from whowrote.settings import Settings
 _REJUDGE_STEP = 1000
 
 
-class _Trace(Struct, gc=False):
+class OpenTrace(Struct, gc=False):
+    """A trace that is being filed. `before` is what the ledger has of it so far."""
+
     id: str
     turns: list[Turn]
     before: StoredTrace | None
     texts: list[int]
     placement: Placement
+
+    def grow(self, placement: Placement, texts: list[int]) -> None:
+        self.placement.size += placement.size
+        self.placement.blocks += placement.blocks
+        self.texts += texts
 
 
 class Filing:
@@ -64,6 +72,15 @@ class Filing:
 
         The caller must then judge the `stale` traces again.
         """
+        traces, added, reread = self._arrived(arrivals)
+        self._append(traces, added)
+        self._file(traces)
+        return reread
+
+    def _arrived(
+        self, arrivals: Mapping[str, list[Event]]
+    ) -> tuple[list[OpenTrace], dict[str, list[Event]], int]:
+        """Return the traces that gain events, those events, and how many stored ones were read."""
         stored = load_traces(self._session, arrivals)
         traces, added = [], {}
         for id, arrived in arrivals.items():
@@ -75,9 +92,7 @@ class Filing:
             if new:
                 traces.append(self._trace(id, events, before))
                 added[id] = new
-        self._append(traces, added)
-        self._file(traces)
-        return sum(len(before.events) for before in stored.values())
+        return traces, added, sum(len(before.events) for before in stored.values())
 
     def replace(self, evidence: Mapping[str, list[Event]], operator: str | None = None) -> None:
         """Give stored traces other evidence, as erasing does. An empty list removes the trace."""
@@ -113,7 +128,9 @@ class Filing:
         delete_traces(self._session, [*placements])
         self._file(
             [
-                _Trace(id, assemble(id, events[id], self._export_delay), None, texts[id], placement)
+                OpenTrace(
+                    id, assemble(id, events[id], self._export_delay), None, texts[id], placement
+                )
                 for id, placement in placements.items()
             ]
         )
@@ -135,21 +152,17 @@ class Filing:
             [(judgement, trace.id) for trace, judgement in self._judge(traces)],
         )
 
-    def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> _Trace:
+    def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> OpenTrace:
         turns = assemble(id, events, self._export_delay)
         if before is None:
-            return _Trace(id, turns, None, [], Placement())
-        return _Trace(id, turns, before, list(before.judgement.texts), before.placement)
+            return OpenTrace(id, turns, None, [], Placement())
+        return OpenTrace(id, turns, before, list(before.judgement.texts), before.placement)
 
-    def _append(self, traces: list[_Trace], new: Mapping[str, list[Event]]) -> None:
-        placements, texts = (
-            append_evidence(self._session, new),
-            add_texts(self._session, new.items()),
-        )
+    def _append(self, traces: list[OpenTrace], new: Mapping[str, list[Event]]) -> None:
+        placements = append_evidence(self._session, new)
+        texts = add_texts(self._session, new.items())
         for trace in traces:
-            trace.placement.size += placements[trace.id].size
-            trace.placement.blocks += placements[trace.id].blocks
-            trace.texts += texts[trace.id]
+            trace.grow(placements[trace.id], texts[trace.id])
 
     @contextmanager
     def _releasing_pieces(self, traces: list[str]) -> Iterator[None]:
@@ -160,7 +173,7 @@ class Filing:
         chunks.delete_unheld(self._session, chunked)
         passages.delete_unheld(self._session, indexed)
 
-    def _file(self, traces: list[_Trace]) -> None:
+    def _file(self, traces: list[OpenTrace]) -> None:
         session = self._session
         gone, added = self._index_revisions(traces)
         stale = self.stale
@@ -176,8 +189,16 @@ class Filing:
             ((t.id, judgement, t.placement) for t, judgement in judged if t.placement.blocks),
         )
 
-    def _index_revisions(self, traces: list[_Trace]) -> tuple[list[Revision], list[Revision]]:
+    def _index_revisions(self, traces: list[OpenTrace]) -> tuple[list[Revision], list[Revision]]:
         """Bring `revisions` up to date. Return those that went, and those that came."""
+        removed, added = self._revision_changes(traces)
+        gone = [Revision(*row) for row in removed]
+        delete_revisions(self._session, [(each.record, each.ended, each.id) for each in gone])
+        self._session.insert("revisions", histories.COLUMNS, added)
+        return gone, [Revision(*row) for row in added]
+
+    def _revision_changes(self, traces: list[OpenTrace]) -> tuple[list[Row], list[Row]]:
+        """Return the rows of `revisions` that must go, and those that must come."""
         added: list[Row] = []
         removed: list[Row] = []
         for trace in traces:
@@ -187,12 +208,9 @@ class Filing:
                 removed += set(old).difference(rows)
                 rows = list(set(rows).difference(old))
             added += rows
-        gone = [Revision(*row) for row in removed]
-        delete_revisions(self._session, [(each.record, each.ended, each.id) for each in gone])
-        self._session.insert("revisions", histories.COLUMNS, added)
-        return gone, [Revision(*row) for row in added]
+        return removed, added
 
-    def _index_rotations(self, traces: list[_Trace]) -> list[Rotation]:
+    def _index_rotations(self, traces: list[OpenTrace]) -> list[Rotation]:
         """Bring `rotations` up to date, and return those that came or went."""
         known = [trace.id for trace in traces if trace.before]
         old = self._session.run("SELECT body FROM rotations WHERE trace IN (?*)", known)
@@ -227,31 +245,42 @@ class Filing:
         }
         return Rotations(_decode_rotations(row[2] for row in sorted(rows)), self._skew)
 
-    def _judge(self, traces: list[_Trace]) -> list[tuple[_Trace, bytes]]:
+    def _judge(self, traces: list[OpenTrace]) -> list[tuple[OpenTrace, bytes]]:
         self.stale.difference_update(trace.id for trace in traces)
         positions = Positions(self._session, [trace.id for trace in traces if trace.before])
         self._forget_judgements({t.id: t.before.judgement for t in traces if t.before})
         turns = [turn for trace in traces for turn in trace.turns]
         reads = [read for turn in turns for read in turn.reads]
-        found = histories.correlate_all(self._session, reads, self._skew)
+        found = self._correlate(reads)
         ids = (turn.trace for turn in turns for _ in turn.reads)
         before = {t.id: t.before.judgement.older for t in traces if t.before}
         older, stale = older_reads.review(
             self._session, zip(ids, reads, found, strict=True), before, self._skew
         )
         self.stale |= stale
-        correlations = iter(found)
-        rows, judged = Rows(self._rotations(turns), positions), []
-        for trace in traces:
-            joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
-            judgement: Judgement = rows.add(trace.id, trace.turns, joins)
+        (rows, judgements), judged = self._conclude(traces, found), []
+        for trace, judgement in zip(traces, judgements, strict=True):
             judgement.texts, judgement.older = trace.texts, older.get(trace.id, [])
             judged.append((trace, JUDGEMENT.dump(judgement)))
-        rows.insert(self._session)
+        rows.insert(self._session, positions)
         positions.save()
         unranked.queue(self._session, turns)
         rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
+
+    def _correlate(self, reads: list[Read]) -> list[Correlation]:
+        return histories.correlate_all(self._session, reads, self._skew)
+
+    def _conclude(
+        self, traces: list[OpenTrace], found: list[Correlation]
+    ) -> tuple[Rows, list[Judgement]]:
+        """Work out the traces' rows and judgements from their reads' correlations. Store none."""
+        rows = Rows(self._rotations([turn for trace in traces for turn in trace.turns]))
+        correlations, judgements = iter(found), []
+        for trace in traces:
+            joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
+            judgements.append(rows.add(trace.id, trace.turns, joins))
+        return rows, judgements
 
     def _forget_judgements(self, judgements: Mapping[str, Judgement]) -> None:
         if not judgements:

@@ -1,7 +1,7 @@
 """Turns judged traces into the rows that index them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from whowrote.evidence.events import UNKNOWN_SERVICE, Identity
 from whowrote.evidence.ids import (
@@ -42,22 +42,34 @@ _COLUMNS = {
     "unknown_events": "trace, kind, events",
     "sessions": "session, until, trace",
 }
+_KEYED_BY_TRACE = "turns", "writes", "reads", "awaited_versions", "unknown_events", "sessions"
 _NOBODY = Identity()
 _COUNTED_AS = {"digest": 0, "token": 0, "stale-read": 0, "diverged": 2, "late-capture": 3}
 
 
 class Rows:
-    def __init__(self, rotations: Rotations, positions: Positions) -> None:
-        self._rotations, self._positions = rotations, positions
+    def __init__(self, rotations: Rotations) -> None:
+        self._rotations = rotations
         self._tables: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
         self._namespaces: set[tuple[str, str]] = set()
         #: In format 1, a turn with no count was a finding. It is kept only if it was acknowledged.
         self._retired: list[Row] = []
 
-    def insert(self, session: Session) -> None:
+    def insert_apart(self, session: Session, traces: Container[str]) -> None:
+        """Insert now those of these new traces' rows that no other trace's can collide with."""
+        for table in _KEYED_BY_TRACE:
+            at, rows = _COLUMNS[table].split(", ").index("trace"), self._tables[table]
+            session.insert(table, _COLUMNS[table], [row for row in rows if row[at] in traces])
+            self._tables[table] = [row for row in rows if row[at] not in traces]
+
+    def insert(self, session: Session, positions: Positions) -> None:
         if self._retired:
             acknowledged = acks_of(session, [row[1] for row in self._retired])
             self._tables["findings"] += (row for row in self._retired if row[1] in acknowledged)
+        self._tables["findings"] = [  # from its id, and the wait, time and since at its end
+            (*row, positions.of(row[1], row[-2], row[-3], row[-1]))
+            for row in self._tables["findings"]
+        ]
         for table, rows in self._tables.items():
             session.insert(table, _COLUMNS[table], rows)
         namespaces = ((namespace_id(*names), *map(column, names)) for names in self._namespaces)
@@ -112,7 +124,6 @@ class Rows:
                     finding.time,
                     wait,
                     known.since,
-                    self._positions.of(id, wait, finding.time, known.since),
                 )
             )
         for attempt in turn.attempts:

@@ -12,14 +12,26 @@ from whowrote.ledger.search import fold, searchable, text_of
 
 #: A row of `texts` is indexed and searched whole, so a large trace gets several.
 _ROW_CHARACTERS = 1 << 20
+#: In `meta`: the highest id that a row of `texts` has had.
+LAST_TEXT = "last_text"
 
 
 def add_texts(
     session: Session, additions: Iterable[tuple[str, list[Event]]]
 ) -> dict[str, list[int]]:
     """Make new events of traces searchable. Return the ids of each trace's own new rows."""
-    first = int(read_meta(session, "last_text") or 0) + 1
-    ids, rows, own = count(first), [], dict[str, list[int]]()
+    first = int(read_meta(session, LAST_TEXT) or 0) + 1
+    own = insert_texts(session, additions, ids := count(first))
+    if (last := next(ids) - 1) >= first:
+        write_meta(session, LAST_TEXT, last)
+    return own
+
+
+def insert_texts(
+    session: Session, additions: Iterable[tuple[str, list[Event]]], ids: Iterator[int]
+) -> dict[str, list[int]]:
+    """As `add_texts`, for a caller that has reserved the `ids`."""
+    rows, own = [], dict[str, list[int]]()
     for trace, events in additions:
         own[trace], large = [], list[LargeValue]()
         for began, text in _rows(events, large):
@@ -32,8 +44,6 @@ def add_texts(
             text = fold(searchable(value.content))
             passages.add_passages(session, value.record, trace, value.time, text, ids)
     session.insert("texts", "id, trace, began, body", rows)
-    if (last := next(ids) - 1) >= first:
-        write_meta(session, "last_text", last)
     return own
 
 

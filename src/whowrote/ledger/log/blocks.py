@@ -69,7 +69,25 @@ class Packed(list[Event]):
 
 def append_evidence(session: Session, evidence: Mapping[str, list[Event]]) -> dict[str, Placement]:
     """Add each trace's events, which are the result of `distinct`, and return where they are."""
-    first, blocks, size = entries.next_position(session), list[list[Raw]](), BLOCK_BYTES
+    return add_blocks(session, *build_blocks(session, evidence))
+
+
+def add_blocks(
+    session: Session, blocks: list[Entry], placements: dict[str, Placement]
+) -> dict[str, Placement]:
+    """Put the result of `build_blocks` at the end of the log, and return where its traces are."""
+    first = entries.next_position(session)
+    entries.add_entries(session, (Entry(first + at, *rest) for at, *rest in blocks))
+    for placement in placements.values():
+        placement.blocks = [first + at for at in placement.blocks]
+    return placements
+
+
+def build_blocks(
+    session: Session, evidence: Mapping[str, list[Event]]
+) -> tuple[list[Entry], dict[str, Placement]]:
+    """Return blocks that are numbered from 0. It stores nothing but the chunks of large values."""
+    blocks, size = list[list[Raw]](), BLOCK_BYTES
     placements = {}
     for trace, events in evidence.items():
         placement = placements[trace] = Placement()
@@ -82,9 +100,8 @@ def append_evidence(session: Session, evidence: Mapping[str, list[Event]]) -> di
             blocks[-1].append(Raw(encoded))
             size += len(encoded)
             placement.size += part.size
-            placement.blocks.append(first + len(blocks) - 1)
-    entries.add_entries(session, (_entry(*numbered) for numbered in enumerate(blocks, first)))
-    return placements
+            placement.blocks.append(len(blocks) - 1)
+    return [_entry(*numbered) for numbered in enumerate(blocks)], placements
 
 
 def _parts(session: Session, trace: str, events: list[Event]) -> Iterator[BlockPart]:
