@@ -9,6 +9,14 @@ class UsageError(WhowroteError, ValueError):
     """An argument, setting or file cannot be used as given."""
 
 
+class StaleError(UsageError):
+    """A decision is about something that has changed since, so nothing was recorded."""
+
+
+class ForbiddenError(UsageError):
+    """An action through a collector lacks the admin token."""
+
+
 class NotFoundError(WhowroteError, LookupError):
     """The ledger holds nothing under that id."""
 

@@ -107,17 +107,22 @@ def open(
     ledger: str | None = None,
     endpoint: str | None = None,
     token: str | None = None,
+    admin_token: str | None = None,
 ) -> "Ledger":
     """Open a ledger for queries. With no arguments, it is the one that this process writes to.
 
     With an `endpoint`, it is that collector's, and `token` is the collector's read token.
+    Actions through a collector, such as `suspend`, need its `admin_token`.
     """
     running = process.started
-    if running is not None and home is ledger is endpoint is token is None:
+    if running is not None and home is ledger is endpoint is token is admin_token is None:
         return open_with(running.settings)
     if ledger is not None and endpoint is None:
         endpoint = ""  # a ledger that is named outranks WHOWROTE_ENDPOINT
-    return open_with(load_settings(home=home, ledger=ledger, endpoint=endpoint, read_token=token))
+    tokens = {"read_token": token, "admin_token": admin_token}
+    return open_with(
+        load_settings(os.environ, home=home, ledger=ledger, endpoint=endpoint, **tokens)
+    )
 
 
 def open_with(settings: Settings) -> "Ledger":

@@ -26,6 +26,7 @@ class Settings(msgspec.Struct, frozen=True):
     ledger: str | None = None
     token: str | None = None
     read_token: str | None = None
+    admin_token: str | None = None
     digest_key: str | None = None
     operator: str | None = None
     signing_key: str | None = None

@@ -109,7 +109,7 @@ def test_a_query_past_its_deadline_is_stopped(engine, ledger, monkeypatch):
     monkeypatch.setattr(QUERIES[0], "function", lambda view, **_: view.session.run(endless))
     monkeypatch.setattr(asking, "API_SECONDS", 0.2)
     client = TestClient(app_with(ledger))
-    response = client.get(f"{QUERIES[0].path}?query=x")
+    response = client.get(f"{QUERIES[0].path}?text=x")
     assert (response.status_code, response.json()["error"]) == (504, "DeadlineError")
     assert client.get("/turns").status_code == 200
 
@@ -131,7 +131,7 @@ async def test_ingest_goes_on_while_queries_pile_up(ledger, monkeypatch):
     ingest.start()
     try:
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            pile = asyncio.gather(*(client.get(f"{QUERIES[0].path}?query=x") for _ in range(60)))
+            pile = asyncio.gather(*(client.get(f"{QUERIES[0].path}?text=x") for _ in range(60)))
             await asyncio.sleep(1.3)
             body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
             headers = {"content-type": "application/json"}

@@ -21,7 +21,7 @@ from whowrote import runtime
 from whowrote.cli.app import app
 from whowrote.evidence.ids import record_id
 from whowrote.queries import api
-from whowrote.queries.catalogue import PREFIX, QUERIES
+from whowrote.queries.catalogue import ACTIONS, PREFIX, QUERIES
 from whowrote.queries.presenting.display import to_json
 
 
@@ -72,6 +72,7 @@ def questions(site):
         "new-findings": lambda ledger: (
             ledger.new_findings(ledger.new_findings(limit=1).cursor).findings
         ),
+        "suspended": lambda ledger: ledger.suspended(),
         "readers": lambda ledger: ledger.readers(site.ids.merged),
     }
 
@@ -85,7 +86,7 @@ def test_a_remote_ledger_gives_the_same_answer(site, local, remote, name):
 
 def test_every_query_of_the_ledger_is_in_the_api():
     asked = set(re.findall(r"_ask\(\s*\w+\.(\w+)", inspect.getsource(api)))
-    assert asked - {query.function.__name__ for query in QUERIES} == {"find_id"}  # for `ack`
+    assert asked <= {query.function.__name__ for query in QUERIES}
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_the_commands_print_the_same_with_an_endpoint(site):
 
 
 def test_what_writes_says_that_it_needs_the_ledger_itself(remote):
-    with pytest.raises(whowrote.UsageError, match="needs the ledger itself"):
+    with pytest.raises(whowrote.UsageError, match="takes no actions"):
         remote.ack(remote.audit().findings[0].finding, "known")
     with pytest.raises(whowrote.UsageError, match="needs the ledger itself"):
         remote.database.write()
@@ -209,6 +210,8 @@ def test_real_answers_fit_the_openapi_document(site, local):
         asked = (
             [*local.export_pages()]
             if query.name == "export"
+            else local.new_findings()
+            if query.name == "new-findings"
             else questions(site)[query.name](local)
         )
         validator = jsonschema.Draft202012Validator(
@@ -223,6 +226,7 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
     command = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}{PREFIX}/openapi.json"),
         *("--header", f"Authorization: Bearer {site.reading}", "--checks", checks),
+        *(word for action in ACTIONS for word in ("--exclude-path", action.path)),
         *("--phases", "fuzzing", "--max-examples", "8", "--seed", "1"),
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -55,7 +55,7 @@ def ack(
 ) -> None:
     """Accept findings or gaps for good. No turn's status changes."""
     with whowrote.open() as ledger:
-        ids = [ledger.ack(finding, reason) for finding in findings]
+        ids = ledger.ack_all(findings, reason).acknowledged
     if as_json:
         print_json({"acknowledged": ids})
     else:

@@ -1,4 +1,4 @@
-"""Who may send, who may read, and under which host names."""
+"""Who may send, who may read, who may act, and under which host names."""
 
 import hmac
 import ipaddress
@@ -6,13 +6,21 @@ from collections.abc import Iterable
 from hashlib import sha256
 from urllib.parse import urlsplit
 
-from whowrote.errors import UsageError
+from whowrote.errors import ForbiddenError, UsageError
 from whowrote.settings import Settings
 
 MIN_TOKEN_LENGTH = 16
 WRONG_HOST = "This server does not answer to that host name. Start it with --allow-host NAME."
 NO_SENDING_TOKEN = "Sending needs the header 'Authorization: Bearer <WHOWROTE_TOKEN>'."
 NO_READING_TOKEN = "Reading needs the header 'Authorization: Bearer <WHOWROTE_READ_TOKEN>'."
+NO_ADMIN_TOKEN = (
+    "This action needs the collector's admin token, in WHOWROTE_ADMIN_TOKEN or in the header "
+    "'Authorization: Bearer <WHOWROTE_ADMIN_TOKEN>'. The sending and read tokens change nothing."
+)
+NO_ACTIONS = (
+    "This collector takes no actions. Start it with WHOWROTE_ADMIN_TOKEN set, and give the same "
+    "token here; or run the command where the ledger is, without WHOWROTE_ENDPOINT."
+)
 
 
 class Access:
@@ -35,6 +43,17 @@ class Access:
                 "WHOWROTE_TOKEN and WHOWROTE_READ_TOKEN are the same, so every agent could read "
                 "every memory. Give each its own value."
             )
+        self._admin = settings.admin_token
+        if self._admin and self._admin in (self._sending, self._reading):
+            raise UsageError(
+                "WHOWROTE_ADMIN_TOKEN is the same as another token, so its holders could suspend "
+                "and reinstate memories. Give it its own value."
+            )
+        if self._admin and is_public and len(self._admin) < MIN_TOKEN_LENGTH:
+            raise UsageError(
+                f"Listening on {address} needs a WHOWROTE_ADMIN_TOKEN of {MIN_TOKEN_LENGTH} "
+                "characters or more, or none. Make one with `openssl rand -hex 32`."
+            )
         # Behind tokens, a wrong name gains nothing, and refusing a right one would lose spans.
         self._takes_any_host = is_public and not self._hosts
 
@@ -46,7 +65,19 @@ class Access:
         return not self._sending or _is_same(token, self._sending)
 
     def may_read(self, token: str | None) -> bool:
-        return not self.guards_reading or _is_same(token, self._reading)
+        return not self.guards_reading or _is_same(token, self._reading) or self.may_act(token)
+
+    @property
+    def takes_actions(self) -> bool:
+        return bool(self._admin)
+
+    def may_act(self, token: str | None) -> bool:
+        """With no admin token set, nobody may, even on loopback."""
+        return _is_same(token, self._admin)
+
+    def require_admin(self, token: str | None) -> None:
+        if not self.may_act(token):
+            raise ForbiddenError(NO_ADMIN_TOKEN if self.takes_actions else NO_ACTIONS)
 
     def allows_host(self, header: str) -> bool:
         """A web page can point its own name at loopback, but cannot pose as an address."""

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from whowrote.ledger.acks import index_acks
+from whowrote.ledger.acts import index_acts
 from whowrote.ledger.database import Session, read_meta
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.groups import GROUP_BYTES
 from whowrote.ledger.log.blocks import BlockPart, Placement, parts_in
 from whowrote.ledger.log.chunks import hold_value
-from whowrote.ledger.log.entries import Acknowledgement, all_entries, decode_note
+from whowrote.ledger.log.entries import Acknowledgement, Act, all_entries, decode_note
 from whowrote.ledger.retention import traces_after
 from whowrote.ledger.tombstones import PRUNED_BEFORE
 from whowrote.ledger.traces import delete_traces, load_placements, store_traces
@@ -22,7 +23,7 @@ from whowrote.settings import Settings
 INDEXES = (
     *("traces", "writes", "turns", "rollups", "findings", "reads", "names", "rotations", "acks"),
     *("sessions", "awaited_versions", "unknown_events", "older_reads", "risks", "unranked"),
-    *("chunk_holders", "passages", "passage_holders"),
+    *("chunk_holders", "passages", "passage_holders", "acts"),
 )
 _STEP = 5000
 
@@ -52,6 +53,8 @@ def _locate_traces(session: Session) -> None:
         if entry.kind == "note":
             if type(note := decode_note(entry.body)) is Acknowledgement:
                 index_acks(session, [note])
+            elif type(note) is Act:
+                index_acts(session, [(entry.position, note)])
             continue
         for part in parts_in(entry.body):
             if type(part) is BlockPart:

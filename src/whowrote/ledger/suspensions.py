@@ -1,7 +1,7 @@
 """The revisions that people have suspended, and the list of them that agents follow."""
 
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,9 +43,16 @@ def standing_in(session: Session, records: Iterable[str]) -> list[SuspensionRow]
     return _select(session, "until IS NULL AND record IN (?*)", [*records])
 
 
-def under_root(session: Session, root: str) -> list[SuspensionRow]:
+def under_roots(session: Session, roots: Iterable[str]) -> list[SuspensionRow]:
     """Return those that were reinstated too."""
-    return _select(session, "root = ?", root)
+    return _select(session, "root IN (?*)", [*roots])
+
+
+def by_root(rows: Iterable[SuspensionRow]) -> dict[str, list[SuspensionRow]]:
+    grouped: dict[str, list[SuspensionRow]] = {}
+    for row in rows:
+        grouped.setdefault(row.root, []).append(row)
+    return grouped
 
 
 def roots_starting(session: Session, prefix: str) -> list[str]:
@@ -59,21 +66,21 @@ def count_standing(session: Session) -> int:
     return int(session.run(sql)[0][0])
 
 
-def add(session: Session, rows: Iterable[SuspensionRow]) -> None:
-    encode = msgspec.msgpack.encode
+def add(session: Session, rows: Sequence[SuspensionRow]) -> list[SuspensionRow]:
+    """Add those that do not stand already, and return them. Call it in an exclusive transaction."""
+    known = {row[:2] for row in under_roots(session, {row.root for row in rows}) if not row.until}
+    rows, encode = [row for row in rows if row[:2] not in known], msgspec.msgpack.encode
     stored = (
         (*row[:5], encode(row.marks), column(row.operator), column(row.reason), row.until)
         for row in rows
     )
     session.insert("suspensions", _COLUMNS, stored)
+    return rows
 
 
-def end(session: Session, root: str, time: int, operator: str, reason: str) -> None:
-    session.run(
-        "UPDATE suspensions SET until = ?, ended_by = ?, ended_because = ?"
-        " WHERE root = ? AND until IS NULL",
-        *(time, column(operator), column(reason), root),
-    )
+def end(session: Session, roots: Iterable[str], time: int) -> None:
+    sql = "UPDATE suspensions SET until = ? WHERE root = ? AND until IS NULL"
+    session.each(sql, [(time, root) for root in roots])
 
 
 def forget_erased(session: Session, values: Container[tuple[str, str]]) -> bool:

@@ -7,12 +7,13 @@ from hashlib import sha256
 import msgspec
 
 from whowrote.ledger.acks import all_acks
+from whowrote.ledger.acts import all_acts
 from whowrote.ledger.blobs import DamagedError
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.blocks import BlockPart, digest_of, parts_in
 from whowrote.ledger.log.chunks import ValueReader
-from whowrote.ledger.log.entries import Acknowledgement, Entry, Removal
+from whowrote.ledger.log.entries import Acknowledgement, Act, Entry, Removal
 from whowrote.ledger.log.tree import MerkleTree
 from whowrote.ledger.retention import traces_after
 from whowrote.ledger.traces import load_placements
@@ -36,6 +37,7 @@ class LogCheck:
         self._emptied: dict[int, bool] = {}  # for each empty block, whether a removal names it
         self._removed: dict[int, dict[int, bool]] = {}  # likewise, for each part that has gone
         self._acks: dict[str, Acknowledgement] = {}
+        self._acts: list[Act] = []
         self._located = defaultdict[str, list[int]](list)  # not yet compared with the index
         self._parts = 0
 
@@ -54,6 +56,8 @@ class LogCheck:
         self._check_index_has_no_more()
         if self._acks != {ack.finding: ack for ack in all_acks(self._session)}:
             self._fail_index("The accepted findings are not those that the log records.")
+        if self._acts != all_acts(self._session):
+            self._fail_index("The decisions and suspensions are not those that the log records.")
 
     def _fail(self, problem: str) -> None:
         if len(self.problems) < MOST_PROBLEMS:
@@ -93,6 +97,9 @@ class LogCheck:
             return False
         if isinstance(note := entries.decode_note(entry.body), Acknowledgement):
             self._acks.setdefault(note.finding, note)
+            return True
+        if isinstance(note, Act):
+            self._acts.append(note)
             return True
         returned = [block for block in note.blocks if block not in self._emptied]
         self._emptied.update((block, True) for block in note.blocks if block in self._emptied)

@@ -1,7 +1,7 @@
 """Every query, as typed Python. `whowrote.open()` returns a `Ledger`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -17,7 +17,18 @@ from whowrote.errors import (
 from whowrote.ledger import unranked
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.settle import settle, settled_view
-from whowrote.queries import audit, export, findings, following, listings, results, show, totals
+from whowrote.queries import (
+    acceptance,
+    audit,
+    export,
+    findings,
+    following,
+    listings,
+    results,
+    show,
+    totals,
+)
+from whowrote.queries.acting import actions, outcomes, suspending
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import ranking, suspects
 from whowrote.queries.history import grounding, holdings, log, recorded
@@ -125,6 +136,13 @@ class Ledger:
                 return query(snapshot, **arguments)
 
         return retrying(ask)
+
+    def _act(self, action: Callable[..., T], /, operator: str | None, **arguments: Any) -> T:
+        """With no `operator`, it is `WHOWROTE_OPERATOR`, or else the account that is running."""
+        return self._run(action, arguments | {"operator": operator or acceptance.operator()})
+
+    def _run(self, action: Callable[..., T], arguments: Mapping[str, Any]) -> T:
+        return retrying(partial(action, self, **arguments))
 
     def why(self, text: str, *, limit: int = 10, **where: Unpack[Where]) -> results.Why:
         """Go from loose words, such as a complaint, to the revisions that caused it, best first.
@@ -296,10 +314,56 @@ class Ledger:
 
     def ack(self, finding: str, reason: str) -> str:
         """Accept a finding or a gap for good. No turn's status changes."""
-        id = self._ask(findings.find_id, prefix=finding)
-        with self.database.write() as session:
-            findings.acknowledge(session, id, reason)
-        return id
+        return self.ack_all([finding], reason).acknowledged[0]
+
+    def ack_all(
+        self, findings: Sequence[str], reason: str, *, operator: str | None = None
+    ) -> outcomes.Acknowledged:
+        """Accept all of these, or none if one of them is not known."""
+        return self._act(actions.ack, operator, findings=_listed(findings), reason=reason)
+
+    def review(
+        self,
+        revision: str,
+        reason: str,
+        *,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        operator: str | None = None,
+    ) -> outcomes.Reviewed:
+        """Record which suspects of a revision are poisoned too, and which are dismissed.
+
+        Later undos and suspensions of the revision follow that. If one of the suspects has been
+        replaced since it was listed, this raises `StaleError` and records nothing.
+        """
+        chosen = {"include": _listed(include), "exclude": _listed(exclude)}
+        return self._act(actions.review, operator, revision=revision, reason=reason, **chosen)
+
+    def suspend(
+        self,
+        revision: str | Sequence[str],
+        reason: str,
+        *,
+        likely: bool = False,
+        operator: str | None = None,
+    ) -> outcomes.Suspended:
+        """Stop every watched reader from getting a revision, and all that is derived from it.
+
+        With `likely`, its likely suspects are withheld too. The store is not changed.
+        """
+        return self._act(
+            actions.suspend, operator, revisions=_listed(revision), reason=reason, likely=likely
+        )
+
+    def reinstate(
+        self, revision: str | Sequence[str], reason: str, *, operator: str | None = None
+    ) -> outcomes.Reinstated:
+        """End a suspension, and list the statements that agents dropped while it stood."""
+        return self._act(actions.reinstate, operator, revisions=_listed(revision), reason=reason)
+
+    def suspended(self) -> outcomes.Suspensions:
+        """List the suspensions that stand, newest first."""
+        return self._ask(suspending.list_suspensions)
 
     def _turns(self, id: str, error: type[Exception]) -> list[results.Turn]:
         try:
@@ -323,6 +387,10 @@ class Ledger:
             # Reads that were lost, or may be yet to come, are not verified either.
             if turn.status == "quarantined" or turn.may_lack_reads:
                 raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")
+
+
+def _listed(ids: str | Iterable[str]) -> list[str]:
+    return [*ids] if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
 def require_limit(arguments: Mapping[str, Any]) -> None:

@@ -14,8 +14,16 @@ from urllib.parse import parse_qs, urlencode
 import msgspec
 from msgspec import Struct
 
-from whowrote.errors import DeadlineError, LedgerError, NotFoundError, UsageError
+from whowrote.errors import (
+    DeadlineError,
+    ForbiddenError,
+    LedgerError,
+    NotFoundError,
+    StaleError,
+    UsageError,
+)
 from whowrote.queries import audit, export, following, listings, show, totals
+from whowrote.queries.acting import actions, suspending
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import suspects
@@ -31,7 +39,9 @@ FORM = "application/x-www-form-urlencoded"
 COPIED = "whowrote-copied"
 STATUS_OF: dict[type[Exception], int] = {
     UsageError: 400,
+    ForbiddenError: 403,
     NotFoundError: 404,
+    StaleError: 409,
     LedgerError: 503,
     DeadlineError: 504,
 }
@@ -144,4 +154,13 @@ QUERIES = (
     Query(listings.list_readers, Ledger.readers),
     Query(holdings.holdings, Ledger.holdings),
     Query(recorded.recorded, Ledger.recorded),
+    Query(suspending.list_suspensions, Ledger.suspended),
+)
+
+#: These change the ledger, so each is a function of the ledger itself, and needs the admin token.
+ACTIONS = (
+    Query(actions.ack, Ledger.ack),
+    Query(actions.review, Ledger.review),
+    Query(actions.suspend, Ledger.suspend),
+    Query(actions.reinstate, Ledger.reinstate),
 )

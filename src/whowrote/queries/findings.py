@@ -10,7 +10,7 @@ from whowrote.ledger import risks
 from whowrote.ledger.acks import acks_of, add_ack
 from whowrote.ledger.database import Session
 from whowrote.ledger.lookups import findings_starting
-from whowrote.queries.acceptance import is_gap_id, operator
+from whowrote.queries.acceptance import is_gap_id
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Finding, moment
@@ -110,11 +110,9 @@ def find_id(snapshot: Snapshot, prefix: str) -> str:
     return str(ids[0])
 
 
-def acknowledge(session: Session, finding: str, reason: str) -> None:
-    if not reason.strip():
-        raise UsageError("Say why the finding is accepted, with a reason.")
+def acknowledge(session: Session, finding: str, reason: str, operator: str) -> None:
     for id in (finding, *_dismissed_with(session, finding)):
-        add_ack(session, id, time.time_ns(), reason, operator())
+        add_ack(session, id, time.time_ns(), reason, operator)
 
 
 def _dismissed_with(session: Session, id: str) -> list[str]:

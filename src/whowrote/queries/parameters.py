@@ -11,6 +11,10 @@ from msgspec import Meta
 from whowrote.queries.api import MAX_LIMIT
 
 _MEANINGS = {
+    "findings": "The id of a finding or a gap. Repeatable.",
+    "revisions": "A revision's id, or a unique prefix of one. Repeatable.",
+    "reason": "Why. It is kept in the log.",
+    "operator": "The name of the person who is deciding.",
     "records": "The id of a record. Repeatable.",
     "query": "Text in a memory, source or answer; an id; or the name of a record, tool or session.",
     "text": "A complaint, or a pasted answer.",

@@ -10,7 +10,16 @@ import urllib3
 from whowrote.errors import LedgerError, UsageError
 from whowrote.proxies import tunnel_to
 from whowrote.queries.api import Ledger, require_limit
-from whowrote.queries.catalogue import COPIED, FORM, QUERIES, STATUS_OF, Problem, encode_fields
+from whowrote.queries.catalogue import (
+    ACTIONS,
+    COPIED,
+    FORM,
+    QUERIES,
+    STATUS_OF,
+    Problem,
+    Query,
+    encode_fields,
+)
 from whowrote.queries.presenting.display import safe
 from whowrote.queries.results import Show
 from whowrote.settings import Settings
@@ -18,8 +27,15 @@ from whowrote.settings import Settings
 T = TypeVar("T")
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=120)  # longer than the server's own deadline
-_BY_FUNCTION = {query.function: query for query in QUERIES}
+_BY_FUNCTION = {query.function: query for query in (*QUERIES, *ACTIONS)}
 _ERRORS = {error.__name__: error for error in STATUS_OF}
+
+
+def _headers(token: str | None, variable: str) -> dict[str, str]:
+    if token and not (token.isascii() and token.isprintable()):
+        raise UsageError(f"{variable} must be printable ASCII, with no line break.")
+    headers = {"content-type": FORM, "user-agent": "whowrote"}
+    return headers | {"authorization": f"Bearer {token}"} if token else headers
 
 
 class RemoteLedger(Ledger):
@@ -30,11 +46,9 @@ class RemoteLedger(Ledger):
     ) -> None:
         self.settings, self._catch_up = settings, catch_up
         self._endpoint = endpoint.rstrip("/").removesuffix("/v1/logs")
-        self._headers = {"content-type": FORM, "user-agent": "whowrote"}
-        if token := settings.read_token or settings.token:
-            if not (token.isascii() and token.isprintable()):
-                raise UsageError("WHOWROTE_READ_TOKEN must be printable ASCII, with no line break.")
-            self._headers["authorization"] = f"Bearer {token}"
+        self._acting = _headers(settings.admin_token, "WHOWROTE_ADMIN_TOKEN")
+        reading = settings.read_token or settings.admin_token or settings.token
+        self._reading = _headers(reading, "WHOWROTE_READ_TOKEN")
         self._pool = urllib3.PoolManager(timeout=_TIMEOUT, retries=False)
         if tunnel := tunnel_to(endpoint):
             proxy = urllib3.util.Url("http", host=tunnel.host, port=tunnel.port).url
@@ -56,19 +70,23 @@ class RemoteLedger(Ledger):
             turn.trace_url = self.settings.page_of_trace(turn.trace_id) or turn.trace_url
         return shown
 
-    def ack(self, finding: str, reason: str) -> str:
-        self._refuse()
-
     def _refuse(self) -> NoReturn:
         raise UsageError(
-            f"This needs the ledger itself, and the API at {self._endpoint} is read-only. Unset "
+            f"This needs the ledger itself, and not only the API at {self._endpoint}. Unset "
             "WHOWROTE_ENDPOINT, and set WHOWROTE_HOME or WHOWROTE_LEDGER as the collector has them."
         )
 
     def _ask(self, query: Callable[..., T], /, **arguments: Any) -> T:
         require_limit(arguments)
-        asked = _BY_FUNCTION.get(query) or self._refuse()
-        headers = self._headers | {COPIED: encode_fields(self._catch_up())}
+        return cast(
+            T, self._post(_BY_FUNCTION.get(query) or self._refuse(), arguments, self._reading)
+        )
+
+    def _run(self, action: Callable[..., T], arguments: Mapping[str, Any]) -> T:
+        return cast(T, self._post(_BY_FUNCTION[action], arguments, self._acting))
+
+    def _post(self, asked: Query, arguments: Mapping[str, Any], headers: dict[str, str]) -> Any:
+        headers = headers | {COPIED: encode_fields(self._catch_up())}
         try:
             response = self._pool.request(
                 "POST", self._endpoint + asked.path, body=asked.encode(arguments), headers=headers
@@ -80,7 +98,7 @@ class RemoteLedger(Ledger):
                 "WHOWROTE_ENDPOINT."
             ) from error
         if response.status == 200:
-            return cast(T, self._read(response, asked.result))
+            return self._read(response, asked.result)
         problem = self._read(response, Problem)
         raise _ERRORS.get(problem.error, LedgerError)(problem.message)
 

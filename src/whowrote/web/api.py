@@ -33,8 +33,7 @@ def routes(asker: Asker) -> list[Route]:
 
 async def _answer(asker: Asker, query: Query, request: Request) -> Response:
     arguments = query.decode(await read_fields(request))
-    shipped = single(decode_fields(request.headers.get(COPIED, "").encode()))
-    copied = {producer: convert(COPIED, seq, int) for producer, seq in shipped.items()}
+    copied = copied_by(request)
 
     def ask(ledger: Ledger) -> str:
         with ledger.snapshot(query.function) as snapshot:
@@ -42,6 +41,12 @@ async def _answer(asker: Asker, query: Query, request: Request) -> Response:
         return to_json(result)
 
     return Response(await asker.run(ask, asking.API_SECONDS, copied), media_type=JSON)
+
+
+def copied_by(request: Request) -> dict[str, int]:
+    """Return the running producers whose journals the client has just shipped."""
+    shipped = single(decode_fields(request.headers.get(COPIED, "").encode()))
+    return {producer: convert(COPIED, seq, int) for producer, seq in shipped.items()}
 
 
 async def _describe(_: Request) -> Response:

@@ -18,7 +18,7 @@ from whowrote.ledger.database import Database
 from whowrote.queries.catalogue import PREFIX, STATUS_OF, Problem
 from whowrote.queries.presenting.display import to_json
 from whowrote.settings import Settings
-from whowrote.web import api, sign_in
+from whowrote.web import action_routes, api, sign_in
 from whowrote.web.asking import Asker
 from whowrote.web.pages import routing
 from whowrote.web.rendering import render
@@ -48,6 +48,7 @@ def make_app(
         routes=[
             *routing.routes(asker, access),
             *api.routes(asker),
+            *action_routes.routes(asker, access),
             *door.routes(),
             Mount(STATIC, StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
@@ -66,7 +67,8 @@ def make_app(
             await send(message)
 
         app: ASGIApp
-        if is_static or scope["path"] == sign_in.PATH or door.admits(request):
+        checks_its_own = scope["path"] == sign_in.PATH or scope["path"] in action_routes.PATHS
+        if is_static or checks_its_own or door.admits(request):
             app = inner
         elif _wants_json(request):
             app = _failure(request, 401, UsageError(_NO_TOKEN))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from whowrote.queries.catalogue import FORM, QUERIES, Problem, Query
+from whowrote.queries.catalogue import ACTIONS, FORM, QUERIES, Problem, Query
 from whowrote.queries.parameters import object_schema
 
 Schema = dict[str, Any]
@@ -17,27 +17,39 @@ _FAILURES = {
     503: "The ledger cannot be read.",
     504: "The query ran past its deadline.",
 }
+_REFUSALS = {
+    403: "The admin token is missing or wrong, or the collector has none.",
+    409: "Something has changed since it was listed. Nothing was recorded.",
+}
 
 
 def document() -> Schema:
+    declared = *QUERIES, *ACTIONS
     (problem, *answers), components = msgspec.json.schema_components(
-        [Problem, *(query.result for query in QUERIES)], ref_template="#/components/schemas/{name}"
+        [Problem, *(query.result for query in declared)], ref_template="#/components/schemas/{name}"
     )
     failures = {str(status): _response(why, problem) for status, why in _FAILURES.items()}
+    refusals = {str(status): _response(why, problem) for status, why in _REFUSALS.items()}
+    paths = {}
+    for query, answer in zip(declared, answers, strict=True):
+        responses = {"200": _response("The answer.", answer), **failures}
+        if query in ACTIONS:
+            post = _operations(query, responses | refusals)["post"]
+            paths[query.path] = {"post": post | {"security": [{"adminToken": []}]}}
+        else:
+            paths[query.path] = _operations(query, responses)
+    bearer = {"type": "http", "scheme": "bearer"}
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "whowrote",
             "version": version("whowrote"),
-            "description": "Read-only. POST takes the same parameters as GET, as a form.",
+            "description": "A query takes GET, or POST with a form. An action takes only POST.",
         },
-        "paths": {
-            query.path: _operations(query, {"200": _response("The answer.", answer), **failures})
-            for query, answer in zip(QUERIES, answers, strict=True)
-        },
+        "paths": paths,
         "components": {
             "schemas": components,
-            "securitySchemes": {"readToken": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {"readToken": bearer, "adminToken": bearer},
         },
         "security": [{"readToken": []}],
     }

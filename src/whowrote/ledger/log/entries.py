@@ -11,6 +11,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.log.tree import MerkleTree
 
 EntryKind = Literal["block", "note"]
+ActName = Literal["include", "dismiss", "suspend", "reinstate"]
 _BODIES_AT_ONCE = 32
 _LEAVES_AT_ONCE = 10_000
 
@@ -43,8 +44,19 @@ class Acknowledgement(Struct, tag="ack"):
     operator: str | None
 
 
+class Act(Struct, tag="act"):
+    """An operator decided on some suspects of a revision, or suspended or reinstated it."""
+
+    action: ActName
+    about: str  # that revision
+    subjects: list[str]  # the suspects, or all the revisions that the suspension covers
+    time: int
+    operator: str
+    reason: str
+
+
 #: What the ledger itself writes in the log, beside the blocks of evidence.
-Note = Removal | Acknowledgement
+Note = Removal | Acknowledgement | Act
 decode_note = msgspec.msgpack.Decoder(Note).decode
 
 

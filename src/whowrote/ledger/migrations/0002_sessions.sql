@@ -126,7 +126,20 @@ CREATE TABLE baselines (
 ALTER TABLE turns ADD uncounted {text};
 CREATE INDEX turns_unfinished_and_counted ON turns (since) WHERE whole = 0 AND uncounted IS NULL;
 
--- The revisions that people have suspended. Like `acks`, it is the truth, and pruning keeps it.
+-- The log's notes of review decisions, and of suspending and reinstating.
+CREATE TABLE acts (
+    position BIGINT PRIMARY KEY,
+    action {text} NOT NULL,
+    about {text} NOT NULL,
+    subjects {text} NOT NULL, -- ids, with spaces between them
+    time BIGINT NOT NULL,
+    operator {text} NOT NULL,
+    reason {text} NOT NULL
+);
+CREATE INDEX acts_by_revision ON acts (about);
+
+-- What each suspension withholds. The log keeps no digests of it, so that an erasure can drop
+-- them. Reindexing and pruning leave it as it is.
 CREATE TABLE suspensions (
     root {text} NOT NULL, -- the revision that a person named
     revision {text} NOT NULL,
@@ -137,8 +150,6 @@ CREATE TABLE suspensions (
     operator {text} NOT NULL,
     reason {text} NOT NULL,
     until BIGINT, -- when it was reinstated
-    ended_by {text},
-    ended_because {text},
     PRIMARY KEY (root, revision, since)
 );
 CREATE INDEX suspensions_by_record ON suspensions (record);

@@ -44,14 +44,17 @@ def first_written(snapshot: Snapshot, node: Node) -> Node:
     return node
 
 
-def included_before(snapshot: Snapshot, starts: Sequence[Node]) -> list[Node]:
-    """Return what earlier undos of these revisions included. It is still part of the poison."""
+def included_before(
+    snapshot: Snapshot, starts: Sequence[Node], decisions: Decisions | None = None
+) -> list[Node]:
+    """Return what reviews and earlier undos of these revisions included. It is poison too."""
     ids = {node.id for node in starts}
-    undos = (
-        each for each in Decisions(snapshot, ids).about(ids, "undo") if ids <= {*each.subjects}
-    )
+    decisions = decisions or Decisions(snapshot, ids)
+    undos = (each for each in decisions.about(ids, "undo") if ids <= {*each.subjects})
     others = dict.fromkeys(id for each in undos for id in each.subjects if id not in ids)
-    return [node for node in map(snapshot.node, others) if node]
+    reviewed = (id for id, act in decisions.reviewed(ids).items() if act.action == "include")
+    found = [node for node in map(snapshot.node, others) if node]
+    return found + [first_written(snapshot, node) for node in map(snapshot.node, reviewed) if node]
 
 
 class _Suspects:

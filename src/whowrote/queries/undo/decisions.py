@@ -1,9 +1,11 @@
-"""What people decided in the undos and erasures that have been applied, and still stand."""
+"""What people decided in reviews, and in the undos and erasures that still stand."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Choice, Decision
+from whowrote.ledger.acts import acts_about
+from whowrote.ledger.log.entries import Act
 from whowrote.ledger.readers import turns_under_credential
 from whowrote.queries.lineage.spread import Rulings
 from whowrote.queries.nodes import Judged
@@ -31,6 +33,7 @@ class Decisions:
     """`undoing` is the roots of an undo that is being planned, which may take another back."""
 
     def __init__(self, snapshot: Snapshot, undoing: Iterable[str] = ()) -> None:
+        self._session = snapshot.session
         #: The remedies that were not taken back, newest first.
         self.standing: list[Judged] = []
         #: For each revision that an undo started from, or included as likely, the latest such undo.
@@ -57,6 +60,18 @@ class Decisions:
                 if decision.action == action and not wanted.isdisjoint(decision.about):
                     yield decision
 
+    def reviewed(self, subjects: Collection[str]) -> dict[str, Act]:
+        """Return the last word of a review on each suspect, unless an undo dismissed it later."""
+        acts = (
+            a for a in acts_about(self._session, subjects) if a.action in ("include", "dismiss")
+        )
+        last = {id: act for act in acts for id in act.subjects}
+        for decision in self.about(subjects, "dismiss") if last else ():
+            for id in decision.subjects:
+                if id in last and last[id].time < decision.time:
+                    del last[id]
+        return last
+
     def rulings(
         self,
         subjects: Collection[str],
@@ -66,10 +81,18 @@ class Decisions:
     ) -> Rulings:
         """Join what is remembered of these roots with what the present request adds."""
         dismissed = dict.fromkeys(exclude, Assessment("cleared", "You dismissed it."))
+        reviewed, included = self.reviewed(subjects), {}
+        for id, act in reviewed.items():
+            if act.action == "include":
+                included[id] = Assessment(
+                    "likely", f"{act.operator} included it: {act.reason}", 1.0
+                )
+            elif id not in dismissed:
+                dismissed[id] = Assessment("cleared", f"{act.operator} dismissed it: {act.reason}")
         for decision in self.about(subjects, "dismiss"):
             because = f"{decision.operator or 'A person'} dismissed it"
             because += f": {decision.reason}" if decision.reason else "."
-            for id in decision.subjects:
+            for id in (id for id in decision.subjects if id not in reviewed):
                 dismissed.setdefault(id, Assessment("cleared", because))
         mends: dict[str, list[int]] = {}
         for decision in self.about(subjects, "mend"):
@@ -77,7 +100,7 @@ class Decisions:
                 mends.setdefault(id, []).append(decision.as_of or decision.time)
         cleared = (id for each in self.about(subjects, "clear") for id in each.subjects)
         scores = dict.fromkeys(cleared, _CLEARED_BEFORE) | dict(map(_judgement, judged))
-        return Rulings(set(exclude), dismissed, scores, mends)
+        return Rulings(set(exclude), dismissed, scores | included, mends)
 
 
 def _judgement(text: str) -> tuple[str, Assessment]:

@@ -1,0 +1,1 @@
+"""What a person can decide without touching a store: accepting, reviewing and suspending."""

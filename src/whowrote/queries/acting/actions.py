@@ -1,0 +1,132 @@
+"""The actions. Each is checked in full first, and is then recorded in one transaction.
+
+They run where the ledger is. A collector offers them to whoever has the admin token.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from whowrote.errors import UsageError
+from whowrote.evidence.ids import column
+from whowrote.ledger import suspensions
+from whowrote.ledger.acts import add_acts
+from whowrote.ledger.database import Database
+from whowrote.ledger.log.entries import Act, ActName
+from whowrote.queries import findings as audit_findings
+from whowrote.queries.acting.outcomes import Acknowledged, Reinstated, Reviewed, Suspended
+from whowrote.queries.acting.reviewing import require_live, suspects_named
+from whowrote.queries.acting.suspending import SuspensionPlan, suspended_root
+from whowrote.queries.snapshot import Snapshot
+
+MOST_IDS, MOST_REASON_CHARACTERS = 100_000, 2000
+
+
+class OpenLedger(Protocol):
+    """A ledger that is open in this process."""
+
+    database: Database
+
+    def snapshot(self, query: object = None) -> AbstractContextManager[Snapshot]: ...
+
+
+def ack(ledger: OpenLedger, findings: Sequence[str], reason: str, operator: str) -> Acknowledged:
+    """No turn's status changes."""
+    _require_ids(findings, "a finding or a gap")
+    with ledger.snapshot(audit_findings.find_id) as snapshot:
+        ids = list(dict.fromkeys(audit_findings.find_id(snapshot, each) for each in findings))
+    _require_signed(reason, operator, "the finding is accepted")
+    with ledger.database.write() as session:
+        for id in ids:
+            audit_findings.acknowledge(session, id, reason, operator)
+    return Acknowledged(ids)
+
+
+def review(
+    ledger: OpenLedger,
+    revision: str,
+    reason: str,
+    operator: str,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+) -> Reviewed:
+    """Later undos of the revision take out what is included, and leave what is excluded."""
+    _require_ids([*include, *exclude], "a suspect to include or to dismiss")
+    _require_signed(reason, operator, "you decided so")
+    with ledger.snapshot() as snapshot:
+        root = snapshot.revision(revision)
+        included, dismissed = suspects_named(snapshot, root, include, exclude)
+    result = Reviewed(root.id, [each.id for each in included], [each.id for each in dismissed])
+    choices: dict[ActName, list[str]] = {"include": result.included, "dismiss": result.dismissed}
+    acts = [_act(name, root.id, ids, operator, reason) for name, ids in choices.items() if ids]
+    with ledger.database.write() as session:
+        require_live(Snapshot(session, snapshot.settings, {}), [*included, *dismissed])
+        add_acts(session, acts)
+    return result
+
+
+def suspend(
+    ledger: OpenLedger, revisions: Sequence[str], reason: str, operator: str, likely: bool = False
+) -> Suspended:
+    """The store is not changed. Suspending a revision again adds what has come of it since."""
+    _require_ids(revisions, "a revision")
+    _require_signed(reason, operator, "the revision is suspended")
+    with ledger.snapshot() as snapshot:
+        plan = SuspensionPlan(snapshot, revisions, operator, reason, likely=likely)
+    with ledger.database.write() as session:
+        added = suspensions.add(session, plan.rows)
+        acts = [
+            _act("suspend", root, [row.revision for row in rows], operator, reason)
+            for root, rows in suspensions.by_root(added).items()
+        ]
+        add_acts(session, acts)
+        suspensions.publish(ledger.database, session)
+        return plan.result(session)
+
+
+def reinstate(
+    ledger: OpenLedger, revisions: Sequence[str], reason: str, operator: str
+) -> Reinstated:
+    """Reinstating a revision again only lists what is still lost."""
+    _require_ids(revisions, "a revision")
+    _require_signed(reason, operator, "the revision is reinstated")
+    with ledger.snapshot() as snapshot:
+        roots = list(dict.fromkeys(suspended_root(snapshot, each) for each in revisions))
+    with ledger.database.write() as session:
+        rows = suspensions.under_roots(session, roots)
+        acts = [
+            _act("reinstate", root, [row.revision for row in own], operator, reason)
+            for root, own in suspensions.by_root(row for row in rows if not row.until).items()
+        ]
+        suspensions.end(session, roots, time.time_ns())
+        add_acts(session, acts)
+        others = suspensions.standing_in(session, {row.record for row in rows})
+        suspensions.publish(ledger.database, session)
+    ids, held = dict.fromkeys(row.revision for row in rows), {row.revision for row in others}
+    return Reinstated(
+        revisions=[id for id in ids if id not in held],
+        still_suspended=[id for id in ids if id in held],
+        losses=[],
+    )
+
+
+def _act(name: ActName, about: str, subjects: list[str], operator: str, reason: str) -> Act:
+    return Act(name, about, subjects, time.time_ns(), column(operator), column(reason))
+
+
+def _require_ids(ids: Sequence[str], what: str) -> None:
+    if not ids or not all(isinstance(id, str) for id in ids):
+        raise UsageError(f"Name {what}, by its id.")
+    if len(ids) > MOST_IDS:
+        raise UsageError(f"One action takes at most {MOST_IDS:,} ids. Give them in parts.")
+
+
+def _require_signed(reason: str, operator: str, what: str) -> None:
+    if not isinstance(reason, str) or not reason.strip():
+        raise UsageError(f"Say why {what}, with a reason.")
+    if not operator.strip():
+        raise UsageError("Say who is deciding, with an operator's name.")
+    if max(len(reason), len(operator)) > MOST_REASON_CHARACTERS:
+        limit = f"{MOST_REASON_CHARACTERS:,} characters"
+        raise UsageError(f"A reason, or an operator's name, has at most {limit}.")

@@ -1,0 +1,143 @@
+"""Works out what suspending a revision withholds: its statements, and those of what came of it."""
+
+from collections.abc import Iterator, Sequence
+
+from whowrote.errors import NotFoundError, StaleError, UsageError
+from whowrote.evidence.suspensions import Marks, hint_of, mark_of
+from whowrote.ledger import suspensions
+from whowrote.ledger.database import Session
+from whowrote.ledger.suspensions import SuspensionRow
+from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
+from whowrote.queries.lineage.bulk import in_bulk
+from whowrote.queries.lineage.limits import limits_of
+from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.nodes import Node
+from whowrote.queries.results import Gap, moment
+from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
+from whowrote.queries.undo.confirming import included_before, with_included
+from whowrote.queries.undo.decisions import Decisions
+from whowrote.rules.authorship import wording_of
+from whowrote.rules.statements import Sentence, text_of
+
+MOST_WALKED = 100_000
+
+
+def list_suspensions(snapshot: Snapshot) -> Suspensions:
+    """List the suspensions that stand."""
+    by_root = suspensions.by_root(suspensions.standing(snapshot.session))
+    return Suspensions([_describe(rows) for rows in reversed(by_root.values())])
+
+
+def _describe(rows: Sequence[SuspensionRow]) -> Suspension:
+    root = rows[0].root
+    return Suspension(
+        revision=root,
+        revisions=sorted({row.revision for row in rows}, key=lambda id: (id != root, id)),
+        records=len({row.record for row in rows}),
+        operator=rows[0].operator,
+        reason=rows[0].reason,
+        since=moment(rows[0].since),
+    )
+
+
+def suspended_root(snapshot: Snapshot, revision: str) -> str:
+    """Return the whole id of a revision that a person has suspended, now or before."""
+    prefix, session = revision.strip().lower(), snapshot.session
+    roots = suspensions.roots_starting(session, prefix) if len(prefix) >= MIN_PREFIX else []
+    require_unique(prefix, roots)
+    if roots:
+        return roots[0]
+    node = snapshot.revision(prefix)
+    for row in suspensions.standing_in(session, [node.record]):
+        if row.revision == node.id:
+            raise UsageError(f"Revision {node.id} was suspended with {row.root}. Reinstate that.")
+    raise NotFoundError(f"Revision {node.id} is not suspended. `whowrote suspended` lists those.")
+
+
+class SuspensionPlan:
+    """`rows` has one row for each revision that suspending these withholds."""
+
+    @in_bulk()
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        revisions: Sequence[str],
+        operator: str,
+        reason: str,
+        *,
+        likely: bool,
+    ) -> None:
+        roots = {node.id: node for node in map(snapshot.revision, revisions)}
+        for root in roots.values():
+            _require_value(root)
+        self.rows: list[SuspensionRow] = []
+        self._roots, self._likely, self._sessions = [*roots], dict[str, None](), set[str]()
+        self._gaps: dict[str, Gap] = {}
+        decisions = Decisions(snapshot)
+        for root in roots.values():
+            spread = spread_from(snapshot, root, decisions)
+            spread.follow_suspects()
+            pattern = SuspensionRow(root.id, "", snapshot.now, "", "", Marks(0), operator, reason)
+            self.rows += rows_of(spread, pattern, likely=likely)
+            suspects = (each.node for each in spread.graded("likely"))
+            self._likely |= dict.fromkeys(node.id for node in suspects if node.content)
+            limits = limits_of(spread)
+            self._sessions.update(each.id for each in limits.sessions if not each.mended)
+            self._gaps |= {gap.gap or gap.message: gap for gap in limits.gaps}
+
+    def result(self, session: Session) -> Suspended:
+        """Call it once the rows are added."""
+        rows = [row for row in suspensions.under_roots(session, self._roots) if not row.until]
+        listed = [_describe(own) for own in suspensions.by_root(rows).values()]
+        covered = dict.fromkeys(id for each in listed for id in each.revisions)
+        return Suspended(
+            suspensions=listed,
+            revisions=[*covered],
+            likely=[id for id in self._likely if id not in covered],
+            sessions=len(self._sessions),
+            gaps=[*self._gaps.values()],
+        )
+
+
+def _require_value(root: Node) -> None:
+    if root.content is not None and root.content.absent == "erased":
+        raise StaleError(f"Revision {root.id} has been erased, so nothing is left to suspend.")
+    if root.key is None or root.content is None or not root.content.digest:
+        raise UsageError(
+            f"Revision {root.id} has no value that a reader could be kept from: it is a deletion, "
+            "or its record or value is not known. `whowrote log` lists its record's revisions."
+        )
+
+
+def spread_from(snapshot: Snapshot, root: Node, decisions: Decisions) -> Spread:
+    """Find what is derived from a revision, and from the suspects that a person has included."""
+    poisoning = Poisoning(snapshot, [root])
+    poisoning = with_included(poisoning, included_before(snapshot, [root], decisions), MOST_WALKED)
+    return Spread(poisoning, MOST_WALKED, decisions.rulings([root.id]))
+
+
+def rows_of(spread: Spread, pattern: SuspensionRow, *, likely: bool) -> Iterator[SuspensionRow]:
+    """`pattern` gives what the rows have in common."""
+    for each in spread.reached.values():
+        node, content = each.node, each.node.content
+        is_chosen = each.grade == "derived" or (likely and each.grade == "likely")
+        if is_chosen and node.key is not None and content and content.digest:
+            carried = spread.carried_by(node).text if each.edge else spread.poisoning.news(node)
+            marks = _marks(node, node.key, (content.digest, content.alias), carried.sentences)
+            yield pattern._replace(
+                revision=node.id, record=node.record, digest=content.digest, marks=marks
+            )
+
+
+def _marks(node: Node, key: str, digests: Sequence[str], carried: Sequence[Sentence]) -> Marks:
+    """A value that says nothing else, or whose text is not known, is withheld whole."""
+    text = text_of(node.content)
+    spellings = {each.tokens for each in carried}
+    own = [each for each in text.sentences if each.tokens in spellings]
+    is_whole = not own or text.prose.spellings <= spellings
+    return Marks(
+        hint_of(key),
+        frozenset(mark_of(node.record, each) for each in digests if each and is_whole),
+        frozenset(mark_of(node.record, *wording_of(each)) for each in own),
+    )
