@@ -8,7 +8,7 @@ import whowrote
 from benchmarks.harness.figures import require
 from benchmarks.harness.servers import Server, wait_until
 from whowrote.ledger.intake import backlog
-from whowrote.ledger.sqlite import text_search
+from whowrote.ledger.sqlite import segments, text_search
 
 WHOWROTE = str(Path(sys.executable).with_name("whowrote"))
 
@@ -43,7 +43,7 @@ class Collector(Server):
     def wait_for_index(self):
         def has_caught_up():
             with self.ledger.database.read() as session:
-                return not text_search.has_unindexed(session)
+                return not (text_search.has_unindexed(session) or segments.has_unmerged(session))
 
         wait_until(has_caught_up, "the text was indexed", 0.1, patience=3600)
 

@@ -54,19 +54,28 @@ def decompress(blob: bytes) -> bytes:
         raise damaged(f"a stored block cannot be read ({error})") from error
 
 
+class Plain(Generic[T]):
+    """Stores a structure without compressing it."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgspec.msgpack.Decoder(kind).decode
+
+    def dump(self, value: T) -> bytes:
+        return _encode(value)
+
+    def load(self, data: bytes | memoryview) -> T:
+        try:
+            return self._decode(data)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise damaged(f"a stored block cannot be read ({error})") from error
+
+
 class Blob(Generic[T]):
     def __init__(self, kind: type[T], level: int = TIGHT) -> None:
-        self._level = level
-        self._decode = msgspec.msgpack.Decoder(kind).decode
+        self._level, self.decode = level, Plain(kind).load
 
     def dump(self, value: T) -> bytes:
         return compress(_encode(value), self._level)
 
     def load(self, blob: bytes) -> T:
         return self.decode(decompress(blob))
-
-    def decode(self, data: bytes | memoryview) -> T:
-        try:
-            return self._decode(data)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise damaged(f"a stored block cannot be read ({error})") from error

@@ -11,7 +11,7 @@ from whowrote.errors import LedgerError, UsageError
 from whowrote.evidence.ids import mint
 from whowrote.ledger.database import Database, Row, Session, read_meta, write_meta
 from whowrote.ledger.intake import unspool
-from whowrote.ledger.opening import COPYING
+from whowrote.ledger.schema import COPYING
 from whowrote.ledger.tables import PAGE_BYTES, PAGE_ROWS, Table, all_tables, weight
 
 #: Given a stage's name and its count of rows, gives a function that reports some more as done.

@@ -121,7 +121,7 @@ class Database(Protocol):
         """Count the events that were appended, and wait outside `inbox` for `unspool`."""
 
     def index_text(self) -> bool:
-        """Index a little text for search, unless the ledger is busy. Say whether to go on."""
+        """Do a little of the indexing that waits until the ledger is idle. Say whether to go on."""
 
     def purge(self) -> list[str]:
         """Get all that was ever deleted out of the ledger's files. Return what is still there."""

@@ -288,17 +288,19 @@ class Filing:
         rollups.count_out(self._session, [*judgements])
         for table in ("writes", "turns", "findings", "unknown_events"):
             self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [*judgements])
+        keys = judgements.items()
         self._session.each(
             "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
-            [(*key, id) for id, judgement in judgements.items() for key in judgement.reads],
+            [(record.hex(), until, id) for id, each in keys for record, until in each.reads],
         )
         self._session.each(
-            "DELETE FROM awaited_versions WHERE record = ? AND version = ? AND trace = ?",
-            [(*key, id) for id, judgement in judgements.items() for key in judgement.awaited],
+            "DELETE FROM awaited_versions"
+            " WHERE record = ? AND number = ? AND version = ? AND trace = ?",
+            [(record.hex(), *rest, id) for id, each in keys for record, *rest in each.awaited],
         )
         self._session.each(
             "DELETE FROM sessions WHERE session = ? AND until = ? AND trace = ?",
-            [(*key, id) for id, each in judgements.items() for key in each.sessions.items()],
+            [(name.hex(), until, id) for id, each in keys for name, until in each.sessions],
         )
 
 

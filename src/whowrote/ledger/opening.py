@@ -4,10 +4,7 @@ import re
 
 from whowrote.errors import LedgerError, UsageError
 from whowrote.ledger.database import Database, read_meta
-from whowrote.ledger.schema import UPGRADED_UNTIL
-
-#: In `meta` until a copy has been compared with its source.
-COPYING = "copying"
+from whowrote.ledger.schema import COPYING, UPGRADED_UNTIL
 
 #: The most that each connection to SQLite keeps of its pages.
 CACHE_MIB = 16

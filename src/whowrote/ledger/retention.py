@@ -22,7 +22,7 @@ def traces_after(session: Session, after: str, limit: int) -> list[str]:
 
 
 def names_after(session: Session, after: str, limit: int) -> list[str]:
-    sql = "SELECT name FROM names WHERE name > ? ORDER BY name LIMIT ?"
+    sql = "SELECT DISTINCT name FROM names WHERE name > ? ORDER BY name LIMIT ?"
     return [name for (name,) in session.run(sql, after, limit)]
 
 

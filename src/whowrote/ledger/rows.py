@@ -38,7 +38,7 @@ _COLUMNS = {
     " position",
     "reads": "record, until, trace, revision, digest, host, written, verified, answers, quoting",
     "names": "name, trace",
-    "awaited_versions": "record, version, trace, number",
+    "awaited_versions": "record, number, version, trace",
     "unknown_events": "trace, kind, events",
     "sessions": "session, until, trace",
 }
@@ -76,7 +76,7 @@ class Rows:
         session.insert("namespaces", "id, store, namespace", namespaces)
 
     def add(self, trace: str, turns: list[Turn], joins: list[list[Correlation]]) -> Judgement:
-        judgement, readers = Judgement(), _Readers()
+        judgement, readers, sessions = Judgement(), _Readers(), dict[str, int]()
         for turn, correlations in zip(turns, joins, strict=True):
             breach = str(cause) if (cause := self._rotations.breach(turn)) else None
             if breach:
@@ -87,18 +87,20 @@ class Rows:
             self._add_turn(turn, correlations, breach)
             readers.add(turn, correlations)
             for id in (name.id for name in sessions_of(turn)):
-                judgement.sessions[id] = max(turn.newest, judgement.sessions.get(id, 0))
+                sessions[id] = max(turn.newest, sessions.get(id, 0))
             self._namespaces.update((read.store, read.seen.namespace) for read in turn.reads)
         for (record, revision), (until, *rest) in readers.rows.items():
             self._tables["reads"].append((record, until, trace, revision, *rest))
-            judgement.reads.append((record, until))
+            judgement.reads.append((bytes.fromhex(record), until))
         for (record, version), number in readers.awaited.items():
-            self._tables["awaited_versions"].append((record, version, trace, number))
-            judgement.awaited.append((record, version))
+            self._tables["awaited_versions"].append((record, number, version, trace))
+            judgement.awaited.append((bytes.fromhex(record), number, version))
         if unknown := [kind for turn in turns for kind in turn.unknown]:
             self._tables["unknown_events"] += ((trace, *each) for each in Counter(unknown).items())
         self._tables["names"] += ((name, trace) for name in readers.unrecorded)
-        self._tables["sessions"] += ((*each, trace) for each in judgement.sessions.items())
+        for id, until in sessions.items():
+            self._tables["sessions"].append((id, until, trace))
+            judgement.sessions.append((bytes.fromhex(id), until))
         return judgement
 
     def _add_turn(
@@ -171,7 +173,7 @@ class _Readers:
     def __init__(self) -> None:
         self.rows: dict[tuple[str, str], Row] = {}
         self.unrecorded: list[str] = []
-        self.awaited: dict[tuple[str, str], int | None] = {}  # by record and version
+        self.awaited: dict[tuple[str, str], int] = {}  # by record and version
 
     def add(self, turn: Turn, correlations: Sequence[Correlation]) -> None:
         answers = count_answers(turn) if turn.answers and turn.reads else None
@@ -213,7 +215,7 @@ class _Readers:
         if read.seen.version is not None and read.seen.since is None:
             number = correlation.awaits_number
             version = indexed_column(column(read.seen.version))
-            self.awaited[read.record, version] = number and min(number, NEVER)
+            self.awaited[read.record, version] = -1 if number is None else min(number, NEVER)
         until = max(latest_time(read), read.exported)
         ids = [revision.id for revision in correlation.candidates]
         if read.digest and correlation.reason in UNRECORDED:

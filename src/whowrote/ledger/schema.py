@@ -11,6 +11,8 @@ MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 VERSION = len(MIGRATIONS)
 #: In `meta` while evidence from format 1 is being moved to the log: the last trace that has been.
 UPGRADED_UNTIL = "upgraded_until"
+#: In `meta` until a copy has been compared with its source.
+COPYING = "copying"
 
 
 def version_of(session: Session, name: str) -> int:

@@ -67,8 +67,8 @@ def stale_by_versions(session: Session, gone: list[Revision], added: list[Revisi
             highest[scope] = max(min(reached, NEVER), highest.get(scope, 0))
     select = "SELECT trace FROM awaited_versions WHERE record = ?"
     found = [
-        *session.each(f"{select} AND version = ?", [*versions]),
-        *session.each(f"{select} AND number <= ?", [*highest.items()]),
+        *session.each(f"{select} AND number = -1 AND version = ?", [*versions]),
+        *session.each(f"{select} AND number BETWEEN 0 AND ?", [*highest.items()]),
         *session.each(select, [(scope,) for scope in {scope for scope, _ in _versions(gone)}]),
     ]
     return {trace for rows in found for (trace,) in rows}

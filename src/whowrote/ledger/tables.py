@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from whowrote.ledger import schema
 from whowrote.ledger.database import Row, Session
+from whowrote.ledger.retention import names_after
 from whowrote.ledger.sqlite.database import TYPES
 from whowrote.ledger.sqlite.session import SqliteSession
 
@@ -77,6 +78,17 @@ class _Texts(Table):
         session.forget_text([key[0] for key in keys])
 
 
+class _Names(Table):
+    """On SQLite, a name has a row in each segment that it was added to, until they are merged."""
+
+    def page(self, session: Session, last: Row, limit: int) -> list[Row]:
+        sql = "SELECT name, MIN(trace) FROM names WHERE name IN (?*) GROUP BY 1 ORDER BY 1"
+        return session.run(sql, names_after(session, last[0] if last else "", limit))
+
+    def size(self, session: Session) -> int:
+        return int(session.run("SELECT COUNT(DISTINCT name) FROM names")[0][0])
+
+
 def weight(row: Row) -> int:
     return 8 * len(row) + sum([len(value) for value in row if isinstance(value, bytes | str)])
 
@@ -99,4 +111,5 @@ def _describe(session: Session, name: str, sql: str) -> Table:
     if not key:
         raise RuntimeError(f"the table {name} needs a primary key, for its rows to be paged by")
     rest = tuple(column for column, place in columns if not place)
-    return (_Texts if name == "texts" else Table)(name, key, rest, TYPES["serial"] in sql)
+    kind = {"texts": _Texts, "names": _Names}.get(name, Table)
+    return kind(name, key, rest, TYPES["serial"] in sql)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-import msgspec
 from msgspec import Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import QUICK, Blob, damaged
+from whowrote.ledger.blobs import Plain
 from whowrote.ledger.database import Session
 from whowrote.ledger.log.blocks import Placement, read_evidence
 from whowrote.rules.assembly import distinct
@@ -21,14 +20,19 @@ class Join(Struct, array_like=True, gc=False):
     candidates: list[tuple[str, str]]
 
 
-class Judgement(Struct, omit_defaults=True, gc=False):
+class Judgement(Struct, array_like=True, gc=False):
+    """What was concluded about a trace, and the keys by which its rows in the indexes are deleted.
+
+    To save room, an id in a key is held as the bytes that its hex spells.
+    """
+
     joins: list[list[Join]] = []  # for each turn, for each of its reads
     breaches: dict[str, str] = {}
-    reads: list[tuple[str, int]] = []  # the (record, until) of its rows in `reads`
     texts: list[int] = []  # its rows in `texts`
-    awaited: list[tuple[str, str]] = []  # the (record, version) of its rows in `awaited_versions`
-    sessions: dict[str, int] = {}  # the session and until of its rows in `sessions`
-    older: list[tuple[str, int]] = []  # the (record, ended) of its rows in `older_reads`
+    reads: list[tuple[bytes, int]] = []  # the (record, until) of its rows in `reads`
+    awaited: list[tuple[bytes, int, str]] = []  # (record, number, version) in `awaited_versions`
+    sessions: list[tuple[bytes, int]] = []  # (session, until) in `sessions`
+    older: list[tuple[str, int]] = []  # (record, ended) in `older_reads`
 
 
 class StoredTrace(Struct, gc=False):
@@ -37,20 +41,13 @@ class StoredTrace(Struct, gc=False):
     placement: Placement
 
 
-JUDGEMENT = Blob(Judgement, QUICK)
-_decode_placement = msgspec.msgpack.Decoder(Placement).decode
-
-
-def _placement(stored: bytes) -> Placement:
-    try:
-        return _decode_placement(stored)
-    except msgspec.DecodeError as error:
-        raise damaged(f"the index of its log cannot be read ({error})") from error
+# Neither is compressed, as both are short and mostly random.
+JUDGEMENT, _PLACEMENT = Plain(Judgement), Plain(Placement)
 
 
 def store_traces(session: Session, rows: Iterable[tuple[str, bytes, Placement]]) -> None:
     """Add traces that have no row, each with its judgement in stored form."""
-    encoded = ((*row, msgspec.msgpack.encode(placement)) for *row, placement in rows)
+    encoded = [(id, judgement, _PLACEMENT.dump(placement)) for id, judgement, placement in rows]
     session.insert("traces", "trace, judgement, placement", encoded)
 
 
@@ -65,7 +62,7 @@ def stored_among(session: Session, ids: Iterable[str]) -> set[str]:
 
 def load_placements(session: Session, ids: Iterable[str]) -> dict[str, Placement]:
     rows = session.run("SELECT trace, placement FROM traces WHERE trace IN (?*)", [*ids])
-    return {trace: _placement(placement) for trace, placement in rows}
+    return {trace: _PLACEMENT.load(placement) for trace, placement in rows}
 
 
 def stored_sizes(session: Session, ids: Iterable[str]) -> dict[str, int]:
@@ -87,7 +84,7 @@ def load_events(session: Session, placements: Mapping[str, Placement]) -> dict[s
 
 def load_traces(session: Session, ids: Iterable[str]) -> dict[str, StoredTrace]:
     rows = session.run("SELECT trace, placement, judgement FROM traces WHERE trace IN (?*)", [*ids])
-    placements = {trace: _placement(placement) for trace, placement, _ in rows}
+    placements = {trace: _PLACEMENT.load(placement) for trace, placement, _ in rows}
     events = load_events(session, placements)
     return {
         trace: StoredTrace(events[trace], JUDGEMENT.load(judgement), placements[trace])

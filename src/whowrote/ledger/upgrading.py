@@ -7,21 +7,33 @@ several processes may share the work. The log reuses the pages that each transac
 import logging
 import time
 
+from msgspec import Struct
+
 from whowrote.evidence.events import Event, Rejection
 from whowrote.ledger.acks import all_acks
-from whowrote.ledger.blobs import DamagedError, unpacked_size
+from whowrote.ledger.blobs import Blob, DamagedError, unpacked_size
 from whowrote.ledger.database import Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.log.blocks import Packed, Placement, append_evidence
 from whowrote.ledger.log.entries import add_notes
 from whowrote.ledger.producers import record_streams
 from whowrote.ledger.schema import UPGRADED_UNTIL
-from whowrote.ledger.traces import delete_traces, store_traces
+from whowrote.ledger.traces import JUDGEMENT, Judgement, delete_traces, store_traces
 
 _TRACES_AT_ONCE = 2000
 _STORED_BYTES, _UNPACKED_BYTES = 4 << 20, 2 << 20
 _REPORT_SECONDS = 3.0
 _LOST = Placement(0, [-1])  # reading it fails, as reading the damaged trace did before
 _logger = logging.getLogger("whowrote")
+
+
+class _FirstJudgement(Struct):
+    """As much of a format 1 judgement as is needed to judge its trace again."""
+
+    reads: list[tuple[str, int]] = []
+    texts: list[int] = []
+
+
+_FIRST_JUDGEMENT = Blob(_FirstJudgement)
 
 
 def finish_upgrade(database: Database) -> None:
@@ -59,7 +71,7 @@ def _step(database: Database) -> bool:
         rows = session.run(sql, ids)
         delete_traces(session, ids)  # first, so that the log reuses their pages
         placements = _move(session, {trace: blob for trace, _, blob in rows})
-        store_traces(session, ((id, judgement, placements[id]) for id, judgement, _ in rows))
+        store_traces(session, ((id, _converted(old), placements[id]) for id, old, _ in rows))
         write_meta(session, UPGRADED_UNTIL, ids[-1])
         return True
 
@@ -72,6 +84,15 @@ def _next_traces(session: Session, after: str) -> list[str]:
             ids.append(trace)
             size += length
     return ids
+
+
+def _converted(judgement: bytes) -> bytes:
+    try:
+        old = _FIRST_JUDGEMENT.load(judgement)
+    except DamagedError:
+        return b""  # reading it fails, as it did before
+    reads = [(bytes.fromhex(record), until) for record, until in old.reads]
+    return JUDGEMENT.dump(Judgement(texts=old.texts, reads=reads))
 
 
 def _move(session: Session, blobs: dict[str, bytes]) -> dict[str, Placement]:

@@ -72,12 +72,11 @@ CREATE INDEX findings_waiting ON findings (since) WHERE wait <> 0;
 -- The version tokens of unverified reads. A write from any later time may turn out to explain one.
 CREATE TABLE awaited_versions (
     record {text} NOT NULL,
+    number BIGINT NOT NULL, -- any version this high bears on the read; with -1, only its own does
     version {text} NOT NULL,
     trace {text} NOT NULL,
-    number BIGINT, -- the judgement may also change once the record has a version this high
-    PRIMARY KEY (record, version, trace)
+    PRIMARY KEY (record, number, version, trace)
 ) {clustered};
-CREATE INDEX awaited_versions_by_number ON awaited_versions (record, number) WHERE number IS NOT NULL;
 
 -- How many events of each kind that this release does not know a trace holds.
 CREATE TABLE unknown_events (

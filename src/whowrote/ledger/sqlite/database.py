@@ -12,9 +12,9 @@ from pathlib import Path
 
 from whowrote.errors import DeadlineError, LedgerError
 from whowrote.ledger import schema
-from whowrote.ledger.database import BusyError, Parcel, Session, deadline
+from whowrote.ledger.database import BusyError, Parcel, Session, deadline, read_meta
 from whowrote.ledger.forks import gate
-from whowrote.ledger.sqlite import text_index, text_search
+from whowrote.ledger.sqlite import segments, text_index, text_search
 from whowrote.ledger.sqlite.file import LedgerFile
 from whowrote.ledger.sqlite.session import SqliteSession
 from whowrote.ledger.sqlite.spool import Spool
@@ -82,7 +82,7 @@ class SqliteDatabase:
                 if not os.path.getsize(self.name):
                     connection.execute(_MAY_SHRINK)
                 connection.execute("PRAGMA journal_mode = WAL")
-        with self.write() as session:
+        with self.write(exclusive=False) as session:
             version = self._version(session)
             if not schema.is_current(version, self.name):
                 if version:
@@ -91,11 +91,13 @@ class SqliteDatabase:
             if not version:
                 for statement in text_search.SCHEMA:
                     session.run(statement)
+            if version < 2:
+                segments.divide_tables(session)
 
     def _require_room_to_upgrade(self) -> None:
-        """Freed pages are reused, so the room is for new indexes and for the write-ahead log."""
+        """The log reuses freed pages, so the room is for copies of the indexes, each made whole."""
         size = os.path.getsize(self.name)
-        needed, free = size // 4 + min(2 * size, 256 << 20), shutil.disk_usage(self.name).free
+        needed, free = size + min(size, 256 << 20), shutil.disk_usage(self.name).free
         if free < needed:
             raise LedgerError(
                 f"Upgrading the ledger {self.name} needs {needed / 1e6:,.1f} MB of free disk, and "
@@ -183,6 +185,9 @@ class SqliteDatabase:
         ):
             connection.execute("BEGIN IMMEDIATE")
             yield (session := SqliteSession(connection, take))
+            # A copy adds turns in one transaction, and their writes in a later one.
+            if exclusive and read_meta(session, schema.COPYING) is None:
+                segments.start_another_if_full(session)
             connection.commit()
             if exclusive:
                 _shrink(connection)
@@ -216,9 +221,12 @@ class SqliteDatabase:
 
     def index_text(self) -> bool:
         with self.read() as session:
-            if not text_search.has_unindexed(session):
+            if not segments.has_unmerged(session) and not text_search.has_unindexed(session):
                 return False
         with suppress(BusyError), self.write(wait=False) as session:
+            if segments.has_unmerged(session):
+                segments.merge_some(session)
+                return True
             return text_search.index(session)
         return False
 

@@ -11,7 +11,7 @@ import msgspec
 
 from whowrote.ledger.database import Row
 from whowrote.ledger.savepoints import savepoint
-from whowrote.ledger.sqlite import text_blocks, text_search
+from whowrote.ledger.sqlite import segments, text_blocks, text_search
 from whowrote.ledger.sqlite.spool import Take
 from whowrote.rules.lazy import lazy
 
@@ -27,6 +27,8 @@ class SqliteSession:
         self._connection, self._take = connection, take
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
+        if segments.is_segmented(sql):
+            sql = segments.in_segments(sql, self._segments)
         if "(?*)" in sql:
             sql = sql.replace("(?*)", "(SELECT value FROM json_each(?))")
             parameters = tuple(
@@ -35,16 +37,29 @@ class SqliteSession:
         return self._connection.execute(sql, parameters).fetchall()
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        if parameters and segments.is_segmented(sql):
+            among = self._segments
+            if len(among) > 2 and segments.is_about_reads_since(sql):
+                among = segments.with_reads_since(self, min([row[1] for row in parameters]))
+            sql = segments.in_segments(sql, among)
         execute = self._connection.cursor().execute
         return [execute(sql, row).fetchall() for row in parameters]
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
-        marks = "?" + ", ?" * columns.count(",")
-        sql = f"INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
         if table == "texts":
-            text_blocks.add(self, rows)
-        else:
-            self._connection.executemany(sql, rows)
+            return text_blocks.add(self, rows)
+        values = "?" + ", ?" * columns.count(",")
+        if table in segments.TABLES:
+            if not (rows := list(rows)):
+                return
+            segments.count_in(self, newest := self._segments[-1], table, columns, rows)
+            columns, values = f"segment, {columns}", f"{newest}, {values}"
+        sql = f"INSERT INTO {table} ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING"
+        self._connection.executemany(sql, rows)
+
+    @lazy
+    def _segments(self) -> tuple[int, ...]:
+        return segments.listed(self)
 
     def savepoint(self) -> AbstractContextManager[None]:
         return savepoint(self, (sqlite3.Error,), (sqlite3.DataError, sqlite3.IntegrityError))
