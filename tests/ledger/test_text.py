@@ -7,11 +7,15 @@ import pytest
 
 import whowrote
 from whowrote.errors import LedgerError
+from whowrote.evidence.content import Capture
+from whowrote.evidence.events import Span
 from whowrote.ledger import tables
+from whowrote.ledger.filing import Filing
 from whowrote.ledger.opening import connect
 from whowrote.ledger.search import fold
 from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
 from whowrote.rules.pasted import Needle
+from whowrote.settings import load_settings
 
 (TEXTS,) = (table for table in tables.all_tables() if table.name == "texts")
 PIECES = [
@@ -33,6 +37,8 @@ def database(tmp_path, monkeypatch):
     monkeypatch.setattr(text_terms, "_AT_ONCE", 7)
     monkeypatch.setattr(text_search, "STEP_CHARACTERS", 2000)
     monkeypatch.setattr(text_search, "FEW_BLOCKS", 1)
+    monkeypatch.setattr(text_search, "_PAGE", 2)
+    monkeypatch.setattr(text_blocks, "_WEIGHT_IN_LOG", 0)
     with closing(connect(str(tmp_path / "ledger.db"))) as database:
         yield database
 
@@ -89,6 +95,44 @@ def test_a_search_finds_what_a_scan_does_while_rows_come_and_go(database, seed):
         assert list(TEXTS.rows(database.read)) == rows
 
 
+def answered(id, began, text):
+    trace = f"{id:032x}"
+    return trace, [Span(trace, "1" * 16, "", "chat", began, began, "h", answer=Capture()(text))]
+
+
+def test_the_text_of_spans_is_found_in_the_log_while_traces_come_and_go(database):
+    rng, rows, ever = random.Random(0), [], []
+    for round in range(8):
+        ids = range(len(ever) + 1, len(ever) + 30)
+        new = [(id, f"{id:032x}", 100 + id - rng.choice([0, 5, 90]), some_text(rng)) for id in ids]
+        ever += new
+        gone = [row[1] for row in rng.sample(rows, len(rows) // 10)]
+        rows = [row for row in rows + new if row[1] not in gone]
+        with database.write() as session:
+            filing = Filing(session, load_settings())
+            filing.add(dict(answered(id, began, text) for id, _, began, text in new))
+            filing.drop(gone) if round % 2 else filing.replace({trace: [] for trace in gone})
+        for _ in range(rng.randrange(3)):
+            database.index_text()
+        with database.read() as session:
+            stored = [row for block in text_blocks.after(session, 0) for row in block.rows()]
+            assert {type(body) for *_, body in stored} == {int}
+            for _ in range(40):
+                needle, limit = some_needle(rng, ever), rng.choice([1, 5, 1000])
+                assert [*session.find_text(needle, limit)] == scan(rows, needle)[:limit], needle
+        assert list(TEXTS.rows(database.read)) == rows
+
+
+def test_an_erased_span_takes_its_words_out_of_the_index(database):
+    with database.write() as session:
+        spans = answered(1, 1, "tea for quetzalcoatl"), answered(2, 2, "tea")
+        Filing(session, load_settings()).add(dict(spans))
+    index_all(database)
+    with database.write() as session:
+        Filing(session, load_settings()).replace({spans[0][0]: []})
+        assert session.run("SELECT word FROM words") == [("tea",)]
+
+
 @pytest.mark.parametrize("disorder", [0, 10, 1000])
 def test_a_search_gives_the_oldest_rows_however_they_arrived(database, disorder):
     rng = random.Random(disorder)
@@ -114,7 +158,9 @@ def test_the_index_leads_to_the_one_row_that_holds_a_needle(database, needle):
     add(database, [(id, "t", id, rare if id == 70 else "a cat ate at 10") for id in range(1, 99)])
     index_all(database)
     with database.read() as session:
-        assert list(text_index.candidates(session, needle, 0)) == [70]
+        assert list(text_index.matching(session, text_index.with_needle(session, needle), 0)) == [
+            70
+        ]
 
 
 def test_a_search_reads_no_further_than_it_is_asked_to(database):

@@ -12,6 +12,7 @@ from whowrote.errors import NotFoundError, UsageError
 from whowrote.ledger import groups
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.settle import settle
+from whowrote.queries import audit
 
 
 def deliver_at_once(ledger, items):
@@ -37,7 +38,7 @@ def every_answer(ledger, items, revisions=4):
 
     def ask(query, *arguments, **named):
         result = None
-        with suppress(NotFoundError, UsageError):
+        with suppress(NotFoundError, UsageError), patch.object(audit, "REJECTED_SHOWN", 1000):
             result = getattr(ledger, query)(*arguments, **named)
             result = list(result) if query == "export" else result
         if query == "audit":  # a rejection is dated by its arrival

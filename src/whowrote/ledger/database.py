@@ -47,6 +47,9 @@ class Parcel(NamedTuple):
 class Session(Protocol):
     """One transaction."""
 
+    #: Whether a new row of `texts` may give the position of a block of the log as its body.
+    reads_text_from_log: bool
+
     def run(self, sql: str, *parameters: object) -> list[Row]:
         """Run one statement. The parameter for `IN (?*)` is a list of strings, or of integers."""
 
@@ -87,7 +90,7 @@ class Session(Protocol):
     def count_text(self) -> int: ...
 
     def forget_text(self, ids: list[int]) -> None:
-        """Remove rows of `texts`, and their entries in the search index."""
+        """Remove rows of `texts` and their entries in the index, before their evidence goes."""
 
     def clear_text(self) -> None:
         """Remove every row of `texts`, and empty the search index."""

@@ -99,8 +99,8 @@ class Filing:
         stored = load_traces(self._session, evidence)
         events = {id: distinct(evidence[id]) for id in stored}
         traces = [self._trace(id, events[id], before) for id, before in stored.items()]
-        remove_evidence(self._session, {t.id: t.placement for t in traces}, "erase", operator)
         self._session.forget_text([text for trace in traces for text in trace.texts])
+        remove_evidence(self._session, {t.id: t.placement for t in traces}, "erase", operator)
         for trace in traces:
             trace.texts, trace.placement = [], Placement()
         with self._releasing_pieces([*stored]):
@@ -124,7 +124,7 @@ class Filing:
     def index(self, placements: Mapping[str, Placement]) -> None:
         """Index and judge traces that are in the log, and of which the indexes know nothing."""
         events = load_events(self._session, placements)
-        texts = add_texts(self._session, events.items())
+        texts = add_texts(self._session, events.items(), placements)
         delete_traces(self._session, [*placements])
         self._file(
             [
@@ -160,7 +160,7 @@ class Filing:
 
     def _append(self, traces: list[OpenTrace], new: Mapping[str, list[Event]]) -> None:
         placements = append_evidence(self._session, new)
-        texts = add_texts(self._session, new.items())
+        texts = add_texts(self._session, new.items(), placements)
         for trace in traces:
             trace.grow(placements[trace.id], texts[trace.id])
 

@@ -1,4 +1,8 @@
-"""What text search looks at. The index and the final check both use these forms."""
+"""What text search looks at. The index and the final check both use these forms.
+
+SQLite works a span's text out again to take it from the index. So a release that changes these
+forms must rebuild the index, or erased words could stay in it.
+"""
 
 from collections.abc import Container, Iterable, Iterator
 

@@ -1,12 +1,14 @@
 """Keeps the rows of `texts` in step with the evidence, and finds the traces that hold a text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import count, islice
 
 from whowrote.evidence.events import Event, Span
 from whowrote.ledger import passages
+from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
+from whowrote.ledger.log.blocks import BLOCK_BYTES, Placement
 from whowrote.ledger.pieces import LargeValue, large_values
 from whowrote.ledger.search import fold, searchable, text_of
 
@@ -17,22 +19,31 @@ LAST_TEXT = "last_text"
 
 
 def add_texts(
-    session: Session, additions: Iterable[tuple[str, list[Event]]]
+    session: Session,
+    additions: Iterable[tuple[str, list[Event]]],
+    placements: Mapping[str, Placement],
 ) -> dict[str, list[int]]:
-    """Make new events of traces searchable. Return the ids of each trace's own new rows."""
+    """Make events that are in the log searchable. Return the ids of each trace's own new rows."""
     first = int(read_meta(session, LAST_TEXT) or 0) + 1
-    own = insert_texts(session, additions, ids := count(first))
+    own = insert_texts(session, additions, ids := count(first), placements)
     if (last := next(ids) - 1) >= first:
         write_meta(session, LAST_TEXT, last)
     return own
 
 
 def insert_texts(
-    session: Session, additions: Iterable[tuple[str, list[Event]]], ids: Iterator[int]
+    session: Session,
+    additions: Iterable[tuple[str, list[Event]]],
+    ids: Iterator[int],
+    placements: Mapping[str, Placement] = {},
 ) -> dict[str, list[int]]:
     """As `add_texts`, for a caller that has reserved the `ids`."""
-    rows, own = [], dict[str, list[int]]()
+    rows, own = list[Row](), dict[str, list[int]]()
     for trace, events in additions:
+        if session.reads_text_from_log and _is_left_in_log(events, placements[trace]):
+            own[trace] = [id := next(ids)]
+            rows.append((id, trace, _earliest(events), placements[trace].blocks[0]))
+            continue
         own[trace], large = [], list[LargeValue]()
         for began, text in _rows(events, large):
             own[trace].append(id := next(ids))
@@ -45,6 +56,21 @@ def insert_texts(
             passages.add_passages(session, value.record, trace, value.time, text, ids)
     session.insert("texts", "id, trace, began, body", rows)
     return own
+
+
+def _is_left_in_log(events: list[Event], placement: Placement) -> bool:
+    """Say whether a row should name its block of the log, instead of holding a copy of the text.
+
+    That saves a third of the disk that spans take, and makes the row slower to read. The SDK's
+    events have little text, and a long trace repeats its prompts, so their copies cost little.
+    """
+    if len(placement.blocks) != 1 or placement.size > BLOCK_BYTES or type(events[-1]) is not Span:
+        return False
+    return placement.size < LARGE_CHARACTERS or not any(large_values(events))
+
+
+def _earliest(events: list[Event]) -> int:
+    return min([event.began if type(event) is Span else event.time for event in events])
 
 
 def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, str]]:
@@ -61,7 +87,7 @@ def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, s
         return
     large += left_out
     if text:
-        yield min([e.began if type(e) is Span else e.time for e in events]), text
+        yield _earliest(events), text
 
 
 def traces_holding(session: Session, needle: str, likely: int) -> Iterator[Row]:

@@ -57,6 +57,8 @@ class _Table:
 
 
 class PostgresSession:
+    reads_text_from_log = False
+
     def __init__(self, connection: Connection, *, is_sharded: bool = False) -> None:
         self._connection, self._is_sharded = connection, is_sharded
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class SqliteSession:
     is_shredding = False
+    reads_text_from_log = True
 
     def __init__(self, connection: sqlite3.Connection, take: Take = lambda _: iter(())) -> None:
         self._connection, self._take = connection, take

@@ -1,10 +1,16 @@
-"""The rows of `texts` on SQLite, where neighbours are compressed together."""
+"""The rows of `texts` on SQLite, where neighbours are compressed together.
+
+A row holds either its text, or the position of the block of the log that has its events.
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 from whowrote.ledger.blobs import Blob
 from whowrote.ledger.database import Session
+from whowrote.ledger.log.blocks import Placement, read_evidence
+from whowrote.ledger.search import text_of
 
 SCHEMA = (
     "DROP TABLE texts",
@@ -17,17 +23,30 @@ SCHEMA = (
 )
 #: Larger blocks are hardly smaller on disk, and a search unpacks one for each candidate.
 BLOCK_CHARACTERS = 10_000
+_WEIGHT_IN_LOG = 200  # a row whose text is in the log counts as so many characters
 
 Text = tuple[int, str, int, str]  # id, trace, began, body
-_BLOCK = Blob(list[Text])
+StoredText = tuple[int, str, int, str | int]
+AnyText = TypeVar("AnyText", Text, StoredText)
+_BLOCK = Blob(list[StoredText])
 
 
 class Block(NamedTuple):
     last: int
     body: bytes
 
-    def rows(self) -> list[Text]:
+    def rows(self) -> list[StoredText]:
         return _BLOCK.load(self.body)
+
+
+def with_text(session: Session, rows: Iterable[StoredText]) -> Iterator[Text]:
+    for body, neighbours in groupby(rows, lambda row: row[3]):
+        if isinstance(body, str):
+            yield from ((id, trace, began, body) for id, trace, began, _ in neighbours)
+            continue
+        alike = list(neighbours)
+        parts = read_evidence(session, {row[1]: Placement(0, [body]) for row in alike})
+        yield from ((id, trace, began, text_of(*parts[trace])) for id, trace, began, _ in alike)
 
 
 def _next(session: Session, id: int) -> Block | None:
@@ -55,7 +74,8 @@ def holding(session: Session, ids: Iterable[int]) -> Iterator[Block]:
 
 
 def rows_after(session: Session, id: int) -> Iterator[Text]:
-    return (row for block in after(session, id) for row in block.rows() if row[0] > id)
+    rows = (row for block in after(session, id) for row in block.rows() if row[0] > id)
+    return with_text(session, rows)
 
 
 def numbered(session: Session, ids: list[int], *, only_short: bool) -> list[Text]:
@@ -65,14 +85,15 @@ def numbered(session: Session, ids: list[int], *, only_short: bool) -> list[Text
         found = session.each(f"{sql} LIMIT 1", [(BLOCK_CHARACTERS // 4, id) for id in ids])
         ids = [id for id, rows in zip(ids, found, strict=True) if rows and rows[0][0]]
     wanted = set(ids)
-    return [row for block in holding(session, ids) for row in block.rows() if row[0] in wanted]
+    rows = (row for block in holding(session, ids) for row in block.rows() if row[0] in wanted)
+    return list(with_text(session, rows))
 
 
 def count(session: Session) -> int:
     return int(session.run("SELECT COALESCE(SUM(size), 0) FROM text_blocks")[0][0])
 
 
-def add(session: Session, rows: Iterable[Text]) -> None:
+def add(session: Session, rows: Iterable[StoredText]) -> None:
     """The block before them is filled first, as rows may come one at a time."""
     if not (by_id := {row[0]: row for row in rows}):
         return
@@ -88,7 +109,7 @@ def add(session: Session, rows: Iterable[Text]) -> None:
     _store(session, sorted(by_id.values()))
 
 
-def remove(session: Session, ids: Iterable[int]) -> Iterator[Text]:
+def remove(session: Session, ids: Iterable[int]) -> Iterator[StoredText]:
     """Yield each row as it is removed."""
     doomed = set(ids)
     for block in holding(session, sorted(doomed)):
@@ -97,12 +118,13 @@ def remove(session: Session, ids: Iterable[int]) -> Iterator[Text]:
         yield from (row for row in rows if row[0] in doomed)
 
 
-def batches(rows: Iterable[Text], characters: int) -> Iterator[list[Text]]:
+def batches(rows: Iterable[AnyText], characters: int) -> Iterator[list[AnyText]]:
     """A batch has at most so many characters, or else one row."""
-    batch: list[Text] = []
+    batch: list[AnyText] = []
     size = 0
     for row in rows:
-        weight = len(row[1]) + len(row[3])
+        text = row[3]
+        weight = len(row[1]) + (len(text) if isinstance(text, str) else _WEIGHT_IN_LOG)
         if batch and size + weight > characters:
             yield batch
             batch, size = [], 0
@@ -112,12 +134,12 @@ def batches(rows: Iterable[Text], characters: int) -> Iterator[list[Text]]:
         yield batch
 
 
-def _take(session: Session, block: Block) -> list[Text]:
+def _take(session: Session, block: Block) -> list[StoredText]:
     session.run("DELETE FROM text_blocks WHERE last = ?", block.last)
     return block.rows()
 
 
-def _store(session: Session, rows: list[Text]) -> None:
+def _store(session: Session, rows: list[StoredText]) -> None:
     blocks = (
         (batch[-1][0], min([row[2] for row in batch]), len(batch), _BLOCK.dump(batch))
         for batch in batches(rows, BLOCK_CHARACTERS)

@@ -101,19 +101,14 @@ def merge(session: Session) -> None:
         session.run(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
 
 
-def candidates(session: Session, needle: str, after: int) -> Iterator[int] | None:
-    """Return the rising ids of the rows that may hold the needle, or None if any row may."""
-    query = with_needle(session, needle)
-    return _matching(session, query, after) if query else None
-
-
 def with_needle(session: Session, needle: str) -> str:
     """Return a query for the rows that may hold the needle, or nothing if any row may."""
     longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
     return " AND ".join(f"({it})" for fragment in longest if (it := _condition(session, fragment)))
 
 
-def _matching(session: Session, query: str, after: int) -> Iterator[int]:
+def matching(session: Session, query: str, after: int) -> Iterator[int]:
+    """Yield the rising ids of the rows that match."""
     sql = "SELECT rowid FROM terms WHERE terms MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?"
     size = _PAGE
     while True:

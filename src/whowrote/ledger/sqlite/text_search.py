@@ -9,12 +9,14 @@ from math import inf
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.sqlite import text_blocks, text_index
 from whowrote.ledger.sqlite.text_blocks import Block, Text
+from whowrote.rules.lazy import lazy
 from whowrote.rules.pasted import Needle
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
 STEP_CHARACTERS = 1_000_000
 #: So many blocks are read in about the time that it takes to ask the index.
 FEW_BLOCKS = 32
+_PAGE = 500
 
 _LATECOMERS = """SELECT began, last FROM text_blocks INDEXED BY text_blocks_by_time
     WHERE began > ? AND began <= ? AND last >= ? ORDER BY began"""
@@ -28,18 +30,20 @@ def find(session: Session, needle: str) -> Iterator[Row]:
     """
     found: list[Row] = []
     read: set[int] = set()
-    is_in = Needle(needle).is_in
+    is_in, candidates = Needle(needle).is_in, _Candidates(session, needle)
 
     def search(block: Block) -> None:
         if block.last not in read:
             read.add(block.last)
-            for _, trace, began, body in block.rows():
+            # Text that is in the log is slow to get, so the index is asked about it first.
+            rows = (row for row in block.rows() if type(row[3]) is str or row[0] in candidates)
+            for _, trace, began, body in text_blocks.with_text(session, rows):
                 if is_in(body):
                     heappush(found, (began, trace))
 
     late: deque[Row] = deque()  # the time and key of each block ahead that began by `until`
     until = -inf
-    for block in _likely_blocks(session, needle):
+    for block in _likely_blocks(session, candidates):
         while found:
             if (oldest := found[0][0]) > until:
                 late += session.run(_LATECOMERS, until, oldest, block.last)
@@ -52,13 +56,38 @@ def find(session: Session, needle: str) -> Iterator[Row]:
     yield from sorted(found)
 
 
-def _likely_blocks(session: Session, needle: str) -> Iterator[Block]:
+class _Candidates:
+    """The ids of the rows that may hold a needle. The index is asked for a page at a time."""
+
+    def __init__(self, session: Session, needle: str) -> None:
+        self._session, self._needle = session, needle
+        self.indexed = _indexed_until(session)
+        self._page: set[int] = set()
+        self._covered = range(0)
+
+    @lazy
+    def query(self) -> str:
+        """It is empty if the index cannot narrow the search."""
+        return text_index.with_needle(self._session, self._needle)
+
+    def __contains__(self, id: int) -> bool:
+        if id > self.indexed or not self.query:
+            return True
+        if id not in self._covered:
+            page = list(islice(text_index.matching(self._session, self.query, id - 1), _PAGE))
+            last = page[-1] if len(page) == _PAGE else self.indexed
+            self._page, self._covered = set(page), range(id, last + 1)
+        return id in self._page
+
+
+def _likely_blocks(session: Session, candidates: _Candidates) -> Iterator[Block]:
     """Yield, in order of arrival, at least all those that hold the needle."""
-    last, indexed = 0, _indexed_until(session)
+    last, indexed = 0, candidates.indexed
     for block in islice(text_blocks.after(session, last), FEW_BLOCKS):
         yield block
         last = block.last
-    if last < indexed and (ids := text_index.candidates(session, needle, last)) is not None:
+    if last < indexed and candidates.query:
+        ids = text_index.matching(session, candidates.query, last)
         for block in text_blocks.holding(session, ids):
             yield block
             last = block.last
@@ -69,7 +98,7 @@ def _likely_blocks(session: Session, needle: str) -> Iterator[Block]:
 def forget(session: Session, ids: list[int]) -> None:
     indexed = _indexed_until(session)
     removed = (row for row in text_blocks.remove(session, ids) if row[0] <= indexed)
-    for batch in text_blocks.batches(removed, STEP_CHARACTERS):
+    for batch in text_blocks.batches(text_blocks.with_text(session, removed), STEP_CHARACTERS):
         text_index.remove(session, batch)
 
 
