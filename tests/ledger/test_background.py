@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from whowrote.evidence.events import Verdict
-from whowrote.ledger import settle
+from whowrote.ledger import inbox, settle
 from whowrote.ledger.intake import append, backlog, pack
 from whowrote.ledger.opening import connect
 from whowrote.settings import Settings
@@ -13,8 +13,8 @@ TURN = "1" * 16
 
 @pytest.fixture
 def database(tmp_path, monkeypatch):
-    monkeypatch.setattr(settle, "CHUNK_EVENTS", 10)
-    monkeypatch.setattr(settle, "_FEW_REREAD", 10)
+    monkeypatch.setattr(inbox, "CHUNK_EVENTS", 10)
+    monkeypatch.setattr(inbox, "_FEW_REREAD", 10)
     monkeypatch.setattr(settle, "_REST", 10**6)
     with closing(connect(str(tmp_path / "ledger.db"))) as database:
         yield database

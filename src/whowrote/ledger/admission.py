@@ -30,6 +30,26 @@ def admit(session: Session, filing: Filing, arrivals: Arrivals) -> Arrivals:
     return admitted
 
 
+def touching_tombstones(session: Session, arrivals: Arrivals) -> set[str]:
+    """Return the traces that mention what was erased or pruned. The rest need no `admit`."""
+    traces = set[str]()
+    if read_meta(session, tombstones.PRUNED_BEFORE):
+        traces.update(tombstones.pruned_among(session, arrivals))
+    if read_meta(session, tombstones.HAS_ERASED):
+        mentions = _mentions_in(arrivals)
+        traces.update(*(mentions[stone.name] for stone in tombstones.find(session, mentions)))
+    return traces
+
+
+def _mentions_in(arrivals: Arrivals) -> defaultdict[str, set[str]]:
+    """Return, for each id that the arrivals mention, the traces that do."""
+    mentions = defaultdict[str, set[str]](set)
+    for trace, events in arrivals.items():
+        for id in (trace, *ids_in(events)):
+            mentions[id].add(trace)
+    return mentions
+
+
 class Latecomers:
     """A late write condemns the reads of it, stored or not, and those what was made of them."""
 
@@ -39,10 +59,7 @@ class Latecomers:
         self._erasure = Erasure(spared=self._spared)
         self._known: set[Tombstone] = set()
         self._traces: dict[str, tuple[list[Event], list[Event]]] = {}  # stored, and new
-        self._mentions: defaultdict[str, set[str]] = defaultdict(set)
-        for trace, events in arrivals.items():
-            for id in (trace, *ids_in(events)):
-                self._mentions[id].add(trace)
+        self._mentions = _mentions_in(arrivals)
         ids = {stone.name for stone in tombstones.find(session, self._mentions)}
         level = {trace for id in ids for trace in self._mentions[id]}
         while level:

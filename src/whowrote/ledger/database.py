@@ -26,7 +26,7 @@ class TransientError(LedgerError):
 
 
 class BusyError(LedgerError):
-    """Someone else holds the exclusive lock, and the caller chose not to wait."""
+    """Someone else has the lock or the work, and the caller chose not to wait."""
 
 
 class EvidenceError(Exception):
@@ -130,6 +130,50 @@ class Database(Protocol):
         """Get all that was ever deleted out of the ledger's files. Return what is still there."""
 
     def close(self) -> None: ...
+
+
+class Lease(Protocol):
+    """One judge's transaction on a shared ledger, and its dealings with the judges before it.
+
+    Those are the judges whose leases were live when this one claimed its batches.
+    """
+
+    taken_batches: list[int]  # the rows of `inbox` that the earlier judges have
+    taken_traces: list[bytes]  # what each of them gave as its traces
+    first_text: int  # this judge's ids for `texts` go on from here
+
+    @property
+    def session(self) -> Session: ...
+
+    def claiming(self) -> AbstractContextManager[Callable[[Sequence[int], bytes], None]]:
+        """Set the fields above, and give a function to claim batches and their traces with.
+
+        No other judge claims any until the block ends.
+        """
+
+    def announce(self, forecast: bytes) -> None:
+        """Show later judges a forecast at once, before this transaction commits."""
+
+    def forecasts(self) -> list[bytes | None]:
+        """Wait a while for the forecast of each earlier judge."""
+
+    def await_turn(self) -> list[bytes | None]:
+        """Wait until each earlier judge has ended. Return its outcome, or None if it failed."""
+
+    def conclude(self, outcome: bytes) -> None:
+        """Leave an outcome, which later judges get if this transaction commits."""
+
+
+class SharedDatabase(Database, Protocol):
+    """A database that `is_shared`."""
+
+    may_write: bool
+
+    def lease(self, *, wait: bool) -> AbstractContextManager[Lease]:
+        """As `write`. Leases run alongside each other, but not alongside an exclusive write."""
+
+    def is_being_written(self) -> bool:
+        """Say whether any process has a lease or an exclusive transaction."""
 
 
 def retrying(work: Callable[[], T]) -> T:

@@ -58,7 +58,7 @@ class OpenTrace(Struct, gc=False):
 
 
 class Filing:
-    """Use it inside one exclusive transaction."""
+    """Use it inside one exclusive transaction, or in a judge's turn."""
 
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
@@ -229,21 +229,24 @@ class Filing:
         if old:
             self._session.run("DELETE FROM rotations WHERE trace IN (?*)", known)
         self._session.insert("rotations", "trace, position, name, renamed, rekeys, body", rows)
-        return _decode_rotations({row[-1] for row in old} ^ {row[-1] for row in rows})
+        return decode_rotations({row[-1] for row in old} ^ {row[-1] for row in rows})
 
-    def _rotations(self, turns: list[Turn]) -> Rotations:
+    def _rotation_rows(self, turns: list[Turn]) -> set[Row]:
+        """Return the trace, position and body of each rotation that may bear on these turns."""
         if not self._session.run("SELECT 1 FROM rotations LIMIT 1"):
-            return Rotations((), self._skew)
+            return set()
         identities = [turn.identity for turn in turns if turn.identity]
         given = {name for who in identities for name in (who.credential, who.session, who.tenant)}
         names = [indexed_column(name) for name in given if name is not None]
         select = "SELECT trace, position, body FROM rotations WHERE"
-        rows = {
+        return {
             *self._session.run(f"{select} name IN (?*)", names),
             *self._session.run(f"{select} renamed IN (?*)", names),
             *self._session.run(f"{select} rekeys = 1"),
         }
-        return Rotations(_decode_rotations(row[2] for row in sorted(rows)), self._skew)
+
+    def _rotations(self, rows: set[Row]) -> Rotations:
+        return Rotations(decode_rotations(row[2] for row in sorted(rows)), self._skew)
 
     def _judge(self, traces: list[OpenTrace]) -> list[tuple[OpenTrace, bytes]]:
         self.stale.difference_update(trace.id for trace in traces)
@@ -258,7 +261,7 @@ class Filing:
             self._session, zip(ids, reads, found, strict=True), before, self._skew
         )
         self.stale |= stale
-        (rows, judgements), judged = self._conclude(traces, found), []
+        (rows, judgements), judged = self._conclude(traces, found, self._rotation_rows(turns)), []
         for trace, judgement in zip(traces, judgements, strict=True):
             judgement.texts, judgement.older = trace.texts, older.get(trace.id, [])
             judged.append((trace, JUDGEMENT.dump(judgement)))
@@ -272,10 +275,10 @@ class Filing:
         return histories.correlate_all(self._session, reads, self._skew)
 
     def _conclude(
-        self, traces: list[OpenTrace], found: list[Correlation]
+        self, traces: list[OpenTrace], found: list[Correlation], rotations: set[Row]
     ) -> tuple[Rows, list[Judgement]]:
         """Work out the traces' rows and judgements from their reads' correlations. Store none."""
-        rows = Rows(self._rotations([turn for trace in traces for turn in trace.turns]))
+        rows = Rows(self._rotations(rotations))
         correlations, judgements = iter(found), []
         for trace in traces:
             joins = [[next(correlations) for _ in turn.reads] for turn in trace.turns]
@@ -321,5 +324,5 @@ def _revision_rows(turns: list[Turn]) -> list[Row]:
     ]
 
 
-def _decode_rotations(bodies: Iterable[bytes]) -> list[Rotation]:
+def decode_rotations(bodies: Iterable[bytes]) -> list[Rotation]:
     return [msgspec.msgpack.decode(body, type=Rotation) for body in bodies]

@@ -12,7 +12,6 @@ from whowrote.ledger.filing import Filing
 from whowrote.ledger.log.blocks import Packed
 from whowrote.ledger.producers import record_streams
 from whowrote.ledger.traces import stored_sizes
-from whowrote.settings import Settings
 
 #: A group is unpacked at once. Each one reloads its records' recent history, so small groups are
 #: slow when one record has many revisions.
@@ -23,16 +22,16 @@ Parts = Mapping[str, list[bytes]]
 
 
 class GroupFiler:
-    """Use it inside one exclusive transaction.
+    """Use it inside one exclusive transaction, or in a judge's turn.
 
     With `is_careful`, each group has a savepoint, so that a trace which fails can be found and set
     aside. That is slower, so it is for the second try at a transaction.
     """
 
     def __init__(
-        self, session: Session, settings: Settings, capacity: int, *, is_careful: bool
+        self, session: Session, filing: Filing, capacity: int, *, is_careful: bool
     ) -> None:
-        self._session, self._filing = session, Filing(session, settings)
+        self._session, self._filing = session, filing
         self._capacity, self._is_careful = capacity, is_careful
         self._reread = 0
 
@@ -47,14 +46,12 @@ class GroupFiler:
         self._rejudge()
         return self._reread
 
-    def take_up(self) -> bool:
-        """File one trace that was set aside and fits in this process. Say if there was one."""
-        if (trace := unjudged.next_within(self._session, self._capacity)) is None:
-            return False
-        self._filing.stale.add(trace)  # in case its parts hold nothing new
-        self._in_groups({trace: unjudged.take(self._session, trace)})
-        self._rejudge()
-        return True
+    def take_up_all(self) -> None:
+        """File each trace that was set aside and fits in this process."""
+        while (trace := unjudged.next_within(self._session, self._capacity)) is not None:
+            self._filing.stale.add(trace)  # in case its parts hold nothing new
+            self._in_groups({trace: unjudged.take(self._session, trace)})
+            self._rejudge()
 
     def _rejudge(self) -> None:
         while self._filing.stale:
@@ -99,12 +96,8 @@ class GroupFiler:
             self._set_aside(*traces[0], error=failure.__name__)
 
     def _file(self, group: Parts) -> None:
-        arrivals: dict[str, list[Event]] = {}
-        for trace, own in group.items():
-            if unpacked := list(map(Packed, own)):
-                arrivals[trace] = unpacked[0] if len(own) == 1 else [*chain(*unpacked)]
-        if arrivals:
-            self._count(chain(*arrivals.values()))
+        if arrivals := unpack(group):
+            count_in_streams(self._session, chain(*arrivals.values()))
             self._reread += self._filing.add(admit(self._session, self._filing, arrivals))
         if stale := [trace for trace, own in group.items() if not own]:
             self._filing.rejudge_group(stale)
@@ -113,10 +106,19 @@ class GroupFiler:
         self, trace: str, parts: list[bytes], error: str | None = None, size: int = 0
     ) -> None:
         for part in parts:  # its events have arrived, so they leave no hole in their streams
-            self._count(Packed(part))
+            count_in_streams(self._session, Packed(part))
         unjudged.set_aside(self._session, trace, parts, error, size)
         self._filing.stale.discard(trace)
 
-    def _count(self, events: Iterable[Event]) -> None:
-        steps = [e for e in events if type(e) is not Span and type(e) is not Watermark]
-        record_streams(self._session, steps, [])
+
+def unpack(parts: Parts) -> dict[str, list[Event]]:
+    arrivals: dict[str, list[Event]] = {}
+    for trace, own in parts.items():
+        if unpacked := list(map(Packed, own)):
+            arrivals[trace] = unpacked[0] if len(own) == 1 else [*chain(*unpacked)]
+    return arrivals
+
+
+def count_in_streams(session: Session, events: Iterable[Event]) -> None:
+    steps = [e for e in events if type(e) is not Span and type(e) is not Watermark]
+    record_streams(session, steps, [])

@@ -1,6 +1,6 @@
 """Loads as little of each record's history as its reads need, and correlates them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Session
@@ -79,12 +79,16 @@ def records_in(session: Session, namespace: str) -> set[str]:
     }
 
 
-def correlate_all(session: Session, reads: Sequence[Read], skew: int) -> list[Correlation]:
-    windows = _windows(session, reads, skew)
+def correlate_all(
+    session: Session, reads: Sequence[Read], skew: int, expected: Iterable[Revision] = ()
+) -> list[Correlation]:
+    """The `expected` revisions count as if they were stored. Some of them may be."""
+    coming = _Coming(expected)
+    windows = _windows(session, reads, skew, coming)
     nothing = History((), skew, is_whole=False)
     first = [correlate(read, windows.get(read.record, nothing)) for read in reads]
     undecided = {read.record for read, result in zip(reads, first, strict=True) if result is None}
-    wholes = _wholes(session, undecided, skew)
+    wholes = _wholes(session, undecided, skew, coming)
     results = []
     for read, result in zip(reads, first, strict=True):
         if result is None:
@@ -95,7 +99,24 @@ def correlate_all(session: Session, reads: Sequence[Read], skew: int) -> list[Co
     return results
 
 
-def _windows(session: Session, reads: Sequence[Read], skew: int) -> dict[str, History]:
+class _Coming:
+    """Revisions that are about to be stored."""
+
+    def __init__(self, revisions: Iterable[Revision]) -> None:
+        self.by_record: dict[str, list[Revision]] = {}
+        self.by_namespace: dict[str, list[Revision]] = {}
+        for revision in revisions:
+            self.by_record.setdefault(revision.record, []).append(revision)
+            self.by_namespace.setdefault(revision.record[:NAMESPACE_WIDTH], []).append(revision)
+
+
+def _joined(stored: list[Revision], coming: list[Revision] | None) -> list[Revision]:
+    return [*{each.id: each for each in (*stored, *coming)}.values()] if coming else stored
+
+
+def _windows(
+    session: Session, reads: Sequence[Read], skew: int, coming: _Coming
+) -> dict[str, History]:
     spans: dict[str, tuple[int, int]] = {}
     for read in reads:
         if read.seen.key is not None:
@@ -106,19 +127,22 @@ def _windows(session: Session, reads: Sequence[Read], skew: int) -> dict[str, Hi
     # Twice the skew: a write that ended just before the window may hold a ticket from inside it.
     bounds = [(r, last + skew, r, first - skew, 2 * skew) for r, (first, last) in spans.items()]
     return {
-        record: History([Revision(*row) for row in rows], skew, is_whole=False)
+        record: History(revisions, skew, is_whole=False)
         for record, rows in zip(spans, session.each(_WINDOW, bounds), strict=True)
-        if rows
+        if (revisions := _joined([Revision(*row) for row in rows], coming.by_record.get(record)))
     }
 
 
-def _wholes(session: Session, records: set[str], skew: int) -> dict[str, History]:
+def _wholes(session: Session, records: set[str], skew: int, coming: _Coming) -> dict[str, History]:
     keyed = {record for record in records if len(record) > NAMESPACE_WIDTH}
     wanted = [*keyed, *{record[:NAMESPACE_WIDTH] for record in keyed}]
     found = revisions_of_records(session, wanted) if wanted else {}
+    found = {id: _joined(stored, coming.by_record.get(id)) for id, stored in found.items()}
     return {
         record: History(found[record], skew, unnamed=found[record[:NAMESPACE_WIDTH]])
         if record in keyed
-        else History(revisions_of_namespace(session, record), skew)
+        else History(
+            _joined(revisions_of_namespace(session, record), coming.by_namespace.get(record)), skew
+        )
         for record in records
     }

@@ -1,64 +1,54 @@
-"""Empties the inbox. Whoever holds the ledger's lock does a share, and commits it whole."""
+"""Empties the inbox, a transaction at a time. Any process that may write can do a share."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import partial
+from typing import cast
 
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger import unjudged
+from whowrote.ledger import inbox, unjudged
 from whowrote.ledger.capacity import IN_AN_AGENT, capacity
 from whowrote.ledger.database import (
     BusyError,
     Database,
     Session,
+    SharedDatabase,
     TransientError,
     read_meta,
     retrying,
+    seconds_left,
     write_meta,
 )
+from whowrote.ledger.filing import Filing
 from whowrote.ledger.groups import GroupFiler
-from whowrote.ledger.intake import BATCH, backlog, queue_rejudging
-from whowrote.ledger.producers import record_streams
+from whowrote.ledger.inbox import ANY_ID, Settled
+from whowrote.ledger.intake import backlog, queue_rejudging
 from whowrote.ledger.retention import traces_after
-from whowrote.ledger.waiting import Waiting
 from whowrote.rules.version import RULES_VERSION, rules_digest
 from whowrote.settings import Settings
 
-#: A chunk is in memory at once, compressed. A trace is filed once for all its parts in one.
-CHUNK_EVENTS = 12_000
-CHUNK_BYTES = 6 << 20
-#: Most index pages are written once for each transaction, however many of its rows they take.
+#: On SQLite, most index pages are written once for each transaction, however many rows they take.
 TRANSACTION_EVENTS = 24_000
-_LOOK_AHEAD = 2000
-_LOAD_STEP = 8
-_FEW_REREAD = 2000
+#: A process that may not write waits so long for a judge to begin. Idle ones look every 2 seconds.
+UNATTENDED_SECONDS = 10.0
+_POLL_SECONDS = 0.02
 _REJUDGE_PAGE = 20_000
 _REST = 4  # times as long as the work took
-_ANY_ID = (1 << 63) - 1
-
-
-class _Chunk(NamedTuple):
-    events: int = 0
-    reread: int = 0  # stored events of the traces that it added to
-    is_last: bool = False
-
-    @property
-    def next_size(self) -> int:
-        """Each chunk that adds to a huge trace reads all of it. Growing ones keep that linear."""
-        return max(CHUNK_EVENTS, self.reread)
-
-    @property
-    def was_wasteful(self) -> bool:
-        return self.reread > max(_FEW_REREAD, self.events)
 
 
 def settle(database: Database, settings: Settings) -> int:
-    """File and judge all that was appended before this call. Return how many events that was."""
+    """File and judge all that was appended before this call. Return how many events that was.
+
+    Events that other processes judged meanwhile are not counted.
+    """
+    if database.is_shared and not (shared := cast(SharedDatabase, database)).may_write:
+        retrying(lambda: _await_judges(shared, settings))
+        return 0
 
     def empty_inbox() -> int:
         settling = _Settling(database, settings, capacity(), last=None)
-        total, done = 0, _Chunk(is_last=settling.is_settled())
+        total, done = 0, Settled(is_last=settling.is_settled())
         while not done.is_last:
             done = settling.transact(done.next_size, wait=True)
             total += done.events
@@ -75,9 +65,9 @@ class Background:
 
     def __init__(self, database: Database, settings: Settings, *, in_agent: bool = False) -> None:
         largest = min(capacity(), IN_AN_AGENT) if in_agent else capacity()
-        self._database, self._settling = database, _Settling(database, settings, largest, _ANY_ID)
-        self._waits = not (in_agent or database.is_shared)
-        self._last = _Chunk()
+        self._database, self._settling = database, _Settling(database, settings, largest, ANY_ID)
+        self._waits, self._joins = not (in_agent or database.is_shared), not in_agent
+        self._last = Settled()
         self._rests_until = 0.0
 
     @property
@@ -86,7 +76,7 @@ class Background:
         return time.monotonic() < self._rests_until and backlog(self._database) < self._last.reread
 
     def step(self) -> int:
-        """Return how many events it judged: none while it rests, or someone else is at it."""
+        """Return how many events it judged: none while it rests, or others have all the work."""
         if self.is_resting:
             return 0
         began = time.monotonic()
@@ -98,10 +88,10 @@ class Background:
         self._rests_until = now + _REST * (now - began) if done.was_wasteful else 0.0
         return done.events
 
-    def _transact(self) -> _Chunk:
+    def _transact(self) -> Settled:
         if self._settling.is_settled():
-            return _Chunk()
-        return self._settling.transact(self._last.next_size, wait=self._waits)
+            return Settled()
+        return self._settling.transact(self._last.next_size, wait=self._waits, joins=self._joins)
 
 
 @contextmanager
@@ -130,6 +120,29 @@ def _fingerprint(settings: Settings) -> str:
     return f"{rules} skew={settings.skew} export_delay={settings.export_delay}"
 
 
+def _await_judges(database: SharedDatabase, settings: Settings) -> None:
+    """Wait until other processes have judged all that is in the inbox now."""
+    last, oldest, attended = None, None, time.monotonic()
+    while True:
+        with database.read() as session:
+            if read_meta(session, "judged_under") != _fingerprint(settings):
+                last, waiting = None, None  # judging it all again will add to the inbox
+                cause = "was judged by another release, or with another skew or export delay"
+            else:
+                last = inbox.newest(session) if last is None else last
+                if (waiting := inbox.oldest_up_to(session, last)) is None:
+                    return
+                cause = "has evidence that is not judged yet"
+        if waiting != oldest or database.is_being_written():
+            oldest, attended = waiting, time.monotonic()
+        elif time.monotonic() - attended > UNATTENDED_SECONDS:
+            raise LedgerError(
+                f"The ledger {database.name} {cause}. This connection may not write, and no "
+                "collector is judging. Start one, or connect with a role that may write."
+            )
+        time.sleep(seconds_left(_POLL_SECONDS))
+
+
 class _Settling:
     """Settles the inbox up to the id `last`. With None, that is its last row at the first look."""
 
@@ -143,29 +156,54 @@ class _Settling:
         with settled_view(self._database, self._settings, self._largest) as view:
             return view is not None
 
-    def transact(self, size: int, *, wait: bool) -> _Chunk:
-        """If it fails, try once more, and set aside any trace that is the cause."""
+    def transact(self, size: int, *, wait: bool, joins: bool = True) -> Settled:
+        """If it fails, try once more, and set aside any trace that is the cause.
+
+        Without `wait`, it raises `BusyError` if the ledger is locked, or if other judges have taken
+        all the work. Unless it `joins` other judges, it does so if there are any.
+        """
+        attempt = partial(self._round, joins=joins) if self._database.is_shared else self._alone
         try:
-            return self._try(size, wait=wait, is_careful=False)
+            return attempt(size, wait=wait, is_careful=False)
         except (BusyError, DeadlineError, TransientError):
             raise
         except Exception:
             pass  # not in here, where the traceback would keep the first try's memory
-        return self._try(size, wait=wait, is_careful=True)
+        return attempt(size, wait=wait, is_careful=True)
 
-    def _try(self, size: int, *, wait: bool, is_careful: bool) -> _Chunk:
+    def _alone(self, size: int, *, wait: bool, is_careful: bool) -> Settled:
         """Settle one transaction's chunks. Return the last, with the events of them all."""
         with self._database.write(wait=wait) as session:
             if self._last is None:
                 session.unspool()
-            has_adopted = self._adopt_rules(session)
-            last = self._last
-            if last is None or (has_adopted and last != _ANY_ID):
-                last = session.run("SELECT MAX(id) FROM inbox")[0][0] or 0
-            filer = GroupFiler(session, self._settings, self._largest, is_careful=is_careful)
+            last = self._last_id(session, has_adopted=self._adopt_rules(session))
+            filing = Filing(session, self._settings)
+            filer = GroupFiler(session, filing, self._largest, is_careful=is_careful)
             done = _settle_some(session, filer, last, size)
         self._last = last
         return done
+
+    def _round(self, size: int, *, wait: bool, joins: bool, is_careful: bool) -> Settled:
+        from whowrote.ledger.rounds import Round  # a ledger on SQLite needs none of it
+
+        database = cast(SharedDatabase, self._database)
+        while True:
+            with database.lease(wait=wait) as lease:
+                if read_meta(lease.session, "judged_under") == _fingerprint(self._settings):
+                    self._last = self._last_id(lease.session, has_adopted=False)
+                    work = Round(lease, self._settings, self._largest, is_careful=is_careful)
+                    work.claim(self._last, size, joins=joins, waits=wait)
+                    work.draft()
+                    work.await_turn()
+                    return work.finish()
+            with database.write(wait=wait) as session:
+                self._adopt_rules(session)
+                self._last = self._last_id(session, has_adopted=True)
+
+    def _last_id(self, session: Session, *, has_adopted: bool) -> int:
+        if self._last is None or (has_adopted and self._last != ANY_ID):
+            return inbox.newest(session)
+        return self._last
 
     def _adopt_rules(self, session: Session) -> bool:
         """If the ledger was judged under other rules or settings, queue all of it to be again."""
@@ -186,39 +224,20 @@ class _Settling:
         return True
 
 
-def _settle_some(session: Session, filer: GroupFiler, last: int, size: int) -> _Chunk:
+def _settle_some(session: Session, filer: GroupFiler, last: int, size: int) -> Settled:
     events = 0
     while True:
-        has_more = last == _ANY_ID and session.unspool(size)
-        chunk = _settle_chunk(session, filer, last, size)
-        events, size = events + chunk.events, chunk.next_size
-        if chunk.is_last and not has_more:
-            while filer.take_up():
-                pass
-            return chunk._replace(events=events)
-        if events >= TRANSACTION_EVENTS or chunk.was_wasteful:
-            return chunk._replace(events=events)
+        has_more = last == ANY_ID and session.unspool(size)
+        done = _settle_chunk(session, filer, last, size)
+        events, size = events + done.events, done.next_size
+        if done.is_last and not has_more:
+            filer.take_up_all()
+            return done._replace(events=events)
+        if events >= TRANSACTION_EVENTS or done.was_wasteful:
+            return done._replace(events=events)
 
 
-def _settle_chunk(session: Session, filer: GroupFiler, last: int, size: int) -> _Chunk:
-    look_ahead, most_bytes = (each * size // CHUNK_EVENTS for each in (_LOOK_AHEAD, CHUNK_BYTES))
-    waiting = session.run(
-        "SELECT id, size, length(body) FROM inbox WHERE id <= ? ORDER BY id LIMIT ?",
-        last,
-        look_ahead,
-    )
-    ids, count, weight = [], 0, 0
-    for id, events, length in waiting:
-        if count >= size or weight >= most_bytes:
-            break
-        ids.append(id)
-        count, weight = count + events, weight + length
-    taken = Waiting()
-    for at in range(0, len(ids), _LOAD_STEP):
-        sql = "SELECT body FROM inbox WHERE id IN (?*) ORDER BY id"
-        for (body,) in session.run(sql, ids[at : at + _LOAD_STEP]):
-            taken.add(BATCH.load(body))
-    session.run("DELETE FROM inbox WHERE id IN (?*)", ids)  # first, so that filing reuses its pages
-    record_streams(session, taken.watermarks, taken.rejections)
-    reread = filer.add(taken.parts, taken.rejudge)
-    return _Chunk(count, reread, len(ids) == len(waiting) < look_ahead)
+def _settle_chunk(session: Session, filer: GroupFiler, last: int, size: int) -> Settled:
+    chunk = inbox.next_chunk(session, last, size)
+    inbox.remove(session, chunk)  # first, so that filing reuses its pages
+    return Settled(chunk.events, filer.add(chunk.parts, chunk.rejudge), chunk.is_last)

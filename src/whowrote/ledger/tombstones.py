@@ -10,6 +10,7 @@ from whowrote.ledger.traces import stored_among
 from whowrote.rules.erasure import Erasure, Kind, time_of
 
 PRUNED_BEFORE = "pruned_before"
+#: In `meta`: how often tombstones have been added for an erasure.
 HAS_ERASED = "has_erased"
 _COLUMNS = "name, kind, subject, time"
 
@@ -33,7 +34,7 @@ def tombstones_of(erasure: Erasure, subject: str) -> set[Tombstone]:
 
 def bury(session: Session, stones: Iterable[Tombstone]) -> None:
     session.insert("tombstones", _COLUMNS, sorted(stones))
-    write_meta(session, HAS_ERASED, 1)
+    write_meta(session, HAS_ERASED, int(read_meta(session, HAS_ERASED) or 0) + 1)
 
 
 def revisions_of(session: Session, subject: str) -> list[str]:
@@ -60,10 +61,14 @@ def forget_pruned(session: Session, before: int, limit: int) -> int:
     return len(names)
 
 
+def pruned_among(session: Session, traces: Iterable[str]) -> list[str]:
+    sql = "SELECT name FROM tombstones WHERE name IN (?*) AND kind = 'pruned'"
+    return [trace for (trace,) in session.run(sql, [*traces])]
+
+
 def unpruned(session: Session, arrivals: Arrivals, before: int) -> Arrivals:
     """Leave out what belongs to turns that have been pruned."""
-    sql = "SELECT name FROM tombstones WHERE name IN (?*) AND kind = 'pruned'"
-    if not (pruned := [trace for (trace,) in session.run(sql, [*arrivals])]):
+    if not (pruned := pruned_among(session, arrivals)):
         return arrivals
     revived = stored_among(session, pruned)
     admitted = dict(arrivals)

@@ -77,7 +77,7 @@ def add_blocks(
 ) -> dict[str, Placement]:
     """Put the result of `build_blocks` at the end of the log, and return where its traces are."""
     first = entries.next_position(session)
-    entries.add_entries(session, (Entry(first + at, *rest) for at, *rest in blocks))
+    entries.add_entries(session, (it._replace(position=first + it.position) for it in blocks))
     for placement in placements.values():
         placement.blocks = [first + at for at in placement.blocks]
     return placements

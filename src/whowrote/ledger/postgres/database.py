@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from psycopg import sql
@@ -12,28 +13,31 @@ from whowrote.errors import LedgerError
 from whowrote.ledger import schema
 from whowrote.ledger.database import BusyError, Parcel, deadline, seconds_left
 from whowrote.ledger.forks import gate
-from whowrote.ledger.postgres import citus, setup
-from whowrote.ledger.postgres.pool import Connection, Pool
+from whowrote.ledger.postgres import citus, leases, setup
+from whowrote.ledger.postgres.leases import CitusLease, PostgresLease
+from whowrote.ledger.postgres.pool import Connection, Pool, Purpose
 from whowrote.ledger.postgres.session import PostgresSession, ReadingSession
 
 #: A writer that is silent for so long is taken to hang, and loses its transaction and its lock.
 PATIENCE_SECONDS = 60.0
 
 # An advisory lock's key is one of these and the schema's id, so ledgers do not wait for each other.
-_EXCLUSIVE, _COMMIT = 0x77686F01, 0x77686F02
+_EXCLUSIVE, _COMMIT, _CLAIMS = 0x77686F01, 0x77686F02, 0x77686F03
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'"""
+_WRITE_LEASES = "BEGIN ISOLATION LEVEL READ COMMITTED"  # nothing in `leases` needs to be durable
 _WITH_CONTENT = (
     *("inbox", "log", "chunks", "traces", "unjudged_parts", "texts", "text_words", "passages"),
-    *("turns", "findings", "revisions", "reads", "awaited_versions"),
+    *("turns", "findings", "revisions", "reads", "awaited_versions", "leases"),
 )
+_HOLDING = """locktype = 'advisory' AND granted AND (classid::int, objid::int) = ({lock})
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 # The server's own time-out does not cover a client that hangs in the middle of an exchange.
 _EVICT = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND granted AND (classid::int, objid::int) = ({lock})
-    AND datname = current_database() AND usename = current_user AND state = 'active'
+    WHERE {holding} AND usename = current_user AND state = 'active'
     AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '{seconds} s'"""
 
 
@@ -63,13 +67,14 @@ class PostgresDatabase:
             self.name += f" (schema {place.schema})"
         if not place.version and not create:
             raise LedgerError(f"There is no ledger in {self.name} yet. Send it some evidence.")
-        key = f"{place.id}::oid::int"
+        self._key = key = f"{place.id}::oid::int"
+        self._claims = f"{_CLAIMS}, {key}"
         self._lock, self._commit_lock = f"{_EXCLUSIVE}, {key}", f"{_COMMIT}, {key}"
         if not schema.is_current(place.version, self.name):
             with self.write() as session:
                 setup.migrate(session, self._pool.name)
                 place = setup.inspect(session, self._pool.name)
-        self._is_sharded = place.is_sharded
+        self._is_sharded, self.may_write = place.is_sharded, place.may_write
 
     @contextmanager
     def read(self) -> Iterator[PostgresSession]:
@@ -88,23 +93,33 @@ class PostgresDatabase:
 
     @contextmanager
     def write(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[PostgresSession]:
-        with self._pool.connection("exclusive" if exclusive else "append", wait=wait) as connection:
-            session = PostgresSession(connection, is_sharded=self._is_sharded)
+        with self._transaction("exclusive" if exclusive else "append", wait=wait) as session:
+            if exclusive:
+                self._take_lock(session, is_shared=False, wait=wait)
+                if self._is_sharded:
+                    citus.finish_commits(session)
+            yield session
+
+    @contextmanager
+    def lease(self, *, wait: bool) -> Iterator[PostgresLease]:
+        with self._transaction("exclusive", wait=wait) as session:
+            self._take_lock(session, is_shared=True, wait=wait)
+            aside = partial(self._transaction, "lease", wait=True)
+            kind = CitusLease if self._is_sharded else PostgresLease
+            yield kind(session, aside, self._await_lock, claims=self._claims, schema=self._key)
+
+    @contextmanager
+    def _transaction(self, purpose: Purpose, *, wait: bool) -> Iterator[PostgresSession]:
+        with self._pool.connection(purpose, wait=wait) as connection:
+            begin = (_WRITE_LEASES if purpose == "lease" else _WRITE) + self._pool.preamble
             patience = _milliseconds(self._patience)
-            begin = _WRITE + self._pool.preamble
-            begin += f"; SET LOCAL idle_in_transaction_session_timeout = {patience}"
-            if not exclusive:
-                _send(connection, begin)
-            elif wait:
-                self._wait_for_lock(connection, begin)
-            else:
-                self._try_lock(connection, begin)
-            spans_workers = exclusive and self._is_sharded
+            _send(
+                connection, f"{begin}; SET LOCAL idle_in_transaction_session_timeout = {patience}"
+            )
+            spans_workers = purpose == "exclusive" and self._is_sharded
             began = time.monotonic()
             try:
-                if spans_workers:
-                    citus.finish_commits(session)
-                yield session
+                yield PostgresSession(connection, is_sharded=self._is_sharded)
                 _send(connection, citus.commit(self._commit_lock) if spans_workers else "COMMIT")
             except Exception:
                 # It was slow, and not hung. Without more time it would never finish this work.
@@ -112,28 +127,35 @@ class PostgresDatabase:
                     self._patience = min(2 * self._patience, 64 * PATIENCE_SECONDS)
                 raise
 
-    def _wait_for_lock(self, connection: Connection, begin: str) -> None:
+    def _take_lock(self, session: PostgresSession, *, is_shared: bool, wait: bool) -> None:
+        """Judges share the ledger's lock, and an exclusive transaction has it alone."""
+        if wait:
+            return self._await_lock(session, self._lock, is_shared)
+        function = "pg_try_advisory_xact_lock" + "_shared" * is_shared
+        if not session.run(f"SELECT 1 WHERE {function}({self._lock})"):
+            self._evict_hung_holders(session)
+            raise BusyError(f"Another process is writing to the ledger {self.name}.")
+
+    def _await_lock(self, session: PostgresSession, lock: str, is_shared: bool) -> None:
+        function = "pg_advisory_xact_lock" + "_shared" * is_shared
         while True:
             timeout = _milliseconds(seconds_left(PATIENCE_SECONDS))
             with suppress(LockNotAvailable):
-                return _send(
-                    connection,
-                    f"{begin}; SET LOCAL lock_timeout = {timeout};"
-                    f" SELECT pg_advisory_xact_lock({self._lock});"
-                    " SET LOCAL lock_timeout = DEFAULT",
+                return session.send(
+                    f"SAVEPOINT waiting; SET LOCAL lock_timeout = {timeout};"
+                    f" SELECT {function}({lock}); SET LOCAL lock_timeout = DEFAULT; RELEASE waiting"
                 )
-            self._evict_hung_holder(connection)
+            session.send("ROLLBACK TO waiting; RELEASE waiting")
+            self._evict_hung_holders(session)
 
-    def _try_lock(self, connection: Connection, begin: str) -> None:
-        _send(connection, begin)
-        attempt = f"SELECT 1 WHERE pg_try_advisory_xact_lock({self._lock})"
-        if not PostgresSession(connection).run(attempt):
-            self._evict_hung_holder(connection)
-            raise BusyError(f"Another process is writing to the ledger {self.name}.")
+    def _evict_hung_holders(self, session: PostgresSession) -> None:
+        evict = _EVICT.format(holding=_HOLDING.format(lock=self._lock), seconds=PATIENCE_SECONDS)
+        session.send(f"SELECT pg_stat_clear_snapshot(); {evict}")
 
-    def _evict_hung_holder(self, connection: Connection) -> None:
-        _send(connection, "ROLLBACK")
-        _send(connection, _EVICT.format(lock=self._lock, seconds=PATIENCE_SECONDS))
+    def is_being_written(self) -> bool:
+        with self._pool.connection("read") as connection:
+            holders = f"SELECT 1 FROM pg_locks WHERE {_HOLDING.format(lock=self._lock)}"
+            return bool(PostgresSession(connection).run(holders))
 
     def append(self, parcels: Sequence[Parcel]) -> None:
         with self.write(exclusive=False) as session:
@@ -152,6 +174,8 @@ class PostgresDatabase:
 
     def purge(self) -> list[str]:
         """`VACUUM FULL` would stop every collector for as long as it took."""
+        with self.write() as session:
+            leases.clear(session)
         tables = (sql.Identifier(self._schema, table) for table in _WITH_CONTENT)
         with self._pool.connection("read") as connection:  # outside any transaction
             _send(connection, sql.SQL("VACUUM ") + sql.SQL(", ").join(tables))

@@ -20,10 +20,10 @@ from whowrote.ledger.database import BusyError, Row, TransientError, deadline, s
 from whowrote.ledger.forks import gate
 
 Connection = psycopg.Connection[Row]
-Purpose = Literal["read", "append", "exclusive"]
+Purpose = Literal["read", "append", "exclusive", "lease"]
 
 #: Each purpose has its own share, so that slow queries never keep an acknowledgement waiting.
-LIMITS: dict[Purpose, int] = {"read": 6, "append": 2, "exclusive": 1}
+LIMITS: dict[Purpose, int] = {"read": 6, "append": 2, "exclusive": 1, "lease": 1}
 WAIT_SECONDS = 300.0
 
 # A server that vanishes is given up on within a minute. The URL can override each of these.

@@ -66,6 +66,10 @@ class PostgresSession:
         cursor = self._connection.execute(sql, parameters, binary=True)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
+    def send(self, statements: Any) -> None:
+        """Run statements in one message, so that this process cannot hang between them."""
+        self._connection.execute(statements)
+
     def run(self, sql: str, *parameters: object) -> list[Row]:
         return self._execute(_translate(sql), parameters)
 

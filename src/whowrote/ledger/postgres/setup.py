@@ -7,7 +7,7 @@ import psycopg
 from whowrote.errors import LedgerError
 from whowrote.ledger import schema
 from whowrote.ledger.database import Session
-from whowrote.ledger.postgres import citus, text_words
+from whowrote.ledger.postgres import citus, leases, text_words
 
 _TYPES = {
     "text": 'TEXT COLLATE "C"',
@@ -19,6 +19,9 @@ _TYPES = {
 _TABLES = """
     SELECT relname FROM pg_class WHERE relnamespace = ?::bigint::oid AND relkind IN ('r', 'p')
     AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')"""
+_MAY_WRITE = """
+    SELECT 1 WHERE has_table_privilege('inbox', 'DELETE') AND NOT pg_is_in_recovery()
+    AND current_setting('default_transaction_read_only') = 'off'"""
 _FIRST_TUNING = (
     # Every row of the inbox is soon deleted: vacuum it by a count of them, and at full speed.
     """ALTER TABLE inbox SET (
@@ -33,6 +36,7 @@ _FIRST_TUNING = (
 )
 _SECOND_TUNING = (
     *text_words.SCHEMA,
+    *leases.SCHEMA,
     # These are compressed already.
     "ALTER TABLE log ALTER body SET STORAGE EXTERNAL",
     "ALTER TABLE chunks ALTER body SET STORAGE EXTERNAL",
@@ -49,6 +53,7 @@ class Place(NamedTuple):
     id: int
     version: int  # 0 if it is empty
     is_sharded: bool
+    may_write: bool
 
 
 def inspect(session: Session, name: str) -> Place:
@@ -75,7 +80,7 @@ def inspect(session: Session, name: str) -> Place:
         )
     version = schema.version_of(session, name) if tables else 0
     is_sharded = citus.is_present(session, name) and citus.has_sharded(session, id)
-    return Place(found, id, version, is_sharded)
+    return Place(found, id, version, is_sharded, not version or bool(session.run(_MAY_WRITE)))
 
 
 def migrate(session: Session, name: str) -> None:
