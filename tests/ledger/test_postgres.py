@@ -49,6 +49,8 @@ def test_many_rows_at_once_give_what_one_at_a_time_would(opened):
     columns = "record, until, trace, revision, digest, host, written, verified, answers, quoting"
     asked = [(f"r{n % 9}", None if n == 3 else n) for n in range(20)] * 2
     where = "FROM reads WHERE record = ? AND until >= ?"
+    others = "SELECT trace FROM reads WHERE record = ? AND until < "
+    others += "(SELECT MAX(until) FROM reads WHERE record = ?) ORDER BY until"
     with opened().write() as session:
         session.insert("reads", columns, [*rows, (*rows[0][:4], "second", *rows[0][5:])])
         assert sorted(session.run(f"SELECT {columns} FROM reads")) == sorted(rows)
@@ -58,9 +60,10 @@ def test_many_rows_at_once_give_what_one_at_a_time_would(opened):
             f"SELECT revision, SUM(verified) {where} GROUP BY revision",
         ):
             assert session.each(query, asked) == [session.run(query, *row) for row in asked]
-        session.each(
-            "DELETE FROM reads WHERE record = ? AND until = ?", [row[:2] for row in rows[:50]] * 2
-        )
+        for step in 0, 1:  # on Citus, the second needs two shards
+            pairs = [(f"r{n % 7}", f"r{(n + step) % 7}") for n in range(12)]
+            assert session.each(others, pairs) == [session.run(others, *row) for row in pairs]
+        session.delete("reads", "record, until", [row[:2] for row in rows[:50]] * 2)
         ((total,),) = session.run("SELECT SUM(until) FROM reads WHERE trace NOT IN (?*)", ["t59"])
     assert (total, type(total)) == (sum(range(50, 59)), int)
 
@@ -195,7 +198,9 @@ def test_where_there_is_citus_the_large_tables_are_sharded(opened, postgres_url)
     for table, column in citus.SHARDED_BY.items():  # Citus requires it of every unique index
         unique = """SELECT indexdef FROM pg_indexes WHERE schemaname = current_schema
             AND tablename = %s AND indexdef LIKE 'CREATE UNIQUE%%'"""
-        keys = [index.partition("(")[2] for (index,) in sql(postgres_url, unique, table)]
+        keys = [
+            index.partition("(")[2].lstrip('"') for (index,) in sql(postgres_url, unique, table)
+        ]
         assert keys and all(key.startswith(column) for key in keys)
 
 

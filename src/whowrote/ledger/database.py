@@ -59,6 +59,9 @@ class Session(Protocol):
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """Load rows in bulk. A row whose key is taken is skipped."""
 
+    def delete(self, table: str, columns: str, keys: Sequence[Row]) -> None:
+        """Delete in bulk the rows whose `columns` have the values of one of the `keys`."""
+
     def savepoint(self) -> AbstractContextManager[None]:
         """If the evidence makes the block fail, undo its work and raise `EvidenceError`."""
 

@@ -292,17 +292,19 @@ class Filing:
         for table in ("writes", "turns", "findings", "unknown_events"):
             self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [*judgements])
         keys = judgements.items()
-        self._session.each(
-            "DELETE FROM reads WHERE record = ? AND until = ? AND trace = ?",
+        self._session.delete(
+            "reads",
+            "record, until, trace",
             [(record.hex(), until, id) for id, each in keys for record, until in each.reads],
         )
-        self._session.each(
-            "DELETE FROM awaited_versions"
-            " WHERE record = ? AND number = ? AND version = ? AND trace = ?",
+        self._session.delete(
+            "awaited_versions",
+            "record, number, version, trace",
             [(record.hex(), *rest, id) for id, each in keys for record, *rest in each.awaited],
         )
-        self._session.each(
-            "DELETE FROM sessions WHERE session = ? AND until = ? AND trace = ?",
+        self._session.delete(
+            "sessions",
+            "session, until, trace",
             [(name.hex(), until, id) for id, each in keys for name, until in each.sessions],
         )
 

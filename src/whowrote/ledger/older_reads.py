@@ -26,8 +26,9 @@ def add_baselines(session: Session, baselines: Sequence[Baseline], skew: int) ->
 
 
 def forget(session: Session, keys: Mapping[str, Iterable[tuple[str, int]]]) -> None:
-    session.each(
-        "DELETE FROM older_reads WHERE record = ? AND ended = ? AND trace = ?",
+    session.delete(
+        "older_reads",
+        "record, ended, trace",
         [(*key, trace) for trace, own in keys.items() for key in own],
     )
 

@@ -43,7 +43,7 @@ def delete_names(session: Session, names: Sequence[str]) -> None:
 
 def delete_revisions(session: Session, keys: Sequence[tuple[str, int, str]]) -> None:
     """Each key is a revision's record, end and id."""
-    session.each("DELETE FROM revisions WHERE record = ? AND ended = ? AND revision = ?", keys)
+    session.delete("revisions", "record, ended, revision", keys)
 
 
 def delete_unjudged_before(session: Session, time: int) -> None:

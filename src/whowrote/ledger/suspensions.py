@@ -87,7 +87,7 @@ def forget_erased(session: Session, values: Container[tuple[str, str]]) -> bool:
     """Drop the digests of erased values, each given as a record and a digest. Say if any went."""
     rows = session.run("SELECT DISTINCT record, digest FROM suspensions")
     erased = [row for row in rows if row in values]
-    session.each("DELETE FROM suspensions WHERE record = ? AND digest = ?", erased)
+    session.delete("suspensions", "record, digest", erased)
     return bool(erased)
 
 

@@ -58,7 +58,7 @@ class Table(NamedTuple):
         session.each(sql, [row[width:] + row[:width] for row in rows])
 
     def delete(self, session: Session, keys: list[Row]) -> None:
-        session.each(f"DELETE FROM {self.name} WHERE {self.has_key}", keys)
+        session.delete(self.name, ", ".join(self.key), keys)
 
 
 class _Texts(Table):

@@ -1,7 +1,9 @@
 """Shards a ledger over Citus's workers, and gives reads one snapshot across them."""
 
+from collections.abc import Sequence
+
 from whowrote.errors import LedgerError
-from whowrote.ledger.database import Session
+from whowrote.ledger.database import Row, Session
 
 #: Any other table stays whole on the coordinator.
 SHARDED_BY = {
@@ -14,8 +16,19 @@ SHARDED_BY = {
     "older_reads": "record",
     "names": "name",
     "texts": "id",
+    "text_words": "id",
+    "log": "position",
+    "sessions": "session",
+    "chunks": "record",
 }
+#: Each statement over many keys visits every shard, so Citus's default of 32 suits only a large
+#: cluster. `citus.shard_count` overrides this, where it is set.
+SHARDS_PER_WORKER = 2
 
+_SET_SHARD_COUNT = """
+    SELECT set_config(name, (? * GREATEST(workers, 1))::text, true) FROM pg_settings, (
+        SELECT COUNT(*) AS workers FROM pg_dist_node WHERE shouldhaveshards AND noderole = 'primary'
+    ) nodes WHERE name = 'citus.shard_count' AND source = 'default'"""
 # For each worker, a key that leads to it. Shards move, so it is asked afresh each time.
 _KEYS = """
     SELECT MIN(key) FROM pg_dist_placement JOIN (
@@ -47,9 +60,51 @@ def prepare(session: Session) -> None:
 
 
 def distribute(session: Session) -> None:
+    """Shard the tables that are not yet. After an upgrade, those are the new ones."""
     finish_commits(session)  # a role that may not do so is told now, and not at its first chunk
+    session.run(_SET_SHARD_COUNT, SHARDS_PER_WORKER)
     for table, column in SHARDED_BY.items():
-        session.run("SELECT create_distributed_table(?, ?)", table, column)
+        if not session.run(
+            "SELECT 1 FROM pg_dist_partition WHERE logicalrelid = ?::regclass", table
+        ):
+            session.run("SELECT create_distributed_table(?, ?)", table, column)
+
+
+def is_text_key(table: str, column: str, value: object) -> bool:
+    return SHARDED_BY.get(table) == column and isinstance(value, str)
+
+
+def table_looked_up(sql: str, parameters: Sequence[Row]) -> str | None:
+    """Return the sharded table, if each row's query reads only its first parameter's rows there."""
+    before = sql.split("?")[:-1]
+    for table, column in SHARDED_BY.items():
+        lookup = f"FROM {table} WHERE {column} = "
+        keys = [at for at, text in enumerate(before) if text.endswith(lookup)]
+        if keys[:1] == [0] and len(keys) == sql.count("FROM ") and " OR " not in sql:
+            is_one_key = all(row[at] == row[0] for row in parameters for at in keys)
+            return table if is_one_key and is_text_key(table, column, parameters[0][0]) else None
+    return None
+
+
+def by_shard(session: Session, table: str, rows: Sequence[Row]) -> list[list[Row]]:
+    """Group rows by the shard that their first value leads to."""
+    places = session.run(
+        "SELECT array_agg(place) FROM unnest(?::text[]) WITH ORDINALITY given(key, place)"
+        " GROUP BY get_shard_id_for_distribution_column(?, key)",
+        [row[0] for row in rows],
+        table,
+    )
+    return [[rows[place - 1] for place in own] for (own,) in places]
+
+
+def has_keys(table: str) -> str:
+    """Return a condition that takes a list of one shard's keys.
+
+    Citus refuses most joins with a list of values, but sends any statement whole to a worker if it
+    can tell that it needs one shard. The collation keeps the worker from searching its index by
+    this list, and not by the statement's own conditions.
+    """
+    return f'{table}.{SHARDED_BY[table]} = ANY(%b::text[] COLLATE "POSIX")'
 
 
 def pin_snapshots(session: Session, lock: str) -> tuple[str, str]:

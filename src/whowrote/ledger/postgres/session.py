@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 from psycopg import errors
 
 from whowrote.ledger.database import Row, seconds_left
-from whowrote.ledger.postgres import text_words
+from whowrote.ledger.postgres import citus, text_words
 from whowrote.ledger.postgres.pool import Connection
 from whowrote.ledger.savepoints import savepoint
 from whowrote.rules.pasted import Needle
@@ -23,11 +23,11 @@ _SHORT_TEXT = 10_000
 _TEXTS = "SELECT id, trace, began, body FROM texts"
 _NEEDLE_CHARACTERS = 1000  # the server refuses a regular expression that is too complex
 _ARRAYS = {str: "text[]", int: "bigint[]", bytes: "bytea[]", float: "float8[]"}
-_SIMPLE_DELETE = re.compile(r"(DELETE FROM \w+) (WHERE (?:\w+ = \?(?: AND |$))+)").fullmatch
 
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> Any:
+    """Only the marks for parameters differ from SQLite's."""
     sql = sql.replace("%", "%%").replace("NOT IN (?*)", "<> ALL(?)")
     return sql.replace("IN (?*)", "= ANY(?)").replace("?", "%s")
 
@@ -52,8 +52,9 @@ class _Table:
         self.sql = f"unnest({', '.join(casts)}) WITH ORDINALITY given({', '.join(names)}, _row)"
 
     def put_into(self, sql: str) -> str:
-        numbers = count()
-        return re.sub(r"\?", lambda _: self.columns[next(numbers)], sql.replace("%", "%%"))
+        """Return the statement with a column of this table in place of each parameter."""
+        pieces = zip(sql.replace("%", "%%").split("?"), [*self.columns, ""], strict=True)
+        return "".join(piece + column for piece, column in pieces)
 
 
 class PostgresSession:
@@ -74,15 +75,11 @@ class PostgresSession:
         return self._execute(_translate(sql), parameters)
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
-        # Citus sends a statement with its own key to one shard, but refuses most such joins.
-        if len(parameters) > _FEW and not self._is_sharded:
-            if sql.startswith("SELECT") and "(?*)" not in sql:
-                return [own for rows in _slices(parameters) for own in self._select_all(sql, rows)]
-            if delete := _SIMPLE_DELETE(sql):
-                for given in map(_Table, _slices(parameters)):
-                    joined = f"{delete[1]} USING {given.sql} {given.put_into(delete[2])}"
-                    self._execute(joined, given.arrays)
-                return [[] for _ in parameters]
+        if len(parameters) > _FEW and sql.startswith("SELECT") and "(?*)" not in sql:
+            if not self._is_sharded:
+                return self._select_all(sql, parameters)
+            if table := citus.table_looked_up(sql, parameters):
+                return self._select_by_shard(table, sql, parameters)
         if len(parameters) < 2:
             return [self.run(sql, *row) for row in parameters]
         cursor = self._connection.cursor(binary=True)
@@ -93,17 +90,46 @@ class PostgresSession:
             cursor.nextset()
         return results
 
-    def _select_all(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+    def _select_all(
+        self, sql: str, parameters: Sequence[Row], start: str = "", *values: object
+    ) -> list[list[Row]]:
         """`OFFSET 0` makes the server run the query for each row in turn, and so keep its order."""
-        given = _Table(parameters)
-        results: list[list[Row]] = [[] for _ in parameters]
-        for row in self._execute(
-            f"SELECT given._row, found.* FROM {given.sql},"
-            f" LATERAL (SELECT * FROM ({given.put_into(sql)}) own OFFSET 0) found",
-            given.arrays,
-        ):
-            results[row[0] - 1].append(row[1:])
+        results: list[list[Row]] = []
+        for rows in _slices(parameters):
+            given, own = _Table(rows), [list[Row]() for _ in rows]
+            for row in self._execute(
+                f"{start} SELECT given._row, found.* FROM {given.sql},"
+                f" LATERAL (SELECT * FROM ({given.put_into(sql)}) own OFFSET 0) found",
+                [*values, *given.arrays],
+            ):
+                own[row[0] - 1].append(row[1:])
+            results += own
         return results
+
+    def _select_by_shard(self, table: str, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        """The table's name is made to stand for the part of it that has one shard's keys."""
+        part = f"SELECT * FROM {table} WHERE {citus.has_keys(table)}"
+        start, found = f"WITH {table} AS NOT MATERIALIZED ({part})", {}
+        for rows in citus.by_shard(self, table, parameters):
+            keys = [row[0] for row in rows]
+            found.update(zip(rows, self._select_all(sql, rows, start, keys), strict=True))
+        return [found[row] for row in parameters]
+
+    def delete(self, table: str, columns: str, keys: Sequence[Row]) -> None:
+        names = columns.split(", ")
+        condition = " AND ".join(f"{name} = ?" for name in names)
+        is_sharded = self._is_sharded and table in citus.SHARDED_BY
+        if len(keys) <= _FEW or (is_sharded and not citus.is_text_key(table, names[0], keys[0][0])):
+            self.each(f"DELETE FROM {table} WHERE {condition}", keys)
+            return
+        for own in citus.by_shard(self, table, keys) if is_sharded else [keys]:
+            for rows in _slices(own):
+                given = _Table(rows)
+                sql = f"DELETE FROM {table} USING {given.sql} WHERE {given.put_into(condition)}"
+                if is_sharded:
+                    sql += f" AND {citus.has_keys(table)}"
+                    given.arrays.append([row[0] for row in rows])
+                self._execute(sql, given.arrays)
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """`COPY` cannot skip a taken key, and no time-out ends one whose client hangs."""

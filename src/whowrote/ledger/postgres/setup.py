@@ -102,11 +102,11 @@ def migrate(session: Session, name: str) -> None:
                 f"CREATE INDEX texts_by_trigram ON texts USING gin (body {home}.gin_trgm_ops)"
                 " WHERE indexed"
             )
-        if has_citus:
-            citus.distribute(session)
     if place.version < 2:
         for statement in _SECOND_TUNING:
             session.run(statement)
+    if place.is_sharded or (has_citus and not place.version):
+        citus.distribute(session)
 
 
 def _install_trigrams(session: Session) -> str | None:

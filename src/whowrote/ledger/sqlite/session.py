@@ -62,6 +62,10 @@ class SqliteSession:
     def _segments(self) -> tuple[int, ...]:
         return segments.listed(self)
 
+    def delete(self, table: str, columns: str, keys: Sequence[Row]) -> None:
+        condition = " AND ".join(f"{name} = ?" for name in columns.split(", "))
+        self.each(f"DELETE FROM {table} WHERE {condition}", keys)
+
     def savepoint(self) -> AbstractContextManager[None]:
         return savepoint(self, (sqlite3.Error,), (sqlite3.DataError, sqlite3.IntegrityError))
 
