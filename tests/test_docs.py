@@ -58,7 +58,8 @@ def test_commands_and_their_options_exist(page):
 def test_links_and_named_tests_exist(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
+    files = [*ROOT.glob("tests/**/*.py"), ROOT / "src/whowrote/testing/contract.py"]
+    tests = "".join(path.read_text() for path in files)
     for name in re.findall(r"`(test_\w+)`", page.read_text()):
         assert f"def {name}(" in tests, name
 

@@ -44,7 +44,8 @@ def test_the_agent_is_poisoned_and_blamed_and_the_printed_command_undoes_it(tmp_
         impact = ledger.impact(poison.revision)
         assert merge.revision in {revision.revision for revision in impact.derived}
         assert [revision.revision for revision in impact.exposed] == [tea.revision]
-        assert len(impact.turns) == 3
+        ways = {reader.turn: reader.through for reader in impact.readers}
+        assert sorted(ways.values()) == ["read", "read", "read", "same-source", "session"]
         assert impact.exhaustive
         audit = ledger.audit()
         assert (audit.turns["complete"], list(audit.findings)) == (6, [])

@@ -1,6 +1,4 @@
-import os
 import signal
-import threading
 
 import pytest
 from langgraph.store.memory import InMemoryStore
@@ -137,9 +135,15 @@ def fail():
 
 
 def interrupt():
-    if threading.current_thread() is not threading.main_thread():
-        pytest.skip("only the main thread gets Ctrl-C")
-    os.kill(os.getpid(), signal.SIGINT)
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job, such as these tests may be, with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +151,7 @@ def interrupt():
     [(fail, whowrote.AdoptionError, 20), (interrupt, KeyboardInterrupt, 16)],
 )
 def test_a_run_that_stops_says_how_far_it_got_and_resumes(
-    raw, notes, ledger, trouble, error, count
+    raw, notes, ledger, interruptible, trouble, error, count
 ):
     raw.trouble, raw.after = trouble, 20
     with pytest.raises(error, match=f"stopped after {count} record"):

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from whowrote.rules.inputs import passage_for, rank
@@ -48,3 +50,19 @@ def test_a_statement_about_a_speaker_comes_from_her_and_not_from_the_echo():
 def test_labels_that_take_no_turns_are_no_dialogue():
     inputs = ["Refund: none yet", "Notice: a refund needs a gift card", "Note: lunch is at one"]
     assert best("A refund needs a gift card", inputs).score == 1
+
+
+def test_the_search_of_a_long_text_finds_what_reading_all_of_it_would():
+    rng = random.Random(7)
+    vocabulary = [f"w{number}x" for number in range(400)]
+    odds = [1 / (rank + 1) for rank in range(400)]
+
+    def line():
+        return " ".join(rng.choices(vocabulary, odds, k=6))
+
+    text = Text.plain("\n".join(line() for _ in range(300)))
+    assert len(text.passages) > 1
+    for _ in range(200):
+        words = Text.plain(line()).words
+        held = [len(words & passage) for passage in text.passages]
+        assert text.best_passages(words) == [at for at, n in enumerate(held) if n == max(held)]

@@ -184,7 +184,7 @@ def test_calls_in_forked_processes_are_jobs_of_their_own(ledger, fails, expected
     assert (status(ledger, turn), attempts(ledger, turn)) == (expected, [1, 1])
 
 
-def test_a_late_call_derives_from_what_the_turn_read_and_not_from_its_siblings(store, ledger):
+def test_a_late_call_derives_from_what_the_turn_read_and_is_exposed_to_earlier_calls(store, ledger):
     with whowrote.turn():
         store["a"], store["sibling"] = POISON, "Only one call reads this"
     with whowrote.turn() as turn:
@@ -196,4 +196,6 @@ def test_a_late_call_derives_from_what_the_turn_read_and_not_from_its_siblings(s
         return ledger.impact(ledger.blame(text).matches[0].revision)
 
     assert [each.key for each in impact(POISON).derived] == ["b"]
-    assert impact("Only one call").exposed == []
+    of_sibling = impact("Only one call")
+    assert of_sibling.derived == []
+    assert [(each.key, each.through) for each in of_sibling.exposed] == [("b", "job")]

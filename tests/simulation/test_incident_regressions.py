@@ -146,8 +146,9 @@ def test_including_a_restored_value_does_not_take_the_undo_back(store, data):
     include = []
     for _ in range(3):
         include = open_ids(result := whowrote.undo(turn, store, include=include, apply=True))
-    assert result.clean
-    assert "88213-004" not in str(data)
+    assert data == {"cached": INNOCENT}
+    assert [each.concern for each in result.review] == ["possible"]  # no source explains the rest
+    assert whowrote.undo(turn, store, dismiss_possible=True, apply=True).clean
 
 
 def test_an_erasure_scrubs_a_task_that_quotes_an_unwatched_copy(store, data, ledger):

@@ -28,6 +28,8 @@ SHORT_CHARACTERS = 8
 HOLDERS_TRIED = 16
 _QUOTED_TOKENS = 3
 _SURELY_A_RUN = 6  # words
+_FEW_RUNS = 8
+_RUN_SIZES = range(1, RUN_CHARACTERS // 2 + 2)  # in tokens, each with the space after it
 
 Run = tuple[str, ...]
 T = TypeVar("T")
@@ -101,7 +103,7 @@ class Original:
 
     @lazy
     def _main(self) -> Sentence | None:
-        return max(self.text.sentences, key=lambda sentence: len(sentence.words), default=None)
+        return max(self.text.prose.sentences, key=lambda each: len(each.words), default=None)
 
     @lazy
     def _telling(self) -> set[Run]:
@@ -200,7 +202,13 @@ def _held(
     if runs and (starts := sorted(runs.keys() & _recent_starts_in(sentence))):
         tokens = _uncommon(sentence)
         for start in starts:
-            yield from ((run, old) for run, old in runs[start].items() if _holds(tokens, run))
+            own = runs[start]
+            if len(own) <= _FEW_RUNS:
+                yield from ((run, old) for run, old in own.items() if _holds(tokens, run))
+            else:  # the lines of a long list often start alike
+                places = (at for at, token in enumerate(tokens) if token == start[0])
+                pieces = (tokens[at : at + size] for at in places for size in _RUN_SIZES)
+                yield from ((run, own[run]) for run in dict.fromkeys(pieces) if run in own)
 
 
 def is_whole(old: Sentence, new: Sentence) -> bool:

@@ -11,7 +11,7 @@ it. And a message takes part of its meaning from its neighbours, as "Yes, in May
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from math import log
+from math import fsum, log
 
 from msgspec import Struct
 
@@ -62,16 +62,19 @@ def _rank_for(sentence: Sentence, inputs: Sequence[Text], speakers: dict[int, st
     shared = {at: held for at, text in enumerate(inputs) if (held := sentence.words & text.words)}
     holders = Counter(word for held in shared.values() for word in held)
     weights = {word: log(1 + len(inputs) / max(holders[word], 1)) for word in sentence.words}
-    whole = sum(sorted(weights.values()))
+
+    def weigh(words: frozenset[str]) -> float:
+        return fsum(map(weights.__getitem__, words))
+
+    whole = weigh(sentence.words)
     names, ranks = set(speakers.values()), []
     subject = next((token for token in sentence.tokens if token in names), None)
     for at, held in shared.items():
-        parts = (held & passage for passage in inputs[at].passages)
-        weight = max(sum(sorted(weights[word] for word in part)) for part in parts)
+        weight = weigh(held & inputs[at].passages[inputs[at].best_passages(held, weigh)[0]])
         if at in speakers:
             for neighbour, share in (at - 1, _BEFORE), (at + 1, _AFTER):
                 if neighbour in speakers and neighbour in shared:
-                    weight += share * sum(sorted(weights[w] for w in shared[neighbour] - held))
+                    weight += share * weigh(shared[neighbour] - held)
             weight *= 1.0 if subject in (None, speakers[at]) else _OTHER_SPEAKER
         ranks.append(Rank(at, min(weight / whole, 1.0), sentence))
     return ranks
@@ -79,25 +82,29 @@ def _rank_for(sentence: Sentence, inputs: Sequence[Text], speakers: dict[int, st
 
 def passage_for(sentence: Sentence, text: Text) -> list[Sentence]:
     """Return the fewest neighbouring sentences of a text that hold most of a statement's words."""
-    held = [sentence.words & each.words for each in text.sentences]
+    sentences, words = text.sentences, sentence.words
+    starts: Sequence[int] = range(len(sentences))
+    if len(text.passages) > 1:
+        best = text.best_passages(words)
+        starts = sorted({at + offset for at in best for offset in range(PASSAGE_SENTENCES)})
+    starts = [at for at in starts[: len(sentences)] if not words.isdisjoint(sentences[at].words)]
     spans = (
-        (start, start + size)
+        sentences[start : start + size]
         for size in range(1, PASSAGE_SENTENCES + 1)
-        for start in range(len(held) - size + 1)
-        if held[start]
+        for start in starts
     )
-    start, end = max(
-        spans, key=lambda span: len(frozenset().union(*held[slice(*span)])), default=(0, 0)
-    )
-    return text.sentences[start:end]
+
+    def words_held(span: list[Sentence]) -> int:
+        return len(frozenset().union(*(words & each.words for each in span)))
+
+    return max(spans, key=words_held, default=[])
 
 
 def supplied(words: frozenset[str], texts: Iterable[Text]) -> frozenset[str]:
     """Return the most of these words that any one passage of the texts holds."""
     parts = (
-        words & passage
+        words & text.passages[text.best_passages(words)[0]]
         for text in texts
         if not words.isdisjoint(text.words)
-        for passage in text.passages
     )
     return max(parts, key=len, default=frozenset())

@@ -1,7 +1,7 @@
 """Cuts a value into statements: lines, the sentences of a paragraph, and the leaves of JSON."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
@@ -114,6 +114,35 @@ class Text:
         starts = range(max(1, len(words) - PASSAGE_SENTENCES + 1))
         return [frozenset().union(*words[at : at + PASSAGE_SENTENCES]) for at in starts]
 
+    @lazy
+    def _passages_with(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for position, passage in enumerate(self.passages):
+            for word in passage:
+                index.setdefault(word, []).append(position)
+        return index
+
+    def best_passages(
+        self, words: frozenset[str], weigh: Callable[[frozenset[str]], float] = len
+    ) -> list[int]:
+        """Return the positions of the passages that hold the greatest weight of these words.
+
+        Passages are tried by the rarest word first. The search ends when the words that are left
+        weigh less than the best passage, so a long text is seldom read whole.
+        """
+        if len(self.passages) == 1:
+            return [0]
+        index, left = self._passages_with, words & self.words
+        weights: dict[int, float] = {}
+        most = 0.0
+        for word in sorted(left, key=lambda word: (len(index[word]), word)):
+            if weigh(left) < most:
+                break
+            untried = (at for at in index[word] if at not in weights)
+            weights |= {at: weigh(words & self.passages[at]) for at in untried}
+            most, left = max(weights.values()), left - {word}
+        return sorted(at for at, weight in weights.items() if weight == most) or [0]
+
     def without(self, *others: "Text") -> "Text":
         """Return the statements that none of the others has."""
         known = frozenset().union(*(other.spellings for other in others))
@@ -129,7 +158,7 @@ def text_of(content: Content | None) -> Text:
     if content is None or content.json is None:
         return NOTHING
     if len(content.json) > _CACHED_CHARACTERS:
-        return _read(content.json, content.form)
+        return _read_long(content.json, content.form)
     return _read_once(content.json, content.form)
 
 
@@ -140,12 +169,21 @@ def _read(json: str, form: Form) -> Text:
     return Text.of_data(texts_of(content)[0] if form == "bytes" else json_of(content))
 
 
-_read_once = lru_cache(maxsize=4096)(_read)
+_read_once, _read_long = lru_cache(maxsize=4096)(_read), lru_cache(maxsize=4)(_read)
 
 
 def sentences_in(text: str) -> Iterator[Sentence]:
     for line in text.splitlines():
-        yield from _cut_once(line) if len(line) <= _CACHED_CHARACTERS else _cut(line)
+        if len(line) <= _CACHED_CHARACTERS:
+            yield from _cut_once(line)
+            continue
+        # The revisions of a long paragraph share most of their sentences.
+        for piece in _SENTENCE_END.split(line.strip()):
+            yield from _whole_once(piece) if len(piece) <= _CACHED_CHARACTERS else _whole(piece)
+
+
+def _whole(text: str) -> list[Sentence]:
+    return [sentence] if (sentence := Sentence(text)).tokens else []
 
 
 def _cut(line: str) -> list[Sentence]:
@@ -153,7 +191,7 @@ def _cut(line: str) -> list[Sentence]:
     return [sentence for sentence in sentences if sentence.tokens]
 
 
-_cut_once = lru_cache(maxsize=1 << 14)(_cut)
+_cut_once, _whole_once = lru_cache(maxsize=1 << 14)(_cut), lru_cache(maxsize=1 << 13)(_whole)
 
 
 def _statements_in(data: object) -> Iterator[Statement]:

@@ -12,6 +12,7 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.borrowing import without_borrowed
 from whowrote.queries.lineage.families import Deed
 from whowrote.queries.lineage.heirs import heirs_of
+from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
@@ -260,25 +261,34 @@ class Poisoning:
 
     def same_sources(self, limit: int) -> tuple[list[tuple[Node, Deed[facts.Source]]], bool]:
         """Return each time that a turn took in a source of the poison, and if there were more."""
-        found, searched, is_cut = [], set[str](), False
-        for origin in self.origins:
-            found.append((origin.root, origin.source))
-            original = Original(Text(map(Statement, origin.passage)))
-            longest = max(origin.passage, key=lambda sentence: len(sentence.text))
-            if longest.text in searched or not original.runs:
-                continue
-            searched.add(longest.text)
-            needle = fold(longest.text[:_NEEDLE_CHARACTERS])
-            traces = [trace for _, trace in self.snapshot.session.find_text(needle, limit + 1)]
+        own = {(each.root, id(each.source.item)): each.source for each in self.origins}
+        found, is_cut = [(root, source) for (root, _), source in own.items()], False
+        for root, originals in self._passages_by_root().items():
+            joined = Original.joining(originals)
+            longest = (max((s.text for s in each.text.sentences), key=len) for each in originals)
+            needles = [fold(text[:_NEEDLE_CHARACTERS]) for text in longest]
+            traces = traces_repeating(self.snapshot.session, joined, needles, limit)
             is_cut |= len(traces) > limit
             self.snapshot.load(traces)
-            for judged in (j for trace in sorted(set(traces)) for j in self.snapshot.turns(trace)):
+            for judged in (j for trace in sorted(traces) for j in self.snapshot.turns(trace)):
                 for source in judged.turn.sources:
                     deed = Deed(judged, source.branch, source.time, source)
-                    is_same = any(original.repeated_in(text_of(source.content)))
+                    is_same = any(joined.repeated_in(text_of(source.content)))
                     if is_same and not self._is_anothers_words(deed):
-                        found.append((origin.root, deed))
+                        found.append((root, deed))
         return found, is_cut
+
+    def _passages_by_root(self) -> dict[Node, list[Original]]:
+        """Return each passage that can be looked for, once, under the first root that it gave."""
+        found: dict[Node, list[Original]] = {}
+        seen: set[tuple[str, ...]] = set()
+        for origin in self.origins:
+            texts = tuple(sentence.text for sentence in origin.passage)
+            original = Original(Text(map(Statement, origin.passage)))
+            if texts not in seen and original.runs:
+                seen.add(texts)
+                found.setdefault(origin.root, []).append(original)
+        return found
 
 
 def _small(contents: Iterable[Content | None]) -> Iterator[Content]:

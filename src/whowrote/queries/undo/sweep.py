@@ -5,20 +5,14 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
-from whowrote.ledger.passages import Holders
 from whowrote.ledger.search import fold
-from whowrote.ledger.texts import first_traces_holding
+from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.copies import Run, starts_in
+from whowrote.rules.copies import Run
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.suspicion import Recogniser
 from whowrote.rules.words import is_identifier
-
-#: One search costs about as much as reading so many rows of text.
-_ROWS_FOR_A_SEARCH = 50
-_FEW_SEARCHES = 32
-_PAGE = 2000
 
 
 class Hit(Struct, gc=False):
@@ -31,8 +25,9 @@ class Sweep:
     """`turns` holds some text of the poison, and `hits` those of their values that repeat a run."""
 
     def __init__(self, snapshot: Snapshot, recogniser: Recogniser, limit: int) -> None:
-        self._snapshot, self._recogniser, self._limit = snapshot, recogniser, limit
-        traces = sorted(self._traces())
+        self._snapshot, self._recogniser = snapshot, recogniser
+        needles = needles_of(recogniser)
+        traces = sorted(traces_repeating(snapshot.session, recogniser.whole, needles, limit))
         self.is_truncated = len(traces) > limit
         snapshot.load(traces[:limit])
         self.turns = [judged for trace in traces[:limit] for judged in snapshot.turns(trace)]
@@ -51,26 +46,6 @@ class Sweep:
             id = unrecorded_id(read, join)
             if id and (node := self._snapshot.unrecorded(read.record, id)):
                 yield node
-
-    def _traces(self) -> set[str]:
-        session, needles = self._snapshot.session, needles_of(self._recogniser)
-        is_many = len(needles) > _FEW_SEARCHES
-        if is_many and session.count_text() < len(needles) * _ROWS_FOR_A_SEARCH:
-            return set(self._scan())
-        found: set[str] = set()
-        for needle in needles:
-            if len(found) <= self._limit:
-                found.update(first_traces_holding(session, needle, self._limit + 1))
-        return found
-
-    def _scan(self) -> Iterator[str]:
-        starts, last = self._recogniser.whole.runs.keys(), 0
-        holders = Holders(self._snapshot.session)
-        while rows := self._snapshot.session.read_text(last, _PAGE):
-            last = rows[-1][0]
-            for _, owner, began, body in rows:
-                if not starts.isdisjoint(starts_in(Sentence(body))):
-                    yield from (trace for _, trace in holders.of(began, owner))
 
 
 def needles_of(recogniser: Recogniser) -> list[str]:
