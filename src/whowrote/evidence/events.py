@@ -69,6 +69,7 @@ class Seen(Part):
     since: str | None = None
     partial: bool = False
     hollow: bool = False  # the store gave the key with nothing in it, as an index may if it lags
+    next: str | None = None  # if a range went to the end, the key that one more item would have
 
 
 class Numbered(Part, tag_field="type", tag=str.lower):

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 from whowrote.evidence.events import Event
 from whowrote.evidence.ids import indexed_column
-from whowrote.ledger import histories, older_reads, passages, risks, rollups, staleness, unranked
+from whowrote.ledger import histories, older_reads, passages, rollups, staleness, unranked
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.log import chunks
 from whowrote.ledger.log.blocks import Packed, Placement, append_evidence, remove_evidence
@@ -105,6 +105,7 @@ class Filing:
             trace.texts, trace.placement = [], Placement()
         with self._releasing_pieces([*stored]):
             self._append(traces, events)
+        unranked.forget_ranks(self._session, [*stored])
         callers, self.stale = self.stale, set()
         self._file(traces)
         self.rejudge(())
@@ -116,7 +117,7 @@ class Filing:
         self._forget_judgements(judgements)
         older_reads.forget(self._session, {id: each.older for id, each in judgements.items()})
         self._session.forget_text([text for each in judgements.values() for text in each.texts])
-        risks.forget_traces(self._session, ids)
+        unranked.forget_ranks(self._session, ids)
         with self._releasing_pieces(ids):
             remove_evidence(self._session, load_placements(self._session, ids), "prune", operator)
         delete_traces(self._session, ids)
@@ -289,7 +290,8 @@ class Filing:
         if not judgements:
             return
         rollups.count_out(self._session, [*judgements])
-        for table in ("writes", "turns", "findings", "unknown_events"):
+        self._session.run("DELETE FROM findings WHERE trace IN (?*) AND ranked = 0", [*judgements])
+        for table in ("writes", "turns", "unknown_events"):
             self._session.run(f"DELETE FROM {table} WHERE trace IN (?*)", [*judgements])
         keys = judgements.items()
         self._session.delete(

@@ -1,4 +1,4 @@
-"""What ranking has found: the risk of each suspect, and the findings that need text to be compared.
+"""The risk of each suspect, as ranking has found it.
 
 All of it is made again from the evidence, and none of it is content or a person's name.
 """
@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from whowrote.evidence.ids import column, indexed_column, pseudonym, store_id
+from whowrote.evidence.ids import pseudonym, store_id
 from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.database import Session, read_meta, write_meta
-from whowrote.ledger.positions import Positions
-from whowrote.rules.facts import Turn
-from whowrote.rules.findings import Finding
 from whowrote.rules.risk import HIGH, Risk
 
 _COLUMNS = (
@@ -117,27 +114,3 @@ def save(session: Session, rows: Sequence[RiskRow]) -> None:
     session.insert("risks", _COLUMNS, ((*fields(row)[:-1], encode(row.risk)) for row in rows))
     if last > first:
         write_meta(session, _LAST_ALERT, last)
-
-
-def add_findings(session: Session, found: Sequence[tuple[Turn, Finding]]) -> None:
-    """Judging a trace again removes these with its other findings, and queues it to be ranked."""
-    positions, rows = Positions(session, [turn.trace for turn, _ in found]), []
-    for turn, finding in found:
-        id, who, wait = finding.id(turn), turn.identity, int(finding.wait)
-        names = (indexed_column(who.tenant), indexed_column(who.user)) if who else (None, None)
-        rows.append(
-            (
-                *(turn.trace, id, turn.id or None, finding.rule),
-                *(column(finding.message), column(finding.subject), *names),
-                *(finding.time, wait, turn.newest),
-                positions.of(id, wait, finding.time, turn.newest),
-            )
-        )
-    columns = "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since"
-    session.insert("findings", f"{columns}, position", rows)
-    positions.save()
-
-
-def traces_with_bypass_of(session: Session, labels: Iterable[str]) -> list[str]:
-    sql = "SELECT DISTINCT trace FROM findings WHERE rule = 'bypass' AND subject IN (?*)"
-    return [trace for (trace,) in session.run(sql, [column(each) for each in labels])]

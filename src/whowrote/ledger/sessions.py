@@ -1,6 +1,6 @@
 """Finds the traces of a session."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from whowrote.ledger.database import Session
 
@@ -18,3 +18,14 @@ def traces_around(session: Session, id: str, time: int, limit: int) -> list[str]
     before = session.run(f"{select} AND until < ? ORDER BY until DESC LIMIT ?", id, time, limit)
     after = session.run(f"{select} AND until >= ? ORDER BY until LIMIT ?", id, time, limit // 2)
     return [trace for (trace,) in (*before, *after)]
+
+
+def mark_exposed(session: Session, traces: Sequence[tuple[str, int, str]]) -> None:
+    """Each is a session's id, a time, and a trace that may have had untrusted text in view then."""
+    sql = "UPDATE sessions SET exposed = 1 WHERE session = ? AND until = ? AND trace = ?"
+    session.each(sql, traces)
+
+
+def exposed_among(session: Session, ids: Iterable[str]) -> set[str]:
+    sql = "SELECT DISTINCT session FROM sessions WHERE session IN (?*) AND exposed = 1"
+    return {id for (id,) in session.run(sql, [*ids])}

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from whowrote.ledger.database import Session
+from whowrote.ledger import ranked_findings, risks
+from whowrote.ledger.database import Session, read_meta, write_meta
 from whowrote.rules.facts import Turn
 from whowrote.rules.order import NEVER
 
 _TURNS_IN_A_ROW = 250
+_NEWEST_RANKED = "newest_ranked"
 
 
 class Share(NamedTuple):
@@ -20,7 +22,7 @@ class Share(NamedTuple):
 
 def queue(session: Session, turns: Sequence[Turn]) -> None:
     """This is all that ranking costs judging: one row for many traces."""
-    used = [turn for turn in turns if turn.attempts or turn.reads or turn.misses]
+    used = [turn for turn in turns if turn.attempts or turn.reads or turn.sources]
     rows = []
     for at in range(0, len(used), _TURNS_IN_A_ROW):
         group = used[at : at + _TURNS_IN_A_ROW]
@@ -35,10 +37,25 @@ def last_id(session: Session) -> int:
     return int(session.run("SELECT MAX(id) FROM unranked")[0][0] or 0)
 
 
-def ranked_until(session: Session) -> int:
-    """Return the time before which every revision has been ranked."""
-    since = session.run("SELECT MIN(since) FROM unranked")[0][0]
+def ranked_until(session: Session, after: int = 0) -> int:
+    """Return the time before which every turn is ranked, or is in a row up to the id `after`."""
+    since = session.run("SELECT MIN(since) FROM unranked WHERE id > ?", after)[0][0]
     return NEVER if since is None else int(since)
+
+
+def newest_ranked(session: Session) -> int:
+    return int(read_meta(session, _NEWEST_RANKED) or 0)
+
+
+def note_ranked(session: Session, time: int) -> None:
+    if time > newest_ranked(session):
+        write_meta(session, _NEWEST_RANKED, time)
+
+
+def forget_ranks(session: Session, traces: Sequence[str]) -> None:
+    """Drop all that ranking has stored about traces that are erased or pruned."""
+    risks.forget_traces(session, traces)
+    ranked_findings.forget(session, traces)
 
 
 def count(session: Session) -> int:
@@ -47,21 +64,28 @@ def count(session: Session) -> int:
 
 def next_share(session: Session, size: int) -> Share:
     """Return about so many of the traces that have waited longest."""
-    ids, traces = [], list[str]()
-    for id, listed in session.run("SELECT id, traces FROM unranked ORDER BY id LIMIT ?", 100):
-        if len(traces) < size:
+    ids, total = [], 0
+    lengths = session.run("SELECT id, size FROM unranked ORDER BY id LIMIT ?", size)
+    for id, length in lengths:
+        if total < size:
             ids.append(id)
-            traces += listed.split()
-    return Share(ids, list(dict.fromkeys(traces)), last_id(session) if ids else 0)
+            total += length
+    rows = session.run("SELECT traces FROM unranked WHERE id IN (?*) ORDER BY id", ids)
+    traces = (trace for (listed,) in rows for trace in listed.split())
+    return Share(ids, [*dict.fromkeys(traces)], last_id(session))
 
 
-def take(session: Session, share: Share) -> set[str]:
-    """Take a share off the queue, and return those of its traces whose ranks are still right.
+def unchanged(session: Session, share: Share, traces: Sequence[str]) -> set[str]:
+    """Return those of a share's traces whose ranks may be saved.
 
-    A trace may have been judged again since the snapshot, or ranked by another process.
+    Since the share was read, a trace may have been judged again, removed, or ranked elsewhere.
     """
     if len(session.run("SELECT id FROM unranked WHERE id IN (?*)", share.ids)) < len(share.ids):
         return set()
-    session.run("DELETE FROM unranked WHERE id IN (?*)", share.ids)
     newer = session.run("SELECT traces FROM unranked WHERE id > ?", share.last)
-    return set(share.traces).difference(*(listed.split() for (listed,) in newer))
+    stored = session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*traces])
+    return {trace for (trace,) in stored}.difference(*(listed.split() for (listed,) in newer))
+
+
+def remove(session: Session, share: Share) -> None:
+    session.run("DELETE FROM unranked WHERE id IN (?*)", share.ids)

@@ -43,18 +43,11 @@ from whowrote.settings import Settings
 
 T = TypeVar("T")
 MAX_LIMIT = 10**9
-#: The queries whose answers depend on ranking.
-_RANKED = frozenset(
-    (
-        audit.audit,
-        findings.find_id,
-        following.new_findings,
-        listings.list_findings,
-        show.show,
-        suspects.suspects,
-        totals.overview,
-    )
-)
+#: These answers are only right once every trace is ranked.
+_NEED_RANKS = frozenset((audit.audit, following.new_findings, suspects.suspects))
+#: These show what ranking finds, but do not wait for more than a few traces to be ranked.
+_SHOW_RANKS = frozenset((findings.find_id, listings.list_findings, show.show, totals.overview))
+_FEW_TRACES = 1000
 
 
 class Where(TypedDict, total=False):
@@ -78,8 +71,7 @@ class Ledger:
     ) -> None:
         self.database, self.settings, self._catch_up = database, settings, catch_up
         self._settle = settle_elsewhere or partial(settle, database, settings)
-        #: A query ranks for so many seconds at most. A collector does the rest in the background.
-        self.ranking_patience = 1.0 if settle_elsewhere else math.inf
+        self._is_in_collector = settle_elsewhere is not None
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +85,7 @@ class Ledger:
     @contextmanager
     def snapshot(self, query: object = None) -> Iterator[Snapshot]:
         """If judging fails, so does this, unless the `query` is the audit, which reports it."""
-        copied, is_ranked = self._catch_up(), query in _RANKED
+        copied, is_ranked = self._catch_up(), query in _NEED_RANKS or query in _SHOW_RANKS
         with settled_view(self.database, self.settings) as session:
             if session is not None and not (is_ranked and unranked.last_id(session)):
                 yield Snapshot(session, self.settings, copied)
@@ -103,16 +95,20 @@ class Ledger:
             stuck = self._try_to_settle()
         else:
             self._settle()
-        is_behind = is_ranked and not stuck and not self._try_to_rank()
+        is_behind = is_ranked and not stuck and not self._try_to_rank(query)
         with self.database.read() as session:
             snapshot = Snapshot(session, self.settings, copied, stuck)
             snapshot.is_ranking_behind = is_behind
             yield snapshot
 
-    def _try_to_rank(self) -> bool:
-        """Say whether all is ranked. One who may only read the ledger still gets an answer."""
+    def _try_to_rank(self, query: object) -> bool:
+        """Say whether all is ranked. A collector leaves a long queue to its background.
+
+        One who may only read the ledger still gets an answer.
+        """
+        most = math.inf if query in _NEED_RANKS and not self._is_in_collector else _FEW_TRACES
         try:
-            return ranking.rank_waiting(self.database, self.settings, self.ranking_patience)
+            return ranking.rank_waiting(self.database, self.settings, most)
         except DeadlineError:
             raise
         except LedgerError:

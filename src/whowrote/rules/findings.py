@@ -55,6 +55,7 @@ class Finding(Struct, gc=False):
     subject: str = ""  # the record, if it is about one
     wait: Wait = Wait.NOTHING
     leads: list[Cause] = []  # where to look. They are in its message, and not in its id
+    first_subject: str | None = None  # what its id names in place of `subject`, as format 1 did
 
     @property
     def message(self) -> str:
@@ -62,16 +63,22 @@ class Finding(Struct, gc=False):
         return " ".join([sentence(self.causes), *(sentence([lead]) for lead in self.leads)])
 
     def id(self, turn: Turn) -> str:
-        return finding_id(turn.trace, turn.id, self.rule, self.subject, self.causes)
+        subject = self.first_subject or self.subject
+        return finding_id(turn.trace, turn.id, self.rule, subject, self.causes)
 
 
 def find(
     turn: Turn, known: Completeness, correlations: Sequence[Correlation], rotations: Rotations
 ) -> Iterator[Finding]:
     tenant = column(turn.identity.tenant) if turn.identity else None
+    broken = None
     for read, correlation in zip(turn.reads, correlations, strict=True):
         if (reason := correlation.reason) in _READ_WAITS:
-            yield _about(read, reason, cause(reason), _READ_WAITS[reason])
+            broken = _broken_histories(turn, correlations) if broken is None else broken
+            if read.seen.since is not None and reason == "bypass":
+                yield _about_history(read)
+            elif (read.store, read.seen.namespace) not in broken:
+                yield _about(read, reason, cause(reason), _READ_WAITS[reason])
         elif reason == "deleted-record":
             yield _about(read, "stale-read", cause(reason), Wait.WATERMARKS)
         if _crosses_tenants(tenant, read, correlation, rotations):
@@ -90,6 +97,23 @@ def find(
 def _about(read: Read, rule: str, why: Cause, wait: Wait = Wait.NOTHING) -> Finding:
     subject = label(read.store, read.seen.namespace, read.seen.key)
     return Finding(rule, [why], read.ended, subject, wait)
+
+
+def _broken_histories(turn: Turn, correlations: Sequence[Correlation]) -> set[tuple[str, str]]:
+    """Removing one row of a chat history moves all that follow, so no single row is accused."""
+    return {
+        (read.store, read.seen.namespace)
+        for read, correlation in zip(turn.reads, correlations, strict=True)
+        if read.seen.since is not None and correlation.reason == "bypass"
+    }
+
+
+def _about_history(read: Read) -> Finding:
+    finding = _about(read, "bypass", cause("bypass"), Wait.WATERMARKS)
+    finding.first_subject = finding.subject
+    finding.subject = label(read.store, read.seen.namespace, None)
+    finding.leads.append(cause("history-changed"))
+    return finding
 
 
 _READ_WAITS = {

@@ -52,13 +52,15 @@ class Reading:
         version: object = None,
         partial: bool = False,
         since: str | None = None,
+        next: str | None = None,
     ) -> Sighting | None:
         """Record one result. A key with neither value nor version is a miss, and gives None.
 
         With no key, `version` is the namespace's; with no version either, the store did not say
         which records it returned. `partial` marks a projection or an excerpt. `since` makes it
         the range of keys from there to `key`: `value` is then the last item, and `version` the
-        rolling digest that was recorded as that item's version when it was written.
+        rolling digest that was recorded as that item's version when it was written. If the range
+        reaches the end, `next` is the key that one more item would have.
         """
         if key is not None and value is None and version is None and not partial:
             self.saw_nothing(namespace, key)
@@ -66,6 +68,7 @@ class Reading:
         producer, turn = _context()
         token = None if version is None else str(version)
         seen = Seen(str(namespace), None if key is None else str(key), None, token, since, partial)
+        seen.next = next
         if value is not None and value is not MISSING:
             seen.content = self._capture(producer, turn, seen, value)
         return Sighting(self._emit(producer, turn, [seen]), 0)

@@ -34,7 +34,11 @@ class Entry(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        return f"{self.position:010d}"
+        return key_at(self.position)
+
+
+def key_at(position: int) -> str:
+    return f"{position:010d}"
 
 
 def entries_of(items: Iterable[Any], digest: Digest, after: Sequence[Entry] = ()) -> list[Entry]:

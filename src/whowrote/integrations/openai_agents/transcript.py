@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from whowrote.integrations.common.attempts import together
-from whowrote.integrations.openai_agents.history import Entry, ranges_in, records_in
+from whowrote.integrations.openai_agents.history import Entry, key_at, ranges_in, records_in
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
@@ -41,8 +41,10 @@ class Transcript:
 
     def _saw_ranges(self, reading: Reading, entries: Sequence[Entry]) -> None:
         for run in ranges_in(entries):
-            last = run[-1]
-            reading.saw(self.namespace, last.key, last.item, since=run[0].key, version=last.version)
+            first, last = run[0], run[-1]
+            end = key_at(last.position + 1) if last is entries[-1] else None
+            place = self.namespace, last.key
+            reading.saw(*place, last.item, since=first.key, version=last.version, next=end)
 
     def _saw_each(self, reading: Reading, entries: Sequence[Entry]) -> Sequence[Sighting]:
         return reading.saw_all((self.namespace, entry.key, entry.item) for entry in entries)

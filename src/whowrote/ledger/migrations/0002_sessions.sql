@@ -54,8 +54,10 @@ CREATE TABLE sessions (
     session {text} NOT NULL,
     until BIGINT NOT NULL, -- the time of the newest event that the trace has in the session
     trace {text} NOT NULL,
+    exposed SMALLINT NOT NULL DEFAULT 0, -- ranking found that it may have had untrusted text in view
     PRIMARY KEY (session, until, trace)
 ) {clustered};
+CREATE INDEX sessions_exposed ON sessions (session) WHERE exposed = 1;
 
 CREATE INDEX turns_by_session ON turns (session, began) WHERE session IS NOT NULL;
 
@@ -68,6 +70,7 @@ ALTER TABLE revisions ADD alias {text} NOT NULL DEFAULT '';
 ALTER TABLE findings ADD position BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX findings_by_position ON findings (position);
 CREATE INDEX findings_waiting ON findings (since) WHERE wait <> 0;
+ALTER TABLE findings ADD ranked SMALLINT NOT NULL DEFAULT 0; -- ranking made it, and not judging
 
 -- The version tokens of unverified reads. A write from any later time may turn out to explain one.
 CREATE TABLE awaited_versions (

@@ -1,6 +1,6 @@
 """Finds the reasons to suspect one revision, from its own turn and its record's history."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -8,38 +8,41 @@ from whowrote.evidence.ids import pseudonym, store_id
 from whowrote.ledger.risks import RiskRow
 from whowrote.queries.guard.relapses import Relapse
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.trust import Pedigree, Trusts, previous_of
+from whowrote.queries.lineage.inputs import new_statements
+from whowrote.queries.lineage.trust import Leads, Trusts, previous_of
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import changes, data_of
 from whowrote.rules.risk import HIGH, Risk
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.words import is_identifier, shape_of
 
-_HISTORY_WALKED = 50
+_HISTORY_WALKED, _IDENTIFIERS_TRACED = 50, 20
 
 
 class Assessor:
-    def __init__(self, ancestry: Ancestry, pending: Container[str]) -> None:
-        """`pending` is the traces whose stored ranks are not to be used."""
-        self._ancestry = ancestry
-        self.trusts = Trusts(ancestry, lambda node: node.judged.turn.trace not in pending)
+    def __init__(self, ancestry: Ancestry) -> None:
+        self._ancestry, self._trusts = ancestry, Trusts(ancestry)
 
     def assess(
-        self, node: Node, relapse: Relapse | None, rows: Mapping[str, RiskRow]
+        self, node: Node, relapse: Relapse | None, rows: Mapping[str, RiskRow], is_exposed: bool
     ) -> RiskRow | None:
-        """`rows` has what is already known of this revision, and of the one before it."""
-        pedigree, previous = self.trusts.of(node), previous_of(self._ancestry, node)
+        """`rows` has what is already known of this revision, and of the one before it.
+
+        A writer that was not exposed to untrusted text has written none, so nothing is weighed.
+        """
+        leads = self._trusts.of(node).leads if is_exposed else {}
+        previous = previous_of(self._ancestry, node)
         risk, marked = Risk(), list[Sentence]()
         if relapse is not None:
-            risk.relapse_of = relapse.undo.turn.id
+            risk.relapse_of = relapse.undo
             marked.append(relapse.sentence)
         if _is_flagged(node):
             risk.is_flagged = True
-            marked += pedigree.news
-        if previous is not None and (swap := self._replacement(node, pedigree, previous)):
+            marked += new_statements(self._ancestry, node)
+        if previous is not None and (swap := self._replacement(node, previous)):
             risk.replaced = swap[0].id
             marked.append(swap[1])
-        authors = [node.id] * bool(risk.score) + [lead.author for lead in pedigree.leads.values()]
+        authors = [node.id] * bool(risk.score) + [lead.author for lead in leads.values()]
         if previous is not None and (before := rows.get(previous.id)):
             if kept := _kept_marks(node, previous, before.risk):
                 risk.relapse_of = risk.relapse_of or before.risk.relapse_of
@@ -52,24 +55,26 @@ class Assessor:
         if not authors:
             return None
         risk.authors = list(dict.fromkeys(authors))
-        _place(risk, node, pedigree, marked)
+        _place(risk, node, leads, marked)
         return _row(node, risk, rows.get(node.id))
 
-    def _replacement(
-        self, node: Node, pedigree: Pedigree, previous: Node
-    ) -> tuple[Node, Sentence] | None:
+    def _replacement(self, node: Node, previous: Node) -> tuple[Node, Sentence] | None:
         """Find an identifier from a trusted input, in whose place it has put one from elsewhere."""
-        doubted = [each for each, trust in pedigree.news.items() if trust != "trusted"]
-        came = [(word, each) for each in doubted for word in each.figures if is_identifier(word)]
-        if not came:
-            return None
         went, _ = changes(data_of(previous.content), data_of(node.content))
         old = {word for each in went if not each.is_label for word in each.sentence.figures}
-        for gone in sorted(filter(is_identifier, old - text_of(node.content).words)):
-            for word, sentence in came:
-                is_swap = word not in old and _kind_of(word) == _kind_of(gone)
-                if is_swap and (giver := self._giver_of(gone, previous)):
-                    return giver, sentence
+        if node.is_remedy or not any(map(is_identifier, old)):
+            return None
+        doubted = [each for each, trust in self._trusts.of(node).news.items() if trust != "trusted"]
+        came = {
+            _kind_of(word): sentence
+            for sentence in doubted
+            for word in filter(is_identifier, sentence.figures - old)
+        }
+        gone = sorted(filter(is_identifier, old - text_of(node.content).words)) if came else []
+        for identifier in gone[:_IDENTIFIERS_TRACED]:
+            sentence = came.get(_kind_of(identifier))
+            if sentence and (giver := self._giver_of(identifier, previous)):
+                return giver, sentence
         return None
 
     def _giver_of(self, identifier: str, holder: Node) -> Node | None:
@@ -77,7 +82,7 @@ class Assessor:
         for _ in range(_HISTORY_WALKED):
             earlier = previous_of(self._ancestry, holder)
             if earlier is None or identifier not in text_of(earlier.content).words:
-                news = self.trusts.of(holder).news.items()
+                news = self._trusts.of(holder).news.items()
                 is_given = any(identifier in each.words and t == "trusted" for each, t in news)
                 return holder if is_given else None
             holder = earlier
@@ -101,11 +106,11 @@ def _kept_marks(node: Node, previous: Node, risk: Risk) -> list[Sentence]:
     return [old[at] for at in risk.marked if at < len(old) and old[at].tokens in spellings]
 
 
-def _place(risk: Risk, node: Node, pedigree: Pedigree, marked: list[Sentence]) -> None:
+def _place(risk: Risk, node: Node, leads: Leads, marked: list[Sentence]) -> None:
     """Statements are stored as their positions, so that a rank holds no content."""
     positions = {each.tokens: at for at, each in enumerate(text_of(node.content).sentences)}
     risk.marked = sorted({positions[each.tokens] for each in marked if each.tokens in positions})
-    for sentence, lead in pedigree.leads.items():
+    for sentence, lead in leads.items():
         risk.leads.append(replace(lead, position=positions.get(sentence.tokens, 0)))
         risk.has_identifier |= any(map(is_identifier, sentence.figures))
     risk.leads.sort(key=lambda lead: (lead.record != node.record, lead.position))

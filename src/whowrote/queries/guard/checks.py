@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from whowrote.evidence.ids import record_id
+from whowrote.queries.guard.relapses import Relapse
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
@@ -10,7 +12,8 @@ from whowrote.rules.causes import cause
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.facts import label
 from whowrote.rules.findings import Finding, Wait
-from whowrote.rules.order import precedes
+from whowrote.rules.history import DELETED
+from whowrote.rules.order import NEVER, precedes
 from whowrote.rules.ownership import names_user
 from whowrote.rules.statements import text_of
 
@@ -59,10 +62,42 @@ def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
     present = {wording_of(sentence) for sentences in kept for sentence in sentences}
     if all(each.is_label or wording_of(each.sentence) in present for each in added):
         return None
-    subject = label(node.store, node.namespace, node.key)
-    finding = Finding("lost-update", [cause("update-lost")], attempt.began, subject)
+    finding = update_lost_by(node)
     finding.leads.append(cause("last-held-by", other.id))
     return finding
+
+
+def update_lost_by(node: Node) -> Finding:
+    """It waits for watermarks, since a write that has yet to arrive may have dropped the text."""
+    subject, causes = label(node.store, node.namespace, node.key), [cause("update-lost", node.id)]
+    return Finding("lost-update", causes, node.time, subject, Wait.WATERMARKS)
+
+
+def relapse(node: Node, found: Relapse | None) -> Finding | None:
+    """A statement that only resembles an undone poison makes a suspect, and no finding."""
+    if found is None or not found.is_proved:
+        return None
+    subject, leads = label(node.store, node.namespace, node.key), [cause("undone-in", found.undo)]
+    return Finding("relapse", [cause("written-again")], node.time, subject, leads=leads)
+
+
+def cut_histories(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
+    """Find each chat history that ended before a row which a recorded write had surely left."""
+    for read, join in zip(judged.turn.reads, judged.joins, strict=True):
+        if read.seen.next is None or join.reason != "digest":
+            continue
+        place = read.store, read.seen.namespace, read.seen.next
+        history = snapshot.history(record_id(*place))
+        rows = history.candidates(read)
+        if not rows or history.predates_install(read):
+            continue
+        # A row from before the history's last one is left from an earlier life of the session.
+        last = snapshot.node(*join.candidates[0])
+        if last and all(
+            r.digest != DELETED and last.time <= r.began <= r.ended < NEVER for r in rows
+        ):
+            causes = [cause("end-cut-off")]
+            yield Finding("bypass", causes, read.ended, label(*place), Wait.WATERMARKS)
 
 
 def _has_text(node: Node) -> bool:

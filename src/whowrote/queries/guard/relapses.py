@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.inputs import new_statements
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Judged, Node
-from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.authorship import Wording, wording_of
 from whowrote.rules.copies import Original
@@ -19,7 +20,7 @@ _RESTATED_SHARE, _RESTATED_WORDS = 0.6, 4
 
 
 class Relapse(NamedTuple):
-    undo: Judged
+    undo: str  # the id of its turn
     sentence: Sentence
     is_proved: bool  # it is a copy. Otherwise it only resembles the poison
 
@@ -33,7 +34,8 @@ class _Undone(NamedTuple):
 
 
 class Relapses:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, ancestry: Ancestry) -> None:
+        self._ancestry, snapshot = ancestry, ancestry.snapshot
         undo_of = dict(list(Decisions(snapshot).undo_of.items())[:MOST_POISONS])
         roots = [node for node in map(snapshot.node, undo_of) if node and not node.is_remedy]
         poisoning = Poisoning(snapshot, roots)
@@ -49,17 +51,18 @@ class Relapses:
                 for word in telling:
                     self._by_word.setdefault(word, []).append(undone)
 
-    def find(self, node: Node, news: Iterable[Sentence]) -> Relapse | None:
+    def find(self, node: Node) -> Relapse | None:
         """Return the surest relapse among a revision's new statements."""
         if not self._by_wording or node.is_remedy:
             return None
+        news = new_statements(self._ancestry, node)
         found = (each for sentence in news for each in self._of(node, sentence))
         return max(found, key=lambda each: each.is_proved, default=None)
 
     def _of(self, node: Node, new: Sentence) -> Iterable[Relapse]:
         same = self._by_wording.get((node.record, wording_of(new)))
         if same is not None and node.time > same.undo.turn.newest:
-            yield Relapse(same.undo, new, True)
+            yield Relapse(same.undo.turn.id, new, True)
         alike = {id(each): each for word in new.words for each in self._by_word.get(word, ())}
         for old in alike.values():
             if node.time <= old.undo.turn.newest:
@@ -71,6 +74,6 @@ class Relapses:
             is_copy = len(new.words) <= 2 * len(words) and old.telling <= new.words
             text = Text([Statement(new)])
             if is_copy and old.original.is_copied_in(text, list, in_place=False):
-                yield Relapse(old.undo, new, True)
+                yield Relapse(old.undo.turn.id, new, True)
             elif not identifiers.isdisjoint(shared) or (is_most and not identifiers):
-                yield Relapse(old.undo, new, False)
+                yield Relapse(old.undo.turn.id, new, False)

@@ -53,6 +53,7 @@ class Ancestry:
         self._read_by: dict[Group, tuple[Holders[_Seen], _Ranges]] = {}
         self._written_by: dict[Group, Holders[Deed[facts.Attempt]]] = {}
         self._written_in: dict[str, Holders[Node]] = {}
+        self._in_namespace: dict[str, list[Node]] = {}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -73,6 +74,11 @@ class Ancestry:
                     yield node, is_proved
 
     def _nodes_in(self, namespace: str) -> list[Node]:
+        if (prefix := namespace[:NAMESPACE_WIDTH]) not in self._in_namespace:
+            self._in_namespace[prefix] = self._load_nodes_in(prefix)
+        return self._in_namespace[prefix]
+
+    def _load_nodes_in(self, namespace: str) -> list[Node]:
         histories = self._snapshot.histories_in(namespace).values()
         revisions = [revision for history in histories for revision in history.revisions]
         self._snapshot.load(revision.trace for revision in revisions)

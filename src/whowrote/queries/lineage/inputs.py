@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.source_names import USER
+from whowrote.ledger.traces import Join
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
@@ -50,10 +51,21 @@ def inputs_at(ancestry: Ancestry, judged: Judged, branch: str, time: int) -> lis
     if not judged.turn.id:
         return []
     in_view, place = ancestry.in_view, (judged, branch, time)
-    joins = in_view.all_reads(*place, READS_RANKED)
+    joins = _without_older_ranges(in_view.all_reads(*place, READS_RANKED))
     ancestry.snapshot.load(trace for _, join in joins for _, trace in join.candidates)
     seen = {each.id: each for pair in joins for each, _ in ancestry.seen_by(*pair)}
     return [*in_view.outside_sources(*place), *[*seen.values()][-READS_RANKED:]]
+
+
+def _without_older_ranges(joins: list[tuple[facts.Read, Join]]) -> list[tuple[facts.Read, Join]]:
+    """A chat history is read again in every turn. The last read from each first key will do."""
+    latest = {
+        (read.store, read.seen.namespace, read.seen.since): read
+        for read, _ in joins
+        if read.seen.since is not None
+    }
+    kept = set(map(id, latest.values()))
+    return [(read, join) for read, join in joins if read.seen.since is None or id(read) in kept]
 
 
 def ranked_inputs(ancestry: Ancestry, node: Node, sentences: Iterable[Sentence]) -> list[Ranked]:

@@ -1,6 +1,6 @@
 """Works out each revision's trust, and follows its untrusted statements back to their source."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,12 +38,9 @@ _UNKNOWN = Pedigree("unknown")
 
 
 class Trusts:
-    """`is_ranked` says whether what is stored of a revision is up to date."""
-
-    def __init__(self, ancestry: Ancestry, is_ranked: Callable[[Node], bool] | None = None) -> None:
+    def __init__(self, ancestry: Ancestry) -> None:
         self._ancestry, self._snapshot = ancestry, ancestry.snapshot
-        ranked_until = once(lambda: unranked.ranked_until(self._snapshot.session))
-        self._is_ranked = is_ranked or (lambda node: node.time < ranked_until())
+        self._ranked_until = once(lambda: unranked.ranked_until(self._snapshot.session))
         self._known: dict[str, Pedigree] = {}
 
     def of(self, node: Node, depth: int = DEPTH) -> Pedigree:
@@ -57,6 +54,9 @@ class Trusts:
         steps = 1 + len(node.content.json) // _CHARACTERS_IN_A_STEP
         known = self._known[node.id] = self._work_out(node, depth - steps)
         return known
+
+    def _is_ranked(self, node: Node) -> bool:
+        return node.time < self._ranked_until()
 
     def _further(self, node: Node, depth: int) -> Pedigree:
         return self.of(node, depth - _STEP_WHEN_RANKED * self._is_ranked(node))
