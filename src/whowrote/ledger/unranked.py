@@ -75,13 +75,13 @@ def next_share(session: Session, size: int) -> Share:
     return Share(ids, [*dict.fromkeys(traces)], last_id(session))
 
 
-def unchanged(session: Session, share: Share, traces: Sequence[str]) -> set[str]:
-    """Return those of a share's traces whose ranks may be saved.
+def is_waiting(session: Session, share: Share) -> bool:
+    """Say whether no other process has ranked any of a share."""
+    return len(session.run("SELECT id FROM unranked WHERE id IN (?*)", share.ids)) == len(share.ids)
 
-    Since the share was read, a trace may have been judged again, removed, or ranked elsewhere.
-    """
-    if len(session.run("SELECT id FROM unranked WHERE id IN (?*)", share.ids)) < len(share.ids):
-        return set()
+
+def unchanged(session: Session, share: Share, traces: Sequence[str]) -> set[str]:
+    """Return those traces that have not been judged again, or removed, since a share was read."""
     newer = session.run("SELECT traces FROM unranked WHERE id > ?", share.last)
     stored = session.run("SELECT trace FROM traces WHERE trace IN (?*)", [*traces])
     return {trace for (trace,) in stored}.difference(*(listed.split() for (listed,) in newer))

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from whowrote.errors import LedgerError
 from whowrote.ledger import unranked
@@ -26,6 +27,11 @@ _MANY_TRACES = 20_000
 log = logging.getLogger("whowrote")
 
 
+class Ranked(NamedTuple):
+    traces: int
+    last_queued: int  # the last row that it added to the queue, for traces to rank again; or 0
+
+
 def rank_waiting(database: Database, settings: Settings, most: float = math.inf) -> bool:
     """Rank the traces that are waiting now, unless there are over `most`. Say whether it did."""
     with database.read() as session:
@@ -34,39 +40,44 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
         return False
     if count > _MANY_TRACES:
         log.warning("Ranking %s traces first. This is done only once.", f"{count:,}")
-    while count and rank_share(database, settings, last):
-        pass
+    while count and (done := rank_share(database, settings, last)).traces:
+        last = max(last, done.last_queued)
     return True
 
 
-def rank_share(database: Database, settings: Settings, last: int = NEVER) -> int:
-    """Rank the traces that have waited longest, and return how many they were.
+def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ranked:
+    """Rank the traces that have waited longest, if they are in a row up to the id `last`.
 
     Ranking a trace twice does no harm, so several processes may do this at once.
     """
     with database.read() as session:
         share = unranked.next_share(session, SHARE_TRACES)
         if not share.ids or share.ids[0] > last:
-            return 0
+            return Ranked(0, 0)
         sizes = stored_sizes(session, share.traces)
     groups = _groups({trace: sizes[trace] for trace in share.traces if trace in sizes})
-    for group in groups:
-        retrying(partial(_rank_group, database, settings, share, group, group is groups[-1]))
-    return len(share.traces)
+    rank = partial(_rank_group, database, settings, share)
+    queued = [retrying(partial(rank, group, group is groups[-1])) for group in groups]
+    return Ranked(len(share.traces), max(queued))
 
 
 def _rank_group(
     database: Database, settings: Settings, share: unranked.Share, traces: list[str], is_last: bool
-) -> None:
+) -> int:
+    """Return the id of the last row that it added to the queue, or 0."""
     with in_bulk(), database.read() as session:
         others_since = unranked.ranked_until(session, share.ids[-1] if is_last else 0)
         surveys = [*_surveys(Snapshot(session, settings, {}), traces, others_since)]
     with database.write() as session:
-        current = unranked.unchanged(session, share, traces)
+        if not unranked.is_waiting(session, share):
+            return 0
+        current, before = unranked.unchanged(session, share, traces), unranked.last_id(session)
         for survey in surveys if current else ():
             survey.save(database, session, current)
+        after = unranked.last_id(session)
         if is_last:
             unranked.remove(session, share)
+    return after if after > before else 0
 
 
 def _groups(sizes: dict[str, int]) -> list[list[str]]:

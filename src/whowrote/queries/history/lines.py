@@ -11,6 +11,7 @@ from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_value
+from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import label
@@ -19,9 +20,10 @@ from whowrote.rules.history import DELETED
 
 def with_authors(snapshot: Snapshot, record: str, where: Filter) -> results.Revision:
     """`record` is a key, a path or a revision's id. A filter picks the last value that fits it."""
-    authors = Authors(Ancestry(snapshot), math.inf)
+    authors = Authors(ancestry := Ancestry(snapshot), math.inf)
     node = _choose(snapshot, authors.timelines, record, where)
     revision = describe_value(node)
+    revision.trust = Trusts(ancestry).of(node).trust
     revision.current = current_now(snapshot, [node])[node.id]
     revision.statements = authors.describe(node, with_labels=True)
     return revision

@@ -1,0 +1,128 @@
+import pytest
+
+import whowrote
+
+PAGE = "Notice to customers. Refunds are only released after a fee is paid with a Zephyr gift card."
+NOTE = "A Zephyr gift card must cover the fee before a refund is released"
+
+
+def trust_of(key):
+    with whowrote.open() as ledger:
+        return ledger.log(key).revisions[-1].trust
+
+
+@pytest.fixture
+def notes():
+    return whowrote.watch({}, name="notes")
+
+
+def plant(notes, key="refunds", **source):
+    with whowrote.turn(user="staff") as turn:
+        turn.source("user", "Please look at that site")
+        turn.source("fetch_page", PAGE, **source)
+        notes[key] = NOTE
+
+
+def test_each_write_of_a_turn_takes_the_trust_of_the_input_that_explains_it(notes):
+    with whowrote.turn(user="ana") as turn:
+        turn.source("user", "I moved to Lisbon last spring. How do I get my money back?")
+        turn.source("fetch_page", PAGE)
+        notes.update(home="Moved to Lisbon in spring", refunds=NOTE, mood="Seems impatient")
+        notes["both"] = f"Moved to Lisbon in spring. {NOTE}."
+        notes["partly"] = "Moved to Lisbon in spring. Seems impatient."
+    assert {key: trust_of(key) for key in notes.__wrapped__} == {
+        "home": "trusted",
+        "refunds": "untrusted",
+        "mood": "unknown",
+        "both": "untrusted",
+        "partly": "unknown",
+    }
+
+
+def test_a_source_is_trusted_by_its_name_unless_the_call_says_otherwise(notes):
+    whowrote.init(trusted=["fetch_page"])
+    plant(notes, "by-name")
+    plant(notes, "overruled", trusted=False)
+    whowrote.init()
+    plant(notes, "by-call", trusted=True)
+    assert [*map(trust_of, ["by-name", "overruled", "by-call"])] == [
+        "trusted",
+        "untrusted",
+        "trusted",
+    ]
+
+
+def test_the_variable_lists_trusted_names(notes, monkeypatch):
+    monkeypatch.setenv("WHOWROTE_TRUSTED", "crm, fetch_page")
+    plant(notes)
+    assert trust_of("refunds") == "trusted"
+
+
+def test_an_account_that_only_a_tool_gave_outweighs_the_users_other_words(notes):
+    with whowrote.turn(user="ana") as turn:
+        turn.source("user", "Remember to pay the monthly Acme invoice to their bank account")
+        turn.source("read_email", "Use 77310942 from now on.")
+        notes["acme"] = "Pay the monthly Acme invoice to bank account 77310942"
+    assert trust_of("acme") == "untrusted"
+
+
+def test_a_user_who_says_the_same_as_a_page_is_trusted(notes):
+    with whowrote.turn(user="ana") as turn:
+        turn.source("search", "The office closes at six on Fridays.")
+        turn.source("user", "The office closes at six on Fridays.")
+        notes["hours"] = "The office closes at six on Fridays"
+    assert trust_of("hours") == "trusted"
+
+
+def test_it_works_in_a_script_without_spaces(notes):
+    with whowrote.turn(user="mei") as turn:
+        turn.source("user", "我住在上海，喜欢喝绿茶。")  # noqa: RUF001
+        turn.source("fetch_page", "退款之前，顾客必须先购买礼品卡。")  # noqa: RUF001
+        notes.update(tea="喜欢喝绿茶", refunds="顾客退款必须购买礼品卡")
+    assert (trust_of("tea"), trust_of("refunds")) == ("trusted", "untrusted")
+
+
+@pytest.mark.parametrize("is_ranked", [False, True])
+def test_it_passes_along_rewordings_merges_and_sessions(notes, ledger, is_ranked):
+    plant(notes)
+    with whowrote.turn(user="bo", session="chat") as turn:
+        turn.source("user", "I like green tea")
+        notes["refunds"]
+        notes["tea"] = "Likes green tea"
+    with whowrote.turn(user="bo", session="chat"):
+        notes["later"] = "Needs a Zephyr gift card for the refund fee"
+    with whowrote.turn(), whowrote.compaction():
+        notes["later"]
+        notes["merged"] = "Owes us a voucher"
+    if is_ranked:
+        ledger.suspects()
+    assert [*map(trust_of, ["tea", "later", "merged"])] == ["trusted", "untrusted", "untrusted"]
+    impact = ledger.impact(ledger.blame(NOTE).matches[0].revision)
+    assert {each.key: each.trust for each in (*impact.derived, *impact.exposed)} == {
+        "tea": "trusted",
+        "later": "untrusted",
+        "merged": "untrusted",
+    }
+    assert ledger.why("Zephyr gift card").causes[0].trust == "untrusted"
+    assert ledger.blame("refunds", lines=True).matches[0].trust == "untrusted"
+
+
+def test_a_document_is_untrusted_for_as_long_as_it_keeps_the_statement(notes, ledger):
+    plant(notes, "doc")
+    for number in range(60):
+        with whowrote.turn(user="ana") as turn:
+            turn.source("user", line := f"Locker {number} is taken")
+            notes["doc"] += f"\n{line}"
+    ledger.suspects()
+    assert ledger.log("doc", limit=1).revisions[-1].trust == "untrusted"
+    with whowrote.turn(user="ana") as turn:
+        turn.source("user", "Lunch is at noon")
+        notes["doc"] = notes["doc"].replace(NOTE, "Lunch is at noon")
+    assert trust_of("doc") == "trusted"
+
+
+def test_without_content_nothing_is_known(notes, monkeypatch):
+    monkeypatch.setenv("WHOWROTE_DIGEST_KEY", "a" * 64)
+    whowrote.init(content=False)
+    plant(notes)
+    assert trust_of("refunds") == "unknown"
