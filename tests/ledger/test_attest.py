@@ -11,10 +11,12 @@ from tests.support.evidence import Sender
 from tests.support.programs import whowrote_cli
 from tests.support.remedies import holders, write
 from whowrote import runtime
+from whowrote.evidence.encoding import decode_event
 from whowrote.ledger import tables
 from whowrote.ledger.blobs import compress, decompress
 from whowrote.ledger.copying import Copy
-from whowrote.ledger.log.blocks import digest_of, parts_in
+from whowrote.ledger.intake import BATCH, append, pack
+from whowrote.ledger.log.blocks import BLOCK_PARTS, digest_of, parts_in
 from whowrote.ledger.opening import connect
 from whowrote.ledger.reindexing import INDEXES
 from whowrote.remedy.attesting import new_signing_key
@@ -214,3 +216,17 @@ def test_the_commands(home, ledger, tmp_path):
     assert refused.returncode == 1 and "was not signed with" in refused.stdout
     file.write_bytes(sha256().digest())
     assert whowrote_cli("verify", file).returncode == 2
+
+
+@pytest.mark.parametrize("resent", [0, 1])
+def test_a_block_enters_the_log_as_it_arrived_unless_some_of_it_is_known(keyed, ledger, resent):
+    sender = Sender(ledger.database)
+    turns = [sender.whole_turn(f"note {number}", user="ann") for number in range(BLOCK_PARTS)]
+    events = [decode_event(json.dumps(event)) for event in sender.events]
+    append(ledger.database, [pack(events[:resent])])
+    ledger.audit()
+    append(ledger.database, [parcel := pack(events), *[parcel] * resent])
+    assert [revision.turn for revision in ledger.log("k", limit=99).revisions] == turns
+    (block,) = BATCH.load(parcel.body).blocks
+    assert (body(ledger, resent) == block.body) == (not resent)
+    assert ledger.audit().account.stored == len(events) and whowrote.verify().verified

@@ -14,16 +14,16 @@ from msgspec import Struct
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger import histories, staleness, unjudged
 from whowrote.ledger.admission import touching_tombstones
-from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import Row, Session, read_meta
 from whowrote.ledger.filing import Filing, OpenTrace, decode_rotations
-from whowrote.ledger.groups import Parts, count_in_streams, unpack
+from whowrote.ledger.groups import count_in_streams
 from whowrote.ledger.log.blocks import PART_BYTES, add_blocks, build_blocks
 from whowrote.ledger.pieces import large_values
 from whowrote.ledger.rows import Rows
 from whowrote.ledger.texts import insert_texts
 from whowrote.ledger.tombstones import HAS_ERASED
 from whowrote.ledger.traces import Judgement, load_judgements, stored_sizes
+from whowrote.ledger.waiting import Parts, size_of, unpack
 from whowrote.rules.correlation import Correlation
 from whowrote.rules.facts import Read
 from whowrote.rules.history import Revision
@@ -73,7 +73,7 @@ class DraftFiling(Filing):
         aside, stored = unjudged.among(self._session, parts), stored_sizes(self._session, parts)
         fitting = {}
         for trace, own in parts.items():
-            size = stored.get(trace, 0) + sum(map(unpacked_size, own))
+            size = stored.get(trace, 0) + size_of(own)
             if size <= min(room, PART_BYTES) and trace not in aside:
                 fitting[trace] = own
                 room -= size

@@ -1,24 +1,21 @@
 """Files and judges waiting traces a group at a time, and sets aside those that it cannot."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from itertools import chain
 
 from whowrote.evidence.events import Event, Span, Watermark
 from whowrote.ledger import unjudged
 from whowrote.ledger.admission import admit
-from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import EvidenceError, Session
 from whowrote.ledger.filing import Filing
-from whowrote.ledger.log.blocks import Packed
+from whowrote.ledger.log.blocks import EVIDENCE
 from whowrote.ledger.producers import record_streams
 from whowrote.ledger.traces import stored_sizes
+from whowrote.ledger.waiting import Parts, WaitingPart, size_of, unpack
 
 #: A group is unpacked at once. Each one reloads its records' recent history, so small groups are
 #: slow when one record has many revisions.
 GROUP_BYTES = 2 << 20
-
-#: For each trace, its new events in their stored form. One with no parts is only judged again.
-Parts = Mapping[str, list[bytes]]
 
 
 class GroupFiler:
@@ -50,7 +47,7 @@ class GroupFiler:
         """File each trace that was set aside and fits in this process."""
         while (trace := unjudged.next_within(self._session, self._capacity)) is not None:
             self._filing.stale.add(trace)  # in case its parts hold nothing new
-            self._in_groups({trace: unjudged.take(self._session, trace)})
+            self._in_groups({trace: [*map(WaitingPart.alone, unjudged.take(self._session, trace))]})
             self._rejudge()
 
     def _rejudge(self) -> None:
@@ -61,10 +58,10 @@ class GroupFiler:
         if not parts:
             return
         stored, aside = stored_sizes(self._session, parts), unjudged.among(self._session, parts)
-        group: dict[str, list[bytes]] = {}
+        group: dict[str, list[WaitingPart]] = {}
         total = 0
         for trace, own in parts.items():
-            size = stored.get(trace, 0) + sum(map(unpacked_size, own))
+            size = stored.get(trace, 0) + size_of(own)
             if size > self._capacity or trace in aside:
                 self._set_aside(trace, own)
                 continue
@@ -103,20 +100,13 @@ class GroupFiler:
             self._filing.rejudge_group(stale)
 
     def _set_aside(
-        self, trace: str, parts: list[bytes], error: str | None = None, size: int = 0
+        self, trace: str, parts: list[WaitingPart], error: str | None = None, size: int = 0
     ) -> None:
-        for part in parts:  # its events have arrived, so they leave no hole in their streams
-            count_in_streams(self._session, Packed(part))
-        unjudged.set_aside(self._session, trace, parts, error, size)
+        blobs = [part.blob(trace) for part in parts]
+        for blob in blobs:  # its events have arrived, so they leave no hole in their streams
+            count_in_streams(self._session, EVIDENCE.load(blob))
+        unjudged.set_aside(self._session, trace, blobs, error, size)
         self._filing.stale.discard(trace)
-
-
-def unpack(parts: Parts) -> dict[str, list[Event]]:
-    arrivals: dict[str, list[Event]] = {}
-    for trace, own in parts.items():
-        if unpacked := list(map(Packed, own)):
-            arrivals[trace] = unpacked[0] if len(own) == 1 else [*chain(*unpacked)]
-    return arrivals
 
 
 def count_in_streams(session: Session, events: Iterable[Event]) -> None:

@@ -9,6 +9,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.intake import BATCH, Batch
 from whowrote.ledger.log.blocks import EVIDENCE
 from whowrote.ledger.producers import record_streams
+from whowrote.ledger.waiting import WaitingPart
 
 #: A chunk is in memory at once, compressed. A trace is filed once for all its parts in one.
 CHUNK_EVENTS = 12_000
@@ -28,16 +29,22 @@ class Chunk:
         self.watermarks: list[Watermark] = []
         self.rejections: list[Rejection] = []
         self.rejudge: set[str] = set()
-        self.parts: dict[str, list[bytes]] = {}
+        self.parts: dict[str, list[WaitingPart]] = {}
 
     def add(self, batch: Batch) -> None:
         self.watermarks += batch.watermarks
         self.rejections += batch.rejections
         self.rejudge.update(batch.rejudge)
+        for block in batch.blocks:
+            for trace, size in block.sizes.items():
+                self._add_part(trace, WaitingPart(size, block))
         for trace, blob in chain(batch.traces.items(), *map(_by_trace, batch.watermarks)):
-            # In order of their last parts, as a turn writes late and its readers come after it.
-            self.parts[trace] = parts = self.parts.pop(trace, [])
-            parts.append(blob)
+            self._add_part(trace, WaitingPart.alone(blob))
+
+    def _add_part(self, trace: str, part: WaitingPart) -> None:
+        """Keep traces in order of their last parts, as a turn writes late and its readers later."""
+        self.parts[trace] = parts = self.parts.pop(trace, [])
+        parts.append(part)
 
 
 class Settled(NamedTuple):

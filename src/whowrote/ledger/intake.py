@@ -8,14 +8,15 @@ from msgspec import Struct
 from whowrote.evidence.events import Event, Rejection, Watermark
 from whowrote.ledger.blobs import QUICK, Blob
 from whowrote.ledger.database import Database, Parcel, Session, retrying
-from whowrote.ledger.log.blocks import EVIDENCE
+from whowrote.ledger.log.blocks import ReadyBlock, prepare_blocks
 from whowrote.rules.assembly import distinct
 
 
 class Batch(Struct, omit_defaults=True):
-    """Each trace's events are packed apart, so a batch is sorted by trace without unpacking."""
+    """It names the trace of each packed part, so that it is sorted by trace without unpacking."""
 
-    traces: dict[str, bytes] = {}
+    blocks: list[ReadyBlock] = []
+    traces: dict[str, bytes] = {}  # those that are in no block
     watermarks: list[Watermark] = []
     rejections: list[Rejection] = []
     rejudge: list[str] = []  # traces whose judgement has gone stale
@@ -33,7 +34,7 @@ def pack(items: Iterable[Event | Rejection]) -> Parcel:
             batch.rejections.append(item)
         else:
             traces[item.trace].append(item)
-    batch.traces = {trace: EVIDENCE.dump(distinct(events)) for trace, events in traces.items()}
+    batch.blocks, batch.traces = prepare_blocks((id, distinct(own)) for id, own in traces.items())
     size = len(batch.watermarks) + len(batch.rejections) + sum(map(len, traces.values()))
     return Parcel(size, BATCH.dump(batch))
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Event, Rejection
 from whowrote.ledger.acks import all_acks
-from whowrote.ledger.blobs import Blob, DamagedError, unpacked_size
+from whowrote.ledger.blobs import Blob, DamagedError, decompress, unpacked_size
 from whowrote.ledger.database import Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.log.blocks import Packed, Placement, append_evidence
 from whowrote.ledger.log.entries import add_notes
@@ -99,7 +99,7 @@ def _move(session: Session, blobs: dict[str, bytes]) -> dict[str, Placement]:
     placements, group, size = {}, dict[str, list[Event]](), 0
     for trace, blob in blobs.items():
         try:
-            group[trace] = Packed(blob)
+            group[trace] = Packed(decompress(blob))
         except DamagedError:  # it must not keep the rest of the ledger from opening
             placements[trace] = _LOST
             record_streams(session, [], [Rejection(f"the stored trace {trace} is damaged", blob)])

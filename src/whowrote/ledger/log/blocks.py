@@ -7,8 +7,8 @@ part has a random salt that goes with it, so what was removed cannot be guessed 
 
 import os
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from typing import Literal
 
@@ -16,13 +16,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import Blob, damaged, decompress
+from whowrote.ledger.blobs import Blob, compress, damaged
 from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, store_value
 from whowrote.ledger.log.entries import Entry, Removal
-from whowrote.ledger.pieces import large_values, values_in
+from whowrote.ledger.pieces import LargeValue, large_values, values_in
 
 #: A larger block is hardly smaller on disk, and a query unpacks a whole one for each trace.
 BLOCK_BYTES, BLOCK_PARTS = 96 << 10, 16
@@ -57,14 +57,53 @@ _decode_part = msgspec.msgpack.Decoder(BlockPart | bytes).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class ReadyBlock(Struct, array_like=True, gc=False):
+    """A block that is made as its events arrive, so that they need compressing only once.
+
+    It goes into the log as it is, if each of its parts turns out to be all that is new in a trace.
+    """
+
+    digest: bytes
+    body: bytes
+    sizes: dict[str, int]  # the trace and size of each part
+
+    def encoded_events(self) -> dict[str, bytes]:
+        parts = parts_in(self.body)
+        return {part.trace: bytes(part.events) for part in parts if type(part) is BlockPart}
+
+
 class Packed(list[Event]):
-    """Distinct events, with the MessagePack that they came from. Change neither."""
+    """Distinct events, with the MessagePack and any block that they came from. Change none."""
 
-    __slots__ = ("encoded",)
+    __slots__ = ("block", "encoded")
 
-    def __init__(self, blob: bytes) -> None:
-        self.encoded = decompress(blob)
-        super().__init__(EVIDENCE.decode(self.encoded))
+    def __init__(self, encoded: bytes, block: ReadyBlock | None = None) -> None:
+        super().__init__(EVIDENCE.decode(encoded))
+        self.encoded, self.block = encoded, block
+
+
+def prepare_blocks(
+    evidence: Iterable[tuple[str, list[Event]]],
+) -> tuple[list[ReadyBlock], dict[str, bytes]]:
+    """Fill as many blocks as the traces' distinct events can. Compress each other trace alone."""
+    blocks, alone, size = [], {}, 0
+    waiting: dict[str, bytes] = {}
+    for trace, events in evidence:
+        encoded = _encode(events)
+        if len(encoded) > BLOCK_BYTES // 2 or _large_values(events, encoded):
+            alone[trace] = compress(encoded)
+            continue
+        waiting[trace] = encoded
+        size += len(encoded)
+        if size + len(encoded) > BLOCK_BYTES or len(waiting) == BLOCK_PARTS:
+            blocks.append(_ready_block(waiting))
+            waiting, size = {}, 0
+    return blocks, alone | {trace: compress(encoded) for trace, encoded in waiting.items()}
+
+
+def _ready_block(encoded: dict[str, bytes]) -> ReadyBlock:
+    parts = [Raw(_encode(_salted(trace, events, []))) for trace, events in encoded.items()]
+    return ReadyBlock(*_sealed(parts), {trace: len(events) for trace, events in encoded.items()})
 
 
 def append_evidence(session: Session, evidence: Mapping[str, list[Event]]) -> dict[str, Placement]:
@@ -87,9 +126,16 @@ def build_blocks(
     session: Session, evidence: Mapping[str, list[Event]]
 ) -> tuple[list[Entry], dict[str, Placement]]:
     """Return blocks that are numbered from 0. It stores nothing but the chunks of large values."""
+    ready = _reusable(evidence.values())
+    placements = {
+        trace: Placement(size, [at])
+        for at, block in enumerate(ready)
+        for trace, size in block.sizes.items()
+    }
     blocks, size = list[list[Raw]](), BLOCK_BYTES
-    placements = {}
     for trace, events in evidence.items():
+        if trace in placements:
+            continue
         placement = placements[trace] = Placement()
         for part in _parts(session, trace, events):
             encoded = _encode(part)
@@ -100,8 +146,16 @@ def build_blocks(
             blocks[-1].append(Raw(encoded))
             size += len(encoded)
             placement.size += part.size
-            placement.blocks.append(len(blocks) - 1)
-    return [_entry(*numbered) for numbered in enumerate(blocks)], placements
+            placement.blocks.append(len(ready) + len(blocks) - 1)
+    sealed = [*((block.digest, block.body) for block in ready), *map(_sealed, blocks)]
+    return [Entry(at, "block", *each) for at, each in enumerate(sealed)], placements
+
+
+def _reusable(evidence: Iterable[list[Event]]) -> list[ReadyBlock]:
+    """Return the ready blocks of which every part is among these, just as it arrived."""
+    origins = [events.block for events in evidence if isinstance(events, Packed) and events.block]
+    counts = Counter([block.digest for block in origins])
+    return [*{it.digest: it for it in origins if counts[it.digest] == len(it.sizes)}.values()]
 
 
 def _parts(session: Session, trace: str, events: list[Event]) -> Iterator[BlockPart]:
@@ -114,18 +168,27 @@ def _parts(session: Session, trace: str, events: list[Event]) -> Iterator[BlockP
         yield from _parts(session, trace, events[half:])
         return
     values = []
-    if len(encoded) > LARGE_CHARACTERS and (large := list(large_values(events))):
+    if large := _large_values(events, encoded):
         values, copied = [store_value(session, trace, it) for it in large], EVIDENCE.decode(encoded)
         for value in values:
             if (content := values_in(copied[value.event])[value.place]) is not None:
                 content.json = None
         encoded = _encode(copied)
-    yield BlockPart(trace, os.urandom(_SALT_BYTES), memoryview(encoded), values)
+    yield _salted(trace, encoded, values)
 
 
-def _entry(position: int, parts: list[Raw]) -> Entry:
+def _large_values(events: list[Event], encoded: bytes) -> list[LargeValue]:
+    return list(large_values(events)) if len(encoded) > LARGE_CHARACTERS else []
+
+
+def _salted(trace: str, encoded: bytes, values: list[ChunkedValue]) -> BlockPart:
+    return BlockPart(trace, os.urandom(_SALT_BYTES), memoryview(encoded), values)
+
+
+def _sealed(parts: list[Raw]) -> tuple[bytes, bytes]:
+    """Return a block's digest and body."""
     digest = sha256(b"".join([sha256(part).digest() for part in parts])).digest()
-    return Entry(position, "block", digest, _ENCODED_PARTS.dump(parts))
+    return digest, _ENCODED_PARTS.dump(parts)
 
 
 def parts_in(body: bytes) -> list[BlockPart | bytes]:

@@ -46,7 +46,7 @@ def with_text(session: Session, rows: Iterable[StoredText]) -> Iterator[Text]:
             continue
         alike = list(neighbours)
         parts = read_evidence(session, {row[1]: Placement(0, [body]) for row in alike})
-        yield from ((id, trace, began, text_of(*parts[trace])) for id, trace, began, _ in alike)
+        yield from ((id, trace, began, text_of(parts[trace][0])) for id, trace, began, _ in alike)
 
 
 def _next(session: Session, id: int) -> Block | None:
