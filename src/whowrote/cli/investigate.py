@@ -1,5 +1,6 @@
 """`blame`, `impact`, `log` and `show`."""
 
+import os
 import re
 from contextlib import suppress
 from datetime import datetime
@@ -22,7 +23,10 @@ _IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
 @opt.filtered
 def blame(
     query: Annotated[
-        str, typer.Argument(help="Text, an id, or the name of a record, tool or session.")
+        str,
+        typer.Argument(
+            help="Text, an id, a watched file, or the name of a record, tool or session."
+        ),
     ],
     lines: Annotated[
         bool, typer.Option("--lines", help="Give each statement of that record, with its author.")
@@ -37,6 +41,8 @@ def blame(
     from whowrote.cli.views.lineage import no_match, print_blame
 
     limit = opt.limit_for(limit, as_json)
+    if os.path.lexists(query) and (record := _record_of_file(query)):
+        query, lines = record, True
     with whowrote.open() as ledger:
         result = ledger.blame(
             query,
@@ -66,6 +72,12 @@ def blame(
             suggest(f"whowrote show {turns[0][:12]}", "the whole turn")
     note_left_out(result.pruned_before, result.unjudged, as_json)
     raise typer.Exit(result.matched_by == "nothing")
+
+
+def _record_of_file(path: str) -> str | None:
+    from whowrote.remedy.live.folders import record_at
+
+    return record_at(path)
 
 
 def _turn_hint(ledger: "Ledger", text: str) -> str | None:

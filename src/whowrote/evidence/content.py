@@ -11,9 +11,16 @@ from typing import Any
 
 import msgspec
 
-from whowrote.evidence.events import Content, Form
+from whowrote.evidence.events import Absence, Content, Form
 
 MAX_CONTENT_BYTES = 8 << 20
+
+
+class Fingerprint(msgspec.Struct, frozen=True):
+    """Stands for a value that is recorded by its digest alone, such as a binary file."""
+
+    sha256: str
+    absent: Absence
 
 
 def _plain(value: object) -> object:
@@ -113,6 +120,8 @@ class Capture:
     __call__ = of
 
     def of_encoded(self, value: object, encoded: bytes, digest: str) -> Content:
+        if type(value) is Fingerprint:
+            return Content(digest, absent=value.absent)
         alias = self.alias(encoded)
         if not self._keep:
             return Content(digest, absent="withheld", alias=alias)

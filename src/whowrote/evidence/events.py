@@ -10,11 +10,13 @@ from msgspec import Struct
 
 #: What OpenTelemetry calls a service that gives no name.
 UNKNOWN_SERVICE = "unknown_service"
+#: The name of a turn that only records what someone else did to a file. It is not the author.
+OUTSIDE_TURN = "outside change"
 
 Operation = Literal["put", "delete"]
 State = Literal["committed", "aborted", "no-effect", "in-doubt"]
 Form = Literal["json", "bytes", "object"]
-Absence = Literal["withheld", "oversized", "unserialisable", "erased"]
+Absence = Literal["withheld", "oversized", "binary", "unserialisable", "erased"]
 Extent = Literal["namespace", "store"]
 Actor = Literal["agent", "inference", "tool"]
 Entity = Literal["credential", "tenant", "session"]

@@ -4,7 +4,8 @@ import functools
 import sys
 from collections.abc import Iterator, MutableMapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, overload
 
 from whowrote.errors import UsageError
 from whowrote.sdk.blocking import brief_blocking
@@ -13,6 +14,8 @@ from whowrote.sdk.process import process
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
+
+    from whowrote.integrations.files.mapping import WatchedFolder
 
 T = TypeVar("T")
 
@@ -43,13 +46,20 @@ ADAPTERS = {
     "agents": BuiltIn("openai_agents", "openai-agents", "openai-agents", "0.30"),
     "chromadb": BuiltIn("chroma", "chroma", "chromadb", "1.5"),
     "qdrant_client": BuiltIn("qdrant", "qdrant", "qdrant-client", "1.21"),
+    "anthropic": BuiltIn("anthropic", "anthropic", "anthropic", "2.25"),
+    "deepagents": BuiltIn("deepagents", "deepagents", "deepagents", "0.7.32"),
     "celery": BuiltIn("celery", "celery", "celery", "5.5"),
 }
 
 
-def watch(target: T, *, name: str | None = None, shared: bool = False) -> T:
+@overload
+def watch(target: Path, *, name: str | None = None, shared: bool = False) -> "WatchedFolder": ...
+@overload
+def watch(target: T, *, name: str | None = None, shared: bool = False) -> T: ...
+def watch(target: object, *, name: str | None = None, shared: bool = False) -> Any:
     """Return `target`, or a stand-in for it, that records reads and writes. Use what it returns.
 
+    For the `Path` of a folder, that is a mapping from each file's relative path to its text.
     `name` is the store's name in the ledger: give two stores of one kind different names.
     `shared` says that tenants may read each other's records.
     """
@@ -58,10 +68,12 @@ def watch(target: T, *, name: str | None = None, shared: bool = False) -> T:
     with brief_blocking():
         process.prepare()
         for adapter in _adapters_for(target):
-            watched: T | None = adapter.watch(target, name, shared)
+            watched = adapter.watch(target, name, shared)
             if watched is not None:
                 remember_watched(watched)
                 return watched
+    if isinstance(target, str):
+        raise UsageError("To watch a folder, give its Path, as in whowrote.watch(Path('memory')).")
     raise UsageError(
         f"whowrote has no adapter for {type(target).__qualname__}. "
         "Record its reads and writes with whowrote.memory(name)."
@@ -79,6 +91,8 @@ def _adapters_for(target: object) -> Iterator[Adapter]:
             yield from _installed(package)
     if hasattr(target, "add_items") and hasattr(target, "get_items"):
         yield _built_in(ADAPTERS["agents"])  # a session needs no base class
+    if isinstance(target, Path):
+        yield import_module(f"{__name__}.files")
     if isinstance(target, MutableMapping):
         yield import_module(f"{__name__}.mapping")
     if callable(target):

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from whowrote.evidence.events import Content, Identity
+from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity
 from whowrote.evidence.ids import unrecorded_revision_id
 from whowrote.ledger.traces import Join
 from whowrote.queries.filters import Filter
@@ -33,6 +33,16 @@ class Judged:
     @property
     def is_remedy(self) -> bool:
         return self.turn.name == REMEDY_TURN
+
+    @property
+    def is_outside(self) -> bool:
+        """It only found that a file had been changed, by someone unknown."""
+        return self.turn.name == OUTSIDE_TURN
+
+    @property
+    def author(self) -> str | None:
+        """The id of the turn that its writes are credited to, if there is one."""
+        return None if self.is_outside else self.turn.id or None
 
     @lazy
     def parentage(self) -> Parentage:

@@ -132,7 +132,9 @@ class Revision(Struct, kw_only=True, gc=False):
     through: Through | None = None  # how its writer had the poison in view
     undoes: str | None = None
     adopted: bool = False  # its turn only found it in the store, so its writer is not known
-    lead: str | None = None  # with no turn: the closed turn that it inherited, which proves nothing
+    outside: bool = False  # it is a file that was found changed, so its writer is not known
+    #: With no turn: the closed turn that it inherited, or one that was running. It proves nothing.
+    lead: str | None = None
     #: Whether its record still holds it. Given for blame's matches, impact's root and log.
     current: Tristate | None = None
     replaced_by: Replacement | None = None  # given for blame's matches and why's causes

@@ -13,6 +13,7 @@ from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge
 from whowrote.queries.results import Gap
 from whowrote.queries.undo.results import Review, Step, UndoPlan, worst_first
+from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
 from whowrote.remedy.live.stores import Stores
 from whowrote.remedy.live.sweep import StoreSweep
@@ -50,6 +51,7 @@ class Undo(Struct, kw_only=True):
     swept: int = 0  # live records of the given stores
     unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
     later_turns: list[str] = []  # the turns of further rounds, which took out what spread meanwhile
+    folders: list[str] = []  # watched folders that were reached without being given
 
 
 def undo(
@@ -72,10 +74,12 @@ def undo(
     from what was written after a source that holds that text. `include` and `exclude` take ids.
     `likely` also removes the likely suspects, and `sessions` mends the conversations.
     `dismiss_possible` dismisses all that are possible now. `reason` is kept with each decision.
+    A folder that was watched with this home need not be among the `stores`.
     """
+    require_lists(include, exclude)
+    stores, folders = with_folders(stores)
     if apply and not stores:
         raise UsageError("An undo changes the live store. Give it with --store module:attribute.")
-    require_lists(include, exclude)
     if isinstance(target, UndoPlan) and (
         source or include or exclude or likely or dismiss_possible
     ):
@@ -113,7 +117,9 @@ def undo(
             undoing.apply()
             if plan is not target and (likely or sessions):
                 undoing.outlast_running_turns(progress)
-        return undoing.result(StoreSweep(ledger, reached, progress, record=apply), applied=apply)
+        result = undoing.result(StoreSweep(ledger, reached, progress, record=apply), applied=apply)
+        result.folders = folders
+        return result
 
 
 class _Undoing:

@@ -12,7 +12,7 @@ from typing import Any
 
 from whowrote.rules.alignment import Hunk, hunks, pairs
 from whowrote.rules.authorship import LINE_MARK, Wording, changes, claim_of, wording_of
-from whowrote.rules.statements import Sentence, Statement, Text, sentences_in
+from whowrote.rules.statements import BYTE_ORDER_MARK, Sentence, Statement, Text, sentences_in
 from whowrote.rules.words import is_identifier
 
 
@@ -155,18 +155,21 @@ class _Reverter:
         return result
 
     def _text(self, before: str, after: str, present: str) -> str:
+        """A byte order mark and the ends of lines are not statements, so they stay as they are."""
         lines = self._sequence(_lines(before), _lines(after), _lines(present), self._line)
         is_ending_theirs = after.endswith("\n") != present.endswith("\n") or self._bad is not None
         ending = (present if is_ending_theirs or not before else before).endswith("\n")
-        return "\n".join(lines) + "\n" * (ending and bool(lines))
+        mark = BYTE_ORDER_MARK * present.startswith(BYTE_ORDER_MARK)
+        return mark + _joined(lines, present if "\n" in present else before, ending)
 
-    def _line(self, before: Any, after: str, present: str) -> Any:
+    def _line(self, before: Any, after: str, present: "_Line") -> Any:
         mark, now = _pieces(present)
         kept = self._sequence(_pieces(_or(before, ""))[1], _pieces(after)[1], now, self._atom)
         if kept == now or not kept:
             return present if kept else ABSENT
         spaced = (piece if piece.endswith(_UNSPACED_STOPS) else f"{piece} " for piece in kept)
-        return mark + "".join(spaced).rstrip() + present[len(present.rstrip()) :]
+        text = mark + "".join(spaced).rstrip() + present[len(present.rstrip()) :]
+        return _Line(text, present.end)
 
     def _sequence(
         self,
@@ -324,8 +327,31 @@ def _is_telling(sentence: Sentence) -> bool:
     return len(sentence.words) >= _TELLING_WORDS or any(map(is_identifier, sentence.words))
 
 
-def _lines(text: str) -> list[str]:
-    return text.removesuffix("\n").split("\n") if text else []
+class _Line(str):
+    """A line without its end, which is kept beside it so that it is never compared."""
+
+    end: str
+
+    def __new__(cls, text: str, end: str) -> "_Line":
+        line = super().__new__(cls, text)
+        line.end = end
+        return line
+
+
+def _lines(text: str) -> list[_Line]:
+    *ended, last = text.removeprefix(BYTE_ORDER_MARK).split("\n")
+    lines = [_Line(each[:-1], "\r\n") if each[-1:] == "\r" else _Line(each, "\n") for each in ended]
+    return [*lines, _Line(last, "")] if last else lines
+
+
+def _joined(lines: list[_Line], like: str, has_final_end: bool) -> str:
+    """Lines end as those of `like` do. If that mixes both kinds, each line keeps its own."""
+    windows, all_ends = like.count("\r\n"), like.count("\n")
+    usual, is_mixed = "\r\n" if 2 * windows > all_ends else "\n", 0 < windows < all_ends
+    ends = [line.end if is_mixed and line.end else usual for line in lines]
+    if ends and not has_final_end:
+        ends[-1] = ""
+    return "".join(line + end for line, end in zip(lines, ends, strict=True))
 
 
 def _pieces(line: str) -> tuple[str, list[str]]:

@@ -17,6 +17,7 @@ Path = tuple[str | int, ...]
 
 #: A text with no more words than this is one passage. A longer one has a passage at each sentence.
 PASSAGE_WORDS, PASSAGE_SENTENCES = 120, 3
+BYTE_ORDER_MARK = "\ufeff"
 _CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 
 # A full stop ends no sentence after a list's number, an initial or a title.
@@ -26,7 +27,7 @@ _SENTENCE_END = re.compile(
 )
 _is_label_key = re.compile(
     r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status"
-    r"|importance|priority|confidence|sentiment)",
+    r"|importance|priority|confidence|sentiment|encoding)",
     re.I,
 ).fullmatch
 _is_id_key = re.compile(
@@ -173,7 +174,7 @@ _read_once, _read_long = lru_cache(maxsize=4096)(_read), lru_cache(maxsize=4)(_r
 
 
 def sentences_in(text: str) -> Iterator[Sentence]:
-    for line in text.splitlines():
+    for line in text.removeprefix(BYTE_ORDER_MARK).splitlines():
         if len(line) <= _CACHED_CHARACTERS:
             yield from _cut_once(line)
             continue

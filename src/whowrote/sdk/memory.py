@@ -115,3 +115,8 @@ def memory_of(watched: object) -> Memory | None:
     """Return the `Memory` behind a watched store, which keeps it as `__whowrote__`."""
     found = watched if isinstance(watched, Memory) else getattr(watched, "__whowrote__", None)
     return found if isinstance(found, Memory) else None
+
+
+def parts_of(watched: object) -> list[object]:
+    """Return the stores of an object that only routes calls to them, or else the object itself."""
+    return list(getattr(watched, "__dict__", {}).get("__whowrote_parts__", [watched]))

@@ -130,6 +130,7 @@ def print_lines(revision: Revision) -> None:
             )
         )
     out.print(Text("\n").join(lines), soft_wrap=True)
+    _print_long_names(statements)
     if not all(statement.proved for statement in statements):
         out.print(Text("^ or earlier: a value before it was pruned, erased or not kept", "dim"))
 
@@ -146,15 +147,26 @@ def _title(revision: Revision) -> Text:
     )
 
 
-def _cells(statement: Statement) -> tuple[str, ...]:
+def _source_name(statement: Statement) -> str:
     best = statement.inputs[0] if statement.inputs else None
-    name = safe(best.name) if best and best.score >= EXPLAINS else "-"
+    return safe(best.name) if best and best.score >= EXPLAINS else "-"
+
+
+def _print_long_names(statements: list[Statement]) -> None:
+    """Spell out each source whose name was cut short in its column, as a page's address is."""
+    for name in dict.fromkeys(map(_source_name, statements)):
+        if _short(name) != name:
+            line = Text.assemble((f"{_short(name)} is ", "dim"), (name, "magenta"))
+            console().print(line, soft_wrap=True)
+
+
+def _cells(statement: Statement) -> tuple[str, ...]:
     return (
         "^" * (not statement.proved) + statement.revision[: parts.SHORT_ID],
         (statement.turn or "no turn")[: parts.SHORT_ID],
         _short(safe(statement.user or "-")),
         when(statement.time),
-        _short(name),
+        _short(_source_name(statement)),
         safe(field_name(statement)),
     )
 

@@ -19,7 +19,7 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
     statuses: list[str] = [each.status for each in result.records]
     messages = [m for each in result.sessions for m in each.messages if m.fate == "open"]
     concerns = [each.concern for each in result.review if each.unsure]
-    is_undo, has_store = isinstance(result, Undo), "--store" in words
+    is_undo, has_store = isinstance(result, Undo), "--store" in words or bool(result.folders)
     held = [each for each in result.sessions if each.status in ("holds", "theirs")]
     statuses += ["ready"] * (bool(held) and "--sessions" in words)
     concerns += ["possible" for each in messages if each.grade == "possible"]

@@ -97,7 +97,8 @@ def author(revision: Revision) -> Text:
     time = (f"  {when(revision.time)}", "dim")
     if revision.turn is None:
         is_write = revision.attempts > 0
-        line = Text.assemble("written outside any turn" if is_write else "first read", time)
+        said = "written outside any turn" if is_write else "first read"
+        line = Text.assemble("found on disk, writer unknown" if revision.outside else said, time)
         return line + (
             Text("  unverified lead: turn ") + ident(revision.lead) if revision.lead else ""
         )

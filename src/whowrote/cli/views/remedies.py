@@ -133,18 +133,19 @@ def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> N
     """`words` is the command that was run, without --apply."""
     out, can_write = console(), any(each.status == "ready" for each in undo.records)
     can_write |= "--sessions" in words and any(each.status == "holds" for each in undo.sessions)
-    verdict = _print_lists("Undo" if undo.applied else "Plan", undo, limit, bool(stores))
+    has_stores = bool(stores or undo.folders)
+    verdict = _print_lists("Undo" if undo.applied else "Plan", undo, limit, has_stores)
     out.print("", verdict)
     if undo.clean:
         said = "Clean: each record was read back, and no suspect, copy or gap is left open."
         out.print(Text.assemble((said, "bold green"), _unchecked(undo)))
     elif undo.applied:
         out.print(Text(f"Not proved safe: {_left(undo)}.", "bold yellow"))
-    elif can_write or not stores:
+    elif can_write or not has_stores:
         out.print("Nothing was changed.")
     else:
         out.print(f"Nothing was changed, and the store is not proved clean: {_left(undo)}.")
-    if stores and not (undo.applied or undo.recorded or can_write):
+    if has_stores and not (undo.applied or undo.recorded or can_write):
         out.print("--apply would only mark it as bad, so that no later undo restores it.")
     if undo.turn:
         later = "".join(f" --include {id[: parts.SHORT_ID]}" for id in undo.later_turns)
@@ -156,7 +157,7 @@ def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> N
 
 
 def print_receipt(receipt: Receipt, limit: int, words: list[str]) -> None:
-    out, has_stores = console(), "--store" in words
+    out, has_stores = console(), "--store" in words or bool(receipt.folders)
     title = f"Erased from the ledger at {when(receipt.time)}" if receipt.applied else "To erase"
     tree = Tree(Text(title, "bold"))
     tenants = f", in tenant {safe(', '.join(receipt.tenants), EXCERPT)}" * bool(receipt.tenants)

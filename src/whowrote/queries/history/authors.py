@@ -236,7 +236,7 @@ def _author(step: Introduction, best: list[Ranked]) -> results.Statement:
     return results.Statement(
         text="",
         revision=node.id,
-        turn=(node.judged.turn.id or None) if is_written else None,
+        turn=node.judged.author if is_written else None,
         user=node.judged.identity.user if is_written else None,
         time=results.moment(node.time),
         inputs=[*map(describe_input, best)],

@@ -20,7 +20,7 @@ def replacements(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, results
             found[node.id] = results.Replacement(
                 revision=by.id,
                 operation=by.attempt.operation,
-                turn=by.judged.turn.id or None,
+                turn=by.judged.author,
                 user=by.judged.identity.user,
                 time=results.moment(by.time),
                 is_undo=by.is_remedy,

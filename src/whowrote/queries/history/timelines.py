@@ -101,7 +101,7 @@ class Timelines:
             value.absent = (node.content and node.content.absent) or "not-captured"
         if node.attempt is not None:
             who = node.judged.identity
-            value.turn, value.tenant, value.user = node.judged.turn.id or None, who.tenant, who.user
+            value.turn, value.tenant, value.user = node.judged.author, who.tenant, who.user
         return value
 
 

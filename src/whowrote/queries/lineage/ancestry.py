@@ -278,7 +278,7 @@ class Ancestry:
             if node.id in self._origins:
                 turns.update(self._origins[node.id])
                 continue
-            if node.attempt is not None and node.judged.turn.id:
+            if node.attempt is not None and node.judged.author:
                 turns[node.judged.turn.id] = node.judged.turn.began
             for link in self.links(node):
                 if link.proved and link.parent.id not in visited:

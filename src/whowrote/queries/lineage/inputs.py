@@ -108,8 +108,8 @@ def describe_input(ranked: Ranked) -> results.Input:
         passage = f"{passage[: _EXCERPT_CHARACTERS - 1]}…"
     if isinstance(origin, Node):
         name = label(origin.store, origin.namespace, origin.key)
-        turn = origin.judged.turn.id if origin.attempt else None
-        return results.Input("revision", name, origin.id, passage, score, turn or None)
+        turn = origin.judged.author if origin.attempt else None
+        return results.Input("revision", name, origin.id, passage, score, turn)
     return results.Input("source", origin.item.name, None, passage, score, origin.judged.turn.id)
 
 

@@ -54,7 +54,7 @@ def describe_value(node: Node) -> results.Revision:
         trace_id=None,
         tenant=None,
         user=None,
-        origins=[judged.turn.id] if attempt and judged.turn.id else [],
+        origins=[judged.turn.id] if attempt and judged.author else [],
         time=moment(node.time),
     )
     if attempt is not None:
@@ -62,7 +62,8 @@ def describe_value(node: Node) -> results.Revision:
         revision.state = "refused" if intent and intent.refused else attempt.state
         if node.is_held:
             revision.state = "held"
-        if turn.id:
+        revision.outside = judged.is_outside
+        if judged.author:
             revision.turn, revision.trace_id = turn.id, turn.trace
         revision.tenant, revision.user, revision.session = who.tenant, who.user, who.session
         revision.operation, revision.version = attempt.operation, attempt.version

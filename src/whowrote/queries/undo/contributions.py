@@ -5,11 +5,13 @@
 | Is a root                                  | Its whole edit                                     |
 | Is a suspect that a person has included    | The statements that made it suspect                |
 | Brought the poison in, or is a merge       | All it added that its own sources do not explain   |
+| Is a rename of a value that holds it       | Nothing; the edits under its old name are sorted   |
 | Only kept the poison from the value before | Nothing; with `likely`, its `likely` statements    |
 """
 
 from msgspec import Struct
 
+from whowrote.queries.history.renames import renamed_from
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
@@ -44,7 +46,9 @@ class Contributions:
         if (inherited := self._poisoning.inherited.get(node.id)) is not None:
             bad = {*map(wording_of, inherited.sentences)}
             return Contribution(node, None, False, inherited.sentences, [], bad)
-        before = self._poisoning.previous(node)
+        origin = None if is_whole else renamed_from(self._poisoning.ancestry, node)
+        is_moved = origin is not None and origin.id in self._spread.reached
+        before = origin if is_moved else self._poisoning.previous(node)
         went, came = changes(data_of(before.content) if before else None, data_of(node.content))
         added, removed = _only_in(came, went), _only_in(went, came)
         found = Contribution(node, before, is_whole, added, removed, set())

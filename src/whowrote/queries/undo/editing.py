@@ -9,6 +9,7 @@ from typing import Any
 from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
 from whowrote.queries.history.authors import Authors
+from whowrote.queries.history.renames import before_renames
 from whowrote.queries.history.timelines import Entry
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
@@ -54,20 +55,23 @@ class Editor:
         if present is None or len(text_of(present.content).statements) < 2:
             return
         since = timeline.entries[timeline.positions[clean.id] + 1 if clean else 0 : end]
+        renamed = before_renames(self._poisoning.ancestry, self._timelines, since, self._bad)
+        if renamed:
+            since, clean = renamed
         entries = [e for e in since if (e.id in self._bad or e.id in also_bad) and e.is_proved]
         earlier, run = self._timelines.node(clean), list[Contribution]()
         known = _claims(data_of(earlier.content) if earlier else None)
         try:
             run += self._run(entries, also_bad)
             value = self._reverted(present, run)
-            if _is_nothing_added(value, known):
+            if _is_nothing_added(value, set() if renamed else known):
                 return
             self._require_sound(present, value, run, known, is_unbroken=len(entries) == len(since))
             self._make_edit(step, present, value)
         except RevertConflict as conflict:
             _make_conflict(step, conflict, run)
         except _CannotEdit as reason:
-            if lost := _lost(present, run, known):
+            if lost := _lost(present, run, known) + _said(earlier) * bool(renamed):
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
     def put_back(self, step: Step, place: Node) -> None:
@@ -253,6 +257,10 @@ def _lost(present: Node, run: list[Contribution], known: set[Claim]) -> list[str
         if (wording := wording_of(each)) not in bad and wording in held | merged
     )
     return [*dict.fromkeys(sentence.text for sentence in lost)]
+
+
+def _said(node: Node | None) -> list[str]:
+    return [sentence.text for sentence in text_of(node.content if node else None).sentences]
 
 
 def _data(node: Node | None) -> Any:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
+from whowrote.queries.history.renames import before_renames
+from whowrote.queries.history.timelines import Entry
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.contributions import Contributions, is_known
@@ -48,9 +50,15 @@ class Leftovers:
                 if node and node.is_edit:
                     yield node, is_known(self._bad[before.id])
 
+    def _bad_entries(self, place: Node) -> list[Entry]:
+        """Return the record's bad values, with those that it had under earlier names."""
+        own = [entry for entry in self._timelines[place.record].entries if entry.id in self._bad]
+        renamed = before_renames(self._poisoning.ancestry, self._timelines, own, self._bad)
+        return renamed[0] if renamed else own
+
     def _suspects_in(self, place: Node, text: Text) -> Iterator[tuple[Node, Assessment]]:
         held = {*map(wording_of, text.sentences)}
-        for entry in self._timelines[place.record].entries:
+        for entry in self._bad_entries(place):
             node = self._bad.get(entry.id)
             if node is None or not (is_known(node) and is_known(self._poisoning.previous(node))):
                 continue

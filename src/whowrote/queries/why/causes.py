@@ -170,7 +170,7 @@ def _hop(at: Trail | Lead, how: results.How, proved: bool) -> results.Hop:
         text=text,
         revision=revision,
         name=name,
-        turn=(judged.turn.id or None) if is_theirs else None,
+        turn=judged.author if is_theirs else None,
         user=judged.identity.user if is_theirs else None,
         time=results.moment(time),
     )

@@ -24,6 +24,7 @@ from whowrote.remedy.erase.content import Choices, Reach
 from whowrote.remedy.erase.journals import scrub_set_aside, wait_for_shipping
 from whowrote.remedy.erase.quotations import quoting_spans
 from whowrote.remedy.erase.subjects import Subject
+from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import (
     Decided,
     Outcome,
@@ -70,6 +71,7 @@ class Receipt(Struct, kw_only=True):
     sessions: list[SessionOutcome] = []
     swept: int = 0  # live records of the given stores
     unlisted: list[str] = []  # stores that cannot list their records: only the ledger was swept
+    folders: list[str] = []  # watched folders that were reached without being given
 
     @property
     def has_match(self) -> bool:
@@ -100,6 +102,7 @@ def erase(
     subject.check()
     require_lists(include, exclude)
     (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))
+    stores, folders = with_folders(stores)
     reached, choices = Stores(stores), Choices(include, exclude, likely, dismiss_possible)
     conversations = Conversations(
         reached, progress, included_messages, excluded_messages, erasing=True
@@ -117,7 +120,9 @@ def erase(
             conversations.dismiss_possible()
         if apply:
             erasing.apply()
-        return erasing.receipt(applied=apply)
+        receipt = erasing.receipt(applied=apply)
+        receipt.folders = folders
+        return receipt
 
 
 class _Erasing:

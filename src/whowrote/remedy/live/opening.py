@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack
 from functools import reduce
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from whowrote.errors import UsageError, WhowroteError
+from whowrote.integrations import watch
 from whowrote.integrations.asgi import is_application
 from whowrote.integrations.common.steps import wait
 from whowrote.remedy.live.lifespans import entered, lifespan_of
@@ -47,6 +49,8 @@ def _load(path: str) -> object:
                 "Install it with: pip install 'whowrote[langgraph]'"
             ) from error
         return watch_server(path)
+    if os.path.isdir(path):
+        return watch(Path(path))
     module, _, attribute = path.partition(":")
     if not module or not attribute or attribute.startswith("//"):
         given = f"a {module} URL" if attribute.startswith("//") else repr(path)

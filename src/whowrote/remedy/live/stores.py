@@ -13,7 +13,7 @@ from whowrote.queries.undo.results import Step
 from whowrote.remedy.transcripts.notices import MessageAccess
 from whowrote.rules.history import DELETED
 from whowrote.sdk.access import MISSING, Access
-from whowrote.sdk.memory import Memory, memory_of
+from whowrote.sdk.memory import Memory, memory_of, parts_of
 from whowrote.sdk.process import process
 from whowrote.sdk.transcripts import EditableTranscripts, Transcripts, transcripts_of
 
@@ -33,7 +33,7 @@ class Stores:
         self.transcripts: dict[str, list[Transcripts]] = {}
         self._empty: set[str] = set()
         self._messages: dict[str, list[tuple[Memory, Access]]] = {}
-        for store in watched:
+        for store in (part for each in watched for part in parts_of(each)):
             memory = memory_of(store)
             for each in (offered := transcripts_of(store)):
                 self.transcripts.setdefault(each.name, []).append(each)

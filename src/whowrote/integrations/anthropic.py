@@ -1,0 +1,135 @@
+"""Anthropic's memory tool, sync or async, when it keeps its files in a folder."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
+
+from whowrote.errors import UsageError
+from whowrote.integrations.common.methods import Methods
+from whowrote.integrations.common.proxy import Call, Proxy, operation
+from whowrote.integrations.common.steps import Steps
+from whowrote.integrations.files.changes import FileChanges, deleting, editing, moving, overwriting
+from whowrote.integrations.files.memory import FileMemory
+
+TESTED = {"anthropic": "2.25.0"}
+METHODS = Methods(
+    reads="view",
+    writes="call execute create str_replace insert delete rename clear_all_memory",
+    neither="name to_dict",
+)
+_ROOT = "/memories"
+
+T = TypeVar("T")
+
+
+class WatchedMemoryTool(Proxy):
+    __whowrote__: FileMemory
+
+    def call(self, input: object) -> Any:
+        """The tool's own method runs on this stand-in, so that the command it picks is watched."""
+        return type(self.__wrapped__).call(self, input)
+
+    def execute(self, command: Any) -> Any:
+        return type(self.__wrapped__).execute(self, command)
+
+    def _key(self, path: object) -> str:
+        if not isinstance(path, str) or not path.startswith(_ROOT):
+            raise UsageError(f"A memory's path starts with {_ROOT}.")
+        return self.__whowrote__.folder.key_of(path.removeprefix(_ROOT).lstrip("/"))
+
+    def _locked(self, steps: Steps[T]) -> Steps[T]:
+        lock = self.__whowrote__.lock()
+        try:
+            if inspect.iscoroutinefunction(self.__wrapped__.view):
+                yield lock.acquire_later()
+            else:
+                lock.acquire()
+            return (yield from steps)
+        finally:
+            lock.release()
+
+    def _viewing(self, call: Call) -> Steps[Any]:
+        found = self.__whowrote__.look_at([_command(call).path], self._key)
+        result = yield call()
+        for key, value in found.values():
+            self.__whowrote__.deliver(key, value)
+        return result
+
+    def _changing(self, call: Call, plan: Callable[[], FileChanges]) -> Steps[Any]:
+        with self.__whowrote__.changing_by(plan):
+            return (yield call())
+
+    @operation
+    def view(self, call: Call) -> Steps[Any]:
+        return self._locked(self._viewing(call))
+
+    @operation
+    def create(self, call: Call) -> Steps[Any]:
+        def plan() -> FileChanges:
+            command = _command(call)
+            return overwriting(self.__whowrote__.look, self._key(command.path), command.file_text)
+
+        return self._locked(self._changing(call, plan))
+
+    def _editing(self, call: Call, edit: Callable[[str], str]) -> Steps[Any]:
+        def plan() -> FileChanges:
+            return editing(self.__whowrote__.look, self._key(_command(call).path), edit)
+
+        return self._changing(call, plan)
+
+    @operation
+    def str_replace(self, call: Call) -> Steps[Any]:
+        def edit(text: str) -> str:
+            return text.replace(_command(call).old_str, _command(call).new_str)
+
+        return self._locked(self._editing(call, edit))
+
+    @operation
+    def insert(self, call: Call) -> Steps[Any]:
+        def edit(text: str) -> str:
+            command, lines = _command(call), text.removesuffix("\n").split("\n") if text else []
+            lines.insert(command.insert_line, str.rstrip(command.insert_text, "\n"))
+            return "\n".join(lines) + "\n"
+
+        return self._locked(self._editing(call, edit))
+
+    @operation
+    def delete(self, call: Call) -> Steps[Any]:
+        def plan() -> FileChanges:
+            memory = self.__whowrote__
+            return deleting(memory.look, memory.folder, self._key(_command(call).path))
+
+        return self._locked(self._changing(call, plan))
+
+    @operation
+    def rename(self, call: Call) -> Steps[Any]:
+        def plan() -> FileChanges:
+            memory, command = self.__whowrote__, _command(call)
+            paths = map(self._key, (command.old_path, command.new_path))
+            return moving(memory.look, memory.folder, *paths)
+
+        return self._locked(self._changing(call, plan))
+
+    @operation
+    def clear_all_memory(self, call: Call) -> Steps[Any]:
+        memory = self.__whowrote__
+        return self._locked(self._changing(call, lambda: deleting(memory.look, memory.folder, "")))
+
+
+def _command(call: Call) -> Any:
+    """Return the method's one argument, whatever a subclass calls it."""
+    return next(iter(call.given.values()))
+
+
+def watch(target: object, name: str | None, shared: bool) -> WatchedMemoryTool | None:
+    if not isinstance(target, BetaAbstractMemoryTool | BetaAsyncAbstractMemoryTool):
+        return None
+    if (root := getattr(target, "memory_root", None)) is None:
+        raise UsageError(
+            f"whowrote cannot tell where {type(target).__qualname__} keeps its files. If they are "
+            f"in a folder, set its memory_root to the one that stands for {_ROOT}. Otherwise watch "
+            "the store that it uses, and not the tool."
+        )
+    return WatchedMemoryTool(target, __whowrote__=FileMemory.watching(root, name, shared))

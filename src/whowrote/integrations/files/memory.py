@@ -1,0 +1,207 @@
+"""Records what happens to a folder's files. `watch(Path)` and the file adapters are built on it.
+
+Anyone can change a file, so it is looked at before each read and each write. A value that was not
+recorded then becomes a revision with no author, and the next writer is not blamed for its lines.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import Context
+from typing import Any, Self
+
+from whowrote.errors import UsageError
+from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity, Read, Seen
+from whowrote.integrations.common.attempts import together
+from whowrote.integrations.files.changes import FileChanges
+from whowrote.integrations.files.folder import FileValue, Folder
+from whowrote.integrations.files.register import (
+    FolderLock,
+    FolderPlace,
+    Register,
+    default_name,
+)
+from whowrote.sdk.access import MISSING
+from whowrote.sdk.memory import Memory
+from whowrote.sdk.process import process
+from whowrote.sdk.scopes import Scope
+from whowrote.sdk.turns import Turn
+from whowrote.sdk.writes import Attempt
+from whowrote.settings import Settings, load_settings
+
+
+def current_settings() -> Settings:
+    """This starts nothing, as the program may yet call `init`, or fork."""
+    return process.started.settings if process.started else load_settings()
+
+
+def _digest_of(value: object) -> str | None:
+    return None if value is MISSING else process.producer().capture(value).digest
+
+
+class FileMemory(Memory):
+    """Its own methods are called with the folder's `lock` held, except for `write`."""
+
+    def __init__(self, place: FolderPlace, *, shared: bool = False) -> None:
+        self.place, self.folder = place, Folder(place.root, current_settings().home, place.parts)
+        self._register: Register | None = None
+        super().__init__(place.store, shared=shared, access=self.folder, strict=False)
+
+    @classmethod
+    def watching(cls, folder: str | os.PathLike[str], name: str | None, shared: bool) -> Self:
+        root, settings = os.path.realpath(folder), current_settings()
+        if os.path.exists(root) and not os.path.isdir(root):
+            raise UsageError(
+                f"{os.fspath(folder)} is a file. Watch the folder that holds it, as in "
+                "whowrote.watch(Path('memory'))."
+            )
+        return cls(FolderPlace(name or default_name(settings, root), root), shared=shared)
+
+    @property
+    def register(self) -> Register:
+        settings = process.producer().settings
+        if self._register is None or self._register.settings is not settings:
+            self._register = Register(settings, self.place)
+        return self._register
+
+    def lock(self) -> FolderLock:
+        return self.register.lock()
+
+    def look(self, key: str) -> FileValue:
+        """Return what a file holds, and record that first if it is news."""
+        value, register = self.folder.value(key), self.register
+        known, digest = register.digest(key), _digest_of(value)
+        if digest == known:
+            return value
+        origin = key if known else self._renamed_from(digest)
+        # It gets a context of its own, so that the caller's turn and tool hear nothing of it.
+        Context().run(self._record_outside_change, key, value, origin)
+        return value
+
+    def look_at(
+        self, paths: Iterable[str], key_of: Callable[[str], str]
+    ) -> dict[str, tuple[str, FileValue]]:
+        """Return the key and value of each path that is a file. A library answers for the rest."""
+        found: dict[str, tuple[str, FileValue]] = {}
+        for path in paths:
+            with suppress(OSError, ValueError, TypeError):
+                if (value := self.look(key := key_of(path))) is not MISSING:
+                    found[path] = key, value
+        return found
+
+    def _renamed_from(self, digest: str | None) -> str | None:
+        old = self.register.key_with(digest) if digest else None
+        return old if old and not os.path.lexists(os.path.join(self.folder.root, old)) else None
+
+    def _record_outside_change(self, key: str, value: FileValue, origin: str | None) -> None:
+        """Whoever changed a file had its last value, so lineage goes on through the change."""
+        changes = {key: value} | ({origin: MISSING} if origin and origin != key else {})
+        with Scope(lambda: Turn(Identity(), (), OUTSIDE_TURN, outer=None)) as turn:
+            if origin and value is not MISSING:
+                seen = Seen("", origin, Content(self.register.digest(origin) or ""))
+                read = Read(*turn.header, self.name, turn.producer.now(), [seen], True)
+                turn.producer.emit(turn.branch, read)
+            for changed, new in changes.items():
+                with self._attempt(changed, new):
+                    self.register.note(changed, _digest_of(new))
+
+    def catch_up(self, keys: Iterable[str] | None = None) -> None:
+        """Record what was done outside to these files, or else to all that have been recorded."""
+        if not os.path.isdir(self.folder.root):
+            return
+        with self.lock():
+            known, present = set(self.register.keys()), set(self.folder.keys())
+            if known - present:  # each of those was deleted or renamed
+                for key in sorted(present - known):
+                    with suppress(OSError):
+                        if self._renamed_from(_digest_of(self.folder.value(key))):
+                            self.look(key)
+            for key in sorted(known) if keys is None else keys:
+                with suppress(OSError, UsageError):  # a remedy reports what it cannot read
+                    self.look(key)
+
+    def deliver(self, key: str, value: FileValue) -> FileValue:
+        """Record a read of what `look` returned, and return what the reader may be given."""
+        if value is MISSING:
+            self.read().saw_nothing("", key)
+        else:
+            self.read().saw_all([("", key, value)])
+        return value
+
+    def _attempt(self, key: str, value: FileValue, mode_of: str | None = None) -> Attempt:
+        options = None if value is MISSING else self.folder.options_of(mode_of or key)
+        return super().write("", key, value, options=options)
+
+    @contextmanager
+    def changing(self, changes: FileChanges) -> Iterator[None]:
+        """Wrap a call that is meant to change some files. What is recorded is what they then hold.
+
+        A value that keeps any line of another was made from it, so that one is recorded as read.
+        """
+        before, intended = changes
+        if kept := changes.kept():
+            self.read().saw_all([("", key, before[key]) for key in kept])
+        moved = {value: key for key, value in before.items() if intended.get(key) is MISSING}
+        attempts = {
+            key: self._attempt(key, value, moved.get(value)) for key, value in intended.items()
+        }
+        with together(list(attempts.values())):
+            has_failed = True
+            try:
+                yield
+                has_failed = False
+            finally:
+                for key, attempt in attempts.items():
+                    self._settle(attempt, before[key], intended[key], has_failed)
+
+    def changing_by(self, plan: Callable[[], FileChanges]) -> AbstractContextManager[None]:
+        """For a library's call. If the plan meets a bad path or argument, the library answers."""
+        try:
+            changes = plan()
+        except (OSError, ValueError, TypeError):
+            changes = FileChanges({}, {})
+        return self.changing(changes)
+
+    def _settle(
+        self, attempt: Attempt, before: FileValue, intended: FileValue, has_failed: bool
+    ) -> None:
+        key = attempt.intent.key
+        try:
+            after = self.folder.value(key)
+        except (OSError, UsageError):
+            attempt.state = "in-doubt"
+            return
+        if after == before and (has_failed or after != intended or after is MISSING):
+            attempt.state = "aborted" if has_failed else "no-effect"
+        elif (after is MISSING) != (intended is MISSING):
+            attempt.state = "no-effect"  # someone else did that, and the next look records it
+        else:
+            attempt.state, attempt.value = "committed", MISSING if after == intended else after
+            self.register.note(key, _digest_of(after))
+
+    def write(self, namespace: str, key: str, value: object, **options: Any) -> Attempt:
+        """This is for `undo`, `erase` and `adopt`, whose writes the register must know of too."""
+        plain = super().write(namespace, key, value, **options)
+        return _RegisteredAttempt(self, plain, value)
+
+
+class _RegisteredAttempt(Attempt):
+    def __init__(self, memory: FileMemory, plain: Attempt, value: object) -> None:
+        super().__init__(plain.intent, value, plain._parents, plain._is_strict)
+        self._memory, self._lock = memory, memory.lock()
+
+    def __enter__(self) -> Self:
+        self._lock.acquire()
+        try:
+            return super().__enter__()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            super().__exit__(kind, error, traceback)
+            if error is None and self.state is None:
+                self._memory.register.note(self.intent.key, _digest_of(self._value))
+        finally:
+            self._lock.release()
