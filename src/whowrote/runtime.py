@@ -135,9 +135,21 @@ def open_with(settings: Settings) -> "Ledger":
     from whowrote.queries.api import Ledger
 
     is_ours = process.started is not None and process.started.settings.home == settings.home
-    has_evidence = is_ours or any(settings.journals.glob("*/state"))
+    has_evidence = is_ours or any(settings.journals.glob("*/state")) or _has_hook(settings)
     database = connect(settings.ledger_url, create=has_evidence)
     return Ledger(database, settings, catch_up_locally(settings, database))
+
+
+def _has_hook(settings: Settings) -> bool:
+    return os.path.isdir(os.path.join(settings.home, "hook"))
+
+
+def flush_hook(settings: Settings) -> None:
+    """Put the events that `whowrote hook` has noted in this home into its journals."""
+    if _has_hook(settings):
+        from whowrote.hook.flushing import flush_notes
+
+        flush_notes(settings)
 
 
 def catch_up_locally(settings: Settings, database: "Database") -> CatchUp:
@@ -165,6 +177,7 @@ def _catch_up(settings: Settings, sink: Sink) -> dict[str, int]:
     running = process.started
     if running is not None and running.settings.home == settings.home:
         running.mark_if_behind()
+    flush_hook(settings)
     journals = settings.journals
     try:
         has_any = bool(os.listdir(journals))  # far quicker than the glob that would find none

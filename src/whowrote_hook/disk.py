@@ -20,7 +20,9 @@ def key_within(root: str, path: str) -> str | None:
     return real[len(prefix) :] if real == root or real.startswith(prefix) else None
 
 
-def list_files(root: str, parts: Iterable[str], home: str) -> Iterator[tuple[str, os.stat_result]]:
+def list_files(
+    root: str, parts: Iterable[str], home: str, *, skip_forbidden: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
     """Yield the key and status of each regular file in some files and folders of `root`.
 
     The part "" is all of it. Links inside a folder are left out: one that stays in the root is
@@ -32,7 +34,7 @@ def list_files(root: str, parts: Iterable[str], home: str) -> Iterator[tuple[str
         if (key := pending.pop()) in done:
             continue
         done.add(key)
-        path = os.path.join(root, key) if key else root
+        path = f"{root}/{key}" if key else root
         try:
             status = os.lstat(path)
             if stat.S_ISREG(status.st_mode):
@@ -46,6 +48,9 @@ def list_files(root: str, parts: Iterable[str], home: str) -> Iterator[tuple[str
                 ]
         except (FileNotFoundError, NotADirectoryError):
             continue
+        except PermissionError:
+            if not skip_forbidden:
+                raise
 
 
 def read_file(path: str) -> str | tuple[str, int] | None:

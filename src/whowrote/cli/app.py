@@ -13,6 +13,7 @@ from whowrote.cli import (
     copy,
     demo,
     doctor,
+    hook,
     import_files,
     investigate,
     mcp,
@@ -49,7 +50,15 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         doctor.doctor,
     ),
     "Prove": (attest.attest, attest.verify, attest.reindex),
-    "Run": (demo.demo, adopt.adopt, serve.serve, mcp.mcp, import_files.import_files, copy.copy),
+    "Run": (
+        demo.demo,
+        hook.hook,
+        adopt.adopt,
+        serve.serve,
+        mcp.mcp,
+        import_files.import_files,
+        copy.copy,
+    ),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

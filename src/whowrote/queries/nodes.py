@@ -57,6 +57,11 @@ class Judged:
         return counts
 
     @lazy
+    def deleted(self) -> set[str]:
+        """The records that it deleted."""
+        return {e.record for e in self.turn.attempts if e.operation == "delete" and e.is_revision}
+
+    @lazy
     def reads_of(self) -> dict[str, list[tuple[Read, Join]]]:
         """For each revision, the reads that may have seen it."""
         index: dict[str, list[tuple[Read, Join]]] = {}

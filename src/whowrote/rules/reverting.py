@@ -163,6 +163,8 @@ class _Reverter:
         return mark + _joined(lines, present if "\n" in present else before, ending)
 
     def _line(self, before: Any, after: str, present: "_Line") -> Any:
+        if before is not ABSENT and _is_label(after, ""):  # a time stamp that has moved on since
+            return present
         mark, now = _pieces(present)
         kept = self._sequence(_pieces(_or(before, ""))[1], _pieces(after)[1], now, self._atom)
         if kept == now or not kept:
@@ -318,9 +320,8 @@ def _says(item: Any, field: str) -> bool:
 
 
 def _is_label(item: Any, field: str) -> bool:
-    return not isinstance(item, list | dict) and any(
-        each.is_label for each in _statements({field: _plain(item)})
-    )
+    statements = () if isinstance(item, list | dict) else _statements({field: _plain(item)})
+    return bool(statements) and all(each.is_label for each in statements)
 
 
 def _is_telling(sentence: Sentence) -> bool:

@@ -34,6 +34,11 @@ _is_id_key = re.compile(
     r"(?:.*_)?(?:id|uuid|hash|at|time|timestamp|user|owner|author|tenant|session)|.*[a-z](?:Id|At)"
 ).fullmatch
 _is_time_stamp = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\-Z ]*").fullmatch
+#: The lines that Claude Code puts at the top of a memory file, and renews when it edits one.
+_is_front_matter = re.compile(
+    r"metadata:|node_type: memory|type: (?:user|feedback|project|reference)"
+    r"|modified: \d{4}-\d\d-\d\dT[\d:.]+Z|originSessionId: [0-9a-f-]{36}"
+).fullmatch
 
 
 class Sentence:
@@ -43,6 +48,7 @@ class Sentence:
         self.text = text
         #: It is a flag, a score or a count in a JSON value. Unrelated values often share these.
         self.is_scalar = is_scalar
+        self.is_front_matter = ":" in text and bool(_is_front_matter(text))
         self.tokens = tokens_of(text)
 
     @lazy
@@ -69,7 +75,7 @@ class Text:
 
     @classmethod
     def plain(cls, text: str) -> "Text":
-        return cls(map(Statement, sentences_in(text)))
+        return cls(Statement(each, (), each.is_front_matter) for each in sentences_in(text))
 
     @classmethod
     def of_data(cls, data: object) -> "Text":
@@ -209,7 +215,9 @@ def _statements_in(data: object) -> Iterator[Statement]:
             is_scalar = isinstance(item, float) or (isinstance(item, int) and abs(item) < 1000)
             sentences = [Sentence(leaf, is_scalar=True)] if is_scalar else list(sentences_in(leaf))
             is_label = bool(key) and len(sentences) == 1 and _is_label(key, str(item))
-            yield from (Statement(sentence, path, is_label) for sentence in sentences)
+            yield from (
+                Statement(each, path, is_label or each.is_front_matter) for each in sentences
+            )
 
 
 def _is_label(key: str, leaf: str) -> bool:

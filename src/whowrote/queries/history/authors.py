@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from whowrote.queries import results
+from whowrote.queries.history.renames import renamed_from
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import (
@@ -131,10 +133,18 @@ class Authors:
         self, step: Introduction, sentence: Sentence, best: list[Ranked]
     ) -> tuple[Node, int] | None:
         """Return the statement that a new one is proved to be copied from, word for word."""
-        parent = best[0].origin if best else None
-        if not isinstance(parent, Node) or sentence.tokens not in best[0].text.spellings:
+        if not (best and isinstance(best[0].origin, Node)):
             return None
-        if not any(k.proved and k.parent.id == parent.id for k in step.ancestry.links(step.node)):
+        # A session may have read several revisions that hold it, and only one of them is linked.
+        holders = [
+            each.origin
+            for each in best
+            if isinstance(each.origin, Node) and sentence.tokens in each.text.spellings
+        ]
+        links = step.ancestry.links(step.node) if best[0].origin in holders else ()
+        records = {holder.record for holder in holders}
+        linked = (k.parent for k in links if k.proved and k.parent.record in records)
+        if (parent := next(linked, None)) is None:
             return None
         wording = wording_of(sentence)
         for at, each in enumerate(text_of(parent.content).statements):
@@ -156,6 +166,8 @@ class Authors:
                 yield Introduction(ancestry, node, authorship.give_up(), False, [])
                 return
             self._reach -= 1
+            if origin := renamed_from(ancestry, node):
+                earlier = chain([(origin.id, ancestry, origin)], self._earlier(origin))
             id, its_ancestry, older = next(earlier, ("", ancestry, None))
             if id and (older is None or (older.content and older.content.json is None)):
                 proved = False  # it was pruned, erased or not kept

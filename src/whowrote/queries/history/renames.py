@@ -13,7 +13,7 @@ def renamed_from(ancestry: Ancestry, node: Node) -> Node | None:
     intent = attempt and attempt.intent
     if not (attempt and intent and node.content) or intent.compaction or intent.derived_from:
         return None
-    deleted = {e.record for e in turn.attempts if e.operation == "delete" and e.is_revision}
+    deleted = node.judged.deleted
     for read, join in zip(turn.reads, node.judged.joins, strict=True) if deleted else ():
         is_same = read.digest == node.content.digest and read.time < attempt.time
         if is_same and read.record != node.record and read.record in deleted:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from whowrote import runtime
 from whowrote.integrations.files.memory import FileMemory, current_settings
 from whowrote.integrations.files.register import known_places
 from whowrote.rules.facts import label
@@ -42,7 +43,7 @@ def record_at(path: str) -> str | None:
 
 
 def _known_folders(holding: str | None = None) -> list[FileMemory]:
-    settings = current_settings()
+    runtime.flush_hook(settings := current_settings())  # or its writes would seem to be outsiders'
     return [
         FileMemory(place)
         for place in known_places(settings)

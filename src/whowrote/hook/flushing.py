@@ -1,0 +1,62 @@
+"""Replays the notes that wait in a home, and then deletes them."""
+
+import fcntl
+import json
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from whowrote.errors import LedgerError
+from whowrote.hook.notes import notes_in
+from whowrote.hook.replay import Replay, ReplayState
+from whowrote.sdk.sink import log
+from whowrote.sdk.startup import require_digest_key
+from whowrote.settings import Settings, private
+from whowrote_hook.notebook import HOOKS, NOTES, Notebook
+
+_STATE, _LOCK = "replayed.json", "replay.lock"
+
+
+def flush_notes(settings: Settings) -> None:
+    """Put what the hook has noted, and any change to its files since, into the home's journals."""
+    for folder in sorted(filter(Path.is_dir, Path(settings.home, HOOKS).glob("*"))):
+        require_digest_key(settings)
+        try:
+            with open(folder / _LOCK, "ab", opener=private) as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                _flush(settings, folder)
+        except OSError as error:
+            raise LedgerError(
+                f"Claude Code's events are waiting in {folder}, and an answer would miss them: "
+                f"{error}. Run this as the user that Claude Code runs as."
+            ) from error
+
+
+def _flush(settings: Settings, folder: Path) -> None:
+    """The hook's own lock is held only to take its notes away, so that it never waits for long."""
+    with Notebook(settings.home, str(folder)) as notebook:
+        notebook.add(None)
+        if (folder / NOTES).exists():
+            number = len(list(folder.glob("taken-*")))
+            (folder / NOTES).rename(folder / f"taken-{number:08}.jsonl")
+    taken, state = sorted(folder.glob("taken-*")), _load(folder / _STATE)
+    if not (taken or state.turns):
+        return
+    Replay(settings, state, [note for path in taken for note in notes_in(path)]).run(time.time_ns())
+    with open(draft := folder / f"{_STATE}.draft", "w", opener=private) as file:
+        file.write(json.dumps(msgspec.to_builtins(state)))
+    os.replace(draft, folder / _STATE)
+    for path in reversed(taken):
+        path.unlink()
+
+
+def _load(path: Path) -> ReplayState:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), ReplayState)
+    except FileNotFoundError:
+        return ReplayState()
+    except ValueError:
+        log.warning("%s is damaged, so any turn that was open stays unfinished.", path)
+        return ReplayState()

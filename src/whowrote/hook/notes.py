@@ -1,0 +1,121 @@
+"""The notes that the hook leaves, and what Claude Code's tools mean in them."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from whowrote.evidence.content import leaves
+from whowrote.sdk.sink import log
+
+_EDITORS = "Write", "Edit", "MultiEdit", "NotebookEdit"
+_SHELLS = "Bash", "PowerShell"
+_FROM_THE_WEB = "WebFetch", "WebSearch"
+#: What these return was written by a model, or only repeats what they were given.
+_NOT_FROM_OUTSIDE = (*_EDITORS, "Agent", "Task", "TaskOutput", "TodoWrite", "ExitPlanMode")
+_NAME_CHARACTERS = 200
+#: An address, without the password or the query that could hold a secret.
+_ADDRESS = re.compile(r"(https?://)(?:[^\s/?#]*@)?([^\s?#'\"`;|<>()]+)")
+
+
+class HookEvent(Struct):
+    hook_event_name: str
+    session_id: str
+    prompt: str = ""
+    file_path: str = ""
+    loaded: list[str] = []
+    tool_name: str = ""
+    tool_use_id: str = ""
+    tool_input: dict[str, Any] = {}
+    tool_response: Any = None
+    error: str = ""
+    duration_ms: float | None = None
+
+    @property
+    def ends_a_call(self) -> bool:
+        return self.hook_event_name in ("PostToolUse", "PostToolUseFailure")
+
+    @property
+    def call(self) -> tuple[str, str]:
+        return self.session_id, self.tool_use_id
+
+    @property
+    def is_editor(self) -> bool:
+        return self.tool_name in _EDITORS
+
+    @property
+    def runs_programs(self) -> bool:
+        """Whether its tool can change any file without saying so."""
+        return self.tool_name in _SHELLS or self.tool_name.startswith("mcp__")
+
+    @property
+    def may_quote_files(self) -> bool:
+        return self.tool_name not in _FROM_THE_WEB
+
+    @property
+    def target(self) -> str | None:
+        """The real path of the file that its tool was given."""
+        path = self.tool_input.get("file_path") or self.tool_input.get("notebook_path")
+        return os.path.realpath(path) if isinstance(path, str) and "\0" not in path else None
+
+    @property
+    def arguments(self) -> str:
+        given = {name: it for name, it in self.tool_input.items() if name != "description"}
+        return "\n".join(leaves(given))
+
+    @property
+    def original(self) -> str | None:
+        """What an editor found in the file, with Unix line ends."""
+        found = isinstance(self.tool_response, dict) and self.tool_response.get("originalFile")
+        return found if isinstance(found, str) else None
+
+    @property
+    def result(self) -> str:
+        """The text that its tool brought in from outside."""
+        if self.tool_name in _NOT_FROM_OUTSIDE:
+            return ""
+        echoes = set(leaves(self.tool_input))
+        return "\n".join(it for it in leaves([self.tool_response, self.error]) if it not in echoes)
+
+    @property
+    def source_name(self) -> str:
+        """The tool, with the page or the file that it was given."""
+        address = _ADDRESS.search(str(self.tool_input.get("url") or self.arguments))
+        place = address[1] + address[2] if address else self.target
+        name = "tool" if self.tool_name in ("", "user") else self.tool_name
+        return f"{name} {place}"[:_NAME_CHARACTERS] if place else name
+
+
+class NotedChange(Struct):
+    root: str
+    key: str
+    value: str | tuple[str, int] | None = None  # as `disk.read_file` gives it
+    mode: int = 0
+    changed: int | None = None  # when the file system says that it happened
+
+    @property
+    def path(self) -> str:
+        return f"{self.root}/{self.key}"
+
+
+class HookNote(Struct):
+    """The changes were made between the note before and this one."""
+
+    time: int
+    event: HookEvent | None  # None if a query looked at the files
+    places: dict[str, list[str]]
+    changes: list[NotedChange]
+
+
+def notes_in(path: Path) -> Iterator[HookNote]:
+    with path.open("rb") as file:
+        for line in filter(bytes.strip, file):
+            try:  # `json` allows the lone surrogates that a tool's result can hold
+                yield msgspec.convert(json.loads(line), HookNote)
+            except (ValueError, RecursionError):
+                log.warning("A note in %s is damaged, and was left out.", path)

@@ -1,0 +1,244 @@
+"""Turns the hook's notes into evidence, in order. Each prompt is a turn.
+
+A query may replay the notes in the middle of a turn. That stretch then ends with a hand-off, which
+the next replay resumes, so the turn counts as unfinished in between.
+"""
+
+import getpass
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from whowrote.evidence import events as ev
+from whowrote.evidence.content import Capture
+from whowrote.evidence.ids import mint, mint_trace
+from whowrote.evidence.source_names import PROMPT, USER
+from whowrote.hook.credit import Credit, credit_for
+from whowrote.hook.excerpts import explaining, mark_of_line, marks_of
+from whowrote.hook.notes import HookEvent, HookNote, NotedChange
+from whowrote.hook.recording import RecordedBranch, Recording
+from whowrote.hook.records import FileRecord, FileRecords
+from whowrote.integrations.files.folder import recorded_form
+from whowrote.rules.statements import Text
+from whowrote.settings import Settings
+from whowrote_hook.noting import ENDS_A_TURN
+
+TURN_NAME = "Claude Code"
+#: A turn that has had no event for so long is over: Claude Code was killed, or left waiting.
+IDLE_NS = 3600 * 10**9
+_RESULTS_KEPT, _RESULT_CHARACTERS = 200, 200_000
+
+_text_of = lru_cache(maxsize=_RESULTS_KEPT)(Text.plain)
+
+
+class PromptTurn(Struct):
+    id: str
+    trace: str
+    newest: int
+    ticket: str = ""  # the hand-off with which the last replay left it
+    calls: set[str] = set()  # those that have begun and not ended
+    inputs: list[tuple[str, str]] = []  # the name and text of each. Only excerpts are recorded
+
+
+class ReplayState(Struct):
+    """What one replay leaves for the next."""
+
+    turns: dict[str, PromptTurn] = {}  # by session
+    #: By session: the store, key, digest and time of each file that was loaded between prompts.
+    loaded: dict[str, list[tuple[str, str, str, int]]] = {}
+    marks: dict[str, dict[str, set[int]]] = {}
+
+
+class Replay:
+    def __init__(self, settings: Settings, state: ReplayState, notes: Sequence[HookNote]) -> None:
+        self._settings, self._state, self._notes = settings, state, notes
+        self._capture = Capture(settings.digest_key, keep=settings.content)
+        self._recording, self._files = Recording(), FileRecords(settings, state.marks)
+        self._branches: dict[str, RecordedBranch] = {}
+        self._ends = {n.event.call: n for n in notes if n.event and n.event.ends_a_call}
+
+    def run(self, now: int) -> None:
+        for note in self._notes:
+            self._recording.time = max(self._recording.time, note.time)
+            self._files.add_places(note.places)
+            if note.event is not None and note.event.tool_name:
+                self._join_call(note.event, note.time)
+            self._take_changes(note.changes)
+            if note.event is not None:
+                self._take_event(note.event, note.time)
+        self._recording.time = self._recording.time or now
+        for session, turn in list(self._state.turns.items()):
+            if now - turn.newest > IDLE_NS:
+                self._end_turn(session)
+            elif branch := self._branches.get(session):
+                turn.ticket = mint()
+                branch.add(ev.Handoff(*branch.header(), turn.ticket, 2 * IDLE_NS))
+                branch.close()
+        self._recording.save(self._settings, self._files.stores)
+        self._files.save()
+        _text_of.cache_clear()
+
+    def _begin_turn(self, session: str, time: int) -> PromptTurn:
+        self._end_turn(session)  # a turn that the user interrupts has no event at its end
+        turn = self._state.turns[session] = PromptTurn(mint(), mint_trace(), time)
+        branch = RecordedBranch(self._recording, turn.trace, turn.id, turn.id)
+        self._branches[session] = branch
+        branch.add(ev.Open(*branch.header(), ev.Identity(None, _user(), session), name=TURN_NAME))
+        for read in self._state.loaded.pop(session, ()):
+            branch.read(*read)
+        return turn
+
+    def _branch(self, session: str) -> RecordedBranch:
+        if session not in self._branches:
+            turn = self._state.turns[session]
+            branch = RecordedBranch(self._recording, turn.trace, turn.id, mint())
+            branch.add(ev.Resume(*branch.header(), turn.ticket))
+            self._branches[session] = branch
+        return self._branches[session]
+
+    def _end_turn(self, session: str) -> None:
+        if session in self._state.turns:
+            self._branch(session).close()
+            del self._state.turns[session], self._branches[session]
+
+    def _join_call(self, event: HookEvent, time: int) -> None:
+        """A background agent can use a tool between prompts, and that is a turn too."""
+        turn = self._state.turns.get(event.session_id) or self._begin_turn(event.session_id, time)
+        turn.newest = time
+        if event.ends_a_call:  # its start may have been missed
+            turn.calls.add(event.tool_use_id)
+
+    def _take_event(self, event: HookEvent, time: int) -> None:
+        session, name = event.session_id, event.hook_event_name
+        if name in ENDS_A_TURN:
+            self._end_turn(session)
+            if name == "SessionEnd":
+                self._state.loaded.pop(session, None)
+        elif name == "UserPromptSubmit":
+            # Claude Code reports the end of background work as a prompt, which no user wrote.
+            source = PROMPT if event.prompt.startswith("<task-notification") else USER
+            self._begin_turn(session, time).inputs.append((source, event.prompt))
+        elif name in ("SessionStart", "InstructionsLoaded"):
+            for path in filter(None, (*event.loaded, event.file_path)):
+                if "\0" not in path and (record := self._files.at(os.path.realpath(path))):
+                    self._read(session, record)
+        elif (turn := self._state.turns.get(session)) and name == "PreToolUse":
+            turn.calls.add(event.tool_use_id)
+        elif turn and event.ends_a_call:
+            turn.calls.discard(event.tool_use_id)
+            self._take_result(turn, event)
+
+    def _read(self, session: str, record: FileRecord) -> None:
+        if digest := self._files.digest(record):
+            read = self._files.store(record.root), record.key, digest
+            if session in self._state.turns:
+                self._branch(session).read(*read)
+            else:
+                self._recording.time += 1
+                self._state.loaded.setdefault(session, []).append((*read, self._recording.time))
+
+    def _take_result(self, turn: PromptTurn, event: HookEvent) -> None:
+        """Memory that a tool hands back is a read. As a source, it would hide where it is from."""
+        if event.tool_name == "Read" and (record := self._files.at(event.target)):
+            if event.hook_event_name == "PostToolUse":
+                self._read(event.session_id, record)
+            return
+        text = event.result[:_RESULT_CHARACTERS]
+        if event.may_quote_files:
+            records, text = self._files.quoted_in(text)
+            for record in records:
+                self._read(event.session_id, record)
+        if text.strip():
+            turn.inputs.append((event.source_name, text))
+            del turn.inputs[1:-_RESULTS_KEPT]
+
+    def _take_changes(self, changes: list[NotedChange]) -> None:
+        """A file that has gone, and one that is new with the same value, are a rename."""
+        gone = {self._files.digest(_record(each)): each for each in changes if each.value is None}
+        for change in changes:
+            if content := self._content(change):
+                is_news = content.digest != self._files.digest(_record(change))
+                self._take_change(change, gone.pop(content.digest, None) if is_news else None)
+        for change in changes:
+            if change.value is None:
+                self._take_change(change, None)
+
+    def _content(self, change: NotedChange) -> ev.Content | None:
+        return None if change.value is None else self._capture(recorded_form(change.value))
+
+    def _take_change(self, change: NotedChange, origin: NotedChange | None) -> None:
+        record, content = _record(change), self._content(change)
+        if (digest := content and content.digest) == self._files.digest(record):
+            self._files.update(record, digest, marks_of(change.value))  # an undo has recorded it
+            return
+        running = [
+            end
+            for session, turn in self._state.turns.items()
+            for call in turn.calls
+            if (end := self._ends.get((session, call)))
+        ]
+        credit = credit_for(change, self._new_lines(change, origin), running)
+        if credit.call is None:
+            self._write_outside(change, origin, credit)
+            return
+        if (found := self._found_by(credit.call, change)) is not None:
+            self._write_outside(found, None, Credit())
+        session = credit.call.session_id
+        branch, inputs = self._branch(session), self._state.turns[session].inputs
+        texts = [_text_of(text) for _, text in inputs]
+        for at, sentences in explaining(self._new_lines(change, origin), texts).items():
+            excerpt = self._capture("\n".join(sentences))
+            branch.add(ev.Source(*branch.header(), inputs[at][0], excerpt))
+        self._write(branch, change, origin)
+
+    def _new_lines(self, change: NotedChange, origin: NotedChange | None) -> list[str]:
+        old = self._files.marks(_record(origin or change)) or set()
+        lines = change.value.splitlines() if isinstance(change.value, str) else []
+        return [line for line in lines if line.strip() and mark_of_line(line) not in old]
+
+    def _found_by(self, call: HookEvent, change: NotedChange) -> NotedChange | None:
+        """Return what an editor found in the file, if that has changed since the last note."""
+        known, found = self._files.marks(_record(change)), call.original
+        if found is None or marks_of(found) == (known or set()):
+            return None
+        is_windows = isinstance(change.value, str) and "\r\n" in change.value and "\r" not in found
+        return replace(change, value=found.replace("\n", "\r\n") if is_windows else found)
+
+    def _write_outside(
+        self, change: NotedChange, origin: NotedChange | None, credit: Credit
+    ) -> None:
+        id, running = mint(), self._state.turns.get(credit.lead or "")
+        branch = RecordedBranch(self._recording, mint_trace(), id, id)
+        branch.add(ev.Open(*branch.header(), ev.Identity(), name=ev.OUTSIDE_TURN))
+        self._write(branch, change, origin, running.id if running else None)
+        branch.close()
+
+    def _write(
+        self,
+        branch: RecordedBranch,
+        change: NotedChange,
+        origin: NotedChange | None,
+        lead: str | None = None,
+    ) -> None:
+        """A value that keeps a line of the one before was made from it, so that one is read."""
+        files, before, marks = self._files, _record(origin or change), marks_of(change.value)
+        if (digest := files.digest(before)) and (origin or marks & (files.marks(before) or marks)):
+            branch.read(files.store(before.root), before.key, digest)
+        for each in filter(None, (change, origin)):
+            content = self._content(each)
+            branch.write(files.store(each.root), each.key, content, each.mode, lead)
+            files.update(_record(each), content.digest if content else None, marks)
+
+
+def _record(change: NotedChange) -> FileRecord:
+    return FileRecord(change.root, change.key)
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # as in a container whose user has no name
+        return None

@@ -1,0 +1,3 @@
+from whowrote_hook.noting import take_event
+
+take_event()
