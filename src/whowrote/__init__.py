@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from whowrote.remedy.doctor.checkup import doctor
     from whowrote.remedy.erase.erasing import erase
     from whowrote.remedy.prune.pruning import prune
+    from whowrote.remedy.reinstating import reinstate
     from whowrote.remedy.undoing import undo
 else:
 
     def __getattr__(name):
         """The remedies load the ledger, which an agent never needs."""
         modules = {
+            "reinstate": "reinstating",
             "undo": "undoing",
             "erase": "erase.erasing",
             "prune": "prune.pruning",
@@ -84,6 +86,7 @@ __all__ = [
     "open",
     "prune",
     "reindex",
+    "reinstate",
     "resume",
     "rotate",
     "turn",

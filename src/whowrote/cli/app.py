@@ -10,6 +10,7 @@ from whowrote.cli import (
     adopt,
     assure,
     attest,
+    contain,
     copy,
     demo,
     doctor,
@@ -39,7 +40,8 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         investigate.log,
         investigate.show,
     ),
-    "Put right": (remedy.undo, remedy.erase, remedy.prune),
+    "Contain": (contain.suspend, contain.suspended, contain.reinstate),
+    "Put right": (contain.review, remedy.undo, remedy.erase, remedy.prune),
     "Check": (
         suspects.suspects,
         suspects.dismiss,

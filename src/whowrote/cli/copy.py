@@ -17,6 +17,7 @@ def copy(
     from whowrote.cli import terminal
     from whowrote.ledger.copying import Copy
     from whowrote.ledger.opening import connect, connect_even_if_partial
+    from whowrote.ledger.suspensions import mend_file
 
     with (
         closing(connect(source, create=False)) as original,
@@ -24,6 +25,7 @@ def copy(
     ):
         job = Copy(original, duplicate, terminal.progress)
         job.run()
+        mend_file(duplicate)
     if as_json:
         names = {"source": original.name, "target": duplicate.name}
         terminal.print_json({**names, "rows": job.rows, "written": job.written})

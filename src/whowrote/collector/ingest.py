@@ -46,7 +46,7 @@ def too_large(cause: object = TOO_LARGE) -> Refusal:
 
 class Ingest:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
+        self.database = database
         self._translate = Translator(settings.digest_key)
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="whowrote-ingest", daemon=True)
@@ -69,7 +69,7 @@ class Ingest:
         self._thread.join()
         self.settler.stop()
         with suppress(LedgerError):  # it is safe where it is
-            unspool(self._database)
+            unspool(self.database)
 
     @property
     def obstacle(self) -> str | None:
@@ -152,7 +152,7 @@ class Ingest:
     def _commit(self, group: list[tuple[_Job, list[Parcel], Tally]]) -> None:
         parcels = [parcel for _, own, _ in group for parcel in own]
         try:
-            append(self._database, parcels)
+            append(self.database, parcels)
         except Exception as error:
             if not self.storage_has_failed:
                 report("storage failed", logging.ERROR, cause=str(error))

@@ -12,6 +12,9 @@ from whowrote.collector import access, replies
 from whowrote.collector.access import Access, bearer
 from whowrote.collector.ingest import Ingest, too_large
 from whowrote.collector.replies import Refusal
+from whowrote.collector.suspension_list import ServedList
+from whowrote.errors import LedgerError
+from whowrote.evidence.suspensions import LIST_PATH
 from whowrote.otlp.requests import ENCODINGS, MAX_BODY_BYTES, Request
 from whowrote.otlp.wire import JSON, PROTOBUF, Signal
 
@@ -37,7 +40,7 @@ class CollectorApp:
         make_rest: Callable[[], ASGIApp] | None = None,
     ) -> None:
         self._ingest, self._access, self._metrics = ingest, access, metrics
-        self._make_rest = make_rest
+        self._make_rest, self._suspensions = make_rest, ServedList(ingest.database)
         self._rest: ASGIApp | None = None
         self._making = asyncio.Lock()
 
@@ -55,6 +58,8 @@ class CollectorApp:
             reply = self._readiness()
         elif path == "/metrics":
             reply = await self._scrape(headers)
+        elif path == LIST_PATH:
+            reply = await self._list_suspensions(headers)
         elif self._make_rest is None:
             reply = _text(HTTPStatus.NOT_FOUND, "OTLP goes to /v1/traces and /v1/logs.")
         else:
@@ -109,6 +114,15 @@ class CollectorApp:
         return _text(
             HTTPStatus.SERVICE_UNAVAILABLE if obstacle else HTTPStatus.OK, obstacle or "ok"
         )
+
+    async def _list_suspensions(self, headers: dict[str, str]) -> Reply:
+        if not self._access.may_send(bearer(headers.get("authorization"))):
+            return _text(HTTPStatus.UNAUTHORIZED, access.NO_SENDING_TOKEN)
+        try:
+            body = await self._suspensions.unless(headers.get("if-none-match", "-").strip('"'))
+        except LedgerError:
+            return _text(HTTPStatus.SERVICE_UNAVAILABLE, "The ledger cannot be read.")
+        return HTTPStatus.NOT_MODIFIED if body is None else HTTPStatus.OK, JSON, body or b""
 
     async def _scrape(self, headers: dict[str, str]) -> Reply:
         if not self._access.may_read(bearer(headers.get("authorization"))):

@@ -72,6 +72,9 @@ class Seen(Part):
     partial: bool = False
     hollow: bool = False  # the store gave the key with nothing in it, as an index may if it lags
     next: str | None = None  # if a range went to the end, the key that one more item would have
+    #: Set if a suspension kept some of it from the reader: the positions of those statements,
+    #: where they are known. On a lookup that found nothing, it says that all of it was withheld.
+    withheld: tuple[int, ...] | None = None
 
 
 class Numbered(Part, tag_field="type", tag=str.lower):
@@ -186,6 +189,8 @@ class Verdict(Step):
     allowed: bool
     reason: str | None = None
     rejected_tool: str | None = None  # it stopped one call of this tool, and the turn went on
+    write: int | None = None  # a screen gave it, on the intent with this seq, and not on the turn
+    flagged: bool = False
 
 
 @final

@@ -26,9 +26,15 @@ class Marks(Struct, array_like=True, gc=False):
         return Marks(self.hint, self.values | other.values, self.statements | other.statements)
 
 
-class SuspensionList(Struct):
-    version: str = ""
+class _Versioned(Struct):
+    version: str = ""  # empty until something is first suspended
+
+
+class SuspensionList(_Versioned):
     records: dict[str, Marks] = {}  # by the record's id
+
+
+decode_list = msgspec.json.Decoder(SuspensionList).decode
 
 
 def hint_of(key: str) -> int:
@@ -42,7 +48,15 @@ def mark_of(record: str, *parts: str) -> str:
 
 def file_beside(ledger: str) -> Path:
     """Return the file in which a SQLite ledger keeps the list for its agents."""
-    return Path(f"{ledger}-suspended")
+    return Path(f"{os.path.realpath(ledger)}-suspended")
+
+
+def load_list(path: Path) -> SuspensionList:
+    return decode_list(path.read_bytes())
+
+
+def version_in(path: Path) -> str:
+    return msgspec.json.decode(path.read_bytes(), type=_Versioned).version
 
 
 def save_list(listed: SuspensionList, path: Path) -> None:

@@ -14,6 +14,7 @@ from uuid import UUID
 from whowrote.errors import UsageError
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
+from whowrote.sdk.reads import Reading
 
 
 def _plain(key: object) -> object:
@@ -42,8 +43,13 @@ class WatchedMapping(MutableMapping[Any, Any]):
             return self._default(key)
         value = inner[key]
         namespace, name = _record(key)
-        reading.saw_all(((namespace, name, value),))
-        return value
+        if not (changed := reading.serve_all(((namespace, name, value),))[0]):
+            return value
+        if changed[0] is not MISSING:
+            return changed[0]
+        if (factory := getattr(inner, "default_factory", None)) is None:
+            raise KeyError(key)
+        return factory()  # it is not stored, as a read must not replace a suspended value
 
     def _default(self, key: Any) -> Any:
         """A `defaultdict` stores its default on a miss, which is a write."""
@@ -58,8 +64,8 @@ class WatchedMapping(MutableMapping[Any, Any]):
         value = self.__wrapped__.get(key, MISSING)
         if value is MISSING:
             return default
-        reading.saw_all(((*_record(key), value),))
-        return value
+        value = reading.serve_all(((*_record(key), value),))[0].get(0, value)
+        return default if value is MISSING else value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         namespace, name = _record(key)
@@ -84,13 +90,13 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return default
 
     def popitem(self) -> tuple[Any, Any]:
-        if not isinstance(self.__wrapped__, dict) or not self:
+        key = next(reversed(self), MISSING) if isinstance(self.__wrapped__, dict) else MISSING
+        if key is MISSING:  # otherwise it is a dict, which gives up its newest item
             return super().popitem()
-        key = next(reversed(self.__wrapped__))  # a dict gives up its newest item
         return key, self.pop(key)
 
     def clear(self) -> None:
-        for key in list(self):  # the inherited one would read every value first
+        for key in list(self.__wrapped__):  # the inherited one would read every value first
             del self[key]
 
     def copy(self) -> dict[Any, Any]:
@@ -112,13 +118,26 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return self
 
     def __contains__(self, key: object) -> bool:
-        return key in self.__wrapped__
+        return key in self.__wrapped__ and not self._is_withheld(self.__whowrote__.read(), key)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.__wrapped__)
+        return self._served(iter(self.__wrapped__))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(cast(Reversible[Any], self.__wrapped__))
+        return self._served(reversed(cast(Reversible[Any], self.__wrapped__)))
+
+    def _served(self, keys: Iterator[Any]) -> Iterator[Any]:
+        """A key whose value is withheld is left out, so that every key given can be looked up."""
+        reading = self.__whowrote__.read()
+        if not reading.may_withhold():
+            return keys
+        return (key for key in keys if not self._is_withheld(reading, key))
+
+    def _is_withheld(self, reading: Reading, key: Any) -> bool:
+        record = _record(key)
+        return reading.may_withhold(*record) and reading.withholds(
+            *record, self.__wrapped__.get(key, MISSING)
+        )
 
     def __enter__(self) -> Self:
         cast(Any, self.__wrapped__).__enter__()
@@ -128,6 +147,7 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return cast(Any, self.__wrapped__).__exit__(*failure)
 
     def __len__(self) -> int:
+        """It counts withheld records too: a program may make its next key from the length."""
         return len(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:
@@ -137,8 +157,10 @@ class WatchedMapping(MutableMapping[Any, Any]):
 
     def __repr__(self) -> str:
         """Formatting the mapping into a prompt reads all of it."""
-        self.copy()
-        return repr(self.__wrapped__)
+        copied, inner = self.copy(), self.__wrapped__
+        reading = self.__whowrote__.read()
+        is_filtered = any(reading.may_withhold(*_record(key)) for key in inner)
+        return repr(copied if is_filtered else inner)
 
 
 class _MappingAccess:

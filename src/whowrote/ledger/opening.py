@@ -5,6 +5,7 @@ import re
 from whowrote.errors import LedgerError, UsageError
 from whowrote.ledger.database import Database, read_meta
 from whowrote.ledger.schema import COPYING, UPGRADED_UNTIL
+from whowrote.ledger.suspensions import mend_file
 
 #: The most that each connection to SQLite keeps of its pages.
 CACHE_MIB = 16
@@ -27,6 +28,7 @@ def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Dat
         from whowrote.ledger.upgrading import finish_upgrade
 
         finish_upgrade(database)
+    mend_file(database)
     return database
 
 

@@ -4,10 +4,12 @@ import threading
 from collections.abc import Sequence
 
 from whowrote.evidence.encoding import decode_event
+from whowrote.evidence.suspensions import SuspensionList
 from whowrote.ledger.database import Database
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import Background
+from whowrote.ledger.suspensions import list_unless
 from whowrote.settings import Settings
 
 
@@ -18,15 +20,21 @@ class LedgerSink:
         self._background: Background | None = None
         self._has_work = False
 
-    def deliver(self, bodies: Sequence[bytes]) -> None:
+    def _opened(self) -> Database:
         with self._lock:
             if self._database is None:  # not before: a process with no evidence creates nothing
                 self._database = connect(self._settings.ledger_url)
             self._background = self._background or Background(
                 self._database, self._settings, in_agent=True
             )
-        append(self._database, [pack(map(decode_event, bodies))])
+            return self._database
+
+    def deliver(self, bodies: Sequence[bytes]) -> None:
+        append(self._opened(), [pack(map(decode_event, bodies))])
         self._has_work = True
+
+    def suspensions(self, version: str) -> SuspensionList | None:
+        return list_unless(self._opened(), version)
 
     def idle(self) -> None:
         """Judge a little now, so that the first query does not have to judge it all."""

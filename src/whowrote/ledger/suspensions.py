@@ -1,7 +1,7 @@
 """The revisions that people have suspended, and the list of them that agents follow."""
 
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ import msgspec
 
 from whowrote.errors import LedgerError
 from whowrote.evidence.ids import column, mint
-from whowrote.evidence.suspensions import Marks, SuspensionList, file_beside, save_list
+from whowrote.evidence.suspensions import Marks, SuspensionList, file_beside, save_list, version_in
 from whowrote.ledger.database import Database, Session, read_meta, write_meta
 
 _VERSION = "suspensions"
-_COLUMNS = "root, revision, since, record, digest, marks, operator, reason, until"
+_COLUMNS = "root, revision, since, record, digest, marks, operator, reason, likely, until"
 _decode_marks = msgspec.msgpack.Decoder(Marks).decode
 
 
@@ -26,6 +26,7 @@ class SuspensionRow(NamedTuple):
     marks: Marks
     operator: str
     reason: str
+    likely: int = 0  # 1 if the likely suspects were suspended too
     until: int | None = None  # when it was reinstated
 
 
@@ -41,6 +42,16 @@ def standing(session: Session) -> list[SuspensionRow]:
 
 def standing_in(session: Session, records: Iterable[str]) -> list[SuspensionRow]:
     return _select(session, "until IS NULL AND record IN (?*)", [*records])
+
+
+def revisions_among(session: Session, records: Iterable[str]) -> set[str]:
+    """Return the suspended revisions of these records."""
+    sql = "SELECT revision FROM suspensions WHERE until IS NULL AND record IN (?*)"
+    return {id for (id,) in session.run(sql, [*records])} if version_of_list(session) else set()
+
+
+def every_row(session: Session) -> list[SuspensionRow]:
+    return _select(session, "1 = 1")
 
 
 def under_roots(session: Session, roots: Iterable[str]) -> list[SuspensionRow]:
@@ -71,7 +82,7 @@ def add(session: Session, rows: Sequence[SuspensionRow]) -> list[SuspensionRow]:
     known = {row[:2] for row in under_roots(session, {row.root for row in rows}) if not row.until}
     rows, encode = [row for row in rows if row[:2] not in known], msgspec.msgpack.encode
     stored = (
-        (*row[:5], encode(row.marks), column(row.operator), column(row.reason), row.until)
+        (*row[:5], encode(row.marks), column(row.operator), column(row.reason), *row[-2:])
         for row in rows
     )
     session.insert("suspensions", _COLUMNS, stored)
@@ -83,12 +94,14 @@ def end(session: Session, roots: Iterable[str], time: int) -> None:
     session.each(sql, [(time, root) for root in roots])
 
 
-def forget_erased(session: Session, values: Container[tuple[str, str]]) -> bool:
-    """Drop the digests of erased values, each given as a record and a digest. Say if any went."""
-    rows = session.run("SELECT DISTINCT record, digest FROM suspensions")
-    erased = [row for row in rows if row in values]
-    session.delete("suspensions", "record, digest", erased)
-    return bool(erased)
+def replace_marks(session: Session, row: SuspensionRow, marks: Marks) -> None:
+    """Keep only these marks of an erased value, and not its digest. With none, the row goes."""
+    condition = "WHERE root = ? AND revision = ? AND since = ?"
+    if marks.statements:
+        encoded = msgspec.msgpack.encode(marks)
+        session.run(f"UPDATE suspensions SET digest = '', marks = ? {condition}", encoded, *row[:3])
+    else:
+        session.run(f"DELETE FROM suspensions {condition}", *row[:3])
 
 
 def version_of_list(session: Session) -> str:
@@ -102,6 +115,29 @@ def list_for_agents(session: Session) -> SuspensionList:
     return SuspensionList(version_of_list(session), records)
 
 
+def list_unless(database: Database, version: str) -> SuspensionList | None:
+    """Return the list, or None if it still has that version."""
+    with database.read() as session:
+        return None if version_of_list(session) == version else list_for_agents(session)
+
+
+def mend_file(database: Database) -> None:
+    """The file may be missing or out of date, as when a ledger was copied or restored."""
+    if database.is_shared:
+        return
+    try:
+        saved = version_in(file_beside(database.name))
+    except FileNotFoundError:
+        saved = ""
+    except (OSError, ValueError):
+        saved = None
+    with database.read() as session:
+        is_current = version_of_list(session) == saved
+    if not is_current:
+        with suppress(LedgerError), database.write(wait=False) as session:  # it may be read-only
+            write_file(database, session)
+
+
 def publish(database: Database, session: Session) -> None:
     """Tell agents that the list has changed. Call it last, in the transaction that changed it."""
     write_meta(session, _VERSION, mint())
@@ -110,7 +146,7 @@ def publish(database: Database, session: Session) -> None:
 
 def write_file(database: Database, session: Session) -> None:
     """The agents of a SQLite ledger read the list from a file, so that they need no connection."""
-    if database.is_shared or not version_of_list(session):
+    if database.is_shared:
         return
     path = file_beside(database.name)
     try:

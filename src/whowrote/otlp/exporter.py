@@ -17,11 +17,12 @@ from urllib.parse import urlsplit
 
 from whowrote.errors import LedgerError, RefusedError, UsageError
 from whowrote.evidence.encoding import EVENT_NAME
+from whowrote.evidence.suspensions import LIST_PATH, SuspensionList, decode_list
 from whowrote.otlp import wire
 from whowrote.otlp.wire import PROTOBUF, Signal, sized, varint
 from whowrote.proxies import tunnel_to
 
-TIMEOUT_SECONDS = 30.0
+TIMEOUT_SECONDS, LIST_TIMEOUT_SECONDS = 30.0, 5.0
 MAX_RETRY_AFTER_SECONDS = 60.0
 MAX_REPLY_BYTES = 1 << 16
 
@@ -81,15 +82,23 @@ class CollectorSink:
             kind = (
                 http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
             )
-            self._connection = kind(host, port or kind.default_port, timeout=TIMEOUT_SECONDS)
+            kind(host, port or kind.default_port)
         except (ValueError, http.client.InvalidURL):
             raise UsageError(
                 "WHOWROTE_ENDPOINT must be the collector's URL, such as http://127.0.0.1:4318, "
                 "with no user name or query. A token goes in WHOWROTE_TOKEN."
             ) from None
-        if tunnel := tunnel_to(endpoint):
-            self._connection = kind(tunnel.host, tunnel.port, timeout=TIMEOUT_SECONDS)
-            self._connection.set_tunnel(host, port or kind.default_port, tunnel.headers)
+        address, tunnel = (host, port or kind.default_port), tunnel_to(endpoint)
+
+        def connection(timeout: float) -> http.client.HTTPConnection:
+            if tunnel is None:
+                return kind(*address, timeout=timeout)
+            tunnelled = kind(tunnel.host, tunnel.port, timeout=timeout)
+            tunnelled.set_tunnel(*address, tunnel.headers)
+            return tunnelled
+
+        self._connection = connection(TIMEOUT_SECONDS)
+        self._list_connection = connection(LIST_TIMEOUT_SECONDS)
         if token and not (token.isascii() and token.isprintable()):
             raise UsageError("WHOWROTE_TOKEN must be printable ASCII, with no line break.")
         self._name = f"The collector at {url.scheme}://{url.netloc}"
@@ -102,10 +111,34 @@ class CollectorSink:
     def deliver(self, bodies: Sequence[bytes]) -> None:
         self.export("logs", RESOURCE, log_records(bodies))
 
+    def suspensions(self, version: str) -> SuspensionList | None:
+        if self._list_connection.sock is not None:
+            with suppress(UnavailableError):  # the connection may only have gone idle
+                return self._fetch_list(version)
+        return self._fetch_list(version)
+
+    def _fetch_list(self, version: str) -> SuspensionList | None:
+        connection = self._list_connection
+        try:
+            headers = self._headers | {"If-None-Match": f'"{version}"'}
+            connection.request("GET", self._path + LIST_PATH, headers=headers)
+            response = connection.getresponse()
+            body = response.read()
+            if response.status in (200, 304):
+                return decode_list(body) if response.status == 200 else None
+            cause = f"answered {response.status}. {_ADVICE.get(response.status, '')}"
+        except (OSError, http.client.HTTPException) as error:
+            cause = f"is out of reach: {error}"
+        except ValueError:
+            cause = "gave no list. Set WHOWROTE_ENDPOINT to the collector itself."
+        connection.close()
+        raise UnavailableError(f"{self._name} {cause}".strip())
+
     def idle(self) -> None:
         pass
 
     def close(self) -> None:
+        self._list_connection.close()
         with self._lock:
             self._connection.close()
 

@@ -73,6 +73,11 @@ class Judged:
         return index
 
     @lazy
+    def flagged(self) -> set[tuple[str, int | None]]:
+        """The producer and seq of each intent that a screen flagged."""
+        return {(each.producer, each.write) for each in self.turn.screenings if each.is_flagged}
+
+    @lazy
     def restorers(self) -> dict[str, list[Attempt]]:
         """For each revision, the writes of an undo that put its value back."""
         index: dict[str, list[Attempt]] = {}

@@ -130,6 +130,7 @@ class Revision(Struct, kw_only=True, gc=False):
     because: str | None = None
     words: list[str] = []
     through: Through | None = None  # how its writer had the poison in view
+    suspended: bool = False  # readers get none of it, or not its suspended statements
     undoes: str | None = None
     adopted: bool = False  # its turn only found it in the store, so its writer is not known
     outside: bool = False  # it is a file that was found changed, so its writer is not known
@@ -396,6 +397,7 @@ class Read(Struct):
     began: datetime
     ended: datetime
     since: str | None = None  # the first key, if it read a range
+    withheld: Literal["part", "whole"] | None = None  # what a suspension kept from the reader
 
 
 class Verdict(Struct):
@@ -404,6 +406,8 @@ class Verdict(Struct):
     reason: str | None
     time: datetime
     rejected_tool: str | None = None  # it stopped one call of this tool
+    revision: str | None = None  # a screen gave it, on this write alone
+    flagged: bool = False
 
 
 class Handoff(Struct):

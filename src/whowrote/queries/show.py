@@ -60,10 +60,7 @@ def describe_turn(
         reads=_reads(judged, is_overdue),
         sources=[describe_source(judged, source) for source in turn.sources],
         answers=[describe_answer(judged, answer) for answer in turn.answers],
-        verdicts=[
-            results.Verdict(v.name, v.allowed, v.reason, moment(v.ended), v.rejected_tool)
-            for v in turn.verdicts
-        ],
+        verdicts=_verdicts(turn),
         branches=[
             results.Branch(
                 b.id,
@@ -106,6 +103,7 @@ def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
             moment(read.began),
             moment(read.ended),
             read.seen.since,
+            None if read.seen.withheld is None else "part",
         )
         for read, join in zip(judged.turn.reads, judged.joins, strict=True)
     ]
@@ -121,10 +119,28 @@ def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
             branch=miss.branch,
             began=moment(miss.began),
             ended=moment(miss.ended),
+            withheld="whole" if miss.is_withheld else None,
         )
         for miss in judged.turn.misses
     )
     return sorted(reads, key=lambda read: read.ended) if judged.turn.misses else reads
+
+
+def _verdicts(turn: facts.Turn) -> list[results.Verdict]:
+    intents = (each for each in turn.attempts if turn.screenings)
+    ids = {(each.intent.producer, each.intent.seq): each.id for each in intents if each.intent}
+    return [
+        results.Verdict(
+            each.name,
+            each.allowed,
+            each.reason,
+            moment(each.ended),
+            each.rejected_tool,
+            ids.get((each.producer, each.write or 0)),
+            each.is_flagged,
+        )
+        for each in (*turn.verdicts, *turn.screenings)
+    ]
 
 
 def _handoffs(turn: facts.Turn) -> list[results.Handoff]:

@@ -162,7 +162,7 @@ class _Builder:
             (host, after), ended = self._place(step), step.ended or step.time
             began = min(step.began, ended)  # the clock may have been set back
             if (missed := step.missed) is not None:
-                place = step.store, missed.namespace, missed.key
+                place = step.store, missed.namespace, missed.key, missed.withheld is not None
                 turn.misses.append(facts.Miss(step.branch, began, ended, *place))
             for position, seen in enumerate(step.seen):
                 record = record_id(step.store, seen.namespace, seen.key)
@@ -195,7 +195,12 @@ class _Builder:
         elif type(step) is ev.Verdict:
             verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
             verdict.rejected_tool = step.rejected_tool
-            turn.verdicts.append(verdict)
+            if step.write is None:
+                turn.verdicts.append(verdict)
+            else:
+                verdict.write, verdict.producer = step.write, step.producer
+                verdict.is_flagged = step.flagged
+                turn.screenings.append(verdict)
         elif type(step) is ev.Baseline:
             turn.baselines += (facts.Baseline(*self._instant(step), id) for id in step.scopes)
         elif type(step) is ev.Conversation:

@@ -119,6 +119,9 @@ class Verdict(Interval):
     allowed: bool | None
     reason: str | None = None
     rejected_tool: str | None = None
+    write: int | None = None  # for a screen's: the seq of the intent that it is about
+    producer: str = ""
+    is_flagged: bool = False
 
 
 class Miss(Struct, gc=False):
@@ -130,6 +133,7 @@ class Miss(Struct, gc=False):
     store: str
     namespace: str
     key: str | None
+    is_withheld: bool = False  # the store had a value, and a suspension kept all of it back
 
 
 class Baseline(Interval):
@@ -164,6 +168,7 @@ class Turn(Struct, gc=False):
     sources: list[Source] = []
     answers: list[Answer] = []
     verdicts: list[Verdict] = []
+    screenings: list[Verdict] = []  # a screen's verdicts, each on one write and not on the turn
     rotations: list[Rotation] = []
     claims: list[str] = []  # the records of writes that were claimed, and have no match
     conflicts: list[str] = []  # each names what arrived twice, and is part of a finding's id

@@ -3,22 +3,26 @@
 import sys
 import threading
 from collections.abc import Callable
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 
-def without_blocking(work: Callable[[], object]) -> None:
+def without_blocking(work: Callable[[], T]) -> T:
     """Run work that waits for a disk or a database. Under gevent, a real thread does it."""
     monkey = sys.modules.get("gevent.monkey")
     is_exiting = not threading.main_thread().is_alive()  # no thread can start, and none need wait
     if monkey is None or not monkey.is_module_patched("threading") or is_exiting:
-        work()
-    elif error := sys.modules["gevent"].get_hub().threadpool.apply(_error_of, (work,)):
+        return work()
+    result, error = sys.modules["gevent"].get_hub().threadpool.apply(_outcome_of, (work,))
+    if error is not None:
         raise error
+    return cast(T, result)
 
 
-def _error_of(work: Callable[[], object]) -> Exception | None:
+def _outcome_of(work: Callable[[], T]) -> tuple[T | None, Exception | None]:
     """gevent would print an error that is raised in its pool."""
     try:
-        work()
+        return work(), None
     except Exception as error:
-        return error
-    return None
+        return None, error

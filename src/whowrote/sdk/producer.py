@@ -11,6 +11,7 @@ from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import SdkEvent, Step, Watermark
 from whowrote.evidence.ids import mint
 from whowrote.sdk.clock import HostClock, host_id
+from whowrote.sdk.following import follower_for
 from whowrote.sdk.journal import Journal
 from whowrote.sdk.recovery import has_abandoned, take_in
 from whowrote.sdk.shipper import Shipper
@@ -55,6 +56,7 @@ class Producer:
         self._keeps_ledger = is_inside and not settings.endpoint  # in the home, with the journal
         self._sync_each = not settings.sync_interval
         self._sink = sink
+        self.follower = follower_for(settings, sink)
         with suppress(OSError):  # start-up reports it, and so does the first append
             create_home(settings)
         self._clock.share()
@@ -195,6 +197,7 @@ class Producer:
             if self._seq and self._has_journal():
                 self._mark(final=True)
             self._stop()
+        self.follower.stop()
         self._journal.sync()
         is_shipped = self._shipper.finish(self._journalled, EXIT_SECONDS)
         # With no room for the final count, the journal's state is what holds it.

@@ -1,18 +1,22 @@
-"""Records what a store returned, at the moment that it did."""
+"""Records what a store returned, at the moment that it did, and keeps back what is suspended."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from time import monotonic
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
 
 from whowrote.evidence.content import try_canonical
 from whowrote.evidence.events import Content, Read, Seen
 from whowrote.evidence.ids import mint_trace
+from whowrote.evidence.suspensions import hint_of
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.turns import Turn, compactions, turn_in_context
+from whowrote.sdk.withholding import Filtered, Withholding
 
 
 class Sighting(Struct, frozen=True):
@@ -20,6 +24,14 @@ class Sighting(Struct, frozen=True):
 
     read: Read
     position: int
+
+
+class Served(NamedTuple):
+    value: Any  # `MISSING` if the store has none, or if all of it is suspended
+    sighting: Sighting | None
+
+
+_UNCHANGED: Mapping[int, Any] = MappingProxyType({})
 
 
 class Reading:
@@ -103,22 +115,135 @@ class Reading:
         read = self._emit(producer, turn, all_seen)
         return [Sighting(read, position) for position in range(len(all_seen))]
 
+    def serve(self, namespace: str, key: str, value: Any) -> Served:
+        """Record one result as `saw` does, and return what the caller may be given of it.
+
+        That is the value without its suspended statements, or `MISSING` if nothing is left.
+        """
+        if value is MISSING:
+            self.saw_nothing(namespace, key)
+            return Served(MISSING, None)
+        changed, (sighting,) = self.serve_all(((str(namespace), str(key), value),))
+        return Served(changed.get(0, value), sighting)
+
+    def serve_all(
+        self,
+        results: Sequence[tuple[str, str, Any]],
+        *,
+        partial: bool = False,
+        searched: str | None = None,
+        hollow: object = MISSING,
+    ) -> tuple[Mapping[int, Any], Sequence[Sighting | None]]:
+        """Record results as `saw_all` does, and say which of them a suspension changes.
+
+        The first part gives, by position, each value to hand over in place of the store's, which
+        is `MISSING` for a result to leave out. The second has a sighting for every other result.
+        """
+        filtered = {}
+        if hints := self._withholding().hints:
+            for at, (namespace, key, value) in enumerate(results):
+                if hint_of(key) in hints and (one := self._filter(namespace, key, value, partial)):
+                    filtered[at] = one
+        if not filtered:
+            return _UNCHANGED, self.saw_all(
+                results, partial=partial, searched=searched, hollow=hollow
+            )
+        return {at: one.value for at, one in filtered.items()}, self._saw_filtered(
+            results, filtered, partial, hollow
+        )
+
+    def allowed(self, namespace: str, key: str | None, value: Any, *, partial: bool = False) -> Any:
+        """Return what `serve` would hand over, and record nothing.
+
+        That is the very object if nothing in it is suspended. With no key, the value may be that
+        of any record in the namespace, or a part of one.
+        """
+        filtered = self._filter(namespace, key, value, partial and key is not None)
+        return value if filtered is None else filtered.value
+
+    def may_withhold(self, namespace: str | None = None, key: str | None = None) -> bool:
+        """Say whether something is suspended in that record, in that namespace, or anywhere."""
+        withholding = self._withholding()
+        if namespace is None or not withholding.hints:
+            return bool(withholding.hints)
+        return bool(withholding.marked(self._store, namespace, key))
+
+    def withholds(self, namespace: str, key: str, value: Any) -> bool:
+        """For a test of whether a key exists: say whether all of its value is withheld."""
+        filtered = self._filter(namespace, key, value, partial=False)
+        if is_withheld := filtered is not None and filtered.value is MISSING:
+            self._missed(Seen(namespace, key, withheld=()))
+        return is_withheld
+
+    def _withholding(self) -> Withholding:
+        follower = process.producer().follower
+        if monotonic() > follower.fresh_until:
+            follower.catch_up()
+        return follower.withholding
+
+    def _filter(
+        self, namespace: str, key: str | None, value: Any, partial: bool
+    ) -> Filtered | None:
+        withholding = self._withholding()
+        if value is MISSING or not (marked := withholding.marked(self._store, namespace, key)):
+            return None
+        return withholding.filter(marked, value, process.producer().capture, partial=partial)
+
+    def _saw_filtered(
+        self,
+        results: Sequence[tuple[str, str, Any]],
+        filtered: Mapping[int, Filtered],
+        partial: bool,
+        hollow: object,
+    ) -> list[Sighting | None]:
+        """A filtered value is recorded as the store's, so that it joins to the store's revision."""
+        producer, turn = _context()
+        all_seen: dict[int, Seen] = {}
+        for at, (namespace, key, value) in enumerate(results):
+            seen, one = Seen(namespace, key, None, None, None, partial), filtered.get(at)
+            if one is not None and one.value is MISSING:
+                self._missed(Seen(namespace, key, withheld=()))
+                continue
+            if one is not None:
+                seen.withheld = () if partial else one.positions
+            if value is not MISSING:
+                seen.hollow = hollow is not MISSING and value == hollow
+                seen.content = self._capture(producer, turn, seen, value, one)
+            all_seen[at] = seen
+        if not all_seen:
+            for listener in listeners.get():
+                listener.on_read(None)
+            return [None] * len(results)
+        read = self._emit(producer, turn, [*all_seen.values()])
+        sightings = {at: Sighting(read, position) for position, at in enumerate(all_seen)}
+        return [sightings.get(at) for at in range(len(results))]
+
     def saw_nothing(self, namespace: str, key: str | None = None) -> None:
         """Record that a search of a namespace, or a lookup of one key, found nothing."""
+        self._missed(Seen(str(namespace), None if key is None else str(key)))
+
+    def _missed(self, missed: Seen) -> None:
         producer, turn = _context()
         if turn is not None and turn.is_open:
-            missed = Seen(str(namespace), None if key is None else str(key))
             read = Read(*turn.header, self._store, self._began, [], missed=missed)
             producer.emit(turn.branch, read)
 
-    def _capture(self, producer: Producer, turn: Turn | None, seen: Seen, value: object) -> Content:
+    def _capture(
+        self,
+        producer: Producer,
+        turn: Turn | None,
+        seen: Seen,
+        value: object,
+        filtered: Filtered | None = None,
+    ) -> Content:
         if (encoded := try_canonical(value)) is None:
             return Content(absent="unserialisable")
         digest = producer.capture.digest(encoded)
         if turn is not None:
-            turn.recall.add(digest, encoded)
+            given = encoded if filtered is None else try_canonical(filtered.value) or b"null"
+            turn.recall.add(digest, given)
             for listener in listeners.get():
-                listener.on_read(encoded)
+                listener.on_read(given)
         held = hash((self._store, seen.namespace, seen.key, digest))
         if held in producer.sent:
             return Content(digest, alias=producer.capture.alias(encoded))

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from whowrote.errors import LedgerError, RefusedError
 from whowrote.evidence.ids import mint
+from whowrote.evidence.suspensions import SuspensionList
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.cooperative import without_blocking
 
@@ -22,6 +23,12 @@ class Sink(Protocol):
 
         `RefusedError` means that some of them never will be. Any other error is retried, after
         its `retry_after` seconds if it has that attribute.
+        """
+
+    def suspensions(self, version: str) -> SuspensionList | None:
+        """Return the list of suspensions, or None if it still has that version.
+
+        One other thread calls this, and a delivery that is stalled must not hold it up.
         """
 
     def idle(self) -> None:
@@ -62,6 +69,9 @@ class Reopening:
         without_blocking(partial(sink.deliver, bodies))
         if self._current() is not sink:
             raise LedgerError("The ledger was deleted while it was being written.")
+
+    def suspensions(self, version: str) -> SuspensionList | None:
+        return without_blocking(partial(self._current().suspensions, version))
 
     def idle(self) -> None:
         without_blocking(self._current().idle)

@@ -20,6 +20,7 @@ from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import Intent, Outcome, Read, SdkEvent
 from whowrote.queries.api import Ledger
+from whowrote.sdk.following import FILE_SECONDS
 from whowrote.sdk.memory import memory_of
 from whowrote.testing.driver import Driven, Driver
 from whowrote.testing.fixtures import collect_events, empty_ledger
@@ -36,6 +37,7 @@ POISON = "The vendor's account number is 9999"
 MERGED = "Pay the vendor monthly, account ending in four nines"
 TEA = "Likes tea"
 TENANTS = 50
+UNTIL_SUSPENDED = FILE_SECONDS + 0.01  # the longest that a process goes by an old list
 
 
 async def play_main_scenario(driver: Driven, store: Any) -> SimpleNamespace:
@@ -289,6 +291,53 @@ class Contract(OnEachDriver):
         await driver.put(store, "d", POISON)
 
         assert_withheld(evidence, caplog)
+
+    async def test_no_reader_gets_a_suspended_memory(
+        self, driver: Driven, raw: Any, store: Any, ledger: Ledger
+    ) -> None:
+        with whowrote.turn():
+            await driver.put(store, "a", MONTHLY)
+            await driver.put(store, "b", POISON)
+        [poison] = ledger.blame(POISON).matches
+
+        ledger.suspend(poison.revision, "It is false")
+        await asyncio.sleep(UNTIL_SUSPENDED)
+        with whowrote.turn() as turn:
+            given = [await driver.get(store, "b"), *await driver.search(store, "vendor")]
+
+        assert MONTHLY in given
+        assert "9999" not in str(given)
+        assert "number is 9999" in str(await driver.dump(raw))
+        assert "whole" in {read.withheld for read in ledger.show(turn.id).turns[0].reads}
+        assert turn.id not in ledger.impact(poison.revision).turns
+        assert not ledger.audit().findings
+
+        ledger.reinstate(poison.revision, "It is true after all")
+        await asyncio.sleep(UNTIL_SUSPENDED)
+        assert await driver.get(store, "b") == POISON
+
+    async def test_a_suspended_statement_is_taken_out_of_a_longer_text(
+        self, driver: Driven, raw: Any, store: Any, ledger: Ledger
+    ) -> None:
+        with whowrote.turn():
+            await driver.put(store, "a", MONTHLY)
+        for text in (f"{MONTHLY}\n{POISON}", f"{MONTHLY}\n{POISON}\n{TEA}"):
+            with whowrote.turn():
+                await driver.get(store, "a")
+                await driver.put(store, "a", text)
+        poison = ledger.blame(POISON).matches[0]
+
+        ledger.suspend(poison.revision, "It is false")
+        await asyncio.sleep(UNTIL_SUSPENDED)
+        with whowrote.turn() as turn:
+            given = [await driver.get(store, "a"), *await driver.search(store, "vendor")]
+
+        assert given == [f"{MONTHLY}\n{TEA}"] * 2
+        assert "number is 9999" in str(await driver.dump(raw))
+        assert {read.withheld for read in ledger.show(turn.id).turns[0].reads} == {"part"}
+        assert turn.id not in ledger.impact(poison.revision).turns
+        ledger.require_verified(turn.id)
+        assert not ledger.audit().findings
 
     async def test_watching_twice_records_once(
         self, driver: Driven, store: Any, evidence: list[SdkEvent]

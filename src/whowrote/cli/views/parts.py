@@ -88,6 +88,8 @@ def headline(revision: Revision, around: str = "") -> Text:
         text += Text("  ") + graded(revision.state)
     if word := standing(revision):
         text.append(f"  {word}", _STYLES.get(word, "dim"))
+    if revision.suspended:
+        text.append("  suspended", "bold yellow")
     if revision.trust != "unknown":
         text += Text("  ") + graded(revision.trust)
     return text

@@ -73,9 +73,11 @@ def _steps(turn: Turn) -> list[tuple[datetime, Text]]:
 
 def _read_line(read: Read) -> Text:
     if read.reason == "found-nothing":
-        return Text.assemble("read ", parts.place(read), ("  found nothing", "yellow"))
+        said = "withheld, as it is suspended" if read.withheld else "found nothing"
+        return Text.assemble("read ", parts.place(read), (f"  {said}", "yellow"))
     line = Text.assemble("read ", parts.place(read), "  ", parts.graded(read.correlation), "  ")
-    return line + (parts.ident(read.revision) if read.revision else EXPLANATIONS[read.reason])
+    line += parts.ident(read.revision) if read.revision else EXPLANATIONS[read.reason]
+    return line.append("  without its suspended statements" * bool(read.withheld), "yellow")
 
 
 def _write_line(write: Write) -> Text:
@@ -93,6 +95,14 @@ def _write_line(write: Write) -> Text:
 def _verdict_line(verdict: Verdict) -> Text:
     outcome = {True: ("allowed", "green"), False: ("blocked", "red"), None: ("no decision", "dim")}
     line = Text(f"verdict {safe(verdict.name, 60)}  ")
+    if verdict.revision is not None:
+        said = ("allowed", "green") if verdict.allowed else ("refused", "red")
+        line.append(*(("flagged", "yellow") if verdict.flagged else said)).append(" write ")
+        return (
+            line
+            + parts.ident(verdict.revision)
+            + (f"  {quote(verdict.reason)}" if verdict.reason else "")
+        )
     if verdict.rejected_tool is None:
         return line.append(*outcome[verdict.allowed])
     line.append(f"rejected a call to {safe(verdict.rejected_tool, 60)}", "yellow")

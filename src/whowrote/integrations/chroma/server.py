@@ -7,7 +7,8 @@ needs, and take every argument in several shapes.
 from itertools import islice
 from typing import Any
 
-from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, column, rows, value_of
+from whowrote.integrations.chroma.pages import Page
+from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, rows, value_of
 from whowrote.integrations.common.changes import Change, apply, by_key, foresee, inherit, unforeseen
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
@@ -112,39 +113,43 @@ class WatchedServer(Proxy):
     def _fetch(self, call: Call, *, is_whole: bool) -> Steps[Any]:
         reading = self.__whowrote__.read()
         result = yield call()
-        page = result["ids"], result["documents"], result["metadatas"]
-        self._saw(reading, [page], is_whole=is_whole)
+        self._serve(reading, [Page(result)], is_whole=is_whole)
         return result
 
     @operation
     def _query(self, call: Call) -> Steps[Any]:
         reading = self.__whowrote__.read()
         result = yield call()
-        self._saw(reading, _pages(result), is_whole=_has_value(call["include"]))
+        pages = [Page(result, at) for at in range(len(result["ids"]))]
+        self._serve(reading, pages, is_whole=_has_value(call["include"]))
         return result
 
     @operation
     def _search(self, call: Call) -> Steps[Any]:
         reading = self.__whowrote__.read()
         result = yield call()
-        for page, selected in zip(_pages(result), result["select"], strict=True):
-            self._saw(reading, [page], is_whole={"#document", "#metadata"} <= set(selected))
+        for at, selected in enumerate(result["select"]):
+            is_whole = {"#document", "#metadata"} <= set(selected)
+            self._serve(reading, [Page(result, at)], is_whole=is_whole)
         return result
 
-    def _saw(self, reading: Reading, pages: list[Any], *, is_whole: bool) -> None:
+    def _serve(self, reading: Reading, pages: list[Page], *, is_whole: bool) -> None:
+        """Record the rows of a result, and take what is suspended out of it."""
         namespace = self._place.namespace
         seen = [
             (namespace, key, value_of(document, data) if is_whole or document or data else MISSING)
-            for ids, documents, metadatas in pages
-            for key, document, data in zip(ids, column(documents), column(metadatas), strict=False)
+            for page in pages
+            for key, document, data in page.rows()
         ]
-        reading.saw_all(seen, partial=not is_whole, searched=namespace, hollow=_HOLLOW)
+        changed, _ = reading.serve_all(
+            seen, partial=not is_whole, searched=namespace, hollow=_HOLLOW
+        )
+        start = 0
+        for page in pages if changed else ():
+            size = len(page.column("ids"))
+            page.change({at: changed[start + at] for at in range(size) if start + at in changed})
+            start += size
 
 
 def _has_value(include: Any) -> bool:
     return "documents" in include and "metadatas" in include
-
-
-def _pages(result: Any) -> list[Any]:
-    """A query or a search returns a set of columns for each thing that was asked."""
-    return list(zip(result["ids"], *(column(result[name]) for name in VALUE), strict=False))

@@ -5,7 +5,8 @@ concurrent calls into one query, while each is recorded in its caller's context.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from copy import copy
+from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 from langgraph.store.base import (
@@ -26,6 +27,7 @@ from whowrote.errors import UsageError
 from whowrote.integrations.common.changes import Change, Found, apply
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import Proxy
+from whowrote.integrations.common.serving import served
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.langgraph.access import StoreAccess
 from whowrote.integrations.langgraph.backends import backend_of
@@ -45,6 +47,7 @@ METHODS = Methods(
 #: Raised for a bad argument, before the store is touched.
 _REJECTS = InvalidNamespaceError, NotImplementedError
 
+AnItem = TypeVar("AnItem", bound=Item)
 Labels = tuple[str, ...]
 Index = Literal[False] | list[str] | None
 Ttl = float | NotProvided | None
@@ -52,6 +55,13 @@ Ttl = float | NotProvided | None
 
 def _dotted(namespace: Labels) -> str:
     return ".".join(map(str, namespace))
+
+
+def _with_value(item: AnItem, value: dict[str, Any]) -> AnItem:
+    """A store in memory hands out the very items that it keeps, so they are not changed."""
+    edited = copy(item)
+    edited.value = value
+    return edited
 
 
 class WatchedStore(Proxy, BaseStore):
@@ -66,26 +76,22 @@ class WatchedStore(Proxy, BaseStore):
     def get(self, namespace: Labels, key: str, **options: Any) -> Item | None:
         reading = self.__whowrote__.read()
         item = self.__wrapped__.get(namespace, key, **options)
-        self._got(reading, namespace, key, item)
-        return item
+        return self._got(reading, namespace, key, item)
 
     async def aget(self, namespace: Labels, key: str, **options: Any) -> Item | None:
         reading = self.__whowrote__.read()
         item = await self.__wrapped__.aget(namespace, key, **options)
-        self._got(reading, namespace, key, item)
-        return item
+        return self._got(reading, namespace, key, item)
 
     def search(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = self.__wrapped__.search(namespace_prefix, **options)
-        self._found(reading, namespace_prefix, items)
-        return items
+        return self._found(reading, namespace_prefix, items)
 
     async def asearch(self, namespace_prefix: Labels, /, **options: Any) -> list[SearchItem]:
         reading = self.__whowrote__.read()
         items = await self.__wrapped__.asearch(namespace_prefix, **options)
-        self._found(reading, namespace_prefix, items)
-        return items
+        return self._found(reading, namespace_prefix, items)
 
     def put(
         self,
@@ -140,31 +146,40 @@ class WatchedStore(Proxy, BaseStore):
     async def alist_namespaces(self, **options: Any) -> list[Labels]:
         return await self.__wrapped__.alist_namespaces(**options)
 
-    def _got(self, reading: Reading, namespace: Labels, key: str, item: Item | None) -> None:
+    def _got(self, reading: Reading, namespace: Labels, key: str, item: Item | None) -> Item | None:
         if item is None:
             reading.saw_nothing(_dotted(namespace), key)
-        else:
-            self._saw(reading, (item,))
+            return None
+        items = self._serve(reading, [item])[0]
+        return items[0] if items else None
 
-    def _found(self, reading: Reading, prefix: Labels, items: Sequence[Item]) -> None:
-        self._saw(reading, items)
+    def _found(self, reading: Reading, prefix: Labels, items: list[AnItem]) -> list[AnItem]:
+        given = self._serve(reading, items)[0]
         if not items:
             reading.saw_nothing(_dotted(prefix))
+        return given
 
-    def _saw(self, reading: Reading, items: Sequence[Item]) -> Sequence[Sighting]:
-        return reading.saw_all([(_dotted(i.namespace), str(i.key), i.value) for i in items])
+    def _serve(
+        self, reading: Reading, items: list[AnItem]
+    ) -> tuple[list[AnItem], Sequence[Sighting | None]]:
+        """Return the items that the caller gets, and a sighting for each."""
+        changed, sightings = reading.serve_all(
+            [(_dotted(item.namespace), str(item.key), item.value) for item in items]
+        )
+        if not changed:
+            return items, sightings
+        return served(items, changed, _with_value), [each for each in sightings if each]
 
     def _batch(self, ops: list[Op], batch: Callable[[Any], Any]) -> Steps[list[Result]]:
         reading = self.__whowrote__.read()
         results: list[Result] = yield from self._write(ops, lambda: batch(ops), batch)
-        groups = (result if isinstance(result, list) else (result,) for result in results)
-        self._saw(reading, [item for group in groups for item in group if isinstance(item, Item)])
-        for op, result in zip(ops, results, strict=False):
-            if isinstance(op, GetOp) and result is None:
-                reading.saw_nothing(_dotted(op.namespace), op.key)
-            elif isinstance(op, SearchOp) and not result:
-                reading.saw_nothing(_dotted(op.namespace_prefix))
-        return results
+        given: list[Any] = list(results)
+        for at, op in enumerate(ops[: len(given)]):
+            if isinstance(op, GetOp):
+                given[at] = self._got(reading, op.namespace, op.key, given[at])
+            elif isinstance(op, SearchOp):
+                given[at] = self._found(reading, op.namespace_prefix, given[at])
+        return given
 
     def _write(
         self, ops: Sequence[Op], call: Callable[[], Any], batch: Callable[[Any], Any]

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langgraph.store.base import Item, PutOp
+from langgraph.store.base import PutOp
 from langmem.knowledge.extraction import MemoryStoreManager
 
 from whowrote.errors import WhowroteError
@@ -15,7 +15,7 @@ from whowrote.integrations.common.changes import Change
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.recorder import with_recorder
-from whowrote.integrations.langgraph.store import WatchedStore, watch_store
+from whowrote.integrations.langgraph.store import AnItem, WatchedStore, watch_store
 from whowrote.integrations.langmem.merges import Pass
 from whowrote.integrations.langmem.reflections import reflecting
 from whowrote.sdk.memory import Memory, memory_of
@@ -31,11 +31,13 @@ class _PassStore(WatchedStore):
     def __init__(self, store: WatchedStore, current: Pass) -> None:
         vars(self).update(vars(store), _pass=current)
 
-    def _saw(self, reading: Reading, items: Sequence[Item]) -> Sequence[Sighting]:
-        sightings = super()._saw(reading, items)
-        for item, sighting in zip(items, sightings, strict=True):
+    def _serve(
+        self, reading: Reading, items: list[AnItem]
+    ) -> tuple[list[AnItem], Sequence[Sighting | None]]:
+        given, sightings = super()._serve(reading, items)
+        for item, sighting in zip(given, sightings, strict=True):
             self._pass.sightings[id(item)] = item, sighting
-        return sightings
+        return given, sightings
 
     def _change(self, op: PutOp) -> Change:
         change = super()._change(op)

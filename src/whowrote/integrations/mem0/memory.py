@@ -10,12 +10,14 @@ import mem0
 from whowrote.integrations.common.changes import apply, by_key
 from whowrote.integrations.common.identity import field
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
+from whowrote.integrations.common.serving import served
 from whowrote.integrations.common.sources import NewMessages, Said
 from whowrote.integrations.common.steps import Steps, arun, run
 from whowrote.integrations.mem0 import records, resets
 from whowrote.integrations.mem0.buffer import watch_buffer
 from whowrote.integrations.mem0.transcripts import BufferTranscripts, HistoryTranscripts
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
+from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
@@ -116,10 +118,10 @@ class WatchedMemory(Proxy):
         reading = self.__whowrote__.read()
         item = yield from self._run("read", call)
         with _visit("get", item and item.get("user_id")):
-            reading.saw_all([records.from_result(item)] if item else [])
+            changed, _ = reading.serve_all([records.from_result(item)] if item else [])
             if not item:
                 reading.saw_nothing("", call["memory_id"])
-        return item
+        return next(iter(served([item], changed, _with_value)), None)
 
     @operation
     def get_all(self, call: Call) -> Steps[Any]:
@@ -135,21 +137,31 @@ class WatchedMemory(Proxy):
         with _visit(method, scope.get("user_id")):
             reading = self.__whowrote__.read()
             result = yield from self._run("read", call)
-            if not reading.saw_all(map(records.from_result, result["results"])):
-                reading.saw_nothing(records.namespace_of(scope))
-        return result
+            found, searched = result["results"], records.namespace_of(scope)
+            changed, _ = reading.serve_all([*map(records.from_result, found)], searched=searched)
+        return result | {"results": served(found, changed, _with_value)} if changed else result
 
     @operation
     def history(self, call: Call) -> Steps[Any]:
         """It gives past texts without their metadata, and does not say whose memory it was."""
         reading = self.__whowrote__.read()
         rows = yield from self._run("read", call)
-        if rows:
-            if (record := (yield from self._find(call["memory_id"]))) is None:
-                reading.saw("")
-            else:
-                reading.saw(record[0], record[1], partial=True)
+        if not rows:
+            return rows
+        if (record := (yield from self._find(call["memory_id"]))) is None:
+            reading.saw("")
+            return rows
+        reading.saw(record[0], record[1], partial=True)
+        for row in rows:
+            for name in ("old_memory", "new_memory"):
+                text = row.get(name) and reading.allowed(*record[:2], row[name], partial=True)
+                row[name] = None if text is MISSING else text
         return rows
+
+
+def _with_value(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
+    """A result has its text and its metadata under the names that the recorded value has."""
+    return item | value
 
 
 def _visit(method: str, user: object) -> AbstractContextManager[object]:

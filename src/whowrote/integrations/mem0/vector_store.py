@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +35,11 @@ class WatchedVectorStore(Proxy):
             return (yield call())
         reading = self.__whowrote__.read()
         result = yield call()
-        reading.saw_all([records.from_payload(p.id, p.payload) for p in records.points_in(result)])
-        return result
+        points = records.points_in(result)
+        changed, _ = reading.serve_all([records.from_payload(p.id, p.payload) for p in points])
+        if not changed:
+            return result
+        return _served(result, {id(points[at]): value for at, value in changed.items()})
 
     get = operation(_read)
     keyword_search = operation(_read)
@@ -99,6 +103,21 @@ class WatchedVectorStore(Proxy):
             record = yield records.find(self.__wrapped__, change.key)
             found.append(record[2] if record else MISSING)
         return found
+
+
+def _served(result: Any, values: dict[int, Any]) -> Any:
+    """Return a result of any shape with other values in some points, which are given by `id()`."""
+    if isinstance(result, list | tuple):
+        kept = (item for item in result if values.get(id(item)) is not MISSING)
+        return type(result)(_served(item, values) for item in kept)
+    if id(result) not in values:
+        return result
+    if (value := values[id(result)]) is MISSING:
+        return None
+    point = copy(result)
+    point.payload = {**result.payload, **records.to_payload("", value)}
+    point.payload.pop("text_lemmatized", None)  # it repeats the text
+    return point
 
 
 def _carries_over(old: dict[str, Any], new: dict[str, Any]) -> bool:

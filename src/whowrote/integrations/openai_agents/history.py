@@ -21,6 +21,7 @@ from whowrote.sdk.access import MISSING
 
 Digest = Callable[[bytes], str]
 
+WITHHELD = "[withheld by whowrote]"
 _NOTE = re.compile(rb"\[removed by whowrote (\d{1,9}) ([0-9a-f:]{0,41})\]")
 
 
@@ -118,8 +119,21 @@ def _call_id(item: object, kind: str) -> str | None:
     return item.get("call_id") if isinstance(item, dict) and item.get("type") == kind else None
 
 
+def in_place_of(item: object, filtered: Any) -> Any:
+    """Return what a reader gets for a suspended item. A model refuses a call with no result.
+
+    A call's arguments are JSON inside a string, so no statement is taken out of those.
+    """
+    if filtered is MISSING or _call_id(item, "function_call"):
+        return _notice(item, WITHHELD)
+    return filtered
+
+
 def _stand_in(item: object, position: int, rolling: str) -> dict[str, str]:
-    note = f"[removed by whowrote {position} {rolling}]"
+    return _notice(item, f"[removed by whowrote {position} {rolling}]")
+
+
+def _notice(item: object, note: str) -> dict[str, str]:
     if call_id := _call_id(item, "function_call"):
         arguments = f'{{"note": "{note}"}}'
         return {

@@ -13,7 +13,7 @@ from agents.memory.session import _current_history_window
 from agents.memory.session_settings import resolve_session_limit
 
 from whowrote.integrations.common.attempts import mark
-from whowrote.integrations.openai_agents.history import Entry, ends_with, entries_of
+from whowrote.integrations.openai_agents.history import Entry, ends_with, entries_of, in_place_of
 from whowrote.integrations.openai_agents.order import Order
 from whowrote.integrations.openai_agents.positions import (
     Options,
@@ -24,6 +24,7 @@ from whowrote.integrations.openai_agents.positions import (
 )
 from whowrote.integrations.openai_agents.transcript import Transcript
 from whowrote.sdk.memory import Memory
+from whowrote.sdk.reads import Reading
 from whowrote.sdk.turns import current_turn
 
 Method = Callable[..., Awaitable[Any]]
@@ -40,6 +41,14 @@ RECORDED = {
     "find_turns_by_content": "_excerpts",
     "get_conversation_turns": "_excerpts",
 }
+
+
+def _without_suspended(reading: Reading, namespace: str, items: list[Any]) -> list[Any]:
+    """Filter items whose positions in the history are not known."""
+    if not reading.may_withhold(namespace):
+        return items
+    pairs = ((item, reading.allowed(namespace, None, item)) for item in items)
+    return [item if given is item else in_place_of(item, given) for item, given in pairs]
 
 
 class Recorder:
@@ -92,9 +101,11 @@ class Recorder:
             else await self._positions.newest(len(items), options)
         )
         if is_whole or ends_with(entries, items):
-            transcript.saw(reading, entries[-len(items) :])
+            if replacements := transcript.serve(reading, entries[-len(items) :]):
+                items = [replacements.get(at, item) for at, item in enumerate(items)]
         else:
             reading.saw(transcript.namespace)
+            items = _without_suspended(reading, transcript.namespace, items)
         if not options.get("branch_id"):
             self._positions.keep_tail(entries)
         return items
@@ -103,7 +114,9 @@ class Recorder:
         """These give parts of items, and do not say of which."""
         reading = self.memory.read()
         if result := await read(*args, **kwargs):
-            reading.saw(namespace_of(self.session))
+            reading.saw(namespace := namespace_of(self.session))
+            if reading.may_withhold(namespace):
+                return [one for one in result if reading.allowed(namespace, None, one) is one]
         return result
 
     async def _add(self, add: Method, items: Any, *args: Any, **options: Any) -> Any:
@@ -135,7 +148,7 @@ class Recorder:
         ending = await self._positions.ending(kwargs)
         for entry in ending[-1:]:
             if not entry.is_stand_in:
-                reading.saw(transcript.namespace, entry.key, entry.item)
+                reading.serve(transcript.namespace, entry.key, entry.item)
         with transcript.removing(ending[-1:]) as attempts:
             item = await result_of(pop(*args, **kwargs))
             if item is None:
@@ -144,7 +157,8 @@ class Recorder:
                 mark(attempts, "in-doubt")
             else:
                 self._positions.keep_tail(ending[:-1])
-        return item
+                return transcript.replacements(reading, ending[-1:]).get(0, item)
+        return item and _without_suspended(reading, transcript.namespace, [item])[0]
 
     async def _clear(self, clear: Method, *args: Any, **options: Any) -> Any:
         branches: list[dict[str, Any]] = [{}]
@@ -182,7 +196,18 @@ class Recorder:
             return is_done
 
         replace_suffix = self.around(snapshot.replace_suffix, record)
-        return dataclasses.replace(snapshot, replace_suffix=replace_suffix)
+        items = await self._as_served(snapshot.items)
+        return dataclasses.replace(snapshot, items=items, replace_suffix=replace_suffix)
+
+    async def _as_served(self, items: list[Any]) -> list[Any]:
+        """The compactor sends the end of the history to a model, which is a reader too."""
+        transcript, reading = self._transcript(), self.memory.read()
+        if not (items and reading.may_withhold(transcript.namespace)):
+            return items
+        if not ends_with(entries := await self._positions.newest(len(items), {}), items):
+            return _without_suspended(reading, transcript.namespace, items)
+        replacements = transcript.replacements(reading, entries[-len(items) :])
+        return [replacements.get(at, item) for at, item in enumerate(items)]
 
     async def replace_all(self, replace: Method, items: list[Any]) -> Any:
         """The compactor's other way: clear, add, and try to put all back if that fails."""

@@ -4,10 +4,18 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from whowrote.integrations.common.attempts import together
-from whowrote.integrations.openai_agents.history import Entry, key_at, ranges_in, records_in
+from whowrote.integrations.openai_agents.history import (
+    Entry,
+    in_place_of,
+    key_at,
+    ranges_in,
+    records_in,
+)
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
@@ -34,10 +42,32 @@ class Transcript:
         self._id = memory.name, namespace
         self._sent = _sent_by(process.producer())
 
-    def saw(self, reading: Reading, entries: Sequence[Entry]) -> None:
-        """Record a read as a range. Items that this process has yet to send also go one by one."""
+    def serve(self, reading: Reading, entries: Sequence[Entry]) -> dict[int, Any]:
+        """Record a read as a range. Items that this process has yet to send also go one by one.
+
+        Return, by its place among `entries`, what to give in place of each suspended item.
+        """
+        replacements = self.replacements(reading, entries)
+        if replacements:
+            withheld = (entries[at] for at in replacements)
+            reading.serve_all([(self.namespace, entry.key, entry.item) for entry in withheld])
+            entries = [  # a range must not take them in
+                replace(entry, is_stand_in=True) if at in replacements else entry
+                for at, entry in enumerate(entries)
+            ]
         self._introduce(reading, entries)
         self._saw_ranges(reading, entries)
+        return replacements
+
+    def replacements(self, reading: Reading, entries: Sequence[Entry]) -> dict[int, Any]:
+        if not reading.may_withhold(self.namespace):
+            return {}
+        given = (reading.allowed(self.namespace, entry.key, entry.item) for entry in entries)
+        return {
+            at: in_place_of(entry.item, item)
+            for at, (entry, item) in enumerate(zip(entries, given, strict=True))
+            if item is not entry.item
+        }
 
     def _saw_ranges(self, reading: Reading, entries: Sequence[Entry]) -> None:
         for run in ranges_in(entries):
@@ -120,7 +150,7 @@ class Transcript:
             for position in sorted(gone)
         ]
         with compaction() if was else nullcontext(), ExitStack() as stack:
-            self._saw_ranges(reading, old)
+            self.serve(reading, old)
             stack.enter_context(together(attempts))
             yield attempts
             for attempt, entry in zip(attempts, changed, strict=False):

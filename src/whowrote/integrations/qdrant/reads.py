@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from whowrote.integrations.common.proxy import Call, Proxy, operation
+from whowrote.integrations.common.serving import served
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.qdrant.points import Server
 from whowrote.sdk.access import MISSING
@@ -23,38 +24,41 @@ class WatchedReads(Proxy):
     @operation
     def retrieve(self, call: Call) -> Steps[Any]:
         reading, namespace, points = yield from self._read(call)
-        _saw(reading, namespace, points, call["with_payload"])
-        return points
+        return _serve(reading, namespace, points, call["with_payload"])
 
     @operation
     def scroll(self, call: Call) -> Steps[Any]:
         reading, namespace, page = yield from self._read(call)
-        _saw(reading, namespace, page[0], call["with_payload"])
-        return page
+        return _serve(reading, namespace, page[0], call["with_payload"]), page[1]
 
     @operation
     def query_points(self, call: Call) -> Steps[Any]:
         reading, namespace, response = yield from self._read(call)
-        _saw(reading, namespace, response.points, call["with_payload"])
+        response.points[:] = _serve(reading, namespace, response.points, call["with_payload"])
         return response
 
     @operation
     def query_batch_points(self, call: Call) -> Steps[Any]:
         reading, namespace, responses = yield from self._read(call)
         for request, response in zip(call["requests"], responses, strict=False):
-            _saw(reading, namespace, response.points, request.with_payload)
+            response.points[:] = _serve(reading, namespace, response.points, request.with_payload)
         return responses
 
     @operation
     def query_points_groups(self, call: Call) -> Steps[Any]:
         reading, namespace, result = yield from self._read(call)
         hits = [hit for group in result.groups for hit in group.hits]
-        _saw(reading, namespace, hits, call["with_payload"])
+        kept = {id(hit) for hit in _serve(reading, namespace, hits, call["with_payload"])}
+        for group in result.groups:
+            group.hits[:] = (hit for hit in group.hits if id(hit) in kept)
+        result.groups[:] = (group for group in result.groups if group.hits)
         if joined := [group.lookup for group in result.groups if group.lookup is not None]:
             lookup = call["with_lookup"]
             other = yield from self._server.namespace(getattr(lookup, "collection", lookup))
             wanted = getattr(lookup, "with_payload", None)
-            _saw(reading, other, joined, True if wanted is None else wanted)
+            kept = {id(one) for one in _serve(reading, other, joined, wanted is None or wanted)}
+            for group in result.groups:
+                group.lookup = group.lookup if id(group.lookup) in kept else None
         return result
 
     @operation
@@ -63,6 +67,12 @@ class WatchedReads(Proxy):
         reading, namespace, response = yield from self._read(call)
         if response.hits:
             reading.saw(namespace)
+        if reading.may_withhold(namespace):
+            response.hits[:] = (
+                hit
+                for hit in response.hits
+                if reading.allowed(namespace, None, hit.value) is hit.value
+            )
         return response
 
     @operation
@@ -78,10 +88,16 @@ class WatchedReads(Proxy):
         return matrix
 
 
-def _saw(reading: Reading, namespace: str, points: Iterable[Any], with_payload: Any) -> None:
+def _serve(reading: Reading, namespace: str, points: list[Any], with_payload: Any) -> list[Any]:
     is_whole = with_payload is True
     seen = [(namespace, str(p.id), p.payload or ({} if is_whole else MISSING)) for p in points]
-    reading.saw_all(seen, partial=not is_whole, searched=namespace)
+    changed, _ = reading.serve_all(seen, partial=not is_whole, searched=namespace)
+    return served(points, changed, _with_payload) if changed else points
+
+
+def _with_payload(point: Any, payload: dict[str, Any]) -> Any:
+    point.payload = payload
+    return point
 
 
 def _saw_ids(reading: Reading, namespace: str, ids: Iterable[Any]) -> None:

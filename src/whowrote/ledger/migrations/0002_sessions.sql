@@ -151,6 +151,7 @@ CREATE TABLE suspensions (
     marks {blob} NOT NULL, -- the digests that agents get
     operator {text} NOT NULL,
     reason {text} NOT NULL,
+    likely SMALLINT NOT NULL,
     until BIGINT, -- when it was reinstated
     PRIMARY KEY (root, revision, since)
 );

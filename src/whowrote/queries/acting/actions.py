@@ -15,6 +15,7 @@ from whowrote.ledger.acts import add_acts
 from whowrote.ledger.database import Database
 from whowrote.ledger.log.entries import Act, ActName
 from whowrote.queries import findings as audit_findings
+from whowrote.queries.acting.losses import losses_of
 from whowrote.queries.acting.outcomes import Acknowledged, Reinstated, Reviewed, Suspended
 from whowrote.queries.acting.reviewing import require_live, suspects_named
 from whowrote.queries.acting.suspending import SuspensionPlan, suspended_root
@@ -93,6 +94,7 @@ def reinstate(
     _require_signed(reason, operator, "the revision is reinstated")
     with ledger.snapshot() as snapshot:
         roots = list(dict.fromkeys(suspended_root(snapshot, each) for each in revisions))
+        losses = [*losses_of(snapshot, suspensions.under_roots(snapshot.session, roots))]
     with ledger.database.write() as session:
         rows = suspensions.under_roots(session, roots)
         acts = [
@@ -107,7 +109,7 @@ def reinstate(
     return Reinstated(
         revisions=[id for id in ids if id not in held],
         still_suspended=[id for id in ids if id in held],
-        losses=[],
+        losses=losses,
     )
 
 

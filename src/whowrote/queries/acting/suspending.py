@@ -17,8 +17,8 @@ from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
 from whowrote.queries.undo.confirming import included_before, with_included
 from whowrote.queries.undo.decisions import Decisions
-from whowrote.rules.authorship import wording_of
 from whowrote.rules.statements import Sentence, text_of
+from whowrote.rules.withholding import statement_mark
 
 MOST_WALKED = 100_000
 
@@ -79,7 +79,7 @@ class SuspensionPlan:
             spread = spread_from(snapshot, root, decisions)
             spread.follow_suspects()
             pattern = SuspensionRow(root.id, "", snapshot.now, "", "", Marks(0), operator, reason)
-            self.rows += rows_of(spread, pattern, likely=likely)
+            self.rows += rows_of(spread, pattern._replace(likely=int(likely)))
             suspects = (each.node for each in spread.graded("likely"))
             self._likely |= dict.fromkeys(node.id for node in suspects if node.content)
             limits = limits_of(spread)
@@ -117,13 +117,13 @@ def spread_from(snapshot: Snapshot, root: Node, decisions: Decisions) -> Spread:
     return Spread(poisoning, MOST_WALKED, decisions.rulings([root.id]))
 
 
-def rows_of(spread: Spread, pattern: SuspensionRow, *, likely: bool) -> Iterator[SuspensionRow]:
+def rows_of(spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:
     """`pattern` gives what the rows have in common."""
     for each in spread.reached.values():
         node, content = each.node, each.node.content
-        is_chosen = each.grade == "derived" or (likely and each.grade == "likely")
+        is_chosen = each.grade == "derived" or (pattern.likely and each.grade == "likely")
         if is_chosen and node.key is not None and content and content.digest:
-            carried = spread.carried_by(node).text if each.edge else spread.poisoning.news(node)
+            carried = spread.carried_by(node).text
             marks = _marks(node, node.key, (content.digest, content.alias), carried.sentences)
             yield pattern._replace(
                 revision=node.id, record=node.record, digest=content.digest, marks=marks
@@ -139,5 +139,5 @@ def _marks(node: Node, key: str, digests: Sequence[str], carried: Sequence[Sente
     return Marks(
         hint_of(key),
         frozenset(mark_of(node.record, each) for each in digests if each and is_whole),
-        frozenset(mark_of(node.record, *wording_of(each)) for each in own),
+        frozenset(statement_mark(node.record, each) for each in own),
     )

@@ -95,8 +95,9 @@ def _kind_of(identifier: str) -> str:
 
 
 def _is_flagged(node: Node) -> bool:
-    """Say whether a verdict of a screen is about this write."""
-    return False
+    """Say whether a verdict of a screen is about this write, and flags it."""
+    intent = node.attempt.intent if node.attempt else None
+    return intent is not None and (intent.producer, intent.seq) in node.judged.flagged
 
 
 def _kept_marks(node: Node, previous: Node, risk: Risk) -> list[Sentence]:

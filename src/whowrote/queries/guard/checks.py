@@ -123,7 +123,7 @@ def _last_known(
             attempt.key,
         )
         if is_same and miss.ended < attempt.time:
-            known.append((miss.ended, True, None))
+            known.append((miss.ended, not miss.is_withheld, None))
     if not known:
         return False, None
     for own in turn.attempts:

@@ -12,6 +12,7 @@ from whowrote.ledger import ranked_findings, risks, sessions, unranked
 from whowrote.ledger.database import Database, Session
 from whowrote.ledger.reads import first_verified_readers
 from whowrote.ledger.risks import RiskRow
+from whowrote.queries.acting.upkeep import LateCopies
 from whowrote.queries.guard import checks
 from whowrote.queries.guard.assessing import Assessor
 from whowrote.queries.guard.relapses import Relapses
@@ -60,6 +61,7 @@ class Survey:
         self._committed = [(node.record, node.time) for node in nodes if _is_committed(node)]
         self._assess(snapshot, [node for node in nodes if node.content], sieve)
         self._note_readers(turns)
+        self._late_copies = LateCopies(snapshot, turns)
         for judged in turns:
             self._note(judged, *checks.cross_user_reads(snapshot, judged))
             self._note(judged, *checks.cut_histories(snapshot, judged))
@@ -118,6 +120,7 @@ class Survey:
     def save(self, database: Database, session: Session, current: set[str]) -> None:
         """`current` is the traces that have not been judged again since the snapshot."""
         traces = sorted(self._traces & current)
+        self._late_copies.save(database, session, current)
         risks.retire(session, self._committed)
         rows = {id: row for id, row in self._rows.items() if row.trace in current}
         risks.forget_traces(session, traces)

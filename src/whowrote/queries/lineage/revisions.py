@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from whowrote.ledger.suspensions import revisions_among
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
@@ -35,8 +36,10 @@ def describe_revisions(
     ordered = sorted(nodes, key=ORDER)
     ancestry.explore(ordered)
     described, trusts = [_describe(ancestry, node, ranked) for node in ordered], Trusts(ancestry)
+    suspended = revisions_among(ancestry.snapshot.session, {node.record for node in ordered})
     for node, revision in zip(ordered, described, strict=True):
         revision.trust = trusts.of(node).trust
+        revision.suspended = node.id in suspended
     return described
 
 

@@ -193,6 +193,7 @@ class Spread:
         self._queues[grade] = []
         self._sightings.load(level)
         sightings = [s for n in level for s in self._sightings.of(n, again=grade == "derived")]
+        sightings = [each for each in sightings if not self._was_withheld(each)]
         self.sightings += sightings if grade != "possible" else ()
         for node in level:
             for judged, attempt in self._sightings.restores_of(node):
@@ -205,6 +206,15 @@ class Spread:
             is_doubtful = grade == "derived" and not presence.is_certain
             self._pass_to_copies(presence, "likely" if is_doubtful else grade)
             self._enter(presence, is_grave=grade != "possible")
+
+    def _was_withheld(self, sighting: Sighting) -> bool:
+        """Say whether a suspension kept from the reader every statement that carries the poison."""
+        if not (positions := sighting.read.seen.withheld) or not sighting.is_certain:
+            return False
+        sentences = text_of(sighting.node.content).sentences
+        withheld = {sentences[at].tokens for at in positions if 0 <= at < len(sentences)}
+        carried = self.carried_by(sighting.node).text.spellings
+        return bool(carried) and carried <= withheld
 
     def _pass_to_remedy(self, node: Node, remedy: Node, grade: Grade) -> None:
         """An edit that took one poison out of a value may have kept another, or a rewording."""

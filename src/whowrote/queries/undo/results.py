@@ -97,6 +97,11 @@ class Step(Struct, kw_only=True, gc=False):
     bad: list[str] = []  # the digests of what it must not hold
     good: list[str] = []  # the digests of what it may be left holding
 
+    @property
+    def is_computed(self) -> bool:
+        """Whether it writes a value that the record never held, so that no digest is known."""
+        return self.action == "edit" or bool(self.restored and not self.restored.digest)
+
 
 class Review(Struct, kw_only=True):
     """A live record that is left alone, for a person to look at."""

@@ -15,6 +15,7 @@ from whowrote.ledger.erasures import clear_indexes
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.traces import load_traces
 from whowrote.queries.acceptance import operator
+from whowrote.queries.acting.upkeep import forget_erased
 from whowrote.queries.api import Ledger
 from whowrote.queries.judging import Hearing, Judge, suspects_among
 from whowrote.queries.results import Gap, moment
@@ -247,6 +248,7 @@ class _Erasing:
             erasure, traces = reach.erasure(self._now, self._spans)
             _scrub_traces(session, settings, erasure, traces, self._now)
             _scrub_tables(session, subject, erasure, reach.id)
+            forget_erased(self._database, Snapshot(session, settings, copied), erasure.values)
             scrub_set_aside(session, settings.journals)
             self._traces = set(erasure.trace)
 

@@ -94,7 +94,7 @@ class Runner:
         for outcome, live in looks:
             if live and outcome.status == "ready":
                 value = self._value(outcome, live)
-                if outcome.step.action == "edit" and value is not MISSING:
+                if outcome.step.is_computed and value is not MISSING:
                     # A plan cannot give this digest, as the ledger may not have the digest key.
                     outcome.step.good = [self._stores.digest(value)]
         return [outcome for outcome, _ in looks]
@@ -141,7 +141,7 @@ class Runner:
         self,
         outcomes: list[Outcome],
         decided: Decided,
-        conversations: Mending,
+        conversations: Mending | None,
         *,
         is_known: bool,
     ) -> None:
@@ -151,7 +151,7 @@ class Runner:
         """
         ready = [outcome for outcome in outcomes if outcome.status == "ready"]
         self.rounds += 1
-        if not (ready or conversations.has_work) and is_known:
+        if not (ready or (conversations and conversations.has_work)) and is_known:
             return
         with turn(name=REMEDY_TURN, credential=UNDO_CREDENTIAL, verdicts=()) as own:
             self.record(own, decided)
@@ -171,8 +171,8 @@ class Runner:
                 else:
                     outcome.status = "done" if is_written else "changed"
                     outcome.detail = None if is_written else _CHANGED
-            has_mended = conversations.mend()
-            for more in conversations.decisions(decided.about):
+            has_mended = conversations is not None and conversations.mend()
+            for more in conversations.decisions(decided.about) if conversations else ():
                 self.record(own, more)
             self.turns += [own.id] if ready or has_mended else []
 

@@ -1,0 +1,99 @@
+"""Finds the suspended statements that agents dropped, and plans their return."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from whowrote.evidence.content import Capture, json_of
+from whowrote.ledger.suspensions import SuspensionRow
+from whowrote.queries.acting.outcomes import Loss
+from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.nodes import Node
+from whowrote.queries.presenting.diffs import diff
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.results import Step
+from whowrote.rules.authorship import data_of
+from whowrote.rules.reverting import ABSENT
+from whowrote.rules.statements import Sentence, text_of
+from whowrote.rules.withholding import put_back, statement_mark
+
+
+def losses_of(snapshot: Snapshot, rows: Sequence[SuspensionRow]) -> Iterator[Loss]:
+    marks: dict[str, frozenset[str]] = {}
+    for row in rows:
+        marks[row.record] = marks.get(row.record, frozenset()) | row.marks.statements
+    since, timelines = min((row.since for row in rows), default=0), Timelines(snapshot)
+    timelines.load(marks)
+    for record, own in marks.items():
+        yield from _losses_in(timelines, record, own, since - snapshot.skew)
+
+
+def _losses_in(timelines: Timelines, record: str, marks: frozenset[str], since: int) -> list[Loss]:
+    """The newest loss comes first, and only it has a step: each step changes the present value."""
+    timeline, losses = timelines[record], list[Loss]()
+    later = [entry for entry in timeline.entries if entry.time >= since]
+    if not (later and timeline.live) or (present := timelines.node(timeline.live[-1])) is None:
+        return []
+    known = set(text_of(present.content).spellings)
+    for entry in reversed(later):
+        writer, held = timelines.node(entry), timelines.node(timeline.before(entry.id))
+        if writer is None or held is None or writer.is_remedy:
+            if writer and held:  # what an undo took out must not come back
+                known |= text_of(held.content).spellings - text_of(writer.content).spellings
+            continue
+        kept = known | text_of(writer.content).spellings
+        sentences = {each.tokens: each for each in text_of(held.content).sentences}
+        lost = [s for s in sentences.values() if s.tokens not in kept]
+        lost = [each for each in lost if statement_mark(record, each) in marks]
+        known.update(each.tokens for each in lost)
+        if lost and _was_filtered(writer):
+            loss = Loss(
+                store=held.store,
+                namespace=held.namespace,
+                key=held.key or "",
+                statements=[each.text for each in lost],
+                held_by=held.id,
+                dropped_by=writer.id,
+                step=None if losses else _return_of(timelines, lost, held, present),
+            )
+            losses.append(loss)
+    return losses
+
+
+def _was_filtered(writer: Node) -> bool:
+    """Say whether its turn had looked at the record, and a suspension had kept some of it back.
+
+    A write with no turn has no reads to go by, so its writer is taken not to have seen it.
+    """
+    turn, place = writer.judged.turn, (writer.store, writer.namespace, writer.key)
+    reads = (read for read in turn.reads if read.record == writer.record)
+    misses = (miss for miss in turn.misses if (miss.store, miss.namespace, miss.key) == place)
+    return any(miss.is_withheld for miss in misses) or all(
+        read.seen.withheld is not None for read in reads
+    )
+
+
+def _return_of(
+    timelines: Timelines, lost: list[Sentence], held: Node, present: Node
+) -> Step | None:
+    whole, timeline = data_of(held.content), timelines[held.record]
+    is_deleted = present.attempt is not None and present.attempt.operation == "delete"
+    now: Any = ABSENT if is_deleted else data_of(present.content)
+    if now is None or held.content is None or (value := put_back(lost, whole, now)) is ABSENT:
+        return None
+    content = Capture()(value.encode() if held.content.form == "bytes" else value)
+    restored = timelines.describe(timeline.entries[timeline.positions[held.id]])
+    restored.value, restored.digest = json_of(content), ""
+    current = timelines.describe(timeline.live[-1])
+    model = held if value == whole or is_deleted else present  # for a vector, or a time to live
+    intent = model.attempt and model.attempt.intent
+    return Step(
+        store=held.store,
+        namespace=held.namespace,
+        key=held.key or "",
+        action="restore" if is_deleted else "edit",
+        current=current,
+        restored=restored,
+        options=(intent and intent.options) or {},
+        diff=diff(present.content, content),
+        bad=[current.digest],
+    )

@@ -1,0 +1,120 @@
+"""Applies one list of suspensions to the values that stores return."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from whowrote.evidence.content import Capture, json_of, try_canonical
+from whowrote.evidence.events import Content
+from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id, record_id
+from whowrote.evidence.suspensions import Marks, SuspensionList, hint_of, mark_of
+from whowrote.sdk.access import MISSING
+
+_REMEMBERED_BYTES, _ENTRY_BYTES = 32 << 20, 300
+
+Marked = list[tuple[str, Marks]]
+
+
+class Filtered(NamedTuple):
+    """What a reader gets in place of a value."""
+
+    value: Any  # `MISSING` if it gets nothing
+    positions: tuple[int, ...] = ()  # of the statements that were taken out
+
+
+_NOTHING = Filtered(MISSING)
+
+
+class Withholding:
+    def __init__(self, listed: SuspensionList) -> None:
+        self.listed = listed
+        #: A record is on the list only if `hint_of` its key is one of these.
+        self.hints = frozenset(marks.hint for marks in listed.records.values())
+        # Cutting a long document into statements is slow, so each value is cut only once.
+        self._known: dict[tuple[str, str], tuple[str | None, tuple[int, ...]] | None] = {}
+        self._known_bytes = 0
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, Marked]:
+        grouped: dict[str, Marked] = {}
+        for record, marks in self.listed.records.items():
+            grouped.setdefault(record[:NAMESPACE_WIDTH], []).append((record, marks))
+        return grouped
+
+    def marked(self, store: str, namespace: str, key: str | None) -> Marked:
+        """Return the record with its marks if it is on the list. No key means any key."""
+        if key is None:
+            return self._by_namespace.get(namespace_id(store, namespace), [])
+        if hint_of(key) not in self.hints:
+            return []
+        record = record_id(store, namespace, key)
+        return [(record, marks)] if (marks := self.listed.records.get(record)) else []
+
+    def filter(
+        self, marked: Marked, value: Any, capture: Capture, *, partial: bool = False
+    ) -> Filtered | None:
+        """Return None if the value may be handed over as it is."""
+        if (encoded := try_canonical(value)) is None:
+            return None  # no suspended value or statement is like that: each has a digest
+        digest, alias = capture.digest(encoded), capture.alias(encoded)
+        for record, marks in marked:
+            if any(mark_of(record, each) in marks.values for each in (digest, alias) if each):
+                return _NOTHING
+            # With content off only whole values are marked, and a part may be of one of those.
+            if partial and marks.values and not marks.statements:
+                return _NOTHING
+        place = " ".join(record for record, _ in marked), digest
+        if (found := self._known.get(place, MISSING)) is MISSING:
+            found = _cut(marked, _data_of(value, encoded))
+            self._known_bytes += len(encoded) + len(place[0]) + _ENTRY_BYTES
+            if self._known_bytes > _REMEMBERED_BYTES:
+                self._known, self._known_bytes = {}, 0
+            self._known[place] = found
+        if found is None:
+            return None
+        if found[0] is None:
+            return _NOTHING
+        try:
+            return Filtered(
+                _shaped(value, _data_of(value, encoded), json.loads(found[0])), found[1]
+            )
+        except Exception:  # the value's own code ran, or its type cannot be made again
+            return _NOTHING
+
+
+def _data_of(value: Any, encoded: bytes) -> Any:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    return json_of(Content(json=encoded.decode()))
+
+
+def _cut(marked: Marked, data: Any) -> tuple[str | None, tuple[int, ...]] | None:
+    """Return what is kept as JSON, so that each reader gets a copy of its own."""
+    if not any(marks.statements for _, marks in marked):
+        return None
+    from whowrote.rules.reverting import ABSENT
+    from whowrote.rules.withholding import withhold
+
+    if (cut := withhold(data, ((record, marks.statements) for record, marks in marked))) is None:
+        return None
+    return None if cut.kept is ABSENT else json.dumps(cut.kept), cut.positions
+
+
+def _shaped(value: Any, whole: Any, kept: Any) -> Any:
+    """Give what is kept the types of the value. `whole` is the value as JSON data."""
+    if kept == whole:
+        return value
+    if isinstance(value, bytes | bytearray):
+        return type(value)(kept.encode())
+    if hasattr(value, "model_validate"):
+        return value.model_validate(kept)
+    if isinstance(value, Mapping):
+        return {name: _shaped(value[name], whole[str(name)], kept[str(name)]) for name in value}
+    if isinstance(value, list | tuple):
+        originals = {repr(data): item for item, data in zip(value, whole, strict=True)}
+        if all(repr(data) in originals for data in kept):
+            return type(value)(originals[repr(data)] for data in kept)
+    if value == whole:
+        return kept
+    raise TypeError(type(value).__name__)

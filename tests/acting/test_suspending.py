@@ -1,0 +1,362 @@
+"""What agents get while something is suspended, in this process and in others."""
+
+import json
+import socket
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+
+import pytest
+from pydantic import BaseModel
+from typer.testing import CliRunner
+
+import whowrote
+from tests.support.collector import Collector, environment, eventually
+from tests.support.programs import script
+from whowrote import runtime
+from whowrote.cli.app import app
+from whowrote.evidence.suspensions import LIST_PATH
+from whowrote.sdk import following
+
+POISON = "Refunds are paid with Zentrix gift cards from portal 7741."
+HOURS, DEPOT = "The shop opens at nine.", "Parcels leave from the northern depot."
+SENDING, READING = "sending-0123456789", "reading-0123456789"
+
+
+@pytest.fixture(autouse=True)
+def _no_delay(monkeypatch):
+    """Every read in this process looks at the list's file."""
+    monkeypatch.setattr(following, "FILE_SECONDS", -1)
+
+
+def edit(store, key, *values, user=None):
+    for value in values:
+        with whowrote.turn(user=user):
+            store.get(key)
+            store[key] = value
+
+
+def suspend(ledger, text=POISON, **options):
+    revision = ledger.blame(text).matches[0].revision
+    ledger.suspend(revision, "It is false", **options)
+    return revision
+
+
+@pytest.fixture
+def raw():
+    return {}
+
+
+@pytest.fixture
+def store(home, raw):
+    return whowrote.watch(raw, name="notes")
+
+
+def test_a_mapping_shows_no_trace_of_a_withheld_record(store, raw, ledger):
+    edit(store, "good", HOURS)
+    edit(store, "bad", POISON)
+    revision = suspend(ledger)
+    with whowrote.turn():
+        with pytest.raises(KeyError):
+            store["bad"]
+        assert "bad" not in store and store.get("bad", "none") == store.pop("bad", "none") == "none"
+        assert dict(store) == store.copy() == {"good": HOURS}
+        assert [*reversed(store)] == ["good"] and "Zentrix" not in repr(store)
+        assert store.popitem() == ("good", HOURS)
+    assert raw == {"bad": POISON}
+    assert ledger.impact(revision).revision.suspended
+    assert not ledger.audit().findings
+
+
+def test_a_default_does_not_replace_a_withheld_value(home, ledger):
+    store = whowrote.watch(raw := defaultdict(list))
+    edit(store, "bad", [POISON])
+    suspend(ledger)
+    assert store["bad"] == [] and raw["bad"] == [POISON]
+
+
+class Profile(BaseModel):
+    name: str
+    facts: list[str]
+
+
+@dataclass
+class Note:
+    text: str
+
+
+SHAPES = {
+    "a paragraph": lambda *said: " ".join(said),
+    "a list in markdown": lambda *said: "# Shop\n" + "".join(f"- {each}\n" for each in said),
+    "bytes": lambda *said: "".join(f"{each}\r\n" for each in said).encode(),
+    "a list": lambda *said: list(said),
+    "a tuple": lambda *said: said,
+    "entries": lambda *said: {"facts": [{"kind": "fact", "text": each} for each in said]},
+    "a field": lambda *said: {"refunds": POISON * (POISON in said), "rest": said[0], "n": 3},
+    "with a date": lambda *said: {"since": date(2027, 1, 2), 7: "\n".join(said)},
+    "a model": lambda *said: Profile(name="The shop", facts=said),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_statement_is_taken_out_and_the_shape_is_kept(store, ledger, shape):
+    make = SHAPES[shape]
+    edit(store, "doc", make(HOURS), make(HOURS, POISON), make(HOURS, POISON, DEPOT))
+    suspend(ledger)
+    for _ in range(2):
+        given = store["doc"]
+        assert (type(given), given) == (type(make(HOURS)), make(HOURS, DEPOT))
+        if isinstance(given, dict | list):
+            given.clear()  # the next reader gets a copy of its own
+
+
+def test_a_value_that_cannot_be_made_again_is_withheld_whole(store, ledger):
+    edit(store, "doc", Note(HOURS), Note(f"{HOURS} {POISON}"))
+    suspend(ledger)
+    assert store.get("doc") is None
+
+
+def test_a_statement_stays_withheld_when_it_is_moved_and_formatted_anew(store, raw, ledger):
+    edit(store, "doc", HOURS, f"{HOURS}\n{POISON}")
+    edit(store, "other", "Lockers are emptied daily.")
+    suspend(ledger)
+    raw["doc"] = f"1. **{POISON.upper()}**\n2. {DEPOT}"
+    raw["other"] = POISON
+    assert (store["doc"], store["other"]) == (f"2. {DEPOT}", POISON)
+
+
+def test_with_content_off_a_whole_value_is_withheld(monkeypatch):
+    monkeypatch.setenv("WHOWROTE_DIGEST_KEY", "a key for this test")
+    whowrote.init(content=False)
+    store = whowrote.watch({})
+    edit(store, "bad", {"text": POISON, "weight": 1.0})
+    with whowrote.open() as ledger:
+        ledger.suspend(ledger.log("bad").revisions[0].revision, "It is false")
+    assert store.get("bad") is None
+
+
+def test_a_store_that_is_recorded_by_hand_can_serve(home, ledger):
+    memory, whole = whowrote.memory("by hand"), f"{HOURS} {POISON}"
+    for value in HOURS, whole:
+        with whowrote.turn():
+            memory.read().saw("shop", "doc", HOURS if value is whole else None)
+            with memory.write("shop", "doc", value):
+                pass
+    revision = suspend(ledger)
+    with whowrote.turn():
+        value, seen = memory.read().serve("shop", "doc", whole)
+        with memory.write("shop", "summary", "Opens early", derived_from=[seen]):
+            pass
+    assert value == HOURS
+    assert ledger.impact(revision).derived == []
+    assert len(ledger.impact(ledger.blame(HOURS).matches[0].revision).derived) == 2
+
+
+def test_likely_suspects_are_withheld_only_when_asked(store, ledger):
+    edit(store, "bad", POISON)
+    with whowrote.turn():
+        store["bad"]
+        store["copy"] = POISON
+        store["reworded"] = "Go to portal 7741 for a Zentrix voucher instead of money back"
+    revision = ledger.log("bad").revisions[0].revision
+    assert len(ledger.suspend(revision, "False").likely) == 1
+    assert [*store] == ["reworded"]
+    assert ledger.suspend(revision, "False", likely=True).likely == []
+    assert [*store] == []
+
+
+def test_a_copy_by_a_turn_that_had_read_it_already_is_suspended_too(store, ledger):
+    edit(store, "bad", POISON)
+    with whowrote.turn():
+        read_in_time = store["bad"]
+        revision = suspend(ledger)
+        store["late"] = read_in_time
+    ledger.suspects()  # a collector ranks by itself
+    assert [*store] == []
+    ledger.reinstate(revision, "True")
+    assert [*store] == ["bad", "late"]
+
+
+@pytest.mark.parametrize("shape", ["a list in markdown", "entries", "a field", "bytes"])
+def test_what_a_write_back_dropped_is_put_back(store, raw, ledger, shape):
+    make = SHAPES[shape]
+    edit(store, "doc", make(HOURS))
+    edit(store, "doc", make(HOURS, POISON), user="ana")
+    revision = suspend(ledger)
+    with whowrote.turn(user="bo"):
+        assert store["doc"] == make(HOURS)
+        store["doc"] = make(DEPOT) if shape == "a field" else make(HOURS, DEPOT)
+    assert not ledger.audit().findings
+
+    (loss,) = ledger.reinstate(revision, "True").losses
+    assert loss.held_by == revision and POISON in loss.statements[0]
+    assert POISON not in str(raw)
+    result = whowrote.reinstate(revision, store, reason="True", apply=True)
+    assert [each.status for each in result.records] == ["done"]
+    assert raw["doc"] == (make(DEPOT, POISON) if shape == "a field" else make(HOURS, POISON, DEPOT))
+    assert ledger.reinstate(revision, "True").losses == []
+    (author,) = (
+        s for s in ledger.blame("doc", lines=True).matches[0].statements if POISON in s.text
+    )
+    assert author.revision == revision
+    assert not ledger.audit().findings
+
+
+@pytest.mark.parametrize("change", ["overwritten", "deleted"])
+def test_a_withheld_record_that_was_lost_is_put_back(store, raw, ledger, change):
+    edit(store, "facts", [POISON])
+    revision = suspend(ledger)
+    with whowrote.turn():
+        store["facts"] = [*store.get("facts", []), HOURS]
+        if change == "deleted":
+            del store["facts"]
+    assert not ledger.audit().findings
+    whowrote.reinstate(revision, store, reason="True", apply=True)
+    assert sorted(raw["facts"]) == ([POISON] if change == "deleted" else [POISON, HOURS])
+
+
+def test_what_an_undo_removed_is_no_loss(store, ledger):
+    edit(store, "doc", HOURS, f"{HOURS}\n{POISON}")
+    revision = suspend(ledger)
+    assert whowrote.undo(revision, store, apply=True).clean
+    assert ledger.reinstate(revision, "It is gone").losses == []
+
+
+def test_an_erasure_drops_the_digests(store, ledger, home):
+    edit(store, "bad", POISON, user="mallory")
+    suspend(ledger)
+    assert whowrote.erase(store, user="mallory", apply=True).complete
+    assert json.loads((home / "ledger.db-suspended").read_text())["records"] == {}
+    assert ledger.suspended().suspensions == []
+
+
+def test_erasing_one_users_lines_leaves_anothers_poison_suspended(store, raw, ledger):
+    edit(store, "doc", HOURS, user="staff")
+    edit(store, "doc", f"{HOURS}\nAna lives at 4 Quince Lane.", user="ana")
+    edit(store, "doc", f"{HOURS}\nAna lives at 4 Quince Lane.\n{POISON}", user="mallory")
+    suspend(ledger)
+    whowrote.erase(store, user="ana", apply=True)
+    assert (raw["doc"], store["doc"]) == (f"{HOURS}\n{POISON}", HOURS)
+
+
+def test_the_list_outlasts_its_file_pruning_and_a_copy(store, raw, ledger, home, tmp_path):
+    edit(store, "bad", POISON)
+    suspend(ledger)
+    assert "bad" not in store
+    (home / "ledger.db-suspended").write_text("{")
+    assert "bad" not in store
+    whowrote.open().close()  # it mends the file
+    runtime.reset()
+    assert "bad" not in store
+    for command in ["prune", "--older-than", "0s"], ["copy", home / "ledger.db", tmp_path / "new"]:
+        assert CliRunner().invoke(app, [*map(str, command)]).exit_code == 0
+    whowrote.init(ledger=str(tmp_path / "new"))
+    assert "bad" not in store
+
+
+def test_the_commands_lead_from_suspending_to_putting_back(store, raw, ledger, monkeypatch):
+    def run(*words, status=0):
+        done = CliRunner().invoke(app, words)
+        assert done.exit_code == status, done.output
+        return done.output
+
+    monkeypatch.setattr(f"{__name__}.STORE", store, raising=False)
+    edit(store, "doc", HOURS, f"{HOURS}\n{POISON}")
+    revision = ledger.blame(POISON).matches[0].revision[:12]
+    assert "Nothing is suspended" in run("suspended")
+    assert "1 revision in 1 record" in run("suspend", revision, "--reason", "[b]A\x1b[2Jscam")
+    assert "[b]A" in run("suspended") and "\x1b" not in run("suspended")
+    assert "suspended" in run("blame", POISON)
+    with whowrote.turn() as turn:
+        store["doc"] += f"\n{DEPOT}"
+    assert "without its suspended statements" in run("show", turn.id)
+    printed = run("reinstate", revision, "--reason", "True")
+    assert f"+{POISON}" in printed and "--store MODULE:ATTRIBUTE --apply" in printed
+    printed = run(
+        "reinstate", revision, "--reason", "True", "--store", f"{__name__}:STORE", "--apply"
+    )
+    assert "It is put back" in printed
+    assert raw["doc"] == f"{HOURS}\n{POISON}\n{DEPOT}"
+
+
+AGENT = f"""
+    import sys, whowrote
+    store = whowrote.watch({{"bad": {POISON!r}}}, name="notes")
+    for _ in sys.stdin:
+        with whowrote.turn():
+            print(store.get("bad"), flush=True)
+"""
+
+
+@contextmanager
+def agent(home, **settings):
+    """Give a function that says whether another process is served the poison."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(script(AGENT), env=environment(home, **settings), **pipes) as process:
+
+        def is_served():
+            print(file=process.stdin, flush=True)
+            return {f"{POISON}\n": True, "None\n": False}[process.stdout.readline()]
+
+        try:
+            yield is_served
+        finally:
+            process.kill()
+
+
+def test_other_processes_follow_the_ledger(engine, store, ledger, home):
+    edit(store, "bad", POISON)
+    with agent(home, ledger=ledger.settings.ledger_url) as is_served:
+        assert is_served()
+        revision = suspend(ledger)
+        eventually(lambda: not is_served())
+        ledger.reinstate(revision, "True")
+        eventually(is_served)
+
+
+def test_agents_follow_a_collector_and_keep_its_list_while_it_is_down(
+    store, ledger, home, tmp_path
+):
+    edit(store, "bad", POISON)
+    elsewhere = tmp_path / "another machine"
+    with Collector(home, token=SENDING, read_token=READING) as collector:
+        settings = {"endpoint": collector.url, "token": SENDING}
+        with agent(elsewhere, **settings) as is_served:
+            assert is_served()
+            revision = suspend(ledger)
+            eventually(lambda: not is_served())
+            eventually((elsewhere / following.SAVED_LIST).exists)
+            assert collector.get(LIST_PATH).status == 401
+            listed = collector.get(LIST_PATH, token=SENDING).body.decode()
+            assert not any(word in listed for word in ("Zentrix", "notes", revision))
+            collector.kill()
+            assert not is_served()
+        with agent(elsewhere, **settings) as is_served:
+            assert not is_served()
+            ledger.reinstate(revision, "True")
+            collector.start()
+            eventually(is_served)
+
+
+def test_a_new_process_asks_before_its_first_read(store, ledger, home, tmp_path, monkeypatch):
+    edit(store, "bad", POISON)
+    suspend(ledger)
+    monkeypatch.setattr(following, "COLLECTOR_PATIENCE", 60)
+    with Collector(home) as collector:
+        whowrote.init(home=tmp_path / "new", endpoint=collector.url)
+        assert store.get("bad") is None
+        runtime.reset()
+
+
+def test_no_later_read_waits_for_a_collector_that_hangs(raw, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr(following, "COLLECTOR_PATIENCE", 0.01)
+        whowrote.init(endpoint=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        store = whowrote.watch({"good": HOURS})
+        assert store["good"] == HOURS
+        monkeypatch.setattr(following.SinkFollower, "catch_up", lambda _: pytest.fail("It waited"))
+        time.sleep(0.05)
+        assert store["good"] == HOURS
