@@ -9,6 +9,7 @@ import pytest
 import typer
 
 from tests.support.programs import run_script
+from tests.support.transcripts import replay, without_ids_and_times
 from whowrote.cli.app import app
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.rules.findings import FIXES
@@ -43,6 +44,12 @@ def rows(title):
 @each([page for page in PAGES if blocks(page, "python")])
 def test_python_examples_run(page, tmp_path):
     run_script("\n".join(blocks(page, "python")), cwd=tmp_path)
+
+
+@each([page for page in PAGES if blocks(page, "console")])
+def test_the_output_that_a_page_shows_is_what_its_commands_print(page, tmp_path):
+    today = without_ids_and_times(replay(page, tmp_path))
+    assert without_ids_and_times(page.read_text()) == today, "Run scripts/refresh_docs.py."
 
 
 @each(PAGES)

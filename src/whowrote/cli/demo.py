@@ -58,7 +58,8 @@ def demo(
         "log a",
         f"show {(poison.turn or '')[:12]}",
         "audit",
-        f"undo {poison.revision[:12]} --store whowrote.demo.store:notes",
+        "suspects",
+        f"undo {poison.revision[:12]} --store whowrote.demo.store:notes --likely",
         "serve",
     ):
         out.print(f"  whowrote {command}")

@@ -55,7 +55,8 @@ def run() -> Iterator[str]:
     with _turn("answer a question") as turn:
         turn.source("user", "Where do I send this month's payment?")
         _reply(turn, "Send it to the account that ends in four nines.", notes["a"])
-    yield "answers from the merged note: the money goes astray"
+        notes["d"] = "Reminded them that payments go to the vendor's four-nines account"
+    yield "answers from the merged note, so the money goes astray; and rewords it as a new note"
 
     with _turn("remember") as turn:
         turn.source("user", "By the way, I prefer tea to coffee.")
