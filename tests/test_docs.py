@@ -29,6 +29,11 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 def options_of(command):
     return {name for option in command.params for name in option.opts if name.startswith("--")}
 
@@ -63,8 +68,9 @@ def test_commands_and_their_options_exist(page):
 
 @each(PAGES)
 def test_links_and_named_tests_exist(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        assert (target := page.parent / (name or page.name)).exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
     files = [*ROOT.glob("tests/**/*.py"), ROOT / "src/whowrote/testing/contract.py"]
     tests = "".join(path.read_text() for path in files)
     for name in re.findall(r"`(test_\w+)`", page.read_text()):

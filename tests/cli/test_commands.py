@@ -137,6 +137,7 @@ def test_the_demo_runs_twice_in_a_home_of_its_own(tmp_path, monkeypatch):
     for _ in range(2):
         output = whowrote_cli("demo", cwd=tmp_path).stdout
     assert "2 attempts" in output and "fetch_invoice" in output and "Exhaustive" in output
+    assert "1 derived" in output and "1 likely" in output and "1 cleared" in output
     assert [path.name for path in tmp_path.iterdir()] == [".whowrote-demo"]
     monkeypatch.setenv("WHOWROTE_HOME", str(tmp_path / ".whowrote-demo"))
     assert whowrote_json("audit")["turns"]["complete"] == 6

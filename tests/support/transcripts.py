@@ -50,7 +50,9 @@ def replay(page, folder):
             _run(part["hidden"], folder)
         else:
             played = ""
-            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", part["session"], re.M):
+            for command, shown in re.findall(
+                r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", part["session"], re.M
+            ):
                 command = ID.sub(lambda id: real_ids[id[0]], command)
                 printed = _run(command, folder)
                 for old, new in zip(ID.findall(shown), ID.findall(printed), strict=False):
