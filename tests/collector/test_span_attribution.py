@@ -201,8 +201,10 @@ def test_a_sub_agents_task_and_reply_are_not_sources():
 
 
 def test_a_span_of_format_1_that_is_imported_again_is_no_conflict():
-    [event] = translate(span())
-    [turn] = assemble(event.trace, distinct([replace(event, service=""), event]), 0)
+    [event] = translate(sent := span(parent=span(), status={}))
+    old = replace(event, service="", raw=sent.SerializeToString())
+    assert len(event.raw) == len(old.raw) - 56  # three ids and two times, which it has as fields
+    [turn] = assemble(event.trace, distinct([old, event]), 0)
     assert (turn.spans, turn.conflicts) == ([event], [])
 
 

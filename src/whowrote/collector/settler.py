@@ -14,6 +14,8 @@ BURST_EVENTS = TRANSACTION_EVENTS * 3 // 2
 MAX_BACKLOG_EVENTS = 500_000
 PATIENCE_SECONDS = 2.0
 QUIET_SECONDS = 0.02
+#: With fewer events than this waiting, judging lingers so long for more.
+FEW_EVENTS, LINGER_SECONDS = 2000, 0.05
 BUSY_SECONDS = 0.5
 POLL_SECONDS = 2.0
 #: Judging is stuck after so many failures in a row, or when one step has taken so long.
@@ -94,16 +96,20 @@ class Settler:
         if left and not judged:  # it rests after a huge trace, or another collector is at it
             self._rest(QUIET_SECONDS)
             self._rest(BUSY_SECONDS, until_news=True)
+        elif 0 < left < FEW_EVENTS:  # a transaction costs as much as judging hundreds of events
+            self._rest(LINGER_SECONDS, until_many=True)
         elif not left:
             self._rest(QUIET_SECONDS if judged else 0.0)
             if not self._has_news and not self._worker.index_text():
                 self._rest(POLL_SECONDS, until_news=True)  # another process may append too
 
-    def _rest(self, seconds: float, *, until_news: bool = False) -> None:
+    def _rest(self, seconds: float, *, until_news: bool = False, until_many: bool = False) -> None:
+        def is_over() -> bool:
+            has_many = until_many and self.backlog >= FEW_EVENTS
+            return self._is_stopping or has_many or (until_news and self._has_news)
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._is_stopping or (until_news and self._has_news), seconds
-            )
+            self._changed.wait_for(is_over, seconds)
 
     def _fail(self, error: Exception) -> None:
         if not (self._failures or self._is_stopping):

@@ -292,7 +292,7 @@ class Span(Part, tag_field="type", tag="span"):
     began: int
     ended: int
     host: str  # spans with one host share a clock
-    raw: bytes = b""  # the OTLP message as it was received
+    raw: bytes = b""  # the OTLP message; a span's lacks the ids and times that are above
     log: bool = False
     error: str | None = None
     identity: Identity | None = None

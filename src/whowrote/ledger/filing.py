@@ -129,9 +129,7 @@ class Filing:
         delete_traces(self._session, [*placements])
         self._file(
             [
-                OpenTrace(
-                    id, assemble(id, events[id], self._export_delay), None, texts[id], placement
-                )
+                OpenTrace(id, self._turns_of(id, events[id]), None, texts[id], placement)
                 for id, placement in placements.items()
             ]
         )
@@ -153,8 +151,12 @@ class Filing:
             [(judgement, trace.id) for trace, judgement in self._judge(traces)],
         )
 
+    def _turns_of(self, id: str, events: list[Event]) -> list[Turn]:
+        """No row of an index depends on a turn's sources."""
+        return assemble(id, events, self._export_delay, with_sources=False)
+
     def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> OpenTrace:
-        turns = assemble(id, events, self._export_delay)
+        turns = self._turns_of(id, events)
         if before is None:
             return OpenTrace(id, turns, None, [], Placement())
         return OpenTrace(id, turns, before, list(before.judgement.texts), before.placement)
@@ -205,7 +207,7 @@ class Filing:
         for trace in traces:
             rows = _revision_rows(trace.turns)
             if trace.before is not None:
-                old = _revision_rows(assemble(trace.id, trace.before.events, self._export_delay))
+                old = _revision_rows(self._turns_of(trace.id, trace.before.events))
                 removed += set(old).difference(rows)
                 rows = list(set(rows).difference(old))
             added += rows

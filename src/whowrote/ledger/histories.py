@@ -119,7 +119,8 @@ def _windows(
 ) -> dict[str, History]:
     spans: dict[str, tuple[int, int]] = {}
     for read in reads:
-        if read.seen.key is not None:
+        seen = read.seen  # a version token is judged against the whole history
+        if seen.key is not None and (seen.version is None or seen.since is not None):
             first, last = read.began, latest_time(read)
             if (span := spans.get(read.record)) is not None:
                 first, last = min(first, span[0]), max(last, span[1])

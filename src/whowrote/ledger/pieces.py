@@ -16,6 +16,7 @@ from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Row, Session
 
 _STEPS = Blob(list[int])
+_WITH_VALUES = ev.Intent, ev.Outcome, ev.Read
 
 
 class Holding(NamedTuple):
@@ -60,11 +61,11 @@ def _is_large(content: ev.Content) -> bool:
 
 
 def _may_have_large(events: Sequence[ev.Event]) -> bool:
-    """This runs for every trace, so it passes quickly over the spans that touch no record."""
+    """This runs for every trace, so it passes quickly over the events that touch no record."""
     for event in events:
-        if type(event) is not ev.Span or event.seen or event.changes:
+        if (event.seen or event.changes) if type(event) is ev.Span else type(event) in _WITH_VALUES:
             for content in values_in(event):
-                if content is not None and _is_large(content):
+                if content and content.json and len(content.json) >= LARGE_CHARACTERS:
                     return True
     return False
 

@@ -36,7 +36,7 @@ _COLUMNS = {
     "writes": "trace, revision, turn, store",
     "findings": "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since,"
     " position",
-    "reads": "record, until, trace, revision, digest, host, written, verified, answers, quoting",
+    "reads": "record, revision, trace, until, digest, host, written, verified, answers, quoting",
     "names": "name, trace",
     "awaited_versions": "record, number, version, trace",
     "unknown_events": "trace, kind, events",
@@ -86,18 +86,21 @@ class Rows:
             )
             self._add_turn(turn, correlations, breach)
             readers.add(turn, correlations)
-            for id in (name.id for name in sessions_of(turn)):
+            for name in sessions_of(turn):
+                id = name.id
                 sessions[id] = max(turn.newest, sessions.get(id, 0))
-            self._namespaces.update((read.store, read.seen.namespace) for read in turn.reads)
-        for (record, revision), (until, *rest) in readers.rows.items():
-            self._tables["reads"].append((record, until, trace, revision, *rest))
-            judgement.reads.append((bytes.fromhex(record), until))
+            for read in turn.reads:
+                self._namespaces.add((read.store, read.seen.namespace))
+        for (record, revision), row in readers.rows.items():
+            self._tables["reads"].append((record, revision, trace, *row))
+            judgement.reads.append((bytes.fromhex(record), row[0]))
         for (record, version), number in readers.awaited.items():
             self._tables["awaited_versions"].append((record, number, version, trace))
             judgement.awaited.append((bytes.fromhex(record), number, version))
         if unknown := [kind for turn in turns for kind in turn.unknown]:
             self._tables["unknown_events"] += ((trace, *each) for each in Counter(unknown).items())
-        self._tables["names"] += ((name, trace) for name in readers.unrecorded)
+        for id in readers.unrecorded:
+            self._tables["names"].append((id, trace))
         for id, until in sessions.items():
             self._tables["sessions"].append((id, until, trace))
             judgement.sessions.append((bytes.fromhex(id), until))
@@ -176,31 +179,26 @@ class _Readers:
         self.awaited: dict[tuple[str, str], int] = {}  # by record and version
 
     def add(self, turn: Turn, correlations: Sequence[Correlation]) -> None:
-        answers = count_answers(turn) if turn.answers and turn.reads else None
-        counted = set()
+        answers, counted = None, set()
         for read, correlation in zip(turn.reads, correlations, strict=True):
+            until = max(latest_time(read), read.exported)
             if not is_verified(correlation.reason):
-                self._add_unverified(read, correlation)
+                self._add_unverified(read, correlation, until)
             else:
                 revision = correlation.candidates[0]
                 for retried in correlation.candidates[1:]:
-                    self._doubt(read.record, retried.id, max(latest_time(read), read.exported))
+                    self._doubt(read.record, retried.id, until)
                 is_plain = correlation.reason == "digest" and read.seen.version is None
                 is_plain = is_plain and not read.alias  # or a write could match either digest
-                is_first = revision.id not in counted  # an answer counts once for a revision
-                counted.add(revision.id)
-                self._merge(
-                    read.record,
-                    revision.id,
-                    (
-                        max(latest_time(read), read.exported),
-                        read.digest if is_plain else None,
-                        read.host if read.host == revision.host else None,
-                        revision.ended,
-                        1,
-                        *(answers(read) if answers and is_first else (0, 0)),
-                    ),
-                )
+                digest = read.digest if is_plain else None
+                host = read.host if read.host == revision.host else None
+                after = quoting = 0
+                if turn.answers and revision.id not in counted:  # once for each revision
+                    counted.add(revision.id)
+                    answers = answers or count_answers(turn)
+                    after, quoting = answers(read)
+                row = until, digest, host, revision.ended, 1, after, quoting
+                self._merge(read.record, revision.id, row)
             if read.seen.key is None or read.seen.since is not None:
                 kind = ANONYMOUS if correlation.reason == "no-record-id" else SWEEP
                 # Negative, so that no write makes it stale: it holds no judgement of its own.
@@ -209,14 +207,13 @@ class _Readers:
             if attempt.intent is not None and attempt.intent.restores and attempt.is_revision:
                 self._doubt(attempt.record, indexed_column(attempt.intent.restores), attempt.began)
 
-    def _add_unverified(self, read: Read, correlation: Correlation) -> None:
+    def _add_unverified(self, read: Read, correlation: Correlation, until: int) -> None:
         if correlation.reason == "no-record-id":
             return
         if read.seen.version is not None and read.seen.since is None:
             number = correlation.awaits_number
             version = indexed_column(column(read.seen.version))
             self.awaited[read.record, version] = -1 if number is None else min(number, NEVER)
-        until = max(latest_time(read), read.exported)
         ids = [revision.id for revision in correlation.candidates]
         if read.digest and correlation.reason in UNRECORDED:
             ids.append(unrecorded_revision_id(read.record, read.digest))

@@ -6,9 +6,8 @@ from itertools import count, islice
 
 from whowrote.evidence.events import Event, Span
 from whowrote.ledger import passages
-from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
-from whowrote.ledger.log.blocks import BLOCK_BYTES, Placement
+from whowrote.ledger.log.blocks import BLOCK_BYTES, Placement, is_small
 from whowrote.ledger.pieces import LargeValue, large_values
 from whowrote.ledger.search import fold, searchable, text_of
 
@@ -66,7 +65,7 @@ def _is_left_in_log(events: list[Event], placement: Placement) -> bool:
     """
     if len(placement.blocks) != 1 or placement.size > BLOCK_BYTES or type(events[-1]) is not Span:
         return False
-    return placement.size < LARGE_CHARACTERS or not any(large_values(events))
+    return is_small(events) or not any(large_values(events))
 
 
 def _earliest(events: list[Event]) -> int:
@@ -78,7 +77,7 @@ def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, s
 
     The large values of records are left out, and added to `large`.
     """
-    left_out = list(large_values(events))
+    left_out = [] if is_small(events) else list(large_values(events))
     text = text_of(events, without={id(value.content) for value in left_out})
     if len(text) > _ROW_CHARACTERS and (half := len(events) // 2):
         del text

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,6 +13,7 @@ from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import EVENT_NAME, MAX_TIME, decode_event
 from whowrote.evidence.events import UNKNOWN_SERVICE, Event, Rejection, Span
 from whowrote.evidence.ids import derive
+from whowrote.evidence.span_bytes import without_ids_and_times
 from whowrote.otlp import conventions
 from whowrote.otlp.facts import Facts, facts_of, resource_facts
 from whowrote.otlp.meaning import interpret, name_in
@@ -30,6 +32,7 @@ Item = Event | Rejection
 
 MAX_REASONS = 3
 MAX_RESOURCE_BYTES = 1 << 18
+_RECENT_RESOURCES = 16  # a sender repeats its resource in every request
 _FAULTS = (DecodeError, UsageError)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _STATUS_ERROR = b"\x18\x02"  # the field that holds its code
@@ -76,6 +79,7 @@ class _Origin:
 class Translator:
     def __init__(self, digest_key: str | None = None) -> None:
         self._capture = Capture(digest_key)
+        self._origin_of = lru_cache(_RECENT_RESOURCES)(_Origin)
 
     def __call__(self, batch: Batch, tally: Tally) -> list[Item]:
         if batch.signal == "traces":
@@ -85,7 +89,7 @@ class Translator:
         sound = [item for item in batch.items if type(item) is not Rejection]
         items: list[Item] = [item for item in batch.items if type(item) is Rejection]
         try:
-            origin = _Origin(batch.resource)
+            origin = self._origin_of(batch.resource)
         except _FAULTS as error:
             items += (Rejection(f"its resource is bad: {_reason(error)}", item) for item in sound)
         else:
@@ -189,6 +193,7 @@ def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
         began, ended = _time(ended), _time(began)  # a clock that was set back, or nonsense
     host = origin.host or f"{trace}/{origin.clock}"
     error = "error" if view.status.endswith(_STATUS_ERROR) else None  # its message may quote memory
+    raw = without_ids_and_times(raw, began, ended)
     span = Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
     span.service, span.dropped = origin.service, view.dropped_attributes + view.dropped_events
     if parent:

@@ -10,7 +10,7 @@ from whowrote.evidence import events as ev
 from whowrote.evidence.ids import derive, host_of, record_id
 from whowrote.rules import facts
 from whowrote.rules.order import NEVER, follow
-from whowrote.rules.spans import add_spans, turns_from_spans
+from whowrote.rules.spans import add_dialogue, add_spans, turns_from_spans
 
 #: Steps that say nothing beyond what `_Builder._count` takes from them.
 _COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.Handoff, ev.Outcome))
@@ -34,8 +34,13 @@ def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
     return [variants[key] for key in sorted(variants)]
 
 
-def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[facts.Turn]:
-    """Return a trace's turns, oldest first. `events` is the result of `distinct`."""
+def assemble(
+    trace: str, events: list[ev.Event], export_delay: int, *, with_sources: bool = True
+) -> list[facts.Turn]:
+    """Return a trace's turns, oldest first. `events` is the result of `distinct`.
+
+    Sources are slow to pick out of spans, so a caller that needs none may go without them.
+    """
     steps: dict[str, list[ev.Step]] = {}
     spans, marks = [], []
     for event in events:
@@ -59,6 +64,9 @@ def assemble(trace: str, events: list[ev.Event], export_delay: int) -> list[fact
         ordered += add_spans([turn for turn in ordered if turn.id], spans, export_delay)
     elif spans:
         ordered += turns_from_spans(trace, spans, export_delay)
+    for turn in ordered if spans else ():
+        if turn.foreign:
+            add_dialogue(turn, with_sources=with_sources)
     return ordered
 
 

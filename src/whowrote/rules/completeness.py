@@ -67,8 +67,8 @@ class Completeness(Struct, gc=False):
     @property
     def lacks_only_a_count(self) -> bool:
         """Whether nothing is known to be wrong, except that its pipeline does not count writes."""
-        is_sound = not self.is_contradictory and not self.breach
-        return not self.is_counted and is_sound and len(self.causes) == 1
+        faults = self.lost or self.outstanding or self.awaited or self.dropped or self.partial
+        return not (self.is_counted or faults or self.is_contradictory or self.breach)
 
     @property
     def missing(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The sessions that a turn belongs to. A later turn of a session has the earlier ones in view."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from whowrote.evidence.ids import derive, pseudonym
@@ -15,9 +16,13 @@ class SessionName(NamedTuple):
 
     @property
     def id(self) -> str:
-        """The id is made from pseudonyms, so an erasure does not change it."""
-        tenant = self.tenant and pseudonym(self.tenant)
-        return derive(f"session {pseudonym(self.session)} {tenant} {self.transcript}")
+        return _session_id(*self)
+
+
+@lru_cache(maxsize=1 << 12)
+def _session_id(session: str, tenant: str | None, transcript: str | None) -> str:
+    """The id is made from pseudonyms, so an erasure does not change it."""
+    return derive(f"session {pseudonym(session)} {tenant and pseudonym(tenant)} {transcript}")
 
 
 def sessions_of(turn: Turn) -> list[SessionName]:

@@ -34,8 +34,9 @@ SpanSource = tuple[Span, str, Content]
 SpanAnswer = tuple[Span, Content]
 
 
-def dialogue_of(spans: list[Span], parents: Parents) -> tuple[list[SpanSource], list[SpanAnswer]]:
-    """`spans` are those of one turn, oldest first, and `parents` covers only them."""
+def speakers_of(spans: list[Span]) -> list[Span]:
+    """Given one turn's spans, oldest first, return those to hear, without what others repeat."""
+    parents = {span.span: span.parent for span in spans}
     actors = [span for span in spans if span.actor or span.sources or span.answer]
     has_children = set(parents.values())
     kinds = [span.actor for span in actors if span.span in has_children]
@@ -45,8 +46,7 @@ def dialogue_of(spans: list[Span], parents: Parents) -> tuple[list[SpanSource], 
         actors = _under_outermost_agents(actors, parents)
     if "inference" in kinds:
         actors = _one_span_per_call(actors)
-    answers = _answers(actors)
-    return _sources(actors, answers), answers
+    return actors
 
 
 def _has_text(content: Content | None) -> bool:
@@ -119,7 +119,7 @@ def _outranked(calls: dict[str, Span], is_useful: Callable[[Span], bool]) -> set
     return {id for id, (outermost, rank) in ranks.items() if rank < best[outermost]}
 
 
-def _answers(spans: list[Span]) -> list[SpanAnswer]:
+def answers_of(spans: list[Span]) -> list[SpanAnswer]:
     """An agent's output is an answer only if it adds to what its models said."""
     given = [(s.ended, s.actor == "agent", n, s.answer) for n, s in enumerate(spans) if s.answer]
     answers: list[SpanAnswer] = []
@@ -140,7 +140,7 @@ def _repeats(one: Content, other: Content) -> bool:
     return len(shorter) >= MIN_QUOTED_CHARACTERS and shorter in longer
 
 
-def _sources(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
+def sources_of(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
     """Return each source with the first span that has it."""
     if [span for span in spans if span.calls and span.actor != "tool"]:
         spans = _one_span_per_result(spans)

@@ -11,9 +11,10 @@ from whowrote.evidence.content import texts_of
 from whowrote.evidence.encoding import MAX_COUNT
 from whowrote.evidence.events import Change, Content, Counters, Identity, Span
 from whowrote.evidence.ids import derive, pseudonym, record_id
+from whowrote.evidence.span_bytes import without_ids_and_times
 from whowrote.rules import facts
 from whowrote.rules.order import NEVER
-from whowrote.rules.span_dialogue import dialogue_of
+from whowrote.rules.span_dialogue import answers_of, sources_of, speakers_of
 from whowrote.rules.span_tree import Nearest, Parents, named_users, roots_of, turn_id_for, users_of
 
 _BEGAN, _ENDED = attrgetter("began"), attrgetter("ended")
@@ -79,8 +80,16 @@ def _prepared(spans: list[Span]) -> tuple[list[Span], Parents]:
     if len(parents) < len(spans):
         # A span that a format 1 ledger holds is read more fully when it is imported again.
         read_again = {(span.span, span.raw) for span in spans if span.service and span.raw}
-        spans = [span for span in spans if span.service or (span.span, span.raw) not in read_again]
+        spans = [
+            span
+            for span in spans
+            if span.service or (span.span, _as_now_kept(span)) not in read_again
+        ]
     return sorted(spans, key=_BEGAN), parents
+
+
+def _as_now_kept(span: Span) -> bytes:
+    return span.raw if span.log else without_ids_and_times(span.raw, span.began, span.ended)
 
 
 def _turn_for_each_user(
@@ -136,14 +145,21 @@ def _turn(
             turn.attempts.append(_attempt(turn, span, change, taken))
         if span.verdicts:
             turn.verdicts += _verdicts(span)
-    sources, answers = dialogue_of(spans, parents)
-    turn.sources = [facts.Source(id, span.began, name, text) for span, name, text in sources]
-    turn.answers = [facts.Answer(id, span.ended, span.name, text) for span, text in answers]
     if len(turn.attempts) > 1:
         turn.attempts.sort(key=lambda attempt: attempt.time)
     if claims := [(span, claim) for span in spans for claim in span.claims]:
         turn.claims = _unmatched(claims, turn.attempts)
     return turn
+
+
+def add_dialogue(turn: facts.Turn, *, with_sources: bool) -> None:
+    """Give a turn that is known only from spans its answers, and perhaps its sources."""
+    id, speakers = turn.id, speakers_of(turn.spans)
+    answers = answers_of(speakers)
+    turn.answers = [facts.Answer(id, span.ended, span.name, text) for span, text in answers]
+    if with_sources:
+        sources = sources_of(speakers, answers)
+        turn.sources = [facts.Source(id, span.began, name, text) for span, name, text in sources]
 
 
 def _summed(heads: list[Span]) -> Counters:
@@ -175,8 +191,8 @@ def _share_count(first: facts.Turn, turns: list[facts.Turn]) -> None:
 
 def _supplement(turn: facts.Turn, export_delay: int) -> None:
     known_sources, known_answers = _Known(turn.sources), _Known(turn.answers)
-    sources, answers = dialogue_of(turn.spans, {span.span: span.parent for span in turn.spans})
-    for span, name, content in sources:
+    answers = answers_of(speakers := speakers_of(turn.spans))
+    for span, name, content in sources_of(speakers, answers):
         if not known_sources.covers(span, content):
             turn.sources.append(facts.Source(turn.id, span.began, name, content))
     for span, content in answers:

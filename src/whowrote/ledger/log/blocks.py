@@ -82,6 +82,11 @@ class Packed(list[Event]):
         self.encoded, self.block = encoded, block
 
 
+def is_small(events: list[Event]) -> bool:
+    """Say whether the events are known, without looking at them, to hold no large value."""
+    return isinstance(events, Packed) and len(events.encoded) < LARGE_CHARACTERS
+
+
 def prepare_blocks(
     evidence: Iterable[tuple[str, list[Event]]],
 ) -> tuple[list[ReadyBlock], dict[str, bytes]]:
