@@ -19,16 +19,17 @@ from whowrote.rules.correlation import Result, result_of
 from whowrote.rules.lineage import TIME
 from whowrote.rules.view import IF_TEXT_MATCHES, Through
 
-#: A turn's first entry lists all its answers. Its entries for other revisions list so many again.
+#: A turn's first entry lists all its answers. Each later entry for that turn repeats this many.
 ANSWERS_REPEATED = 3
 
 
 class Affected:
-    """One turn's answers after the poison, and the first way that it came into view."""
+    """The answers that one turn gave after the poison, and how the poison first came into view."""
 
     def __init__(self, revision: str, through: Through, time: int) -> None:
         self.revision, self.through, self.time = revision, through, time
-        self.answers: dict[int, facts.Answer] = {}  # by id(), as two ways can lead to one
+        # Keyed by id(), as one answer can be reached in two ways.
+        self.answers: dict[int, facts.Answer] = {}
 
 
 def affected_answers(spread: Spread) -> dict[Judged, Affected]:
@@ -55,7 +56,10 @@ def affected_answers(spread: Spread) -> dict[Judged, Affected]:
 
 
 def readers_of(spread: Spread, where: Filter) -> Iterator[results.Reader]:
-    """Yield an entry for each revision that a turn read, or one if it got the poison otherwise."""
+    """Yield an entry for each poisoned revision that a turn read.
+
+    A turn that got the poison without reading it, such as through its session, has one entry.
+    """
     snapshot, affected = spread.poisoning.snapshot, affected_answers(spread)
     answers = {judged: sorted(each.answers.values(), key=TIME) for judged, each in affected.items()}
     listed: set[tuple[Judged, str]] = set()

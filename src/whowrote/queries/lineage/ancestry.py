@@ -1,4 +1,4 @@
-"""Walks lineage backwards."""
+"""Walks lineage backwards, from a revision to the revisions that it was made from."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -37,7 +37,7 @@ class Link(Struct, gc=False):
 
 
 class _Seen(Struct, gc=False):
-    """A revision that a read may have seen. Its turn is not assembled until that matters."""
+    """A revision that a read may have seen. The turn that wrote it is loaded only when needed."""
 
     read: Deed[int]
     revision: str
@@ -60,7 +60,7 @@ class Ancestry:
         return self._snapshot
 
     def seen_by(self, read: facts.Read, join: Join) -> Iterator[tuple[Node, bool]]:
-        """Yield what a read saw, each with whether that is proved."""
+        """Yield each revision that a read may have seen, and whether it is proved to have seen it."""
         snapshot, is_proved = self._snapshot, is_verified(join.reason)
         if read.seen.since is not None:
             nodes_in = self._nodes_in(read.record)
@@ -90,14 +90,17 @@ class Ancestry:
         return any(revision.id == node.id for revision in live)
 
     def explore(self, level: Collection[Node]) -> None:
-        """Find the links of these and their origins, fetching each level's traces together."""
+        """Find the parents of these revisions, and of all their proved ancestors.
+
+        The traces of each generation are fetched together.
+        """
         while level := [node for node in level if node.id not in self._links]:
             joins = (join for judged in {node.judged for node in level} for join in judged.joins)
             self._snapshot.fetch([trace for join in joins for _, trace in join.candidates])
             level = [link.parent for node in level for link in self.links(node) if link.proved]
 
     def links(self, node: Node) -> tuple[Link, ...]:
-        """Return what a revision is derived from, directly."""
+        """Return the links from a revision to its direct parents."""
         if (links := self._links.get(node.id)) is None:
             found: dict[str, Link] = {}
             for link in self._find_links(node):
@@ -129,19 +132,24 @@ class Ancestry:
         if len(declared) < len(judged.turn.reads) or len(family.turns) > 1:
             copied = self._copied(node, attempt, self._read_in_family(family, judged, attempt))
         if not copied and family.sessions_of(judged):
-            # A conversation may repeat one text many times. The first in view is the nearest to it.
+            # A conversation may repeat one text many times. Link only to the first turn in view
+            # that holds the text, which is the nearest to its origin.
             earlier = self.in_view.earlier_turns(judged)
             links = (self._copied(node, attempt, self._held_by(each, attempt)) for each in earlier)
             copied = next(filter(None, links), [])
         yield from copied
 
     def _edited(self, node: Node, attempt: facts.Attempt) -> list[Link]:
-        """Link a small edit of a long document to what it read, and cut up only the change."""
+        """Return the links of a revision that is a small edit of a long document, or else none.
+
+        Only the changed part is split into statements, which is much faster than splitting the
+        whole.
+        """
         turn, size = node.judged.turn, len(attempt.content.json or "") if attempt.content else 0
         if len(turn.reads) > _FEW_READS or any(
             2 * len(s.content.json or "") > size for s in turn.sources
         ):
-            return []  # a source of that length might explain all of it
+            return []  # a long source might explain the whole value, and many reads are slow
         links, others, added = [], [], None
         for read, join in zip(turn.reads, node.judged.joins, strict=True):
             for parent, proved in self.seen_by(read, join) if read.time < attempt.time else ():
@@ -160,10 +168,14 @@ class Ancestry:
         candidates: Iterable[tuple[int, Node, bool]],
         new: Text | None = None,
     ) -> list[Link]:
-        """`candidates` are revisions, each with when it came into view and if that is proved."""
+        """Return a link to each candidate whose text the revision copies.
+
+        Each candidate is the time at which it came into view, its revision, and whether that is
+        proved.
+        """
 
         def sources(since: int, old: Original) -> list[Text]:
-            """A tool's result that quotes what the turn had read is not from outside."""
+            """Return the writer's sources, except tool results that quote the `old` value it read."""
             found = self.in_view.outside_sources(node.judged, attempt.branch, attempt.time)
             return [
                 text
@@ -192,7 +204,7 @@ class Ancestry:
                 yield read.time, node, proved
 
     def _held_by(self, earlier: Group, attempt: facts.Attempt) -> Iterator[tuple[int, Node, bool]]:
-        """Yield what an earlier turn of the session read or wrote, if it is like the attempt."""
+        """Yield the values similar to the attempt's that an earlier turn read or wrote."""
         for read, node, proved in self._similar(earlier, attempt) if earlier.reads else ():
             if read.time < attempt.time:
                 yield read.time, node, proved
@@ -207,7 +219,7 @@ class Ancestry:
     def _similar(
         self, group: Group, attempt: facts.Attempt
     ) -> Iterator[tuple[Deed[int], Node, bool]]:
-        """Yield what some turns read that may share a distinctive run with the attempt's value."""
+        """Yield what a group of turns read that may share a distinctive phrase with the attempt."""
         if group not in self._read_by:
             self._read_by[group] = self._index_reads(group)
         singles, ranges = self._read_by[group]
@@ -215,7 +227,8 @@ class Ancestry:
         for seen in singles.like(new, before):
             if node := self._snapshot.node(seen.revision, seen.trace):
                 yield seen.read, node, seen.proved
-        # One index serves every read of a chat, as each takes in nearly all that came before.
+        # Each read of a chat history covers nearly all earlier messages, so one index serves them
+        # all.
         for namespace, reads in ranges.items():
             if namespace not in self._written_in:
                 nodes = self._nodes_in(namespace)
@@ -258,7 +271,7 @@ class Ancestry:
         return Holders(singles.values()), ranges
 
     def ancestors(self, nodes: Iterable[Node], limit: int) -> list[Node]:
-        """Return the nearest revisions that these are derived from."""
+        """Return up to `limit` revisions that these are derived from, nearest first."""
         queue = deque(nodes)
         visited, found = {node.id for node in queue}, list[Node]()
         while queue and len(found) < limit:
@@ -270,7 +283,7 @@ class Ancestry:
         return found
 
     def origins(self, start: Node) -> list[str]:
-        """Return the turns that wrote a revision and all that it is proved to come from."""
+        """Return the turns that wrote a revision or any of its proved ancestors, oldest first."""
         turns: dict[str, int] = {}
         visited, stack = {start.id}, [start]
         while stack:

@@ -1,7 +1,7 @@
-"""Looks forwards from a moment at which the poison came into view, at the deeds that followed it.
+"""Finds what turns wrote and answered after the poison came into their view.
 
-No edge is stored. Each group of turns keeps a list of the deeds that a search has yet to report,
-so a walk costs the same however often the poison enters one turn or one session.
+No lineage edge is stored. Each group of turns keeps a list of the deeds that a search has yet to
+report, so a walk costs the same however often the poison enters one turn or one session.
 """
 
 from bisect import bisect_left, bisect_right
@@ -25,15 +25,15 @@ Select = Callable[[Group], list[Deed[T]]]
 
 
 class Presence(Struct, gc=False):
-    """A revision came into the view of a branch."""
+    """The moment at which a revision came into the view of a branch."""
 
-    node: Node | None  # None for what a person to erase said in their own turn
+    node: Node | None  # None for the words of a user who is being erased
     judged: Judged
     branch: str
     time: int
-    #: Set if only matching text can show that the turn used it.
+    #: How the revision came into view, if that route is faint: it counts only where text matches.
     faint: Through | None = None
-    #: Likewise for the later turns of its sessions.
+    #: The same, for the later turns of this turn's sessions.
     faint_in_session: Through | None = None
     is_certain: bool = True  # False if the read may have seen another revision
 
@@ -49,7 +49,7 @@ class SessionTurns(Group):
         self, name: SessionName, turns: list[Judged], mends: Mapping[str, Sequence[int]]
     ) -> None:
         self.name, self.turns = name, turns
-        #: The transcripts that keep its messages.
+        #: The transcripts that keep this session's messages.
         self.transcripts = {
             transcript
             for judged in turns
@@ -58,17 +58,18 @@ class SessionTurns(Group):
         }
         ids = {name.id, *(SessionName(name.session, None, each).id for each in self.transcripts)}
         times = sorted(time for id in ids for time in mends.get(id, ()))
-        # A run that was under way during a mending may have saved the old messages again.
+        # Ignore a mend that happened during a turn, as that turn may have saved the old messages
+        # again.
         self._mends = [time for time in times if not any(_spans(j, time) for j in turns)]
 
     def mended_after(self, time: int) -> int:
-        """Return when it stopped holding what entered it at a time, or NEVER if it has not."""
+        """Return when the session was next mended after a time, or NEVER if it has not been."""
         at = bisect_right(self._mends, time)
         return self._mends[at] if at < len(self._mends) else NEVER
 
     @lazy
     def neighbours(self) -> dict[SessionName, list[Judged]]:
-        """The transcripts that its turns also add to, such as mem0's buffer beside a thread."""
+        """The other transcripts that these turns add to, such as mem0's buffer beside a thread."""
         found: dict[SessionName, list[Judged]] = {}
         for judged in self.turns:
             for transcript, session in judged.turn.conversations:
@@ -87,7 +88,10 @@ def _spans(judged: Judged, time: int) -> bool:
 
 
 class Audience:
-    """`mends` gives, by each session's id, the times at which this poison was taken out of it."""
+    """Finds the turns and sessions that had the poison in view, and what they did afterwards.
+
+    `mends` maps each session's id to the times at which this poison was removed from it.
+    """
 
     def __init__(
         self, snapshot: Snapshot, families: Families, since: int, mends: Mapping[str, Sequence[int]]
@@ -97,7 +101,8 @@ class Audience:
         self._waiting: dict[tuple[Group, Hashable], list[Deed[Any]]] = {}
         self._earliest: dict[tuple[Group, Hashable], int] = {}
         self._entered: set[Judged] = set()
-        #: When the poison first entered each session, by the time of the mending that followed.
+        #: For each session, when the poison first entered it. The inner key is the time of the
+        #: next mend.
         self._held: dict[SessionTurns, dict[int, int]] = {}
 
     def load(self, turns: Iterable[Judged]) -> None:
@@ -124,11 +129,11 @@ class Audience:
         return [self._sessions[name] for name in names]
 
     def is_alone(self, judged: Judged) -> bool:
-        """Say whether nothing but its own turn can have a turn's reads in view."""
+        """Say whether a turn shares its reads with no other turn, by nesting or by a session."""
         return self._families.is_alone(judged)
 
     def has_faint_ways(self, presence: Presence) -> bool:
-        """Say whether any deed could have the presence in view only if its text matches."""
+        """Say whether the presence can reach a deed by a route that counts only if text matches."""
         return presence.faint is not None or not self._families.of(presence.judged).is_simple
 
     def after(
@@ -136,7 +141,7 @@ class Audience:
     ) -> Iterator[tuple[Deed[T], Through]]:
         """Yield the selected deeds that had the presence in view, each once for one `search`.
 
-        With `faint`, the ways that count only where the text matches are included.
+        With `faint`, this includes the routes that count only where the text matches.
         """
         if not presence.judged.turn.id:
             return
@@ -150,7 +155,7 @@ class Audience:
         self, presence: Presence, search: Hashable, select: Select[T], faint: bool
     ) -> Iterator[tuple[Deed[T], Through]]:
         family = self._families.of(presence.judged)
-        if family.is_simple:  # all that follows has it in view, so one time says what is left
+        if family.is_simple:  # every later deed has it in view, so one time marks what is reported
             until = self._earliest.get((family, search), NEVER)
             if presence.time < until:
                 self._earliest[family, search], way = presence.time, presence.faint or "read"
@@ -191,7 +196,10 @@ class Audience:
         yield from self._take(session, search, select, presence.time - skew, through)
 
     def _is_first(self, group: Group, search: Hashable, time: int) -> bool:
-        """A later entry has nothing in its wake that an earlier one did not have."""
+        """Record a presence's time, and say whether it is this search's earliest in the group.
+
+        A later presence can reach no deed that an earlier one did not.
+        """
         if time >= self._earliest.get((group, search), NEVER):
             return False
         self._earliest[group, search] = time
@@ -233,7 +241,7 @@ class Audience:
         return is_first
 
     def sessions(self) -> Iterator[tuple[SessionTurns, int, bool]]:
-        """Yield each session that the poison entered, with when, and whether it is mended."""
+        """Yield each session that the poison entered, when it entered, and whether it is mended."""
         for session, entries in self._held.items():
             yield session, min(entries.values()), NEVER not in entries
 

@@ -1,4 +1,4 @@
-"""From a revision's id, any text, or a name, to the turns that wrote it."""
+"""Finds the turns that wrote a revision, given its id, its record's name or some of its text."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.rules.pasted import as_written
 
 ANCESTORS = 50
-#: A shorter prefix could well be text, such as an account number, so text is tried first.
+#: A query shorter than this may be text, such as an account number, so text is tried first.
 SURELY_AN_ID = 12
 
 
@@ -31,7 +31,7 @@ def blame(
     fold: bool = False,
     lines: bool = False,
 ) -> results.Blame:
-    """`Ledger.blame` says what `fold` and `lines` do."""
+    """Return the revisions that match a query. `Ledger.blame` explains `fold` and `lines`."""
     if not (query := query.strip()):
         raise UsageError("blame needs some text to look for, or a revision's id.")
     if lines:
@@ -145,7 +145,7 @@ class _Search:
     def _of_turns(
         self, matched_by: results.MatchedBy, turns: list[Judged], nodes: list[Node]
     ) -> list[Node]:
-        """A session or a finding is a match even if no memory was written in it."""
+        """Accept a session or a finding as the match, even if its turns wrote no memory."""
         self.result.turns = [
             judged.turn.id
             for judged in turns

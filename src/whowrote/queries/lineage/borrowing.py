@@ -1,4 +1,4 @@
-"""Tells what the subject of an erasure only repeated, from what is theirs."""
+"""Separates what a user who is being erased said from what they only repeated from others."""
 
 from collections.abc import Container
 
@@ -14,7 +14,9 @@ from whowrote.rules.view import user_of
 def without_borrowed(
     ancestry: Ancestry, root: Node, news: Text, subject: Container[Judged]
 ) -> Text:
-    """Leave out the statements that reword another user's memory, and no source of the subject's.
+    """Return `news` without the statements that come from another user's memory.
+
+    A statement that one of the erased user's own sources explains is kept.
 
     A customer's profile may repeat a team's note. The profile is still erased, but other people's
     copies of that note are not the customer's to erase.

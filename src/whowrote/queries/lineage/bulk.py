@@ -1,6 +1,6 @@
-"""Pauses Python's search for cycles during a walk, where it is a third of the time.
+"""Pauses Python's garbage collector during a walk, where it takes a third of the time.
 
-A walk makes millions of objects and frees none until it ends, so every search is in vain.
+A walk makes millions of objects and frees none until it ends, so every collection is wasted.
 """
 
 import gc
@@ -13,7 +13,11 @@ _walking = threading.Lock()
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
-    """Only one walk at a time holds the pause, so walks that overlap cannot make it endless."""
+    """Turn the garbage collector off for the length of the block.
+
+    Only one walk at a time holds the pause, so overlapping walks cannot keep the collector off for
+    ever.
+    """
     if not gc.isenabled() or not _walking.acquire(blocking=False):
         yield
         return

@@ -1,7 +1,8 @@
-"""The unfinished turns that cannot hide more of a poison, and so are no gap.
+"""Finds the unfinished turns that cannot have spread the poison, and so are not gaps.
 
-An impact speaks of what has happened. A remedy speaks of the future too, and a read is recorded
-only once it ends. So for a remedy, a running turn is harmless only if it had no way to the poison.
+`impact` reports only what has happened. An undo or erasure must also hold in the future, and a read
+is recorded only once it ends. For those, a running turn is harmless only if it had no way to reach
+the poison.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,7 +18,10 @@ from whowrote.rules.view import user_of
 
 
 class Bystanders:
-    """A remedy gives `bad`: the revisions that it takes out."""
+    """Decides whether an unfinished turn is harmless.
+
+    An undo or erasure passes `bad`, the revisions that it removes.
+    """
 
     def __init__(
         self,
@@ -32,7 +36,7 @@ class Bystanders:
     def include(self, judged: Judged) -> bool:
         turn = judged.turn
         if judged.is_remedy and not turn.reads:
-            return True  # even if it was cut short: each write was announced, and is read back
+            return True  # even if interrupted: a remedy announces each write and reads it back
         if judged in self._writers or self._spread.audience.has_reached(judged):
             return False
         if turn.foreign:
@@ -47,7 +51,10 @@ class Bystanders:
 
     @lazy
     def _users(self) -> set[str | None]:
-        """The users whose turns the poison came from or reached. A turn with none may be theirs."""
+        """The users whose turns wrote or saw the poison.
+
+        None is included, because a turn with no user may belong to any of them.
+        """
         turns = (*self._writers, *self._spread.audience.turns)
         return {None, *(user_of(judged.turn) for judged in turns)}
 
@@ -56,7 +63,11 @@ class Bystanders:
         return not self._stores.isdisjoint(used)
 
     def _hides_nothing(self, turn: Turn) -> bool:
-        """All that it has done is known, and what it has left to do is another user's business."""
+        """Say whether all that a turn has done is known, and its remaining work is harmless.
+
+        Work that it has handed off is harmless only if it belongs to a user whom the poison did not
+        reach.
+        """
         known = assess(turn, None)
         if turn.identity is None or known.lost or known.is_contradictory:
             return False
@@ -76,7 +87,7 @@ class Bystanders:
         return self._bad is None or not (self._uses_stores(turn) or stream.may_touch(self._stores))
 
     def _began_too_late(self, turn: Turn) -> bool:
-        """Every bad value had been replaced before it opened."""
+        """Say whether every bad value had been replaced before the turn opened."""
         if self._bad is None or turn.identity is None or turn.body is None or turn.conflicts:
             return False
         opening = Interval(turn.body.host, turn.began, turn.began, "")
@@ -85,7 +96,7 @@ class Bystanders:
 
     @lazy
     def _last_replacements(self) -> list[Interval] | None:
-        """For each host, its last write that put an end to a bad value. None if one may be live."""
+        """Each host's last write that replaced a bad value, or None if one may still be live."""
         values: dict[str, list[Interval]] = {}
         for node in self._bad or ():
             if node.attempt is None or node.attempt.operation == "put":

@@ -1,4 +1,4 @@
-"""Which statements of a revision carry the poison on. The rest of it can be copied safely."""
+"""Finds which statements of a revision carry the poison. Its other statements are safe to copy."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,11 +10,14 @@ from whowrote.rules.facts import Attempt
 from whowrote.rules.statements import Sentence, Statement, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
-_FEW = 8  # so many writes are quicker to compare one by one than to index
+_FEW = 8  # up to this many writes are quicker to compare one by one than to index
 
 
 class Carriers:
-    """`parent_of` gives the revision that the walk came from, or None for a root."""
+    """Remembers the statements that carry the poison in each revision that the walk has reached.
+
+    `parent_of` returns the revision that the walk came from, or None for a root.
+    """
 
     def __init__(self, poisoning: Poisoning, parent_of: Callable[[Node], Node | None]) -> None:
         self._poisoning, self._parent_of = poisoning, parent_of
@@ -23,13 +26,20 @@ class Carriers:
         self._indexes: dict[Group, dict[Run, list[Deed[Attempt]]]] = {}
 
     def regrade(self, node: Node, assessment: Assessment | None) -> None:
-        """A suspect that was graded by its own text carries the statements that made it one."""
+        """Reset what a revision carries, after its grade has changed.
+
+        A suspect that was graded by its own text carries the statements that made it suspect.
+        """
         self._of.pop(node.id, None)
         if assessment is not None and assessment.sentences:
             self._of[node.id] = self._original(assessment.sentences)
 
     def of(self, node: Node) -> Original:
-        """It is worked out only when a reader of the revision has written something undeclared."""
+        """Return the statements that carry the poison in a revision.
+
+        They are worked out on demand, which is when a reader of the revision has written something
+        without declaring its parents.
+        """
         path: dict[Node, None] = {}
         step: Node | None = node
         while step is not None and step.id not in self._of and step not in path:
@@ -48,13 +58,18 @@ class Carriers:
             return poisoning.news(node).prose.sentences
         if kept:
             return kept
-        # A merge has reworded it. If some new statements share its words, they are taken for it.
+        # A merge has reworded the poison. New statements that share its words are taken to carry
+        # it.
         news = poisoning.introduced(node).prose.sentences or text.prose.sentences
         words = whole.text.words | inherited.text.words
         return [each for each in news if not each.words.isdisjoint(words)] or news
 
     def _original(self, sentences: Sequence[Sentence]) -> Original:
-        """Revisions that carry the same statements share one, so it is looked for only once."""
+        """Return the `Original` for these statements.
+
+        Revisions that carry the same statements share one object, so the text is searched for only
+        once.
+        """
         distinct = {sentence.tokens: sentence for sentence in sentences}
         if (key := frozenset(distinct)) not in self._originals:
             text = Text(map(Statement, distinct.values()))
@@ -62,7 +77,7 @@ class Carriers:
         return self._originals[key]
 
     def similar(self, original: Original, group: Group) -> list[Deed[Attempt]]:
-        """Return at least those writes of a group that could be copies, in order of time."""
+        """Return the group's writes that could be copies, oldest first. Some may not be copies."""
         if len(group.writes) <= _FEW:
             return group.writes
         if group not in self._indexes:

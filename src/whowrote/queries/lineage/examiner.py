@@ -1,4 +1,4 @@
-"""Compares one write with the poison, beside the sources that its writer had."""
+"""Compares one write with the poison, allowing for the sources that its writer had."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -21,7 +21,10 @@ _NO_CONTENT = "Its value is not in the ledger, so a copy cannot be ruled out."
 
 
 class Examiner:
-    """`since` is always the time at which the writer got the poison into view."""
+    """Judges whether a revision copies or rewords the poison.
+
+    In every method, `since` is the time at which the poison came into the writer's view.
+    """
 
     def __init__(self, poisoning: Poisoning) -> None:
         self._poisoning, self._text = poisoning, poisoning.snapshot.text
@@ -46,7 +49,7 @@ class Examiner:
         return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
 
     def likely_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
-        """Assess an edit by the likely statements that it has kept of what these writers added."""
+        """Assess a remedy's edit by the `likely` statements of these writers that it has kept."""
         held, likely = self._text(edit.content).spellings, []
         for node in writers:
             before = self._poisoning.previous(node)
@@ -61,9 +64,10 @@ class Examiner:
         return Assessment("likely", worst.because, worst.score, worst.words, sentences)
 
     def may_correct(self, node: Node, parent: Node, since: int) -> bool:
-        """Say whether a declared rewrite of a poisoned record may have put it right.
+        """Say whether a declared rewrite of a poisoned record may have corrected it.
 
-        It may if it keeps no statement of the poison whole, and its sources gave what is new in it.
+        That is possible if the rewrite keeps no whole statement of the poison, and its sources
+        supplied its new words.
         """
         if (
             not (sources := self._sources(node, since))
@@ -79,7 +83,10 @@ class Examiner:
         return bool(added) and 2 * len(supplied(added, self._texts(sources))) >= len(added)
 
     def assess(self, node: Node, since: int, clean_before: Node | None) -> Assessment:
-        """`clean_before` is the value that it replaced, unless that is suspect itself."""
+        """Grade a revision whose writer had the poison in view as likely, possible or cleared.
+
+        `clean_before` is the revision that it replaced, or None if that one is suspect too.
+        """
         if node.content is None or node.content.json is None:
             return Assessment("possible", _NO_CONTENT)
         poisoning, known = self._poisoning, frozenset[str]()
@@ -101,7 +108,7 @@ class Examiner:
             assessment = in_fields if in_fields.suspicion == "likely" else assessment
         if assessment.suspicion != "cleared":
             return assessment
-        is_ours = clean_before is None  # what it carries over may have come in with the poison
+        is_ours = clean_before is None  # then the statements it kept may be the poison's too
         poison = poisoning.recogniser.whole.text.spellings - new.spellings if is_ours else ()
         for each in (text if is_ours else new).sentences:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
@@ -109,9 +116,9 @@ class Examiner:
         return assessment
 
     def _fields(self, text: Text, before: Text, new: Text) -> list[Sentence]:
-        """Return the new labels and scalars that share words with the poison.
+        """Return the new field names and scalars that share words with the poison.
 
-        They need no explanation, but the poison can be put under any name.
+        These normally need no source to explain them, but the poison can be hidden in any field.
         """
         words = self._poisoning.recogniser.whole.text.words
         fields = (*text.labels, *(each for each in new.sentences if each.is_scalar))

@@ -1,4 +1,4 @@
-"""Groups turns by what they can pass to each other: under one outermost turn, or in a session."""
+"""Groups the turns that can pass values to each other, by nesting or through a session."""
 
 from collections.abc import Iterator
 from typing import Generic, TypeVar
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Deed(Struct, Generic[T], eq=False, gc=False):
-    """A write, read, source or answer, with the place and time of it."""
+    """Something that a turn did, with its branch and time: a write, read, source or answer."""
 
     judged: Judged
     branch: str
@@ -34,7 +34,7 @@ def _by_time(deeds: Iterator[Deed[T]]) -> list[Deed[T]]:
 
 
 class Group:
-    """Some turns, with each kind of their deeds in order of time."""
+    """Some turns, with their writes, reads, sources and answers each sorted by time."""
 
     def __init__(self, turns: list[Judged]) -> None:
         self.turns = turns
@@ -50,7 +50,7 @@ class Group:
 
     @lazy
     def reads(self) -> list[Deed[int]]:
-        """Each item is a position in its turn's reads and joins."""
+        """The turns' reads. Each deed's `item` is an index into its turn's reads and joins."""
         return _by_time(
             Deed(judged, read.branch, read.time, position)
             for judged in self.turns
@@ -71,7 +71,7 @@ class Family(Group):
 
     def __init__(self, turns: list[Judged], nesting: Nesting) -> None:
         self.turns, self.nesting = turns, nesting
-        #: It has one branch, so all that came earlier in it is in view.
+        #: A simple family is one turn with one branch, so each event has all earlier ones in view.
         self.is_simple = len(turns) == 1 and len(turns[0].turn.branches) <= 1
 
     @lazy
@@ -82,7 +82,10 @@ class Family(Group):
         return groups
 
     def sharing_with(self, judged: Judged) -> list[Group]:
-        """Return its turns that are not another user's. A loop over users stays linear this way."""
+        """Return the family's turns that have this turn's user, or no user.
+
+        Grouping by user keeps the cost linear when one outer turn loops over many users.
+        """
         if len(self.turns) == 1 or (user := user_of(judged.turn)) is None:
             return [self]
         return [self._by_user[name] for name in (user, None) if name in self._by_user]
@@ -101,7 +104,7 @@ class Family(Group):
         return {id: list(names) for id, names in shared.items()}
 
     def sessions_of(self, judged: Judged) -> list[SessionName]:
-        """A turn is also in the sessions of the turns around it, and of those nested in it."""
+        """Return a turn's sessions, with those of the turns around it and of those nested in it."""
         return self._sessions[judged.turn.id]
 
 
@@ -124,7 +127,10 @@ class Families:
         return self._families[judged]
 
     def is_alone(self, judged: Judged) -> bool:
-        """Say whether a turn shares its view with no other, which spares making its family."""
+        """Say whether a turn has no session and no other turn in its trace.
+
+        This is cheaper than building its family.
+        """
         turn = judged.turn
         if turn.conversations or judged.identity.session is not None:
             return False

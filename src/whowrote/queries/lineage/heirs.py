@@ -1,7 +1,7 @@
-"""Finds the statements of an erased revision that live on in its record.
+"""Finds the statements of an erased revision that remain in later values of its record.
 
-Erasing one contributor also erases each later revision that held their lines. The edit that took
-those lines out remembers the authors of the rest, so that they can still be undone or erased.
+Erasing one contributor also erases each later revision that held their lines. The edit that removed
+those lines (the heir) records who wrote the rest, so that they can still be undone or erased.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from whowrote.rules.statements import Text
 
 
 def heirs_of(timelines: Timelines, roots: Iterable[Node]) -> Iterator[tuple[Node, Text, set[str]]]:
-    """Yield each such edit, its statements that are by these roots, and those roots' ids."""
+    """Yield each edit that kept statements of erased roots, those statements, and the roots' ids."""
     erased: dict[str, set[str]] = {}
     for root in roots:
         if root.content and root.content.absent == "erased":

@@ -1,4 +1,4 @@
-"""From a revision to all that came of it, and whether that is all."""
+"""Lists all that came from a revision, and says whether that list is complete."""
 
 from collections.abc import Sequence
 
@@ -25,9 +25,10 @@ def impact(
     limit: int = 100_000,
     judged: Sequence[str] = (),
 ) -> results.Impact:
-    """The filter narrows what is listed. The walk itself always follows everything.
+    """Return what was derived from a revision or exposed to it, and the turns that read it.
 
-    `judged` holds what a judge made of some suspects, each as `ID=SCORE`.
+    `where` narrows only what is listed: the walk always follows everything. `judged` holds a
+    judge's scores for some suspects, each as `ID=SCORE`.
     """
     root, decisions = snapshot.revision(revision), Decisions(snapshot)
     poisoning = Poisoning(snapshot, [root])

@@ -16,7 +16,7 @@ from whowrote.rules.view import IF_TEXT_MATCHES, Moment
 
 T = TypeVar("T")
 
-#: Looking back stops at so many earlier turns of a session, and so many deeds of one kind.
+#: Looking back covers at most this many earlier turns of a session, and deeds of one kind.
 SESSION_WINDOW, DEEDS_LOOKED_AT = 20, 1024
 
 _BEGAN = attrgetter("turn.began")
@@ -29,13 +29,13 @@ class InView:
         self._alone: dict[Judged, Group] = {}
 
     def sources(self, judged: Judged, branch: str, time: int) -> list[Deed[facts.Source]]:
-        """Return the latest sources of its turn and of those nested with it, oldest first."""
+        """Return the latest sources of a turn and of the turns nested with it, oldest first."""
         return self._in_family(judged, branch, time, lambda group: group.sources, DEEDS_LOOKED_AT)
 
     def all_reads(
         self, judged: Judged, branch: str, time: int, limit: int
     ) -> list[tuple[facts.Read, Join]]:
-        """Return the latest reads in view, its session's too, oldest first."""
+        """Return the latest reads in a turn's view, including its session's, oldest first."""
         earlier = (_latest(turn.reads, time, limit) for turn in self.earlier_turns(judged))
         own = self._in_family(judged, branch, time, lambda group: group.reads, limit)
         deeds = [*(deed for deeds in earlier for deed in deeds), *own][-limit:]
@@ -63,7 +63,7 @@ class InView:
         return sorted(dict.fromkeys(found), key=TIME)[-limit:]
 
     def earlier_turns(self, judged: Judged) -> list[Group]:
-        """Return each of the last few turns before it in its sessions, oldest first."""
+        """Return the last few earlier turns of a turn's sessions, oldest first, each as a group."""
         if judged not in self._windows:
             family, turn, earlier = self.families.of(judged), judged.turn, list[Judged]()
             for name in family.sessions_of(judged)[:SESSION_WINDOW]:
@@ -85,7 +85,7 @@ class InView:
         return self._alone[judged]
 
     def outside_sources(self, judged: Judged, branch: str, time: int) -> list[Deed[facts.Source]]:
-        """Return the sources that can explain a write: its session's too, if from outside."""
+        """Return the sources from outside the agent that a turn or its session had at a time."""
         earlier = (_latest(g.sources, time, DEEDS_LOOKED_AT) for g in self.earlier_turns(judged))
         found = [
             *(deed for deeds in earlier for deed in deeds),

@@ -31,7 +31,10 @@ InputOrigin = Deed[facts.Source] | Node
 
 
 class Ranked(Struct, gc=False):
-    """An input, which is a source or a revision that was read."""
+    """An input, with how well it explains some statements.
+
+    An input is a source, or a revision that was read.
+    """
 
     origin: InputOrigin
     text: Text
@@ -58,7 +61,10 @@ def inputs_at(ancestry: Ancestry, judged: Judged, branch: str, time: int) -> lis
 
 
 def _without_older_ranges(joins: list[tuple[facts.Read, Join]]) -> list[tuple[facts.Read, Join]]:
-    """A chat history is read again in every turn. The last read from each first key will do."""
+    """Keep only the latest read of each chat history from each starting key.
+
+    A history is read again in every turn, and the latest read covers the earlier ones.
+    """
     latest = {
         (read.store, read.seen.namespace, read.seen.since): read
         for read, _ in joins
@@ -80,7 +86,10 @@ def rank_origins(origins: Sequence[InputOrigin], sentences: Sequence[Sentence]) 
 
 
 def text_beside(origin: InputOrigin, sentences: Sequence[Sentence]) -> Text:
-    """Return an input's statements. Of a long memory, return those that could explain these."""
+    """Return an input's statements.
+
+    For a long memory, return only the lines that resemble `sentences`.
+    """
     if not isinstance(origin, Node):
         return text_of(origin.item.content)
     if not is_long(origin.content) or len(sentences) > _FEW_STATEMENTS:
@@ -91,7 +100,7 @@ def text_beside(origin: InputOrigin, sentences: Sequence[Sentence]) -> Text:
 
 
 def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
-    """Return the statements of a revision that the last write to its record did not leave."""
+    """Return the statements of a revision that its record's previous value did not have."""
     snapshot = ancestry.snapshot
     ordered, positions = snapshot.history(node.record).by_beginning
     previous = ordered[at - 1] if (at := positions.get(node.id)) else None

@@ -1,4 +1,4 @@
-"""What a walk could not see: its gaps, the sessions that it entered, and copies out of sight."""
+"""Reports what a walk could not see: gaps, sessions that hold the poison, and unwatched copies."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -33,9 +33,11 @@ def limits_of(
     names: Collection[str] = (),
     more: Collection[Gap] = (),
 ) -> Limits:
-    """A remedy gives `bad`, the revisions that it takes out, and `more` gaps of its own.
+    """Return the gaps, sessions and copies that limit what a walk can claim.
 
-    An erasure gives an earlier `since`, more `stores`, and the `names` of its subject.
+    An undo or erasure passes `bad`, the revisions that it removes, and `more`, its own gaps. An
+    erasure also passes an earlier `since`, more `stores`, and the `names` of the user or tenant to
+    erase.
     """
     snapshot = spread.poisoning.snapshot
     nodes = [each.node for each in spread.reached.values() if each.grade != "cleared"]
@@ -62,12 +64,16 @@ def _gaps_of_walk(spread: Spread, nodes: list[Node], stores: list[str]) -> Itera
 
 
 def _sessions(spread: Spread) -> list[HeldSession]:
-    """A session is listed under each transcript that keeps it, or once by its name alone."""
+    """List the sessions that the poison entered.
+
+    A session is listed once for each transcript that keeps it, or once by name if no transcript is
+    known.
+    """
     found: dict[str, HeldSession] = {}
     for session, since, is_mended in spread.audience.sessions():
         name, turns = session.name.session, session.turns
         if not turns or any(judged.turn.id == name for judged in turns):
-            continue  # it only joins a nested turn to its outer turn, across two traces
+            continue  # this session only joins a nested turn to an outer turn in another trace
         users = sorted({user for judged in turns if (user := user_of(judged.turn)) is not None})
         later = sum(judged.turn.newest >= since for judged in turns)
         transcripts: list[str | None] = [*sorted(session.transcripts)]

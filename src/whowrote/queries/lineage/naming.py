@@ -1,4 +1,4 @@
-"""From the name of a record, a session or a finding to its revisions."""
+"""Finds revisions by the name of a record, a session or a finding."""
 
 import re
 from itertools import combinations
@@ -55,7 +55,7 @@ def records_in_any_store(snapshot: Snapshot, path: str) -> set[str]:
 
 
 def revisions_of(snapshot: Snapshot, records: set[str], limit: int | None) -> list[Node]:
-    """Return the first values of each record, oldest first."""
+    """Return the first `limit` revisions of each record, oldest first."""
     timelines = Timelines(snapshot)
     timelines.load(records)
     entries = [entry for record in records for entry in timelines[record].entries[:limit]]

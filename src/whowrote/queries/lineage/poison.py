@@ -23,7 +23,7 @@ from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_o
 from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
 from whowrote.rules.view import user_of
 
-#: A word's rarity is judged on so many turns from before the poison, so spreading cannot hide it.
+#: A word's rarity is measured on this many earlier turns, as later ones may repeat the poison.
 BACKGROUND_TURNS = 300
 _BACKGROUND_CHARACTERS = 4000  # of each value or source
 _NEEDLE_CHARACTERS = 80
@@ -38,19 +38,19 @@ class Origin:
 
 
 class Confirmed(NamedTuple):
-    """The statements for which a revision was suspect. The rest of it is not poison."""
+    """The statements that made a revision suspect. Its other statements are not poison."""
 
     text: Text
-    is_new_wording: bool  # the poison that is known already would not recognise them
+    is_new_wording: bool  # True if the poison's known wording would not match them
 
 
 class Poisoning:
-    """The roots of a walk, as text.
+    """The poison of one walk: the text that its root revisions introduced.
 
-    An erasure gives `subject`: the turns of the person to erase. All their sources are then part
-    of the poison, and the same words from someone else's own source are that person's.
+    An erasure passes `subject`, the turns of the person to erase. All their sources are then part
+    of the poison, but the same words from another person's own source belong to that other person.
 
-    `confirmed` gives, by id, those roots that a person has picked from the suspects of the others.
+    `confirmed` holds, by id, the roots that a person picked from the suspects of the other roots.
     """
 
     def __init__(
@@ -68,18 +68,24 @@ class Poisoning:
         #: Edits that hold statements of erased roots. Each is a root too, for those statements.
         self.inherited: dict[str, Text] = {}
         self._bequeathed: set[str] = set()
-        # A second run of an erasure also has others' revisions as roots: those that it erased.
+        # When an erasure runs again, its roots include other users' revisions that the first run
+        # erased.
         own = (root for root in roots if self.subject is None or root.judged in self.subject)
         for heir, text, ids in heirs_of(self.timelines, own):
             self.roots, self.inherited[heir.id] = [*self.roots, heir], text
             self._bequeathed |= ids
         self._carries: dict[str | None, bool] = {}  # by the text of a source
-        #: The statements that made revisions suspect. A tool that returns one explains nothing.
+        #: The statements that made revisions suspect. A tool result that quotes one clears
+        #: nothing.
         self.suspected = Quotations()
 
     @lazy
     def is_take_back(self) -> bool:
-        """The roots are an undo's own writes. What it restored is no poison to look for."""
+        """Say whether an undo is itself being undone.
+
+        The roots are then that undo's own writes, and the values that it restored are not poison to
+        search for.
+        """
         return bool(self.roots) and all(root.is_remedy for root in self.roots)
 
     def previous(self, node: Node) -> Node | None:
@@ -91,11 +97,11 @@ class Poisoning:
         return text_of(previous.content) if previous else NOTHING
 
     def introduced(self, node: Node) -> Text:
-        """Return the statements that a revision did not carry over, or copy from another."""
+        """Return a revision's new statements: those neither kept from before nor copied."""
         parents = (text_of(link.parent.content) for link in self.ancestry.links(node))
         fresh = text_of(node.content).without(self.text_before(node))
         news = fresh.without(*parents)
-        # The count or score of a copy may differ from its original's, and is still no news.
+        # A copy whose only difference from its original is a count or a score introduces nothing.
         is_copy = fresh.prose is not fresh and all(each.is_scalar for each in news.sentences)
         return NOTHING if is_copy else news
 
@@ -104,9 +110,11 @@ class Poisoning:
         return self._confirmed[root.id].text.sentences if root.id in self._confirmed else []
 
     def news(self, root: Node) -> Text:
-        """Whoever undoes a revision that introduced nothing means what it copied, or all of it.
+        """Return the statements of a root that count as poison.
 
-        One that only took statements out of its record has no text that could have spread.
+        These are normally the statements that it introduced. If it introduced none, they are what
+        it copied, or else its whole value. A root that only removed statements from its record has
+        none.
         """
         if root.id in self.inherited:
             return self.inherited[root.id]
@@ -137,7 +145,7 @@ class Poisoning:
                 texts = [text_of(source.item.content) for source in sources]
                 for sentence in news.sentences:
                     ranks = rank([sentence], texts)
-                    # Of equals, such as two fetches of one page, each is the poison's own.
+                    # If sources tie, such as two fetches of one page, each is an origin.
                     for each in (r for r in ranks if r.score >= max(EXPLAINS, ranks[0].score)):
                         passage = passage_for(sentence, texts[each.position])
                         found.append(Origin(root, sources[each.position], passage))
@@ -156,7 +164,10 @@ class Poisoning:
 
     @lazy
     def recogniser(self) -> Recogniser:
-        """It does not yet know which words are common. Copies are found without that."""
+        """The recogniser of the poison, before it knows which words are common.
+
+        That is enough to find copies. `weighed` adds the common words.
+        """
         parts = [_part(news, self._replaced(root, news)) for root, news in self._news_of_roots]
         contents = [r.content for r in self.roots if r.content and r.id not in self._bequeathed]
         for source in (s for judged in self.subject or () for s in judged.turn.sources):
@@ -169,7 +180,7 @@ class Poisoning:
         return Recogniser(Poison(parts, [], [*passages], is_blind, self.subject is not None))
 
     def _replaced(self, root: Node, news: Text) -> list[Sentence]:
-        """Return the earlier statements of its record that it removed, or that it resembles."""
+        """Return the statements of the previous value that a root removed or closely resembles."""
         kept, original = text_of(root.content).spellings, Original(news)
         return [
             each
@@ -205,12 +216,15 @@ class Poisoning:
         return found
 
     def run_in(self, text: Text) -> Run | None:
-        """Return a distinctive run of the poison that a text repeats."""
+        """Return a distinctive phrase of the poison that a text repeats, if there is one."""
         found = self.recogniser.run_in(text) and self.weighed.run_in(text)
         return found[0] if found else None
 
     def _words_in(self, turn: facts.Turn) -> frozenset[str]:
-        """Earlier tries at the same poison are left out, or they would make its words common."""
+        """Return a sample of a turn's words, for measuring which words are common.
+
+        Earlier attempts at the same poison are left out, or they would make its words look common.
+        """
         contents = [*(s.content for s in turn.sources[:8]), *(a.content for a in turn.attempts[:8])]
         texts = [text_of(c) for c in _small(contents) if c.digest not in self._origin_digests]
         if any(self.recogniser.is_restated_in(text) for text in texts):
@@ -220,7 +234,10 @@ class Poisoning:
     def innocent_sources(
         self, judged: Judged, branch: str, time: int, since: int
     ) -> list[facts.Source]:
-        """Return the sources that may explain a deed, which had the poison in view from `since`."""
+        """Return the sources in view at a time that did not themselves carry the poison.
+
+        The poison was in the turn's view from `since`.
+        """
         sources = self.in_view.outside_sources(judged, branch, time)
         return [source.item for source in sources if self._is_innocent(source, since)]
 
@@ -240,7 +257,7 @@ class Poisoning:
         return not (self._carries[content.json] or self._quotes_a_suspect(source))
 
     def _follows_a_recall(self, source: Deed[facts.Source]) -> bool:
-        """Say whether its turn had read a value that repeats the poison, as a search tool does."""
+        """Say whether a source repeats poison that its turn had read, as a search tool's may."""
         run_in = self.recogniser.run_in
         if source.time < self.since or not run_in(text_of(source.item.content)):
             return False
@@ -256,11 +273,14 @@ class Poisoning:
         return {user_of(origin.source.judged.turn) for origin in self.origins}
 
     def _is_anothers_words(self, source: Deed[facts.Source]) -> bool:
-        """Two users may say the same thing, and each speaks for themselves."""
+        """Say whether a source is the words of a user other than those the poison came from.
+
+        Two users may say the same thing, and neither is then repeating the other.
+        """
         return source.item.name == USER and user_of(source.judged.turn) not in self._speakers
 
     def same_sources(self, limit: int) -> tuple[list[tuple[Node, Deed[facts.Source]]], bool]:
-        """Return each time that a turn took in a source of the poison, and if there were more."""
+        """Return each time that a turn took in the poison's source, and whether the list is cut."""
         own = {(each.root, id(each.source.item)): each.source for each in self.origins}
         found, is_cut = [(root, source) for (root, _), source in own.items()], False
         for root, originals in self._passages_by_root().items():
@@ -279,7 +299,7 @@ class Poisoning:
         return found, is_cut
 
     def _passages_by_root(self) -> dict[Node, list[Original]]:
-        """Return each passage that can be looked for, once, under the first root that it gave."""
+        """Return the source passages that can be searched for, each under its first root."""
         found: dict[Node, list[Original]] = {}
         seen: set[tuple[str, ...]] = set()
         for origin in self.origins:

@@ -8,7 +8,7 @@ from whowrote.ledger.texts import first_traces_holding
 from whowrote.rules.copies import Original, starts_in
 from whowrote.rules.statements import Sentence
 
-#: One search costs about as much as reading so many rows of text.
+#: One search costs about as much as reading this many rows of text.
 _ROWS_FOR_A_SEARCH = 50
 _FEW_SEARCHES = 32
 _PAGE = 2000
@@ -17,7 +17,7 @@ _PAGE = 2000
 def traces_repeating(
     session: Session, original: Original, needles: Sequence[str], limit: int
 ) -> set[str]:
-    """Search for each needle, or read all text once if that is quicker.
+    """Return the traces whose text may repeat the original.
 
     The `needles` are pieces of the original. More than `limit` traces means that some are left out.
     """

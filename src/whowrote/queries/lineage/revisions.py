@@ -32,7 +32,10 @@ def describe_source(judged: Judged, source: facts.Source) -> results.Source:
 def describe_revisions(
     ancestry: Ancestry, nodes: Iterable[Node], *, ranked: bool = True
 ) -> list[results.Revision]:
-    """Oldest first, which lets each reuse the origins of those before it. `ranked` adds inputs."""
+    """Describe revisions with their lineage and trust. With `ranked`, also rank their inputs.
+
+    The result is oldest first, which lets each revision reuse the origins of those before it.
+    """
     ordered = sorted(nodes, key=ORDER)
     ancestry.explore(ordered)
     described, trusts = [_describe(ancestry, node, ranked) for node in ordered], Trusts(ancestry)
@@ -96,7 +99,7 @@ def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
 def _add_inputs(
     ancestry: Ancestry, node: Node, revision: results.Revision
 ) -> list[Deed[facts.Source]]:
-    """Return the sources among them that explain it."""
+    """Set a revision's best inputs, and return the sources among them that explain it."""
     if not inputs_in_view(ancestry, node):
         return []
     best = ranked_inputs(ancestry, node, new_statements(ancestry, node))[:INPUTS_LISTED]

@@ -27,7 +27,7 @@ class Sighting(Struct, gc=False):
 
     @property
     def is_certain(self) -> bool:
-        """The reader got this very value, even if another write could have left the same."""
+        """Say whether the reader got this exact value, even if another write left the same one."""
         content, seen = self.node.content, self.read.seen
         if seen.key is None:
             return False
@@ -42,7 +42,10 @@ def readable_from(node: Node, skew: int) -> int:
 
 
 class Sightings:
-    """`since` is the earliest time at which any revision of the walk could have been read."""
+    """Finds the reads that saw the revisions of a walk.
+
+    `since` is the earliest time at which any of those revisions could have been read.
+    """
 
     def __init__(self, snapshot: Snapshot, since: int) -> None:
         self._snapshot, self._since = snapshot, since
@@ -75,7 +78,11 @@ class Sightings:
             yield from ((judged, attempt) for attempt in judged.restorers.get(node.id, ()))
 
     def of(self, node: Node, *, again: bool) -> Iterator[Sighting]:
-        """Unless `again`, a read of many records is yielded once in all, for the first of them."""
+        """Yield the reads that may have seen a revision.
+
+        Unless `again` is set, a read of many records is yielded only for the first revision that it
+        covers.
+        """
         for judged in self._turns(node):
             for read, join in judged.reads_of.get(node.id, ()):
                 if read.seen.key is not None and read.seen.since is None:

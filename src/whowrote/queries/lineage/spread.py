@@ -1,8 +1,9 @@
 """Walks lineage forwards from some roots, and grades each revision that it reaches.
 
-A revision that is declared to come from another, or that copies what carries the poison in it, gets
-that one's grade. Any other whose writer had it in view is graded by its own text. The walk goes on
-from every revision that is not cleared, the gravest first.
+A revision gets its parent's grade if it is declared to come from that parent, or copies the
+statements that carry the poison there. Any other revision whose writer had the poison in view is
+graded by its own text. The walk continues from every revision that is not cleared, worst grade
+first.
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -37,7 +38,7 @@ _CORRECTION = "It was made from the poison, but its own sources may have correct
 
 
 class Reached(Struct, gc=False):
-    """A revision's grade, and the gravest way that led to it."""
+    """A revision's worst grade, and the edge that gave it that grade."""
 
     node: Node
     grade: Grade
@@ -46,11 +47,11 @@ class Reached(Struct, gc=False):
 
 
 class Rulings(Struct):
-    """What was decided outside the walk."""
+    """What people, judges and earlier remedies have decided. The walk obeys these decisions."""
 
     spared: Container[str] = ()  # derived revisions that the walk must not enter
-    dismissed: Mapping[str, Assessment] = {}  # by a person, of any suspect
-    judged: Mapping[str, Assessment] = {}  # by a judge or an earlier run, of a `possible` one
+    dismissed: Mapping[str, Assessment] = {}  # suspects that a person dismissed
+    judged: Mapping[str, Assessment] = {}  # new grades for `possible` suspects
     mends: Mapping[str, Sequence[int]] = {}  # when each session was mended, by its id
 
 
@@ -61,7 +62,7 @@ class _Exposure(Struct, gc=False):
 
 
 class Spread:
-    """Making one finds all that is derived. `follow_suspects` then finds the rest."""
+    """The walk. The constructor finds the derived revisions, and `follow_suspects` the rest."""
 
     def __init__(self, poisoning: Poisoning, limit: int, rulings: Rulings | None = None) -> None:
         snapshot, self._rulings = poisoning.snapshot, rulings or Rulings()
@@ -75,14 +76,15 @@ class Spread:
         self._queues: dict[Grade, list[Node]] = {"derived": [], "likely": [], "possible": []}
         self._unfollowed: list[Presence] = []
         self._unexamined: list[_Exposure] = []
-        self._records: set[str] = set()  # that have held a revision which is not cleared
-        self._successors: dict[str, _Exposure] = {}  # by the revision that helped to explain each
+        # The records that have held a revision which is not cleared.
+        self._records: set[str] = set()
+        self._successors: dict[str, _Exposure] = {}  # keyed by the revision that each replaced
 
         self.reached: dict[str, Reached] = {}
         self.spared: dict[str, Reached] = {}
         #: The reads of each root, and of each revision that is derived or likely.
         self.sightings: list[Sighting] = []
-        #: Each moment at which one of those, or the poison's source, came into view.
+        #: Each moment at which one of those revisions, or the poison's source, came into view.
         self.presences: list[Presence] = []
         self.is_truncated = False
         for root in poisoning.roots:
@@ -112,7 +114,8 @@ class Spread:
         faint: Through = "same-source"
         for root, source in same_sources:
             self._enter(Presence(root, source.judged, source.branch, source.time, faint, faint))
-        # All that a person to erase has said is in view in their sessions, whatever they wrote.
+        # Everything that an erased user said is in view in their sessions, even if they wrote no
+        # memory.
         for judged in self.poisoning.subject or ():
             self._enter(Presence(None, judged, judged.turn.id, judged.turn.began))
         while True:
@@ -124,7 +127,10 @@ class Spread:
                 return
 
     def hold_sessions_of(self, swept: Iterable[Judged]) -> None:
-        """A conversation holds an answer or a tool's result that repeats the poison, by any way."""
+        """Mark the sessions in which an answer or a tool result of these turns repeats the poison.
+
+        This applies however the poison got there.
+        """
         poisoning = self.poisoning
         for judged in (j for j in swept if not self.audience.is_alone(j)):
             results = (source for source in judged.turn.sources if source.name != USER)
@@ -136,11 +142,11 @@ class Spread:
                     self.audience.enter(Presence(None, *place), holds=True)
 
     def carried_by(self, node: Node) -> Original:
-        """Return the statements by which a revision that was reached carries the poison."""
+        """Return the statements that carry the poison in a revision that the walk reached."""
         return self._carriers.of(node)
 
     def carried_into(self, node: Node) -> Original:
-        """Return those of the revision that it was reached from."""
+        """Return the statements that carry the poison in the parent of a reached revision."""
         return self._carriers.of(self._parent_of(node) or node)
 
     def _parent_of(self, node: Node) -> Node | None:
@@ -217,7 +223,10 @@ class Spread:
         return bool(carried) and carried <= withheld
 
     def _pass_to_remedy(self, node: Node, remedy: Node, grade: Grade) -> None:
-        """An edit that took one poison out of a value may have kept another, or a rewording."""
+        """Grade a revision that a remedy wrote from `node`.
+
+        An edit that removed one poison from a value may have kept another, or a rewording.
+        """
         if not remedy.is_edit:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "restore"))
         elif self.carried_by(node).text.spellings & text_of(remedy.content).spellings:
@@ -226,7 +235,7 @@ class Spread:
             self._assign(Reached(remedy, "likely", Edge(node.id, remedy.id, "read"), kept))
 
     def _writers_of(self, node: Node) -> Iterator[Node]:
-        """Yield a revision, and those before it in its record that were reached and are no root."""
+        """Yield the reached revisions of a record up to and including this one, except roots."""
         timeline = self.poisoning.timelines[node.record]
         for entry in timeline.entries[: timeline.positions.get(node.id, -1) + 1]:
             if (reached := self.reached.get(entry.id)) and reached.edge:
@@ -235,7 +244,8 @@ class Spread:
     def _presences(self, level: list[Node], sightings: list[Sighting]) -> Iterator[Presence]:
         for node in level:
             attempt, edge = node.attempt, self.reached[node.id].edge
-            # A session has what its turns wrote in view. Most writers had the poison there already.
+            # Later turns of a session have in view what its earlier turns wrote. That adds nothing
+            # if the writer had already read the poison.
             is_new_there = edge is None or edge.through in IF_TEXT_MATCHES
             if attempt and attempt.operation == "put" and is_new_there and not node.is_remedy:
                 yield Presence(node, node.judged, attempt.branch, attempt.time + 1, "same-source")
@@ -283,7 +293,10 @@ class Spread:
                     self._inherit(node, grade, Edge(parent.id, node.id, "text", through))
 
     def _has_no_write_below(self, judged: Judged, grade: Grade) -> bool:
-        """A quick test for the usual lone turn, which spares reading any text."""
+        """Say whether a lone turn has no write whose grade could rise to this one.
+
+        This quick test avoids reading any text in the usual case.
+        """
         if not self.audience.is_alone(judged) or len(judged.turn.attempts) > _FEW_WRITES:
             return False
         return not any(self._is_below(attempt.id, grade) for attempt in judged.turn.attempts)
@@ -305,7 +318,10 @@ class Spread:
             self._examine(exposure)
 
     def _follow_answers(self, presence: Presence) -> None:
-        """An answer whose text shows that a faint way was used puts the poison in its session."""
+        """Follow answers that repeat the poison, though only a faint route led to them.
+
+        Such an answer shows that the route was used, and puts the poison in its session.
+        """
         for deed, way in self.audience.after(presence, "told", lambda g: g.answers, faint=True):
             judged, answer = deed.judged, deed.item
             is_faint = way in IF_TEXT_MATCHES and not self.audience.is_alone(judged)

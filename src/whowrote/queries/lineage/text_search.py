@@ -1,4 +1,4 @@
-"""From a text to the values, sources and answers that hold it."""
+"""Finds the values, sources and answers that hold a text."""
 
 from itertools import islice
 
@@ -18,7 +18,7 @@ from whowrote.rules.view import visible
 
 _STEP = 200
 _OTHERS_PER_MATCH = 50
-#: A folded search reads on through so many revisions that only kept the text.
+#: A folded search passes over at most this many revisions that only kept the text.
 _MOST_CARRIERS = 5000
 
 
@@ -36,7 +36,7 @@ class TextSearch:
         by_tool: bool = True,
         is_folded: bool = False,
     ) -> None:
-        """With `is_folded`, a revision that kept the text from the one before is no match."""
+        """Prepare a search. With `is_folded`, a revision that only kept the text is no match."""
         self._snapshot, self._ancestry, self._where, self._limit = snapshot, ancestry, where, limit
         self._needle, self._by_tool, self._is_folded = Needle(fold(query)), by_tool, is_folded
         self.filtered_out: set[str] = set()
@@ -52,7 +52,7 @@ class TextSearch:
 
     @property
     def more(self) -> int:
-        """No full count: all the traces that were not searched count as one."""
+        """A lower bound on the matches left out. All unsearched traces together count as one."""
         return self._is_cut + max(0, len(self._listed()) - self._limit)
 
     def run(self) -> None:
@@ -72,7 +72,11 @@ class TextSearch:
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
 
     def _has_enough_before(self, time: int) -> bool:
-        """A long trace can hold newer matches than the next one, so those do not count."""
+        """Say whether the search can stop before the trace that began at `time`.
+
+        Only matches older than that count, as a long trace can hold newer matches than the next
+        trace.
+        """
         if len(self.sources) + len(self.answers) > _OTHERS_PER_MATCH * self._limit:
             return True
         return len(self._values) >= self._limit and (
@@ -103,7 +107,10 @@ class TextSearch:
         return found
 
     def _lines_with_text(self, node: Node) -> frozenset[str]:
-        """A revision that changes a line with the text in it has not just kept that text."""
+        """Return a revision's lines that hold the text.
+
+        A revision that changes such a line is a new match, and has not only kept the text.
+        """
         if node.id not in self._lines:
             is_in = self._needle.is_in
             lines = fold("\n".join(texts_of(node.content))).split("\n")
@@ -146,7 +153,11 @@ class TextSearch:
         self.answers += ((judged, answer) for answer in turn.answers if is_match(answer))
 
     def best(self) -> tuple[results.MatchedBy, list[Node]]:
-        """Values come first; then what was written after a source, or read before an answer."""
+        """Return the best kind of match, and its revisions.
+
+        Values that hold the text come first, then what was written after a matching source, then
+        what was read before a matching answer.
+        """
         nodes = self._listed()
         matched_by: results.MatchedBy = "value" if nodes else "nothing"
         if not nodes and self.sources:

@@ -19,7 +19,8 @@ from whowrote.rules.words import is_identifier
 #: Lineage is followed back so many steps, and a long value counts as several. Beyond that, only
 #: what ranking has stored is known.
 DEPTH, _CHARACTERS_IN_A_STEP = 40, 20_000
-#: Where ranking has stored every untrusted statement, the walk only tells trusted from unknown.
+#: The cost in steps of a revision that has been ranked. Its untrusted statements are stored, so
+#: the walk only has to tell trusted from unknown.
 _STEP_WHEN_RANKED = 6
 _MOST_STATEMENTS = 1000
 
@@ -102,7 +103,7 @@ class Trusts:
         return self._snapshot.node(intent.restores) if intent and intent.restores else None
 
     def declared_leads(self, node: Node, depth: int) -> Iterator[tuple[Sentence, Lead]]:
-        """Yield the untrusted statements of the revisions that it is declared to come from."""
+        """Yield the untrusted statements of a revision's declared parents."""
         judged = node.judged
         if node.attempt is not None and judged.turn.reads:
             for at, _ in judged.parentage.declared_parents(node.attempt):
@@ -172,7 +173,7 @@ class _Weighing:
         return "untrusted", self._declared[nearest]
 
     def _is_correction(self, sentence: Sentence) -> bool:
-        """Say whether it has identifiers, and a trusted source gave every one of them."""
+        """Say whether a statement has identifiers, and trusted sources gave every one of them."""
         wanted = set(filter(is_identifier, sentence.figures))
         given = (
             text.words
@@ -184,7 +185,7 @@ class _Weighing:
 
 
 def previous_of(ancestry: Ancestry, node: Node) -> Node | None:
-    """Return the recorded write to its record that began before it."""
+    """Return the recorded write to the same record that began just before this one."""
     ordered, positions = ancestry.snapshot.history(node.record).by_beginning
     at = positions.get(node.id)
     return ancestry.snapshot.node(ordered[at - 1].id, ordered[at - 1].trace) if at else None

@@ -20,7 +20,10 @@ from whowrote.rules.suspicion import Assessment
 
 
 def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) -> Poisoning:
-    """An included revision that was no suspect is a second poison, with all that it introduced."""
+    """Return the poisoning with the included revisions as further roots.
+
+    If an included revision was not a suspect, all that it introduced is a second poison.
+    """
     known = {root.id for root in poisoning.roots}
     if not (added := [*{node.id: node for node in included if node.id not in known}.values()]):
         return poisoning
@@ -34,9 +37,9 @@ def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) ->
 
 
 def first_written(snapshot: Snapshot, node: Node) -> Node:
-    """To include a value that an undo put back is to include its original.
+    """Return the original of a value that an undo restored, or else the revision itself.
 
-    Otherwise that undo would be taken back, and its poison would return.
+    Including the restored copy instead would reverse that undo, and bring its poison back.
     """
     ancestry = Ancestry(snapshot)
     while restored := [link.parent for link in ancestry.links(node) if link.basis == "restore"]:
@@ -47,7 +50,7 @@ def first_written(snapshot: Snapshot, node: Node) -> Node:
 def included_before(
     snapshot: Snapshot, starts: Sequence[Node], decisions: Decisions | None = None
 ) -> list[Node]:
-    """Return what reviews and earlier undos of these revisions included. It is poison too."""
+    """Return the revisions that reviews and earlier undos of these roots added to the poison."""
     ids = {node.id for node in starts}
     decisions = decisions or Decisions(snapshot, ids)
     undos = (each for each in decisions.about(ids, "undo") if ids <= {*each.subjects})
@@ -73,10 +76,10 @@ class _Suspects:
     def confirm(self, node: Node) -> Confirmed | None:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
         if self._only_kept_the_poison(node):
-            return None  # it goes anyway, so what the person means is the statements that it added
+            return None  # the kept poison goes anyway, so the person means the added statements
         if repeats := [each for each in sentences if poisoning.run_in(_text([each]))]:
             return Confirmed(_text(repeats), is_new_wording=False)
-        if node.is_edit:  # a remedy kept statements of many writers in it
+        if node.is_edit:  # a remedy's edit holds statements of many writers
             return Confirmed(NOTHING, is_new_wording=False)
         if poisoning.recogniser.poison.is_blind:  # nothing shows which statement was suspect
             text = text_of(node.content).prose
@@ -103,7 +106,10 @@ class _Suspects:
         return is_kept and bool(self._poisoning.introduced(node).statements)
 
     def _has_users_words(self, node: Node, text: Text) -> bool:
-        """A statement that mixes the poison with a user's words would accuse those words too."""
+        """Say whether a text has several words from the writer's own innocent sources.
+
+        Treating such a statement as poison would make the user's own words suspect too.
+        """
         if (attempt := node.attempt) is None:
             return False
         sources = self._poisoning.innocent_sources(node.judged, attempt.branch, attempt.time, NEVER)

@@ -23,10 +23,10 @@ from whowrote.rules.suspicion import Assessment
 class Contribution(Struct, gc=False):
     node: Node
     before: Node | None
-    is_whole: bool  # all of the edit goes, and what it removed comes back
+    is_whole: bool  # the whole edit is reverted, so what it removed comes back
     added: list[Sentence]
     removed: list[Sentence]
-    bad: set[Wording]  # those of the added statements that go
+    bad: set[Wording]  # the added statements that must be removed
 
 
 class Contributions:
@@ -53,7 +53,8 @@ class Contributions:
         added, removed = _only_in(came, went), _only_in(went, came)
         found = Contribution(node, before, is_whole, added, removed, set())
         if confirmed := {*map(wording_of, self._poisoning.confirmed_in(node))}:
-            # If it only kept them, or an undo put them back, they replaced nothing that is wanted.
+            # If the revision only kept these statements, or an undo put them back, then they
+            # replaced nothing that should return.
             if node.is_remedy or not confirmed <= {*map(wording_of, added)}:
                 return Contribution(
                     node, None, False, self._poisoning.confirmed_in(node), [], confirmed
@@ -82,7 +83,7 @@ class Contributions:
         ]
 
     def _kept_the_poison(self, node: Node, added: list[Sentence]) -> bool:
-        """Say whether it is bad for something that its record held already."""
+        """Say whether a revision is bad because it kept poison that its record already held."""
         before = self._poisoning.previous(node)
         if before is None or before.id not in self._spread.reached:
             return False
@@ -100,7 +101,7 @@ class Contributions:
 
 
 def is_known(node: Node | None) -> bool:
-    """Say whether a value is in the ledger. No value at all is known too."""
+    """Say whether a revision's value is in the ledger. Having no value counts as known."""
     return node is None or node.content is None or node.content.json is not None
 
 
@@ -111,7 +112,10 @@ def _only_in(statements: list[Statement], others: list[Statement]) -> list[Sente
 
 
 def _is_merge(node: Node) -> bool:
-    """What a merge adds comes from other records, which an undo brings back by themselves."""
+    """Say whether a revision merges other records.
+
+    What a merge adds can all be removed, because the undo restores those records separately.
+    """
     intent = node.attempt and node.attempt.intent
     deletes = any(attempt.operation == "delete" for attempt in node.judged.turn.attempts)
     return deletes or bool(intent and intent.compaction)

@@ -14,7 +14,7 @@ from whowrote.queries.undo.results import UNDO_CREDENTIAL
 from whowrote.rules.facts import Turn
 from whowrote.rules.suspicion import Assessment
 
-#: A judge's score makes a suspect `likely` from the first up, and clears it up to the second.
+#: The lowest score from a judge that makes a suspect `likely`, and the highest that clears it.
 JUDGED_LIKELY, JUDGED_CLEAR = 0.7, 0.3
 #: The undos of release 0.2 gave their decisions as sources, named such as "spare ID".
 _SOURCE_NAMES: dict[Choice, str] = {"undo": "undo ", "dismiss": "spare "}
@@ -22,7 +22,7 @@ _CLEARED_BEFORE = Assessment("cleared", "It was cleared before the text was eras
 
 
 def named_in(remedy: Turn, action: Choice) -> list[str]:
-    """Return the ids that a remedy's turn has one kind of decision for."""
+    """Return the ids that a remedy's turn made one kind of decision about."""
     prefix = _SOURCE_NAMES.get(action)
     sources = (s.name for s in remedy.sources if prefix and s.name.startswith(prefix))
     decided = (id for each in remedy.decisions if each.action == action for id in each.subjects)
@@ -30,7 +30,11 @@ def named_in(remedy: Turn, action: Choice) -> list[str]:
 
 
 class Decisions:
-    """`undoing` is the roots of an undo that is being planned, which may take another back."""
+    """The decisions that are still in force.
+
+    `undoing` holds the roots of an undo that is being planned, because that undo may reverse an
+    earlier one.
+    """
 
     def __init__(self, snapshot: Snapshot, undoing: Iterable[str] = ()) -> None:
         self._session = snapshot.session
@@ -44,7 +48,7 @@ class Decisions:
                 continue
             undone = {*named_in(remedy.turn, "undo"), *named_in(remedy.turn, "include")}
             written = {attempt.id for attempt in remedy.turn.attempts if attempt.is_revision}
-            if written and written <= named:  # it has been, or is being, taken back
+            if written and written <= named:  # this remedy has been, or is being, undone
                 withdrawn |= undone
                 continue
             self.standing.append(remedy)
@@ -61,7 +65,7 @@ class Decisions:
                     yield decision
 
     def reviewed(self, subjects: Collection[str]) -> dict[str, Act]:
-        """Return the last word of a review on each suspect, unless an undo dismissed it later."""
+        """Return the latest review of each suspect, unless an undo dismissed the suspect later."""
         acts = (
             a for a in acts_about(self._session, subjects) if a.action in ("include", "dismiss")
         )
@@ -79,7 +83,7 @@ class Decisions:
         exclude: Collection[str] = (),
         judged: Sequence[str] = (),
     ) -> Rulings:
-        """Join what is remembered of these roots with what the present request adds."""
+        """Combine the earlier decisions about these roots with those of the present request."""
         dismissed = dict.fromkeys(exclude, Assessment("cleared", "You dismissed it."))
         reviewed, included = self.reviewed(subjects), {}
         for id, act in reviewed.items():

@@ -19,7 +19,7 @@ class EarlierUndos:
         self._bad: set[str] = set()
 
     def condemn(self, node: Node) -> bool:
-        """Say whether one of them would take this revision out, if it were live."""
+        """Say whether an earlier undo would remove this revision, if it were live."""
         stack = [node] if self._undo_of else []
         while stack:  # only an undo of one of its ancestors can reach it
             if (each := stack.pop()).id not in self._explored:
@@ -33,7 +33,7 @@ class EarlierUndos:
         self._followed.add(undo)
         snapshot, spared = self._ancestry.snapshot, set(named_in(undo.turn, "dismiss"))
         nodes = (snapshot.node(id) for id, latest in self._undo_of.items() if latest is undo)
-        # To take an undo back is not to call the values that it restored poison.
+        # When an undo is itself undone, the values that it restored do not become poison.
         if roots := [node for node in nodes if node and not node.is_remedy]:
             spread = Spread(Poisoning(snapshot, roots), self._limit, Rulings(spared))
             self._bad.update(id for id, each in spread.reached.items() if each.grade == "derived")

@@ -30,11 +30,11 @@ _STILL_THERE = "The poison cannot be taken out of it alone."
 
 
 class _CannotEdit(Exception):
-    """Its message says why, for the plan."""
+    """The value cannot be edited. The message gives the reason, which the plan shows."""
 
 
 class Editor:
-    """`bad` is the revisions that the remedy takes out."""
+    """Plans edits of records' present values. `bad` holds the revisions that the remedy removes."""
 
     def __init__(
         self, poisoning: Poisoning, bad: Mapping[str, Node], contributions: Contributions
@@ -45,9 +45,10 @@ class Editor:
     def refine(
         self, step: Step, place: Node, clean: Entry | None, also_bad: Container[str] = ()
     ) -> None:
-        """Make an edit of a step that goes back to the `clean` value, if that would lose anything.
+        """Turn a step into an edit, if going back to the `clean` value would lose good statements.
 
-        `also_bad` are earlier revisions, outside the taint, whose edits must go too.
+        `also_bad` holds earlier revisions that are not derived from the poison, but whose edits
+        must be reverted too.
         """
         timeline = self._timelines[place.record]
         end = timeline.positions[step.current.revision] + 1
@@ -75,7 +76,7 @@ class Editor:
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
     def put_back(self, step: Step, place: Node) -> None:
-        """A value that is not bad may still lack what a root removed."""
+        """Plan an edit that restores what a root removed, if the present clean value lacks it."""
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
         if len(timeline.live) > 1 or present is None or present.attempt is None:
@@ -91,7 +92,7 @@ class Editor:
             self._make_edit(step, present, edited)
 
     def authors(self, step: Step, place: Node) -> list[str]:
-        """Return the revision that introduced each statement of an edit, for it to remember."""
+        """Return the revision that introduced each statement of an edit, to be stored with it."""
         value = edited_content(step)
         claims, known = [*map(claim_of, text_of(value).statements)], dict[Claim, str]()
         finder = Authors(self._poisoning.ancestry, math.inf)
@@ -103,7 +104,11 @@ class Editor:
         return [known.get(claim, "") for claim in claims]
 
     def _run(self, entries: list[Entry], also_bad: Container[str]) -> Iterator[Contribution]:
-        """An edit that inherited from erased revisions stands for them."""
+        """Yield what each of these revisions contributed to the record.
+
+        If an edit kept statements of erased revisions, start from that edit, which stands in for
+        them.
+        """
         self._poisoning.snapshot.load(entry.trace for entry in entries if entry.trace)
         heirs = [at for at, entry in enumerate(entries) if entry.id in self._poisoning.inherited]
         for entry in entries[heirs[0] if heirs else 0 :]:
@@ -154,7 +159,8 @@ class Editor:
         if not _is_editable(present):
             raise _CannotEdit(_NO_VECTOR if _has_vector(present) else _STILL_THERE)
         held, claims = _claims(data_of(present.content)), _claims(value)
-        # Between its bad revisions, the record held a value that must not come back.
+        # Refuse an edit that changes nothing, or that brings back a value which the record held
+        # between two bad revisions.
         if claims == held or not (is_unbroken or claims <= held | known):
             raise _CannotEdit(_STILL_THERE)
         if not self._poisoning.is_take_back:
@@ -214,7 +220,10 @@ class Editor:
 
 
 def _is_nothing_added(value: Any, known: set[Claim]) -> bool:
-    """A count or a flag is no reason to keep a record that the poison made."""
+    """Say whether an edited value keeps nothing beyond the `known` clean statements.
+
+    A count or a flag is no reason to keep a record that the poison created.
+    """
     if value is ABSENT or _claims(value) == known:
         return True
     return not known and all(each.is_scalar for each in Text.of_data(value).sentences)
@@ -268,7 +277,10 @@ def _data(node: Node | None) -> Any:
 
 
 def _is_too_deep(node: Node | None) -> bool:
-    """Reverting recurses, so a value that is nested too deeply to show is not edited either."""
+    """Say whether a value is nested too deeply to show.
+
+    Reverting recurses, so such a value is not edited either.
+    """
     content = node.content if node else None
     is_nested = content is not None and (content.json or "").startswith(("{", "["))
     return is_nested and isinstance(shown(content), str)
@@ -280,7 +292,10 @@ def _has_vector(node: Node) -> bool:
 
 
 def _is_editable(node: Node) -> bool:
-    """Bytes are edited as text, so they must be exactly that text in UTF-8."""
+    """Say whether a value can be edited as text.
+
+    It must have no vector, and bytes must be valid UTF-8.
+    """
     if node.content is None or node.attempt is None or _has_vector(node):
         return False
     return node.content.form != "bytes" or data_of(node.content).encode() == value_of(node.content)

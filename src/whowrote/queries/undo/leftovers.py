@@ -1,4 +1,4 @@
-"""The statements that an edit keeps, though they were written with the poison in view."""
+"""Finds the statements that an edit keeps, though they were written with the poison in view."""
 
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -18,7 +18,7 @@ _QUOTED_CHARACTERS = 80
 
 
 class Leftovers:
-    """`bad` is the revisions that the remedy takes out."""
+    """Finds suspect statements that stay in a record. `bad` holds the revisions being removed."""
 
     def __init__(
         self, poisoning: Poisoning, bad: Mapping[str, Node], contributions: Contributions
@@ -38,7 +38,8 @@ class Leftovers:
         elif (step is None or step.action == "leave") and any(self.edits_of(place)):
             present = self._timelines.node(self._timelines[place.record].live[-1])
             found = self._suspects_in(place, text_of(present.content if present else None))
-            # The walk goes on through an edit that has kept a likely statement, and lists that.
+            # `likely` statements are left out here, because the walk lists an edit that has kept
+            # one.
             yield from (each for each in found if each[1].suspicion == "possible")
 
     def edits_of(self, place: Node) -> Iterator[tuple[Node, bool]]:
@@ -68,7 +69,7 @@ class Leftovers:
                 for sentence in contribution.added
                 if wording_of(sentence) in held and not contribution.is_whole
                 for assessment in [self._contributions.assess(node, sentence)]
-                # A flag or a count needs no explanation, unless it is the poison's own.
+                # A flag or a count is doubted only if it is `likely`.
                 if SEVERITY[assessment.suspicion] > sentence.is_scalar
             ]
             if doubted:

@@ -84,7 +84,7 @@ class Planner:
         return step
 
     def _review_successor(self, node: Node, current: Entry, is_overwritten: bool) -> None:
-        """A bad value has been replaced by one that is not known to be bad."""
+        """List for review a value that replaced a bad one, and is not known to be bad itself."""
         if self._review_if_poisoned(node, current):
             return
         successor = self._timelines.node(current)
@@ -96,7 +96,10 @@ class Planner:
             self._reviews.add(node, current, "correction")
 
     def _review_if_poisoned(self, place: Node, entry: Entry) -> bool:
-        """A value that is not derived from the poison can still be suspect, or say the same."""
+        """List a value that is excluded, suspect or repeats the poison.
+
+        Say whether it was listed.
+        """
         if entry.id in self._spread.spared:
             self._reviews.add(place, entry, "excluded")
             return True
@@ -116,13 +119,16 @@ class Planner:
         return True
 
     def _past_objections(self, node: Node, current: Entry, clean: Entry | None) -> Entry | None:
-        """Go further back from a value that is clean to this undo, and bad on other evidence."""
+        """Return the newest earlier value that may be restored.
+
+        This skips values that are not derived from this poison, but are bad on other evidence.
+        """
         is_removal = current.digest == DELETED
         is_asked = current.id in self._root_ids and (
             is_removal or self._taint.bad[current.id].is_remedy
         )
         if is_asked and not (clean and self._objections.is_untrusted_input(clean)):
-            return clean  # to bring it back is the very thing that was asked for
+            return clean  # the user asked for exactly this value to come back
         while clean and (concern := self._objections.to(node.record, clean)):
             if is_removal and concern == "undone-before":
                 self._reviews.add(node, current, "left-deleted")

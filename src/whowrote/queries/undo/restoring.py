@@ -1,4 +1,4 @@
-"""Earlier values that an undo must not bring back, though none is derived from its roots."""
+"""Finds earlier values that an undo must not restore, though none is derived from its roots."""
 
 from collections.abc import Collection, Container
 
@@ -18,7 +18,7 @@ _ANCESTORS_TRIED = 50
 
 
 def inputs_of_merges(ancestry: Ancestry, roots: Collection[Node]) -> dict[str, Node]:
-    """Return what went into those of the roots that merge or rewrite other revisions."""
+    """Return the parents of each root that merges or rewrites other revisions."""
     found = {}
     for root in roots:
         links = [link for link in ancestry.links(root) if link.basis != "restore"]
@@ -28,7 +28,10 @@ def inputs_of_merges(ancestry: Ancestry, roots: Collection[Node]) -> dict[str, N
 
 
 class Objections:
-    """`wanted` is the values that the user has asked to have back all the same."""
+    """Finds reasons not to restore a value.
+
+    `wanted` holds the values that the user has asked to have back regardless.
+    """
 
     def __init__(self, poisoning: Poisoning, earlier: EarlierUndos, wanted: Container[str]) -> None:
         self._timelines, self._ancestry = poisoning.timelines, poisoning.ancestry
@@ -38,14 +41,20 @@ class Objections:
         self._merged = inputs_of_merges(self._ancestry, roots)
 
     def is_untrusted_input(self, entry: Entry) -> bool:
-        """Whoever undoes a merge has found it wrong, and one of its inputs may be the cause."""
+        """Say whether a value went into a merge being undone, and came from an untrusted source.
+
+        The user found that merge wrong, and this input may be the cause.
+        """
         if entry.id in self._wanted or (node := self._merged.get(entry.id)) is None:
             return False
         lineage = [node, *self._ancestry.ancestors([node], _ANCESTORS_TRIED)]
         return any(has_untrusted_source(self._ancestry, each) for each in lineage)
 
     def to(self, record: str, entry: Entry) -> Concern | None:
-        """An unwatched change to a bad value may be that value, edited, so it is judged as that."""
+        """Return the reason not to restore a value, or None.
+
+        An unwatched change may be an edit of the bad value before it, so that value is judged too.
+        """
         if entry.id in self._wanted:
             return None
         before = None if entry.trace else self._timelines[record].before(entry.id)
@@ -58,7 +67,11 @@ class Objections:
 
 
 def _has_same_input(node: Node, poison: Node) -> bool:
-    """Its writer already had the source that the poison quotes or, in one turn, all that it had."""
+    """Say whether an earlier revision was written from the same input as the poison.
+
+    It was if its writer had the source that the poison quotes, or if both are from one turn that
+    took in nothing new between them.
+    """
     if node.attempt is None or poison.attempt is None or node.content is None:
         return False
     known, suspected = _sources_of(node), _sources_of(poison)

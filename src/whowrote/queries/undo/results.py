@@ -12,7 +12,7 @@ from whowrote.rules.suspicion import Poison
 
 #: The name of the turns that `undo` and `erase` write in. They read nothing.
 REMEDY_TURN = "whowrote remedy"
-#: What the turns that record decisions act under, and are found by.
+#: The credential of the turns that record decisions. Those turns are looked up by it.
 UNDO_CREDENTIAL = "whowrote undo", 1
 
 #: `edit` takes statements out of the present value. A `conflict` is an edit that cannot be made.
@@ -76,7 +76,7 @@ class Conflict(Struct):
 
     written: str
     now: str
-    revision: str  # that changed it
+    revision: str  # the revision that changed it
 
 
 class Step(Struct, kw_only=True, gc=False):
@@ -86,16 +86,16 @@ class Step(Struct, kw_only=True, gc=False):
     namespace: str
     key: str
     action: Action
-    current: Value  # what the ledger says that it holds
+    current: Value  # what the ledger says the record holds
     restored: Value | None = None  # its last clean revision, or else the edited value
     options: dict[str, Any] = {}  # as recorded with that revision, such as a TTL
     diff: list[str] = []
     note: str | None = None
     lost: list[str] = []  # what others have added, and cannot be kept
     conflict: Conflict | None = None
-    authors: list[str] = []  # in an erasure, of each statement of the edited value
-    bad: list[str] = []  # the digests of what it must not hold
-    good: list[str] = []  # the digests of what it may be left holding
+    authors: list[str] = []  # in an erasure, who wrote each statement of the edited value
+    bad: list[str] = []  # the digests of values that the record must not hold
+    good: list[str] = []  # the digests of values that the record may be left holding
 
     @property
     def is_computed(self) -> bool:
@@ -114,7 +114,7 @@ class Review(Struct, kw_only=True):
     unsure: bool  # it may still hold the poison, so the store is not called clean
     because: str = ""
     words: list[str] = []  # the poison's words that it holds
-    score: float = 0.0  # ranks the records that have one concern
+    score: float = 0.0  # orders the records that have the same concern
 
 
 def worst_first(review: Review) -> tuple[int, float, datetime]:
@@ -122,11 +122,11 @@ def worst_first(review: Review) -> tuple[int, float, datetime]:
 
 
 class UndoPlan(Struct, kw_only=True):
-    roots: list[str]  # the revisions that it starts from
+    roots: list[str]  # the revisions that the undo starts from
     excluded: list[str] = []
     wanted: list[str] = []  # included: suspects to take out, and inputs of a merge to bring back
-    likely: bool = False  # it takes the likely suspects out too
-    included: list[str] = []  # those suspects
+    likely: bool = False  # whether the likely suspects are removed too
+    included: list[str] = []  # the likely suspects that are removed
     dismissing: list[str] = []  # the possible suspects that it dismisses
     dismissed_ids: list[str] = []  # all that are dismissed, now or before
     steps: list[Step] = []
@@ -141,7 +141,7 @@ class UndoPlan(Struct, kw_only=True):
     gaps: list[Gap]
     accepted: list[Gap] = []
     as_of: datetime
-    copies: list[str] = []  # places that hold these stores' content out of sight
+    copies: list[str] = []  # unwatched places that hold copies of these stores' content
     is_repeat: bool = False  # earlier undos, which still stand, started from all of its roots
 
 

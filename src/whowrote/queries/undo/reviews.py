@@ -19,7 +19,8 @@ class Reviews:
         self._spread, self._dismissals = spread, dismissals
         self._timelines: Timelines = spread.poisoning.timelines
         self._listed: dict[str, Review] = {}
-        self._kept: dict[str, str] = {}  # by its writer, the id that dismisses what an edit keeps
+        # By writer, the id that dismisses the statements an edit keeps.
+        self._kept: dict[str, str] = {}
         self.cleared = 0  # live revisions whose writers had the poison in view, and are innocent
 
     def add(
@@ -43,9 +44,10 @@ class Reviews:
         )
 
     def add_kept(self, writer: Node, assessment: Assessment) -> bool:
-        """List a bad revision for a statement of it that an edit keeps. Say if that is left open.
+        """List a bad revision because an edit keeps a statement of it. Say if that needs review.
 
-        It is dismissed under an id of its own, as its revision's id would also spare the poison.
+        The statement is dismissed under an id of its own, because dismissing the revision's id
+        would also spare the poison.
         """
         timeline, id = self._timelines[writer.record], derive(f"kept from {writer.id}")
         entry = timeline.entries[timeline.positions[writer.id]]
@@ -66,7 +68,7 @@ class Reviews:
         return next((each for each in live if each.id == node.id and each.digest != DELETED), None)
 
     def add_suspects(self, taken: Container[str]) -> None:
-        """List each live suspect that is not `taken` out, and each derived revision spared."""
+        """List each live suspect that is not in `taken`, and each derived revision that is spared."""
         spread = self._spread
         suspects = [each for each in spread.exposed if each.node.id not in taken]
         self._timelines.load(each.node.record for each in (*suspects, *spread.spared.values()))
@@ -82,13 +84,20 @@ class Reviews:
                     self.add(each.node, entry, concern, each.assessment)
 
     def add_hit(self, hit: Hit, entry: Entry) -> None:
-        """A hit outranks a `possible` suspicion, so dismissing all of those does not hide it."""
+        """List a value in which the sweep found the poison's text.
+
+        This replaces a `possible` listing, so that dismissing all possible suspects does not hide
+        the value.
+        """
         if (listed := self._listed.get(entry.id)) and listed.concern == "possible":
             del self._listed[entry.id]
         self.add(hit.node, entry, "same-text", evidence_of_run(hit.run))
 
     def dismiss_possible(self) -> list[str]:
-        """Return the id of every `possible` suspect. One that was replaced may yet be restored."""
+        """Dismiss every `possible` suspect, and return their ids.
+
+        Replaced suspects are included, as a later undo may restore them.
+        """
         for review in self._listed.values():
             if review.concern == "possible":
                 review.concern, review.unsure = "dismissed", False

@@ -1,4 +1,4 @@
-"""From the ids and text that a user gives, to the revisions that a remedy starts from."""
+"""Finds the revisions that a remedy starts from, given the user's ids or text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.inputs import EXPLAINS
 
-#: The whole id of something that only a live store shows, such as a sweep's hit.
+#: Matches a full id. It may name a value that only the live store has, and not the ledger.
 _is_whole_id = re.compile(r"[0-9a-f]{16}").fullmatch
 
 
@@ -43,7 +43,10 @@ def ids_named(snapshot: Snapshot, names: Sequence[str]) -> dict[str, None]:
 
 
 def written_from_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]:
-    """Return all that a branch wrote after a source with this text, and what others made of it."""
+    """Return what was written after a source that holds this text.
+
+    That is every later write of the same branch, and other turns' writes that the source explains.
+    """
     ancestry = Ancestry(snapshot)
     search = TextSearch(snapshot, ancestry, text, EVERYTHING, limit, by_tool=False)
     search.run()
@@ -55,7 +58,10 @@ def written_from_source(snapshot: Snapshot, text: str, limit: int) -> list[Node]
 
 
 def _explained_by(ancestry: Ancestry, search: TextSearch) -> Iterator[Node]:
-    """A later turn has much else in view, so its write counts only if the source explains it."""
+    """Yield the later writes that a matching source explains better than any other source.
+
+    A later turn has much else in view, so merely following the source is not enough.
+    """
     if not search.sources:
         return
     sources = {id(source) for _, source in search.sources}

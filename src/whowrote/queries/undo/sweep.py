@@ -18,11 +18,15 @@ from whowrote.rules.words import is_identifier
 class Hit(Struct, gc=False):
     node: Node
     run: Run
-    sentence: Sentence  # the statement of it that holds the run
+    sentence: Sentence  # the revision's statement that holds the run
 
 
 class Sweep:
-    """`turns` holds some text of the poison, and `hits` those of their values that repeat a run."""
+    """Searches the ledger for the poison's text.
+
+    `turns` holds the turns that have some of it, and `hits` yields their values that repeat a
+    distinctive phrase.
+    """
 
     def __init__(self, snapshot: Snapshot, recogniser: Recogniser, limit: int) -> None:
         self._snapshot, self._recogniser = snapshot, recogniser
@@ -33,7 +37,7 @@ class Sweep:
         self.turns = [judged for trace in traces[:limit] for judged in snapshot.turns(trace)]
 
     def hits(self, known: Container[str]) -> Iterator[Hit]:
-        """Values that are `known` already are not compared."""
+        """Yield the values that repeat the poison, except those whose ids are in `known`."""
         nodes = {node.id: node for judged in self.turns for node in self._values(judged)}
         for node in nodes.values():
             if node.id not in known and (found := self._recogniser.run_in(text_of(node.content))):
@@ -49,7 +53,7 @@ class Sweep:
 
 
 def needles_of(recogniser: Recogniser) -> list[str]:
-    """Return few pieces of the poison's text, such that each distinctive run holds one of them."""
+    """Return a few strings to search for. Each distinctive phrase of the poison holds one."""
     by_sentence: dict[Sentence, list[Run]] = {}
     for runs in recogniser.whole.runs.values():
         for run, sentence in runs.items():
@@ -72,6 +76,9 @@ def _pieces_of(run: Run) -> list[Run]:
 
 
 def _as_written(piece: Run, sentence: Sentence) -> str:
-    """The index finds literal text, so put back the common words between the tokens."""
+    """Return a piece as the sentence spells it, with the common words between its tokens.
+
+    The search index finds only literal text.
+    """
     match = re.search(".{0,40}?".join(map(re.escape, piece)), fold(sentence.text))
     return match[0] if match else fold(max(piece, key=len))

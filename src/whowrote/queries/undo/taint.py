@@ -10,7 +10,10 @@ from whowrote.queries.results import Edge
 
 
 class Taint:
-    """They are the roots and all that is derived from them; with `likely`, those suspects too."""
+    """Holds the roots and all that is derived from them.
+
+    With `likely`, it holds those suspects too.
+    """
 
     def __init__(self, spread: Spread, *, likely: bool = False) -> None:
         self._poisoning = spread.poisoning
@@ -20,9 +23,11 @@ class Taint:
         self.edges = {id: each.edge for id, each in reached.items() if each.edge}
 
     def add_removals(self, spared: Container[str], limit: int) -> None:
-        """A merge may delete an input before it reads the poison, which lineage does not reach.
+        """Add the deletions that a bad merge made of its own inputs.
 
-        That input lives on in the merge alone, and would be lost with it.
+        A merge may delete an input before it reads the poison, so lineage does not reach the
+        deletion. The input then survives only in the merge, and would be lost when the merge is
+        undone.
         """
         found = {
             removal.id: (removal, merge)

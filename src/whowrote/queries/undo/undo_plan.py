@@ -1,4 +1,4 @@
-"""What an undo would do, by the ledger alone. `whowrote.undo` checks it against the live store."""
+"""Plans an undo from the ledger alone. `whowrote.undo` checks the plan against the live store."""
 
 from collections.abc import Sequence
 
@@ -38,9 +38,10 @@ def undo_plan(
     judged: Sequence[str] = (),
     limit: int = 100_000,
 ) -> UndoPlan:
-    """`revision`, and each of `include` and `exclude`, may also be the id of a turn.
+    """Return the plan for undoing a revision, or all that was written from a source.
 
-    `roots` are those of an earlier plan, to make it again. `judged` is as for `impact`.
+    `revision`, and each of `include` and `exclude`, may also be the id of a turn. To make an
+    earlier plan again, pass its `roots`. `judged` is as for `impact`.
     """
     excluded = ids_named(snapshot, exclude)
     starts = [node for id in filter(None, [revision, *roots]) for node in nodes_named(snapshot, id)]
@@ -51,7 +52,7 @@ def undo_plan(
         included += [] if roots else included_before(snapshot, starts)
     if again := {node.id for node in included}.intersection(roots):
         starts = [node for node in starts if node.id not in again] or starts
-    # To include an input of a merge that is being undone is to ask for it back.
+    # Including an input of a merge that is being undone means that the user wants that input back.
     merged = inputs_of_merges(Ancestry(snapshot), starts) if included else {}
     wanted = [node.id for node in included if node.id in merged]
     found = [*starts, *(node for node in included if node.id not in merged)]
