@@ -62,7 +62,10 @@ def pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, i
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Pair the unique items. In a long stretch with none, pair repeated items in their order."""
+    """Pair the items that occur once on each side.
+
+    If a long stretch has none, pair repeated items in their order instead.
+    """
     in_old, in_new = Counter(old), Counter(new)
     shared = {item for item, count in in_old.items() if count == in_new[item]}
     chosen = {item for item in shared if in_old[item] == 1}
@@ -77,7 +80,7 @@ def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int
 
 
 def _longest_rising(candidates: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """Yield, last first, the most pairs whose new positions rise as their old ones do."""
+    """Yield, in reverse, the longest series of pairs whose old and new positions both rise."""
     ends: list[int] = []  # for each length, the lowest new position that ends such a run
     lengths = []
     for _, position in candidates:

@@ -1,4 +1,4 @@
-"""Attribution: turns a set of events, in any order and with any repeats, into turns."""
+"""Builds turns from a set of events, which may come in any order and with repeats."""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -12,14 +12,14 @@ from whowrote.rules import facts
 from whowrote.rules.order import NEVER, follow
 from whowrote.rules.spans import add_dialogue, add_spans, turns_from_spans
 
-#: Steps that say nothing beyond what `_Builder._count` takes from them.
+#: The events that `_Builder._count` handles fully, so that `_add` can skip them.
 _COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.Handoff, ev.Outcome))
 
 _OLDEST_FIRST = attrgetter("began", "id")
 
 
 def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
-    """Drop repeats, and put the rest in one order. Two events that share an id are both kept."""
+    """Drop repeated events and sort the rest. Different events that share an id are both kept."""
     variants: dict[tuple[Any, ...], ev.Event] = {}
     for event in events:
         key: tuple[Any, ...] = (
@@ -71,7 +71,10 @@ def assemble(
 
 
 def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
-    """A job does not know its turn's identity, so a turn that is nested in one gets it here."""
+    """Give each nested turn the missing parts of its identity from its outer turn.
+
+    A job does not know its turn's identity, so the SDK cannot do this for turns opened in a job.
+    """
     owners = {branch: turn for turn in oldest_first for branch in turn.branches}
     for turn in oldest_first:
         outer = owners.get(turn.outer or "")
@@ -106,7 +109,7 @@ class _Builder:
         return turn
 
     def _count(self) -> None:
-        """Find the branches, tickets and outcomes, which the other events are read against."""
+        """Find the branches, tickets and outcomes, which are needed to read the other events."""
         turn, previous = self._turn, None
         for step in self._steps:
             time = step.time
@@ -137,7 +140,8 @@ class _Builder:
                     turn.tickets[ticket.id] = ticket
             if type(step) is ev.Outcome:
                 key = step.producer, step.intent
-                self._outcomes[key] = None if key in self._outcomes else step  # two prove nothing
+                # If an intent has two outcomes, neither is believed.
+                self._outcomes[key] = None if key in self._outcomes else step
             previous = step.seq
         for branch in turn.branches.values():
             if branch.count is not None and max(branch.numbers) > branch.count:

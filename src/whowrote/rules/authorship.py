@@ -1,4 +1,4 @@
-"""Which revision of a record introduced each statement, as `git blame` finds for lines.
+"""Finds the revision that introduced each statement of a record, as `git blame` does for lines.
 
 A statement keeps its author when it is moved, renumbered, wrapped anew, or given other bullets,
 emphasis, spacing or letter case. Any change to its words, figures or signs makes it a new one.
@@ -23,10 +23,10 @@ Claim = tuple[tuple[str, ...], Wording]
 #: Indentation, and the mark of a quotation, a heading or a list's item.
 LINE_MARK = re.compile(r"\s*(?:(?:[>*+\-\u2022]|#{1,6}|\d{1,3}[.)])\s+)*")
 _SIGNS = re.compile(r"[<>=+%$\xa2-\xa5\u20a0-\u20bf]|(?<!\w)-(?=\d)")
-#: A statement with fewer tokens means something else under another field's name.
+#: A statement with fewer tokens than this changes its meaning if it moves to another field.
 _SELF_CONTAINED = 4
 _MOST_DEPTH = 50
-#: A value of more characters is not cut into statements whole, where a query can avoid that.
+#: Queries avoid splitting the whole of a value with more characters than this into statements.
 LONG_VALUE = 10_000
 
 
@@ -52,10 +52,10 @@ def claim_of(statement: Statement) -> Claim:
 
 
 def changes(old: Any, new: Any) -> tuple[list[Statement], list[Statement]]:
-    """Return the statements of the lines and leaves that went, and of those that came.
+    """Return the statements that were removed between two values, and those that were added.
 
-    What two values share is never cut up, so a small change to a long document is cheap.
-    The positions in the statements' paths are not those of the whole values.
+    Only the lines and leaves that differ are split into statements, so a small change to a long
+    document is cheap. The positions in the statements' paths are not those of the whole values.
     """
     went, came = _differences(old, new, _MOST_DEPTH)
     return Text.of_data(went).statements, Text.of_data(came).statements
@@ -66,7 +66,7 @@ def is_long(content: Content | None) -> bool:
 
 
 def small_edit(old: Content | None, new: Content | None) -> Text | None:
-    """If a long value is mostly the one before, return the statements that it adds."""
+    """If `new` is a small edit of a long `old` value, return the statements that it adds."""
     if not (is_long(old) and new and is_long(new)):
         return None
     went, came = changes(data_of(old), data_of(new))
@@ -109,7 +109,7 @@ def _middles(old: str, new: str) -> tuple[str, str]:
 
 
 def _unshared(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
-    """Cancel the items that both lists have, wherever they stand."""
+    """Return each list without the items that the other also has, in any position."""
     return list(_surplus(old, new)), list(_surplus(new, old))
 
 
@@ -131,7 +131,10 @@ class Authorship:
     """Walks a record's history backwards from one value, until each statement has its author."""
 
     def __init__(self, value: Any, statements: Sequence[Statement], wanted: Iterable[int]) -> None:
-        """`statements` are all of the value's, and `wanted` the positions of some of them."""
+        """Prepare a walk.
+
+        `statements` are all of the value's, and `wanted` picks some by position.
+        """
         self._statements = statements
         claims = [*map(claim_of, statements)]
         self._value, self._counts = value, Counter(claims)
@@ -143,9 +146,10 @@ class Authorship:
     def step_back(
         self, older: Any, *, is_undo: bool = False
     ) -> tuple[list[Introduced], list[Statement]]:
-        """Go to the value before. Return what the newer one introduced, and what it took out.
+        """Move to the previous value, and return what the newer one introduced and removed.
 
-        An undo introduces nothing: what it put back is sought further, where it first stood.
+        An undo introduces nothing. The walk continues to the revision that first wrote what the
+        undo put back.
         """
         went, came = changes(older, self._value)
         went_claims, came_claims = [*map(claim_of, went)], [*map(claim_of, came)]
@@ -171,7 +175,7 @@ class Authorship:
         return found, went
 
     def settle(self, known: Container[Claim]) -> dict[int, list[Claim]]:
-        """Stop seeking the statements whose authors are known for the value that was reached."""
+        """Stop seeking the statements whose authors are `known` at this point in the history."""
         forms: dict[int, list[Claim]] = {}
         for claim, positions in self._sought.items():
             for position in positions & self.pending:
@@ -187,7 +191,7 @@ class Authorship:
 
 
 def _earlier_forms(gone: list[Claim], new: list[Claim]) -> dict[Claim, list[Claim]]:
-    """For each new statement that was only moved to another field or wrapped, say what it was."""
+    """Map each new statement that was only moved or re-wrapped to its earlier forms."""
     by_wording = {claim[1]: claim for claim in gone}
     forms = {
         claim: [old]
@@ -205,7 +209,10 @@ def _may_move(old_fields: tuple[str, ...], fields: tuple[str, ...], wording: Wor
 
 
 def _rewrapped(gone: list[Claim], new: list[Claim]) -> Iterator[tuple[Claim, list[Claim]]]:
-    """Find neighbours that hold the very same tokens as some that went, but are cut elsewhere."""
+    """Yield new statements that only re-wrap removed ones, each with those removed ones.
+
+    They hold the same tokens, with the line breaks in other places.
+    """
     starts: dict[tuple[tuple[str, ...], str], list[int]] = {}
     for position, (fields, wording) in enumerate(gone):
         starts.setdefault((fields, wording[0]), []).append(position)
@@ -222,7 +229,10 @@ def _rewrapped(gone: list[Claim], new: list[Claim]) -> Iterator[tuple[Claim, lis
 
 
 def _same_tokens(gone: list[Claim], old: int, new: list[Claim], at: int) -> list[list[Claim]]:
-    """Read both from there until they end together. Give the old ones under each new one."""
+    """Return the old statements that each new one overlaps, or none if their tokens differ.
+
+    The lists are read from positions `old` and `at` until a statement ends in both at once.
+    """
     overlaps: list[list[Claim]] = []
     spare: Wording = ()  # tokens of the last old statement that no new one has taken yet
     for position in range(at, len(new)):

@@ -1,4 +1,6 @@
-"""Absence is proved, never assumed. The first row that matches gives a turn's status.
+"""Decides whether all of a turn's evidence has arrived. That is proved, and never assumed.
+
+The first row that matches gives the turn's status.
 
 | Status      | When                                                                         |
 |-------------|------------------------------------------------------------------------------|
@@ -27,7 +29,7 @@ _BEST_FIRST: tuple[State, ...] = ("committed", "in-doubt", "no-effect", "aborted
 
 
 class Completeness(Struct, gc=False):
-    """What is known of a turn whatever the time."""
+    """What is missing from a turn. Only its status depends on the present time."""
 
     since: int  # the grace period runs from here
     lost: list[Cause] = []  # a count proves that these were emitted
@@ -96,7 +98,7 @@ def writes_of(turn: Turn) -> dict[str, list[Attempt]]:
 
 
 def held(turn: Turn) -> int:
-    """Count the writes that wait for their turn to be registered."""
+    """Count the writes that are held because their turn's opening has not arrived."""
     if turn.identity is not None:
         return 0
     return sum(bool(span.changes) for span in turn.spans) if turn.foreign else len(turn.attempts)
@@ -145,7 +147,7 @@ def outstanding_tickets(turn: Turn) -> list[Ticket]:
 def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:
     if dropped := turn.dropped:
         known.partial.append(cause("attributes-dropped", dropped))
-    # The counts below may be of the same spans, so the largest is all that they prove.
+    # These counters may describe the same lost spans, so take the largest and not the sum.
     if counters.dropped:
         known.lost_events = counters.dropped
         known.dropped.append(cause("spans-dropped", counters.dropped))

@@ -1,4 +1,4 @@
-"""When a statement is a copy of another, surely enough to call its revision `derived`.
+"""Decides when a statement is a copy of another, surely enough to call its revision `derived`.
 
 A *distinctive run* is one of these, written the same in both texts:
 - four tokens in a row that are not common, with 16 characters in all;
@@ -44,7 +44,7 @@ def _uncommon(sentence: Sentence) -> Run:
 
 
 def _long_runs(tokens: Run) -> Iterator[Run]:
-    """Yield the shortest run from each token that has enough tokens and enough characters."""
+    """For each token, yield the shortest run from it that is long enough to be distinctive."""
     offsets = [0, *accumulate(len(token) + 1 for token in tokens)]
     for start in range(len(tokens) - RUN_TOKENS + 1):
         end = bisect_right(offsets, offsets[start] + RUN_CHARACTERS, start + RUN_TOKENS)
@@ -53,7 +53,11 @@ def _long_runs(tokens: Run) -> Iterator[Run]:
 
 
 def _runs(sentence: Sentence, *, is_main: bool) -> Iterator[Run]:
-    """Only the main statement may be short. Other short ones are fields that values share."""
+    """Yield a sentence's distinctive runs.
+
+    Only a value's main statement may be very short, because other short statements are usually
+    fields that many values share.
+    """
     tokens = _uncommon(sentence)
     long_runs = list(_long_runs(tokens))
     yield from long_runs
@@ -87,7 +91,10 @@ def _holds(tokens: Run, run: Run) -> bool:
 
 
 class Original:
-    """Statements whose copies are looked for. Runs that `before` had already show no copy."""
+    """Some statements, prepared for finding their copies.
+
+    A run that is also in `before`, the text that they replaced, is not taken as a sign of copying.
+    """
 
     def __init__(self, text: Text, before: Text = NOTHING) -> None:
         self.text, self._before = text, before
@@ -107,7 +114,10 @@ class Original:
 
     @lazy
     def _telling(self) -> set[Run]:
-        """The statements that say something. A flag or a counter stays through any correction."""
+        """The statements with real content.
+
+        Flags and counters are left out, because they survive any correction.
+        """
         return {
             each.tokens
             for each in self.text.sentences
@@ -118,7 +128,7 @@ class Original:
 
     @lazy
     def runs(self) -> dict[Run, dict[Run, Sentence]]:
-        """Each distinctive run with its sentence, by the run's start."""
+        """Each distinctive run with its sentence, indexed by the run's first two tokens."""
         found: dict[Run, dict[Run, Sentence]] = {}
         for sentence in self.text.sentences:
             for run in _runs(sentence, is_main=sentence is self._main):
@@ -130,7 +140,7 @@ class Original:
 
     @lazy
     def keys(self) -> set[Run]:
-        """Any copy has one of these among its `possible_runs`."""
+        """The keys by which to index these statements. A copy's `possible_runs` include one."""
         runs = (run[:RUN_TOKENS] for runs in self.runs.values() for run in runs)
         return {*self.text.spellings, *runs}
 
@@ -177,7 +187,8 @@ class Original:
         """Yield each original sentence that the new one holds, and whether it holds it whole."""
         tried = set()
         if len(self.text.sentences) == 1 and not self._before.statements:
-            # This is the usual memory. If it is long and kept whole, its runs need not be listed.
+            # Most memories are one sentence. If a long one is kept whole, there is no need to list
+            # its runs.
             old = self.text.sentences[0]
             if len(old.words) >= _SURELY_A_RUN and is_whole(old, new):
                 tried.add(old)
@@ -212,7 +223,7 @@ def _held(
 
 
 def is_whole(old: Sentence, new: Sentence) -> bool:
-    """Say whether the new sentence holds the old word for word, but for a counter in front."""
+    """Say whether the new sentence holds the old word for word, ignoring a leading number."""
     counter = _COUNTER.match(old.text)
     tokens = old.tokens[len(tokens_of(counter[0])) :] if counter else old.tokens
     return _holds(new.tokens, tokens or old.tokens)
@@ -238,7 +249,7 @@ def is_explained(
 
 
 class Quotations:
-    """Finds the texts that hold any of some statements whole, and came after it was written."""
+    """Remembers statements, and says whether a later text quotes any of them whole."""
 
     def __init__(self) -> None:
         self._written: dict[Run, dict[Run, int]] = {}  # by their first tokens
@@ -261,7 +272,9 @@ class Quotations:
 
 
 class Holders(Generic[T]):
-    """Finds the values that a new one may have copied. They are given oldest first."""
+    """An index of values, given oldest first, for finding those that a new value may
+    have copied.
+    """
 
     def __init__(self, values: Iterable[tuple[int, T, Text]]) -> None:
         self._values = list(values)
@@ -275,7 +288,11 @@ class Holders(Generic[T]):
         return index
 
     def like(self, new: Text, before: int) -> list[T]:
-        """Of a run that very many hold, give only the first and last few: the cost is linear."""
+        """Return the holders of the values from up to `before` that the new text may copy.
+
+        If very many values hold one run, only the first and last few are returned, which keeps the
+        cost linear.
+        """
         if len(self._values) <= HOLDERS_TRIED:
             return [
                 holder

@@ -84,7 +84,9 @@ def result_of(reason: Reason, *, overdue: bool) -> Result:
 
 
 def correlate(read: Read, history: History) -> Correlation | None:
-    """Return None if the history is only a window, and the answer needs all of it.
+    """Match a read to the revisions that it may have seen.
+
+    Return None if `history` is only a window, and the whole history is needed.
 
     For a namespace-wide version, the history is that of the whole namespace.
     """
@@ -108,7 +110,10 @@ def correlate(read: Read, history: History) -> Correlation | None:
 
 
 def _awaited_number(token: str, history: History) -> int | None:
-    """A token diverges once the record has any number, and until it has one as high."""
+    """Return the version number that a later write must reach to change this read's result.
+
+    That is 0 if the record has no numbered version yet, and None if no later write can change it.
+    """
     claimed, latest = number(token), history.latest_number
     if claimed is None or (latest is not None and latest >= claimed):
         return None
@@ -122,7 +127,8 @@ def _until_export(read: Read) -> Interval:
 def _by_both(read: Read, digest: str, token: str, history: History) -> Correlation | None:
     result = _by_digest(read, digest, history)
     if result and is_verified(result.reason) and result.candidates[0].version != token:
-        # No write after its export can unsettle a verified read, or each would re-judge them all.
+        # Ignore writes after the read's export. Otherwise every new write would cause all verified
+        # reads to be judged again.
         history = History(history.candidates(_until_export(read)), history.skew)
     return _token_objection(read, token, history) or result
 
@@ -210,7 +216,7 @@ def _alike(read: Read, history: History) -> Sequence[Revision]:
 
 
 def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Revision]:
-    """A range must match in its rolling digest too."""
+    """Return the revisions with the read's value. A range's rolling digest must match too."""
     digests = digest, read.alias or digest
     holding = [r for r in revisions if r.digest in digests or r.alias in digests]
     if read.seen.since is not None:
@@ -219,7 +225,10 @@ def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Rev
 
 
 def _of_one_write(revisions: Sequence[Revision]) -> Sequence[Revision]:
-    """If they are all attempts at one write, return them, from the one that began last."""
+    """Return the revisions, newest first, if all are attempts at one write.
+
+    Otherwise return none.
+    """
     if len(revisions) == 1:
         return revisions
     if len({(revision.write, revision.record) for revision in revisions}) > 1:

@@ -1,4 +1,4 @@
-"""What is erased, and what more must be when evidence arrives late."""
+"""Tracks what has been erased, and extends an erasure to evidence that arrives late."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -19,21 +19,24 @@ EventId = tuple[str, int]
 
 
 class Erasure(Struct):
-    """The first six are tombstones: ids, each with the time of its erasure."""
+    """What has been erased.
 
-    subject: dict[str, int] = {}  # a person, or a record that goes whole
-    turn: dict[str, int] = {}  # all of its content goes, whenever it was made
-    trace: dict[str, int] = {}  # its sources, answers and spans may repeat erased content
-    record: dict[str, int] = {}  # it held an erased value
-    revision: dict[str, int] = {}  # it is to be removed from its store
-    name: dict[str, int] = {}  # a record or namespace whose very name goes
-    #: By record and digest. No tombstone may keep these, so they last only for one scrubbing.
+    The first six fields are tombstones, which map ids to the time of their erasure.
+    """
+
+    subject: dict[str, int] = {}  # people, and records that are erased whole
+    turn: dict[str, int] = {}  # turns whose content is all erased, whenever it was made
+    trace: dict[str, int] = {}  # traces whose sources, answers and spans may repeat erased content
+    record: dict[str, int] = {}  # records that held an erased value
+    revision: dict[str, int] = {}  # revisions that must be removed from their stores
+    name: dict[str, int] = {}  # records and namespaces whose names are erased too
+    #: The erased values, by record and digest. They are never stored, and last for one scrubbing.
     values: dict[tuple[str, str], ev.Content] = {}
     #: For late evidence: the values that were not erased. Any other might have been.
     spared: set[tuple[str, str]] | None = None
-    #: For each turn that read an erased value, from when it may repeat it.
+    #: For each turn that read an erased value, the time from which it may repeat that value.
     echoes: dict[str, int] = {}
-    #: Likewise, but its sources stay: they are the provenance of records that are live.
+    #: As `echoes`, but these turns' sources are kept, because live records came from them.
     quotes: dict[str, int] = {}
 
     def covers(self, record: str, seen: ev.Seen, time: int) -> bool:
@@ -90,7 +93,7 @@ def ids_in(events: Iterable[ev.Event]) -> set[str]:
 
 
 def extend(erasure: Erasure, trace: str, events: list[ev.Event], late: set[EventId]) -> set[str]:
-    """Add what one trace calls for, and return the records in which more is now erased."""
+    """Extend an erasure to cover one trace, and return the records with newly erased values."""
     records = set()
     for turn in assemble(trace, distinct(events), 0):
         for attempt, until, is_theirs in _condemned(erasure, turn, late):
@@ -110,7 +113,7 @@ def extend(erasure: Erasure, trace: str, events: list[ev.Event], late: set[Event
 def _condemned(
     erasure: Erasure, turn: Turn, late: set[EventId]
 ) -> Iterator[tuple[Attempt, int, bool]]:
-    """Yield attempts, with the time of the erasure, and whether they are surely the subject's."""
+    """Yield each attempt to erase, the erasure's time, and whether it is surely the subject's."""
     erased_at = max((erasure.subject.get(id, 0) for id in people_of(turn.identity)), default=0)
     if turn.began <= erased_at:
         erasure.turn.setdefault(turn.id, erased_at)

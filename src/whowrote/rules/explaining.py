@@ -12,22 +12,25 @@ from whowrote.rules.inputs import EXPLAINS, passage_for, rank
 from whowrote.rules.statements import Sentence, Text
 
 MOST_FOLLOWED = 3
-#: How much a step counts for when nothing but the evidence that it was in view supports it.
+#: The weight of a step whose only evidence is that the input was in view.
 BLIND = 0.5
 
 
 class Part(Struct, gc=False):
-    """What one input gave to a statement."""
+    """The words that one input contributed to a statement."""
 
     position: int  # of the input
     sentence: Sentence  # the statement of the input that is most like it
     words: frozenset[str]
     score: float  # how much of the statement it explains
-    weight: float  # the same, with half of it given to the words that were asked about
+    weight: float  # the score, averaged with its share of the words that were asked about
 
 
 def parts_of(sentence: Sentence, inputs: Sequence[Text], asked: Mapping[str, float]) -> list[Part]:
-    """Return the weightiest first. `asked` has the weight of each word of the question."""
+    """Return each input's part in a statement, by falling weight.
+
+    `asked` maps each word of the question to its weight.
+    """
     focus = {word: asked[word] for word in sorted(sentence.words & asked.keys())}
 
     def focus_in(words: frozenset[str]) -> float:
@@ -57,7 +60,9 @@ def to_follow(
     declared: Collection[int],
     asked: Collection[str],
 ) -> list[Part]:
-    """Return the memories that explain a statement better than any source, each with a new word.
+    """Return the memories that explain a statement better than any source does.
+
+    Each must supply a word that the ones before it did not.
 
     `memories` are the positions of the inputs that are revisions, and `declared` those that the
     writer said that it used. All the other parts are sources.
@@ -69,7 +74,7 @@ def to_follow(
         is_new = not any(part.words <= other.words for other in chosen)
         if part.weight > by_source and is_new and (is_apt or part.position in declared):
             chosen.append(part)
-    # The other parts of a merge matter only while some of what was asked about has no origin.
+    # Once every word that was asked about has an origin, drop the parts that supply none of them.
     given = frozenset().union(*(part.words for part in chosen))
     if (focus := sentence.words.intersection(asked)) and focus <= given:
         chosen = [part for part in chosen if part.words & focus]

@@ -50,7 +50,7 @@ class Attempt(Interval):
     id: str  # also the id of the revision that it left, if any
     write: str
     branch: str
-    time: int  # reads of its branch from before this are exposed to it
+    time: int  # reads of its branch from before this time were in its view
     record: str
     store: str
     namespace: str
@@ -93,7 +93,7 @@ class Read(Interval):
         return seen.content.alias if seen.content and not seen.partial else ""
 
     def covers(self, key: str | None) -> bool:
-        """For a read of a range, or of a whole namespace: say whether it takes that key in."""
+        """Say whether this read, of a range or of a whole namespace, includes a key."""
         first, last = self.seen.since, self.seen.key
         return last is None or key is None or (first or "") <= key <= last
 
@@ -119,7 +119,7 @@ class Verdict(Interval):
     allowed: bool | None
     reason: str | None = None
     rejected_tool: str | None = None
-    write: int | None = None  # for a screen's: the seq of the intent that it is about
+    write: int | None = None  # for a screen's verdict, the seq of the intent that it judged
     producer: str = ""
     is_flagged: bool = False
 
@@ -151,7 +151,10 @@ class Rotation(Interval):
 
 
 class Turn(Struct, gc=False):
-    """Evidence from outside any turn is kept as a turn whose id is empty."""
+    """All the evidence of one turn.
+
+    Evidence from outside any turn forms a turn with an empty id.
+    """
 
     id: str
     trace: str
@@ -176,7 +179,7 @@ class Turn(Struct, gc=False):
     spans: list[Span] = []
     foreign: bool = False  # it is known only from another pipeline's spans
     counters: Counters | None = None
-    service: str = ""  # that of its root span
+    service: str = ""  # the service name of its root span
     outer: str | None = None  # the branch of another turn that it is nested in
     conversations: list[tuple[str, str]] = []  # the transcript and session of each
     decisions: list[Decision] = []

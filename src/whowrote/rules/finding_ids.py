@@ -1,4 +1,4 @@
-"""A finding's id, which names its turn, rule, record and causes, however those are worded.
+"""Makes a finding's id from its turn, rule, record and causes, however those are worded.
 
 Acknowledgements refer to these ids, so nothing in this file may ever change. Format 1 made an id
 from the finding's message. The messages that it had are frozen here to give the same ids. A newer

@@ -41,11 +41,12 @@ FIXES = {
 
 
 class Wait(enum.IntEnum):
-    """What must happen before a finding stands, as evidence on its way might answer it."""
+    """What must happen before a finding is reported, since evidence in transit may clear it."""
 
     NOTHING = 0
     GRACE = 1
-    WATERMARKS = 2  # every live producer has sent all up to its time, or else the grace period
+    # Until every live producer has sent its events up to that time, or the grace period ends.
+    WATERMARKS = 2
 
 
 class Finding(Struct, gc=False):
@@ -59,7 +60,7 @@ class Finding(Struct, gc=False):
 
     @property
     def message(self) -> str:
-        """It never quotes a value or a key, so it is safe to log."""
+        """The finding's message, which never quotes a value or a key and so is safe to log."""
         return " ".join([sentence(self.causes), *(sentence([lead]) for lead in self.leads)])
 
     def id(self, turn: Turn) -> str:
@@ -100,7 +101,11 @@ def _about(read: Read, rule: str, why: Cause, wait: Wait = Wait.NOTHING) -> Find
 
 
 def _broken_histories(turn: Turn, correlations: Sequence[Correlation]) -> set[tuple[str, str]]:
-    """Removing one row of a chat history moves all that follow, so no single row is accused."""
+    """Return the chat histories that were changed unwatched, as stores and namespaces.
+
+    Removing one row moves all that follow, so the finding is about the history and not about single
+    rows.
+    """
     return {
         (read.store, read.seen.namespace)
         for read, correlation in zip(turn.reads, correlations, strict=True)

@@ -11,13 +11,14 @@ from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
 DELETED = "-"
-#: When an adopted value was written. So it replaces no write, and explains reads before `adopt`.
+#: The start time of an adopted value. With it, the value replaces no write, and explains reads from
+#: before `adopt`.
 UNKNOWN_START = 0
 _BY_END = attrgetter("ended", "id")
 
 
 class Revision(Interval):
-    """As much of a revision as other turns are judged against."""
+    """The fields of a revision that are needed to judge other turns' reads."""
 
     record: str
     id: str
@@ -56,7 +57,7 @@ def revision_of(turn: Turn, attempt: Attempt) -> Revision:
 
 
 def _later(one: Interval, other: Interval) -> Interval:
-    """Return a start that follows all that either of two on one host follows."""
+    """Return the later start of two intervals on one host, with the hand-offs of both."""
     later = other if other.began > one.began else one
     if not (one.after or other.after):
         return later
@@ -64,7 +65,7 @@ def _later(one: Interval, other: Interval) -> Interval:
 
 
 class _Timeline:
-    """One host's committed revisions, by their end."""
+    """One host's committed revisions, sorted by the time that they ended."""
 
     def __init__(self, revisions: list[Revision]) -> None:
         self.host = revisions[0].host
@@ -83,9 +84,11 @@ class _Timeline:
 
 
 class History:
-    """`is_whole` is False for a window that holds only what is current around some reads.
+    """The revisions of one record.
 
-    `unnamed` are writes to the namespace that named no record, and so may have been to this one.
+    `is_whole` is False for a window, which holds only the revisions that were current around some
+    reads. `unnamed` holds writes to the namespace that named no record, and so may have been to
+    this one.
     """
 
     def __init__(
@@ -150,7 +153,7 @@ class History:
         return found
 
     def predates_install(self, read: Interval) -> bool:
-        """Say whether what the record held before the install is a candidate."""
+        """Say whether the read may have seen a value from before whowrote was installed."""
         return not self._preceding(read)
 
     def current_at(self, time: int) -> list[Revision]:
@@ -158,7 +161,11 @@ class History:
         return self.candidates(Interval("", time + self.skew, time - self.skew, ""))
 
     def candidates(self, read: Interval) -> list[Revision]:
-        """A revision is one unless the read precedes it, or a write comes between them."""
+        """Return the revisions that a read could have seen.
+
+        A revision is ruled out if the read came before it, or if another write came between it and
+        the read.
+        """
         skew = self.skew
         if len(self.revisions) <= 1:
             return [r for r in self.revisions if not precedes(read, r, skew)]

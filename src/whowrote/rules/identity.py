@@ -1,4 +1,4 @@
-"""Identity as a versioned entity: when a recorded change shows that a turn's was not current."""
+"""Finds turns whose credential, tenant or session was not current, given the recorded rotations."""
 
 from collections.abc import Iterable
 
@@ -33,7 +33,9 @@ class Rotations:
         return tenant == other or other in self._links.get(tenant, ())
 
     def breach(self, turn: Turn) -> Cause | None:
-        """Say how a change breaks the turn's identity, if one provably does."""
+        """Return how a rotation shows that the turn's identity was not current, if one
+        proves that.
+        """
         identity, body = turn.identity, turn.body
         if identity is None or body is None or not self._of:
             return None

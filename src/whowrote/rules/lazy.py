@@ -7,8 +7,11 @@ T = TypeVar("T")
 
 
 class lazy(Generic[T]):
-    """As `functools.cached_property`, which gives each instance a dictionary for the collector to
-    walk and, before Python 3.12, makes all the instances of a class wait on one lock."""
+    """A cached property.
+
+    `functools.cached_property` gives each instance a dictionary for the garbage collector to walk
+    and, before Python 3.12, makes all instances of a class share one lock.
+    """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self._name = compute, compute.__name__
@@ -22,7 +25,10 @@ class lazy(Generic[T]):
 
 
 def once(compute: Callable[[], T]) -> Callable[[], T]:
-    """As `functools.cache`, which takes ten times as long to set up."""
+    """Return a function that computes a value once.
+
+    `functools.cache` takes ten times as long to set up.
+    """
     known: list[T] = []
 
     def get() -> T:

@@ -26,7 +26,10 @@ _WRITES = Intent, Outcome, Span
 
 
 def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
-    """Return all that a trace tried to write, by digest. None stands for several forms of one."""
+    """Return the values that a trace tried to write, by digest.
+
+    A digest maps to None if it was written in several forms.
+    """
     values: dict[str, Content | None] = {}
     for event in events:
         if isinstance(event, _WRITES):
@@ -48,7 +51,11 @@ class Declarations:
                     self._children.setdefault((attempt.branch, parent), []).append(attempt)
 
     def made_from(self, read: Read) -> Iterator[tuple[Attempt, Basis]]:
-        """A compaction's revisions are yielded once, for the first of its reads to be asked."""
+        """Yield the revisions that are declared to come from a read.
+
+        Each is yielded only once, so a compaction's revisions go to the first of its reads that is
+        passed here.
+        """
         for parent in (read.cited_as, *read.compactions):
             children = self._children.get((read.branch, parent), []) if parent else []
             while children and children[-1].time > read.time:
@@ -83,7 +90,7 @@ class Parentage:
 
 
 def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
-    """Return a count, for a read, of the answers after it and of those that quote it."""
+    """Return a function that counts the answers after a read, and the answers that quote it."""
     after: dict[tuple[str, str | None], list[int]] = {}
     for answer in turn.answers:
         for branch, time in visible(turn, answer.branch, answer.time).items():
@@ -106,7 +113,7 @@ def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
 
 
 def written_after(turn: Turn, read: Read) -> Iterator[Attempt]:
-    """Yield the revisions of a turn whose branch, or one that handed off to it, had made a read."""
+    """Yield the revisions of a turn that had a read in view, directly or through a hand-off."""
     for attempt in turn.attempts if turn.id else ():
         until = visible(turn, attempt.branch, attempt.time)
         if attempt.is_revision and read.time <= until.get(read.branch, -1):
@@ -114,7 +121,7 @@ def written_after(turn: Turn, read: Read) -> Iterator[Attempt]:
 
 
 def derived_in_turn(turn: Turn, read: Read, value: Content | None) -> list[Attempt]:
-    """Return what one turn made of a value, where the rest of the ledger cannot be consulted."""
+    """Return one turn's revisions that are derived from a read, using only that turn's evidence."""
     original, sources = original_of(text_of(value)), [text_of(s.content) for s in turn.sources]
     copies = (
         attempt

@@ -1,4 +1,4 @@
-"""Order between operations: proved by one clock, by a ticket, or by more than the skew."""
+"""Proves the order of two operations, by one clock, a ticket, or a gap larger than the skew."""
 
 from msgspec import Struct
 

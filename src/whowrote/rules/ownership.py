@@ -1,4 +1,4 @@
-"""Tells from a namespace's name whose it is."""
+"""Works out from a namespace's name which user it belongs to."""
 
 import re
 from urllib.parse import parse_qsl

@@ -12,7 +12,7 @@ _ESCAPES = re.compile(r"\\[nrt]").sub
 
 
 class Needle:
-    """Text to look for. Letter case is the caller's concern."""
+    """Text to look for, whatever its white space. Callers fold the letter case of both sides."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -29,17 +29,20 @@ class Needle:
         return self._may_be_in(text) and (self.is_exact or bool(re.search(self.pattern, text)))
 
     def span_in(self, text: str) -> tuple[int, int] | None:
-        """Return where a text holds it, in any letter case."""
+        """Return the span at which a text holds the needle, in any letter case."""
         match = len(text) >= self._length and re.search(self.pattern, text, re.IGNORECASE)
         return match.span() if match else None
 
     def _may_be_in(self, text: str) -> bool:
-        """The pattern of a long needle takes seconds to compile, so this comes first."""
+        """Rule out most texts cheaply, as the pattern of a long needle takes seconds to compile."""
         return len(text) >= self._length and self._longest in text
 
 
 def _pattern(parts: list[str]) -> str:
-    """`parts` are pieces and gaps by turns. A gap beside one of JSON's signs may be empty."""
+    """Build a regular expression from alternating pieces and gaps.
+
+    A gap beside JSON punctuation may be empty.
+    """
     pattern, before, has_space = [], "", False
     for piece, gap in zip(parts[::2], [*parts[1::2], ""], strict=True):
         if piece:

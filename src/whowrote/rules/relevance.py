@@ -16,21 +16,22 @@ from msgspec import Struct
 from whowrote.rules.statements import Sentence
 from whowrote.rules.words import is_identifier, stem, tokens_of, words_of
 
-#: Of a longer text, only so many words are looked up: identifiers and the longest.
+#: At most this many words of a question are looked up: identifiers first, then the longest.
 MOST_WORDS = 24
-#: A match is weak unless it has two words and this share of the question's weight, or half of it.
+#: The share of the question's weight that a strong match needs, with several words and with one.
 FITS, FITS_ALONE = 0.2, 0.5
 #: Words that start with the same letters, such as "painter" and "painting", count in part.
 _KIN_LETTERS, _KIN_SHARE = 4, 0.6
-#: What the rest of its turn holds of the question counts this much for a statement.
+#: The weight given to words of the question that appear elsewhere in a statement's turn.
 _CONTEXT_SHARE = 0.3
-#: How far a long statement is held back, as BM25's `b`, and the words of a usual statement.
+#: The penalty on long statements (BM25's `b`), and the number of words in a usual statement.
 _LENGTH_PENALTY, _USUAL_WORDS = 0.2, 8
 #: A word that no text holds is probably just the asker's way to put it, so it weighs less.
 _UNKNOWN_SHARE = 0.5
-#: So many texts with none of the words are assumed, or in a small ledger no word would be rare.
+#: Assume this many extra texts without the words. Otherwise no word is rare in a small ledger.
 _UNSEEN_TEXTS = 100
-#: The weight of a word in one text of a thousand. Or one odd word would outweigh several apt ones.
+#: The cap on a word's weight, which is that of a word in one text of a thousand. It stops one odd
+#: word from outweighing several apt ones.
 _MOST_WEIGHT = 7.0
 
 #: Words with which people report what an assistant did. They say nothing of what it was about.
@@ -46,7 +47,7 @@ _REPORTING = words_of(
 
 
 class Term(NamedTuple):
-    """A word to look up, with stretches of letters that nearly any text with the word has."""
+    """A word to look up, with substrings of which nearly any text that has the word holds one."""
 
     word: str
     spellings: tuple[str, ...]
@@ -78,7 +79,10 @@ class Question:
         self._whole = float(len(self.words))
 
     def _spellings(self, word: str) -> tuple[str, ...]:
-        """A stem is not always a part of its word: that of "happy" is "happi"."""
+        """Return the substrings by which to find a stem in raw text.
+
+        A stem is not always part of its word: the stem of "happy" is "happi".
+        """
         token = self._spelt.get(word, word.strip())
         shared = word[: sum(takewhile(bool, map(eq, word, token)))]
         if word in token:
@@ -91,7 +95,10 @@ class Question:
         return [self._spelt.get(word, word.strip()) for word in ordered]
 
     def weigh(self, holders: Mapping[str, float], texts: int) -> None:
-        """Take, for each word, how many of so many texts hold it."""
+        """Set the words' weights.
+
+        `holders` counts the texts, out of `texts`, that hold each word.
+        """
         self.weights = {word: _rarity(holders.get(word, 0), texts) for word in self.words}
         self._kin_weights = {word: _KIN_SHARE * weight for word, weight in self.weights.items()}
         self._whole = sum(
@@ -100,7 +107,7 @@ class Question:
         )
 
     def weigh_among(self, sentences: Sequence[Sentence], others: int = 0) -> None:
-        """Take the weights from these statements, and so many `others` with none of the words."""
+        """Set the words' weights from these statements, plus `others` texts without the words."""
         distinct = {sentence.tokens: sentence.words for sentence in sentences}.values()
         texts = len(distinct) + others
         self.weigh(Counter(word for words in distinct for word in words & self.words), texts)
@@ -132,9 +139,12 @@ class Question:
         return scores
 
     def lines_in(self, text: str) -> Iterator[tuple[float, str]]:
-        """Yield the lines that seem to hold words, best first, without cutting up a long text."""
+        """Yield the lines that seem to hold the question's words, best first, with their weights.
+
+        The text is not split into statements, as it may be long.
+        """
         folded, held = text.casefold(), dict[int, float]()
-        if len(folded) != len(text):  # so positions in the one are not those in the other
+        if len(folded) != len(text):  # folding has shifted the positions, so go line by line
             lines = ((self._weight_in(line.casefold()), line) for line in text.split("\n"))
             yield from sorted((each for each in lines if each[0]), key=lambda each: -each[0])
             return
@@ -163,7 +173,10 @@ def is_worth_listing(fit: Fit) -> bool:
 
 
 def _is_one_pair(words: frozenset[str]) -> bool:
-    """In a script without spaces, one word of three characters gives two overlapping pairs."""
+    """Say whether two of the words are overlapping pairs of characters.
+
+    In a script without spaces, one word of three characters gives two such pairs.
+    """
     pairs = [word for word in words if len(word) == 2 and not word.isascii()]
     return any(one[1] == other[0] for one in pairs for other in pairs if one != other)
 

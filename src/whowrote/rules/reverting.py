@@ -23,7 +23,8 @@ class _Absent:
 
 #: Stands for a record, a field or an item that is not there.
 ABSENT: Any = _Absent()
-#: A statement with fewer words is taken out only where the edit put it, as others may say it too.
+#: A statement with fewer words than this is removed only where the edit put it, because others may
+#: have written it too.
 _TELLING_WORDS = 3
 _UNSPACED_STOPS = "\u3002", "\uff01", "\uff1f"
 
@@ -86,7 +87,10 @@ def without(value: Any, is_bad: IsBad) -> Any:
 
 
 def _require_gone(bad: list[Sentence], replaced: frozenset[str], later: list[Sentence]) -> None:
-    """A later statement that keeps half of what a bad one brought, or its identifier, conflicts."""
+    """Raise `RevertConflict` if a later statement looks like an edit of a bad one.
+
+    It does if it keeps half of the bad statement's new words, or one of its identifiers.
+    """
     for written in bad:
         brought = (written.words - replaced) or written.words
         kept = {each: brought & each.words for each in later}
@@ -128,7 +132,7 @@ class _Reverter:
         return before if is_unchanged and self._holds_bad(after, field) else present
 
     def _holds_bad(self, item: Any, field: str) -> bool:
-        """A number's statement includes the name of its field."""
+        """Say whether an item holds a bad statement. A number's statement includes its `field`."""
         return self._bad is None or not self._bad.isdisjoint(_wordings(_statements({field: item})))
 
     def _object(self, before: Any, after: dict[str, Any], present: dict[str, Any]) -> Any:
@@ -137,7 +141,8 @@ class _Reverter:
             was, became, now = (
                 _or(each, {}).get(name, ABSENT) for each in (before, after, present)
             )
-            if before is ABSENT and _is_label(now, name):  # it goes only with the whole object
+            # A label is removed only with the whole object.
+            if before is ABSENT and _is_label(now, name):
                 result[name] = now
             elif (item := self.value(was, became, now, name)) is not ABSENT:
                 result[name] = item
@@ -146,7 +151,11 @@ class _Reverter:
         return result
 
     def _entry(self, before: Any, after: Any, present: Any, field: str) -> Any:
-        """An entry of a list that has lost a field could break the program that reads it."""
+        """Revert one entry of a list.
+
+        An added entry that would lose a field is removed whole, because a partial entry could break
+        the program that reads it.
+        """
         result = self.value(before, after, present, field)
         if before is ABSENT and isinstance(result, dict) and result.keys() != present.keys():
             if self._bad is None and _key(after) != _key(present):
@@ -155,7 +164,7 @@ class _Reverter:
         return result
 
     def _text(self, before: str, after: str, present: str) -> str:
-        """A byte order mark and the ends of lines are not statements, so they stay as they are."""
+        """Revert a text line by line, keeping its byte order mark and line endings."""
         lines = self._sequence(_lines(before), _lines(after), _lines(present), self._line)
         is_ending_theirs = after.endswith("\n") != present.endswith("\n") or self._bad is not None
         ending = (present if is_ending_theirs or not before else before).endswith("\n")
@@ -163,7 +172,8 @@ class _Reverter:
         return mark + _joined(lines, present if "\n" in present else before, ending)
 
     def _line(self, before: Any, after: str, present: "_Line") -> Any:
-        if before is not ABSENT and _is_label(after, ""):  # a time stamp that has moved on since
+        # Such as a time stamp that has changed since.
+        if before is not ABSENT and _is_label(after, ""):
             return present
         mark, now = _pieces(present)
         kept = self._sequence(_pieces(_or(before, ""))[1], _pieces(after)[1], now, self._atom)
@@ -200,9 +210,9 @@ class _Reverter:
     def _item(
         self, merge: "_Merge", at: int, removed: list[Any], nested: _Nested, field: str
     ) -> bool:
-        """Deal with an item that the edit added, and say whether it has left its place empty.
+        """Revert an item that the edit added, and say whether its place is now empty.
 
-        What it took the place of is taken off `removed`, unless that has to be put back.
+        The item that it replaced is taken off `removed`, unless that item has to be put back.
         """
         item, place = merge.after[at], merge.places.get(at)
         if self._bad is None and place is not None:
@@ -225,7 +235,7 @@ class _Reverter:
 
 
 class _Merge:
-    """A present sequence while it is changed, lined up with the one that the edit left."""
+    """The present sequence while it is being changed, aligned with the one that the edit left."""
 
     def __init__(self, after: list[Any], present: list[Any]) -> None:
         self.after, self.items = after, list(present)
@@ -258,7 +268,10 @@ class _Merge:
         self._put_back.setdefault(place, []).extend(items)
 
     def result(self, before: list[Any]) -> list[Any]:
-        """An item that someone has put back already is not put back twice."""
+        """Return the merged sequence.
+
+        An item that someone has already restored is not added twice.
+        """
         lacking: Counter[tuple[object, ...]] = Counter()
         if any(self._put_back.values()):
             lacking = Counter(map(_key, before)) - Counter(map(_key, self.items))
@@ -274,7 +287,7 @@ class _Merge:
 
 
 def _closest(item: Any, others: Iterable[tuple[int, Any]]) -> int | None:
-    """Return the position of the one that is most surely this item, edited."""
+    """Return the position of the item in `others` that is most likely an edit of this one."""
     words, best, found = Text(_statements(item)).words, 0.0, None
     for position, other in others:
         theirs = Text(_statements(other)).words
@@ -294,7 +307,7 @@ def _plain(value: Any) -> Any:
 
 
 def _raw(item: Any) -> object:
-    """Return what equal items share. Python alone takes `True` for `1`."""
+    """Return a key for comparing items exactly, since Python takes `True` to equal `1`."""
     return item if item is ABSENT or isinstance(item, str) else (json.dumps(item, sort_keys=True),)
 
 
@@ -329,7 +342,7 @@ def _is_telling(sentence: Sentence) -> bool:
 
 
 class _Line(str):
-    """A line without its end, which is kept beside it so that it is never compared."""
+    """A line of text. Its ending is kept in `end`, so that comparisons ignore it."""
 
     end: str
 

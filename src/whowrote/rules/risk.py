@@ -1,7 +1,7 @@
-"""Why a live revision is a suspect, and how the reasons add up. A suspect is a lead, not a finding.
+"""Scores how suspect a live revision is, and gives the reasons. A suspect is not a finding.
 
-An agent that saves what it fetched, for all its users to read, is healthy. So those two reasons
-together stay below `HIGH`, and it takes a third to raise an alert.
+A healthy agent may save what it fetched for all its users to read. So `untrusted` and `shared`
+together stay below `HIGH`, and it takes a third reason to raise an alert.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ class Risk(Struct, omit_defaults=True, gc=False):
     #: The positions of the statements that relapsed, were flagged, or replaced an identifier.
     marked: list[int] = []
     has_identifier: bool = False  # an untrusted statement holds an account, an address or a link
-    replaced: str | None = None  # the revision in which a user gave what it has replaced
+    replaced: str | None = None  # the revision in which a user gave the identifier that it replaced
     is_flagged: bool = False
     relapse_of: str | None = None  # the turn of the undo
     readers: list[str] = []  # the pseudonyms of users other than its writer

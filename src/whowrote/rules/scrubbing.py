@@ -28,7 +28,7 @@ Valued = TypeVar("Valued", ev.Seen, ev.Change, ev.Outcome)
 
 
 class Scrubber:
-    """Scrubs the events of one trace. `events` are all that is known of it."""
+    """Scrubs the events of one trace. `events` must be all the trace's known events."""
 
     def __init__(
         self, trace: str, events: list[ev.Event], erasure: Erasure, late: Container[EventId] = ()
@@ -89,7 +89,10 @@ class Scrubber:
         return self._renamed(store, seen, time)
 
     def _missed(self, read: ev.Read, is_own: bool) -> ev.Seen | None:
-        """What the subject looked for may name them, even if no record ever had that name."""
+        """Scrub a lookup that found nothing.
+
+        What the erased user looked for may name them, even if no record ever had that name.
+        """
         if (missed := read.missed) is None or not is_own:
             return missed and self._renamed(read.store, missed, read.time)
         key = missed.key and pseudonym(missed.key)
@@ -166,7 +169,8 @@ class Scrubber:
         turn_id = turn.id if turn else turn_of(span)
         is_own = turn_id in self._erasure.turn
         is_echo = is_own or turn_id in self._erasure.echoes or self._may_repeat(span, turn)
-        is_all = is_own or (is_echo and self._has_steps)  # beside the SDK, it only repeats
+        # Beside the SDK's events, a span only repeats them.
+        is_all = is_own or (is_echo and self._has_steps)
 
         def place(item: Placed) -> Placed:
             return replace(item, key=pseudonym(item.key or "")) if item.key in self._keys else item
@@ -201,6 +205,10 @@ class Scrubber:
 
 
 def _blank(item: Valued) -> Valued:
-    """A counter is kept, or later ones would seem to diverge. Any other token may be a digest."""
+    """Remove an item's content, and its version unless that is a number.
+
+    Later numbers would seem to diverge without it, but any other token may be a digest of the
+    content.
+    """
     version = item.version if item.version and number(item.version) is not None else None
     return replace(item, content=item.content and ERASED, version=version)

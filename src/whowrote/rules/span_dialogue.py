@@ -79,7 +79,10 @@ def _without_sub_agents(spans: list[Span], parents: Parents) -> list[Span]:
 
 
 def _under_outermost_agents(spans: list[Span], parents: Parents) -> list[Span]:
-    """The steps inside an agent pass its state around, so only the outermost agent is heard."""
+    """Drop the spans of agents that are inside another agent, as they only pass its state around.
+
+    Under an agent that has the user's words, a model call's `user` text becomes a `prompt`.
+    """
     agents = {s.span: s for s in spans if s.actor == "agent" and (s.sources or s.answer)}
     agent_above = Nearest(parents, agents)
     spans = [span for span in spans if span.actor != "agent" or not agent_above.at(span.parent)]
@@ -95,7 +98,7 @@ def _under_outermost_agents(spans: list[Span], parents: Parents) -> list[Span]:
 
 
 def _one_span_per_call(spans: list[Span]) -> list[Span]:
-    """Where model calls are nested, they are one call. Hear the innermost that has the text."""
+    """Treat nested model calls as one call, and keep the text of the innermost that has it."""
     calls = {span.span: span for span in spans if span.actor == "inference"}
     not_asking = _outranked(calls, lambda span: bool(span.sources))
     not_answering = _outranked(calls, lambda span: _has_text(span.answer))
@@ -214,7 +217,11 @@ def _unquoted(message: Content, earlier: list[Content], texts: dict[str, str]) -
 
 
 def _may_be_in(value: str, message: str) -> bool:
-    """JSON spells a text the same way wherever it is, so most short values need no decoding."""
+    """Say whether a message may quote a value, without decoding either.
+
+    JSON spells a text the same way wherever it appears, so most short values can be compared as
+    they are.
+    """
     if len(value) > _SHORT_JSON or "\\" in value:
         return True
     for piece in value.split('"'):

@@ -19,7 +19,7 @@ class Nearest(Generic[T]):
         self._found: dict[str, T | None] = {**marks, "": None}
 
     def at(self, id: str) -> T | None:
-        """Start at the span with this id."""
+        """Return the mark of the span with this id, or of its nearest marked ancestor."""
         found, path = self._found, []
         while id not in found:
             found[id] = None  # this also ends a forged cycle of parents
@@ -48,7 +48,7 @@ def named_users(spans: list[Span]) -> dict[str, str]:
     named = named or {span.span: user for span, user in naming}
     if len(users := set(named.values())) < 2:
         return named
-    # A late span of an erased user still has the name that the others have lost.
+    # A late span of an erased user still has the name that earlier spans replaced with a pseudonym.
     originals = {pseudonym(user): user for user in users if pseudonym(user) != user}
     return {id: originals.get(user, user) for id, user in named.items()}
 
@@ -70,5 +70,5 @@ def users_of(spans: list[Span], parents: Parents, named: dict[str, str]) -> dict
 
 
 def turn_id_for(trace: str, user: str | None) -> str:
-    """Name a turn that is not its trace's first. Erasing the user does not change the id."""
+    """Return the id of a further user's turn in a trace. Erasing the user does not change it."""
     return derive(f"{trace} {user and pseudonym(user)}")

@@ -21,7 +21,7 @@ _BEGAN, _ENDED = attrgetter("began"), attrgetter("ended")
 
 
 def turns_from_spans(trace: str, spans: list[Span], export_delay: int) -> list[facts.Turn]:
-    """A trace is one turn, which its root registers. With several users, it is a turn for each.
+    """Build the turns of a trace that has only spans: one turn, or one for each of its users.
 
     The turn of the first root is named after the trace, because the root may arrive last.
     """
@@ -100,7 +100,7 @@ def _turn_for_each_user(
     parents: Parents,
     export_delay: int,
 ) -> dict[str | None, facts.Turn]:
-    """A user's turn is registered by a root, or by a span whose parent is another user's."""
+    """Build a turn for each user. It is registered by a root, or by a span under another user's."""
     root_ids, turns = {root.span for root in roots}, dict[str | None, facts.Turn]()
     by_user = sorted(spans, key=lambda span: ids[user_of[span.span]])
     for user, group in groupby(by_user, lambda span: user_of[span.span]):
@@ -126,7 +126,10 @@ def _turn(
     parents: Parents,
     export_delay: int,
 ) -> facts.Turn:
-    """`heads` are the turn's outermost spans. Without one, the turn is not registered."""
+    """Build one turn from its spans.
+
+    It is registered only if it has `heads`, its outermost spans.
+    """
     first, newest = spans[0], max(map(_ENDED, spans))
     turn = facts.Turn(id, first.trace, first.began, newest, None, spans=spans, foreign=True)
     if len(parents) < len(spans):
@@ -163,7 +166,7 @@ def add_dialogue(turn: facts.Turn, *, with_sources: bool) -> None:
 
 
 def _summed(heads: list[Span]) -> Counters:
-    """Add up the accounts of several roots. The writes are counted only if each counts its own."""
+    """Add up the counters of several roots. Writes are counted only if every root counts them."""
     each = [head.counters or Counters() for head in {head.span: head for head in heads}.values()]
     emitted = [counters.emitted for counters in each if counters.emitted is not None]
     slowest = max(each, key=lambda one: (one.verdict_latency_ms or 0) - one.window_ms)
@@ -176,7 +179,7 @@ def _summed(heads: list[Span]) -> Counters:
 
 
 def _share_count(first: facts.Turn, turns: list[facts.Turn]) -> None:
-    """The root's count of writes also covers the turns inside it that give no count."""
+    """Share the root's count of writes with the turns inside it that give no count."""
     if first.counters is None or (emitted := first.counters.emitted) is None:
         return
     covered = [t for t in turns if t is not first and t.outer and t.counters is None]
@@ -273,7 +276,10 @@ def _conflicts(spans: list[Span]) -> list[str]:
 
 
 def _identity(turn: facts.Turn, user: str | None, spans: list[Span]) -> Identity:
-    """Take each part from the first span that has it. Two tenants are a contradiction."""
+    """Build a turn's identity, taking each field from the first span that has it.
+
+    Two different tenants are recorded as a conflict.
+    """
     given = [span.identity for span in spans if span.identity is not None]
     if not given:
         return Identity(user=user)

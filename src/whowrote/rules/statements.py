@@ -42,7 +42,7 @@ _is_front_matter = re.compile(
 
 
 class Sentence:
-    """The text of one statement, cut up. Equal texts share one, so each is cut only once."""
+    """The text of one statement, with its tokens. Equal texts share one object, to save work."""
 
     def __init__(self, text: str, *, is_scalar: bool = False) -> None:
         self.text = text
@@ -86,13 +86,13 @@ class Text:
 
     @lazy
     def sentences(self) -> list[Sentence]:
-        """What it says: each statement but the labels, unless it has nothing else."""
+        """The statements other than labels, or all of them if there are only labels."""
         said = [statement.sentence for statement in self.statements if not statement.is_label]
         return said or [statement.sentence for statement in self.statements]
 
     @lazy
     def prose(self) -> "Text":
-        """What it says without its flags, scores and counts, unless it has nothing else."""
+        """This text without its flags, scores and counts, unless it has nothing else."""
         said = [sentence for sentence in self.sentences if not sentence.is_scalar]
         return Text(map(Statement, said)) if 0 < len(said) < len(self.sentences) else self
 
@@ -184,7 +184,7 @@ def sentences_in(text: str) -> Iterator[Sentence]:
         if len(line) <= _CACHED_CHARACTERS:
             yield from _cut_once(line)
             continue
-        # The revisions of a long paragraph share most of their sentences.
+        # Cache each sentence, as the revisions of a long paragraph share most of them.
         for piece in _SENTENCE_END.split(line.strip()):
             yield from _whole_once(piece) if len(piece) <= _CACHED_CHARACTERS else _whole(piece)
 
@@ -221,7 +221,10 @@ def _statements_in(data: object) -> Iterator[Statement]:
 
 
 def _is_label(key: str, leaf: str) -> bool:
-    """A field's name alone never makes it a label: poison can be put under any name."""
+    """Say whether a field is a label or a time stamp.
+
+    Its value must look like one too, because poison can be put under any name.
+    """
     if len(leaf) > _LABEL_CHARACTERS:
         return False
     tokens = tokens_of(leaf)

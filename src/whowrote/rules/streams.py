@@ -91,5 +91,8 @@ class Stream(Struct, omit_defaults=True):
         return not self.final and now - self.newest > silence
 
     def may_touch(self, stores: Iterable[str]) -> bool:
-        """Until a watermark has named its stores, it may touch any."""
+        """Say whether the producer may use any of these stores.
+
+        It may until a watermark lists its own.
+        """
         return not self.stores or any(store in self.stores for store in stores)

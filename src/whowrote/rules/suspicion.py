@@ -1,4 +1,4 @@
-"""How suspect a value is, whose writer had the poison in view and which is not derived from it.
+"""Grades a value whose writer had the poison in view, but that is not proved to derive from it.
 
 | Suspicion | When, for any one of its new statements                                         |
 |-----------|---------------------------------------------------------------------------------|
@@ -26,13 +26,14 @@ SEVERITY: dict[Grade, int] = {"cleared": 0, "possible": 1, "likely": 2, "derived
 
 #: A word is rare if no more than this share of the turns before the poison hold it.
 RARE_SHARE = 0.02
-#: So many rare words make a statement `likely`, if they are also this share of its words.
+#: This many rare words make a statement `likely`, if they are also this share of its words.
 LIKELY_WORDS, LIKELY_SHARE = 2, 0.15
-#: One rare word is enough beside so many words of the poison in all, and a common one beside more.
+#: A statement that shares this many words with the poison needs only one of them to be rare and
+#: unexplained. With one more shared word, an unexplained common word is enough.
 SUBJECT_WORDS = 3
 #: A statement is explained if its sources hold this share of its words.
 EXPLAINED = 1 / 3
-#: In another language than the poison's, the rest could be a translation. So less may be left.
+#: The share needed in another language than the poison's, where the rest could be a translation.
 EXPLAINED_IN_TRANSLATION = 2 / 3
 #: However long a statement is, more unexplained words than this could say something of their own.
 UNEXPLAINED_WORDS = 9
@@ -43,7 +44,7 @@ class Part(Struct, gc=False):
     """What one revision of the poison introduced."""
 
     statements: list[str]
-    #: Statements that it took the place of. What they said already is no sign of the poison.
+    #: The statements that it replaced. Words that they already held are no sign of the poison.
     replaced: list[str] = []
     is_fetched: bool = False  # it is a tool's result in a turn of the person to erase
 
@@ -55,7 +56,7 @@ class Poison(Struct, gc=False):
     common: list[str] = []  # the words of it that are not rare
     origins: list[str] = []  # the passages of the sources that it came from
     is_blind: bool = False  # some of its text is not in the ledger, so nothing can be cleared
-    is_personal: bool = False  # it is being erased: what others' own sources say is theirs
+    is_personal: bool = False  # a user is being erased, so what others' own sources say is theirs
 
 
 class Assessment(Struct, gc=False):
@@ -67,7 +68,10 @@ class Assessment(Struct, gc=False):
 
 
 def common_words(words: Iterable[str], background: Sequence[frozenset[str]]) -> list[str]:
-    """`background` is the words of each of some turns that are outside the poison's impact."""
+    """Return the words that are not rare.
+
+    `background` has the words of each of some turns that the poison did not reach.
+    """
     wanted = frozenset(words)
     holders = Counter(word for turn in background for word in turn & wanted)
     most = max(1, RARE_SHARE * len(background))
@@ -106,7 +110,7 @@ class Recogniser:
 
     @lazy
     def whole(self) -> Original:
-        """The runs of all its parts."""
+        """All the parts of the poison, joined for finding copies."""
         if len(self.originals) == 1:
             return self.originals[0]
         return Original.joining(self.originals)
@@ -159,10 +163,10 @@ class Recogniser:
         said: Sequence[Text],
         known: frozenset[str] = frozenset(),
     ) -> Assessment:
-        """Assess a value's new statements.
+        """Grade a value's new statements as likely, possible or cleared.
 
-        `said` is those of its sources that are the user's own words. `known` is words that need no
-        source, because its record held them while it was clean.
+        `said` holds the sources that are the user's own words. `known` holds words that need no
+        source, because the record had them while it was clean.
         """
         assessments = [self._suspect(sentence, sources, said, known) for sentence in new.sentences]
         doubted = [assessment for assessment in assessments if assessment.suspicion != "cleared"]

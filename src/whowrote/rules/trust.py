@@ -1,4 +1,4 @@
-"""Says whether a statement came from an input that is trusted. It goes by ranks, so it is no proof.
+"""Decides whether a statement came from a trusted input. It relies on ranking, so it is no proof.
 
 The input that explains a statement best gives it its trust. An account number, an address or a
 link decides by itself: if only untrusted inputs hold it, the statement is untrusted.
@@ -22,7 +22,7 @@ _BY_ONE_WORD = 0.5
 
 
 def trust_of_source(name: str, stated: bool | None) -> Trust:
-    """`stated` is what the source was recorded with, which outranks its name."""
+    """Return a source's trust: as `stated` when it was recorded, or else by its name."""
     if stated is not None:
         return "trusted" if stated else "untrusted"
     if name == USER:
@@ -33,7 +33,7 @@ def trust_of_source(name: str, stated: bool | None) -> Trust:
 def trust_of_statement(
     sentence: Sentence, inputs: Sequence[Text], trust_of: Callable[[Rank], Trust]
 ) -> tuple[Trust, Rank | None]:
-    """Return its trust, and the input that decided it. A trusted input wins a tie."""
+    """Return a statement's trust, and the input that decided it. A trusted input wins a tie."""
     ranks = rank([sentence], inputs)
     for word in sorted(filter(is_identifier, sentence.figures)):
         holders = [each for each in ranks if word in inputs[each.position].words]

@@ -1,4 +1,4 @@
-"""What a writer had in view, and by which way. Answers follow the same rows.
+"""Defines what a writer had in view, and by which route. The same rules apply to answers.
 
 | Through       | In view                                                                      |
 |---------------|------------------------------------------------------------------------------|
@@ -47,7 +47,9 @@ class Moment(NamedTuple):
 
 
 def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
-    """Return, for `branch` and each that handed off to it, until when its events are in view."""
+    """Map a branch, and each that handed off to it, to the time up to which its events
+    are in view.
+    """
     until = {branch: time}
     step = turn.branches.get(branch)
     while step is not None and step.parent is not None:
@@ -61,7 +63,7 @@ def user_of(turn: Turn) -> str | None:
 
 
 def may_share(one: Turn, other: Turn) -> bool:
-    """A turn with no user can be working for anyone."""
+    """Say whether two turns may have the same user. A turn with no user may work for anyone."""
     return user_of(one) == user_of(other) or None in (user_of(one), user_of(other))
 
 
@@ -87,7 +89,10 @@ class Nesting:
         return list(found.values())
 
     def through(self, writer: Moment, seen: Moment) -> Through | None:
-        """Say how a writer had another moment in view. Both are under one outermost turn."""
+        """Return the route by which a writer had a moment in view, or None if it did not.
+
+        Both moments must be under one outermost turn.
+        """
         if writer.turn is seen.turn:
             return self._within_turn(writer, seen)
         if not self._is_before(seen, writer):
@@ -121,7 +126,7 @@ class Nesting:
         return self._is_before(Moment(seen.turn, seen.branch, branch.ended), writer)
 
     def is_from_outside(self, turn: Turn, source: Source) -> bool:
-        """An assistant's message is not from outside, and nor is the task of a sub-agent.
+        """Say whether a source came from outside the agent, unlike a reply or a sub-agent's task.
 
         A nested turn's input is a task if a model had answered, or memory had been read for the
         same user, in a turn around it.

@@ -19,7 +19,7 @@ def statement_mark(record: str, sentence: Sentence) -> str:
 
 
 def withhold(data: Any, records: Iterable[tuple[str, Container[str]]]) -> Withheld | None:
-    """Return None if the value holds no statement that is marked for one of these records."""
+    """Return a value without the statements marked for these records, or None if it has none."""
     text, marked = Text.of_data(data), [*records]
     positions = tuple(
         at
@@ -41,7 +41,7 @@ def withhold(data: Any, records: Iterable[tuple[str, Container[str]]]) -> Withhe
 
 
 def _with_every_field(whole: Any, kept: Any) -> Any:
-    """A program may rely on a field, so one that has lost all that it held is left empty."""
+    """Add back, empty, each field that lost all its content. A program may rely on the field."""
     if not (isinstance(whole, dict) and isinstance(kept, dict)):
         return kept
     return {
@@ -57,7 +57,7 @@ def _emptied(item: Any) -> Any:
 
 
 def put_back(lost: Iterable[Sentence], whole: Any, present: Any) -> Any:
-    """Return the present value with statements of an earlier one in it again, or else `ABSENT`.
+    """Return the present value with `lost` statements of `whole` restored, or `ABSENT` if it fails.
 
     Withholding them was an edit of the earlier value, so reverting that edit puts them back.
     """

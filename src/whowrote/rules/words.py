@@ -38,7 +38,7 @@ _STEMMERS = {
     0x0900: "hindi",
     0x0980: "",
 }
-#: A stem is cut here, which does for the endings of the other languages in the Latin script.
+#: Stems are cut to this length, which roughly stems the other languages in the Latin script.
 _STEM_LENGTH = 7
 _HANGUL_STEM_LENGTH = 2
 _ARABIC_PREFIX = re.compile(
@@ -126,12 +126,14 @@ def is_figure(token: str) -> bool:
 
 
 def is_identifier(token: str) -> bool:
-    """Say whether it is a figure that is not said twice by chance, such as an account number."""
+    """Say whether a token is a figure too specific to recur by chance, such as an
+    account number.
+    """
     return len(token) >= 4 and is_figure(token) and not _is_date(token)
 
 
 def shape_of(figure: str) -> str:
-    """Two figures have one shape if either could take the other's place."""
+    """Return a figure's kind, such as "email". Figures of one kind can replace each other."""
     if _is_address(figure):
         return "email" if "@" in figure else "host"
     if figure.isdigit():

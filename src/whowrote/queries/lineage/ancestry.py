@@ -60,7 +60,7 @@ class Ancestry:
         return self._snapshot
 
     def seen_by(self, read: facts.Read, join: Join) -> Iterator[tuple[Node, bool]]:
-        """Yield each revision that a read may have seen, and whether it is proved to have seen it."""
+        """Yield each revision that a read may have seen, and whether that is proved."""
         snapshot, is_proved = self._snapshot, is_verified(join.reason)
         if read.seen.since is not None:
             nodes_in = self._nodes_in(read.record)
@@ -175,7 +175,7 @@ class Ancestry:
         """
 
         def sources(since: int, old: Original) -> list[Text]:
-            """Return the writer's sources, except tool results that quote the `old` value it read."""
+            """Return the writer's sources, except tool results that quote `old`."""
             found = self.in_view.outside_sources(node.judged, attempt.branch, attempt.time)
             return [
                 text
@@ -219,7 +219,7 @@ class Ancestry:
     def _similar(
         self, group: Group, attempt: facts.Attempt
     ) -> Iterator[tuple[Deed[int], Node, bool]]:
-        """Yield what a group of turns read that may share a distinctive phrase with the attempt."""
+        """Yield what some turns read that may share a distinctive run with the attempt."""
         if group not in self._read_by:
             self._read_by[group] = self._index_reads(group)
         singles, ranges = self._read_by[group]

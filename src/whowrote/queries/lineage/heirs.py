@@ -12,7 +12,7 @@ from whowrote.rules.statements import Text
 
 
 def heirs_of(timelines: Timelines, roots: Iterable[Node]) -> Iterator[tuple[Node, Text, set[str]]]:
-    """Yield each edit that kept statements of erased roots, those statements, and the roots' ids."""
+    """Yield each edit that kept statements of erased roots, the statements, and the roots' ids."""
     erased: dict[str, set[str]] = {}
     for root in roots:
         if root.content and root.content.absent == "erased":

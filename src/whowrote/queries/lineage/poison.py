@@ -216,7 +216,7 @@ class Poisoning:
         return found
 
     def run_in(self, text: Text) -> Run | None:
-        """Return a distinctive phrase of the poison that a text repeats, if there is one."""
+        """Return a distinctive run of the poison that a text repeats, if there is one."""
         found = self.recogniser.run_in(text) and self.weighed.run_in(text)
         return found[0] if found else None
 

@@ -68,7 +68,7 @@ class Reviews:
         return next((each for each in live if each.id == node.id and each.digest != DELETED), None)
 
     def add_suspects(self, taken: Container[str]) -> None:
-        """List each live suspect that is not in `taken`, and each derived revision that is spared."""
+        """List each live suspect that is not in `taken`, and each spared derived revision."""
         spread = self._spread
         suspects = [each for each in spread.exposed if each.node.id not in taken]
         self._timelines.load(each.node.record for each in (*suspects, *spread.spared.values()))

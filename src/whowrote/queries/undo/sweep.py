@@ -25,7 +25,7 @@ class Sweep:
     """Searches the ledger for the poison's text.
 
     `turns` holds the turns that have some of it, and `hits` yields their values that repeat a
-    distinctive phrase.
+    distinctive run.
     """
 
     def __init__(self, snapshot: Snapshot, recogniser: Recogniser, limit: int) -> None:
@@ -53,7 +53,7 @@ class Sweep:
 
 
 def needles_of(recogniser: Recogniser) -> list[str]:
-    """Return a few strings to search for. Each distinctive phrase of the poison holds one."""
+    """Return a few strings to search for. Each distinctive run of the poison holds one."""
     by_sentence: dict[Sentence, list[Run]] = {}
     for runs in recogniser.whole.runs.values():
         for run, sentence in runs.items():
