@@ -64,7 +64,7 @@ def canonical(value: object) -> bytes:
 
 
 def try_canonical(value: object) -> bytes | None:
-    """As `canonical`, with None for a value that resists."""
+    """As `canonical`, but return None for a value that cannot be encoded."""
     try:
         return canonical(value)
     except Exception:  # the value's own code ran, and may have raised anything
@@ -85,7 +85,10 @@ def _form(value: object, encoded: bytes) -> Form:
 
 
 class Capture:
-    """Copies values into `Content`. It never raises: a value that resists says why."""
+    """Copies values into `Content`.
+
+    It never raises: if a value cannot be kept, `absent` says why.
+    """
 
     def __init__(self, key: str | None = None, *, keep: bool = True) -> None:
         self._key = key.encode() if key else None
@@ -101,7 +104,9 @@ class Capture:
         return self._prefix + self._hmac(encoded)[:32]
 
     def alias(self, encoded: bytes) -> str:
-        """Digest a value with 1 for 1.0, as JavaScript and many stores spell it, if it differs."""
+        """Return a value's digest with 1.0 written as 1, as many stores do, or "" if it is the
+        same.
+        """
         if encoded.startswith(b'"') or not _has_whole_float(encoded):
             return ""
         try:

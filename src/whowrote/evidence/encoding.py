@@ -91,7 +91,10 @@ def decode_event(body: bytes | str) -> SdkEvent | Rejection:
 
 
 def _as_unknown(body: bytes | str) -> Unknown | None:
-    """Return None unless the event's only fault is a kind that this release does not know."""
+    """Decode an event of a kind that this release does not know.
+
+    Return None for any other fault.
+    """
     try:
         sent = msgspec.json.decode(body, type=_Envelope)
     except (ValueError, RecursionError):
@@ -152,7 +155,7 @@ def _fault(event: SdkEvent) -> str | None:
 
 
 def _fits(options: object) -> bool:
-    """The ledger keeps events as MessagePack, which holds less than JSON can."""
+    """Say whether options can be stored as MessagePack, which holds less than JSON can."""
     try:
         msgspec.msgpack.encode(options)
     except (OverflowError, RecursionError):

@@ -45,7 +45,7 @@ class Identity(Part):
     generation: int | None = None
 
     def within(self, outer: "Identity") -> "Identity":
-        """Take each part that is missing from the identity of an outer turn."""
+        """Return this identity with its missing parts taken from an outer turn's."""
         holder = outer if self.credential is None else self
         return Identity(
             outer.tenant if self.tenant is None else self.tenant,
@@ -91,7 +91,7 @@ class Watermark(Numbered):
 
     final: bool = False
     running: tuple[tuple[str, str], ...] = ()  # (trace, turn) of turns that are quiet but open
-    stores: dict[str, tuple[str, ...]] = {}  # store: copies of its content that are out of sight
+    stores: dict[str, tuple[str, ...]] = {}  # for each store, its unwatched copies
 
 
 class Step(Numbered):
@@ -209,7 +209,7 @@ class Read(Step):
     began: int
     seen: list[Seen]
     shared: bool = False
-    compactions: tuple[str, ...] = ()  # those that it was made in, outermost first
+    compactions: tuple[str, ...] = ()  # the compactions that it was made in, outermost first
     ended: int | None = None  # only when an earlier read is cited again: `time` otherwise
     missed: Seen | None = None  # the namespace, and any key, of a lookup that found nothing
 
@@ -242,7 +242,7 @@ class Intent(Step):
 
 @final
 class Outcome(Step):
-    intent: int  # its seq
+    intent: int  # the seq of the attempt's `Intent`
     state: State = "committed"
     version: str | None = None
     wide: bool = False  # the version is the namespace's

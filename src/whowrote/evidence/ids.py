@@ -40,7 +40,7 @@ def namespace_id(store: str, namespace: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def record_id(store: str, namespace: str, key: str | None) -> str:
-    """Return an id that starts with the namespace's. With no key, that is all of it."""
+    """Return a record's id, which starts with its namespace's. With no key, return just that."""
     prefix = namespace_id(store, namespace)
     return prefix if key is None else prefix + derive(key)
 

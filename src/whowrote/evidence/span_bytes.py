@@ -1,4 +1,4 @@
-"""Shortens the OTLP message that a `Span` keeps, by what the span's own fields already say."""
+"""Shortens the OTLP message that a `Span` keeps, by removing what the span's own fields hold."""
 
 from struct import Struct
 
@@ -8,7 +8,7 @@ _pack_times = Struct("<BQBQ").pack
 
 
 def without_ids_and_times(message: bytes, began: int, ended: int) -> bytes:
-    """They are random, so a second copy would not compress.
+    """Remove the ids and times from a message. They are random, so a copy would not compress.
 
     The message must have valid ids, and its fields in the order of their numbers. What is left is
     still a message. Times that are not those of the `Span` stay in it.

@@ -18,7 +18,7 @@ LIST_PATH = "/v1/suspended"
 class Marks(Struct, array_like=True, gc=False):
     """What is suspended in one record."""
 
-    hint: int  # a checksum of its key, which spares most reads the work of making a record's id
+    hint: int  # a checksum of the key, so that most reads need not compute a record's id
     values: frozenset[str] = frozenset()  # whole values
     statements: frozenset[str] = frozenset()
 
@@ -42,7 +42,10 @@ def hint_of(key: str) -> int:
 
 
 def mark_of(record: str, *parts: str) -> str:
-    """Digest a value's digest, or a statement's wording. It matches in no other record."""
+    """Return the mark of a value's digest or a statement's wording.
+
+    It is specific to one record.
+    """
     return sha256(" ".join((record, *parts)).encode(errors="backslashreplace")).hexdigest()[:24]
 
 

@@ -16,7 +16,11 @@ _GAP_ID = re.compile(r"gap-([0-9a-f]{12})([0-9a-f]{2})").fullmatch
 
 
 def gap_id(*names: object) -> str:
-    """Some gaps exist only within one answer, so `ack` checks an id by its last two digits."""
+    """Return a gap's id, which ends in two check digits.
+
+    Some gaps exist only within one answer, so `ack` cannot look an id up and checks those digits
+    instead.
+    """
     body = derive(" ".join(map(str, names)))[:12]
     return f"gap-{body}{derive(body)[:2]}"
 
@@ -36,7 +40,11 @@ def operator() -> str:
 def mark_accepted(
     snapshot: Snapshot, gaps: Sequence[Gap], findings: Mapping[str, list[str]] | None = None
 ) -> None:
-    """`findings` gives, for a gap's id, the findings that say the same. Either may be accepted."""
+    """Set `accepted` on the gaps that a person has accepted.
+
+    `findings` maps a gap's id to the findings that report the same thing, and accepting all of
+    those accepts the gap.
+    """
     same = findings or {}
     ids = [id for gap in gaps if gap.gap for id in (gap.gap, *same.get(gap.gap, ()))]
     acks = acks_of(snapshot.session, ids) if ids else {}

@@ -1,4 +1,4 @@
-"""What a healthy pipeline could add, given once for each service and not for each of its turns."""
+"""Advises how a healthy pipeline could prove more, once for each service and not for each turn."""
 
 from whowrote.evidence.events import UNKNOWN_SERVICE
 from whowrote.ledger.unfinished import uncounted_services

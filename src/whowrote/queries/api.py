@@ -60,7 +60,10 @@ class Where(TypedDict, total=False):
 
 
 class Ledger:
-    """Each query first takes in any journal in the home, and sees all that was acknowledged."""
+    """The queries.
+
+    Each first takes in the home's journals, and so sees all acknowledged evidence.
+    """
 
     def __init__(
         self,
@@ -84,7 +87,11 @@ class Ledger:
 
     @contextmanager
     def snapshot(self, query: object = None) -> Iterator[Snapshot]:
-        """If judging fails, so does this, unless the `query` is the audit, which reports it."""
+        """Judge the waiting evidence, and open a consistent view of the ledger.
+
+        If judging fails this raises, unless `query` is the audit, which reports the failure as a
+        gap.
+        """
         copied, is_ranked = self._catch_up(), query in _NEED_RANKS or query in _SHOW_RANKS
         with settled_view(self.database, self.settings) as session:
             if session is not None and not (is_ranked and unranked.last_id(session)):
@@ -102,9 +109,10 @@ class Ledger:
             yield snapshot
 
     def _try_to_rank(self, query: object) -> bool:
-        """Say whether all is ranked. A collector leaves a long queue to its background.
+        """Rank the waiting traces, and say whether all are now ranked.
 
-        One who may only read the ledger still gets an answer.
+        A collector leaves a long queue to its background work. A user who may only read the ledger
+        gets False, and not an error.
         """
         most = math.inf if query in _NEED_RANKS and not self._is_in_collector else _FEW_TRACES
         try:
@@ -115,7 +123,7 @@ class Ledger:
             return False
 
     def _try_to_settle(self) -> str | None:
-        """Return why judging fails, if it does."""
+        """Judge the waiting evidence. Return the error's message if that fails."""
         try:
             retrying(self._settle)
         except DeadlineError:
@@ -134,7 +142,7 @@ class Ledger:
         return retrying(ask)
 
     def _act(self, action: Callable[..., T], /, operator: str | None, **arguments: Any) -> T:
-        """With no `operator`, it is `WHOWROTE_OPERATOR`, or else the account that is running."""
+        """Run an action. The operator defaults to `WHOWROTE_OPERATOR`, or else the login name."""
         return self._run(action, arguments | {"operator": operator or acceptance.operator()})
 
     def _run(self, action: Callable[..., T], arguments: Mapping[str, Any]) -> T:

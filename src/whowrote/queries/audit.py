@@ -18,7 +18,7 @@ REJECTED_SHOWN = 20
 def audit(
     snapshot: Snapshot, rule: str | None = None, where: Filter = EVERYTHING, limit: int = 1000
 ) -> results.Audit:
-    """`limit` is for each rule. The account is always the whole ledger's."""
+    """List up to `limit` findings of each rule. The account always covers the whole ledger."""
     require_rule(rule)
     coverage = Coverage(snapshot)
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)

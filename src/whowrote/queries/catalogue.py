@@ -57,7 +57,7 @@ class Problem(Struct):
 
 
 class Query:
-    """A function of a `Snapshot`. On the wire, the fields of its `Filter` stand beside the rest."""
+    """One query or action, as the API offers it. A `Filter`'s fields become plain parameters."""
 
     def __init__(self, function: Callable[..., Any], method: Callable[..., Any]) -> None:
         self.function, self.method = function, method
@@ -105,7 +105,10 @@ def convert(name: str, text: str, kind: Any) -> Any:
 
 
 def encode_fields(fields: Mapping[str, Any]) -> str:
-    """Leave None out, and repeat a list's name. Any string survives, even a lone surrogate."""
+    """Encode fields as a form, leaving out None and repeating the name of a list.
+
+    Any string survives, even one with a lone surrogate.
+    """
     given = [
         (name, _spelt(item))
         for name, value in fields.items()

@@ -13,7 +13,7 @@ _LIMIT = (1 << 63) - (1 << 60)
 
 
 def nanoseconds(time: datetime) -> int:
-    """A time with no zone is local. One beyond what a ledger can hold is clamped."""
+    """Convert a time to Unix nanoseconds, clamped to what a ledger holds. No zone means local."""
     aware = time if time.tzinfo else time.astimezone()
     return max(0, min((aware - EPOCH) // MICROSECOND * 1000, _LIMIT))
 
@@ -32,7 +32,7 @@ class Filter(Struct, frozen=True):
 
     @property
     def period(self) -> tuple[int, int]:
-        """Both ends are included, to the microsecond that results are given in."""
+        """The first and last nanosecond to include. The end covers the whole of its microsecond."""
         until = nanoseconds(self.until) + 999 if self.until else _LIMIT
         return nanoseconds(self.since) if self.since else 0, until
 

@@ -76,7 +76,10 @@ class Standing:
 
 
 def _of_streams(snapshot: Snapshot, coverage: Coverage, where: Filter) -> Iterator[Finding]:
-    """A hole in a stream names no turn, so only a filter on time can rule it out."""
+    """Yield a finding for each overdue hole in a producer's stream.
+
+    A hole names no turn, so only a filter on time can rule it out.
+    """
     since, until = where.period
     for producer, stream in coverage.streams.items():
         for hole in stream.holes:
@@ -116,6 +119,6 @@ def acknowledge(session: Session, finding: str, reason: str, operator: str) -> N
 
 
 def _dismissed_with(session: Session, id: str) -> list[str]:
-    """A suspect is dismissed with the earlier revisions whose suspected statements it kept."""
+    """Return the dismissals of the earlier revisions whose suspected statements a suspect kept."""
     rows = risks.of_revisions(session, [id.removeprefix(_DISMISSAL)]).values()
     return [dismissal_of(author) for row in rows for author in row.risk.authors]

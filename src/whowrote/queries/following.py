@@ -1,7 +1,8 @@
-"""Follows findings as they come to stand, for a reader that keeps only a cursor.
+"""Lists new findings for a reader that keeps only a cursor.
 
-A finding may stand long after its evidence arrived, so the cursor holds the deadlines of the last
-look as well as a position. Between two pages of one look, it also holds where that look ends.
+A finding may be reported long after its evidence arrived, once a deadline passes. So the cursor
+holds the deadlines of the last poll as well as a position. Between two pages of one poll, it also
+holds where that poll ends.
 """
 
 import re
@@ -24,7 +25,7 @@ class _Cursor(NamedTuple):
     holes: str  # a digest of the findings about streams, which have no positions
     before: Progress
     until: Progress = _NOTHING
-    after: int = 0  # the last position that was given, or 0 if the last look was finished
+    after: int = 0  # the last position given, or 0 if the last poll was finished
 
     def __str__(self) -> str:
         before, until = ((each.position, *each.deadlines) for each in (self.before, self.until))
@@ -45,7 +46,10 @@ def _parse(text: str | None) -> _Cursor:
 def new_findings(
     snapshot: Snapshot, after: str | None = None, limit: int = 1000
 ) -> results.NewFindings:
-    """No finding is missed. One may be given again, with the same id, if its evidence changes."""
+    """Return the findings since a cursor.
+
+    None is missed, but one may be given again, with the same id, if its evidence changes.
+    """
     cursor, coverage, last = _parse(after), Coverage(snapshot), last_position(snapshot.session)
     if max(cursor.before.position, cursor.until.position) > last:
         raise UsageError("The cursor is ahead of this ledger. Start again without one.")

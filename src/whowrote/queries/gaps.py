@@ -26,7 +26,8 @@ from whowrote.rules.finding_ids import stream_finding_id
 from whowrote.rules.lazy import lazy
 from whowrote.rules.streams import Stream, lost_in
 
-#: Unfinished turns are listed until there are so many, or so many have been examined.
+#: Limits on unfinished turns: how many are listed in an audit, how many for one poison or subject,
+#: and how many are examined.
 LISTED, LISTED_FOR_A_SUBJECT, EXAMINED = 10, 500, 5000
 
 
@@ -35,9 +36,10 @@ def _holes_id(producer: str, stream: Stream) -> str:
 
 
 class Coverage:
-    """With `stores`, only the producers that may touch one of them count.
+    """Finds the gaps in the evidence.
 
-    A rejected item then counts only if it mentions one of the stores, or of the `names`.
+    With `stores`, only the producers that may touch one of them count. A rejected item then counts
+    only if it mentions one of the stores or `names`.
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class Coverage:
         self.streams = unfinished_streams(snapshot.session)
 
     def _is_current(self, id: str, stream: Stream) -> bool:
-        """Its journal was read just now, and has dropped nothing since its newest event."""
+        """Say whether a producer's journal was read just now, and has dropped nothing lately."""
         return stream.emitted >= self._snapshot.copied.get(id, stream.emitted + 1)
 
     def is_silent(self, id: str, stream: Stream) -> bool:
@@ -59,7 +61,7 @@ class Coverage:
 
     @lazy
     def as_of(self) -> int:
-        """Every live producer has sent all that it emitted before this time."""
+        """The time before which every live producer has sent all that it emitted."""
         behind = [
             stream.newest
             for id, stream in self.streams.items()
@@ -112,13 +114,16 @@ class Coverage:
                 yield Gap("silent-producer", message, gap=gap_id("silent", id, stream.emitted))
 
     def _in_pipelines(self, since: int) -> Iterator[Gap]:
-        """Without a subject, the turns of a service that lack only a count are one gap."""
+        """Yield one gap for each service whose turns lack only a count of their writes."""
         for service in uncounted_services(self._snapshot.session, Criteria(), since):
             message = f"Service {service.name} does not count its writes, so some may be missing."
             yield Gap("uncounted-pipeline", message, gap=gap_id("uncounted", service.name))
 
     def _in_turns(self, since: int, is_harmless: Callable[[Judged], bool]) -> Iterator[Gap]:
-        """Newest first, in pages that grow: most often, the first is enough."""
+        """Yield a gap for each unfinished turn, newest first.
+
+        Pages start small, as one is usually enough.
+        """
         snapshot, done, size, standing = self._snapshot, 0, LISTED, 0
         most = LISTED if self._stores is None else LISTED_FOR_A_SUBJECT
         session, each = snapshot.session, self._stores is not None
@@ -177,7 +182,11 @@ class Coverage:
             yield Gap("unjudged", f"{rest:,} more trace(s) are stored and not judged.")
 
     def _may_be_about_subject(self, since: int, count: int) -> bool:
-        """A rejected event of the SDK also leaves a hole in its stream, which is a gap itself."""
+        """Say whether a rejected item may concern these stores or names.
+
+        A rejected event of the SDK also leaves a hole in its stream, which is reported as a gap
+        anyway.
+        """
         if self._stores is None or count > EXAMINED:
             return True
         names = [name.encode(errors="replace") for name in (*self._stores, *self._names)]

@@ -48,7 +48,7 @@ def suspects_among(poison: Poison, reviews: Iterable[Review]) -> Suspects:
 
 
 class Hearing:
-    """Asks a judge once about each suspect. One that gets no score stays `possible`."""
+    """Asks a judge once about each suspect. A suspect that gets no score stays `possible`."""
 
     def __init__(self, judge: Judge | None) -> None:
         self._judge, self._hung = judge, 0
@@ -60,7 +60,7 @@ class Hearing:
         ask: Callable[[list[str]], T],
         suspects: Callable[[T], Suspects],
     ) -> T:
-        """Ask a query until the judge has nothing to add."""
+        """Run a query with the scores so far, and repeat until it has no new suspects to score."""
         while True:
             result, count = ask([*self.scores]), len(self.scores)
             if self._judge is not None:

@@ -20,7 +20,9 @@ def list_turns(
 ) -> results.Turns:
     """List the newest turns first."""
     if status is not None and status not in STATUSES:
-        raise UsageError(f"There is no status {status[:40]!r}. They are: {', '.join(STATUSES)}.")
+        raise UsageError(
+            f"There is no status {status[:40]!r}. The statuses are: {', '.join(STATUSES)}."
+        )
     rows = newest_turns(
         snapshot.session, where.criteria, status, snapshot.overdue_before, limit + 1
     )

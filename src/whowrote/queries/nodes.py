@@ -36,7 +36,7 @@ class Judged:
 
     @property
     def is_outside(self) -> bool:
-        """It only found that a file had been changed, by someone unknown."""
+        """Say whether the turn only recorded a change that someone unknown made to a file."""
         return self.turn.name == OUTSIDE_TURN
 
     @property
@@ -127,7 +127,7 @@ class Node(Struct, eq=False, gc=False):
 
     @property
     def is_edit(self) -> bool:
-        """A remedy made it, by taking statements out of the value before."""
+        """Say whether a remedy wrote this revision by removing statements from the value before."""
         intent = self.attempt and self.attempt.intent
         return bool(intent and intent.authors is not None and self.is_remedy)
 

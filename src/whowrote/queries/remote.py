@@ -39,7 +39,10 @@ def _headers(token: str | None, variable: str) -> dict[str, str]:
 
 
 class RemoteLedger(Ledger):
-    """It sends POST requests, so that no searched text ends up in a proxy's log or in a span."""
+    """Sends each query to a collector.
+
+    It uses POST, to keep searched text out of logs and spans.
+    """
 
     def __init__(
         self, endpoint: str, settings: Settings, catch_up: Callable[[], Mapping[str, int]] = dict
@@ -64,7 +67,7 @@ class RemoteLedger(Ledger):
         self._refuse()
 
     def show(self, id: str) -> Show:
-        """A `WHOWROTE_TRACE_URL` that is set here wins over the collector's."""
+        """Describe a turn or a trace. A local `WHOWROTE_TRACE_URL` overrides the collector's."""
         shown = super().show(id)
         for turn in shown.turns:
             turn.trace_url = self.settings.page_of_trace(turn.trace_id) or turn.trace_url

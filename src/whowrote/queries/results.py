@@ -59,7 +59,7 @@ class Input(Struct, gc=False):
     """A source or a revision that a writer had in view. Its rank is a guess, and never proof."""
 
     kind: Literal["source", "revision"]
-    name: str  # the source's name, or the record's
+    name: str  # the name of the source, or of the record
     revision: str | None
     excerpt: str  # the passage that matches
     score: float  # from 0 to 1: how much of a new statement it explains
@@ -118,7 +118,7 @@ class Revision(Struct, kw_only=True, gc=False):
     attempts: int = 0
     session: str | None = None
     parents: list[Parent] = []
-    #: Of the sources in its view: those among its inputs, and the last few. The rest are counted.
+    #: The sources that explain it, and the last few in its view. `more_sources` counts the rest.
     sources: list[Source] = []
     more_sources: int = 0
     inputs: list[Input] = []  # best first. An impact ranks only those of its root
@@ -161,7 +161,7 @@ class Blame(Struct):
     unjudged: int = 0  # traces that are set aside, and missing from this answer
     #: For each match that introduced the text, the revisions that kept it, if there are any.
     carried: dict[str, Carried] = {}
-    filtered_out: int = 0  # at least so many other revisions hold the text, and fit no filter
+    filtered_out: int = 0  # at least this many more hold the text, but do not fit the filter
     turns: list[str] = []  # those of the session or the finding that the query names
 
 
@@ -173,7 +173,7 @@ class Hop(Struct, kw_only=True, gc=False):
     proved: bool  # otherwise this step is only likely
     text: str  # the statement, as it stands here
     revision: str | None
-    name: str | None  # the record's
+    name: str | None  # the record's name
     turn: str | None
     user: str | None
     time: datetime
@@ -311,7 +311,7 @@ class Impact(Struct):
     removed: list[Revision] = []  # deletions that are derived from it, as by a merge
     readers: list[Reader] = []  # of it, or of anything derived or likely
     edges: list[Edge] = []  # how the walk first reached each revision
-    copies: list[str] = []  # places that hold this store's content out of sight
+    copies: list[str] = []  # unwatched places that hold copies of this store's content
     undone_by: str | None = None  # the turn of the last undo that was applied to it
     sessions: list[HeldSession] = []
     accepted: list[Gap] = []  # gaps that a person has accepted, and that no longer count

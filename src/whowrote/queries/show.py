@@ -16,7 +16,9 @@ from whowrote.rules.order import NEVER
 
 
 def show(snapshot: Snapshot, id: str) -> results.Show:
-    """`id` is a turn's, a trace's or a revision's, or a unique prefix of one."""
+    """Describe the turns that an id names: a turn's, a trace's or a revision's, or a
+    unique prefix.
+    """
     found = snapshot.find_turns(id)
     if not found and len(nodes := snapshot.find_revisions(id)) == 1 and nodes[0].attempt:
         found = [nodes[0].judged]
@@ -89,7 +91,10 @@ def describe_turn(
 
 
 def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
-    """A lookup that found nothing is listed too. It saw no value, so there is none to doubt."""
+    """Describe a turn's reads.
+
+    A lookup that found nothing saw no value, so it counts as verified.
+    """
     reads = [
         results.Read(
             read.store,

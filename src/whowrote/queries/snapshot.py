@@ -73,7 +73,7 @@ class Snapshot:
 
     @property
     def if_pruned(self) -> str:
-        """Sentences to add to the news that something was not found."""
+        """Sentences to add to a "not found" message, if turns were pruned or are not judged."""
         before, count = self.pruned_before, self.unjudged
         pruned = f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
         aside = f" {count:,} trace(s) are not judged; see `whowrote audit`." if count else ""
@@ -121,7 +121,9 @@ class Snapshot:
         return self._traces[trace]
 
     def readers_in(self, trace: str, revision: str) -> Sequence[Judged]:
-        """Return at least the turns of a trace that may have read, or restored, a revision."""
+        """Return the turns of a trace that may have read or restored a revision, and perhaps
+        others.
+        """
         if len(turns := self.turns(trace)) <= 1:
             return turns
         if trace not in self._readers:
@@ -214,14 +216,14 @@ class Snapshot:
         return self._namespaces[namespace]
 
     def named(self, prefix: str) -> dict[str, str]:
-        """Return the ids of turns and revisions that start so, each with its trace."""
+        """Return the ids of turns and revisions with this prefix, each with its trace."""
         prefix = prefix.strip().lower()
         if not _ID(prefix) or len(prefix) > 16:
             return {}
         return names_starting(self.session, prefix)
 
     def traces_named(self, prefix: str) -> list[str]:
-        """Return the first few traces whose ids start so."""
+        """Return the first few traces whose ids have this prefix."""
         if not _ID(start := prefix.strip().lower()):
             return []
         if len(start) == 32:

@@ -51,7 +51,7 @@ def account_of(stream: Stream) -> Account:
 
 
 def account(snapshot: Snapshot, coverage: Coverage, totals: Totals) -> Account:
-    """The whole ledger's. `totals` must be of every turn."""
+    """Return the account of the whole ledger's events. `totals` must cover every turn."""
     finished = events_of_finished_producers(snapshot.session)
     unnumbered = rejected_without_producer(snapshot.session)
     streams = [account_of(stream) for stream in coverage.streams.values()]
@@ -66,7 +66,7 @@ def account(snapshot: Snapshot, coverage: Coverage, totals: Totals) -> Account:
 
 
 def overview(snapshot: Snapshot, since: datetime | None = None) -> results.Overview:
-    """The totals are always the whole ledger's. `since` sets where the periods begin."""
+    """Return the whole ledger's totals, and its counts over time from `since`."""
     totals, coverage = Totals(snapshot), Coverage(snapshot)
     rules, balance = Standing(snapshot, coverage).counts(), account(snapshot, coverage, totals)
     periods = _periods(snapshot, since)
@@ -76,7 +76,7 @@ def overview(snapshot: Snapshot, since: datetime | None = None) -> results.Overv
 
 
 def _periods(snapshot: Snapshot, since: datetime | None) -> list[results.Period]:
-    """Span all the turns or, with `since`, the time from then until now."""
+    """Return counts for periods that cover all the turns or, with `since`, from then until now."""
     if since is None:
         first, last = first_beginning(snapshot.session), last_beginning(snapshot.session)
         if first is None or last is None:

@@ -1,1 +1,1 @@
-"""Puts things right: undo, erase, prune, and the doctor's checks."""
+"""The commands that change stores or the ledger: undo, erase, adopt, prune and their checks."""

@@ -89,7 +89,7 @@ def verify(
     with runtime.open() as ledger:
         if signed and public is None and (own := _own_key(ledger.settings)):
             public = own.public
-        # Nothing is judged first, so that a ledger which is in doubt is left as it was found.
+        # Do not judge waiting evidence first, so that a suspect ledger is left as it was found.
         with ledger.database.read() as session:
             check = LogCheck(session, signed.size if signed else 0)
             check.run(lambda done: progress("Checking the log", done, None))
@@ -154,7 +154,7 @@ def _own_key(settings: Settings) -> SigningKey | None:
 
 
 def _make_key(settings: Settings) -> SigningKey:
-    """The file appears whole or not at all, and of two that are made at once the first is kept."""
+    """Create the signing key's file atomically. If two processes race, the first key is kept."""
     create_home(settings)
     path = Path(settings.home, KEY_FILE)
     with tempfile.NamedTemporaryFile("w", dir=settings.home) as draft:  # only its owner can read it

@@ -12,7 +12,7 @@ from whowrote.remedy.live.stores import Stores
 
 
 class Reinstatement(Reinstated, kw_only=True):
-    records: list[Outcome]  # the steps of the losses, as the given stores bear them out
+    records: list[Outcome]  # the outcome of each step that puts lost statements back
 
 
 def reinstate(

@@ -22,11 +22,11 @@ from whowrote.remedy.transcripts.inspection import Aim, SessionOutcome
 from whowrote.remedy.transcripts.mending import Conversations, histories_of, split_ids
 from whowrote.rules.suspicion import Recogniser
 
-#: With `likely` or `sessions`, an undo waits so long in all for running turns to end, and takes
-#: out what they spread in at most so many rounds.
+#: With `likely` or `sessions`, an undo waits up to this long for running turns to end, and removes
+#: what they spread in at most this many rounds.
 PATIENCE_SECONDS, ROUNDS = 20.0, 12
 _PAUSE_SECONDS = 0.2
-#: These are said of a step, so a plan that is made once it is done no longer says them.
+#: These concerns belong to a step, so a plan made after that step no longer lists them.
 _NOT_RESTORED = "not-restorable", "undone-before", "same-input", "untrusted-input"
 
 
@@ -43,7 +43,7 @@ class Undo(Struct, kw_only=True):
     copies: list[str]
     unguarded: list[str]  # stores with no conditional write: a race there could be overwritten
     roots: list[str]
-    recorded: bool  # an applied undo names all the roots, so that no later one restores them
+    recorded: bool  # an applied undo names all the roots, so no later undo restores them
     dismissed: list[Review] = []  # suspects and hits that a person has dismissed, now or before
     cleared: int = 0  # live revisions that had the poison in view, and are explained otherwise
     accepted: list[Gap] = []
@@ -87,7 +87,7 @@ def undo(
     reached, hearing = Stores(stores), Hearing(judge)
     (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))
     if included_messages and not sessions:
-        raise UsageError("To include a message is to mend its conversation. Add --sessions.")
+        raise UsageError("Including a message changes its conversation, so add --sessions.")
     conversations = Conversations(
         reached, progress, included_messages, excluded_messages, mending=sessions
     )
@@ -143,7 +143,10 @@ class _Undoing:
         self._check_conversations()
 
     def _check_conversations(self, *, skip_mended: bool = False) -> None:
-        """A record's history is never shown to the model, so it is checked only to be mended."""
+        """Check the conversations that the poison entered.
+
+        A record's history is never shown to the model, so it is checked only when mending.
+        """
         plan, sessions = self._plan, self._plan.sessions
         if self._conversations.is_mending and plan.poison.parts:
             records = ((step.store, step.key) for step in (*plan.steps, *plan.settled))
@@ -163,7 +166,9 @@ class _Undoing:
         )
 
     def drop_outdated(self) -> None:
-        """A plan carries its own values, and one of them may have been erased since."""
+        """Cancel the steps of a saved plan whose values the ledger no longer gives, as after an
+        erasure.
+        """
         fresh = self._plan_again().steps
         values = {_place(step): _target(step) for step in fresh if step.restored}
         for outcome in self._round:
@@ -261,7 +266,7 @@ class _Undoing:
 
 
 def _target(step: Step) -> object:
-    """Return what tells the value that a step writes. An edited value has no digest yet."""
+    """Return something that identifies the value a step writes. An edit has no digest yet."""
     return step.restored and (step.restored.digest or step.restored.value)
 
 

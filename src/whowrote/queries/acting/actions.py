@@ -33,7 +33,7 @@ class OpenLedger(Protocol):
 
 
 def ack(ledger: OpenLedger, findings: Sequence[str], reason: str, operator: str) -> Acknowledged:
-    """No turn's status changes."""
+    """Accept findings or gaps. This changes no turn's status."""
     _require_ids(findings, "a finding or a gap")
     with ledger.snapshot(audit_findings.find_id) as snapshot:
         ids = list(dict.fromkeys(audit_findings.find_id(snapshot, each) for each in findings))
@@ -52,7 +52,7 @@ def review(
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
 ) -> Reviewed:
-    """Later undos of the revision take out what is included, and leave what is excluded."""
+    """Record a review. Later undos remove the included suspects, and leave the excluded ones."""
     _require_ids([*include, *exclude], "a suspect to include or to dismiss")
     _require_signed(reason, operator, "you decided so")
     with ledger.snapshot() as snapshot:
@@ -70,7 +70,10 @@ def review(
 def suspend(
     ledger: OpenLedger, revisions: Sequence[str], reason: str, operator: str, likely: bool = False
 ) -> Suspended:
-    """The store is not changed. Suspending a revision again adds what has come of it since."""
+    """Withhold revisions from readers, without changing the store.
+
+    Suspending a revision again adds what has been derived from it since.
+    """
     _require_ids(revisions, "a revision")
     _require_signed(reason, operator, "the revision is suspended")
     with ledger.snapshot() as snapshot:
@@ -89,7 +92,7 @@ def suspend(
 def reinstate(
     ledger: OpenLedger, revisions: Sequence[str], reason: str, operator: str
 ) -> Reinstated:
-    """Reinstating a revision again only lists what is still lost."""
+    """End suspensions. For a revision that is already reinstated, only list what is still lost."""
     _require_ids(revisions, "a revision")
     _require_signed(reason, operator, "the revision is reinstated")
     with ledger.snapshot() as snapshot:

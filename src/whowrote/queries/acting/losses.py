@@ -28,7 +28,11 @@ def losses_of(snapshot: Snapshot, rows: Sequence[SuspensionRow]) -> Iterator[Los
 
 
 def _losses_in(timelines: Timelines, record: str, marks: frozenset[str], since: int) -> list[Loss]:
-    """The newest loss comes first, and only it has a step: each step changes the present value."""
+    """Return one record's losses, newest first.
+
+    Only the newest has a step, because each step changes the present value that the next would
+    start from.
+    """
     timeline, losses = timelines[record], list[Loss]()
     later = [entry for entry in timeline.entries if entry.time >= since]
     if not (later and timeline.live) or (present := timelines.node(timeline.live[-1])) is None:
@@ -60,9 +64,9 @@ def _losses_in(timelines: Timelines, record: str, marks: frozenset[str], since: 
 
 
 def _was_filtered(writer: Node) -> bool:
-    """Say whether its turn had looked at the record, and a suspension had kept some of it back.
+    """Say whether a suspension kept part of the record from a writer's turn.
 
-    A write with no turn has no reads to go by, so its writer is taken not to have seen it.
+    A write with no turn has no reads to go by, so its writer is assumed not to have seen that part.
     """
     turn, place = writer.judged.turn, (writer.store, writer.namespace, writer.key)
     reads = (read for read in turn.reads if read.record == writer.record)

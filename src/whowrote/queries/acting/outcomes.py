@@ -22,7 +22,7 @@ class Suspension(Struct, kw_only=True):
     """A revision that a person has suspended, with all that went with it."""
 
     revision: str
-    revisions: list[str]  # it, and those that were derived from it or likely to be
+    revisions: list[str]  # that revision, and those derived or likely derived from it
     records: int
     operator: str
     reason: str

@@ -35,7 +35,7 @@ def suspects_named(
 
 
 def require_live(snapshot: Snapshot, nodes: Sequence[Node]) -> None:
-    """A decision was made about a value that the person saw, so that value must still stand."""
+    """Raise `StaleError` if any of these values has been replaced since the person saw it."""
     current = current_now(snapshot, nodes)
     if gone := [node.id for node in nodes if current[node.id] == "no"]:
         others = f", and so have {len(gone) - 1:,} more" if gone[1:] else ""

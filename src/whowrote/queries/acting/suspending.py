@@ -52,11 +52,14 @@ def suspended_root(snapshot: Snapshot, revision: str) -> str:
     for row in suspensions.standing_in(session, [node.record]):
         if row.revision == node.id:
             raise UsageError(f"Revision {node.id} was suspended with {row.root}. Reinstate that.")
-    raise NotFoundError(f"Revision {node.id} is not suspended. `whowrote suspended` lists those.")
+    raise NotFoundError(f"Revision {node.id} is not suspended. See `whowrote suspended`.")
 
 
 class SuspensionPlan:
-    """`rows` has one row for each revision that suspending these withholds."""
+    """What suspending some revisions would withhold.
+
+    `rows` has a row for each affected revision.
+    """
 
     @in_bulk()
     def __init__(
@@ -87,7 +90,10 @@ class SuspensionPlan:
             self._gaps |= {gap.gap or gap.message: gap for gap in limits.gaps}
 
     def result(self, session: Session) -> Suspended:
-        """Call it once the rows are added."""
+        """Return the result of the suspension.
+
+        Call this after `rows` have been added to the ledger.
+        """
         rows = [row for row in suspensions.under_roots(session, self._roots) if not row.until]
         listed = [_describe(own) for own in suspensions.by_root(rows).values()]
         covered = dict.fromkeys(id for each in listed for id in each.revisions)
@@ -118,7 +124,7 @@ def spread_from(snapshot: Snapshot, root: Node, decisions: Decisions) -> Spread:
 
 
 def rows_of(spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:
-    """`pattern` gives what the rows have in common."""
+    """Yield a row for each revision to withhold. `pattern` gives the fields that they share."""
     for each in spread.reached.values():
         node, content = each.node, each.node.content
         is_chosen = each.grade == "derived" or (pattern.likely and each.grade == "likely")
@@ -131,7 +137,10 @@ def rows_of(spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:
 
 
 def _marks(node: Node, key: str, digests: Sequence[str], carried: Sequence[Sentence]) -> Marks:
-    """A value that says nothing else, or whose text is not known, is withheld whole."""
+    """Return the marks by which readers recognise what to withhold.
+
+    A value is withheld whole if it holds nothing but the poison, or if its text is not known.
+    """
     text = text_of(node.content)
     spellings = {each.tokens for each in carried}
     own = [each for each in text.sentences if each.tokens in spellings]

@@ -21,7 +21,7 @@ _LATE = "It was made from the revision by a turn that had read it before it was 
 
 
 class LateCopies:
-    """What some turns have made of suspended revisions, which they read before the list came."""
+    """Revisions made from a suspended one by turns that read it before they had the new list."""
 
     def __init__(self, snapshot: Snapshot, turns: Iterable[Judged]) -> None:
         self._rows: list[tuple[str, SuspensionRow]] = []  # each with its trace
@@ -46,7 +46,10 @@ class LateCopies:
                     self._rows.append((spread.reached[row.revision].node.judged.turn.trace, row))
 
     def save(self, database: Database, session: Session, current: Container[str]) -> None:
-        """`current` is the traces that have not been judged again or erased since the snapshot."""
+        """Suspend the late copies.
+
+        `current` holds the traces that are unchanged since the snapshot.
+        """
         if not (rows := [row for trace, row in self._rows if trace in current]):
             return
         earlier = suspensions.under_roots(session, {row.root for row in rows})

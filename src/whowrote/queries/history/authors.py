@@ -33,8 +33,8 @@ from whowrote.rules.history import DELETED
 from whowrote.rules.inputs import rank
 from whowrote.rules.statements import Sentence, Statement, Text, sentences_in, text_of
 
-#: A query that was not asked for authors alone looks back through so many revisions in all, and
-#: describes so many statements.
+#: Unless a query asks only for authors, it walks at most this many revisions in all, and describes
+#: at most this many statements.
 REVISIONS_WALKED, STATEMENTS_DESCRIBED = 5000, 20_000
 INPUTS_LISTED = 3
 _PAGE = 64
@@ -88,7 +88,7 @@ class Authors:
         statements, said = text.statements, set(text.sentences)
         wanted = [at for at, each in enumerate(statements) if with_labels or each.sentence in said]
         authors: dict[int, results.Statement] = {}
-        # Each job is a value, with the positions in `statements` that each of its own stands for.
+        # Each job is a revision, and a map from its own statements to positions in `statements`.
         jobs = [(node, {at: [at] for at in wanted})]
         while jobs:
             value, standing_for = jobs.pop()
@@ -201,7 +201,10 @@ class Authors:
 
 
 def _remembered(ancestry: Ancestry, edit: Node, authorship: Authorship) -> Iterator[Introduction]:
-    """An erasure's edit names the authors of what it kept, whose own values were erased with it."""
+    """Yield the authors that an erasure's edit recorded for the statements that it kept.
+
+    Those authors' own values were erased, so they cannot be found by comparing.
+    """
     if not (remembered := edit.remembered_authors):
         return
     nodes = {id: ancestry.snapshot.node(id) for _, id in remembered if id}
@@ -228,7 +231,11 @@ def _add_job(
 
 
 def _inputs_of(step: Introduction) -> tuple[list[InputOrigin], list[Text]]:
-    """Of its own record's long value, only what the revision took out counts as an input."""
+    """Return a revision's inputs and their texts.
+
+    If its record's previous value is long, only the statements that the revision removed from it
+    count.
+    """
     origins, texts = inputs_in_view(step.ancestry, step.node), []
     for origin in origins:
         if (

@@ -1,4 +1,4 @@
-"""Whether a value outlived the deletions of its whole namespace or store."""
+"""Works out whether a value survived the deletions of its whole namespace or store."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,10 @@ from whowrote.rules.order import NEVER, Interval, precedes
 
 
 class Clearings:
-    """A store's deletion names no namespace, so the ledger files it under the empty one."""
+    """The deletions of whole namespaces and stores that could affect some revisions.
+
+    A store's deletion names no namespace, so the ledger files it under the empty one.
+    """
 
     def __init__(self, snapshot: Snapshot, nodes: Iterable[Node]) -> None:
         self._snapshot = snapshot
@@ -22,7 +25,9 @@ class Clearings:
             self._deletions.setdefault(deletion.record, []).append(deletion)
 
     def applied_to(self, answer: Tristate, node: Node, time: int = NEVER - 1) -> Tristate:
-        """Correct what a record's own history says of whether it held the value at a time."""
+        """Correct an `answer` to "did the record hold this value at `time`?" for these
+        deletions.
+        """
         if answer == "no":
             return answer
         for deletion, is_proved in self._after(node):

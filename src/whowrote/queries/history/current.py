@@ -17,7 +17,7 @@ _FOR_EVER = 2 * MAX_TIME
 
 
 def current_then(node: Node, history: History, time: int, older: OlderValues) -> Tristate:
-    """Go by the recorded writes alone."""
+    """Say whether a revision was current at a time, going only by the recorded writes."""
     live = history.current_at(time)
     if node.attempt is None:
         if is_written_by(history, time):
@@ -30,7 +30,11 @@ def current_then(node: Node, history: History, time: int, older: OlderValues) ->
 
 
 def current_now(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Tristate]:
-    """A value may also have expired, or the last read may show a change that nobody recorded."""
+    """Say, for each revision, whether its record still holds it.
+
+    The answer is "unknown" if the value may have expired, or if the last read shows a change that
+    nobody recorded.
+    """
     session, skew, older = snapshot.session, snapshot.skew, OlderValues(snapshot)
     records = [*{node.record for node in nodes}]
     found = zip(tails(session, records, skew), last_unverified(session, records), strict=True)

@@ -21,7 +21,10 @@ def grounding(
     where: Filter = EVERYTHING,
     limit: int = 1000,
 ) -> results.Grounding:
-    """With no key or namespace, list the revisions with the most answers, then the newest."""
+    """Count the answers for each revision.
+
+    With no key or namespace, list the revisions with the most answers, and then the newest.
+    """
     nodes, more = select(snapshot, key, namespace, None, where, limit)
     if key is None and namespace is None and more:
         busiest = _busiest(snapshot, where, limit)

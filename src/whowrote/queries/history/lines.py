@@ -19,7 +19,10 @@ from whowrote.rules.history import DELETED
 
 
 def with_authors(snapshot: Snapshot, record: str, where: Filter) -> results.Revision:
-    """`record` is a key, a path or a revision's id. A filter picks the last value that fits it."""
+    """Return a record's last value that fits the filter, with each statement's author.
+
+    `record` is a key, a path or a revision's id.
+    """
     authors = Authors(ancestry := Ancestry(snapshot), math.inf)
     node = _choose(snapshot, authors.timelines, record, where)
     revision = describe_value(node)
@@ -51,7 +54,7 @@ def _choose(snapshot: Snapshot, timelines: Timelines, name: str, where: Filter) 
 
 
 def _last_value(timelines: Timelines, record: str, where: Filter) -> Node | None:
-    """A record that was deleted is shown as it last stood."""
+    """Return a record's last value that fits the filter, even if it has since been deleted."""
     for entry in reversed(timelines[record].entries):
         if entry.digest != DELETED and entry.time <= where.period[1]:
             node = timelines.node(entry)

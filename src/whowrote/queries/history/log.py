@@ -30,7 +30,10 @@ def log(
     where: Filter = EVERYTHING,
     limit: int = 1000,
 ) -> results.Log:
-    """`key` may also be the id of one of the record's revisions. With none, list recent writes."""
+    """List the revisions of a record or a namespace, or with neither, the recent writes.
+
+    `key` may also be the id of one of the record's revisions.
+    """
     time = None if at is None else nanoseconds(at) + 999
     older = OlderValues(snapshot)
     nodes, more = select(snapshot, key, namespace, time, where, limit, older)

@@ -29,9 +29,9 @@ def before_renames(
     entries: list[Entry],
     bad: Container[str],
 ) -> tuple[list[Entry], Entry | None] | None:
-    """If a run of bad values starts with a rename, extend it back to the last clean value.
+    """If a series of bad values starts with a rename, extend it back to the last clean value.
 
-    Return the longer run and that value, or None if it does not start with a rename.
+    Return the longer series and that value, or None if the series does not start with a rename.
     """
     found = None
     while entries and (first := timelines.node(entries[0])):

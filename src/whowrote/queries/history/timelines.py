@@ -53,7 +53,10 @@ class Timeline:
         return self.entries[position - 1] if position else None
 
     def last_clean(self, bad: Container[str], before: str | None = None) -> Entry | None:
-        """An unwatched change to a bad value may be that value, edited, so it is not clean."""
+        """Return the newest value that is not bad.
+
+        An unwatched change to a bad value is skipped too, as it may be an edit of that value.
+        """
         end = self.positions.get(before or "", len(self.entries))
         for position in range(end - 1, -1, -1):
             entry = self.entries[position]
@@ -82,7 +85,7 @@ class Timelines:
         return self._known[record]
 
     def node(self, entry: Entry | None) -> Node | None:
-        """Return None if its turn has been pruned."""
+        """Return an entry's revision, or None if its turn has been pruned."""
         return self._snapshot.node(entry.id, entry.trace) if entry else None
 
     def describe(self, entry: Entry, edge: Edge | None = None) -> Value:

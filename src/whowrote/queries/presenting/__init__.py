@@ -1,1 +1,1 @@
-"""How results are put to people, by every front end alike."""
+"""Formats results for people. Every front end shares these."""

@@ -25,7 +25,7 @@ def diff(old: Content | None, new: Content | None) -> list[str]:
     before = _lines(shown(old)) if old and old.json is not None else []
     after = _lines(shown(new)) if new else []
     lines: list[str] = []
-    done = 0  # so many of the old lines are accounted for
+    done = 0  # this many of the old lines are done
     changes = hunks(before, after)
     for hunk, following in zip(changes, [*changes[1:], None], strict=False):
         start = max(hunk.old.start - 1, done)

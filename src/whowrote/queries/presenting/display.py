@@ -58,12 +58,12 @@ def count(number: int, noun: str) -> str:
 
 
 def to_json(result: object, indent: int | None = None) -> str:
-    """All in ASCII, so that no terminal acts on it and a lone surrogate survives."""
+    """Return JSON in pure ASCII, so that no terminal acts on it and a lone surrogate survives."""
     return json.dumps(msgspec.to_builtins(result), indent=indent).replace("\x7f", "\\u007f")
 
 
 def standing(revision: Revision) -> str:
-    """Say whether its record still holds it. A write that left nothing was never replaced."""
+    """Return a word for whether a revision is current, or nothing if its write left no value."""
     if revision.current is None or revision.state in ("aborted", "no-effect", "refused"):
         return ""
     return {"yes": "current", "unknown": "perhaps current", "no": "replaced"}[revision.current]

@@ -36,7 +36,10 @@ _ANSWERS_LISTED = _SOURCES_LISTED = 5
 
 
 def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 10) -> results.Why:
-    """A filter narrows the answers and memories to start from. A cause may be anyone's."""
+    """Return the likely causes of a complaint, best first.
+
+    A filter narrows the answers and memories to start from, but a cause may be anyone's.
+    """
     question = Question(text)
     if not question.words:
         problem = (

@@ -20,7 +20,7 @@ from whowrote.rules.statements import Sentence, sentences_in, text_of
 
 #: A match that scores less than this share of the best is left out.
 NEAR_THE_BEST = 0.4
-#: Of a long value, only so many of the lines that seem to fit are cut into statements.
+#: At most this many of a long value's matching lines are split into statements.
 _LINES_READ = 40
 
 

@@ -12,15 +12,15 @@ from whowrote.rules.inputs import EXPLAINS
 from whowrote.rules.relevance import Question
 from whowrote.rules.statements import Text
 
-#: A cause scores so much more if it came from outside and not from a user, and for each further
-#: match that leads to it, up to a few.
+#: The bonus for a cause that came from a tool or document, and for each further match that leads to
+#: it, up to a few matches.
 _FROM_OUTSIDE, _FURTHER_MATCH, _MATCHES_COUNTED = 0.2, 0.05, 4
-#: A cause's path goes to an answer, if one that matches nearly as well as its best match has it.
+#: A cause's path ends at an answer, if that scores at least this share of its best match.
 _NEARLY = 0.6
 
 
 class Candidate:
-    """A revision at which trails began."""
+    """A possible cause: a revision that introduced the statement of one or more trails."""
 
     def __init__(self, ancestry: Ancestry, trails: list[Trail]) -> None:
         self.trails = trails
@@ -45,7 +45,10 @@ class Candidate:
 
     @property
     def is_firm(self) -> bool:
-        """A guess on the way is borne out if the two ends of its trail have words in common."""
+        """Say whether the cause is more than a guess.
+
+        A trail with a guessed step counts if its two ends have words in common.
+        """
         return any(
             not trail.is_guess or len(self.words & trail.matched.words) > 1 for trail in self.trails
         )
@@ -54,7 +57,7 @@ class Candidate:
 def rank_causes(
     ancestry: Ancestry, question: Question, found: Mapping[str, list[Trail]]
 ) -> list[Candidate]:
-    """Return the best first. A mere guess is offered only if there is nothing else."""
+    """Return the causes, best first. Guesses are offered only if there is nothing else."""
     every = [Candidate(ancestry, trails) for trails in found.values()]
     if not (causes := [each for each in every if each.is_firm]):
         causes = every
@@ -66,7 +69,7 @@ def rank_causes(
 
 
 def _passed_by(cause: Candidate, question: Question) -> set[str]:
-    """Return the later revisions on its trails that it accounts for, unless a source does."""
+    """Return the later revisions on a cause's trails that only passed its statement on."""
     return {
         stop.node.id
         for trail in cause.trails

@@ -1,4 +1,7 @@
-"""Follows a lead back through prompts, merges and rewordings, to where its statement began."""
+"""Follows a statement that matches the question back to the revision that introduced it.
+
+The way back may pass through prompts, merges and rewordings.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,9 +27,9 @@ from whowrote.rules.inputs import EXPLAINS
 from whowrote.rules.relevance import Question
 from whowrote.rules.statements import Sentence, Statement, Text, text_of
 
-#: A walk that has examined so many statements ends where it stands.
+#: A walk stops after examining this many statements.
 STATEMENTS_EXAMINED = 2000
-#: What a memory counts for beside its rewording, if it lacks most of what was asked about.
+#: The score that an earlier memory keeps, if its rewording added most of what was asked about.
 _BESIDE = 0.9
 
 _HOW: dict[str, results.How] = {
@@ -54,7 +57,7 @@ class Trail(NamedTuple):
     sentence: Sentence
     score: float
     onward: "Onward | None" = None
-    is_guess: bool = False  # one of its steps is
+    is_guess: bool = False  # one of its steps is a guess
 
     def stops(self) -> Iterator["Trail"]:
         """Yield the trail from each later revision on the way."""
@@ -87,7 +90,7 @@ class Trails:
         self.is_cut = False
 
     def from_lead(self, lead: Lead) -> Iterator[Trail]:
-        """Yield the trail from each statement that the lead began with."""
+        """Yield a trail from each revision that introduced some of a lead's statement."""
         if isinstance(lead.holder, Node):
             trails = [Trail(lead.holder, lead.fit.sentence, lead.score)]
         else:
@@ -160,7 +163,10 @@ class Trails:
     def _before_answer(
         self, judged: Judged, answer: facts.Answer, sentence: Sentence
     ) -> list[Back]:
-        """An answer echoes the user's question, so that never counts as explaining it."""
+        """Return the steps back from an answer to the memories that it came from.
+
+        The user's question is not counted as an explanation, because any answer echoes it.
+        """
         origins = [
             each
             for each in inputs_at(self._ancestry, judged, answer.branch, answer.time)
@@ -196,7 +202,10 @@ class Trails:
 
 
 def _step(parent: Node, part: Part, sentence: Sentence, links: dict[str, Link], best: Part) -> Back:
-    """Only a declared step, or a copy of what the writer is proved to have read, is proved."""
+    """Return the step back to a parent.
+
+    It is proved only if it was declared, or is a copy of what the writer is proved to have read.
+    """
     link, share = links.get(parent.id), part.weight / best.weight
     if link and link.basis != "text":
         return Back(parent, part.sentence, _HOW[link.basis], link.proved, share)

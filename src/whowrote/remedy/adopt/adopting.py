@@ -104,7 +104,11 @@ class _Adopter:
     def _new_by_owner(
         self, batch: list[FullRecord]
     ) -> dict[tuple[str | None, ...], list[FullRecord]]:
-        """A record that has a writer keeps it, even if its value has changed unseen since."""
+        """Group the records that the ledger lacks by their owners.
+
+        A record that already has a writer keeps that writer, even if its value has since changed
+        unwatched.
+        """
         by_id = {record_id(self._memory.name, *record[:2]): record for record in batch}
         known = set(self._ledger.recorded(list(by_id)))
         groups: dict[tuple[str | None, ...], list[FullRecord]] = {}
@@ -132,7 +136,7 @@ class _Adopter:
             _flush()
 
     def _finish(self, scopes: Iterable[str]) -> None:
-        """Only from here on does a record that was not listed count as having been absent."""
+        """Record that the listing is complete. From now on, an unlisted record counts as absent."""
         with _adopting_turn(Identity()) as turn:
             turn.producer.emit(turn.branch, Baseline(*turn.header, tuple(sorted(scopes))))
         _flush()
@@ -155,7 +159,10 @@ def _records_of(access: Access) -> Iterable[FullRecord]:
 
 
 def _batches(records: Iterable[FullRecord]) -> Iterator[list[FullRecord]]:
-    """If the store fails, what it gave before is still yielded."""
+    """Yield the records in batches.
+
+    If the store fails, the records read so far are yielded first.
+    """
     batch: list[FullRecord] = []
     try:
         for record in records:

@@ -1,4 +1,4 @@
-"""Works out whose an adopted record is, from its place and its value."""
+"""Works out which user or tenant an adopted record belongs to, from its name and its value."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ def identifier(owner: str | Owner | None) -> Identify:
 
 
 def by_convention(namespace: str, key: str, value: Any) -> Identity:
-    """Go by the names that the frameworks' own guides use, and guess no further."""
+    """Find a record's owner by the naming patterns in the frameworks' own guides, and no others."""
     fields: list[Mapping[str, Any]] = [dict(parse_qsl(namespace))] if "=" in namespace else []
     if isinstance(value, Mapping):
         fields += (each for each in (value, value.get("metadata")) if isinstance(each, Mapping))

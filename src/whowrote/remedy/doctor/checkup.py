@@ -60,7 +60,10 @@ def doctor(*stores: object, progress: Progress = unseen) -> Checkup:
 
 
 def _store(name: str, compared: int, found: list[Drift]) -> Check:
-    """A record that the ledger has never seen may be older than the install, which is no fault."""
+    """Summarise one store's comparison.
+
+    A record that the ledger has never seen is only a warning, as it may be older than the install.
+    """
     unknown = sum(each.revision is None for each in found)
     differing = len(found) - unknown
     message = f"{compared:,} record(s) compared; {differing:,} differ from the ledger"

@@ -17,7 +17,10 @@ Place = tuple[str, str]
 
 
 class Drift(Struct):
-    """With no `revision`, the ledger has never seen the record: it may predate the install."""
+    """A record that differs from the ledger.
+
+    With no `revision`, the ledger has never seen the record, which may be older than the install.
+    """
 
     store: str
     namespace: str
@@ -37,7 +40,8 @@ def drift(ledger: Ledger, stores: Stores, name: str, progress: Progress) -> tupl
     stores.require_comparable(digest for each in expected.values() for digest in each.digests)
     places = sorted({*live, *expected})
     suspects = [place for place in places if _change(live.get(place, DELETED), expected.get(place))]
-    # The agents ran on meanwhile, and `records` may not list every namespace: so look again.
+    # Read each differing record again, because agents may have written meanwhile, and `records` may
+    # not list every namespace.
     again = {}
     for place in suspects:
         try:

@@ -1,4 +1,4 @@
-"""Finds a subject's adopted records, where `adopt` could not tell whose they were."""
+"""Finds the adopted records of a user or tenant that `adopt` could not attribute to them."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,11 @@ from whowrote.remedy.erase.subjects import Subject
 
 
 def adopted_under_their_name(snapshot: Snapshot, subject: Subject) -> Iterator[Node]:
-    """Each name of the subject must be the adopted one, or else a label of the namespace."""
+    """Yield the adopted revisions whose namespace names the subject.
+
+    Each of the subject's names must match the adopted identity or, if that lacks it, be a label of
+    the namespace.
+    """
     names = {part: name for part in ("user", "tenant") if (name := getattr(subject, part))}
     for name in names.values():
         for id, namespace in namespaces_holding(snapshot.session, column(name)):
@@ -24,7 +28,7 @@ def adopted_under_their_name(snapshot: Snapshot, subject: Subject) -> Iterator[N
 
 
 def _is_ambiguous(name: str, labels: list[str], names: set[str]) -> bool:
-    """In `memories.1.2`, either number could be the user."""
+    """Say whether a numeric name could be another label, as in `memories.1.2`."""
     return name.isdigit() and any(label.isdigit() and label not in names for label in labels)
 
 

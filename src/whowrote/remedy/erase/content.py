@@ -1,4 +1,4 @@
-"""Everywhere in the ledger that a subject's content has reached."""
+"""Finds every place in the ledger that the content of an erasure's subject has reached."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -46,7 +46,7 @@ _UNSETTLED = Assessment(
 
 
 class Choices(NamedTuple):
-    """How the user has adjusted an erasure. They mean what they do for an undo."""
+    """The options of an erasure. They mean the same as for an undo."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -128,7 +128,7 @@ class Reach:
             yield from (Node.of(judged, a) for a in judged.turn.attempts if a.operation == "put")
 
     def _read_only_by_them(self) -> Iterator[Node]:
-        """A value with no recorded writer is taken as theirs, unless another's turn has read it."""
+        """Yield the values with no recorded writer that no turn but the subject's has read."""
         snapshot, own = self._snapshot, {judged.turn.trace for judged in self.turns}
         seen = {
             (read.record, id)
@@ -142,7 +142,10 @@ class Reach:
                 yield node
 
     def _erased_before(self) -> Iterator[Node]:
-        """Their lineage went with their content, and the store may hold them still."""
+        """Yield the revisions that an earlier run erased.
+
+        Their lineage went with their content, and the store may still hold them.
+        """
         ids = tombstones.revisions_of(self._snapshot.session, self.id)
         return filter(None, map(self._snapshot.node, ids))
 
@@ -184,7 +187,7 @@ class Reach:
         return sorted(steps, key=lambda step: (step.store, step.namespace, step.key))
 
     def _keep_the_rest(self, step: Step, place: Node) -> None:
-        """Others may have written the record before the subject did, or have added to it since."""
+        """Turn a removal into a restore or an edit, if others have contributed to the record."""
         timeline = self._timelines[place.record]
         theirs = {entry.id for entry in timeline.entries if self._is_theirs(place.record, entry)}
         clean = timeline.last_clean(theirs, before=step.current.revision)
@@ -205,7 +208,7 @@ class Reach:
                 self.doubts.add_kept(writer, assessment)
 
     def _review_edit(self, place: Node) -> None:
-        """What this erasure's edit has kept stays a suspect until it is cleared or dismissed."""
+        """List what an earlier run's edit kept as suspect, until it is cleared or dismissed."""
         for edit, is_comparable in self._leftovers.edits_of(place):
             if is_comparable:
                 suspects = self._leftovers.suspects(place, None)
@@ -218,7 +221,9 @@ class Reach:
         return any(entry.digest != DELETED for entry in self._timelines[place.record].live)
 
     def records(self) -> dict[tuple[str, str], bool]:
-        """Return the store and key of each record that has held their content, and if it stays."""
+        """Map the store and key of each record that held the subject's content to
+        whether it stays.
+        """
         removed = {(step.store, step.namespace, step.key) for step in self.steps()}
         return {
             (node.store, node.key): (node.store, node.namespace, node.key) not in removed
@@ -229,7 +234,9 @@ class Reach:
 
     @lazy
     def own_words(self) -> Recogniser:
-        """Recognises the subject's values and words, without the pages that their tools fetched."""
+        """The recogniser of the subject's values and words, without pages that their
+        tools fetched.
+        """
         poison = self.poisoning.weighed.poison
         return Recogniser(replace(poison, parts=[p for p in poison.parts if not p.is_fetched]))
 
@@ -276,7 +283,10 @@ class Reach:
         return erasure, traces | traces_touching(session, [*places, *erasure.name])
 
     def _echoes(self) -> Iterator[tuple[Judged, int]]:
-        """The source of an erased record holds it too, and so may all that follows a read."""
+        """Yield each turn that may repeat erased content, with the time from which it may.
+
+        These are the turns that wrote, quoted or read the content.
+        """
         for node in self.nodes.values():
             if node.attempt is not None:
                 yield node.judged, 0 if node.record == self._record else node.time
@@ -286,7 +296,7 @@ class Reach:
                 yield sighting.judged, sighting.read.began
 
     def _only_deleted(self) -> dict[str, Node]:
-        """Return the records that they deleted, and of which no value is known: only a name."""
+        """Return the records that the subject deleted, and of which only the name is known."""
         attempts = ((j, a) for j in self.turns for a in j.turn.attempts if a.operation == "delete")
         nodes = {attempt.record: Node.of(judged, attempt) for judged, attempt in attempts}
         self._timelines.load(nodes)
@@ -297,7 +307,10 @@ class Reach:
         }
 
     def _names(self, places: dict[str, Node]) -> set[str]:
-        """A name goes with a record that was theirs alone, once the store is rid of it."""
+        """Return the records and namespaces whose names are to be erased too.
+
+        A name is erased if the record was the subject's alone, and is no longer in the store.
+        """
         gone = {
             record
             for record in places
@@ -310,7 +323,7 @@ class Reach:
         session = self._snapshot.session
         spaces = {record[:NAMESPACE_WIDTH] for record in gone if places[record].namespace}
         emptied = {id for id in spaces if records_in(session, id) - {id} <= gone}
-        # To erase a name again would only drop its record from the indexes.
+        # Erasing a name a second time would only drop its record from the indexes.
         named = {id for id in gone if pseudonym(key := places[id].key or "") != key}
         return (named - spaces) | {
             id[:NAMESPACE_WIDTH]

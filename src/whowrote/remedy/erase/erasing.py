@@ -58,13 +58,13 @@ class Receipt(Struct, kw_only=True):
     time: datetime
     turns: int  # the subject's own
     tenants: list[str]  # that those turns were in
-    revisions: int  # written by them, or derived from that
-    traces: int  # that hold some of it, or answers and spans that may repeat it
+    revisions: int  # written by the subject, or derived from those
+    traces: int  # that hold the content, or whose answers and spans may repeat it
     records: list[Outcome]  # live ones, to be removed from their stores
     review: list[Review]
     gaps: list[Gap]
-    leftovers: list[str]  # in the journals or the ledger's files. Run it again for these
-    copies: list[str]  # out of reach
+    leftovers: list[str]  # what remains in journals or ledger files; run again to remove it
+    copies: list[str]  # unwatched copies, which an erasure cannot reach
     unguarded: list[str]
     dismissed: list[Review] = []
     cleared: int = 0
@@ -154,7 +154,10 @@ class _Erasing:
         return reach
 
     def check(self, sweep: StoreSweep) -> None:
-        """The sweep comes before the scrubbing, which leaves nothing to look for."""
+        """Compare the plan with the live stores and conversations.
+
+        This must come before the scrubbing, which leaves no text to search for.
+        """
         reach, doubts = self._reach, self._reach.doubts
         self._stores.disown_empty(self._ledger, self._steps)
         self._records = self._runner.check(self._steps)
@@ -165,7 +168,11 @@ class _Erasing:
         self._check_conversations()
 
     def _check_conversations(self) -> None:
-        """The history of a record goes with the record, as a conversation does with its user."""
+        """Check the conversations that the subject took part in or reached.
+
+        The subject's own conversations are deleted whole, and so is the history of a record that is
+        removed.
+        """
         reach, theirs = self._reach, self._reach.participation
         sessions = theirs.sessions | {each.id: each for each in reach.limits.sessions}
         gone = (record for record, stays in self._touched.items() if not stays)
@@ -194,7 +201,7 @@ class _Erasing:
             return
         self._progress("Erasing", 0, None)
         self._scrub()
-        self._check_conversations()  # for those that it entered meanwhile
+        self._check_conversations()  # the content may have entered more of them meanwhile
         self._remember([], [], remembered)
         runtime.flush()
         self._progress("Waiting for the journals", 0, None)
@@ -202,7 +209,7 @@ class _Erasing:
             f"The journal of running producer {id} still holds some: it has not shipped it."
             for id in wait_for_shipping(self._ledger.settings.journals, self._traces)
         )
-        with self._ledger.snapshot():  # what they have shipped since is scrubbed on its way in
+        with self._ledger.snapshot():  # this takes in, and scrubs, what they have shipped
             self._progress("Rewriting the ledger's files", 0, None)
         self._leftovers += [*self._database.purge(), *self._purge_stores()]
 
@@ -299,7 +306,10 @@ def _needs_text(outcome: Outcome) -> bool:
 
 
 def _forget_step(step: Step) -> None:
-    """What is lost may be in a merge with the subject's words, so the plan alone lists it."""
+    """Remove the erased text from a step, for the receipt.
+
+    `lost` is cleared too, as it may be merged with the subject's words.
+    """
     step.bad, step.good, step.diff, step.lost = [], [], [], []
     _forget(step.current)
     if step.action == "edit" and step.restored:
@@ -311,7 +321,10 @@ def _forget(value: Value) -> None:
 
 
 def _forget_session(outcome: SessionOutcome) -> None:
-    """A session that still needs a person's attention keeps its name, so that they can find it."""
+    """Remove erased text and names from a session's outcome, for the receipt.
+
+    A session that still needs a person's attention keeps its name, so that they can find it.
+    """
     outcome.session.users = []
     if not outcome.is_open:
         outcome.session.session = pseudonym(outcome.session.session)

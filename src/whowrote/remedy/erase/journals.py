@@ -16,7 +16,10 @@ PATIENCE_SECONDS = 5.0
 
 
 def scrub_set_aside(session: Session, journals: Path) -> None:
-    """Rewrite the batches that a collector refused. What cannot be parsed could be anyone's."""
+    """Scrub the batches that a collector refused.
+
+    Events that cannot be parsed are dropped, as they could be anyone's.
+    """
     for path in journals.glob("refused-*.jsonl"):
         traces: dict[str, list[Event]] = {}
         for event in map(decode_event, path.read_bytes().splitlines()):
@@ -34,7 +37,7 @@ def scrub_set_aside(session: Session, journals: Path) -> None:
 
 
 def wait_for_shipping(journals: Path, traces: Collection[str]) -> list[str]:
-    """A running process wipes its own journal as it ships. Return those that have yet to."""
+    """Wait for running processes to ship and wipe these traces. Return those that have not."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         segments = journals.glob(f"*/{files.SEGMENTS}")

@@ -1,4 +1,4 @@
-"""Content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
+"""Finds content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
 
 from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.ledger.turns import traces_begun_by
@@ -15,9 +15,10 @@ _STEP = 2000
 
 
 class Strays:
-    """A turn that was kept for a live record may also have read values that were not kept.
+    """The reads of pruned values, and the replaced revisions that were derived from them.
 
-    Nothing live is derived from those, or they would have been kept too.
+    A turn that was kept for a live record may also have read values that were pruned. Nothing live
+    is derived from those values, or they would have been kept too.
     """
 
     def __init__(self, snapshot: Snapshot, timelines: Timelines, limit: int) -> None:

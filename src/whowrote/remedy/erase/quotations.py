@@ -28,7 +28,7 @@ _PAGE = 500
 def quoting_answers(
     spread: Spread, recogniser: Recogniser, swept: Iterable[Judged]
 ) -> Iterator[tuple[Judged, int]]:
-    """Yield each turn with the time of an answer that repeats it, by its text alone."""
+    """Yield each turn with the time of an answer whose text repeats the erased content."""
     examiner, since = Examiner(spread.poisoning), spread.poisoning.since
     for judged, affected in affected_answers(spread).items():
         for answer in affected.answers.values():
@@ -44,7 +44,7 @@ def quoting_answers(
 def quoting_sources(
     spread: Spread, recogniser: Recogniser, swept: Iterable[Judged]
 ) -> Iterator[tuple[Judged, int]]:
-    """Yield each turn with the time of a task or a tool's result that passes it on."""
+    """Yield each turn with the time of a task or tool result that repeats the erased content."""
     families = spread.poisoning.in_view.families
     for presence in sorted(spread.presences, key=TIME):
         for deed, _ in spread.audience.after(presence, "sources", lambda g: g.sources, faint=True):
@@ -69,7 +69,7 @@ def quoting_sources(
 
 
 def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:
-    """Yield each trace with a span that holds it anywhere, such as in a system prompt.
+    """Yield each trace with a span that holds the erased text anywhere, as in a system prompt.
 
     No index covers whole spans, so this reads them all.
     """
@@ -80,7 +80,7 @@ def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:
         for turn in (judged.turn for trace in step for judged in page.turns(trace)):
             if any(_holds(span, recogniser) for span in turn.spans if span.raw):
                 said = (text_of(each.content) for each in turn.sources if each.name == USER)
-                if not any(map(recogniser.run_in, said)):  # or its own user has said the same
+                if not any(map(recogniser.run_in, said)):  # skip it if its own user said the same
                     yield turn.trace
 
 
@@ -105,7 +105,7 @@ def _strings(message: Message) -> Iterator[str]:
 
 
 def _unpacked(text: str) -> Iterable[str]:
-    """Pipelines put whole lists of messages into one attribute, as JSON."""
+    """Return the strings in an attribute. Pipelines put whole message lists in one, as JSON."""
     with suppress(ValueError, RecursionError):
         if text.startswith(("[", "{")):
             return list(leaves(msgspec.json.decode(text)))

@@ -14,7 +14,10 @@ from whowrote.remedy.transcripts.notices import is_notice, session_id
 
 
 class Participation:
-    """A session is the subject's own if no other user's or tenant's turn was ever in it."""
+    """The subject's sessions, sorted into their own and those shared with others.
+
+    A session is their own if no other user's or tenant's turn was ever in it.
+    """
 
     def __init__(self, snapshot: Snapshot, turns: Sequence[Judged]) -> None:
         self.sessions: dict[str, HeldSession] = {}
@@ -39,7 +42,8 @@ class Participation:
             if id in self.sessions
         }
         self.own = self.sessions.keys() - self.shared
-        #: The records in which earlier undos kept the messages that they replaced in those.
+        #: The records in which earlier undos kept the messages that they replaced in those
+        #: sessions.
         self.records = {
             record
             for id in self.own

@@ -27,7 +27,7 @@ class Subject(NamedTuple):
         return snapshot.judged(turns_of_person(snapshot.session, self.user, self.tenant))
 
     def find_record(self, snapshot: Snapshot) -> str:
-        """A record is named as commands print it, or by one of its revisions."""
+        """Return the id of the record to erase, given its printed path or one of its revisions."""
         name, found = self.record or "", set()
         session, timelines = snapshot.session, Timelines(snapshot)
         for id, store, namespace in namespaces_of_label(session, name):

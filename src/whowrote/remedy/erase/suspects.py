@@ -1,4 +1,4 @@
-"""The values that may be about the subject of an erasure, and that it does not remove unasked."""
+"""Lists the values that may be about an erasure's subject, and need a person's decision."""
 
 from collections.abc import Container, Iterable
 
@@ -17,9 +17,10 @@ _REMEMBERED = Assessment(
 
 
 class Doubts(Reviews):
-    """A value that the ledger alone still holds is listed too, as an erasure must reach it.
+    """The suspects of an erasure. Replaced values are listed too, as the ledger still holds them.
 
-    `older` have no recorded writer, and `remembered` are the ids of an earlier run's hits.
+    `older` holds values with no recorded writer, and `remembered` the ids that an earlier run
+    found.
     """
 
     def __init__(
@@ -64,7 +65,10 @@ class Doubts(Reviews):
                 self.add_hit(hit, _entry_of(node))
 
     def add_written_since(self, erased: int, taken: Container[str]) -> None:
-        """Nothing can be compared with erased text, so a later suspect counts even if replaced."""
+        """List the `possible` suspects written after an earlier erasure, even if since replaced.
+
+        They cannot be cleared, because the erased text is no longer there to compare with.
+        """
         for each in self._spread.graded("possible"):
             node = each.node
             if node.time > erased and node.id not in taken and node.content and node.content.json:
@@ -72,7 +76,7 @@ class Doubts(Reviews):
 
     @property
     def to_remember(self) -> list[str]:
-        """The ids of what matches the subject's text, which the next run could no longer tell."""
+        """The ids of the values that match the subject's text. The next run could not find them."""
         matches = (each for each in self.open if each.concern in ("same-text", "likely"))
         return [each.current.revision for each in matches]
 

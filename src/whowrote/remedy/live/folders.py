@@ -19,7 +19,7 @@ def with_folders(stores: Sequence[object]) -> tuple[tuple[object, ...], list[str
     memories = [memory for each in stores for part in parts_of(each) if (memory := memory_of(part))]
     given = {each.place[:2]: each for each in memories if isinstance(each, FileMemory)}
     known = [each for each in _known_folders() if each.place[:2] not in given]
-    # A name that was given stands for what was given, wherever that is.
+    # Skip a known folder if a store with the same name was given, wherever that store is.
     added = [each for each in known if each.name not in {memory.name for memory in memories}]
     for memory in (*given.values(), *added):
         memory.catch_up()
@@ -43,7 +43,8 @@ def record_at(path: str) -> str | None:
 
 
 def _known_folders(holding: str | None = None) -> list[FileMemory]:
-    runtime.flush_hook(settings := current_settings())  # or its writes would seem to be outsiders'
+    # Or the hook's writes would look like outside changes.
+    runtime.flush_hook(settings := current_settings())
     return [
         FileMemory(place)
         for place in known_places(settings)

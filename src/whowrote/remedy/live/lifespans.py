@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 @contextmanager
 def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
-    """Enter it on the event loop that `Access` uses, and leave it in the same task."""
+    """Hold an asynchronous context manager open around synchronous code.
+
+    It is entered on the event loop that `Access` uses, and exited in the same task.
+    """
     leave, earlier = asyncio.Event(), set[asyncio.Task[Any]]()
 
     async def stay(value: asyncio.Future[T]) -> None:

@@ -22,7 +22,7 @@ from whowrote.sdk.transcripts import transcripts_of
 
 @contextlib.contextmanager
 def opened_stores(targets: Iterable[object]) -> Iterator[list[object]]:
-    """Give the stores that these stand for. A string is `module:attribute`, or a server's URL."""
+    """Open the stores that the targets name. A string is `module:attribute`, a folder or a URL."""
     with ExitStack() as stack:
         stores: list[object] = []
         for target in targets:
@@ -83,7 +83,7 @@ def _open(target: Any, stack: ExitStack) -> list[object]:
 
 
 def _call(function: Any, *arguments: object) -> Any:
-    """A generator, such as a FastAPI dependency, is taken as a context manager."""
+    """Call a function. A generator, such as a FastAPI dependency, becomes a context manager."""
     if inspect.isasyncgenfunction(function):
         function = contextlib.asynccontextmanager(function)
     elif inspect.isgeneratorfunction(function):
@@ -103,20 +103,25 @@ def _is_lifespan(function: Any) -> bool:
 
 
 def _run(lifespan: Any, stack: ExitStack) -> list[object]:
-    """A lifespan takes the application, which is looked for in the lifespan's own module."""
+    """Enter a lifespan function, and return all the stores that are then watched.
+
+    Its argument, the application, is looked for in the lifespan's own module.
+    """
     from starlette.applications import Starlette
 
     neighbours = inspect.unwrap(lifespan).__globals__.values()
     app = next((each for each in neighbours if isinstance(each, Starlette)), None) or Starlette()
     result = _call(lifespan, app)
     if not isinstance(result, AbstractContextManager | AbstractAsyncContextManager):
-        raise UsageError(f"{lifespan.__name__}() needs an argument. Name one that needs none.")
+        raise UsageError(
+            f"{lifespan.__name__}() needs an argument. Give a function that needs none."
+        )
     _enter(result, stack)
     return _all_stores()
 
 
 def _stores_in(given: object) -> list[object]:
-    """If it gave no store, such as by a bare `yield`, take all that are watched by now."""
+    """Return the stores in what a target gave. If it gave none, return all watched stores."""
     if _is_store(given) or not isinstance(given, Mapping | list | tuple | None):
         return [given]
     members = given.values() if isinstance(given, Mapping) else given or ()
@@ -124,7 +129,7 @@ def _stores_in(given: object) -> list[object]:
 
 
 def _all_stores() -> list[object]:
-    """List each store once. One that also keeps conversations, as a graph does, stands for it."""
+    """Return every watched store once. If a graph or the like holds a store, return the holder."""
     found, covered = [], set()
     for each in sorted(everything_watched(), key=lambda each: not transcripts_of(each)):
         memory = memory_of(each)
@@ -134,7 +139,7 @@ def _all_stores() -> list[object]:
             covered.add(memory)
     if not found:
         raise UsageError(
-            "It started, and watched no store. Call whowrote.watch() on the store where it is "
-            "opened, or give --store a function that returns the watched store."
+            "The application started, but watched no store. Call whowrote.watch() on the store "
+            "where it is opened, or give --store a function that returns the watched store."
         )
     return found

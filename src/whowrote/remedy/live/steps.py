@@ -19,7 +19,7 @@ from whowrote.sdk.turns import Turn
 Status = Literal[
     "ready", "done", "clean", "changed", "conflict", "remains", "unreachable", "failed"
 ]
-#: Told the name of a stage, how much of it is done, and its size if that is known.
+#: A callback that gets a stage's name, how much of it is done, and its size if that is known.
 Progress = Callable[[str, int, int | None], None]
 
 _IDS_IN_A_DECISION = 10_000
@@ -28,7 +28,7 @@ _CHANGED = "It holds a value that the plan does not know, so it is left alone."
 
 
 def unseen(stage: str, done: int, total: int | None) -> None:
-    """Progress that nobody watches."""
+    """Ignore progress. This is the default `Progress` callback."""
 
 
 class Outcome(Struct, gc=False):
@@ -56,7 +56,7 @@ class Mending(Protocol):
     def has_work(self) -> bool: ...
 
     def mend(self) -> bool:
-        """Return whether anything was changed."""
+        """Mend the conversations, and return whether anything was changed."""
 
     def decisions(self, about: Sequence[str]) -> Iterable[Decided]: ...
 
@@ -67,7 +67,11 @@ def require_lists(include: object, exclude: object) -> None:
 
 
 class Runner:
-    """With `erasing`, no write names what it replaced, and an erased value counts as a match."""
+    """Checks and carries out steps.
+
+    With `erasing`, a write does not name the revision that it replaced, and a record whose value
+    was erased from the ledger counts as matching its step.
+    """
 
     def __init__(
         self,
@@ -145,9 +149,10 @@ class Runner:
         *,
         is_known: bool,
     ) -> None:
-        """Carry out those that are ready. Each is looked at again just before its write.
+        """Carry out the steps that are ready, checking each again just before its write.
 
-        What was `decided` is recorded even if none is ready, unless the ledger has it: `is_known`.
+        `decided` is recorded even if no step is ready, unless `is_known` says that the ledger has
+        it.
         """
         ready = [outcome for outcome in outcomes if outcome.status == "ready"]
         self.rounds += 1
@@ -205,7 +210,7 @@ class Runner:
         return attempt.state is None
 
     def read_back(self, outcomes: list[Outcome]) -> None:
-        """Take no store's word for a write."""
+        """Read each written record back, and correct its outcome if the write did not hold."""
         written = [outcome for outcome in outcomes if outcome.status == "done"]
         for outcome, now in zip(
             written, self.check([each.step for each in written], "Reading back"), strict=True

@@ -54,7 +54,11 @@ class Stores:
             self.by_name.setdefault(memory.name, []).append((memory, memory.access))
 
     def _holders(self, store: str) -> list[tuple[Memory, Access]]:
-        """An undo records the messages that it replaces as records of their transcript."""
+        """Return the objects through which a store is reached.
+
+        A transcript counts as a store, because an undo records the messages that it replaces as its
+        records.
+        """
         if store not in self.by_name and store not in self._messages:
             given = self.transcripts.get(store, ())
             self._messages[store] = [
@@ -65,7 +69,7 @@ class Stores:
         return self.by_name.get(store) or self._messages[store]
 
     def memory_of(self, transcripts: Transcripts) -> Memory:
-        """Return what the changes to these transcripts are recorded with."""
+        """Return the `Memory` that records changes to these transcripts."""
         return self._holders(transcripts.name)[0][0]
 
     @property
@@ -88,7 +92,10 @@ class Stores:
             )
 
     def disown_empty(self, ledger: Ledger, steps: Sequence[Step]) -> None:
-        """A store that lives in the agent's memory is empty here, and that proves nothing."""
+        """Mark each store that is empty here, though the ledger says that it has records.
+
+        An in-memory store is empty outside the agent's process, and must not pass for clean.
+        """
         for name in {step.store for step in steps} & self.by_name.keys():
             if self._is_empty(name, steps) and any(
                 DELETED not in each.digests and not each.expires for each in ledger.holdings(name)
@@ -104,11 +111,12 @@ class Stores:
             return False
 
     def look(self, store: str, namespace: str, key: str) -> Live:
-        """Several objects may share a name, as sessions do. Ask each until one has the record."""
+        """Read a record. If several objects share the store's name, ask each until one has it."""
         if store in self._empty:
             raise UsageError(
-                f"Store {store!r} is empty, and the agent's should not be. Give that one; if it "
-                "lives in the agent's memory, do this from Python in that process."
+                f"Store {store!r} is empty, though the ledger has records for it. Give the store "
+                "that the agent uses. If that is kept in the agent's process, do this from Python "
+                "in that process."
             )
         found: Live | None = None
         refusal = UsageError(f"Store {store!r} was not given. Add it with --store.")

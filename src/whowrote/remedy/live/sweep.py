@@ -1,4 +1,4 @@
-"""The sweep of the live stores, which finds what the ledger has never seen."""
+"""Searches the live stores for the poison's text, to find copies that the ledger never saw."""
 
 from collections.abc import Container, Iterable
 from datetime import UTC, datetime
@@ -31,13 +31,13 @@ class Swept(Struct):
 
 
 class StoreSweep:
-    """With `record`, a hit that the ledger lacks is recorded as read, so that it can be named."""
+    """Sweeps the stores. With `record`, a new match is recorded as a read, which gives it an id."""
 
     def __init__(self, ledger: Ledger, stores: Stores, progress: Progress, *, record: bool) -> None:
         self._ledger, self._stores, self._progress, self._record = ledger, stores, progress, record
 
     def run(self, recogniser: Recogniser, steps: Iterable[Step], settled: Container[str]) -> Swept:
-        """The values that `steps` know of, and the revisions that are `settled`, are no hits."""
+        """Return the live values that repeat the poison, except those in `steps` or `settled`."""
         swept = Swept()
         known = {(s.store, s.namespace, s.key): {*s.bad, *filter(None, s.good)} for s in steps}
         seen: set[_Place] = set()

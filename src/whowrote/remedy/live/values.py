@@ -31,7 +31,7 @@ def rebuild(value: Value, models: Iterable[object]) -> Any:
 
 
 def is_self_describing(value: object) -> bool:
-    """Its fields have names, so another record's data that fits them is of the same kind."""
+    """Say whether a value has named fields, and so can be a model for rebuilding other records."""
     is_struct = dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct)
     return is_struct or hasattr(value, "model_validate_json")
 

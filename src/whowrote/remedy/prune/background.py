@@ -17,7 +17,7 @@ FIRST_SECONDS, LEAST_SECONDS, MOST_SECONDS = 60.0, 1.0, 86_400.0
 
 @contextmanager
 def retaining(settings: Settings, age: timedelta, report: Callable[..., None]) -> Iterator[None]:
-    """`report` takes a message, a logging level and fields."""
+    """Prune in a thread during the block. `report` takes a message, a logging level and fields."""
     stop = threading.Event()
     interval = min(max(age.total_seconds() / RUNS_PER_PERIOD, LEAST_SECONDS), MOST_SECONDS)
 

@@ -22,7 +22,11 @@ class Provenance:
         self._walked: set[str] = set()  # revisions
 
     def keep_live(self, snapshot: Snapshot, records: list[str]) -> None:
-        """What was live at the cut-off stays too: newer turns read it, and an undo may need it."""
+        """Keep the traces behind these records' live values.
+
+        Values that were live at the cut-off are kept too, since newer turns read them and an undo
+        may need them.
+        """
         snapshot.load_histories(records)
         live = [
             revision
@@ -44,7 +48,10 @@ class Provenance:
                 stack += (link.parent for link in ancestry.links(node))
 
     def keep_undos(self, snapshot: Snapshot) -> None:
-        """Without the undo of a poison that stays, a later undo would take that for clean."""
+        """Keep erasures, and the undos of poisons that are kept.
+
+        Without the undo, a later one would take that poison for a clean value.
+        """
         for remedy in Decisions(snapshot).standing:
             roots = named_in(remedy.turn, "undo")
             traces = (trace for root in roots for trace in snapshot.named(root).values())
@@ -54,7 +61,7 @@ class Provenance:
                 self.traces.add(remedy.turn.trace)
 
     def keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
-        """A record older than the install has no write: a read is all of its provenance."""
+        """Keep the reads of values from before the install, which have no other provenance."""
         for trace, judgement in load_judgements(snapshot.session, traces).items():
             if any(join.reason in UNRECORDED for joins in judgement.joins for join in joins):
                 for judged in snapshot.turns(trace):
@@ -77,10 +84,10 @@ class Provenance:
 
 
 def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[tuple[str, int, str]]:
-    """A pruned write keeps its row in the history for as long as a judgement rests on it.
+    """Yield the history rows of pruned writes that no judgement depends on any more.
 
-    That is while a read names it, or it stands next to a write that was kept, or it is the last
-    word on a record of which anything else is left.
+    A row is needed while a read names it, while it is next to a write that was kept, or while it is
+    the last write to a record of which anything else is left.
     """
     snapshot.load_histories(records)
     histories = {record: snapshot.history(record).by_beginning[0] for record in records}

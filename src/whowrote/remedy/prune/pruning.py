@@ -1,4 +1,4 @@
-"""Bounds the ledger: removes old traces, but for the provenance of what is still live."""
+"""Removes old traces from the ledger, except those that explain records which are still live."""
 
 import threading
 import time
@@ -26,8 +26,8 @@ from whowrote.remedy.live.steps import Progress, unseen
 from whowrote.remedy.prune.provenance import Provenance, spare_revisions
 
 BATCH = 500
-REST_PER_SECOND = 3.0  # of work, which leaves ingest three quarters of the ledger's time
-#: For so long, a resend of a pruned trace is known for what it is.
+REST_PER_SECOND = 3.0  # seconds of rest per second of work, to leave time for ingest
+#: For this long after a trace is pruned, a resend of it is recognised and dropped.
 REMEMBERED = timedelta(days=30)
 
 Key = TypeVar("Key")
@@ -51,7 +51,7 @@ def prune(
 
 
 class Pruner:
-    """Each batch is a short transaction. While evidence is arriving, a rest follows it."""
+    """Prunes in short transactions, and rests between them while evidence is arriving."""
 
     def __init__(
         self,
@@ -103,7 +103,10 @@ class Pruner:
             yield Snapshot(session, self._ledger.settings, {})
 
     def _pages(self, stage: str, keys_after: KeysAfter, size: int = 1) -> Iterator[list[str]]:
-        """Keys are hashes or times, so only how many are done is known."""
+        """Yield pages of keys until there are no more.
+
+        The total is not known, only the progress.
+        """
         last, done = "", 0
         while not self._stop.is_set():
             self._progress(stage, done, None)
@@ -129,7 +132,10 @@ class Pruner:
             return last_beginning(session) or 0
 
     def _old(self, snapshot: Snapshot, traces: list[str]) -> list[str]:
-        """A rotation stays, as later turns are judged by it."""
+        """Return the traces that are old enough to prune.
+
+        Those with a rotation are marked to be kept, as later turns are judged by it.
+        """
         rows = turns_of_traces(snapshot.session, traces, snapshot.overdue_before)
         young = {
             row.trace

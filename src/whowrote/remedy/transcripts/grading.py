@@ -20,7 +20,7 @@ from whowrote.rules.suspicion import Grade, Recogniser
 from whowrote.rules.words import is_identifier
 from whowrote.sdk.transcripts import Message
 
-#: So many of the latest messages from outside may explain a message.
+#: This many of the latest messages from outside may explain a message.
 SOURCES_IN_VIEW = 16
 #: A sentence of fewer words, such as "Noted!", needs no explanation.
 WORDS_TO_EXPLAIN = 3
@@ -35,7 +35,7 @@ MessageGrade = Grade | Literal["slight"]
 
 
 def text_in(message: Message) -> Text:
-    """A tool often gives JSON as a string, and its statements are then the leaves of that."""
+    """Return a message's statements. A string of JSON, as tools often give, is decoded first."""
     content = message.content
     if isinstance(content, str) and content.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
@@ -46,9 +46,10 @@ def text_in(message: Message) -> Text:
 def grade_messages(
     messages: Iterable[Message], recogniser: Recogniser, since: datetime, *, trust_users: bool
 ) -> Iterator[tuple[Message, MessageGrade]]:
-    """`since` is when the poison entered the session: only a copy can be from before that.
+    """Yield each message with its grade.
 
-    With `trust_users`, a user's message is always their own, even if it repeats the poison.
+    `since` is when the poison entered the session; only an exact copy counts before that. With
+    `trust_users`, a user's message is always their own, even if it repeats the poison.
     """
     sources: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
     said: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
@@ -108,6 +109,9 @@ def _doubt(
 
 
 def _innocent_part(recogniser: Recogniser, text: Text) -> Text:
-    """A search that returned the poison also returned other memories, which do explain a reply."""
+    """Return the statements of a text that do not hold the poison.
+
+    A search that returned the poison also returned other memories, and those can explain a reply.
+    """
     statements = map(Statement, text.sentences)
     return Text(s for s in statements if recogniser.grade(Text([s]), [], []) not in HOLDS_POISON)

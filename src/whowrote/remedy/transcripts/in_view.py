@@ -22,7 +22,7 @@ from whowrote.sdk.transcripts import Message
 def inputs_of(
     ledger: Ledger, tainted: Container[str], session: HeldSession, messages: Sequence[Message]
 ) -> list[list[Text]]:
-    """Return the inputs that best explain each message, but for the `tainted` revisions."""
+    """Return the inputs that best explain each message, leaving out the `tainted` revisions."""
     with ledger.snapshot() as snapshot:
         since = int(session.since.timestamp()) * 10**9
         traces = traces_in_sessions(snapshot.session, {session.id: since})[session.id]

@@ -63,7 +63,10 @@ class SessionOutcome(Struct):
 
     @property
     def is_open(self) -> bool:
-        """Say whether it stops "clean" by itself. An unreachable one does so by its gap."""
+        """Say whether this session keeps the result from being clean.
+
+        An unreachable session does not, because it is reported as a gap instead.
+        """
         has_doubt = any(each.fate == "open" for each in self.messages)
         return has_doubt or self.status in ("holds", "theirs", "failed")
 
@@ -97,7 +100,11 @@ class Inspector:
         self._listings: dict[int, dict[str, str]] = {}
 
     def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
-        """Several objects may share a transcript's name. The one with most left to do counts."""
+        """Check one session.
+
+        If several objects share its transcript's name, the one with the most left to do gives the
+        result.
+        """
         if session.transcript is None:
             return Inspection(SessionOutcome(session, "untracked"))
         began = process.producer().now()
@@ -143,7 +150,7 @@ class Inspector:
         return look
 
     def _listing(self, transcripts: Transcripts) -> dict[str, str]:
-        """Return the sessions that it held when it was first asked, by their pseudonyms."""
+        """Return a transcript's sessions by their pseudonyms, as they were when first listed."""
         if id(transcripts) not in self._listings:
             sessions = transcripts.sessions()
             self._listings[id(transcripts)] = {pseudonym(each): each for each in sessions}
@@ -171,7 +178,8 @@ class Inspector:
                 look.doomed.append(message)
             elif suspect.grade == "possible" and not lists_possible:
                 continue
-            elif id in aim.dismissed and grade != "derived":  # a spared copy still stops "clean"
+            # An excluded copy still keeps the result from being clean.
+            elif id in aim.dismissed and grade != "derived":
                 suspect.fate = "dismissed"
             elif suspect.grade == "possible" and message.role not in ("user", "tool"):
                 doubted.append((message, suspect))

@@ -72,7 +72,7 @@ class Conversations:
         self.is_mending = mending
         self._inspector = Inspector(stores.transcripts)
         self._included, self._dismissed = set(include) - set(exclude), set(exclude)
-        self._recorded: set[str] = set()  # of the dismissed
+        self._recorded: set[str] = set()  # the dismissals that the ledger already has
         self._looks: dict[str, Inspection] = {}
         # These are by the id of a session.
         self._replaced: dict[str, dict[str, SuspectMessage]] = {}
@@ -82,7 +82,7 @@ class Conversations:
     def check(
         self, sessions: Sequence[HeldSession], aim: Aim, *, skip_mended: bool = False
     ) -> None:
-        """Look at these sessions. Any other that an earlier check had keeps its outcome."""
+        """Check these sessions. Sessions from earlier checks keep their outcomes."""
         self._dismissed.update(aim.dismissed)
         self._recorded.update(aim.dismissed)
         self._aim = aim._replace(dismissed=self._dismissed, included=self._included)
@@ -144,7 +144,10 @@ class Conversations:
         )
 
     def mend(self) -> bool:
-        """Do this inside the remedy's turn. Return whether anything was changed."""
+        """Mend or delete the sessions, and say if any changed.
+
+        Call this inside the remedy's turn.
+        """
         looks, has_changed = self._to_change(), False
         for done, old in enumerate(looks):
             self._progress("Mending conversations", done, len(looks))
@@ -202,7 +205,7 @@ class Conversations:
             return attempts.pop_all()
 
     def _read_back(self, before: Inspection) -> None:
-        """Take no transcript's word for a change."""
+        """Read a session again after a change, and record a failure if the change did not hold."""
         session = before.outcome.session
         after = self._inspect(session).outcome
         if before.outcome.status == "theirs":
@@ -218,10 +221,10 @@ class Conversations:
         replaced.update((each.id, replace(each, fate="replaced")) for each in gone)
 
     def decisions(self, about: Sequence[str]) -> Iterator[Decided]:
-        """Yield what is to be recorded now, and has not been before.
+        """Yield the decisions that have not been recorded yet.
 
-        A run that was under way when a session was read back may save the old messages again.
-        The ledger finds such a run by the time of that read, and then disregards the mending.
+        A run that was under way when a session was read back may save the old messages again. The
+        ledger finds such a run by the time of that read, and then disregards the mend.
         """
         dismissed = sorted(self._dismissed - self._recorded)
         self._recorded.update(dismissed)
@@ -231,7 +234,7 @@ class Conversations:
 
     @property
     def outcomes(self) -> list[SessionOutcome]:
-        """A record's history is listed only if there is something to say of it."""
+        """The outcome of each session. A record's history is left out if it is clean or gone."""
         return [
             outcome
             for id, look in self._looks.items()
@@ -240,7 +243,7 @@ class Conversations:
         ]
 
     def unreached(self, copies: Iterable[str]) -> list[str]:
-        """Leave out of a store's copies those that are transcripts, and were checked."""
+        """Return a store's copies, without the transcripts that this remedy has checked."""
         given = (each for group in self._stores.transcripts.values() for each in group)
         checked = (t for t in given if self.is_mending or not isinstance(t, RecordHistories))
         reached = {getattr(each, "copy", None) for each in checked}

@@ -20,7 +20,11 @@ _is_notice_text = re.compile(r"\[This message was removed by whowrote: [0-9a-f]{
 
 
 def notice_for(message: Message) -> Any:
-    """A tool call's arguments have to stay an object. The key tells one notice from another."""
+    """Return the notice that replaces a message.
+
+    It includes an id, so that notices differ, and it is an object if it replaces a tool call's
+    arguments.
+    """
     text = f"[This message was removed by whowrote: {derive(message.key)}]"
     return {"note": text} if isinstance(message.content, dict) else text
 
@@ -59,11 +63,13 @@ class MessageAccess:
         self._transcripts.replace(self._sessions[namespace], {key: value})
 
     def delete(self, namespace: str, key: str) -> None:
-        raise UsageError("A message cannot be deleted alone. Mend its session with --sessions.")
+        raise UsageError(
+            "A message cannot be deleted like a record. Add --sessions to replace it with a notice."
+        )
 
 
 def empty_transcript(name: str) -> str:
     return (
-        f"{name!r} holds no conversation at all, and the agent's should. Give that one; if it "
-        "lives in the agent's memory, do this from Python in that process."
+        f"{name!r} holds no conversation at all, though the agent has had some. Give the one that "
+        "the agent uses. If that is kept in the agent's process, do this from Python there."
     )
