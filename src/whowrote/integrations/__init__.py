@@ -25,7 +25,7 @@ ENTRY_POINTS = "whowrote.adapters"
 
 
 class Adapter(Protocol):
-    """Usually a module."""
+    """Watches the objects of one framework. An adapter is usually a module."""
 
     def watch(self, target: Any, name: str | None, shared: bool) -> Any:
         """Return the watched object, or None if this adapter does not support the target."""
@@ -38,7 +38,7 @@ class BuiltIn(NamedTuple):
     lowest: str  # the version that the extra declares
 
 
-#: By the top-level package that defines one of an object's classes.
+#: The built-in adapters, by the top-level package that defines one of an object's classes.
 ADAPTERS = {
     "langmem": BuiltIn("langmem", "langmem", "langmem", "0.0.30"),
     "langgraph": BuiltIn("langgraph", "langgraph", "langgraph", "1.3"),
@@ -81,7 +81,7 @@ def watch(target: object, *, name: str | None = None, shared: bool = False) -> A
 
 
 def _adapters_for(target: object) -> Iterator[Adapter]:
-    """Those for the target's own packages come first, and then those that go by its shape."""
+    """Yield the adapters to try: those for the target's packages, then those that go by shape."""
     classes = target.__mro__ if isinstance(target, type) else type(target).__mro__
     packages = dict.fromkeys(kind.__module__.partition(".")[0] for kind in classes)
     for package in packages:

@@ -28,7 +28,7 @@ class WatchedMemoryTool(Proxy):
     __whowrote__: FileMemory
 
     def call(self, input: object) -> Any:
-        """The tool's own method runs on this stand-in, so that the command it picks is watched."""
+        """Run the tool's own `call` on this proxy, so that the command it picks is watched."""
         return type(self.__wrapped__).call(self, input)
 
     def execute(self, command: Any) -> Any:

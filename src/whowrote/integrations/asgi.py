@@ -56,7 +56,7 @@ class _ApplicationProxy(Proxy):
 
 
 class _WatchedStarlette:
-    """It is outside all middleware, even that which is added after `watch`."""
+    """Mixed into a Starlette app. It runs outside all middleware, even any added after `watch`."""
 
     __whowrote__ = True
 
@@ -65,7 +65,7 @@ class _WatchedStarlette:
 
 
 def _watch_starlette(app: Any) -> Any:
-    """Change it in place, so that routes can still be added and other references see it."""
+    """Watch an app in place, so that routes can still be added and other references see them."""
     from starlette.middleware import Middleware
 
     app.__class__ = mixed_in(_WatchedStarlette, app.__class__)
@@ -74,9 +74,9 @@ def _watch_starlette(app: Any) -> Any:
 
 
 def _keep_middleware_turn(app: App) -> App:
-    """`call_next` returns at a response's headers, before its stream and background tasks run.
+    """Keep a turn that a middleware opened around `call_next` open until the request ends.
 
-    So a turn that a middleware opened around `call_next` is kept until the request ends.
+    `call_next` returns at a response's headers, before its stream and background tasks run.
     """
 
     def call(scope: AsgiScope, receive: Any, send: Any) -> Awaitable[None]:
@@ -115,6 +115,8 @@ async def serve(app: App, scope: AsgiScope, receive: Any, send: Any) -> None:
 
 
 def _name_of(scope: AsgiScope) -> str:
-    """Use the route's pattern and never the path, which may hold personal data."""
+    """Name a request by its route's pattern, and never by its path, which may hold
+    personal data.
+    """
     route = getattr(scope.get("route"), "path", "")
     return f"{scope.get('method', 'WebSocket')} {route}".rstrip()

@@ -132,5 +132,5 @@ def _give_up(sender: Any, request: Any, **_: Any) -> None:
 
 
 def _finish(**_: Any) -> None:
-    """A pool's process leaves by `os._exit`, which would skip its final count."""
+    """Send a pool process's final count. It leaves by `os._exit`, which skips exit handlers."""
     process.close()

@@ -18,7 +18,7 @@ from whowrote.sdk.reads import Reading
 
 
 def _plain(key: object) -> object:
-    """Spell alike the keys that a dict takes for one, such as `1`, `1.0` and `True`."""
+    """Normalise keys that a dict treats as equal, such as `1`, `1.0` and `True`."""
     if isinstance(key, str):
         return str.__str__(key)
     if isinstance(key, int) or (isinstance(key, float) and key.is_integer()):
@@ -52,7 +52,10 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return factory()  # it is not stored, as a read must not replace a suspended value
 
     def _default(self, key: Any) -> Any:
-        """A `defaultdict` stores its default on a miss, which is a write."""
+        """Handle a missing key.
+
+        A `defaultdict` stores its default, which is recorded as a write.
+        """
         factory = getattr(self.__wrapped__, "default_factory", None)
         if factory is None:
             return self.__wrapped__[key]
@@ -127,7 +130,7 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return self._served(reversed(cast(Reversible[Any], self.__wrapped__)))
 
     def _served(self, keys: Iterator[Any]) -> Iterator[Any]:
-        """A key whose value is withheld is left out, so that every key given can be looked up."""
+        """Return the keys whose values are not withheld, so that each can be looked up."""
         reading = self.__whowrote__.read()
         if not reading.may_withhold():
             return keys
@@ -147,7 +150,9 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return cast(Any, self.__wrapped__).__exit__(*failure)
 
     def __len__(self) -> int:
-        """It counts withheld records too: a program may make its next key from the length."""
+        """Count all records, even withheld ones, as a program may make its next key
+        from the count.
+        """
         return len(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:
@@ -156,7 +161,7 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return getattr(self.__wrapped__, name)
 
     def __repr__(self) -> str:
-        """Formatting the mapping into a prompt reads all of it."""
+        """Show the mapping, and record a read of all of it, as this may go into a prompt."""
         copied, inner = self.copy(), self.__wrapped__
         reading = self.__whowrote__.read()
         is_filtered = any(reading.may_withhold(*_record(key)) for key in inner)
@@ -168,7 +173,10 @@ class _MappingAccess:
         self._inner = inner
 
     def _key(self, namespace: str, name: str) -> Any:
-        """Undo `_record`. A key that its name does not spell is found by looking, or `MISSING`."""
+        """Return the key that `_record` gave this name, or `MISSING`.
+
+        Search if it cannot be parsed.
+        """
         if not namespace:
             return name
         with suppress(ValueError, SyntaxError):
@@ -191,7 +199,7 @@ class _MappingAccess:
             self._inner.pop(held, None)
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
-        """Only the keys are copied first, since a shelf's values may not fit in memory."""
+        """Yield every record. Only the keys are copied first, as a shelf may not fit in memory."""
         for key in list(self._inner):
             if (value := self._inner.get(key, MISSING)) is not MISSING:
                 yield *_record(key), value

@@ -12,7 +12,7 @@ Receive = Callable[[], Awaitable[Any]]
 
 
 class SocketWork:
-    """The `Work` of a connection. It passes all on to the latest message.
+    """The `Work` of a connection, which delegates to the latest message.
 
     The task that receives a message, and each task that it then starts, has that message as its
     work. So a task keeps its own message's turn after the next message has arrived.
@@ -52,7 +52,7 @@ class SocketWork:
         self.latest.work().identify(identity)
 
     def continue_in(self, turn: Turn) -> None:
-        """A turn around the whole connection lends its identity to each message's."""
+        """Take the identity of a turn around the whole connection, for each message's turn."""
         self.identity = turn.identity or self.identity
 
     def end(self, error: BaseException | None = None) -> None:
@@ -72,7 +72,11 @@ class _Message:
         self._follows_latest = False
 
     def note_successor(self) -> None:
-        """A helper task, such as that of `wait_for`, cannot give the handler its new work."""
+        """Note that a task has received the next message.
+
+        If that is a helper task, as under `wait_for`, it cannot update the handler's context, so
+        this message forwards to the latest.
+        """
         self._follows_latest = self._follows_latest or current_task() is not self._receiver
 
     def work(self) -> ServedWork:

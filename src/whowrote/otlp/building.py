@@ -22,7 +22,10 @@ _INT64 = range(-(1 << 63), 1 << 63)
 
 
 def key_values(attributes: Mapping[str, Any]) -> list[KeyValue]:
-    """A structure becomes JSON in a string, as instrumentations write it."""
+    """Convert attributes to OTLP.
+
+    A structure becomes a JSON string, as instrumentations write it.
+    """
     return [KeyValue(key=key, value=_any(v)) for key, v in attributes.items() if v is not None]
 
 

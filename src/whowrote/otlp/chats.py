@@ -59,7 +59,7 @@ _decode_text_messages = msgspec.json.Decoder(list[_TextMessage]).decode
 
 
 def _text_messages(value: Any) -> list[_TextMessage] | None:
-    """Decode a list of such messages in C, which is several times quicker than walking it."""
+    """Decode a list of `_TextMessage`s, or return None. This is the fast path, as it runs in C."""
     if type(value) is not str or len(value) > SMALL_BYTES or '"tool_call' in value:
         return None
     try:
@@ -168,7 +168,7 @@ def _text_within(value: Any, keys: tuple[str, ...]) -> str | None:
 
 
 def _is_cut_json(text: str) -> bool:
-    """A limit on an attribute's length leaves JSON that may hold anyone's words."""
+    """Say whether a text is JSON that a length limit cut short. It may hold anyone's words."""
     return text.startswith(('{"', "[{", "[[")) and structured(text) is text
 
 
@@ -264,7 +264,10 @@ def _has_users_words(message: _Message) -> bool:
 
 
 def _after_last_reply(messages: list[_Message]) -> Inputs:
-    """Earlier messages are history, and were the sources of the calls that first sent them."""
+    """Return the inputs after the model's last reply.
+
+    Earlier ones were sources of earlier calls.
+    """
     results: list[ToolResult] = []
     others: list[tuple[str, Any]] = []
     start = len(messages)
@@ -286,7 +289,11 @@ def _after_last_reply(messages: list[_Message]) -> Inputs:
 
 
 def _speaker_by_request(messages: list[_Message], at: int) -> Speaker:
-    """Langfuse may give a tool's name as its role. Any other unknown role may be the model's."""
+    """Guess who sent a message whose role is unknown.
+
+    It is a tool if the model has just asked for a tool of that name, as in Langfuse, and otherwise
+    the model.
+    """
     earlier = reversed(messages[max(at - MAX_PARALLEL_CALLS, 0) : at])
     last = next((each for each in earlier if _speaker(each) == "assistant"), {})
     tools = [_name(request, _TOOL_KEYS) for request in _requests(last, _parts(last))]
@@ -336,7 +343,7 @@ def _name(item: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _named(results: list[ToolResult], history: list[_Message]) -> list[ToolResult]:
-    """Most results give only the id of their call, and the request for it names the tool."""
+    """Fill in each result's tool name from the request with the same call id."""
     names = {
         _name(request, _CALL_KEYS): _name(request, _TOOL_KEYS)
         for message in history[-len(results) :]
@@ -348,7 +355,8 @@ def _named(results: list[ToolResult], history: list[_Message]) -> list[ToolResul
 def _requests(message: _Message, parts: list[_Part]) -> list[dict[str, Any]]:
     requests = [part for kind, part in parts if kind == "request"]
     listed = message.get("tool_calls")
-    if not listed and type(extra := message.get("additional_kwargs")) is dict:  # LangChain's
+    # Where LangChain puts them.
+    if not listed and type(extra := message.get("additional_kwargs")) is dict:
         listed = extra.get("tool_calls")
     if not requests and type(listed) is list:
         for each in listed:

@@ -14,7 +14,7 @@ Role = Literal[
     "guardrail", "evaluation",
 ]  # fmt: skip
 
-#: Attribute, then its value in lower case, to the span's role.
+#: Maps an attribute, and then its value in lower case, to the span's role.
 ROLES: dict[str, dict[str, Role]] = {
     "gen_ai.operation.name": {
         "search_memory": "read",
@@ -73,7 +73,7 @@ MARKERS: dict[str, Role] = {
     "final_result": "agent",
 }
 
-#: The name of a log record or span event, to its role.
+#: Maps the name of a log record or span event to its role.
 EVENT_ROLES: dict[str, Role] = {
     "gen_ai.evaluation.result": "evaluation",
     "gen_ai.guardrail.result": "guardrail",
@@ -83,7 +83,7 @@ EVENT_ROLES: dict[str, Role] = {
     "db.search.result": "retrieval",
 }
 
-#: Fact, to the attributes that state it.
+#: Maps each fact to the attributes that state it.
 FACTS: dict[str, tuple[str, ...]] = {
     "host": ("host.id", "host.name", "service.instance.id"),
     "service": ("service.name",),
@@ -218,7 +218,7 @@ ON_ANY_SPAN = (*IDENTITY, *COUNTERS, "error", "evaluations")
 _TOKEN = ("store", "namespace", "namespace_version", "captured_at", "exported_at")
 _MEMORY = (*_TOKEN, "records", "count", "key", "content", "version")
 
-#: Role, to the facts that are looked up for it beside those of any span.
+#: Maps each role to the facts that are looked up for it, besides those of any span.
 WANTED: dict[Role, tuple[str, ...]] = {
     "other": _TOKEN,
     "read": _MEMORY,
@@ -233,14 +233,14 @@ WANTED: dict[Role, tuple[str, ...]] = {
     "evaluation": ("evaluation", "label"),
 }
 
-#: Role, then a fact, to the fact that is not looked up if the first is there.
+#: For each role, maps a fact to another that is skipped when the first is present.
 SUPERSEDES: dict[Role, dict[str, str]] = {
     "inference": {"prompt": "input", "reply": "output"},
     "tool": {"result": "output"},
     "retrieval": {"documents": "output"},
 }
 
-#: Tools that are known to work on memory. Another is one if its span has memory attributes.
+#: Tools that are known to work on memory. Any tool with memory attributes counts too.
 MEMORY_TOOLS: dict[str, Role] = {
     **dict.fromkeys(
         (
@@ -262,7 +262,7 @@ MEMORY_TOOLS: dict[str, Role] = {
     **dict.fromkeys(("delete_memory", "delete_memories", "delete_all_memories"), "delete"),
 }  # fmt: skip
 
-#: For such another tool, a word of its name to its role. With none of them, it claims a write.
+#: Maps a word in an unknown memory tool's name to its role. With no such word, it is a write.
 TOOL_VERBS: dict[str, Role] = {
     **dict.fromkeys(
         ("search", "get", "list", "load", "read", "recall", "retrieve", "query", "find", "fetch",
@@ -272,7 +272,7 @@ TOOL_VERBS: dict[str, Role] = {
     **dict.fromkeys(("delete", "remove", "forget"), "delete"),
 }  # fmt: skip
 
-#: A label in lower case, to whether it allows the turn. Any other label decides nothing.
+#: Maps a label in lower case to whether it allows the turn. Any other label decides nothing.
 LABELS: dict[str, bool] = {
     **dict.fromkeys(("allow", "allowed", "pass", "passed", "safe"), True),
     **dict.fromkeys(("block", "blocked", "deny", "denied", "reject", "rejected", "unsafe"), False),
@@ -291,7 +291,7 @@ REFUSALS = frozenset(
 
 Speaker = Literal["user", "assistant", "tool", "system"]
 
-#: A message's role, in lower case, to who speaks in it.
+#: Maps a message's role, in lower case, to its speaker.
 SPEAKERS: dict[str, Speaker] = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "aimessagechunk"), "assistant"),
@@ -301,7 +301,7 @@ SPEAKERS: dict[str, Speaker] = {
 
 PartKind = Literal["text", "request", "result", "thought"]
 
-#: The type of a message's part, to what it holds. Gemini and Bedrock name the type by a key.
+#: Maps the type of a message's part to what it holds. Gemini and Bedrock use a key as the type.
 PARTS: dict[str, PartKind] = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),
     **dict.fromkeys(

@@ -46,7 +46,7 @@ class UnavailableError(LedgerError):
 
 
 class RejectedItemsError(RefusedError):
-    """The collector stored a batch, but for some items that are not valid."""
+    """The collector stored a batch, except for some items that are not valid."""
 
     def __init__(self, message: str, count: int) -> None:
         super().__init__(message)

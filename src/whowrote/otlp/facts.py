@@ -23,7 +23,9 @@ _ROW_NUMBER = re.compile(r"\.([0-9]{1,9})\.")
 
 
 class Table(list[dict[str, Any]]):
-    """A list that was spelled as one attribute per cell, so that dropped attributes can cut it."""
+    """A list that was sent as one attribute per cell, and so is cut short if attributes are
+    dropped.
+    """
 
 
 class _Plan:
@@ -84,7 +86,10 @@ def _short_cell(attribute: str) -> _Cell | None:
 
 
 def _cell(attribute: str) -> _Cell | None:
-    """No cell has a long name, and the cache must not hold those that a sender makes up."""
+    """Parse an attribute's name as a table cell.
+
+    Long names are not cells, and stay out of the cache.
+    """
     return _short_cell(attribute) if len(attribute) < 128 else None
 
 

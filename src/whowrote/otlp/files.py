@@ -25,7 +25,7 @@ FORMATS = (
 )
 UNKNOWN_FORMAT = "it is JSON in an unknown format"
 MAX_DOCUMENT_BYTES = 512 << 20
-MAX_DOCUMENT_VALUES = 1 << 26  # an empty one takes forty times its size to hold
+MAX_DOCUMENT_VALUES = 1 << 26  # even an empty value takes forty times its size in memory
 _HEAD_BYTES = 1 << 16
 _TOO_LARGE = f"one document is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Export it as JSON Lines"
 _REQUEST_LINE = re.compile(
@@ -36,7 +36,9 @@ _SIGNALS: tuple[Signal, ...] = ("traces", "logs")
 
 
 class _Rewound(io.RawIOBase):
-    """A stream that gives its first bytes again. Standard input cannot seek, nor peek for long."""
+    """A stream whose first bytes can be inspected and then read again, as standard
+    input's cannot.
+    """
 
     def __init__(self, stream: Any, advance: Callable[[int], object] = int) -> None:
         self.head = self._unread = stream.read(_HEAD_BYTES)
@@ -59,7 +61,7 @@ def read_file(
     """Yield a file's batches, and a `Rejection` for each document in an unknown format.
 
     `advance` is told how many more bytes were read. `MalformedError` or `TooLargeError` means that
-    the rest of the file cannot be.
+    the rest of the file cannot be read.
     """
     try:
         source = _Rewound(stream, advance)
@@ -100,7 +102,7 @@ def _protobuf(body: bytes) -> Iterator[Batch]:
 
 
 def _is_log(item: Any) -> bool:
-    """Protobuf does not name its type, but only a log record has a time as field 1 or 11."""
+    """Say whether a protobuf item is a log record: only those have a time as field 1 or 11."""
     try:
         found = wire.fields(item, 0, len(item))
         return any(number in (1, 11) and kind == wire.FIXED64 for number, kind, _, _ in found)

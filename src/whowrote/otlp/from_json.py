@@ -107,7 +107,7 @@ def _parse(decode: Callable[[Any], T], text: bytes | Raw) -> T:
 
 
 def _without_lone_surrogates(text: bytes) -> bytes:
-    """JavaScript writes half of an emoji that it has cut as an escape, which UTF-8 cannot hold."""
+    """Escape the lone surrogates in JSON, which JavaScript writes when it cuts an emoji in half."""
     if b"\\ud" not in text and b"\\uD" not in text:
         return text
     return _UP_TO_A_LONE_SURROGATE.sub(
@@ -129,7 +129,7 @@ def json_batches(document: Document, signal: Signal) -> Iterator[Batch]:
 
 
 def has_more_values(text: bytes, limit: int) -> bool:
-    """Say whether JSON holds more than so many values, without building them."""
+    """Say whether JSON holds more than `limit` values, without building them."""
     if sum(map(text.count, _VALUE_MARKS)) <= limit:
         return False
     text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -144,7 +144,7 @@ def has_more_values(text: bytes, limit: int) -> bool:
 
 
 def structured(value: Any) -> Any:
-    """Instrumentations write structures as JSON strings. One that was cut short stays text."""
+    """Decode a string that holds a JSON array or object. Return anything else as it is."""
     if type(value) is not str or not value.lstrip().startswith(("[", "{")):
         return value
     if len(value) > SMALL_BYTES and has_more_values(value.encode(), MAX_VALUES):
@@ -159,7 +159,7 @@ def structured(value: Any) -> Any:
 
 
 def unquoted(value: Any) -> Any:
-    """Some instrumentations write even a text, or the lack of one, as JSON."""
+    """Decode a string that holds a JSON string or null. Return anything else as it is."""
     if type(value) is not str or not (value.startswith('"') or value == "null"):
         return value
     try:

@@ -105,7 +105,7 @@ def _count(value: Any) -> int:
 
 
 def _parent(span: _JaegerSpan) -> bytes:
-    """As in Jaeger, a span that is no other's child takes the one that it follows as its parent."""
+    """Return a span's parent id. As in Jaeger, a span with no parent takes the one it follows."""
     trace = int(span.traceID, 16)
     own = [each for each in span.references or () if int(each.traceID, 16) == trace]
     own.sort(key=lambda reference: reference.refType != "CHILD_OF")

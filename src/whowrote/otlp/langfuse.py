@@ -55,7 +55,10 @@ class _LangfuseTrace(_Described, kw_only=True):
 
 
 class _Download(Struct):
-    """Newer versions of Langfuse leave out the trace, and name the user on each observation."""
+    """A downloaded file.
+
+    Newer versions leave out the trace, and name the user on each observation.
+    """
 
     observations: list[Raw]
     trace: _LangfuseTrace | None = None
@@ -133,7 +136,7 @@ class _Translation:
 
 
 def _attributes(item: _Described) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the attributes of its resource, and its own. Its other metadata count as its own."""
+    """Return an item's resource attributes, and its own, which include its other metadata."""
     metadata = _mapping(item.metadata)
     resource = _take_group(metadata, "resourceAttributes")
     own = _take_group(metadata, "attributes")
@@ -160,7 +163,10 @@ def _take_group(metadata: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _id(id: str, size: int) -> bytes:
-    """An id that came from OpenTelemetry is kept, as is a UUID. Any other is hashed."""
+    """Convert a Langfuse id to bytes.
+
+    An OpenTelemetry id or a UUID is kept, and any other hashed.
+    """
     digits = id.replace("-", "")
     if len(digits) == 2 * size and _IS_HEX(digits):
         return bytes.fromhex(digits)

@@ -29,7 +29,7 @@ _RARE = frozenset((*conventions.COUNTERS, "captured_at", "exported_at", "evaluat
 
 
 def interpret(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    """Raise `MalformedError` if a count or time among the facts is absurd."""
+    """Fill in a span from its facts. Raise `MalformedError` if a count or time is out of range."""
     if "error" in facts:
         span.error = (_text(facts["error"]) or span.error or "")[:MAX_NAME_LENGTH] or None
     if not _BEYOND_SESSION.isdisjoint(facts):
@@ -59,7 +59,7 @@ def _text(value: object) -> str | None:
 
 
 def name_in(facts: Facts, fact: str) -> str | None:
-    """Return a fact that names something. It may be copied to each record, so it has a limit."""
+    """Return a fact that is a name. Its length is limited, as it may be copied to each record."""
     if (name := facts.get(fact)) is None:
         return None
     if type(name) is not str:
@@ -182,7 +182,7 @@ def _write(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 
 
 def _delete(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    """A deletion that picks out no records in any way deletes them all."""
+    """Fill in a span's deletions. One that selects no records clears its namespace or store."""
     span.changes = _changes(span, "delete", facts, capture)
     # A dropped attribute may have been the very one that named a record or a namespace.
     if not span.dropped and (role == "clear" or _SELECTORS.isdisjoint(facts)):
@@ -255,7 +255,7 @@ def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
 
 
 def _agent(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
-    """Read what an agent was given and returned. Only a root's is kept if its form is unknown."""
+    """Fill in an agent's input and output. One in an unknown form is kept only for a root span."""
     if _SAID.isdisjoint(facts) or conventions.GRAPH_STEP in str(facts.get("metadata")):
         return
     span.actor, is_root = "agent", span.remote or not span.parent

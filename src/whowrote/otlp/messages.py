@@ -16,7 +16,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 from whowrote.otlp.wire import SIZED, TooLargeError, fields
 
 MAX_VALUES = 1 << 17
-SMALL_BYTES = 1 << 20  # however it is made up, so much can be parsed safely
+SMALL_BYTES = 1 << 20  # an item up to this size is safe to parse, whatever it holds
 SCALAR_BYTES = 16
 _UNSET_STATUS = b"\x7a\x00"  # some libraries send an empty status, and others none
 

@@ -31,7 +31,7 @@ def _inflate(body: bytes) -> bytes:
     return data
 
 
-#: Content-Encoding, to a function that stops one byte past the limit.
+#: Maps each Content-Encoding to a decoder that stops one byte past the size limit.
 ENCODINGS: dict[str, Callable[[bytes], Any]] = {
     "identity": lambda body: body,
     "gzip": lambda body: gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1),
@@ -46,7 +46,10 @@ class Request(NamedTuple):
     encoding: str = "identity"
 
     def batches(self) -> Iterator[Batch]:
-        """Raise `MalformedError` or `TooLargeError` if the request as a whole is unusable."""
+        """Return the request's batches.
+
+        Raise `MalformedError` or `TooLargeError` if it is unusable.
+        """
         try:
             body = ENCODINGS[self.encoding](self.body)
         except (OSError, EOFError, zlib.error):

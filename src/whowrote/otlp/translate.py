@@ -1,4 +1,4 @@
-"""Turns batches of OTLP items into evidence. Each item stands or falls alone."""
+"""Turns batches of OTLP items into evidence. A bad item is rejected without affecting the rest."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -36,7 +36,7 @@ _RECENT_RESOURCES = 16  # a sender repeats its resource in every request
 _FAULTS = (DecodeError, UsageError)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _STATUS_ERROR = b"\x18\x02"  # the field that holds its code
-_AT_ONCE = 64  # so many spans fit in the processor's cache
+_AT_ONCE = 64  # this many spans fit in the processor's cache
 _KNOWS_REMOTE, _IS_REMOTE = 0x100, 0x200  # the flags that describe a span's parent
 _ENTRY_KINDS = 2, 5  # a server and a consumer
 _DAMAGED = "its protobuf is damaged, nested too deeply, or has text that is not UTF-8"
@@ -104,7 +104,7 @@ class Translator:
         return items
 
     def _sift_spans(self, items: list[bytes], origin: _Origin) -> Sequence[Item]:
-        """Take spans together, and one by one only if some of them are bad."""
+        """Translate spans together, and one by one only if some of them are bad."""
         try:
             return self._spans(items, origin)
         except _FAULTS as error:

@@ -129,7 +129,7 @@ def _delete(place: Place, key: str) -> Steps[None]:
 
 
 def _leave(place: Place, old: Row | None, new: Row) -> Steps[None]:
-    """Leave exactly `new`, although Chroma can only merge."""
+    """Make a record hold exactly `new`, although Chroma can only merge into a record."""
     wanted = dict(new.metadata or {})
     stale = dict.fromkeys(old.metadata or ()) if old else {}
     if old and ((old.document is not None and new.document is None) or (old.uri and not new.uri)):
@@ -142,7 +142,8 @@ def _leave(place: Place, old: Row | None, new: Row) -> Steps[None]:
         uris=[new.uri],
         **place.address,
     )
-    # Chroma moves some floats by a last bit, so those are sent from next door until they land.
+    # Chroma changes the last bit of some floats. Resend those, nudged to a neighbouring float,
+    # until the stored value is the wanted one.
     sent = dict(wanted)
     for nudge in NUDGES:
         stored = (yield from place.look([new.key])).get(new.key, {}).get("metadata", {})

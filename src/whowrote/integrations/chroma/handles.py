@@ -22,7 +22,8 @@ class WatchedCollection(Proxy):
 
     def __init__(self, collection: Any, memory: Memory, access: ChromaAccess) -> None:
         plain, rewired = copy.copy(collection), copy.copy(collection)
-        plain._client = unwrapped(collection._client)  # a fork inherits its parent's
+        # A forked collection inherits its parent's watched client.
+        plain._client = unwrapped(collection._client)
         rewired._client = WatchedServer(Place(plain._client, plain.get_model()), memory)
         access.remember(plain)
         super().__init__(rewired, __whowrote__=memory, _access=access)

@@ -10,7 +10,10 @@ _COLUMNS = "ids", "documents", "metadatas", "embeddings", "uris", "data", "dista
 
 
 class Page:
-    """A query or a search has a set of columns for each thing that was asked. `at` picks one."""
+    """One set of result columns.
+
+    A query has a set for each of its questions, and `at` picks one.
+    """
 
     __slots__ = ("_at", "_result")
 
@@ -22,7 +25,7 @@ class Page:
         return values if values is None or self._at is None else values[self._at]
 
     def rows(self) -> Iterator[tuple[str, Any, Any]]:
-        """Yield the id, document and metadata of each."""
+        """Yield the id, document and metadata of each row."""
         documents, metadatas = column(self.column("documents")), column(self.column("metadatas"))
         return zip(self.column("ids"), documents, metadatas, strict=False)
 

@@ -46,7 +46,7 @@ class Row(Struct, frozen=True, gc=False):
         return options
 
     def over(self, old: "Row") -> "Row":
-        """Return what `update` and `upsert` leave: they keep whatever they are not given."""
+        """Return this row merged over the old one, as `update` and `upsert` do."""
         return Row(
             self.key,
             old.document if self.document is None else self.document,
@@ -68,7 +68,10 @@ def value_of(document: str | None, metadata: Mapping[str, Any] | None) -> dict[s
 
 
 def _is_value(item: object) -> bool:
-    """None removes a key, and Chroma takes NaN and the infinities for None."""
+    """Say whether Chroma stores a metadata item.
+
+    It takes None, NaN and infinity to remove a key.
+    """
     if isinstance(item, float):
         return math.isfinite(item)
     return item is not None and type(item) is not SparseVector

@@ -86,7 +86,7 @@ class WatchedServer(Proxy):
 
     @operation
     def _modify(self, call: Call) -> Steps[Any]:
-        """A rename moves every record to another namespace."""
+        """Record a collection's rename as a move of every record to another namespace."""
         memory, place = self.__whowrote__, self._place
         old, new = place.namespace, call["new_name"] and place.named(call["new_name"])
         if not new or new == old:

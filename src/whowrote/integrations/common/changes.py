@@ -1,7 +1,7 @@
-"""Writes to stores that do not say what they did: predict each change, then look.
+"""Records writes to stores that do not report what they did: predict each change, then read back.
 
-What is found afterwards may be another writer's work, so it confirms a prediction and does not
-take its place. Where neither the call nor the look proves the result, the write is in doubt.
+What is read back may be another writer's work, so it can confirm a prediction but not replace it.
+Where neither the call nor the read proves the result, the write is in doubt.
 """
 
 import enum
@@ -32,7 +32,7 @@ class _Unknown(enum.Enum):
 UNKNOWN: Final = _Unknown.UNKNOWN
 T = TypeVar("T")
 
-#: Options are journalled as they are, and a vector gives its text away. These give nothing away.
+#: The options that are recorded even when content is not. A vector would give its text away.
 _HARMLESS_OPTIONS = ("index", "ttl")
 
 
@@ -45,10 +45,10 @@ class Change:
     value: Any
     before: Any = UNKNOWN
     options: dict[str, Any] | None = None
-    is_idle: bool = False  # the store will pass over it in silence
+    is_idle: bool = False  # the store will silently skip this change
     is_sure: bool = False  # it went as expected if the call returned
     is_blind: bool = False  # it stands for records that are not known, so no look can settle it
-    is_secret: bool = False  # no other writer knows the key yet, so whatever is found is ours
+    is_secret: bool = False  # no other writer knows the key yet, so any value found is ours
     inherits: bool = False  # part of `value` comes from `before`, not from the caller
     merge: Callable[[Any], Any] | None = None  # what the call makes of any other old value
     parents: Sequence[Sighting] = ()
@@ -76,16 +76,17 @@ def keeps_content() -> bool:
 
 
 def inherit(reading: Reading, changes: Changes) -> None:
-    """Record as read each old value that lives on in a new one. Make `reading` before the lookup.
+    """Record as read each old value that is partly kept in a new one.
 
-    A value derives from one that it keeps whole. If it replaced a part it may be a correction,
-    which is for lineage to judge by the text.
+    Make `reading` before looking the old values up. A new value is declared to derive from an old
+    one that it keeps whole. If it replaced a part it may be a correction, which lineage judges by
+    the text.
     """
     heirs = [change for change in changes if change.inherits and not change.is_idle]
     if not heirs or current_turn() is None:
         return
     sightings = reading.saw_all([(heir.namespace, heir.key, heir.before) for heir in heirs])
-    if compactions.get():  # there, naming a parent would disown the other inputs
+    if compactions.get():  # inside a compaction, naming one parent would exclude the other inputs
         return
     for heir, sighting in zip(heirs, sightings, strict=True):
         if set(leaves(heir.before)) <= set(leaves(heir.value)):
@@ -137,7 +138,10 @@ def apply(
 
 
 def foresee(lookup: Steps[T]) -> Steps[T | None]:
-    """Run the lookups that come before a write. If they fail, the write must still be made."""
+    """Run the lookups that precede a write.
+
+    Return None if they fail, as the write must go ahead.
+    """
     try:
         return (yield from lookup)
     except Exception as error:
@@ -181,7 +185,7 @@ def _find(look: Look | None, changes: Changes) -> Steps[Sequence[Any] | None]:
         return None
     try:
         return (yield from look(changes))
-    except Exception:  # the caller's own call is over, and must not fail for ours
+    except Exception:  # our lookup must not fail the caller's call, which is over
         return None
 
 
@@ -229,5 +233,5 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _spelling(value: Any) -> object:
-    """A date and the string that it is stored as are one value."""
+    """Return a value's JSON for comparing, so that a date equals the string it is stored as."""
     return try_canonical(value) or object()

@@ -37,7 +37,10 @@ def identity_in(*places: object) -> dict[str, Any]:
 
 
 def _as_id(value: object) -> object:
-    """Of a richer object, take its `id` alone: its text may hold a secret."""
+    """Return a value as an id.
+
+    Of a richer object take only its `id`, as its text may hold a secret.
+    """
     if isinstance(value, Enum):
         return str(value.value)
     if not isinstance(value, str | int | UUID | None):

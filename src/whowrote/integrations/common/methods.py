@@ -2,7 +2,7 @@
 
 
 class Methods:
-    """Classes a library's public methods, each argument being names with spaces between them.
+    """Sorts a library's public methods by what they do. Each argument is space-separated names.
 
     `unseen` methods can change records in ways that leave no evidence: list them in the docs.
     """

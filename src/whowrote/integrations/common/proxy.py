@@ -71,7 +71,7 @@ class Proxy:
     async def __aexit__(self, *failure: object) -> Any:
         return await self.__wrapped__.__aexit__(*failure)
 
-    # A copy made in the usual way would be of the original, and would record nothing.
+    # A copy made in the usual way would copy the original, and would record nothing.
     def __copy__(self) -> "Proxy":
         return self
 

@@ -1,4 +1,4 @@
-"""What an adapter checks in `watch`, so that it never records less than it should in silence."""
+"""The checks that an adapter makes in `watch`, so that it never silently records too little."""
 
 import functools
 import inspect

@@ -1,4 +1,4 @@
-"""Hands a store's results over as `Reading.serve_all` has changed them."""
+"""Applies the changes that `Reading.serve_all` asks for to a store's results."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def served(items: Iterable[T], changed: Mapping[int, Any], edit: Callable[[T, Any], T]) -> list[T]:
-    """Leave out what is withheld. `edit` gives an item with another value in it."""
+    """Return the items without those that are withheld. `edit` gives an item a new value."""
     return [
         edit(item, changed[at]) if at in changed else item
         for at, item in enumerate(items)

@@ -1,7 +1,7 @@
 """Tells outside input, which is a source, from memory that is only being passed along.
 
-Calling memory a source would hide lineage: text that a turn's sources hold is never taken as
-copied from what it read, and so undo would leave the copy.
+Recording memory as a source would hide lineage. Text that a turn's sources hold is never counted as
+copied from what the turn read, so undo would miss the copy.
 """
 
 import re
@@ -60,13 +60,13 @@ def since_last_reply(newest_first: Iterable[Said]) -> list[tuple[str, object]]:
 
 
 class NewMessages:
-    """Tells which of the user's messages are new, to a memory that is given whole chats."""
+    """Picks out the user's new messages, for a memory that is given the whole chat each time."""
 
     def __init__(self) -> None:
         self._given: dict[object, tuple[int, int]] = {}  # for each chat, a length and a hash
 
     def note(self, turn: Turn, chat: object, messages: Iterable[Said]) -> None:
-        """Record as sources those that follow what the last call for this chat was given."""
+        """Record as sources the user's messages that the last call for this chat did not have."""
         texts = [content for role, content, _ in messages if role == "user"]
         count, known = self._given.pop(chat, (0, 0))
         self._given[chat] = len(texts), hash(repr(texts))
@@ -147,7 +147,10 @@ def _text_of(value: object) -> str:
 
 
 def _shortest(text: str) -> float:
-    """A short string turns up by chance, unless it is much of the text."""
+    """Return the shortest length that counts as a quote in a text.
+
+    A short string turns up by chance, unless it is much of the text.
+    """
     return max(min(DISTINCTIVE_LENGTH, len(text) / 4), 1)
 
 

@@ -1,4 +1,4 @@
-"""One body for sync and async stores.
+"""Lets one generator implement a method for both sync and async stores.
 
 Steps are a generator that yields whatever the store's method returned, and is sent the result.
 A plain result comes straight back, and an awaitable is awaited first.

@@ -1,10 +1,10 @@
-"""For objects that their framework copies or finds by class, which a `Proxy` would defeat."""
+"""Subclasses objects that their framework copies or finds by class, where a `Proxy` cannot work."""
 
 import functools
 
 
 @functools.cache
 def mixed_in(watched: type, kind: type, **attributes: object) -> type:
-    """Return a class named as `kind`, with `watched`'s methods over all that `kind` overrides."""
+    """Return a subclass of `kind`, with the same name, in which `watched`'s methods come first."""
     bases = (watched,) if issubclass(watched, kind) else (watched, kind)
     return type(kind.__name__, bases, attributes)

@@ -31,7 +31,10 @@ def watch(target: object, name: str | None, shared: bool) -> object | None:
 
 
 def _watch_routes(target: CompositeBackend, name: str | None, shared: bool) -> CompositeBackend:
-    """A route to any other backend, such as the graph's own state, is left as it is."""
+    """Return a copy of a composite backend with its routes watched.
+
+    A route to an unsupported backend, such as the graph's own state, is left as it is.
+    """
     if name is not None:
         raise UsageError("Each route is a store of its own. To name one, watch that backend first.")
     backends = [target.default, *target.routes.values()]

@@ -1,4 +1,7 @@
-"""`FilesystemBackend`. Its async methods run these in a thread, so they need none of their own."""
+"""Watches a `FilesystemBackend`.
+
+Its async methods call the sync ones, so only those are wrapped.
+"""
 
 import copy
 import functools
@@ -27,7 +30,10 @@ T = TypeVar("T")
 
 
 class _WatchedFolderBackend(FilesystemBackend):
-    """deepagents looks at a backend's class, so this is a copy that calls the original."""
+    """A copy of the backend that calls the original.
+
+    A proxy will not do, as deepagents checks its class.
+    """
 
     __wrapped__: FilesystemBackend
     _memory: FileMemory
@@ -66,7 +72,10 @@ class _WatchedFolderBackend(FilesystemBackend):
             return responses
 
     def grep(self, *args: Any, **kwargs: Any) -> GrepResult:
-        """A search can take long, so other writers are not kept waiting for it."""
+        """Search, and then record the matching files as read.
+
+        The folder is not locked during the search, which can take long.
+        """
         result = self.__wrapped__.grep(*args, **kwargs)
         with self._memory.lock():
             paths = dict.fromkeys(match["path"] for match in result.matches or ())

@@ -55,7 +55,9 @@ class _WatchedStoreBackend(StoreBackend):
 
 
 class _QuietLookups:
-    """The backend loads every file to list or delete some, and that is not a read of them.
+    """A store whose listings are not recorded as reads.
+
+    The backend loads every file just to list or delete some.
 
     A file that is about to be overwritten does count as read, since its lines may be kept.
     """

@@ -42,13 +42,13 @@ def editing(look: Look, key: str, edit: Callable[[str], str]) -> FileChanges:
 
 
 def deleting(look: Look, folder: Folder, key: str) -> FileChanges:
-    """`key` is a file or a folder."""
+    """Return the changes made by deleting a file or a folder."""
     before = {each: look(each) for each in folder.keys(key)}
     return FileChanges(before, dict.fromkeys(before, MISSING))
 
 
 def moving(look: Look, folder: Folder, source: str, target: str) -> FileChanges:
-    """`source` is a file or a folder."""
+    """Return the changes made by moving a file or a folder."""
     keys = folder.keys(source) if source and target and source != target else ()
     moves = {key: target + key.removeprefix(source) for key in keys}
     before = {key: look(key) for key in (*moves, *moves.values())}

@@ -119,7 +119,7 @@ class Folder:
     def swap(
         self, namespace: str, key: str, expected: Any, value: Any, options: Mapping[str, Any]
     ) -> bool:
-        """The caller holds the folder's lock, which every watched writer takes."""
+        """Write a file only if it holds `expected`. The caller must hold the folder's lock."""
         if self.get(namespace, key) != expected:
             return False
         if value is MISSING:

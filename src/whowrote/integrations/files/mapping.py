@@ -14,9 +14,10 @@ FileName = str | os.PathLike[str]
 
 
 class WatchedFolder(MutableMapping[FileName, Any]):
-    """Text is UTF-8, and is never translated: a byte order mark and line ends stay as they are.
+    """A folder, as a mapping from relative paths to UTF-8 text.
 
-    A file that is not UTF-8 text is read and written as bytes.
+    A byte order mark and line endings are kept as they are. A file that is not UTF-8 text is read
+    and written as bytes.
     """
 
     def __init__(self, memory: FileMemory) -> None:

@@ -31,7 +31,7 @@ from whowrote.settings import Settings, load_settings
 
 
 def current_settings() -> Settings:
-    """This starts nothing, as the program may yet call `init`, or fork."""
+    """Return the settings without starting anything, as the program may yet call `init` or fork."""
     return process.started.settings if process.started else load_settings()
 
 
@@ -40,7 +40,7 @@ def _digest_of(value: object) -> str | None:
 
 
 class FileMemory(Memory):
-    """Its own methods are called with the folder's `lock` held, except for `write`."""
+    """The `Memory` of a folder. Hold the folder's `lock` around each method except `write`."""
 
     def __init__(self, place: FolderPlace, *, shared: bool = False) -> None:
         self.place, self.folder = place, Folder(place.root, current_settings().home, place.parts)
@@ -68,20 +68,23 @@ class FileMemory(Memory):
         return self.register.lock()
 
     def look(self, key: str) -> FileValue:
-        """Return what a file holds, and record that first if it is news."""
+        """Return what a file holds.
+
+        If it differs from what was last recorded, record that first.
+        """
         value, register = self.folder.value(key), self.register
         known, digest = register.digest(key), _digest_of(value)
         if digest == known:
             return value
         origin = key if known else self._renamed_from(digest)
-        # It gets a context of its own, so that the caller's turn and tool hear nothing of it.
+        # Use a fresh context, so that the change is not credited to the caller's turn or tool.
         Context().run(self._record_outside_change, key, value, origin)
         return value
 
     def look_at(
         self, paths: Iterable[str], key_of: Callable[[str], str]
     ) -> dict[str, tuple[str, FileValue]]:
-        """Return the key and value of each path that is a file. A library answers for the rest."""
+        """Return the key and value of each path that is a file. Other paths are skipped."""
         found: dict[str, tuple[str, FileValue]] = {}
         for path in paths:
             with suppress(OSError, ValueError, TypeError):
@@ -94,7 +97,10 @@ class FileMemory(Memory):
         return old if old and not os.path.lexists(os.path.join(self.folder.root, old)) else None
 
     def _record_outside_change(self, key: str, value: FileValue, origin: str | None) -> None:
-        """Whoever changed a file had its last value, so lineage goes on through the change."""
+        """Record a change that someone unknown made.
+
+        The file's last value is recorded as read, so that lineage continues through the change.
+        """
         changes = {key: value} | ({origin: MISSING} if origin and origin != key else {})
         with Scope(lambda: Turn(Identity(), (), OUTSIDE_TURN, outer=None)) as turn:
             if origin and value is not MISSING:
@@ -134,9 +140,10 @@ class FileMemory(Memory):
 
     @contextmanager
     def changing(self, changes: FileChanges) -> Iterator[None]:
-        """Wrap a call that is meant to change some files. What is recorded is what they then hold.
+        """Wrap a call that is meant to change some files, and record what they hold afterwards.
 
-        A value that keeps any line of another was made from it, so that one is recorded as read.
+        If a new value keeps any line of an old one, it was made from it, so the old one is recorded
+        as read.
         """
         before, intended = changes
         if kept := changes.kept():
@@ -155,7 +162,11 @@ class FileMemory(Memory):
                     self._settle(attempt, before[key], intended[key], has_failed)
 
     def changing_by(self, plan: Callable[[], FileChanges]) -> AbstractContextManager[None]:
-        """For a library's call. If the plan meets a bad path or argument, the library answers."""
+        """As `changing`, for a library's call.
+
+        If `plan` meets a bad path or argument, nothing is recorded and the library reports the
+        error.
+        """
         try:
             changes = plan()
         except (OSError, ValueError, TypeError):
@@ -180,7 +191,7 @@ class FileMemory(Memory):
             self.register.note(key, _digest_of(after))
 
     def write(self, namespace: str, key: str, value: object, **options: Any) -> Attempt:
-        """This is for `undo`, `erase` and `adopt`, whose writes the register must know of too."""
+        """Make a write for `undo`, `erase` or `adopt`, which also updates the register."""
         plain = super().write(namespace, key, value, **options)
         return _RegisteredAttempt(self, plain, value)
 

@@ -18,7 +18,7 @@ import msgspec
 from whowrote.evidence.ids import derive, mint
 from whowrote.settings import Settings, create_home, private
 
-#: A writer that has waited so long for a folder's lock goes on without it.
+#: A writer that has waited this long for a folder's lock goes on without it.
 LOCK_SECONDS = 10.0
 _PAUSE_SECONDS = 0.001
 _DESCRIPTION = "folder.json"
@@ -47,7 +47,7 @@ def default_name(settings: Settings, root: str) -> str:
 
 
 def _registers(settings: Settings) -> Path:
-    """Another ledger has recorded other values, so each has its own."""
+    """Return the folder of registers for this ledger. Each ledger has recorded its own values."""
     ledger = settings.endpoint or settings.ledger
     return Path(settings.home, "folders", derive(ledger) if ledger else "local")
 
@@ -67,7 +67,10 @@ def _described_in(register: Path, settings: Settings) -> FolderPlace | None:
 
 
 class Register:
-    """One small file for each record. If the home is unwritable, it remembers nothing."""
+    """The last recorded digest of each file in a folder, kept in small files in the home.
+
+    If the home is unwritable, it remembers nothing.
+    """
 
     def __init__(self, settings: Settings, place: FolderPlace) -> None:
         self.settings, self._place = settings, place
@@ -136,7 +139,9 @@ class Register:
 
 
 class FolderLock:
-    """Keeps one thread or process from taking another's write for a change made outside."""
+    """A lock on a folder, which stops one writer from mistaking another's write for an outside
+    change.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path

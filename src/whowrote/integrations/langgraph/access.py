@@ -35,7 +35,7 @@ class StoreAccess:
         return self._expired(namespace, key) if item is None else item.value
 
     def _expired(self, namespace: str, key: str) -> Any:
-        """With `omit_expired`, PostgreSQL's store hides a row that is still in its table."""
+        """Return the value of an expired row that PostgreSQL's store hides but still holds."""
         if self._sql and self._sql.is_postgres:
             for (value,) in self._sql.query(_VALUE, namespace, key):
                 return value
@@ -67,7 +67,10 @@ class StoreAccess:
         return self._call("search", (), offset=offset, limit=limit, refresh_ttl=False)
 
     def _rows(self, sql: SqlBackend) -> Iterator[tuple[str, str, Any]]:
-        """Page by key. The store's own search orders by a time that many records share."""
+        """Yield every record, paging by key.
+
+        The store's own search sorts by a time that can tie.
+        """
         last = "", ""
         while places := sql.query(_NEXT_KEYS, *last, paging.PAGE):
             items = self._call("batch", [GetOp(_labels(at), key, False) for at, key in places])
@@ -82,7 +85,10 @@ class StoreAccess:
             self._sql.purge()
 
     def _drop_vectors(self, namespace: str, key: str) -> None:
-        """A put replaces only the vectors that it makes, and SQLite's delete removes none."""
+        """Delete a record's vectors.
+
+        A put replaces only those it makes, and SQLite's delete none.
+        """
         store = self._store
         if not getattr(store, "index_config", None):
             return

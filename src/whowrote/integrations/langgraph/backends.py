@@ -10,13 +10,15 @@ from langgraph.store.base import BaseStore
 
 
 def _through_sqlite(value: Mapping[str, Any]) -> Any:
-    """Use the store's own library: which package it imports as `orjson` depends on its version."""
+    """Return a value as SQLite's store gives it back, using that store's own JSON library."""
     library = sys.modules["langgraph.store.sqlite.base"].orjson
     return library.loads(library.dumps(dict(value)))
 
 
 def _jsonb_number(text: str) -> Any:
-    """`jsonb` has no exponents and no negative zero, so 1e16 comes back as an integer."""
+    """Parse a number as `jsonb` stores it, with no exponent or negative zero. 1e16 is
+    an integer.
+    """
     return json.loads(f"{Decimal(text):f}") + 0
 
 
@@ -24,7 +26,7 @@ _decode_jsonb = json.JSONDecoder(parse_float=_jsonb_number).decode
 
 
 def _through_jsonb(value: Mapping[str, Any]) -> Any:
-    """The driver writes and reads `jsonb` with the standard library."""
+    """Return a value as PostgreSQL's store gives it back."""
     return _decode_jsonb(json.dumps(dict(value)))
 
 
@@ -33,7 +35,10 @@ class Backend(NamedTuple):
     engine: Literal["sqlite", "postgres"] | None = None
 
     def as_stored(self, value: Mapping[str, Any]) -> Any:
-        """Return what a read will give back. If there is no such form, the store will say so."""
+        """Return a value as a read will give it back.
+
+        If it cannot be stored, return it unchanged.
+        """
         try:
             return self.round_trip(value)
         except Exception:
@@ -47,6 +52,6 @@ _BY_BASE_CLASS = {
 
 
 def backend_of(store: BaseStore) -> Backend:
-    """Go by name, as each backend is a package of its own that may not be installed."""
+    """Identify a store's backend by class name, since its package may not be installed."""
     names = (kind.__name__ for kind in type(store).__mro__)
     return next((_BY_BASE_CLASS[name] for name in names if name in _BY_BASE_CLASS), Backend())

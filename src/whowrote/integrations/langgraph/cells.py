@@ -49,7 +49,7 @@ class Cells(Protocol):
 
 
 def cells_of(saver: BaseCheckpointSaver[Any]) -> Cells:
-    """Go by name, as each backend is a package of its own that may not be installed."""
+    """Return the way into a checkpointer's cells, by class name, as its package may be absent."""
     names = {kind.__name__ for kind in type(saver).__mro__}
     if isinstance(saver, InMemorySaver):
         return _MemoryCells(saver)
@@ -75,7 +75,10 @@ def call_saver(saver: BaseCheckpointSaver[Any], method: str, *args: Any, **kwarg
 
 
 class _MemoryCells:
-    """Each dictionary is copied before it is walked, as the agent may be adding to it."""
+    """The cells of an `InMemorySaver`.
+
+    Its dictionaries are copied first, as the agent may add to them.
+    """
 
     def __init__(self, saver: InMemorySaver) -> None:
         self._saver: Any = saver
@@ -116,7 +119,7 @@ class _MemoryCells:
                     _set_part(entries, rest[0], 1, value)
 
     def purge(self) -> None:
-        """It has no files."""
+        """Do nothing, as this checkpointer has no files."""
 
 
 def _of_thread(table: dict[tuple[Any, ...], Any], thread: str) -> Iterator[tuple[Any, ...]]:
@@ -188,7 +191,7 @@ class _SqlCells:
 
 
 class _ReadOnlyCells:
-    """Any other checkpointer can be checked through its own methods, and cannot be mended."""
+    """The cells of any other checkpointer, which can be checked but not mended."""
 
     def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
         self._saver, self._pack = saver, JsonPlusSerializer().dumps_typed
@@ -213,4 +216,4 @@ class _ReadOnlyCells:
         )
 
     def purge(self) -> None:
-        """Its files are not known."""
+        """Do nothing, as this checkpointer's files are not known."""

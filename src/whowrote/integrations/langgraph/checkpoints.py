@@ -32,7 +32,7 @@ def transcript_of(store: str) -> str:
 class _Decoded(Struct):
     cell: Cell
     value: Any
-    checkpoint: str = "~"  # the first that holds it. With none, it comes after every id
+    checkpoint: str = "~"  # the first checkpoint that holds it; "~" sorts after every id
     time: datetime | None = None
 
     def parts(self) -> Iterator[tuple[str | None, Any]]:
@@ -52,7 +52,7 @@ class _Decoded(Struct):
 
 
 class _Said(Struct):
-    """One distinct text, and what its copies show about it."""
+    """One distinct text of a thread, with who sent it and when, as far as its copies show."""
 
     content: Any
     site: Site
@@ -62,7 +62,11 @@ class _Said(Struct):
 
     @property
     def role(self) -> Role:
-        """A sub-agent's task and a summary are human messages too, and were never a run's input."""
+        """Who said the text.
+
+        Only a run's input counts as the user's, because a sub-agent's task and a summary are stored
+        as human messages too.
+        """
         if self.sender in ("user", "state") and self.was_input:
             return "user"
         return "assistant" if self.sender == "user" else self.sender
@@ -154,7 +158,7 @@ def _messages_in(thread: list[_Decoded]) -> list[Message]:
         said.was_input, said.time = said.was_input or is_input, said.time or time
         return content
 
-    # A rewriter visits an object once, so each setting that tells something new needs its own.
+    # A rewriter visits each object only once, so keep one for each combination of these flags.
     visitors: dict[tuple[bool, bool], Rewriter] = {}
     for each in thread:
         cell, time = each.cell, each.time

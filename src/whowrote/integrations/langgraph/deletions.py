@@ -15,7 +15,7 @@ def note_absent(doomed: Sequence[tuple[PutOp, Change]], batch: Callable[[Any], A
     """Mark the deletions of records that do not exist. They are still sent to the store."""
     try:
         items = yield batch([GetOp(op.namespace, str(op.key), False) for op, _ in doomed])
-    except Exception:  # the caller's own call must not fail for ours
+    except Exception:  # our lookup must not fail the caller's call
         return
     for (_, change), item in zip(doomed, items, strict=True):
         change.is_idle = change.is_idle or item is None

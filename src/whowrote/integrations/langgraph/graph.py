@@ -54,7 +54,7 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
     _naming: ClassVar[tuple[str | None, bool]]  # on the class, which copies of the graph keep
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A server often attaches the store and the checkpointer once its connections are open."""
+        """Watch a store that is attached later, as servers do once their connections are open."""
         if name == "store" and value is not None:
             value = watch_store(value, *self._naming)
         super().__setattr__(name, value)
@@ -91,7 +91,10 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
     def _beginning(
         self, given: object, config: RunnableConfig | None, options: dict[str, Any]
     ) -> Callable[[], Visit]:
-        """Identity is copied at the call, though the turn opens only when the stream starts."""
+        """Return a function that opens the run's turn when its stream starts.
+
+        The identity is copied now, at the call.
+        """
         inherited = var_child_runnable_config.get()
         identity = identity_of((config, self.config, inherited), options.get("context"))
         thread = thread_of(self, config)

@@ -49,7 +49,10 @@ class _NodeToolCall(ToolCall):
 
 
 class Recorder(BaseCallbackHandler):
-    """One serves every run, so graphs that nest record each call once."""
+    """The callback handler.
+
+    One instance serves every run, so nested graphs record each call once.
+    """
 
     run_inline = True  # in the caller's context, where its turn is
     ignore_chain = True

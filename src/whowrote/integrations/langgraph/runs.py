@@ -11,7 +11,7 @@ from whowrote.integrations.common.sources import Said, since_last_reply
 
 
 def identity_of(configs: Iterable[Mapping[str, Any] | None], context: object) -> dict[str, Any]:
-    """`configs` go from the run's own to the most general."""
+    """Return the identity in a run's configs and context. `configs` has the run's own first."""
     places: list[object] = []
     for config in (config or {} for config in configs):
         places += config.get("configurable"), config, config.get("metadata")

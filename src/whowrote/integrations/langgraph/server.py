@@ -13,7 +13,7 @@ from whowrote.integrations.langgraph.store import WatchedStore, watch_store
 
 
 class ServerStore(BaseStore):
-    """The SDK takes its key from `LANGGRAPH_API_KEY` or `LANGSMITH_API_KEY`."""
+    """A `BaseStore` over HTTP. Its key comes from `LANGGRAPH_API_KEY` or `LANGSMITH_API_KEY`."""
 
     supports_ttl = True
 
@@ -49,7 +49,7 @@ def _fields(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def watch_server(url: str) -> WatchedStore:
-    """A fragment, as in `http://host#notes`, gives the name that the graph was watched under."""
+    """Return a server's store, watched. In `http://host#notes`, "notes" is the store's name."""
     address, _, name = url.partition("#")
     try:
         store = ServerStore(address)

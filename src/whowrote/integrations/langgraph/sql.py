@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class SqlBackend:
-    """Statements are written with SQLite's `?`, and hold the owner's lock while they run."""
+    """Runs statements, written with SQLite's `?`, under the lock of the connection's owner."""
 
     def __init__(self, owner: Any, *, is_postgres: bool) -> None:
         self._owner, self.is_postgres = owner, is_postgres
@@ -65,6 +65,6 @@ class SqlBackend:
             return await arun(steps(cursor))
 
     def purge(self) -> None:
-        """PostgreSQL reuses the space of deleted rows by itself, and offers no way to wipe it."""
+        """Wipe deleted rows from a SQLite file. PostgreSQL offers no way to do that."""
         if not self.is_postgres:
             self.with_cursor(purge_sqlite)

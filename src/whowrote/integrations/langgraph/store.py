@@ -1,7 +1,7 @@
 """A `BaseStore` that records what another one is asked, and what it returns.
 
-Each method calls its namesake, not `batch`: an async store's own queue then still joins
-concurrent calls into one query, while each is recorded in its caller's context.
+Each method calls the wrapped method of the same name, not `batch`. An async store's own queue then
+still joins concurrent calls into one query, while each is recorded in its caller's context.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -58,7 +58,7 @@ def _dotted(namespace: Labels) -> str:
 
 
 def _with_value(item: AnItem, value: dict[str, Any]) -> AnItem:
-    """A store in memory hands out the very items that it keeps, so they are not changed."""
+    """Return a copy of an item with a new value. An in-memory store hands out its own items."""
     edited = copy(item)
     edited.value = value
     return edited
@@ -184,7 +184,7 @@ class WatchedStore(Proxy, BaseStore):
     def _write(
         self, ops: Sequence[Op], call: Callable[[], Any], batch: Callable[[Any], Any]
     ) -> Steps[Any]:
-        """An error does not prove that nothing was stored, so the records are then read back.
+        """Record a batch of writes. After an error, read the records back to see what was stored.
 
         SQLite commits the first half of a failed batch, and an async store batches the writes of
         different callers.
@@ -242,7 +242,7 @@ def watched_already(store: BaseStore) -> WatchedStore | None:
 
 
 def watch_store(store: BaseStore, name: str | None = None, shared: bool = False) -> WatchedStore:
-    """A store keeps its name when it is met again, inside a graph or a memory manager."""
+    """Return the watched form of a store. The same store always gives the same object and name."""
     if isinstance(store, WatchedStore):
         return store
     if (watched := _by_inner.get(id(store))) is None:

@@ -24,7 +24,10 @@ class Thread(NamedTuple):
 
 
 def thread_of(graph: Pregel[Any, Any, Any, Any], config: RunnableConfig | None) -> Thread:
-    """Merge the configs as LangGraph will. Call this where the run is called."""
+    """Return the thread that a run continues, merging the configs as LangGraph will.
+
+    Call this in the context that starts the run.
+    """
     merged = ensure_config(graph.config, config)
     configurable = merged["configurable"]
     if CONFIG_KEY_CHECKPOINTER in configurable and has_recorder(merged):

@@ -70,7 +70,7 @@ class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
 
 
 def watch_executor(executor: Any, name: str | None, shared: bool) -> Any:
-    """In place, since its worker thread is already running on this object."""
+    """Watch an executor in place, since its worker thread is already running on this object."""
     if executor._store is not None:
         executor._store = watch_store(executor._store, name, shared)
     executor._reflector = _Resuming(watch_manager(executor._reflector, name, shared))

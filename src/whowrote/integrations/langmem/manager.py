@@ -55,7 +55,10 @@ class _PassStore(WatchedStore):
 
     @contextmanager
     def _keeping_refusal(self) -> Iterator[None]:
-        """`invoke` writes from a pool, and never looks at the results."""
+        """Save a refused write's error to raise later.
+
+        `invoke` writes from a pool and ignores errors.
+        """
         try:
             yield
         except WhowroteError as refusal:
@@ -72,7 +75,7 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
 
     @property
     def store(self) -> WatchedStore | None:
-        """The manager keeps the first store that it meets, watched or not."""
+        """The manager's store, watched. A manager keeps the first store that it meets."""
         if (found := super().store) is None:
             return None
         self._store = store = watch_store(found, *self._naming)
@@ -101,7 +104,9 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
             raise current.refusals[0]
 
     def _apply_manager_output(self, output: Any, stored: Any, found: Any, new: Any) -> Any:
-        """The only place where a pass's removals are known before its first write."""
+        """Plan the pass's lineage here, the only place where its removals are known before it
+        writes.
+        """
         stored, new, removed = super()._apply_manager_output(output, stored, found, new)
         if current := _pass.get():
             current.plan(stored + new, found, removed)

@@ -22,7 +22,8 @@ class Pass:
 
     def __init__(self, manager: object, namespace: tuple[str, ...]) -> None:
         self.manager, self.id, self._namespace = manager, mint(), namespace
-        self.sightings: dict[int, tuple[Item, Sighting]] = {}  # by id(), which the item keeps taken
+        # By id(); holding the item stops its id from being reused.
+        self.sightings: dict[int, tuple[Item, Sighting]] = {}
         self.refusals: list[WhowroteError] = []
         self._removed: dict[str, Item] = {}
         self._parents: dict[Record, list[Item]] = {}

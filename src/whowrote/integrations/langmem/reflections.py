@@ -10,7 +10,7 @@ _messages = NewMessages()
 
 
 def reflecting(name: str, given: object, config: RunnableConfig) -> Visit:
-    """A turn that is opened here takes the user's new messages as its sources."""
+    """Join or open a turn for a pass. A new turn takes the user's new messages as its sources."""
     identity = identity_of([config], None)
     visit = Visit(identity, name, is_owner=True)
     if visit.is_new or visit.turn.is_served:

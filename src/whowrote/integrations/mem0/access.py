@@ -1,4 +1,4 @@
-"""How undo, erase and doctor reach mem0: through its vector store, as `update` revives no id."""
+"""How undo, erase and doctor reach mem0: by its vector store, as `update` cannot restore an id."""
 
 from collections.abc import Iterable, Mapping
 from hashlib import md5

@@ -77,7 +77,7 @@ def point_with(store: Any, key: str) -> Any:
 
 
 def every_point(store: Any) -> Iterator[Any]:
-    """mem0 has no way to page, so a backend's own client is used where its way is known."""
+    """Yield every point. mem0 cannot page, so known backends are listed by their own clients."""
     backend = _backend_of(store)
     if backend == "Qdrant":
         return _scrolled(store)

@@ -37,7 +37,9 @@ class WatchedMemory(Proxy):
         return BufferTranscripts(inner, name), HistoryTranscripts(inner, name)
 
     def _hook(self) -> None:
-        """`reset` replaces the vector store and the database, and so may the application."""
+        """Watch the vector store and the database, again if `reset` or the application replaced
+        them.
+        """
         inner, memory = self.__wrapped__, self.__whowrote__
         store = inner.vector_store
         if type(store) is not WatchedVectorStore or store.__whowrote__ is not memory:
@@ -87,7 +89,10 @@ class WatchedMemory(Proxy):
         return self._change("update", call)
 
     def _change(self, method: str, call: Call) -> Steps[Any]:
-        """The call names no user, so a turn that it opens is for the memory's owner."""
+        """Run an update or a deletion.
+
+        It names no user, so a new turn is for the memory's owner.
+        """
         record = None if current_turn() else (yield from self._find(call["memory_id"]))
         with _visit(method, record and records.user_in(record[0])):
             return (yield from self._run("change", call))
@@ -95,12 +100,14 @@ class WatchedMemory(Proxy):
     def _find(self, key: object) -> Steps[records.Record | None]:
         try:
             return (yield self._look_up(records.find, key))  # type: ignore[no-any-return]
-        except Exception:  # the caller's own call must not fail for ours
+        except Exception:  # our lookup must not fail the caller's call
             return None
 
     @operation
     def reset(self, call: Call) -> Steps[Any]:
-        """The history is erased first, so a refusal from the vector store would come too late."""
+        """Record a reset's deletions before it starts. mem0 erases the history first, so a refusal
+        from the vector store would come too late.
+        """
         planned = yield self._look_up(resets.deletions)
 
         def look(keys: list[str]) -> Steps[dict[str, Any]]:
@@ -143,7 +150,10 @@ class WatchedMemory(Proxy):
 
     @operation
     def history(self, call: Call) -> Steps[Any]:
-        """It gives past texts without their metadata, and does not say whose memory it was."""
+        """Record a read of a memory's past texts.
+
+        They lack their metadata, so the read is partial.
+        """
         reading = self.__whowrote__.read()
         rows = yield from self._run("read", call)
         if not rows:
@@ -160,7 +170,7 @@ class WatchedMemory(Proxy):
 
 
 def _with_value(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
-    """A result has its text and its metadata under the names that the recorded value has."""
+    """Return a result with a new value. Both use the same names for the text and the metadata."""
     return item | value
 
 

@@ -35,7 +35,7 @@ def user_in(namespace: str) -> str | None:
 
 
 def _value(text: Any, fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """None is left out, as some backends store it and some do not."""
+    """Build a memory's canonical value. None is left out, as only some backends store it."""
     value = {"memory": text}
     for name in PROMOTED:
         if name in fields and fields[name] is not None:
@@ -48,7 +48,7 @@ def _value(text: Any, fields: Mapping[str, Any], metadata: Mapping[str, Any]) ->
 
 
 def _as_json(metadata: dict[str, Any]) -> Any:
-    """A date or a tuple is stored as JSON, and undo could not rebuild the object."""
+    """Return metadata as JSON data, as it is stored. Undo could not rebuild a date or a tuple."""
     try:
         return json.loads(canonical(metadata))
     except Exception:  # whether it can be stored is for the backend to say
@@ -76,7 +76,9 @@ def to_payload(namespace: str, value: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def points_in(result: Any) -> list[Any]:
-    """Backends return one point, a list, a list of lists, or a list and a cursor."""
+    """Return the points in a result, which may be one point, nested lists, or a list
+    and a cursor.
+    """
     if isinstance(result, list | tuple):
         return [point for item in result for point in points_in(item)]
     return [result] if hasattr(result, "payload") else []

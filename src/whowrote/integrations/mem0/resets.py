@@ -13,8 +13,11 @@ SMALLER_LIMITS = (10_000, 1000, 500, 100)
 
 
 def deletions(store: Any) -> list[Change]:
-    """If some records cannot be listed, one more deletion stands for them, and stays in doubt."""
-    with suppress(Exception):  # the caller's own call must not fail for ours
+    """Return a deletion for each record.
+
+    If some cannot be listed, one more deletion stands for those, and stays in doubt.
+    """
+    with suppress(Exception):  # our lookup must not fail the caller's call
         return [_deletion(point) for point in every_point(store)]
     for limit in SMALLER_LIMITS:
         with suppress(Exception):

@@ -93,6 +93,6 @@ class HistoryTranscripts(_DatabaseTranscripts):
                 connection.executemany(f"UPDATE history SET {column} = ? WHERE id = ?", rows)
 
     def purge(self) -> None:
-        """The buffer is in the same file."""
+        """Wipe deleted rows from the database file, which holds the buffer too."""
         with self._transaction() as connection:
             run(purge_sqlite(connection.cursor()))

@@ -30,7 +30,9 @@ class WatchedVectorStore(Proxy):
     __whowrote__: Memory
 
     def _read(self, call: Call) -> Steps[Any]:
-        """Most of what mem0 fetches goes no further. What `add` fetches is shown to the model."""
+        """Record what `add` fetches, which the model sees. mem0's other fetches stay
+        inside mem0.
+        """
         if (running := errand.get()) is not None and running.method != "add":
             return (yield call())
         reading = self.__whowrote__.read()
@@ -97,7 +99,7 @@ class WatchedVectorStore(Proxy):
             raise
 
     def _look(self, changes: Sequence[Change]) -> Found:
-        """Some backends log a failure and return as if all were well."""
+        """Read the changed records back, as some backends log a failure and return normally."""
         found = []
         for change in changes:
             record = yield records.find(self.__wrapped__, change.key)
@@ -106,7 +108,7 @@ class WatchedVectorStore(Proxy):
 
 
 def _served(result: Any, values: dict[int, Any]) -> Any:
-    """Return a result of any shape with other values in some points, which are given by `id()`."""
+    """Return a result with new values in some points. `values` is keyed by each point's `id()`."""
     if isinstance(result, list | tuple):
         kept = (item for item in result if values.get(id(item)) is not MISSING)
         return type(result)(_served(item, values) for item in kept)

@@ -14,7 +14,10 @@ REMEMBERED_ENTRIES = 1 << 15
 
 
 class _Bookmark(NamedTuple):
-    """It holds for any history whose first `length` items have this fingerprint."""
+    """The numbering of a history's end.
+
+    It is valid while the first `length` items have this fingerprint.
+    """
 
     length: int
     fingerprint: str
@@ -28,7 +31,11 @@ class Bookmarks:
         self._lock = threading.Lock()
 
     def newest(self, namespace: str, items: list[Any], count: int, digest: Digest) -> list[Entry]:
-        """Number at least the last `count` items. One digest of them all saves two for each."""
+        """Return entries for at least the last `count` items.
+
+        One digest of the whole history shows whether the bookmark is valid, which saves two digests
+        for each item.
+        """
         try:
             fingerprint = _fingerprint(items, digest)
         except (TypeError, ValueError):  # they are not plain JSON

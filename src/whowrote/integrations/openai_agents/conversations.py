@@ -13,7 +13,10 @@ _ENVELOPE = "id", "call_id", "type", "role", "status", "name", "encrypted_conten
 
 
 class SessionTranscripts:
-    """`session` is the outermost of the layers around the store, as one of them may encrypt."""
+    """A session's items, as transcripts.
+
+    `session` is its outermost layer, as a layer may encrypt.
+    """
 
     def __init__(self, name: str, session: Any, store: Any) -> None:
         self.name, self._session, self._access = name, session, SessionAccess(store)
@@ -26,7 +29,10 @@ class SessionTranscripts:
         return [Message(key, _role_of(item), _content_of(item)) for key, item in items.items()]
 
     def companions(self, session: str, keys: Collection[str]) -> list[str]:
-        """Only a function's call and its result leave stand-ins that are still paired."""
+        """Return the other items that must be removed with these, such as a tool call's result.
+
+        A function's call and result need none, because their stand-ins stay paired.
+        """
         stored = self._access.items(session)
         items = self._readable(session, stored)
         calls = {
@@ -59,7 +65,8 @@ class SessionTranscripts:
             raise UsageError(
                 f"Session {session!r} is encrypted. Give --store its watched EncryptedSession."
             )
-        # The layer's own way takes a wrong key, or an expired item, for no item.
+        # Decrypt here, as the layer itself silently skips an item that is expired or has another
+        # key.
         return {
             key: json.loads(layer.cipher.decrypt(item["payload"])) if "__enc__" in item else item
             for key, item in stored.items()

@@ -63,7 +63,9 @@ def records_in(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def ranges_in(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """Split at stand-ins: the last version before one is all that vouches for what precedes it."""
+    """Split entries into ranges at the stand-ins, since a rolling digest cannot vouch
+    across one.
+    """
     runs = groupby(entries, lambda entry: entry.is_stand_in)
     return [list(run) for is_stand_in, run in runs if not is_stand_in]
 
@@ -108,7 +110,9 @@ def edited(
 
 
 def _drop_trailing_stand_ins(entries: list[Entry]) -> None:
-    """Keep the result of a call that stays, as a model refuses a call that has none."""
+    """Drop the stand-ins at the end, except a kept call's result: a model refuses a call without
+    one.
+    """
     end = max((at + 1 for at, entry in enumerate(entries) if not entry.is_stand_in), default=0)
     calls = {_call_id(entry.item, "function_call") for entry in entries[:end]} - {None}
     while len(entries) > end and _call_id(entries[-1].item, "function_call_output") not in calls:
@@ -148,7 +152,11 @@ def _notice(item: object, note: str) -> dict[str, str]:
 
 
 def _resumption(item: object, encoded: bytes, position: int) -> tuple[int, str] | None:
-    """A tool's result may imitate a stand-in. It can then hide no text, and reuse no key."""
+    """If an item is a stand-in, return the position and rolling digest that follow it.
+
+    A tool's result could imitate one. So the item must match a stand-in exactly, which hides no
+    text, and may not move the position back, which would reuse a key.
+    """
     if note := _NOTE.search(encoded):
         resumes = int(note[1]), note[2].decode()
         if resumes[0] >= position and item == _stand_in(item, *resumes):

@@ -63,9 +63,10 @@ class Observer(RunHooks[Any]):
         await self._hooks.on_tool_end(context, agent, tool, result)
 
     def _callers(self) -> list[ToolCall]:
-        """Hooks run in tasks of their own, so only its span tells a tool from those beside it.
+        """Return the running tools that may have made the current call.
 
-        Under a span that the tool opened itself, it may be any of them.
+        Hooks run in tasks of their own, so only the current span tells one tool from the others.
+        Under a span that a tool opened itself, it may be any of them.
         """
         running, here = list(self._tools.values()), get_current_span()
         return [call for span, call in running if span is here] or [call for _, call in running]
@@ -105,7 +106,7 @@ class Observer(RunHooks[Any]):
 
 
 def _said(item: object, items: list[object]) -> Said:
-    """A tool that the caller ran itself comes back as an item, with its name in an earlier one."""
+    """Convert an input item to a message. A tool result's name is found in its call's item."""
     if not str(field(item, "type")).endswith("_call_output"):
         return Said(field(item, "role"), field(item, "content"))
     calls = (each for each in items if field(each, "call_id") == field(item, "call_id"))
@@ -136,7 +137,10 @@ def observing(observer: Observer) -> Iterator[Observer]:
 
 @functools.cache
 def _see_guardrails() -> None:
-    """Hook the classes: there is no hook for guardrails, and a run's result tells of them late."""
+    """Patch the guardrail classes to record verdicts.
+
+    The SDK has no hook, and its result comes late.
+    """
     for kind in (InputGuardrail, OutputGuardrail, ToolInputGuardrail, ToolOutputGuardrail):
         kind.run = _judged(kind.run)  # type: ignore[method-assign]
 

@@ -20,7 +20,7 @@ unrecorded: ContextVar[bool] = ContextVar("whowrote.session_unrecorded", default
 
 
 class Order:
-    """A session's way into the queue that it shares with every other of that store and id."""
+    """Orders one session object's calls, in a queue shared by all with the same store and id."""
 
     def __init__(self, store: str) -> None:
         self._store = store
@@ -29,7 +29,10 @@ class Order:
     async def run(
         self, session_id: str, outermost: Callable[[], Any], nested: Callable[[], Any]
     ) -> Any:
-        """Await `outermost` after earlier calls; or `nested`, inside one that accounts for it."""
+        """Wait for earlier calls, then run `outermost`.
+
+        Inside another such call, run `nested` at once.
+        """
         place = asyncio.get_running_loop(), self._store, session_id
         last = self._last
         if last is None or last[0] != place:

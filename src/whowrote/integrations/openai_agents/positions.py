@@ -1,4 +1,4 @@
-"""Finds out where a session's items stand, which it does not say. This leaves no evidence."""
+"""Finds the positions of a session's items, which it does not report. This records nothing."""
 
 import inspect
 from collections.abc import Sequence
@@ -27,12 +27,12 @@ def namespace_of(session: Any, branch: str | None = None) -> str:
 
 
 async def result_of(result: Any) -> Any:
-    """The runner lets a session's methods be plain functions."""
+    """Await a result if it is awaitable, since a session's methods may be plain functions."""
     return await result if inspect.isawaitable(result) else result
 
 
 class Positions:
-    """Reads a session for ourselves. `options` are those of the call that is being recorded."""
+    """Reads a session without recording. `options` are those of the call that is being recorded."""
 
     def __init__(self, session: Any) -> None:
         self._session, self._get_items = session, session.get_items
@@ -55,7 +55,9 @@ class Positions:
         return _bookmarks.newest(namespace, items, max(count, TAIL), digest)
 
     def _scope(self) -> object:
-        """A known tail is trusted for one turn: between turns, an undo may have run elsewhere."""
+        """Return the scope in which a cached tail is valid: one turn, as an undo may run between
+        turns.
+        """
         turn = current_turn()
         return turn and (turn.branch.id, namespace_of(self._session))
 
@@ -63,7 +65,9 @@ class Positions:
         self._tail = self._scope(), list(entries[-TAIL:])
 
     async def ending(self, options: Options) -> list[Entry]:
-        """Return the end of the history: the known one, if the store still ends so."""
+        """Return the last entries of the history, from the cache if the store still
+        ends with them.
+        """
         (scope, tail), self._tail = self._tail, (None, [])
         if self.is_plain and tail and scope and scope == self._scope():
             is_whole = not tail[0].before

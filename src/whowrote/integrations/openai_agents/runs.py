@@ -93,7 +93,7 @@ def _whole_run(arguments: Arguments) -> Iterator[Arguments]:
 
 
 def _stream(runner: type[Runner], arguments: Arguments) -> Any:
-    """The run goes on in a task of its own, which may outlast the caller's turn."""
+    """Start a streamed run. It gets a ticket if it has a caller's turn, which it may outlast."""
     visit = _visit(arguments)
     turn, ticket = visit.turn, None
     if not visit.is_new:

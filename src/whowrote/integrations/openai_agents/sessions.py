@@ -111,7 +111,7 @@ class Recorder:
         return items
 
     async def _excerpts(self, read: Method, *args: Any, **kwargs: Any) -> Any:
-        """These give parts of items, and do not say of which."""
+        """Record a read that returns parts of items, without saying which items."""
         reading = self.memory.read()
         if result := await read(*args, **kwargs):
             reading.saw(namespace := namespace_of(self.session))
@@ -179,7 +179,7 @@ class Recorder:
             return await delete(branch_id, force)
 
     async def _snapshot(self, take: Method, *args: Any, **kwargs: Any) -> Any:
-        """A snapshot brings a conditional replacement of the history's end, in raw SQL."""
+        """Watch a compaction snapshot, whose `replace_suffix` changes the history in raw SQL."""
         snapshot = await take(*args, **kwargs)
         if snapshot is None:
             return None
@@ -200,7 +200,7 @@ class Recorder:
         return dataclasses.replace(snapshot, items=items, replace_suffix=replace_suffix)
 
     async def _as_served(self, items: list[Any]) -> list[Any]:
-        """The compactor sends the end of the history to a model, which is a reader too."""
+        """Withhold suspended items from the compactor, which sends them to a model."""
         transcript, reading = self._transcript(), self.memory.read()
         if not (items and reading.may_withhold(transcript.namespace)):
             return items
@@ -210,7 +210,9 @@ class Recorder:
         return [replacements.get(at, item) for at, item in enumerate(items)]
 
     async def replace_all(self, replace: Method, items: list[Any]) -> Any:
-        """The compactor's other way: clear, add, and try to put all back if that fails."""
+        """Record the compactor's clear-and-add replacement, which tries to roll back if
+        it fails.
+        """
         old = await self._positions.history()
         with self._transcript().rewriting(old, entries_of(items, digest)) as attempts:
             try:

@@ -24,7 +24,7 @@ def store_of(session: Any) -> Any:
     return session
 
 
-# By name, as importing the second needs a package that may be absent.
+# These are matched by name, as importing the second needs a package that may be absent.
 _LAYERS = ("OpenAIResponsesCompactionSession", "EncryptedSession")
 
 

@@ -1,4 +1,4 @@
-"""Turns reads and changes of one history into evidence, at a cost that its length does not set."""
+"""Records the reads and changes of one chat history, at a cost that does not grow with it."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -51,7 +51,7 @@ class Transcript:
         if replacements:
             withheld = (entries[at] for at in replacements)
             reading.serve_all([(self.namespace, entry.key, entry.item) for entry in withheld])
-            entries = [  # a range must not take them in
+            entries = [  # a range must not cover withheld items
                 replace(entry, is_stand_in=True) if at in replacements else entry
                 for at, entry in enumerate(entries)
             ]

@@ -61,7 +61,10 @@ class QdrantAccess:
     def swap(
         self, namespace: str, key: str, expected: Any, value: Any, options: Mapping[str, Any]
     ) -> bool:
-        """Qdrant does not say whether a condition held, so the point is read again."""
+        """Write a point only if it holds `expected`.
+
+        Qdrant does not say if it did, so read it back.
+        """
         if not self._holds(namespace, key, expected):
             return False
         if expected is MISSING:

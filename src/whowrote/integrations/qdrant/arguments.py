@@ -1,4 +1,4 @@
-"""Brings the several shapes that Qdrant takes an argument in to one."""
+"""Normalises the arguments that Qdrant accepts in several shapes."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
@@ -22,7 +22,7 @@ _FROM_GRPC: dict[type, Callable[[Any], Any]] = {
 
 
 def sent_points(points: Any) -> Iterator[Sent]:
-    """It reads nothing until the first point is asked for, so a strange shape fails no call."""
+    """Yield each point's id, vectors and payload. It is lazy, so an odd shape fails no call."""
     if isinstance(points, models.Batch):
         vectors: Any = points.vectors
         yield from zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
@@ -31,7 +31,7 @@ def sent_points(points: Any) -> Iterator[Sent]:
 
 
 def as_point(given: Any) -> Any:
-    """The REST client takes a plain dict wherever it takes a model."""
+    """Return a point as a model. The REST client also accepts a plain dict."""
     return models.PointStruct.model_validate(given) if isinstance(given, dict) else as_rest(given)
 
 

@@ -1,4 +1,4 @@
-"""The client's methods that change points. It has no one funnel, so each is wrapped."""
+"""Wraps each of the client's methods that change points, as no single method carries them all."""
 
 from collections.abc import Callable, Iterable, Sized
 from itertools import islice, repeat
@@ -28,7 +28,7 @@ class WatchedClient(WatchedReads):
         is_atomic: bool = False,
         upload: dict[str, Any] | None = None,
     ) -> Steps[Any]:
-        """`upload` holds an upload's arguments, in so far as they differ from the caller's."""
+        """Record a write. For an upload, `upload` holds the arguments that replace the caller's."""
         memory = self.__whowrote__
         server: Server = self._server if upload is None else self._server.blocking
         namespace = yield from server.namespace(call["collection_name"])
@@ -97,7 +97,7 @@ class WatchedClient(WatchedReads):
 
     @operation
     def upload_collection(self, call: Call) -> Steps[None]:
-        """Qdrant would make up any missing ids and not tell, so they are made here."""
+        """Record an upload. Missing ids are made here, as Qdrant would not report those it made."""
         is_lazy = not isinstance(call["vectors"], Sized)
         ids = iter(lambda: str(uuid4()), None) if call["ids"] is None else iter(call["ids"])
         payloads = None if call["payload"] is None else iter(call["payload"])
@@ -169,7 +169,7 @@ def _is_pending(result: Any) -> bool:
 
 
 def _pieces(items: Any, call: Call) -> Iterable[Any]:
-    """Each point's intent comes before its upload, and an iterator may not fit in memory."""
+    """Split an upload into pieces, as intents are recorded first and an iterator may be huge."""
     if isinstance(items, Sized):
         yield items
         return

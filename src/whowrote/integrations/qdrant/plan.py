@@ -185,7 +185,7 @@ class Plan:
         return {key for key in present if self._passes(key, condition, key in found)}
 
     def _passes(self, key: str, condition: models.Filter, on_server: bool) -> bool:
-        """The server cannot speak for a point that this call has changed already."""
+        """Say whether a point passes a filter. One that this call has changed is tested locally."""
         point = self._points[key]
         if not point.is_changed:
             return on_server

@@ -22,7 +22,7 @@ ALIAS_SECONDS = 10.0
 
 
 def key_of(point_id: Any) -> str:
-    """Qdrant takes a UUID in several spellings, and returns one."""
+    """Return a point's id as a key. A UUID is normalised to the spelling that Qdrant returns."""
     if isinstance(point_id, grpc.PointId):
         point_id = GrpcToRest.convert_point_id(point_id)
     return str(normalize_point_id(point_id) if isinstance(point_id, str) else point_id)
@@ -91,7 +91,7 @@ class Server:
             try:
                 listed = yield self.client.get_aliases()
                 shared._aliases = {each.alias_name: each.collection_name for each in listed.aliases}
-            except Exception:  # a key may not be allowed to ask, and the caller's call may work
+            except Exception:  # the API key may not be allowed to list aliases
                 pass
             shared._fresh_until = time.monotonic() + ALIAS_SECONDS
         return shared._aliases.get(name, name)
