@@ -1,5 +1,6 @@
-"""How large a trace this process can judge. A trace is judged whole, and in memory."""
+"""How large a trace this process can hold in memory. Of a larger one it reads an outline."""
 
+import math
 import os
 import resource
 from contextlib import suppress
@@ -11,6 +12,11 @@ IN_AN_AGENT = 2 << 20
 #: Judging takes several times the size of a trace's evidence, and the process needs room besides.
 HEADROOM = 16
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+def mebibytes_for(size: int) -> int:
+    """Return how much memory a process needs for a whole trace of so many bytes."""
+    return math.ceil(size * HEADROOM / (1 << 20))
 
 
 @cache

@@ -14,9 +14,11 @@ from msgspec.structs import astuple
 from whowrote.evidence.events import Event
 from whowrote.evidence.ids import indexed_column
 from whowrote.ledger import histories, older_reads, passages, rollups, staleness, unranked
+from whowrote.ledger.capacity import capacity
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.log import chunks
 from whowrote.ledger.log.blocks import Packed, Placement, append_evidence, remove_evidence
+from whowrote.ledger.outlines import Outline
 from whowrote.ledger.positions import Positions
 from whowrote.ledger.retention import delete_revisions
 from whowrote.ledger.rows import Rows
@@ -77,6 +79,25 @@ class Filing:
         self._file(traces)
         return reread
 
+    def add_in_outline(self, id: str, parts: Iterable[list[Event]], room: int) -> None:
+        """As `add`, for one trace that is too large to hold. Each part is stored as it comes.
+
+        It raises `TooLargeError` if even its outline takes more than `room` bytes.
+        """
+        session = self._session
+        placement = load_placements(session, [id]).get(id, Placement())
+        outline, before = Outline(session, id, placement, room), None
+        if judgement := load_judgements(session, [id]).get(id):
+            before = StoredTrace(outline.events, judgement, placement)
+        trace = OpenTrace(id, [], before, [*judgement.texts] if judgement else [], placement)
+        for part in parts:
+            if new := outline.new_among(distinct(part)):
+                known = len(placement.blocks)
+                self._append([trace], {id: new})
+                outline.add(new, placement.blocks[known:])
+        trace.turns = assemble(id, outline.events, self._export_delay)
+        self._file([trace])
+
     def _arrived(
         self, arrivals: Mapping[str, list[Event]]
     ) -> tuple[list[OpenTrace], dict[str, list[Event]], int]:
@@ -124,8 +145,14 @@ class Filing:
 
     def index(self, placements: Mapping[str, Placement]) -> None:
         """Index and judge traces that are in the log, and of which the indexes know nothing."""
-        events = load_events(self._session, placements)
-        texts = add_texts(self._session, events.items(), placements)
+        events = load_events(self._session, placements, or_outlines=True)
+        texts = {id: list[int]() for id, it in placements.items() if it.size > capacity()}
+        for id, own in texts.items():  # an outline lacks most of the text
+            for block in placements[id].blocks:
+                part = load_events(self._session, {id: Placement(0, [block])})
+                own += add_texts(self._session, part.items(), placements)[id]
+        whole = [(id, own) for id, own in events.items() if id not in texts]
+        texts |= add_texts(self._session, whole, placements)
         delete_traces(self._session, [*placements])
         self._file(
             [
@@ -144,7 +171,7 @@ class Filing:
     def rejudge_group(self, ids: list[str]) -> None:
         """Judge only these traces again. They are all in memory at once."""
         self.stale.difference_update(ids)
-        stored = load_traces(self._session, ids)
+        stored = load_traces(self._session, ids, or_outlines=True)
         traces = [self._trace(id, before.events, before) for id, before in stored.items()]
         self._session.each(
             "UPDATE traces SET judgement = ? WHERE trace = ?",

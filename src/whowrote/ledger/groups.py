@@ -1,14 +1,18 @@
 """Files and judges waiting traces a group at a time, and sets aside those that it cannot."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from whowrote.evidence.events import Event, Span, Watermark
 from whowrote.ledger import unjudged
-from whowrote.ledger.admission import admit
+from whowrote.ledger.admission import admit, touching_tombstones
+from whowrote.ledger.blobs import unpacked_size
+from whowrote.ledger.capacity import capacity
 from whowrote.ledger.database import EvidenceError, Session
 from whowrote.ledger.filing import Filing
+from whowrote.ledger.inbox import CHUNK_EVENTS
 from whowrote.ledger.log.blocks import EVIDENCE
+from whowrote.ledger.outlines import too_large
 from whowrote.ledger.producers import record_streams
 from whowrote.ledger.traces import stored_sizes
 from whowrote.ledger.waiting import Parts, WaitingPart, size_of, unpack
@@ -16,6 +20,7 @@ from whowrote.ledger.waiting import Parts, WaitingPart, size_of, unpack
 #: A group is unpacked at once. Each one reloads its records' recent history, so small groups are
 #: slow when one record has many revisions.
 GROUP_BYTES = 2 << 20
+_PART_CAPACITIES = 2  # storing a part takes less than half the memory of judging it
 
 
 class GroupFiler:
@@ -43,12 +48,41 @@ class GroupFiler:
         self._rejudge()
         return self._reread
 
-    def take_up_all(self) -> None:
-        """File each trace that was set aside and fits in this process."""
-        while (trace := unjudged.next_within(self._session, self._capacity)) is not None:
-            self._filing.stale.add(trace)  # in case its parts hold nothing new
-            self._in_groups({trace: [*map(WaitingPart.alone, unjudged.take(self._session, trace))]})
+    def take_up_all(self) -> int:
+        """File each trace that was set aside and that this process has not tried.
+
+        A large one is read from its start, so return a count of events read again, as `add` does.
+        """
+        self._reread = 0
+        while aside := unjudged.next_within(self._session, self._capacity):
+            if aside.size <= self._capacity:
+                self._filing.stale.add(aside.trace)  # in case its parts hold nothing new
+                parts = map(WaitingPart.alone, unjudged.take(self._session, aside.trace))
+                self._in_groups({aside.trace: [*parts]})
+            elif self._capacity < capacity():  # it is an agent, whose own work comes first
+                self._set_aside(aside.trace, [], tried=self._capacity)
+            else:
+                self._file_in_outline(aside.trace, aside.size)
             self._rejudge()
+        return self._reread
+
+    def _file_in_outline(self, trace: str, size: int) -> None:
+        def parts() -> Iterator[list[Event]]:
+            for blob in unjudged.take(self._session, trace):
+                if unpacked_size(blob) > _PART_CAPACITIES * self._capacity:
+                    raise too_large(trace, size)
+                if touching_tombstones(self._session, {trace: (events := EVIDENCE.load(blob))}):
+                    raise too_large(trace, size)  # scrubbing needs the whole of it
+                yield events
+
+        stale = set(self._filing.stale)
+        try:
+            with self._session.savepoint():
+                self._filing.add_in_outline(trace, parts(), self._capacity)
+        except EvidenceError as error:
+            self._filing.stale = stale
+            self._give_up(trace, [], error.failure)
+        self._reread += CHUNK_EVENTS
 
     def _rejudge(self) -> None:
         while self._filing.stale:
@@ -63,7 +97,7 @@ class GroupFiler:
         for trace, own in parts.items():
             size = stored.get(trace, 0) + size_of(own)
             if size > self._capacity or trace in aside:
-                self._set_aside(trace, own)
+                self._set_aside(trace, own)  # to be taken up once the inbox is empty
                 continue
             if group and total + size > GROUP_BYTES:
                 self._try(group)
@@ -87,10 +121,14 @@ class GroupFiler:
         if half := len(traces) // 2:
             self._try(dict(traces[:half]))
             self._try(dict(traces[half:]))
-        elif failure is MemoryError:  # another process may have more
-            self._set_aside(*traces[0], size=self._capacity + 1)
         else:
-            self._set_aside(*traces[0], error=failure.__name__)
+            self._give_up(*traces[0], failure)
+
+    def _give_up(self, trace: str, parts: list[WaitingPart], failure: type[Exception]) -> None:
+        if issubclass(failure, MemoryError):  # another process may have more
+            self._set_aside(trace, parts, tried=self._capacity)
+        else:
+            self._set_aside(trace, parts, error=failure.__name__)
 
     def _file(self, group: Parts) -> None:
         if arrivals := unpack(group):
@@ -100,12 +138,12 @@ class GroupFiler:
             self._filing.rejudge_group(stale)
 
     def _set_aside(
-        self, trace: str, parts: list[WaitingPart], error: str | None = None, size: int = 0
+        self, trace: str, parts: list[WaitingPart], error: str | None = None, tried: int = 0
     ) -> None:
         blobs = [part.blob(trace) for part in parts]
         for blob in blobs:  # its events have arrived, so they leave no hole in their streams
             count_in_streams(self._session, EVIDENCE.load(blob))
-        unjudged.set_aside(self._session, trace, blobs, error, size)
+        unjudged.set_aside(self._session, trace, blobs, error, tried)
         self._filing.stale.discard(trace)
 
 

@@ -23,7 +23,7 @@ from whowrote.settings import Settings
 INDEXES = (
     *("traces", "writes", "turns", "rollups", "findings", "reads", "names", "rotations", "acks"),
     *("sessions", "awaited_versions", "unknown_events", "older_reads", "risks", "unranked"),
-    *("chunk_holders", "passages", "passage_holders", "acts"),
+    *("chunk_holders", "passages", "passage_holders", "large_traces", "acts"),
 )
 _STEP = 5000
 

@@ -76,6 +76,6 @@ class Round:
         filer = GroupFiler(session, filing, self._capacity, is_careful=self._is_careful)
         reread = draft.reread + filer.add(self._rest, chunk.rejudge | draft.stale)
         if is_last := inbox.oldest_up_to(session, self._last) is None:
-            filer.take_up_all()
+            reread += filer.take_up_all()
         self._lease.conclude(_IDS.dump(filing.records))
         return inbox.Settled(chunk.events, reread, is_last)

@@ -17,7 +17,7 @@ def savepoint(session: Session, of_driver: Errors, about_values: Errors) -> Iter
     try:
         yield
     except Exception as error:
-        is_about_values = isinstance(error, (DamagedError, *about_values))
+        is_about_values = isinstance(error, (DamagedError, MemoryError, *about_values))
         if isinstance(error, (LedgerError, OSError, *of_driver)) and not is_about_values:
             raise
         session.run("ROLLBACK TO filing")

@@ -231,8 +231,7 @@ def _settle_some(session: Session, filer: GroupFiler, last: int, size: int) -> S
         done = _settle_chunk(session, filer, last, size)
         events, size = events + done.events, done.next_size
         if done.is_last and not has_more:
-            filer.take_up_all()
-            return done._replace(events=events)
+            return Settled(events, done.reread + filer.take_up_all(), is_last=True)
         if events >= TRANSACTION_EVENTS or done.was_wasteful:
             return done._replace(events=events)
 

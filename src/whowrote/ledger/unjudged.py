@@ -1,11 +1,12 @@
 """Traces that are set aside, so that one which cannot be judged does not hold up the rest.
 
-Their evidence is kept, and each is a gap until it is judged. A process with enough memory takes up
-one that was too large. One that made judging fail is tried again when the rules change.
+Their evidence is kept, and each is a gap until it is judged. One that was too large is taken up by
+any process with more room than those that have tried. One that made judging fail is tried again
+when the rules change.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -13,27 +14,31 @@ from whowrote.ledger.blobs import unpacked_size
 from whowrote.ledger.database import Session
 from whowrote.ledger.traces import stored_among, stored_sizes
 
+_SELECT = "SELECT trace, size, time, tried, error FROM unjudged"
+
 
 class Unjudged(NamedTuple):
     trace: str
     size: int
     time: int
+    tried: int
     error: str | None  # the type of the exception, if judging failed
 
 
 def set_aside(
-    session: Session, trace: str, parts: Sequence[bytes], error: str | None = None, size: int = 0
+    session: Session, trace: str, parts: Iterable[bytes], error: str | None = None, tried: int = 0
 ) -> None:
-    """Keep more parts of a trace. It counts as having at least `size` bytes."""
+    """Keep more parts of a trace. `tried` is a capacity that has proved too small for it."""
     rows = ((trace, sha256(part).hexdigest()[:32], unpacked_size(part), part) for part in parts)
     session.insert("unjudged_parts", "trace, part, size, body", rows)
     sql = "SELECT COALESCE(SUM(size), 0) FROM unjudged_parts WHERE trace = ?"
     total = session.run(sql, trace)[0][0] + stored_sizes(session, [trace]).get(trace, 0)
     session.run(
-        "INSERT INTO unjudged (trace, size, time, error) VALUES (?, ?, ?, ?)"
+        "INSERT INTO unjudged (trace, size, time, tried, error) VALUES (?, ?, ?, ?, ?)"
         " ON CONFLICT (trace) DO UPDATE SET size = excluded.size, time = excluded.time,"
+        " tried = CASE WHEN excluded.tried > 0 THEN excluded.tried ELSE unjudged.tried END,"
         " error = COALESCE(excluded.error, unjudged.error)",
-        *(trace, max(size, total), time.time_ns(), error),
+        *(trace, total, time.time_ns(), tried, error),
     )
 
 
@@ -44,17 +49,18 @@ def among(session: Session, traces: Iterable[str]) -> set[str]:
     return {trace for (trace,) in session.run(sql, [*traces])}
 
 
-def next_within(session: Session, capacity: int) -> str | None:
+def next_within(session: Session, capacity: int) -> Unjudged | None:
     """Return a trace that a process of this capacity should take up, if there is one."""
-    sql = "SELECT trace FROM unjudged WHERE error IS NULL AND size <= ? ORDER BY time LIMIT 1"
-    return next((trace for (trace,) in session.run(sql, capacity)), None)
+    sql = f"{_SELECT} WHERE error IS NULL AND tried < ? ORDER BY time LIMIT 1"
+    return next((Unjudged(*row) for row in session.run(sql, capacity)), None)
 
 
-def take(session: Session, trace: str) -> list[bytes]:
-    """Remove a trace from those that are set aside, and return its parts."""
-    rows = session.run("SELECT body FROM unjudged_parts WHERE trace = ?", trace)
+def take(session: Session, trace: str) -> Iterator[bytes]:
+    """Yield a trace's parts one at a time, and then remove it from those that are set aside."""
+    for (part,) in session.run("SELECT part FROM unjudged_parts WHERE trace = ?", trace):
+        sql = "SELECT body FROM unjudged_parts WHERE trace = ? AND part = ?"
+        yield session.run(sql, trace, part)[0][0]
     _remove(session, [trace])
-    return [body for (body,) in rows]
 
 
 def forget_errors(session: Session) -> None:
@@ -63,7 +69,7 @@ def forget_errors(session: Session) -> None:
 
 def since(session: Session, time: int) -> list[Unjudged]:
     """Return those that could hold an event from that time on, newest first."""
-    sql = "SELECT trace, size, time, error FROM unjudged WHERE time >= ? ORDER BY time DESC, trace"
+    sql = f"{_SELECT} WHERE time >= ? ORDER BY time DESC, trace"
     return [Unjudged(*row) for row in session.run(sql, time)]
 
 

@@ -1,13 +1,13 @@
 """What could be missing from an answer that depends on absence, and until when it holds."""
 
-import math
 from collections.abc import Callable, Collection, Iterator
 
 from whowrote.ledger import unjudged
 from whowrote.ledger.acks import findings_of_unfinished
-from whowrote.ledger.capacity import HEADROOM
+from whowrote.ledger.capacity import mebibytes_for
 from whowrote.ledger.criteria import Criteria
 from whowrote.ledger.producers import unfinished_streams
+from whowrote.ledger.traces import read_in_outline
 from whowrote.ledger.unfinished import (
     count_rejected,
     count_unfinished,
@@ -174,12 +174,18 @@ class Coverage:
             if each.error:
                 why = f"judging it raised {each.error}. Report this; an upgrade tries it again"
             else:
-                need = math.ceil(each.size * HEADROOM / (1 << 20))
+                need = mebibytes_for(max(each.size, each.tried + 1))
                 why = f"it is too large. Run any query in a process with {need:,} MiB of memory"
             message = f"Trace {each.trace} is stored and not judged, because {why}."
             yield Gap("unjudged", message, gap=gap_id("unjudged", each.trace, each.time))
         if (rest := len(traces) - LISTED_FOR_A_SUBJECT) > 0:
             yield Gap("unjudged", f"{rest:,} more trace(s) are stored and not judged.")
+        for trace, size in read_in_outline(self._snapshot.session, since):
+            message = (
+                f"Trace {trace} is judged, but this process has no room to read its long values "
+                f"and sources. Ask in a process with {mebibytes_for(size):,} MiB of memory."
+            )
+            yield Gap("outlined", message, gap=gap_id("outlined", trace, size))
 
     def _may_be_about_subject(self, since: int, count: int) -> bool:
         """Say whether a rejected item may concern these stores or names.

@@ -252,6 +252,7 @@ class Gap(Struct):
         "rejected",
         "truncated",
         "unjudged",
+        "outlined",
         "unranked",
         "stuck",
         "pruned",

@@ -18,7 +18,7 @@ from whowrote.ledger.histories import (
 from whowrote.ledger.names import names_starting, traces_starting
 from whowrote.ledger.reads import readers_of
 from whowrote.ledger.tombstones import PRUNED_BEFORE
-from whowrote.ledger.traces import Join, StoredTrace, load_traces
+from whowrote.ledger.traces import Join, StoredTrace, load_traces, read_in_outline
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
@@ -68,15 +68,19 @@ class Snapshot:
 
     @lazy
     def unjudged(self) -> int:
-        """How many traces are set aside, and so are in no answer."""
-        return unjudged.count(self.session)
+        """How many traces an answer may miss: those set aside, and those read only in outline."""
+        return unjudged.count(self.session) + len(read_in_outline(self.session))
 
     @property
     def if_pruned(self) -> str:
         """Sentences to add to a "not found" message, if turns were pruned or are not judged."""
         before, count = self.pruned_before, self.unjudged
         pruned = f" Turns from before {before:%Y-%m-%d %H:%M:%S} UTC were pruned." if before else ""
-        aside = f" {count:,} trace(s) are not judged; see `whowrote audit`." if count else ""
+        aside = (
+            f" {count:,} trace(s) are not judged or read whole; see `whowrote audit`."
+            if count
+            else ""
+        )
         return pruned + aside
 
     def fresh(self) -> "Snapshot":
@@ -94,7 +98,7 @@ class Snapshot:
         for at in range(0, len(wanted), _LOAD_STEP):
             seconds_left(0)
             self._stored |= dict.fromkeys(step := wanted[at : at + _LOAD_STEP])
-            self._stored |= load_traces(self.session, step)
+            self._stored |= load_traces(self.session, step, or_outlines=True)
 
     def load(self, traces: Iterable[str]) -> None:
         """Fetch and assemble traces together, ahead of their use."""

@@ -20,7 +20,7 @@ from whowrote.ledger.blobs import Blob, compress, damaged
 from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
-from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, store_value
+from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, mark_absent, store_value
 from whowrote.ledger.log.entries import Entry, Removal
 from whowrote.ledger.pieces import LargeValue, large_values, values_in
 
@@ -211,9 +211,9 @@ def digest_of(body: bytes) -> bytes:
 
 
 def read_evidence(
-    session: Session, placements: Mapping[str, Placement]
+    session: Session, placements: Mapping[str, Placement], *, with_chunks: bool = True
 ) -> dict[str, list[list[Event]]]:
-    """Return each trace's parts."""
+    """Return each trace's parts. Without chunks, the large values of records are absent."""
     found: dict[str, list[list[Event]]] = {trace: [] for trace in placements}
     reader = ValueReader(session)
     positions = sorted({at for placement in placements.values() for at in placement.blocks})
@@ -222,7 +222,7 @@ def read_evidence(
             if type(part) is BlockPart and part.trace in found:
                 found[part.trace].append(events := EVIDENCE.decode(part.events))
                 if part.values:
-                    reader.put_back(events, part.values)
+                    (reader.put_back if with_chunks else mark_absent)(events, part.values)
     for trace, placement in placements.items():
         if len(found[trace]) < len(placement.blocks):
             raise damaged(f"the log lacks some of the evidence of trace {trace}")

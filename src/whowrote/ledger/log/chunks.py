@@ -46,6 +46,12 @@ def delete_unheld(session: Session, records: list[str]) -> None:
         CHUNKS.delete(session, record, CHUNKS.unheld(session, record))
 
 
+def mark_absent(events: list[Event], values: Sequence[ChunkedValue]) -> None:
+    for value in values:
+        if (content := values_in(events[value.event])[value.place]) is not None:
+            content.absent = "oversized"
+
+
 class ValueReader:
     """It remembers what it has read, so revisions that are loaded together share the work."""
 

@@ -94,7 +94,15 @@ CREATE TABLE unjudged (
     trace {text} PRIMARY KEY,
     size BIGINT NOT NULL, -- the bytes of all its evidence, unpacked
     time BIGINT NOT NULL, -- when it was last added to
+    tried BIGINT NOT NULL, -- a capacity, in bytes, that has proved too small for it
     error {text} -- the type of the exception, if judging failed
+);
+
+-- The stored traces that some process may be too small to read whole.
+CREATE TABLE large_traces (
+    trace {text} PRIMARY KEY,
+    size BIGINT NOT NULL,
+    time BIGINT NOT NULL -- when it was last added to
 );
 
 -- The evidence of those traces that is not in `traces` yet. Like `inbox`, it is the truth.

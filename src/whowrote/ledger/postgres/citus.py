@@ -25,6 +25,9 @@ SHARDED_BY = {
 #: cluster. `citus.shard_count` overrides this, where it is set.
 SHARDS_PER_WORKER = 2
 
+#: Citus would let only one transaction at a time write to several shards. Judges never write the
+#: same rows at once, so they need no such lock.
+NO_SHARD_LOCKS = "; SET LOCAL citus.all_modifications_commutative = on"
 _SET_SHARD_COUNT = """
     SELECT set_config(name, (? * GREATEST(workers, 1))::text, true) FROM pg_settings, (
         SELECT COUNT(*) AS workers FROM pg_dist_node WHERE shouldhaveshards AND noderole = 'primary'

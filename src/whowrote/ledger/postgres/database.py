@@ -111,12 +111,13 @@ class PostgresDatabase:
     @contextmanager
     def _transaction(self, purpose: Purpose, *, wait: bool) -> Iterator[PostgresSession]:
         with self._pool.connection(purpose, wait=wait) as connection:
+            spans_workers = purpose == "exclusive" and self._is_sharded
             begin = (_WRITE_LEASES if purpose == "lease" else _WRITE) + self._pool.preamble
+            begin += citus.NO_SHARD_LOCKS * spans_workers
             patience = _milliseconds(self._patience)
             _send(
                 connection, f"{begin}; SET LOCAL idle_in_transaction_session_timeout = {patience}"
             )
-            spans_workers = purpose == "exclusive" and self._is_sharded
             began = time.monotonic()
             try:
                 yield PostgresSession(connection, is_sharded=self._is_sharded)
