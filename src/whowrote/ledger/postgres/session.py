@@ -109,7 +109,7 @@ class PostgresSession:
     def _select_by_shard(self, table: str, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
         """The table's name is made to stand for the part of it that has one shard's keys."""
         part = f"SELECT * FROM {table} WHERE {citus.has_keys(table)}"
-        start, found = f"WITH {table} AS NOT MATERIALIZED ({part})", {}
+        start, found = f"WITH {table} AS NOT MATERIALIZED ({part})", dict[Row, list[Row]]()
         for rows in citus.by_shard(self, table, parameters):
             keys = [row[0] for row in rows]
             found.update(zip(rows, self._select_all(sql, rows, start, keys), strict=True))

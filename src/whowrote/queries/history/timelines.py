@@ -34,7 +34,8 @@ class Timeline:
             for r in written
         ]
         live = {revision.id for revision in history.current_at(2 * MAX_TIME)}
-        seen = (snapshot.unrecorded(record, id) for id in reads if id and id not in positions)
+        unwritten = sorted(id for id in reads if id and id not in positions)  # ids settle a tie
+        seen = (snapshot.unrecorded(record, id) for id in unwritten)
         if nodes := [node for node in seen if node and node.content]:
             older = {node.id for node in nodes if node.is_older}
             entries += (Entry(n.id, None, n.time, digest_of(n), True) for n in nodes)
