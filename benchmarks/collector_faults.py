@@ -3,9 +3,12 @@
     python -m benchmarks.collector_faults kills --times 20
     python -m benchmarks.collector_faults outage --seconds 60
     python -m benchmarks.collector_faults full-disk /mnt/small
+    python -m benchmarks.collector_faults postgres --times 2 --disk /mnt/small
 
 Run it from the repository's root. `full-disk` needs a folder on a small file system of its own,
-such as `mount -t tmpfs -o size=64m tmpfs /mnt/small`. Each trial prints JSON, or fails.
+such as `mount -t tmpfs -o size=64m tmpfs /mnt/small`. `postgres` has two collectors, and each fault
+comes by itself and during an erasure. Its disk, which is optional, needs 200 MiB. Each trial prints
+JSON, or fails.
 """
 
 import argparse
@@ -15,9 +18,11 @@ import statistics
 import tempfile
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import whowrote
+from tests.support.cluster import Cluster
 from tests.support.collector import Collector, eventually
 from tests.support.faults import (
     Load,
@@ -25,6 +30,7 @@ from tests.support.faults import (
     ledger_of,
     restart_under_load,
 )
+from tests.support.postgres import PostgresServer
 from whowrote import runtime
 
 SMALL_DISK_BYTES = 256 << 20
@@ -75,11 +81,40 @@ def outage(folder: Path, seconds: float) -> dict[str, object]:
     }
 
 
-def full_disk(folder: Path) -> dict[str, object]:
+def require_small_disk(folder: Path) -> None:
     if shutil.disk_usage(folder).total > SMALL_DISK_BYTES:
         raise SystemExit(
             f"This trial fills the disk. Give one of {SMALL_DISK_BYTES >> 20} MiB or less."
         )
+
+
+def on_postgres(folder: Path, times: int, small_disk: Path | None) -> dict[str, object]:
+    if small_disk:
+        require_small_disk(small_disk)
+    server = PostgresServer("max_wal_size=48MB", "min_wal_size=32MB", parent=small_disk)
+    try:
+        with Cluster(server, server.url, folder).under_load(0.1) as cluster:
+            faults = [cluster.kill_a_collector, cluster.crash_the_server]
+            if small_disk:
+                faults.append(lambda: cluster.fill_the_disk(small_disk / "ballast"))
+            for moment in islice(cycle(("before", "after")), times):
+                for fault in faults:
+                    fault()
+                    cluster.await_progress()
+                for fault in None, *faults:
+                    cluster.erase_during(fault, moment)
+        return {
+            "faults": times * (2 * len(faults) + 1),
+            "erasures": times * (len(faults) + 1),
+            "answers": cluster.load.statuses,
+            "turns_acknowledged_and_found_once": cluster.assert_nothing_is_lost_or_left(),
+        }
+    finally:
+        server.remove()
+
+
+def full_disk(folder: Path) -> dict[str, object]:
+    require_small_disk(folder)
     ballast = folder / "ballast"
     with Collector(folder / "collector") as collector:
         with Load(collector).running() as load:
@@ -109,8 +144,12 @@ def main() -> None:
     trials.add_parser("kills").add_argument("--times", type=int, default=20)
     trials.add_parser("outage").add_argument("--seconds", type=float, default=60)
     trials.add_parser("full-disk").add_argument("disk", type=Path)
+    shared = trials.add_parser("postgres")
+    shared.add_argument("--times", type=int, default=2)
+    shared.add_argument("--disk", type=Path, dest="small_disk")
     options = vars(parser.parse_args())
-    trial = {"kills": kills, "outage": outage, "full-disk": full_disk}[options.pop("trial")]
+    named = {"kills": kills, "outage": outage, "full-disk": full_disk, "postgres": on_postgres}
+    trial = named[options.pop("trial")]
     with tempfile.TemporaryDirectory(dir=options.pop("disk", None)) as folder:
         print(json.dumps(trial(Path(folder), **options)))
 

@@ -11,6 +11,7 @@ import whowrote
 from tests.simulation.nonsense import nonsense
 from tests.simulation.rounds import SETTINGS, history
 from tests.simulation.world import LOSSES, MISDEEDS
+from tests.support.cluster import everything_stored
 from tests.support.collector import eventually
 from tests.support.evidence import Sender, content
 from tests.support.postgres import sql
@@ -51,6 +52,8 @@ class Judge:
 
     def commit(self):
         with self._stack:
+            if not self.is_drafted:
+                self.draft()
             self._round.await_turn()
             self._round.finish()
 
@@ -217,20 +220,23 @@ def test_a_judge_commits_after_those_before_it(opened, postgres_url):
     assert len(sql(postgres_url, TRACES)) == 2
 
 
+def test_a_judge_that_hangs_loses_its_lease_and_holds_up_nobody(opened, postgres_url, monkeypatch):
+    write_then_read(database := opened())
+    with monkeypatch.context() as patch:
+        patch.setattr("whowrote.ledger.postgres.database.PATIENCE_SECONDS", 2)
+        hung = Judge(opened())
+    assert settle.settle(database, SETTINGS) == 8
+    with pytest.raises(whowrote.LedgerError):
+        hung.commit()
+    assert verified_reads(postgres_url) == 1
+
+
 def test_an_agent_does_not_queue_behind_a_judge(opened):
     write_then_read(database := opened())
     first = Judge(opened()).draft()
     assert settle.Background(database, SETTINGS, in_agent=True).step() == 0
     first.commit()
     assert settle.Background(database, SETTINGS, in_agent=True).step() == 4
-
-
-def everything_stored(url):
-    """Return the bytes of every row of every table, and the evidence that the log unpacks to."""
-    tables = sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
-    rows = [sql(url, f"SELECT * FROM {table}") for (table,) in tables]
-    with closing(connect(url)) as database, database.read() as session:
-        return repr([rows, load_traces(session, [id for (id,) in session.run(TRACES)])])
 
 
 def test_an_erasure_waits_for_the_judges_at_work_and_reaches_what_they_had(opened, postgres_url):

@@ -14,6 +14,7 @@ import pytest
 
 import whowrote
 from benchmarks import workload
+from tests.support.cluster import Cluster
 from tests.support.collector import Collector, eventually
 from tests.support.postgres import PostgresServer, require_binaries, sql
 from whowrote.errors import LedgerError
@@ -80,6 +81,13 @@ def test_a_role_that_may_not_install_pg_trgm_finds_text_before_and_after_it_is_a
         database.index_text()
         with database.read() as session:
             assert (session.unindexed_text(1), session.find_text("needle", 9)) == ([], [(5, "t")])
+
+
+def test_an_erasure_that_is_killed_or_loses_its_server_loses_nothing_else(server, tmp_path):
+    with Cluster(server, new_database(server, "erased"), tmp_path).under_load(0.5) as cluster:
+        cluster.erase_during(cluster.crash_the_server, "before")
+        cluster.erase_during(None, "after")
+    cluster.assert_nothing_is_lost_or_left()
 
 
 def answers(url):

@@ -44,7 +44,7 @@ class Collector:
 
     def __init__(self, home, *options, **settings):
         self.home, self._options = home, [str(option) for option in options]
-        self._environment = environment(home, **settings)
+        self._environment, self.ledger = environment(home, **settings), settings.get("ledger")
         self.port, self.lines, self.process = 0, [], None
 
     def __enter__(self):

@@ -28,14 +28,14 @@ def batch():
 
 
 def ledger_of(collector):
-    return open_with(load_settings({}, home=collector.home))
+    return open_with(load_settings({}, home=collector.home, ledger=collector.ledger))
 
 
 class Load:
     """Senders that keep receipts. What was acknowledged is never sent again."""
 
-    def __init__(self, collector):
-        self._collector, self._stop = collector, threading.Event()
+    def __init__(self, collector, pause=0.0):
+        self._collector, self._pause, self._stop = collector, pause, threading.Event()
         self.acknowledged, self.statuses, self.interrupted = [], Counter(), 0
 
     @contextmanager
@@ -50,15 +50,15 @@ class Load:
                 future.result()
 
     def _send(self):
-        while not self._stop.is_set():
+        while not self._stop.wait(self._pause):
             message, traces = batch()
             deadline = time.monotonic() + 60
-            while not self._try(message):
+            while not self.try_to_send(message):
                 assert time.monotonic() < deadline, "the collector never came back"
                 time.sleep(0.05)
             self.acknowledged.append(traces)
 
-    def _try(self, message):
+    def try_to_send(self, message):
         try:
             status = self._collector.export(message).status
         except ConnectionRefusedError:

@@ -36,9 +36,9 @@ def free_port():
 class PostgresServer:
     """Each setting is as in postgresql.conf: `PostgresServer("fsync=off")`."""
 
-    def __init__(self, *settings):
+    def __init__(self, *settings, parent=None):
         self._binaries = find_binaries()
-        self._folder = Path(tempfile.mkdtemp(prefix="whowrote-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="whowrote-postgres-", dir=parent))
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(self._folder, self._user)
@@ -58,11 +58,11 @@ class PostgresServer:
 
     def stop(self):
         """Stop at once, as in a crash."""
-        self._run("pg_ctl", "stop", "-w", "-m", "immediate")
+        if (self._folder / "data/postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def remove(self):
-        if (self._folder / "data/postmaster.pid").exists():
-            self.stop()
+        self.stop()
         shutil.rmtree(self._folder)
 
 
