@@ -37,8 +37,12 @@ def send_spans(collector, _home, megabytes):
     def span(number, parent):
         prompt = "".join(next(text) for _ in range(1010))
         return {
-            "traceId": TRACE, "spanId": f"{number:016x}", "parentSpanId": parent,
-            "name": "chat", "startTimeUnixNano": str(now), "endTimeUnixNano": str(now + 1),
+            "traceId": TRACE,
+            "spanId": f"{number:016x}",
+            "parentSpanId": parent,
+            "name": "chat",
+            "startTimeUnixNano": str(now),
+            "endTimeUnixNano": str(now + 1),
             "attributes": [{"key": "input.value", "value": {"stringValue": prompt}}],
         }
 

@@ -1,10 +1,9 @@
 """A ledger on PostgreSQL: point queries and their plans, then ingest through `whowrote serve`.
 
-    python -m benchmarks.postgres --events 5000000 --load-tool path/to/otlp_load.py
+    python -m benchmarks.postgres --events 5000000 --requests 400
 
 It starts a server with PostgreSQL's default, durable settings, unless `--url` names an empty
-schema. The load tool is run as `TOOL URL --requests N`, and prints JSON with `spans_acked` and
-`seconds`. Without one, ingest is not measured. The exit status is 1 if a plan scans a large table.
+schema. The exit status is 1 if a plan scans a large table.
 """
 
 import argparse
@@ -12,16 +11,17 @@ import json
 import random
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest.mock import patch
 
 import whowrote
+from benchmarks import span_load
 from benchmarks.workload import build_ledger
 from tests.support.collector import Collector
 from tests.support.postgres import PostgresServer, has_citus, sql
@@ -29,12 +29,13 @@ from whowrote.ledger.intake import backlog
 from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres.citus import SHARDED_BY
 from whowrote.ledger.postgres.session import PostgresSession
+from whowrote.otlp.wire import PROTOBUF
 
-SAMPLES = 300
+SAMPLES, SENDERS = 300, 4
 SMALL_BYTES = 400_000  # up to here the planner rightly prefers a scan
 
 
-def measure(events=200_000, load_tool=None, requests=400, url=None) -> dict:
+def measure(events=200_000, requests=400, url=None) -> dict:
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if url is None:
@@ -51,8 +52,8 @@ def measure(events=200_000, load_tool=None, requests=400, url=None) -> dict:
                 results[name] |= _plans(ledger, getattr(ledger, name), ids[:20], _sizes(url))
         if has_citus(url):
             results["rows_per_worker"] = _rows_per_worker(url)
-        if load_tool is not None:
-            results["ingest"] = _ingest(home / "collector", url, load_tool, requests)
+        if requests:
+            results["ingest"] = _ingest(home / "collector", url, requests)
         return results
 
 
@@ -155,23 +156,31 @@ def _rows_per_worker(url):
     return dict(rows)
 
 
-def _ingest(home, url, load_tool, requests):
+def _ingest(home, url, requests):
     turns = "SELECT COALESCE(SUM(spans), 0) FROM turns"
     before, size = sql(url, turns)[0][0], _bytes(url)
+    now = time.time_ns()
+    bodies = [span_load.encode(span_load.whole_turns(1, at, now)) for at in range(requests)]
     with Collector(home, ledger=url) as collector, closing(connect(url)) as database:
-        command = [sys.executable, load_tool, f"{collector.url}/v1/traces", "--requests"]
-        report = json.loads(subprocess.check_output([*command, str(requests)]))
-        ended = time.monotonic()
+
+        def send(body):
+            return collector.request("POST", "/v1/traces", body, headers={"Content-Type": PROTOBUF})
+
+        began = time.monotonic()
+        with ThreadPoolExecutor(SENDERS) as senders:
+            spans = span_load.SPANS_PER_REQUEST * sum(
+                reply.status == 200 for reply in senders.map(send, bodies)
+            )
+        acknowledged = time.monotonic() - began
         while backlog(database):
             time.sleep(0.02)
-        seconds = report["seconds"] + time.monotonic() - ended
+        seconds = time.monotonic() - began
         others = _children_cpu()
-    spans = report["spans_acked"]
     if (judged := sql(url, turns)[0][0] - before) != spans:
         raise RuntimeError(f"{spans} spans were acknowledged, and {judged} are in the ledger")
     return {
         "spans": spans,
-        "acknowledged_per_second": round(spans / report["seconds"]),
+        "acknowledged_per_second": round(spans / acknowledged),
         "judged_per_second": round(spans / seconds),
         "collector_cpu_us_per_span": round((_children_cpu() - others) / spans * 1e6, 1),
         "bytes_per_span_before_text_is_indexed": round((_bytes(url) - size) / spans),
@@ -188,8 +197,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--events", type=int, default=200_000, help="the ledger's size")
-    parser.add_argument("--load-tool", type=Path)
-    parser.add_argument("--requests", type=int, default=400, help="for the load tool to send")
+    parser.add_argument("--requests", type=int, default=400, help="of spans, to measure ingest")
     parser.add_argument("--url", help="an empty schema on a server of your own, such as Citus")
     results = measure(**vars(parser.parse_args()))
     print(json.dumps(results, indent=2))

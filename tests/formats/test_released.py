@@ -8,6 +8,9 @@ import pytest
 
 import whowrote
 from tests.formats.answers import ask
+from tests.support.collector import Collector
+from tests.support.faults import ledger_of
+from whowrote.otlp.wire import PROTOBUF
 
 RELEASED = sorted(folder.name for folder in Path(__file__).parent.glob("[0-9]*"))
 
@@ -31,3 +34,15 @@ def test_a_released_format_gives_the_answers_that_it_gave(version, skew, tmp_pat
     with whowrote.open() as ledger:
         assert as_far_as(expected, ask(ledger)) == expected
     assert expected["blame"]["the journal"] and not any((tmp_path / "home/journal").iterdir())
+
+
+def test_a_collector_takes_what_an_agent_on_0_2_0_sent(tmp_path):
+    """The file is that agent's requests, joined into one."""
+    body = Path(__file__).with_name("sent-by-0.2.0.pb").read_bytes()
+    with Collector(tmp_path / "collector") as collector:
+        reply = collector.request("POST", "/v1/logs", body, headers={"Content-Type": PROTOBUF})
+    assert (reply.status, reply.body) == (200, b"")
+    with ledger_of(collector) as ledger:
+        audit = ledger.audit()
+        assert (audit.turns["complete"], audit.account.stored, audit.findings) == (7, 49, [])
+        assert audit.exhaustive and ledger.blame("an older agent").matches[0].user == "u4"

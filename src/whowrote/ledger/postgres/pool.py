@@ -1,6 +1,7 @@
 """Connections to one PostgreSQL server: few, replaced when stale, and with errors fit to print.
 
-`psycopg_pool` keeps connections open from threads of its own, and ours must all close at a fork.
+`psycopg_pool` does not fit. It connects in threads of its own, so a wrong password or a server that
+is down shows only as a time-out, and its pool without them keeps no connection for the next query.
 """
 
 import re
