@@ -33,13 +33,6 @@ def read_counts(session: Session, since: Mapping[str, int]) -> dict[str, ReadCou
     return totals
 
 
-def most_answered(session: Session, limit: int) -> list[str]:
-    """Return the revisions that were verified before the most answers."""
-    sql = """SELECT revision FROM reads WHERE verified > 0 GROUP BY revision
-        ORDER BY SUM(answers) DESC, revision LIMIT ?"""
-    return [id for (id,) in session.run(sql, limit)]
-
-
 def first_verified_readers(
     session: Session, record: str, revision: str, since: int, limit: int
 ) -> list[str]:

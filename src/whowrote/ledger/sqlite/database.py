@@ -91,6 +91,8 @@ class SqliteDatabase:
             if not version:
                 for statement in text_search.SCHEMA:
                     session.run(statement)
+            if version == 1:
+                text_search.drop_index(session)  # it has no seams
             if version < 2:
                 segments.divide_tables(session)
 

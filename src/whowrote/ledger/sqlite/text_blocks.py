@@ -31,6 +31,10 @@ AnyText = TypeVar("AnyText", Text, StoredText)
 _BLOCK = Blob(list[StoredText])
 
 
+class LoggedText(str):
+    """The text of a row that only names its block of the log."""
+
+
 class Block(NamedTuple):
     last: int
     body: bytes
@@ -46,7 +50,10 @@ def with_text(session: Session, rows: Iterable[StoredText]) -> Iterator[Text]:
             continue
         alike = list(neighbours)
         parts = read_evidence(session, {row[1]: Placement(0, [body]) for row in alike})
-        yield from ((id, trace, began, text_of(parts[trace][0])) for id, trace, began, _ in alike)
+        yield from (
+            (id, trace, began, LoggedText(text_of(parts[trace][0])))
+            for id, trace, began, _ in alike
+        )
 
 
 def _next(session: Session, id: int) -> Block | None:

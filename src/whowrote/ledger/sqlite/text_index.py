@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from string import punctuation
 
 from whowrote.ledger.database import Row, Session
-from whowrote.ledger.sqlite.text_blocks import Text
-from whowrote.ledger.sqlite.text_terms import fragments, grams, is_word, padded, runs
+from whowrote.ledger.sqlite.text_blocks import LoggedText, Text
+from whowrote.ledger.sqlite.text_terms import (
+    fragments,
+    grams,
+    is_word,
+    padded,
+    runs,
+    seams,
+    seams_of_needle,
+)
 
 
 def _quoted(text: str, mark: str = '"') -> str:
@@ -36,6 +44,7 @@ MANY_WORDS = 300
 _ENOUGH = 16  # fragments of a needle, and grams of a fragment
 _PAGE = 500
 _NO_WORD = 0
+_ANY_SEAM = "any_seam"
 
 
 class _Terms(dict[str, str]):
@@ -47,7 +56,9 @@ class _Terms(dict[str, str]):
 
     def of(self, row: Text) -> tuple[int, str]:
         self._row = row[0]
-        return self._row, "\n".join(map(self.__getitem__, runs(row[3])))
+        # Spans are many and seldom hold a memory, so their rows save the disk that seams take.
+        own = [_ANY_SEAM] if isinstance(row[3], LoggedText) else seams(row[3])
+        return self._row, "\n".join([*map(self.__getitem__, runs(row[3])), *own])
 
     def __missing__(self, run: str) -> str:
         if is_word(run):
@@ -104,7 +115,10 @@ def merge(session: Session) -> None:
 def with_needle(session: Session, needle: str) -> str:
     """Return a query for the rows that may hold the needle, or nothing if any row may."""
     longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
-    return " AND ".join(f"({it})" for fragment in longest if (it := _condition(session, fragment)))
+    conditions = [_condition(session, fragment) for fragment in longest]
+    if own := sorted(seams_of_needle(needle))[:_ENOUGH]:
+        conditions.append(f"({' AND '.join(map(_quoted, own))}) OR {_quoted(_ANY_SEAM)}")
+    return " AND ".join(f"({condition})" for condition in conditions if condition)
 
 
 def matching(session: Session, query: str, after: int) -> Iterator[int]:

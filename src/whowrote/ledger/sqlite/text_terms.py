@@ -1,12 +1,14 @@
 """How a text and a needle are cut up, so that the needle's pieces are among the text's.
 
 A text is cut into runs. A run is either a word, which the index holds whole, or anything else,
-such as a number, an id or a script without spaces, which it holds as grams. Changing any of this
-makes the index of an existing ledger wrong.
+such as a number, an id or a script without spaces, which it holds as grams. The index has no
+positions, so a *seam* stands for two neighbouring runs: the end of one, and the start of the next.
+Changing any of this makes the index of an existing ledger wrong.
 """
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from string import ascii_letters, digits, punctuation
 
 from whowrote.rules.pasted import Needle
@@ -16,6 +18,7 @@ is_word = re.compile(r"[A-Za-z\x80-\u07ff]{1,24}").fullmatch
 # Three ASCII characters say about as much as two of any other kind.
 _grams = re.compile(r"(?=([\0-\x7f]{3}|[^\0-\x7f].|.[^\0-\x7f]))").findall
 _AT_ONCE = 10_000
+_SEAM_CHARACTERS = 3
 
 
 def _keeping(kept: bytes) -> bytes:
@@ -39,6 +42,26 @@ def runs(text: str) -> set[str]:
     found = set(_blanked(text, _LETTERS).split())
     found.update(filter(_is_telling, set(_blanked(text, _SIGNS).split())))
     return found
+
+
+def seams(text: str) -> set[str]:
+    return _seams(_blanked(text, _LETTERS).split())
+
+
+def seams_of_needle(needle: str) -> set[str]:
+    """A needle may start or end inside a run. Too short a piece of one does not give its seam."""
+    blanked = _blanked(needle, _LETTERS)
+    found = blanked.split()
+    if found and not blanked[0].isspace() and len(found[0]) < _SEAM_CHARACTERS:
+        del found[0]
+    if found and not blanked[-1].isspace() and len(found[-1]) < _SEAM_CHARACTERS:
+        del found[-1]
+    return _seams(found)
+
+
+def _seams(in_order: list[str]) -> set[str]:
+    size = _SEAM_CHARACTERS
+    return {f"{first[-size:]}_{second[:size]}" for first, second in pairwise(in_order)}
 
 
 def padded(run: str) -> str:

@@ -1,6 +1,10 @@
 """How many answers were verified against each revision, beside when it was live."""
 
-from whowrote.ledger.reads import ReadCounts, most_answered
+from collections import Counter
+
+from whowrote.ledger.reads import ReadCounts
+from whowrote.ledger.traces import Join
+from whowrote.ledger.turns import newest_turns
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.clearings import Clearings
@@ -12,6 +16,9 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals
+from whowrote.rules.correlation import is_verified
+
+RECENT_TURNS = 500
 
 
 def grounding(
@@ -21,10 +28,7 @@ def grounding(
     where: Filter = EVERYTHING,
     limit: int = 1000,
 ) -> results.Grounding:
-    """Count the answers for each revision.
-
-    With no key or namespace, list the revisions with the most answers, and then the newest.
-    """
+    """With no key or namespace, list what recent answers used most, and then the newest."""
     nodes, more = select(snapshot, key, namespace, None, where, limit)
     if key is None and namespace is None and more:
         busiest = _busiest(snapshot, where, limit)
@@ -47,8 +51,19 @@ def grounding(
 
 
 def _busiest(snapshot: Snapshot, where: Filter, limit: int) -> dict[str, Node]:
+    """Return the revisions that the newest turns' answers were most often verified against."""
+    criteria = where.criteria._replace(store=None)
+    rows = newest_turns(snapshot.session, criteria, None, snapshot.overdue_before, RECENT_TURNS)
+    answers: Counter[tuple[str, str]] = Counter()
+    for judged in snapshot.judged([row.key for row in rows]):
+        verified = (join.candidates[0] for join in judged.joins if _names_a_revision(join))
+        answers.update(dict.fromkeys(verified, len(judged.turn.answers)))
     found: dict[str, Node] = {}
-    for id in most_answered(snapshot.session, limit if where == EVERYTHING else 20 * limit):
-        if len(found) < limit and (node := snapshot.node(id)) and node.is_admitted_by(where):
+    for (id, trace), _ in answers.most_common():
+        if len(found) < limit and (node := snapshot.node(id, trace)) and node.is_admitted_by(where):
             found[id] = node
     return found
+
+
+def _names_a_revision(join: Join) -> bool:
+    return is_verified(join.reason) and bool(join.candidates)

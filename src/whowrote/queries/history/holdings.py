@@ -1,21 +1,24 @@
 """What the ledger expects a store to hold now, for `doctor` to compare with the store itself."""
 
+from collections.abc import Iterator
+
+from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.histories import records_in
+from whowrote.ledger.histories import records_in, tails
 from whowrote.ledger.namespaces import namespace_ids
-from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.history.timelines import Entry, Timelines
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.results import Holding
+from whowrote.rules.order import NEVER
 
 _PAGE = 200
 
 
 def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
-    session, timelines = snapshot.session, Timelines(snapshot)
+    session = snapshot.session
     records = [r for id in namespace_ids(session, store) for r in records_in(session, id)]
     records = [record for record in records if len(record) > NAMESPACE_WIDTH]
-    timelines.load(records)
-    lives = [live for record in records if (live := timelines[record].live)]
+    lives = [live for live in _live_entries(snapshot, records) if live]
     lives.sort(key=lambda live: live[-1].trace or "")
     found, page = [], snapshot
     for at in range(0, len(lives), _PAGE):
@@ -31,3 +34,17 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
                 digests = [entry.digest for entry in live if entry.trace] or [live[-1].digest]
                 found.append(Holding(node.namespace, node.key, node.id, digests, node.expires))
     return sorted(found, key=lambda holding: (holding.namespace, holding.key))
+
+
+def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[Entry]]:
+    """Yield what each record may hold now. If a write to it has committed, its tail says so."""
+    uncommitted = []
+    for record, tail in zip(records, tails(snapshot.session, records, snapshot.skew), strict=True):
+        if any(revision.ended != NEVER for revision in tail.revisions):
+            live = sorted(tail.current_at(2 * MAX_TIME), key=lambda each: (each.began, each.id))
+            yield [Entry(each.id, each.trace, each.time, each.digest, True) for each in live]
+        else:
+            uncommitted.append(record)
+    timelines = Timelines(snapshot)
+    timelines.load(uncommitted)
+    yield from (timelines[record].live for record in uncommitted)

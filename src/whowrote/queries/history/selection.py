@@ -31,10 +31,45 @@ def select(
     """
     if key is None and namespace is None and time is None:
         return _recent(snapshot, where, limit)
+    if (
+        key is None
+        and namespace is None
+        and time
+        and (nodes := _latest_at(snapshot, time, where, limit))
+    ):
+        return nodes, 1
+    found = _find(snapshot, key, namespace, where.store, None if where.names_someone else older)
+    return _newest(snapshot, *found, time, where, limit, older)
+
+
+def _latest_at(snapshot: Snapshot, time: int, where: Filter, limit: int) -> list[Node]:
+    """Fill a list of the whole ledger's state from the last turns before that time, if they can.
+
+    The rest of the ledger is not read. Nothing is returned if it has few turns, or little state.
+    """
+    criteria = where.criteria._replace(until=min(time, where.period[1]))
+    count = max(2 * limit, _PAGE)
+    while len(rows := newest_writers(snapshot.session, criteria, count)) == count:
+        records = {each.record for judged in snapshot.judged(rows) for each in judged.turn.attempts}
+        snapshot.load_histories(records)
+        histories = [*map(snapshot.history, records)]
+        nodes, more = _newest(snapshot, histories, [], time, where, limit, None)
+        if more:
+            return nodes
+        count *= 4
+    return []
+
+
+def _newest(
+    snapshot: Snapshot,
+    histories: list[History],
+    unwritten: list[Unwritten],
+    time: int | None,
+    where: Filter,
+    limit: int,
+    older: OlderValues | None,
+) -> tuple[list[Node], int]:
     is_anyones = not where.names_someone
-    histories, unwritten = _find(
-        snapshot, key, namespace, where.store, older if is_anyones else None
-    )
     since, until = where.period
     pending: list[tuple[int, str, Revision | Unwritten]] = [
         (revision.time, revision.id, revision)
