@@ -1,4 +1,4 @@
-"""`adopt`."""
+"""The `adopt` command."""
 
 from typing import TYPE_CHECKING, Annotated
 

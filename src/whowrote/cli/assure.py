@@ -1,4 +1,4 @@
-"""`audit`, `ack`, `grounding` and `export`."""
+"""The commands that check the evidence: `audit`, `ack`, `grounding` and `export`."""
 
 import sys
 from collections import Counter

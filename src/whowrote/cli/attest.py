@@ -1,4 +1,4 @@
-"""`attest`, `verify` and `reindex`."""
+"""The commands that work on the ledger's log: `attest`, `verify` and `reindex`."""
 
 import sys
 from itertools import groupby
@@ -96,7 +96,7 @@ def _print_verification(result: "Verification", limit: int) -> None:
 
 
 def _describe(run: "list[Rewrite]") -> str:
-    """One command makes many entries, so a run of like ones within an hour gets one line."""
+    """Describe in one line a series of log entries, such as those that one command made."""
     first, traces = run[0], count(sum(each.traces for each in run), "trace")
     blocks = count(len({block for each in run for block in each.blocks}), "block")
     who = f"by {first.operator}" if first.operator else "of late evidence"

@@ -1,4 +1,4 @@
-"""`suspend`, `suspended`, `reinstate` and `review`."""
+"""The commands that contain a poison: `suspend`, `suspended`, `reinstate` and `review`."""
 
 import shlex
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`whowrote copy`."""
+"""The `copy` command."""
 
 from contextlib import closing
 from typing import Annotated

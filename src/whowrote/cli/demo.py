@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The `demo` command."""
 
 import os
 import re
@@ -68,7 +68,10 @@ def demo(
 
 
 def _serve(port: int, revision: str) -> None:
-    """A free port by default: on 4318 the demo's ledger would swallow real agents' evidence."""
+    """Serve the demo's pages.
+
+    The default is a free port, as on 4318 real agents would send here.
+    """
     import webbrowser
 
     from whowrote.collector import server

@@ -1,4 +1,4 @@
-"""`hook`."""
+"""The `hook` command."""
 
 import enum
 import sys

@@ -1,4 +1,4 @@
-"""`whowrote import`."""
+"""The `import` command."""
 
 import os
 import sys

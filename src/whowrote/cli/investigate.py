@@ -1,4 +1,4 @@
-"""`blame`, `impact`, `log` and `show`."""
+"""The commands that follow lineage: `blame`, `impact`, `log` and `show`."""
 
 import os
 import re
@@ -81,7 +81,7 @@ def _record_of_file(path: str) -> str | None:
 
 
 def _turn_hint(ledger: "Ledger", text: str) -> str | None:
-    """Ids of turns and of revisions look alike, and are printed side by side."""
+    """Return a hint if the user gave a turn's id for a revision's, as the two look alike."""
     if not _IS_ID(text):
         return None
     with suppress(NotFoundError, UsageError):

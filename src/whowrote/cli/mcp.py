@@ -1,4 +1,4 @@
-"""`whowrote mcp`."""
+"""The `mcp` command."""
 
 from importlib.util import find_spec
 

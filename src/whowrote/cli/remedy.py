@@ -1,4 +1,4 @@
-"""`undo`, `erase` and `prune`."""
+"""The commands that remove content: `undo`, `erase` and `prune`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -179,7 +179,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Remove old turns from the ledger, but for the provenance of records that are still live."""
+    """Remove old turns from the ledger, except those that explain records which are still live."""
     with stages() as tell:
         result = whowrote.prune(older_than, dry_run=dry_run, progress=tell)
     if as_json:

@@ -1,4 +1,4 @@
-"""`whowrote serve`."""
+"""The `serve` command."""
 
 import logging
 import sys
@@ -58,7 +58,7 @@ def serve(
 
 
 def _make_web_app(*parts: Any) -> Any:
-    """It is imported at the first request for a page, so that the collector is ready sooner."""
+    """Import and make the web app. This waits for the first page request, to start up sooner."""
     from whowrote.web.app import make_app
 
     return make_app(*parts)

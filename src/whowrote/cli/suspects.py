@@ -1,4 +1,4 @@
-"""`suspects` and `dismiss`."""
+"""The `suspects` and `dismiss` commands."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -18,7 +18,7 @@ EXCERPT = 200
 
 
 def console(*, stderr: bool = False) -> Console:
-    """It interprets no markup. Into a pipe it wraps no lines, so that `grep` finds them."""
+    """Return a console that ignores markup. In a pipe it wraps no lines, so that `grep` works."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
@@ -54,7 +54,7 @@ def note_left_out(before: datetime | None, unjudged: int, as_json: bool) -> None
 
 
 def suggest(command: str, purpose: str, lead: str = "Next") -> None:
-    """The terminal wraps it, not we, so that it is copied as one line."""
+    """Print a command to run next. It is left to the terminal to wrap, so it copies as one line."""
     line = Text.assemble(f"\n{lead}: ", (safe(command), "bold cyan"), (f"   {purpose}", "dim"))
     console().print(line, soft_wrap=True)
 

@@ -1,4 +1,4 @@
-"""`why`."""
+"""The `why` command."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -24,7 +24,7 @@ NO_ACTIONS = (
 
 
 class Access:
-    """With no token set, both sending and reading are open, which only loopback allows."""
+    """Checks tokens and host names. With no tokens anyone may send and read, on loopback only."""
 
     def __init__(
         self, settings: Settings, address: str = "127.0.0.1", hosts: Iterable[str] = ()
@@ -54,7 +54,8 @@ class Access:
                 f"Listening on {address} needs a WHOWROTE_ADMIN_TOKEN of {MIN_TOKEN_LENGTH} "
                 "characters or more, or none. Make one with `openssl rand -hex 32`."
             )
-        # Behind tokens, a wrong name gains nothing, and refusing a right one would lose spans.
+        # With tokens required, checking the host name adds nothing, and a false refusal would lose
+        # spans.
         self._takes_any_host = is_public and not self._hosts
 
     @property
@@ -72,7 +73,7 @@ class Access:
         return bool(self._admin)
 
     def may_act(self, token: str | None) -> bool:
-        """With no admin token set, nobody may, even on loopback."""
+        """Say whether this is the admin token. If none is set, nobody may act, even on loopback."""
         return _is_same(token, self._admin)
 
     def require_admin(self, token: str | None) -> None:
@@ -80,7 +81,11 @@ class Access:
             raise ForbiddenError(NO_ADMIN_TOKEN if self.takes_actions else NO_ACTIONS)
 
     def allows_host(self, header: str) -> bool:
-        """A web page can point its own name at loopback, but cannot pose as an address."""
+        """Say whether a Host header is allowed.
+
+        This stops a web page that points its own name at loopback. IP addresses are allowed, as a
+        page cannot pose as one.
+        """
         name = _host_name(header)
         is_known = name == "localhost" or name in self._hosts or _address(name) is not None
         return is_known or self._takes_any_host

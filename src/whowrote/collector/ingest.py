@@ -68,7 +68,7 @@ class Ingest:
         self._jobs.put(None)
         self._thread.join()
         self.settler.stop()
-        with suppress(LedgerError):  # it is safe where it is
+        with suppress(LedgerError):  # spooled evidence is safe where it is
             unspool(self.database)
 
     @property
@@ -82,7 +82,10 @@ class Ingest:
 
     @property
     def storage_has_failed(self) -> bool:
-        """It wears off: behind a load balancer, no request would come to show a recovery."""
+        """Whether storing failed recently.
+
+        This expires, because a load balancer would send no request that could show a recovery.
+        """
         return self._failed_at is not None and time.monotonic() - self._failed_at < PROBE_SECONDS
 
     async def accept(self, request: Request, chunks: AsyncIterable[bytes]) -> Tally:
@@ -123,7 +126,7 @@ class Ingest:
                 self._commit(group)
 
     def _gather(self) -> list[tuple[_Job, list[Parcel], Tally]]:
-        """Decode the requests that are waiting, for as long as the first can be kept waiting."""
+        """Decode the waiting requests as one group, stopping after `GROUP_SECONDS`."""
         group = []
         try:
             job = self._jobs.get()

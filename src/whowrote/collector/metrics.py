@@ -32,7 +32,7 @@ class Metrics(Collector):
     def _of_collector(self) -> Iterator[Metric]:
         ingest = self._ingest
         requests = CounterMetricFamily("whowrote_requests", "OTLP requests.", labels=["status"])
-        # A series that is born with its first failure has no increase to alert on.
+        # Start each series at 0, or its first failure would show no increase to alert on.
         for status, count in (
             dict.fromkeys((200, 400, 401, 413, 503), 0) | ingest.requests
         ).items():

@@ -19,7 +19,10 @@ _LOGGED = "logged_findings"
 
 
 class _Logged(msgspec.Struct):
-    """It is kept in the ledger, so that neither a restart nor a second collector repeats them."""
+    """The findings logged so far.
+
+    The ledger keeps this, so no restart or other collector repeats them.
+    """
 
     newest: list[str] = []
     counts: dict[str, int] = {}
@@ -33,7 +36,8 @@ class Monitor:
         self._counting = threading.Lock()
         self._overview: Overview | None = None
         self._stale_at = 0.0
-        self._unsaved: _Logged | None = None  # a full disk must not repeat the log
+        # Kept here if it cannot be saved, so a full disk repeats nothing.
+        self._unsaved: _Logged | None = None
         self.audit: Audit | None = None  # the latest, without its findings
 
     def start(self) -> None:

@@ -25,7 +25,10 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class GrpcServer:
-    """Make it on the running event loop. `tls` is a private key and its certificate chain."""
+    """Serves OTLP over gRPC.
+
+    Make it on the running event loop. `tls` is a private key and its certificate chain.
+    """
 
     def __init__(
         self, ingest: Ingest, access: Access, host: str, port: int, tls: tuple[bytes, bytes] | None

@@ -30,7 +30,10 @@ Reply = tuple[HTTPStatus, str, bytes]
 
 
 class CollectorApp:
-    """`make_rest` is called once, off the event loop, when another path is first asked for."""
+    """The collector's ASGI app.
+
+    `make_rest` makes the app for all other paths, off the event loop, when one is first requested.
+    """
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ _CODES = {
 
 
 class Refusal(Exception):
-    """Nothing of a request was stored. Only a 503 is worth sending again as it is."""
+    """A request was refused, and none of it was stored. Only a 503 is worth resending unchanged."""
 
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)

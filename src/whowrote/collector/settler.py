@@ -1,4 +1,4 @@
-"""Decides when the collector judges what it has stored, and holds storing to judging's pace."""
+"""Decides when the collector judges what it has stored, and slows storing if judging lags."""
 
 import logging
 import threading
@@ -9,16 +9,16 @@ from whowrote.collector.worker import Worker
 from whowrote.errors import LedgerError
 from whowrote.ledger.settle import TRANSACTION_EVENTS
 
-#: Past here, storing waits for judging, so that a query has little to wait for.
+#: With more events than this waiting, storing waits for judging, so that queries stay quick.
 BURST_EVENTS = TRANSACTION_EVENTS * 3 // 2
 MAX_BACKLOG_EVENTS = 500_000
 PATIENCE_SECONDS = 2.0
 QUIET_SECONDS = 0.02
-#: With fewer events than this waiting, judging lingers so long for more.
+#: With fewer events than this waiting, judging waits this long for more.
 FEW_EVENTS, LINGER_SECONDS = 2000, 0.05
 BUSY_SECONDS = 0.5
 POLL_SECONDS = 2.0
-#: Judging is stuck after so many failures in a row, or when one step has taken so long.
+#: Judging is stuck after this many failures in a row, or when one step has taken this long.
 STUCK_FAILURES, STUCK_SECONDS = 2, 600.0
 
 
@@ -93,7 +93,8 @@ class Settler:
         with self._changed:
             self._counted, self._arrived, self._is_moving = left, 0, bool(judged or not left)
             self._changed.notify_all()
-        if left and not judged:  # it rests after a huge trace, or another collector is at it
+        # The worker rests after a huge trace, or another collector is judging.
+        if left and not judged:
             self._rest(QUIET_SECONDS)
             self._rest(BUSY_SECONDS, until_news=True)
         elif 0 < left < FEW_EVENTS:  # a transaction costs as much as judging hundreds of events

@@ -14,7 +14,7 @@ _FRESH_SECONDS = 0.2
 
 
 class ServedList:
-    """However many agents ask, the ledger is asked at most five times a second."""
+    """A cache of the list, so that the ledger is asked at most five times a second."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, asyncio.Lock()

@@ -1,7 +1,7 @@
-"""A second process that does the collector's judging, so that it has a core of its own.
+"""A second process that does the collector's judging, so that judging has a core of its own.
 
-It answers one request at a time on the socket that is its standard input, and ends when that does.
-All that it does is in transactions, so it can be killed at any moment.
+It answers one request at a time on its standard input, a socket, and exits when that closes. All
+its work is in transactions, so it can be killed at any moment.
 """
 
 import gc
@@ -32,7 +32,9 @@ class _Process(NamedTuple):
 
 
 class Worker:
-    """The collector's end. It starts the process when it is needed, and again if it has died."""
+    """The collector's handle on the worker process, which it starts when needed and
+    after a crash.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -41,7 +43,7 @@ class Worker:
         self._is_closed = False
 
     def step(self) -> tuple[int, int]:
-        """Return how many events it judged, and how many are left."""
+        """Judge some evidence. Return how many events were judged, and how many are left."""
         judged, left = self._call("step")
         return judged, left
 
@@ -101,7 +103,11 @@ def _acquire(lock: threading.Lock) -> None:
 
 
 def _start() -> _Process:
-    """Signals to stop reach the whole group, which must drain. It is born with them blocked."""
+    """Start the worker process with SIGINT and SIGTERM blocked.
+
+    Those signals reach the whole process group, and the worker must keep running while the
+    collector drains.
+    """
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # as a zipapp changes it
     ours, theirs = Pipe()
@@ -114,7 +120,7 @@ def _start() -> _Process:
 
 
 class _Jobs:
-    """The process's end."""
+    """The jobs that the worker process runs for the collector."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

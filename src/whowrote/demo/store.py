@@ -8,7 +8,7 @@ from whowrote.settings import load_settings
 
 
 class Notes(MutableMapping[str, str]):
-    """While a file named `busy` is there, the next write fails and removes it."""
+    """The demo's notes. To simulate a failure, a file named `busy` makes the next write raise."""
 
     @property
     def folder(self) -> Path:

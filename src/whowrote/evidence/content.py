@@ -104,9 +104,7 @@ class Capture:
         return self._prefix + self._hmac(encoded)[:32]
 
     def alias(self, encoded: bytes) -> str:
-        """Return a value's digest with 1.0 written as 1, as many stores do, or "" if it is the
-        same.
-        """
+        """Return a value's digest with 1.0 written as 1, or "" if that changes nothing."""
         if encoded.startswith(b'"') or not _has_whole_float(encoded):
             return ""
         try:

@@ -1,1 +1,1 @@
-"""Makes evidence of what `whowrote hook` has noted. The noting itself is in `whowrote_hook`."""
+"""Turns the notes of `whowrote hook` into evidence. The notes are made by `whowrote_hook`."""

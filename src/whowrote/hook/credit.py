@@ -28,7 +28,10 @@ class Credit(NamedTuple):
 def credit_for(
     change: NotedChange, new_lines: Sequence[str], running: Iterable[HookNote]
 ) -> Credit:
-    """`running` has the note that ends each call which was under way."""
+    """Return the tool call that made a change.
+
+    `running` has the end note of each call under way.
+    """
     calls = [note.event for note in running if note.event and _had_started(note, change)]
     proved = [call for call in calls if _made(call, change, new_lines)]
     if len({call.session_id for call in proved}) == 1:

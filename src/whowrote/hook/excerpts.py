@@ -24,7 +24,9 @@ def mark_of_line(line: str) -> int:
 
 
 def marks_of(text: object) -> set[int]:
-    """Return a checksum of each line, by which new lines are told without keeping the old."""
+    """Return a checksum of each line, so that new lines can be told without keeping the
+    old text.
+    """
     lines = text.splitlines() if isinstance(text, str) else ()
     return {mark_of_line(line) for line in lines if line.strip()}
 

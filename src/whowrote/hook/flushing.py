@@ -35,7 +35,7 @@ def flush_notes(settings: Settings) -> None:
 
 
 def _flush(settings: Settings, folder: Path) -> None:
-    """The hook's own lock is held only to take its notes away, so that it never waits for long."""
+    """Replay one folder's notes. The hook's lock is held only briefly, to move the notes aside."""
     with Notebook(settings.home, str(folder)) as notebook:
         notebook.add(None)
         if (folder / NOTES).exists():

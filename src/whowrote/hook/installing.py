@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 10
 
 
 def install(project: Path) -> bool:
-    """Return whether the settings changed. A hook for another Python is replaced."""
+    """Add the hook, replacing one for another Python. Return whether the settings changed."""
     path, text, settings = _read(project)
     hook = {
         "type": "command",
@@ -34,7 +34,7 @@ def install(project: Path) -> bool:
 
 
 def uninstall(project: Path) -> bool:
-    """Return whether the settings changed. A file that held nothing else is removed."""
+    """Remove the hook, and the file if it held nothing else. Return whether anything changed."""
     path, text, settings = _read(project)
     before = settings.get("hooks", {})
     left = {event: _without_ours(groups) for event, groups in before.items()}
@@ -88,7 +88,9 @@ def _untouched(path: Path, problem: str) -> UsageError:
 
 
 def _write(path: Path, text: str, before: object, after: object) -> bool:
-    """Keep the file's indentation, line ends, byte order mark and mode."""
+    """Save changed settings, keeping the file's indentation, line ends, byte order mark
+    and mode.
+    """
     if after == before:
         return False
     indent = re.search(r"^[ \t]+", text, re.MULTILINE)

@@ -104,7 +104,7 @@ class NotedChange(Struct):
 
 
 class HookNote(Struct):
-    """The changes were made between the note before and this one."""
+    """One of Claude Code's events, with the changes to files since the note before."""
 
     time: int
     event: HookEvent | None  # None if a query looked at the files

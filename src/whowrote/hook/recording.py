@@ -55,7 +55,7 @@ class RecordedBranch:
         self._recording.events.append(event)
 
     def read(self, store: str, key: str, digest: str, at: int | None = None) -> None:
-        """`at` is for a read that was made before the turn began."""
+        """Record a read of a file. Pass `at` for a read that was made before the turn began."""
         header, seen = self.header(), [ev.Seen("", key, ev.Content(digest))]
         # Files are shared by every session, whoever it is for.
         self.add(ev.Read(*header, store, at or header[2], seen, shared=True, ended=at))

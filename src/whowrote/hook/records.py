@@ -16,7 +16,7 @@ class FileRecord(NamedTuple):
 
 
 class FileRecords:
-    """`marks` has the checksums of each file's lines, by its folder and key."""
+    """The files' digests and places. `marks` has each file's line checksums, by folder and key."""
 
     def __init__(self, settings: Settings, marks: dict[str, dict[str, set[int]]]) -> None:
         self._settings, self._marks = settings, marks
@@ -86,7 +86,7 @@ class FileRecords:
         return list(quoted), "\n".join(line for line, marks in lines if known.isdisjoint(marks))
 
     def save(self) -> None:
-        """Call this once the evidence is safe in its journal."""
+        """Update the folders' registers. Call this once the evidence is safe in its journal."""
         for root in self._places:
             self._register(root)
         for (root, key), digest in self._digests.items():

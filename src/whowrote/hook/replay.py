@@ -27,7 +27,7 @@ from whowrote.settings import Settings
 from whowrote_hook.noting import ENDS_A_TURN
 
 TURN_NAME = "Claude Code"
-#: A turn that has had no event for so long is over: Claude Code was killed, or left waiting.
+#: A turn with no event for this long is over: Claude Code was killed, or left waiting.
 IDLE_NS = 3600 * 10**9
 _RESULTS_KEPT, _RESULT_CHARACTERS = 200, 200_000
 
@@ -105,7 +105,10 @@ class Replay:
             del self._state.turns[session], self._branches[session]
 
     def _join_call(self, event: HookEvent, time: int) -> None:
-        """A background agent can use a tool between prompts, and that is a turn too."""
+        """Find or begin the turn of a tool call.
+
+        A background agent can use a tool between prompts.
+        """
         turn = self._state.turns.get(event.session_id) or self._begin_turn(event.session_id, time)
         turn.newest = time
         if event.ends_a_call:  # its start may have been missed
@@ -141,7 +144,10 @@ class Replay:
                 self._state.loaded.setdefault(session, []).append((*read, self._recording.time))
 
     def _take_result(self, turn: PromptTurn, event: HookEvent) -> None:
-        """Memory that a tool hands back is a read. As a source, it would hide where it is from."""
+        """Take in a tool's result.
+
+        Any memory in it is recorded as a read, because as a source it would hide its lineage.
+        """
         if event.tool_name == "Read" and (record := self._files.at(event.target)):
             if event.hook_event_name == "PostToolUse":
                 self._read(event.session_id, record)
@@ -156,7 +162,10 @@ class Replay:
             del turn.inputs[1:-_RESULTS_KEPT]
 
     def _take_changes(self, changes: list[NotedChange]) -> None:
-        """A file that has gone, and one that is new with the same value, are a rename."""
+        """Record some changes.
+
+        A deleted file and a new one with the same value count as a rename.
+        """
         gone = {self._files.digest(_record(each)): each for each in changes if each.value is None}
         for change in changes:
             if content := self._content(change):
@@ -223,7 +232,10 @@ class Replay:
         origin: NotedChange | None,
         lead: str | None = None,
     ) -> None:
-        """A value that keeps a line of the one before was made from it, so that one is read."""
+        """Record a write.
+
+        If it keeps a line of the value before, that value is recorded as read.
+        """
         files, before, marks = self._files, _record(origin or change), marks_of(change.value)
         if (digest := files.digest(before)) and (origin or marks & (files.marks(before) or marks)):
             branch.read(files.store(before.root), before.key, digest)

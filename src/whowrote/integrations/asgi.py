@@ -115,8 +115,6 @@ async def serve(app: App, scope: AsgiScope, receive: Any, send: Any) -> None:
 
 
 def _name_of(scope: AsgiScope) -> str:
-    """Name a request by its route's pattern, and never by its path, which may hold
-    personal data.
-    """
+    """Name a request by its route's pattern. Its path may hold personal data."""
     route = getattr(scope.get("route"), "path", "")
     return f"{scope.get('method', 'WebSocket')} {route}".rstrip()

@@ -150,9 +150,7 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return cast(Any, self.__wrapped__).__exit__(*failure)
 
     def __len__(self) -> int:
-        """Count all records, even withheld ones, as a program may make its next key
-        from the count.
-        """
+        """Count all records, even withheld ones. A program may make its next key from the count."""
         return len(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:

@@ -92,8 +92,11 @@ class Replies:
 
 
 class Draft:
-    """One attempt at a reply. Each string is marked as untrusted, unless it is an id or one of
-    the fixed words in the `vocabulary`. So a new field of a result is marked too."""
+    """One attempt at a reply.
+
+    Each string is marked as untrusted, unless it is an id or one of the fixed words in the
+    `vocabulary`. So a new field of a result is marked too.
+    """
 
     def __init__(self, size: Size, vocabulary: Set[str], expires: float) -> None:
         self._size, self._vocabulary, self._expires = size, vocabulary, expires

@@ -23,9 +23,7 @@ _ROW_NUMBER = re.compile(r"\.([0-9]{1,9})\.")
 
 
 class Table(list[dict[str, Any]]):
-    """A list that was sent as one attribute per cell, and so is cut short if attributes are
-    dropped.
-    """
+    """A list that was sent as one attribute per cell. Dropped attributes can cut it short."""
 
 
 class _Plan:

@@ -36,9 +36,7 @@ _SIGNALS: tuple[Signal, ...] = ("traces", "logs")
 
 
 class _Rewound(io.RawIOBase):
-    """A stream whose first bytes can be inspected and then read again, as standard
-    input's cannot.
-    """
+    """A stream whose first bytes can be inspected and then read again, even from a pipe."""
 
     def __init__(self, stream: Any, advance: Callable[[int], object] = int) -> None:
         self.head = self._unread = stream.read(_HEAD_BYTES)

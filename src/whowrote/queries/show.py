@@ -16,9 +16,7 @@ from whowrote.rules.order import NEVER
 
 
 def show(snapshot: Snapshot, id: str) -> results.Show:
-    """Describe the turns that an id names: a turn's, a trace's or a revision's, or a
-    unique prefix.
-    """
+    """Describe the turns named by the id, or unique prefix, of a turn, trace or revision."""
     found = snapshot.find_turns(id)
     if not found and len(nodes := snapshot.find_revisions(id)) == 1 and nodes[0].attempt:
         found = [nodes[0].judged]

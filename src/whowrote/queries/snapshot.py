@@ -125,8 +125,9 @@ class Snapshot:
         return self._traces[trace]
 
     def readers_in(self, trace: str, revision: str) -> Sequence[Judged]:
-        """Return the turns of a trace that may have read or restored a revision, and perhaps
-        others.
+        """Return a trace's turns that may have read or restored a revision.
+
+        Others may be included.
         """
         if len(turns := self.turns(trace)) <= 1:
             return turns

@@ -166,8 +166,9 @@ class _Undoing:
         )
 
     def drop_outdated(self) -> None:
-        """Cancel the steps of a saved plan whose values the ledger no longer gives, as after an
-        erasure.
+        """Cancel a saved plan's steps whose values the ledger no longer gives.
+
+        They may have been erased since.
         """
         fresh = self._plan_again().steps
         values = {_place(step): _target(step) for step in fresh if step.restored}

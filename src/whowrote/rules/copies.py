@@ -272,9 +272,7 @@ class Quotations:
 
 
 class Holders(Generic[T]):
-    """An index of values, given oldest first, for finding those that a new value may
-    have copied.
-    """
+    """An index for finding the values that a new one may have copied. Give them oldest first."""
 
     def __init__(self, values: Iterable[tuple[int, T, Text]]) -> None:
         self._values = list(values)

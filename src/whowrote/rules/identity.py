@@ -33,9 +33,7 @@ class Rotations:
         return tenant == other or other in self._links.get(tenant, ())
 
     def breach(self, turn: Turn) -> Cause | None:
-        """Return how a rotation shows that the turn's identity was not current, if one
-        proves that.
-        """
+        """Return the reason why the turn's identity was not current, if a rotation proves one."""
         identity, body = turn.identity, turn.body
         if identity is None or body is None or not self._of:
             return None

@@ -47,9 +47,7 @@ class Moment(NamedTuple):
 
 
 def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
-    """Map a branch, and each that handed off to it, to the time up to which its events
-    are in view.
-    """
+    """Map a branch and its ancestors to the time up to which their events are in its view."""
     until = {branch: time}
     step = turn.branches.get(branch)
     while step is not None and step.parent is not None:

@@ -126,9 +126,7 @@ def is_figure(token: str) -> bool:
 
 
 def is_identifier(token: str) -> bool:
-    """Say whether a token is a figure too specific to recur by chance, such as an
-    account number.
-    """
+    """Say whether a token is a figure too specific to recur by chance, like an account number."""
     return len(token) >= 4 and is_figure(token) and not _is_date(token)
 
 

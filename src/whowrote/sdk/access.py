@@ -48,7 +48,10 @@ class FullListing(Protocol):
 
     @property
     def lists_every_namespace(self) -> bool:
-        """False if other objects under the same name hold other parts of the store."""
+        """Whether this lists the whole store.
+
+        It does not if other objects with the same name hold other parts.
+        """
 
     def full_records(self) -> Iterable[FullRecord]: ...
 
@@ -58,7 +61,7 @@ class Purging(Protocol):
     """For a store, or a keeper of conversations, whose files still hold what was deleted."""
 
     def purge(self) -> None:
-        """Wipe that from the files. An erasure calls this last."""
+        """Wipe deleted content from the files. An erasure calls this last."""
 
 
 @runtime_checkable

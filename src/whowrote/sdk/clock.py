@@ -34,7 +34,7 @@ def host_id() -> str:
 
 
 class HostClock:
-    """The floor is `base + monotonic / 4`, and processes share `base` in a memory-mapped file.
+    """The clock. Its floor is `base + monotonic / 4`, and processes share `base` in a mapped file.
 
     No lock is needed: while the system's clock is behind, nobody changes `base`.
     """
@@ -45,7 +45,7 @@ class HostClock:
         self._has_warned = False
 
     def share(self) -> None:
-        """Join the home's other processes. If the home is unwritable, this one keeps to itself."""
+        """Share the floor with the home's other processes, unless the home is unwritable."""
         with suppress(OSError, ValueError), open(self._path, "a+b", 0, opener=private) as file:
             if file.tell() < _BYTES:
                 file.write(bytes(_BYTES))

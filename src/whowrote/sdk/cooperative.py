@@ -21,7 +21,7 @@ def without_blocking(work: Callable[[], T]) -> T:
 
 
 def _outcome_of(work: Callable[[], T]) -> tuple[T | None, Exception | None]:
-    """gevent would print an error that is raised in its pool."""
+    """Return the work's result or its error. An error raised in gevent's pool would be printed."""
     try:
         return work(), None
     except Exception as error:

@@ -4,7 +4,8 @@ import re
 
 from whowrote.evidence.events import State
 
-# Client libraries share no base class for "the request may have got through", only these words.
+# Client libraries share no base class for "the request may have got through", so match their
+# errors' names.
 _MAY_HAVE_ARRIVED = re.compile(
     "Timeout|TimedOut|Deadline|Connect|Operational|Interface|Unavailable|Transport|Network"
     "|Protocol|Rpc|ResponseHandling|UnexpectedResponse|Server|Internal|HTTP|Http|Cancel|EOF"
@@ -13,7 +14,10 @@ _REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, ConnectionRefu
 
 
 def state_after(error: BaseException) -> State:
-    """A failure in transit, or an interruption, leaves the result unknown. Any other aborts."""
+    """Return a write's state after an error.
+
+    A failure in transit, or an interruption, leaves it in doubt, and any other error aborts it.
+    """
     cause: BaseException | None = error
     for _ in range(8):  # wrappers hide the cause, and a chain of causes can loop
         if cause is None or isinstance(cause, _REFUSALS):

@@ -33,7 +33,7 @@ class ListFile:
         self._status: tuple[int, int, int] | None = None
 
     def read_if_changed(self) -> SuspensionList | None:
-        """A file that is missing or damaged gives None too, so the last list stays in force."""
+        """Return the list, or None if the file is unchanged, missing or damaged."""
         try:
             found = os.stat(self.path)
             if (status := (found.st_ino, found.st_mtime_ns, found.st_size)) == self._status:
@@ -48,7 +48,10 @@ class ListFile:
 
 
 class Follower:
-    """Call `catch_up` before using `withholding`, if the monotonic clock is past `fresh_until`."""
+    """Follows the list.
+
+    Call `catch_up` before using `withholding`, once `fresh_until` has passed.
+    """
 
     def __init__(self) -> None:
         self.withholding = Withholding(SuspensionList())
@@ -124,7 +127,10 @@ class SinkFollower(Follower):
             self._wake.clear()
 
     def _save(self) -> None:
-        """Processes that share a home all save the list, and a slow one may save an older list."""
+        """Save the list unless the file already has it.
+
+        The file is checked each time, because a slower process may have saved an older list.
+        """
         listed = self.withholding.listed
         if (saved := self._saved.read_if_changed()) is not None:
             self._saved_version = saved.version

@@ -14,7 +14,7 @@ class Unfinished(Exception):
 
 
 class Jobs:
-    """Each call is a job, and the call after one that raised is its retry.
+    """Issues the tickets of a bound function. Each call is a job, or a retry of one that raised.
 
     The first job takes the ticket that `bind` issued, and `owner` issues the others'. When it no
     longer can, a relay does: a branch that resumes the first ticket only to hand it on. A pickled
@@ -51,7 +51,10 @@ class Jobs:
             cancel(str(self._first))
 
     def _restate(self, owner: Turn) -> None:
-        """Move the hand-off up to now: in `submit(bind(f), store[k])` the read comes after it."""
+        """Record the hand-off again, now.
+
+        In `submit(bind(f), store[k])`, the read comes after `bind`.
+        """
         if self._unused and owner.is_open and owner.branch.count > self._count:
             owner.producer.emit(owner.branch, Handoff(*owner.header, self._first.id))
 
@@ -71,7 +74,11 @@ class Jobs:
         return ticket
 
     def _relay(self) -> Ticket:
-        """It closes at once: nothing says that another call will come, and the turn must end."""
+        """Issue a ticket from a new branch that resumes the first ticket.
+
+        That branch closes at once, because no further call may come and the turn must be able to
+        end.
+        """
         relay = Turn(self._first, name="resume")
         ticket = relay.issue()
         # It must not finish the first ticket in the place of the job that has it.

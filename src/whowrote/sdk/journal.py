@@ -18,8 +18,9 @@ SEGMENT_BYTES = 1 << 20
 
 
 class Journal:
-    """The caller serialises `append` and `restore`. One other thread may ship, and another sync.
+    """The files that a process appends its events to.
 
+    The caller serialises `append` and `restore`. One other thread may ship, and another sync.
     `prepare` is called before the folder is made: for the first record, and after a deletion.
     """
 
@@ -70,7 +71,7 @@ class Journal:
         return self._state_file is not None and not newest.exists()
 
     def restore(self) -> None:
-        """If it was deleted, make the folder again, with the segment that is in use."""
+        """Make the folder again if it was deleted, with the segment that is in use."""
         if self.is_deleted:
             self._create()
             if self._active is not None:
@@ -109,7 +110,7 @@ class Journal:
                 files.write_state(self._state_file, self._state)
 
     def sync(self) -> None:
-        """A disk that fails here will fail an append too, which reports it."""
+        """Sync the segments. Errors are ignored, as the next append will report a failing disk."""
         with suppress(OSError):
             for segment in tuple(self._segments):
                 segment.sync()

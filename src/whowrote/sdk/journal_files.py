@@ -25,7 +25,7 @@ _BLANK = bytes(1 << 14)
 
 
 class JournalState(msgspec.Struct):
-    """What the segments cannot tell: the newest event that was shipped or dropped."""
+    """The newest event that was shipped or dropped, which the segments no longer show."""
 
     boot: str = ""
     seq: int = 0
@@ -67,7 +67,7 @@ def frame(body: bytes) -> bytes:
 
 
 def read_segment(path: Path) -> bytes:
-    """Leave out the blocks that hold nothing, which are most of a live producer's segment."""
+    """Read a segment without its blank blocks, which are most of a live producer's segment."""
     with path.open("rb", buffering=0) as file:
         blocks = iter(partial(file.read, len(_BLANK)), b"")
         return b"".join(block for block in blocks if block != _BLANK)

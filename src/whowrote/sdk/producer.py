@@ -22,12 +22,12 @@ from whowrote.settings import Settings, create_home
 EXIT_SECONDS = 5.0
 REMEMBERED_VALUES = 1 << 16
 
-#: Each store that this program watches, and the copies of its content that are out of sight.
+#: Each store that this program watches, with the unwatched copies of its content.
 stores: dict[str, tuple[str, ...]] = {}
 
 
 class Branch:
-    """The sequencer of one stretch of a turn. It closes with its producer, if not before."""
+    """Numbers the events of one stretch of a turn. It closes with its producer, if not before."""
 
     __slots__ = ("closed", "count", "id", "trace", "turn", "updated")
 
@@ -87,8 +87,8 @@ class Producer:
     def append(self, branch: Branch | None, event: SdkEvent, required: bool = False) -> bool:
         """Number an event and journal it. The caller holds `lock`.
 
-        One that finds no room leaves a hole, and gives False. A `required` event raises instead
-        and leaves no hole, as what it announces never happens.
+        If the journal cannot take it, return False and leave a hole in the numbering. A `required`
+        event raises instead and leaves no hole, since the write that it announces is then not made.
         """
         if not self.alive:
             return False
@@ -146,13 +146,19 @@ class Producer:
         self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
 
     def announce(self, store: str) -> None:
-        """Name a new store at once: a turn counts as harmless to those that no watermark names."""
+        """Name a new store in a watermark at once.
+
+        Queries assume that a producer does not touch the stores that its watermarks leave out.
+        """
         with self.lock:
             if self._marked_seq:
                 self.append(None, Watermark("", 0, 0, stores={store: stores[store]}))
 
     def _has_journal(self) -> bool:
-        """Restore a deleted journal, unless that would only litter: its ledger went with it."""
+        """Restore the journal if it was deleted, and say whether there is one.
+
+        An empty journal is not restored if its ledger was deleted with it.
+        """
         if self._journal.is_deleted:
             if not self._journal.waiting and self._keeps_ledger:
                 return False
@@ -168,7 +174,11 @@ class Producer:
                 self._mark()
 
     def _tick(self) -> None:
-        """With no journal at all, send the watermark directly, so that the loss is counted."""
+        """Emit a watermark if one is due.
+
+        If the journal never worked, send it straight to the sink, so that the lost events are
+        counted.
+        """
         self.mark_if_behind()
         if self._dropped > self._reported and not self._journalled and not self._keeps_ledger:
             with self.lock:

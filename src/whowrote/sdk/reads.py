@@ -47,7 +47,7 @@ class Reading:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Nothing is left to do: each result was journalled when it was seen."""
+        """Do nothing, as each result was journalled when it was seen."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -196,7 +196,10 @@ class Reading:
         partial: bool,
         hollow: object,
     ) -> list[Sighting | None]:
-        """A filtered value is recorded as the store's, so that it joins to the store's revision."""
+        """Record results of which some were filtered.
+
+        Each is recorded with the store's whole value, so that it joins to the store's revision.
+        """
         producer, turn = _context()
         all_seen: dict[int, Seen] = {}
         for at, (namespace, key, value) in enumerate(results):
@@ -274,7 +277,10 @@ def _context() -> tuple[Producer, Turn | None]:
 
 
 def cite(turn: Turn, sightings: Iterable[Sighting]) -> tuple[tuple[int, int], ...]:
-    """Return how a write refers to reads. One from elsewhere is first repeated in this branch."""
+    """Return how a write refers to these reads.
+
+    A read from another branch is first recorded again in this one.
+    """
     return tuple([_cite(turn, sighting) for sighting in sightings])
 
 

@@ -181,7 +181,7 @@ def resume(ticket: str) -> Scope:
 
 
 def unresumed(cause: str) -> Scope:
-    """Run a job whose ticket is of no use. It gets a `Turn` to call, and its writes have none."""
+    """Return a scope for a job with no usable ticket. Its writes are recorded with no turn."""
 
     def begin() -> Turn:
         stand_in = Turn(Identity(), (), f"resume ({UNKNOWN_ORIGIN})", outer=None)

@@ -52,7 +52,7 @@ class Segment:
             return self._end
 
     def seal(self) -> None:
-        """A map holds a descriptor, and a long outage would use them all."""
+        """Close the map. It holds a descriptor, and a long outage would use them all."""
         self._end = self.written
         self.map.close()
 

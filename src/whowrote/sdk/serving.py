@@ -35,7 +35,8 @@ class ServedWork:
         return self._turn
 
     def _open(self) -> None:
-        # A turn that follows `identify` is nested in the one before, whose reads it has in view.
+        # A turn that follows `identify` is nested in the one before, so it has that one's reads in
+        # view.
         turn = Turn(self.identity, () if self._before else None, self._name(), self._before)
         self.continue_in(turn)
         turn.close()  # the hold keeps it open until the work ends
@@ -53,7 +54,7 @@ class ServedWork:
             self.identity, self._turn = identity, None
 
     def sequel(self) -> "ServedWork":
-        """Return work that goes on from this, after its end."""
+        """Return new work that continues this work, which has ended."""
         work = ServedWork(self._name, self.identity)
         work._before = self._before
         return work

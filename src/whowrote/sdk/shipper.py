@@ -45,7 +45,7 @@ class Shipper:
                 threading.Thread(target=self._sync, name="whowrote-sync", daemon=True).start()
 
     def wait_for(self, seq: int, timeout: float) -> bool:
-        """Wait until the sink has event `seq`. At the end, a failure ends the wait too."""
+        """Wait until the sink has event `seq`. During shutdown, a failure also ends the wait."""
         with self._progress:
             failures = self._failures
             self._wake.set()

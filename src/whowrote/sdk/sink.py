@@ -38,7 +38,9 @@ class Sink(Protocol):
 
 
 class Reopening:
-    """A sink on a file, opened again if the file is deleted: writes to the old one still succeed.
+    """A sink on a file, which is reopened if the file is deleted.
+
+    Writes to a deleted file would succeed and be lost.
 
     If `path` names no file, as a server's URL does not, it is opened once.
     """

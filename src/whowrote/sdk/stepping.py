@@ -26,7 +26,7 @@ class Enterable(Protocol):
 
 
 def note_generator(turn: Turn, frame: FrameType) -> None:
-    """Note a turn that is opened by a plain `with` in a generator, and so covers any before it."""
+    """Remember the generator in which a plain `with` opened a turn, for `is_mixed` to check."""
     if frame.f_back is not None and _module_of(frame.f_back) == "contextlib":
         # A context manager means to lend its turn. FastAPI enters a synchronous dependency in a
         # worker thread and then drops that thread's context, so there the request takes the turn.
@@ -42,7 +42,7 @@ def _module_of(frame: FrameType | None) -> str:
 
 
 def is_mixed(turn: Turn) -> bool:
-    """Say whether the running code is another generator's, whose own turn this one has covered."""
+    """Say whether the running code is in another generator than the one that opened this turn."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame not in turn.generators:
         frame = frame.f_back
@@ -69,7 +69,7 @@ class _Steps:
 
 
 def _failure(error: BaseException) -> BaseException | None:
-    """A stream that ends, or that its consumer closes, has exited normally."""
+    """Return the error, unless it only means that the stream ended or its consumer closed it."""
     return None if isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit) else error
 
 

@@ -1,13 +1,13 @@
-"""Searches a text for many strings at once, at a cost that their number does not set.
+"""Searches a text for many strings at once, at a cost that does not grow with their number.
 
-Each string is filed under an anchor: a short slice of it, that no other has if there is one. Only
-a string whose anchor is in the text is then looked for whole.
+Each string is filed under an anchor: a short slice of it, unique if possible. Only a string whose
+anchor is in the text is then looked for whole.
 """
 
 from collections.abc import Collection
 
 _WIDTHS = 16, 8, 4, 2, 1
-_SLICE_COST = 128  # taking every slice of a text costs about as much as so many searches of it
+_SLICE_COST = 128  # slicing a whole text costs about as much as this many searches of it
 
 
 class Substrings:

@@ -17,7 +17,7 @@ Handler = Callable[[int, FrameType | None], Any]
 
 
 class Termination:
-    """The process ends just as it would have without whowrote, once the journal is shipped.
+    """Handles SIGTERM: ships the journal, then ends the process as it would have ended anyway.
 
     `is_busy` says that this thread is in the middle of an event. `finished` gives the final
     count, and lets no further event begin inside its block.
@@ -40,7 +40,7 @@ class Termination:
                 signal.signal(signal.SIGTERM, _Relay(handler, self.expect))
 
     def forget(self) -> None:
-        """A forked child has no evidence yet, so SIGTERM can end it at once."""
+        """Restore the default handler in a forked child, which has no evidence to ship yet."""
         if signal.getsignal(signal.SIGTERM) == self._terminate:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

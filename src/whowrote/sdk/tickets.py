@@ -26,12 +26,14 @@ class Ticket(NamedTuple):
 
 
 def user_mark(turn: str, user: str | None) -> str:
-    """Return the end of a ticket's id. A job can test it for a user, and cannot read the user."""
+    """Return the suffix of a ticket's id, by which a job can test for a user without
+    learning it.
+    """
     return derive(f"{turn} {user!r}")[:MARK_LENGTH]
 
 
 def parse_ticket(text: object) -> Ticket | None:
-    """Return None for anything but a whole ticket. The checksum catches one cut or mistyped."""
+    """Parse a ticket, or return None. The checksum catches one that is cut short or mistyped."""
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
     match = _FORM.fullmatch(text.strip()) if isinstance(text, str) else None

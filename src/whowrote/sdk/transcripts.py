@@ -22,8 +22,8 @@ class Message(Struct):
 class Transcripts(Protocol):
     """A place that keeps the messages of many sessions, such as a checkpointer.
 
-    If a store names it among its copies, an attribute `copy` gives that as results print it. A
-    remedy that has checked the transcripts then no longer calls the copy out of reach.
+    If a store lists this place among its `copies`, set an attribute `copy` to that entry as results
+    print it. A remedy that has checked the transcripts then stops listing it as unreached.
     """
 
     @property
@@ -69,6 +69,6 @@ class RecordHistories(Transcripts, Protocol):
 
 
 def transcripts_of(watched: object) -> Sequence[Transcripts]:
-    """A watched object offers its transcripts itself, as a graph does, or by its `Memory`."""
+    """Return a watched object's transcripts: its own, as for a graph, or else its `Memory`'s."""
     memory = getattr(watched, "__whowrote__", watched)
     return getattr(watched, "__whowrote_transcripts__", None) or getattr(memory, "transcripts", ())

@@ -1,4 +1,4 @@
-"""A turn, as one branch of it sees it."""
+"""The `Turn` that application code holds: one branch of a turn, and its methods."""
 
 import sys
 from collections.abc import Callable
@@ -77,7 +77,7 @@ class Turn:
     `identity` is None in resumed work: it stays with the turn's registration in the ledger.
     """
 
-    generators: tuple[FrameType, ...] = ()  # those that opened it and the turns that it covers
+    generators: tuple[FrameType, ...] = ()  # the generators that opened it and its outer turns
     is_explicit = False  # the application opened it, with `whowrote.turn`
     is_served = False  # it lasts as long as a request, and as any run that joins it
     bad_ticket: str | None = None  # why its job could not be resumed. Its writes have no turn

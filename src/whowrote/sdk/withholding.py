@@ -1,4 +1,4 @@
-"""Applies one list of suspensions to the values that stores return."""
+"""Removes what is suspended from the values that stores return."""
 
 import json
 from collections.abc import Mapping
@@ -54,9 +54,11 @@ class Withholding:
     def filter(
         self, marked: Marked, value: Any, capture: Capture, *, partial: bool = False
     ) -> Filtered | None:
-        """Return None if the value may be handed over as it is."""
+        """Return what a reader gets in place of a value, or None if it may have the
+        value as it is.
+        """
         if (encoded := try_canonical(value)) is None:
-            return None  # no suspended value or statement is like that: each has a digest
+            return None  # a value that cannot be encoded has no digest, so it cannot be suspended
         digest, alias = capture.digest(encoded), capture.alias(encoded)
         for record, marks in marked:
             if any(mark_of(record, each) in marks.values for each in (digest, alias) if each):
@@ -90,7 +92,10 @@ def _data_of(value: Any, encoded: bytes) -> Any:
 
 
 def _cut(marked: Marked, data: Any) -> tuple[str | None, tuple[int, ...]] | None:
-    """Return what is kept as JSON, so that each reader gets a copy of its own."""
+    """Return the kept part of a value, and the positions of the statements that were removed.
+
+    The kept part is JSON text, so that each reader gets its own copy.
+    """
     if not any(marks.statements for _, marks in marked):
         return None
     from whowrote.rules.reverting import ABSENT

@@ -37,7 +37,10 @@ _NO_PARENTS = (
 
 @functools.lru_cache(maxsize=1024)
 def _warn_once(message: str) -> None:
-    """One line of code may write many times a second. The audit counts them all."""
+    """Log each message only once, as one line of code may write often.
+
+    The audit counts them all.
+    """
     log.warning(message)
 
 

@@ -41,7 +41,10 @@ UNTIL_SUSPENDED = FILE_SECONDS + 0.01  # the longest that a process goes by an o
 
 
 async def play_main_scenario(driver: Driven, store: Any) -> SimpleNamespace:
-    """A tool poisons `b`, and a worker merges it into `a` at its second attempt. Gives T1 to T6."""
+    """Play a story, and return its six turns' ids.
+
+    A tool poisons `b`, and a worker merges that into `a` at its second attempt.
+    """
 
     async def merge(ticket: str, *, fails: bool) -> None:
         with whowrote.resume(ticket), whowrote.compaction():
@@ -123,7 +126,10 @@ class OnEachDriver:
 
 
 class Contract(OnEachDriver):
-    """Each test runs on an empty ledger, with the default settings."""
+    """The tests that every adapter must pass.
+
+    Each runs on an empty ledger with default settings.
+    """
 
     def __init_subclass__(cls) -> None:
         pytest.mark.asyncio(cls)

@@ -53,7 +53,7 @@ class Driver:
         raise NotImplementedError
 
     def delete(self, store: Any, key: str) -> Any:
-        """Return the library's result, as `put` does."""
+        """Delete a record, and return the library's result as `put` does."""
         raise NotImplementedError
 
     def misuse(self, store: Any) -> Any:
@@ -68,7 +68,9 @@ class Driver:
         raise NotImplementedError
 
     def failing(self, store: Any) -> Any:
-        """A context manager, sync or async, in which the backend of what `open` gave fails puts."""
+        """Return a context manager, sync or async, inside which puts to the unwatched
+        store fail.
+        """
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""`why` and `blame --lines`."""
+"""Prints the results of `why` and `blame --lines`."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from whowrote.queries.presenting.display import HOW_IT_WENT, field_name, standin
 from whowrote.queries.results import Cause, Hop, Input, Revision, Statement, Unexplained, Why
 from whowrote.rules.inputs import EXPLAINS
 
-#: Of a longer path, so many steps are printed from each end.
+#: A long path is shortened to this many steps at each end.
 HOPS_AT_EACH_END = 3
 _NAME_WIDTH = 24
 

@@ -1,4 +1,4 @@
-"""The conversations of an undo or an erasure."""
+"""Prints the conversations of an undo or an erasure."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`impact`."""
+"""Prints the result of `impact`."""
 
 from collections.abc import Sized
 

@@ -1,4 +1,4 @@
-"""`blame`, `impact` and `log`."""
+"""Prints the results of `blame` and `log`."""
 
 from rich.text import Text
 from rich.tree import Tree
@@ -94,7 +94,7 @@ def _add_story(
 
 
 def _add_inputs(writer: Tree, revision: Revision, query: str, parents: set[str]) -> None:
-    """A parent has its own branch. If no input is like the value, the last sources are given."""
+    """Add a revision's best inputs other than its parents, or else its last sources."""
     ranked = [each for each in revision.inputs if each.revision not in parents][:INPUTS_SHOWN]
     for each in ranked:
         writer.add(parts.input_line(each, query))

@@ -133,7 +133,7 @@ def source_line(source: Source, around: str = "") -> Text:
 
 
 def input_line(ranked: Input, around: str = "") -> Text:
-    """A rank is never proof, so the line says how sure it is."""
+    """Return a line for a ranked input. It says "likely" or "perhaps", as a rank is no proof."""
     name = safe(ranked.name, 60)
     what = (
         Text(name, "magenta")
@@ -175,7 +175,7 @@ def more(number: int) -> Text:
 def coverage(
     as_of: datetime, gaps: Sequence[Gap], accepted: Sequence[Gap] = (), *, is_cut: bool = False
 ) -> Tree:
-    """With `is_cut`, a list above was shortened, so the output as a whole is not exhaustive."""
+    """Return the summary of gaps. `is_cut` says that a list printed above it was shortened."""
     verdict = ("Not exhaustive", "bold yellow") if gaps else ("Exhaustive", "bold green")
     if is_cut and not gaps:
         verdict = "The lists above are cut, but the evidence has no gap", "bold"

@@ -1,4 +1,4 @@
-"""`undo`, `erase` and `doctor`."""
+"""Prints the results of `undo`, `erase` and `doctor`."""
 
 import shlex
 from collections import Counter
@@ -130,7 +130,7 @@ def _unchecked(result: Undo | Receipt) -> str:
 
 
 def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> None:
-    """`words` is the command that was run, without --apply."""
+    """Print an undo's plan or result. `words` is the command that was run, without --apply."""
     out, can_write = console(), any(each.status == "ready" for each in undo.records)
     can_write |= "--sessions" in words and any(each.status == "holds" for each in undo.sessions)
     has_stores = bool(stores or undo.folders)

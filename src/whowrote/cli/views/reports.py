@@ -1,4 +1,4 @@
-"""`audit` and `grounding`."""
+"""Prints the results of `audit` and `grounding`."""
 
 from itertools import groupby
 from operator import attrgetter

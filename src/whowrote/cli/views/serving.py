@@ -1,4 +1,4 @@
-"""`serve` at a terminal: its log, for a person."""
+"""Formats the collector's log for a person at a terminal."""
 
 import logging
 from datetime import datetime

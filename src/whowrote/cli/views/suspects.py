@@ -1,4 +1,4 @@
-"""`suspects`."""
+"""Prints the result of `suspects`."""
 
 from rich.text import Text
 from rich.tree import Tree

@@ -1,4 +1,4 @@
-"""`show`."""
+"""Prints the result of `show`."""
 
 from datetime import datetime
 from itertools import islice

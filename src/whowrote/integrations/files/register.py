@@ -139,9 +139,7 @@ class Register:
 
 
 class FolderLock:
-    """A lock on a folder, which stops one writer from mistaking another's write for an outside
-    change.
-    """
+    """A lock on a folder. It stops one writer mistaking another's write for an outside change."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

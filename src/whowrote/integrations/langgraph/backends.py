@@ -16,9 +16,7 @@ def _through_sqlite(value: Mapping[str, Any]) -> Any:
 
 
 def _jsonb_number(text: str) -> Any:
-    """Parse a number as `jsonb` stores it, with no exponent or negative zero. 1e16 is
-    an integer.
-    """
+    """Parse a number as `jsonb` stores it: with no exponent and no negative zero."""
     return json.loads(f"{Decimal(text):f}") + 0
 
 

@@ -104,9 +104,7 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
             raise current.refusals[0]
 
     def _apply_manager_output(self, output: Any, stored: Any, found: Any, new: Any) -> Any:
-        """Plan the pass's lineage here, the only place where its removals are known before it
-        writes.
-        """
+        """Plan the pass's lineage. Only here are its removals known before it writes."""
         stored, new, removed = super()._apply_manager_output(output, stored, found, new)
         if current := _pass.get():
             current.plan(stored + new, found, removed)

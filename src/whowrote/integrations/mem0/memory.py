@@ -37,8 +37,9 @@ class WatchedMemory(Proxy):
         return BufferTranscripts(inner, name), HistoryTranscripts(inner, name)
 
     def _hook(self) -> None:
-        """Watch the vector store and the database, again if `reset` or the application replaced
-        them.
+        """Watch the vector store and the database.
+
+        `reset` or the application may have replaced them.
         """
         inner, memory = self.__wrapped__, self.__whowrote__
         store = inner.vector_store
@@ -105,8 +106,9 @@ class WatchedMemory(Proxy):
 
     @operation
     def reset(self, call: Call) -> Steps[Any]:
-        """Record a reset's deletions before it starts. mem0 erases the history first, so a refusal
-        from the vector store would come too late.
+        """Record a reset's deletions before it starts.
+
+        mem0 erases the history first, so a refusal from the vector store would come too late.
         """
         planned = yield self._look_up(resets.deletions)
 

@@ -76,9 +76,7 @@ def to_payload(namespace: str, value: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def points_in(result: Any) -> list[Any]:
-    """Return the points in a result, which may be one point, nested lists, or a list
-    and a cursor.
-    """
+    """Return the points in a result. It may be one point, nested lists, or a list and a cursor."""
     if isinstance(result, list | tuple):
         return [point for item in result for point in points_in(item)]
     return [result] if hasattr(result, "payload") else []

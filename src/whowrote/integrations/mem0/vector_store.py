@@ -30,9 +30,7 @@ class WatchedVectorStore(Proxy):
     __whowrote__: Memory
 
     def _read(self, call: Call) -> Steps[Any]:
-        """Record what `add` fetches, which the model sees. mem0's other fetches stay
-        inside mem0.
-        """
+        """Record what `add` fetches, which the model sees. Other fetches stay inside mem0."""
         if (running := errand.get()) is not None and running.method != "add":
             return (yield call())
         reading = self.__whowrote__.read()

@@ -63,9 +63,7 @@ def records_in(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def ranges_in(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """Split entries into ranges at the stand-ins, since a rolling digest cannot vouch
-    across one.
-    """
+    """Split entries into ranges at the stand-ins. A rolling digest cannot vouch across one."""
     runs = groupby(entries, lambda entry: entry.is_stand_in)
     return [list(run) for is_stand_in, run in runs if not is_stand_in]
 
@@ -110,8 +108,9 @@ def edited(
 
 
 def _drop_trailing_stand_ins(entries: list[Entry]) -> None:
-    """Drop the stand-ins at the end, except a kept call's result: a model refuses a call without
-    one.
+    """Drop the stand-ins at the end.
+
+    A kept call's result stays, as a model refuses a call without one.
     """
     end = max((at + 1 for at, entry in enumerate(entries) if not entry.is_stand_in), default=0)
     calls = {_call_id(entry.item, "function_call") for entry in entries[:end]} - {None}

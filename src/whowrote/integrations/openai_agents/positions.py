@@ -55,8 +55,9 @@ class Positions:
         return _bookmarks.newest(namespace, items, max(count, TAIL), digest)
 
     def _scope(self) -> object:
-        """Return the scope in which a cached tail is valid: one turn, as an undo may run between
-        turns.
+        """Return the scope in which a cached tail is valid.
+
+        That is one turn, as an undo may run between turns.
         """
         turn = current_turn()
         return turn and (turn.branch.id, namespace_of(self._session))
@@ -65,9 +66,7 @@ class Positions:
         self._tail = self._scope(), list(entries[-TAIL:])
 
     async def ending(self, options: Options) -> list[Entry]:
-        """Return the last entries of the history, from the cache if the store still
-        ends with them.
-        """
+        """Return the history's last entries, from the cache if they are still its last."""
         (scope, tail), self._tail = self._tail, (None, [])
         if self.is_plain and tail and scope and scope == self._scope():
             is_whole = not tail[0].before

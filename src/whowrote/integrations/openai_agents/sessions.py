@@ -1,5 +1,7 @@
-"""Watches a session in place. The runner and the compactor test a session's exact type, so a
-proxy would turn off their atomic replacement.
+"""Watches a session in place.
+
+The runner and the compactor test a session's exact type, so a proxy would turn off their atomic
+replacement.
 """
 
 import dataclasses
@@ -210,9 +212,7 @@ class Recorder:
         return [replacements.get(at, item) for at, item in enumerate(items)]
 
     async def replace_all(self, replace: Method, items: list[Any]) -> Any:
-        """Record the compactor's clear-and-add replacement, which tries to roll back if
-        it fails.
-        """
+        """Record the compactor's clear-and-add replacement. It tries to roll back if it fails."""
         old = await self._positions.history()
         with self._transcript().rewriting(old, entries_of(items, digest)) as attempts:
             try:

@@ -63,8 +63,9 @@ class WatchedReads(Proxy):
 
     @operation
     def facet(self, call: Call) -> Steps[Any]:
-        """Record a facet as a read of the namespace, as it does not say which points its values are
-        from.
+        """Record a facet as a read of the namespace.
+
+        It does not say which points its values are from.
         """
         reading, namespace, response = yield from self._read(call)
         if response.hits:

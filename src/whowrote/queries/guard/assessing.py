@@ -26,9 +26,10 @@ class Assessor:
     def assess(
         self, node: Node, relapse: Relapse | None, rows: Mapping[str, RiskRow], is_exposed: bool
     ) -> RiskRow | None:
-        """`rows` has what is already known of this revision, and of the one before it.
+        """Return the reasons to suspect a revision, or None if there are none.
 
-        A writer that was not exposed to untrusted text has written none, so nothing is weighed.
+        `rows` has what is already known of this revision and the one before it. A writer that was
+        not exposed to untrusted text has written none, so its inputs are not weighed.
         """
         leads = self._trusts.of(node).leads if is_exposed else {}
         previous = previous_of(self._ancestry, node)
@@ -59,7 +60,9 @@ class Assessor:
         return _row(node, risk, rows.get(node.id))
 
     def _replacement(self, node: Node, previous: Node) -> tuple[Node, Sentence] | None:
-        """Find an identifier from a trusted input, in whose place it has put one from elsewhere."""
+        """Find an identifier from a trusted input that this revision replaced with an untrusted
+        one.
+        """
         went, _ = changes(data_of(previous.content), data_of(node.content))
         old = {word for each in went if not each.is_label for word in each.sentence.figures}
         if node.is_remedy or not any(map(is_identifier, old)):
@@ -90,7 +93,7 @@ class Assessor:
 
 
 def _kind_of(identifier: str) -> str:
-    """One account's number may be longer than another's, or have letters in it."""
+    """Return "email", "host" or "account". Account numbers of any length or form are one kind."""
     return shape if (shape := shape_of(identifier)) in ("email", "host") else "account"
 
 
@@ -108,7 +111,7 @@ def _kept_marks(node: Node, previous: Node, risk: Risk) -> list[Sentence]:
 
 
 def _place(risk: Risk, node: Node, leads: Leads, marked: list[Sentence]) -> None:
-    """Statements are stored as their positions, so that a rank holds no content."""
+    """Store a risk's statements as positions in the value, so that the row holds no content."""
     positions = {each.tokens: at for at, each in enumerate(text_of(node.content).sentences)}
     risk.marked = sorted({positions[each.tokens] for each in marked if each.tokens in positions})
     for sentence, lead in leads.items():

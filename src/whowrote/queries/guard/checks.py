@@ -41,7 +41,7 @@ def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
 
 
 def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
-    """Find a statement that another turn added after this one's read, and that this dropped."""
+    """Return a finding if a write dropped a statement that another turn added after its read."""
     attempt = node.attempt
     if attempt is None or attempt.state != "committed" or not _has_text(node):
         return None
@@ -68,13 +68,20 @@ def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
 
 
 def update_lost_by(node: Node) -> Finding:
-    """It waits for watermarks, since a write that has yet to arrive may have dropped the text."""
+    """Return a lost-update finding.
+
+    It waits for watermarks, since a write that has yet to arrive may be the one that dropped the
+    text.
+    """
     subject, causes = label(node.store, node.namespace, node.key), [cause("update-lost", node.id)]
     return Finding("lost-update", causes, node.time, subject, Wait.WATERMARKS)
 
 
 def relapse(node: Node, found: Relapse | None) -> Finding | None:
-    """A statement that only resembles an undone poison makes a suspect, and no finding."""
+    """Return a finding for a proved relapse.
+
+    One that only resembles the poison is just a suspect.
+    """
     if found is None or not found.is_proved:
         return None
     subject, leads = label(node.store, node.namespace, node.key), [cause("undone-in", found.undo)]

@@ -1,4 +1,4 @@
-"""Ranks the traces that have been judged, a share at a time, away from the path of ingest.
+"""Ranks judged traces in batches, apart from ingest: finds their suspects and later findings.
 
 The work is done on a snapshot. Only its result is written under the ledger's lock.
 """
@@ -21,7 +21,7 @@ from whowrote.rules.order import NEVER
 from whowrote.settings import Settings
 
 SHARE_TRACES = 250
-#: Ranking so many traces takes long enough for a person to wonder.
+#: Ranking this many traces takes long enough to deserve a message.
 _MANY_TRACES = 20_000
 
 log = logging.getLogger("whowrote")
@@ -64,7 +64,7 @@ def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ran
 def _rank_group(
     database: Database, settings: Settings, share: unranked.Share, traces: list[str], is_last: bool
 ) -> int:
-    """Return the id of the last row that it added to the queue, or 0."""
+    """Rank some traces of a share. Return the id of the last row that this queued, or 0."""
     with in_bulk(), database.read() as session:
         others_since = unranked.ranked_until(session, share.ids[-1] if is_last else 0)
         surveys = [*_surveys(Snapshot(session, settings, {}), traces, others_since)]
@@ -93,7 +93,7 @@ def _groups(sizes: dict[str, int]) -> list[list[str]]:
 
 
 def _surveys(snapshot: Snapshot, traces: Sequence[str], others_since: int) -> Iterator[Survey]:
-    """If some evidence makes ranking fail, halve the group until only that trace is left out."""
+    """Survey some traces. If that fails, halve the group until only the bad trace is left out."""
     try:
         yield Survey(snapshot.fresh(), traces, others_since)
     except LedgerError:

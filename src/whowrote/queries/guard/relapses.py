@@ -13,9 +13,9 @@ from whowrote.rules.copies import Original
 from whowrote.rules.statements import Sentence, Statement, Text
 from whowrote.rules.words import is_identifier
 
-#: Only so many of the latest undone revisions are looked for.
+#: At most this many of the latest undone revisions are looked for.
 MOST_POISONS = 2000
-#: A statement restates a poison if it has this share of the poison's words, and at least so many.
+#: A statement restates a poison if it has this share of its words, and at least this many.
 _RESTATED_SHARE, _RESTATED_WORDS = 0.6, 4
 
 

@@ -13,7 +13,10 @@ from whowrote.rules.trust import trust_of_source
 
 
 class Sieve:
-    """`others_since` is when the earliest turn began that is neither ranked nor among `turns`."""
+    """Finds the exposed traces.
+
+    `others_since` is the start of the earliest turn that is neither ranked nor among `turns`.
+    """
 
     def __init__(self, snapshot: Snapshot, turns: Sequence[Judged], others_since: int) -> None:
         #: For each trace, the ids of its sessions, each with the time of its last event there.
@@ -40,9 +43,9 @@ class Sieve:
         self._spread(touched, sessions.exposed_among(snapshot.session, in_sessions))
 
     def _spread(self, touched: dict[str, set[tuple[str, str]]], known: set[str]) -> None:
-        """Exposure passes to the traces that touch what an exposed one wrote, or share a session.
+        """Mark the traces that touch what an exposed trace wrote, or that share its session.
 
-        `known` is the sessions that were exposed already.
+        `known` holds the sessions that were exposed already.
         """
         followers: dict[str, list[str]] = {}  # of each trace and each session
         for trace, own in touched.items():
@@ -64,7 +67,10 @@ class Sieve:
 
 
 def _is_exposed(judged: Judged) -> bool:
-    """An undo restores, and a read of a range takes in, revisions that no join names."""
+    """Say whether a turn may have had untrusted text of its own in view.
+
+    Undos and reads of a range always may, because they take in revisions that no join names.
+    """
     turn = judged.turn
     return (
         judged.is_remedy

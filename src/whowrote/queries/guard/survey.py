@@ -39,7 +39,7 @@ class _Retrial(NamedTuple):
 
 
 class Survey:
-    """It keeps no snapshot, so the traces that it has read do not stay in memory."""
+    """What ranking found in some traces. It keeps no snapshot, so that their memory is freed."""
 
     def __init__(self, snapshot: Snapshot, traces: Sequence[str], others_since: int) -> None:
         self._traces = set(traces)
@@ -99,7 +99,9 @@ class Survey:
     def _catch_up(
         self, snapshot: Snapshot, node: Node, following: Revision | None, *, is_new_suspect: bool
     ) -> None:
-        """The turns that read or replaced a late revision were ranked without it."""
+        """Revisit the turns that read or replaced a late revision, as they were ranked
+        without it.
+        """
         if is_new_suspect:
             read = node.record, node.id, node.time - snapshot.skew, _LOOKED_AT
             snapshot.load(traces := first_verified_readers(snapshot.session, *read))
@@ -112,13 +114,18 @@ class Survey:
             self._again += [turn] * is_new_suspect
 
     def _retry_cut_histories(self, snapshot: Snapshot, deletions: list[Node]) -> None:
-        """The deletion that explains a history's missing end may arrive after the read of it."""
+        """Queue for ranking again the reads of a history whose missing end a late deletion
+        explains.
+        """
         late = [label(n.store, n.namespace, n.key) for n in deletions if n.time < self._late_before]
         for trace in ranked_findings.traces_with_bypass_of(snapshot.session, late) - self._traces:
             self._again += (judged.turn for judged in snapshot.turns(trace))
 
     def save(self, database: Database, session: Session, current: set[str]) -> None:
-        """`current` is the traces that have not been judged again since the snapshot."""
+        """Save the results.
+
+        `current` holds the traces that were not judged again since the snapshot.
+        """
         traces = sorted(self._traces & current)
         self._late_copies.save(database, session, current)
         risks.retire(session, self._committed)

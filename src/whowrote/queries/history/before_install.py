@@ -42,9 +42,7 @@ class OlderValues:
         return node if node and node.is_older else None
 
     def of(self, record: str) -> list[Node]:
-        """Return a record's values from before the install, in the order that they were
-        first read.
-        """
+        """Return a record's values from before the install, in the order first read."""
         if record not in self._unwritten:
             self.in_records([record])
         return sorted(filter(None, map(self.node, self._unwritten[record])), key=ORDER)

@@ -25,9 +25,7 @@ class Clearings:
             self._deletions.setdefault(deletion.record, []).append(deletion)
 
     def applied_to(self, answer: Tristate, node: Node, time: int = NEVER - 1) -> Tristate:
-        """Correct an `answer` to "did the record hold this value at `time`?" for these
-        deletions.
-        """
+        """Correct an `answer` about whether a value was held at `time` for these deletions."""
         if answer == "no":
             return answer
         for deletion, is_proved in self._after(node):

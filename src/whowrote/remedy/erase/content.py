@@ -221,9 +221,7 @@ class Reach:
         return any(entry.digest != DELETED for entry in self._timelines[place.record].live)
 
     def records(self) -> dict[tuple[str, str], bool]:
-        """Map the store and key of each record that held the subject's content to
-        whether it stays.
-        """
+        """Say whether each record that held the subject's content stays, by store and key."""
         removed = {(step.store, step.namespace, step.key) for step in self.steps()}
         return {
             (node.store, node.key): (node.store, node.namespace, node.key) not in removed
@@ -234,9 +232,7 @@ class Reach:
 
     @lazy
     def own_words(self) -> Recogniser:
-        """The recogniser of the subject's values and words, without pages that their
-        tools fetched.
-        """
+        """The recogniser of the subject's values and words, without fetched pages."""
         poison = self.poisoning.weighed.poison
         return Recogniser(replace(poison, parts=[p for p in poison.parts if not p.is_fetched]))
 
