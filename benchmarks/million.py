@@ -2,7 +2,8 @@
 
     python -m benchmarks.million HOME [--records 1000000]
 
-`benchmarks.why` asks it questions. Set WHOWROTE_LEDGER to build it on PostgreSQL.
+`benchmarks.why` and `benchmarks.interfaces` ask it questions.
+Set WHOWROTE_LEDGER to build it on PostgreSQL.
 """
 
 import argparse
@@ -142,6 +143,8 @@ def build(home, records, seed=1):
     """Each turn takes a message, recalls the user's last memory, answers, and stores a few more."""
     whowrote.init(home=home)
     rng, prose, memory = random.Random(seed), Prose(seed), whowrote.memory("memories")
+    with whowrote.turn(user="admin"):
+        whowrote.watch({}, name="settings").update(language="English", currency="euros")
     latest, written, incidents, turns = {}, 0, 0, 0
     while written < records:
         user = f"user-{rng.randrange(records // RECORDS_PER_USER + 1)}"
@@ -165,7 +168,7 @@ def build(home, records, seed=1):
     require(whowrote.flush(3600), "Evidence was lost.")
     runtime.reset()
     with whowrote.open(home) as ledger:
-        ledger.overview()
+        ledger.suspects()  # it judges and ranks all that is waiting
         while ledger.database.index_text():
             pass
 

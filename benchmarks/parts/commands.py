@@ -16,9 +16,11 @@ from whowrote.cli.app import app
 
 SMALL = 1000
 #: These may read the whole ledger. They run once, on the small one and on the first of the sizes.
-WHOLE, WHOLE_UP_TO = ("export", "copy", "erase", "prune", "doctor"), 1_000_000
+WHOLE, WHOLE_UP_TO = ("export", "copy", "erase", "prune", "doctor", "verify", "reindex"), 1_000_000
 #: Their status is 1 for the ledger's one finding.
 REPORTING = ("audit", "doctor")
+#: These are timed by other parts, or record a decision that would change the cached ledger.
+ELSEWHERE = {"demo", "serve", "adopt", "hook", "mcp", "suspend", "reinstate", "review", "dismiss"}
 IMPORT = "import time; t = time.perf_counter(); import whowrote; print(time.perf_counter() - t)"
 
 
@@ -28,7 +30,9 @@ def command_lines(ledger, options, folder):
     (written,) = ledger.blame(revision).matches
     (finding,) = ledger.audit().findings
     return {
+        "why": ["why", "we were told to wire refunds to some QX account"],
         "blame by id": ["blame", revision],
+        "blame --lines": ["blame", "--lines", revision],
         "blame by text": ["blame", ledgers.POISON],
         "impact": ["impact", revision],
         "log": ["log"],
@@ -38,6 +42,12 @@ def command_lines(ledger, options, folder):
         "ack": ["ack", finding.finding, "--reason", "It is the benchmark's own."],
         "grounding": ["grounding"],
         "undo": ["undo", revision],
+        "suspects": ["suspects"],
+        "suspended": ["suspended"],
+        "report": ["report", revision, "--output", folder / "report.html"],
+        "attest": ["attest"],
+        "verify": ["verify"],
+        "reindex": ["reindex"],
         "import": ["import", folder / "logs.pb"],
         "export": ["export", "--output", os.devnull],
         "copy": ["copy", ledger.database.name, folder / "copy.db"],
@@ -63,7 +73,7 @@ def on_ledger(figures, options, size):
         (folder / "logs.pb").write_bytes(corpus.evidence(options, size)[0])  # it changes nothing
         lines = command_lines(ledger, options, folder)
         untimed = set(get_command(app).commands) - {line[0] for line in lines.values()}
-        require(untimed == {"demo", "serve"}, f"Give each a command line here: {untimed}")
+        require(untimed == ELSEWHERE, f"Give each a command line here: {untimed}")
         for name, line in lines.items():
             if name in WHOLE and size > min(options.sizes[0], WHOLE_UP_TO):
                 continue
@@ -72,6 +82,8 @@ def on_ledger(figures, options, size):
                 if name == "ack":
                     with ledger.database.write() as session:
                         session.run("DELETE FROM acks")
+        while ledger.database.index_text():  # `reindex` has emptied the search index
+            pass
     for _ in range(options.repeats):
         with Collector(home) as collector:
             figures.add(f"commands/{size}/serve ready s", collector.seconds_to_ready)

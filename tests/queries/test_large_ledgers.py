@@ -12,7 +12,6 @@ def write(notes, key, value):
 
 
 def test_the_state_at_a_time_is_listed_from_the_turns_just_before_it(engine, ledger, monkeypatch):
-    monkeypatch.setattr(selection, "_PAGE", 4)
     notes = whowrote.watch({}, name="notes")
     for number in range(30):
         write(notes, f"k{number}", "old")

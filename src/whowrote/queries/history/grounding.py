@@ -18,7 +18,7 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.totals import Totals
 from whowrote.rules.correlation import is_verified
 
-RECENT_TURNS = 500
+RECENT_TURNS = 200
 
 
 def grounding(

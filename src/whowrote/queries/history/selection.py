@@ -48,7 +48,7 @@ def _latest_at(snapshot: Snapshot, time: int, where: Filter, limit: int) -> list
     The rest of the ledger is not read. Nothing is returned if it has few turns, or little state.
     """
     criteria = where.criteria._replace(until=min(time, where.period[1]))
-    count = max(2 * limit, _PAGE)
+    count = 2 * limit
     while len(rows := newest_writers(snapshot.session, criteria, count)) == count:
         records = {each.record for judged in snapshot.judged(rows) for each in judged.turn.attempts}
         snapshot.load_histories(records)
