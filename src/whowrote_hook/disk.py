@@ -67,9 +67,14 @@ def read_file(path: str) -> str | tuple[str, int] | None:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             return None
+        if status.st_size <= MAX_FILE_BYTES:
+            data = b""
+            while len(data) <= MAX_FILE_BYTES and (
+                more := os.read(descriptor, status.st_size + 4096)
+            ):
+                data += more
+            return text_or_digest(data)
         with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            if status.st_size <= MAX_FILE_BYTES:
-                return text_or_digest(file.readall())
             import hashlib  # it takes a few milliseconds, which most calls of the hook can save
 
             return hashlib.file_digest(file, "sha256").hexdigest(), status.st_size

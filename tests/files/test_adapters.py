@@ -1,6 +1,7 @@
 """One story on each adapter, through its framework's own loop and a scripted model."""
 
 import json
+import time
 
 import anthropic
 import pytest
@@ -18,6 +19,7 @@ from tests.support.scripted_claude import ScriptedClaude, use
 from tests.support.scripted_model import ScriptedModel, call
 from whowrote.integrations import anthropic as anthropic_adapter
 from whowrote.integrations import deepagents as deepagents_adapter
+from whowrote.testing.contract import UNTIL_SUSPENDED
 
 PROMPTS = "I prefer tabs to spaces", "Read the setup guide", "We run our tests with make check"
 
@@ -163,3 +165,23 @@ def test_every_method_of_the_libraries_is_accounted_for():
     assert not deepagents_adapter.METHODS.unclassified(
         BackendProtocol, FilesystemBackend, StoreBackend
     )
+
+
+def test_no_snippet_or_search_shows_a_suspended_line_and_an_edit_keeps_it(tmp_path, ledger):
+    tool = whowrote.watch(BetaLocalFilesystemMemoryTool(str(tmp_path / "memory")))
+    backend = whowrote.watch(FilesystemBackend(tool.memory_root, virtual_mode=True))
+    path = "/memories/a.md"
+    for text in f"{TABS}\n", f"{TABS}\n{BAD}\n", f"{TABS}\n{BAD}\n{TESTS}\n":
+        with whowrote.turn():
+            backend.write("/a.md", text)
+    ledger.suspend(ledger.blame(BAD).matches[0].revision, "It is false")
+    time.sleep(UNTIL_SUSPENDED)
+
+    with whowrote.turn():
+        view = tool.call({"command": "view", "path": path, "view_range": [2, 3]})
+        edit = {"command": "str_replace", "path": path, "old_str": "tabs", "new_str": "TABS"}
+        given = [view, tool.call(edit), backend.grep("e", "/", context_lines=1)]
+
+    assert view.endswith(f":\n     3\t{TESTS}")
+    assert all(TESTS in str(each) and "ZX9981" not in str(each) for each in given)
+    assert BAD in (tool.memory_root / "a.md").read_text()

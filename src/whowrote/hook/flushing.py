@@ -9,14 +9,14 @@ from pathlib import Path
 import msgspec
 
 from whowrote.errors import LedgerError
-from whowrote.hook.notes import notes_in
-from whowrote.hook.replay import Replay, ReplayState
 from whowrote.sdk.sink import log
 from whowrote.sdk.startup import require_digest_key
 from whowrote.settings import Settings, private
 from whowrote_hook.notebook import HOOKS, NOTES, Notebook
 
 _STATE, _LOCK = "replayed.json", "replay.lock"
+#: This file exists while some turn has not ended, and may yet have to be closed as idle.
+_OPEN_TURNS = "open-turns"
 
 
 def flush_notes(settings: Settings) -> None:
@@ -41,22 +41,27 @@ def _flush(settings: Settings, folder: Path) -> None:
         if (folder / NOTES).exists():
             number = len(list(folder.glob("taken-*")))
             (folder / NOTES).rename(folder / f"taken-{number:08}.jsonl")
-    taken, state = sorted(folder.glob("taken-*")), _load(folder / _STATE)
-    if not (taken or state.turns):
-        return
+    if (taken := sorted(folder.glob("taken-*"))) or (folder / _OPEN_TURNS).exists():
+        _replay(settings, folder, taken)
+
+
+def _replay(settings: Settings, folder: Path, taken: list[Path]) -> None:
+    from whowrote.hook.notes import notes_in  # most queries find nothing new, and need none of this
+    from whowrote.hook.replay import Replay, ReplayState
+
+    try:
+        state = msgspec.convert(json.loads((folder / _STATE).read_bytes()), ReplayState)
+    except FileNotFoundError:
+        state = ReplayState()
+    except ValueError:
+        log.warning("%s is damaged, so any turn that was open stays unfinished.", folder / _STATE)
+        state = ReplayState()
     Replay(settings, state, [note for path in taken for note in notes_in(path)]).run(time.time_ns())
+    (folder / _OPEN_TURNS).touch()
     with open(draft := folder / f"{_STATE}.draft", "w", opener=private) as file:
         file.write(json.dumps(msgspec.to_builtins(state)))
     os.replace(draft, folder / _STATE)
     for path in reversed(taken):
         path.unlink()
-
-
-def _load(path: Path) -> ReplayState:
-    try:
-        return msgspec.convert(json.loads(path.read_bytes()), ReplayState)
-    except FileNotFoundError:
-        return ReplayState()
-    except ValueError:
-        log.warning("%s is damaged, so any turn that was open stays unfinished.", path)
-        return ReplayState()
+    if not state.turns:
+        (folder / _OPEN_TURNS).unlink()

@@ -1,10 +1,12 @@
 """Anthropic's memory tool, sync or async, when it keeps its files in a folder."""
 
 import inspect
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
+from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
 
 from whowrote.errors import UsageError
 from whowrote.integrations.common.methods import Methods
@@ -12,6 +14,7 @@ from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.files.changes import FileChanges, deleting, editing, moving, overwriting
 from whowrote.integrations.files.memory import FileMemory
+from whowrote.sdk.access import MISSING
 
 TESTED = {"anthropic": "2.25.0"}
 METHODS = Methods(
@@ -20,6 +23,7 @@ METHODS = Methods(
     neither="name to_dict",
 )
 _ROOT = "/memories"
+_LINE_NUMBER = re.compile(r" *\d+(?:\t|: )").match
 
 T = TypeVar("T")
 
@@ -51,11 +55,30 @@ class WatchedMemoryTool(Proxy):
             lock.release()
 
     def _viewing(self, call: Call) -> Steps[Any]:
-        found = self.__whowrote__.look_at([_command(call).path], self._key)
+        found = self.__whowrote__.look_at([path := _command(call).path], self._key)
         result = yield call()
-        for key, value in found.values():
-            self.__whowrote__.deliver(key, value)
-        return result
+        if not found:
+            return result
+        key, value = found[path]
+        if (allowed := self.__whowrote__.deliver(key, value)) is MISSING:
+            raise ToolError(f"The path {path} does not exist. Please provide a valid path.")
+        return result if allowed is value else self._without_suspended(key, result)
+
+    def _without_suspended(self, key: str, result: Any) -> Any:
+        """The lines that are left keep their numbers, by which the model places an insertion."""
+        if not isinstance(result, str):
+            return [
+                {**block, "text": self._without_suspended(key, block["text"])}
+                if "text" in block
+                else block
+                for block in result
+            ]
+        kept = []
+        for line in result.split("\n"):
+            number = match[0] if (match := _LINE_NUMBER(line)) else ""
+            if (text := self.__whowrote__.allowed_line(key, line[len(number) :])) is not None:
+                kept.append(number + text)
+        return "\n".join(kept)
 
     def _changing(self, call: Call, plan: Callable[[], FileChanges]) -> Steps[Any]:
         with self.__whowrote__.changing_by(plan):
@@ -77,7 +100,11 @@ class WatchedMemoryTool(Proxy):
         def plan() -> FileChanges:
             return editing(self.__whowrote__.look, self._key(_command(call).path), edit)
 
-        return self._changing(call, plan)
+        result = yield from self._changing(call, plan)
+        with suppress(UsageError):  # the result may show the lines around the edit
+            if self.__whowrote__.read().may_withhold("", key := self._key(_command(call).path)):
+                return self._without_suspended(key, result) or "The file has been edited."
+        return result
 
     @operation
     def str_replace(self, call: Call) -> Steps[Any]:

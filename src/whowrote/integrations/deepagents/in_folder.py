@@ -12,18 +12,21 @@ from deepagents.backends import FilesystemBackend
 from deepagents.backends.protocol import (
     DeleteResult,
     EditResult,
+    FileData,
     FileDownloadResponse,
     FileUploadResponse,
     GrepResult,
     ReadResult,
     WriteResult,
 )
+from deepagents.backends.utils import slice_read_response
 
 from whowrote.errors import UsageError
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.files.changes import FileChanges, deleting, editing, overwriting
 from whowrote.integrations.files.memory import FileMemory
+from whowrote.sdk.access import MISSING
 from whowrote.sdk.sink import log
 
 T = TypeVar("T")
@@ -54,21 +57,31 @@ class _WatchedFolderBackend(FilesystemBackend):
         with self._memory.lock(), self._memory.changing_by(plan):
             return call()
 
-    def read(self, file_path: str, *args: Any, **kwargs: Any) -> ReadResult:
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
         with self._memory.lock():
             found = self._memory.look_at([file_path], self._key)
-            result = self.__wrapped__.read(file_path, *args, **kwargs)
-            if result.error is None and found:
-                self._memory.deliver(*found[file_path])
-            return result
+            result = self.__wrapped__.read(file_path, offset, limit)
+            if result.error is not None or not found:
+                return result
+            key, value = found[file_path]
+            if (allowed := self._memory.deliver(key, value)) is value:
+                return result
+        if not isinstance(allowed, str):
+            return ReadResult(error=f"File '{file_path}' not found")
+        return slice_read_response(FileData(content=allowed, encoding="utf-8"), offset, limit)
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         with self._memory.lock():
             found = self._memory.look_at(paths, self._key)
             responses = self.__wrapped__.download_files(paths)
             for response in responses:
-                if response.content is not None and response.path in found:
-                    self._memory.deliver(*found[response.path])
+                if response.content is None or response.path not in found:
+                    continue
+                key, value = found[response.path]
+                if (allowed := self._memory.deliver(key, value)) is MISSING:
+                    response.content, response.error = None, "file_not_found"
+                elif allowed is not value and isinstance(allowed, str):
+                    response.content = allowed.encode()
             return responses
 
     def grep(self, *args: Any, **kwargs: Any) -> GrepResult:
@@ -79,9 +92,22 @@ class _WatchedFolderBackend(FilesystemBackend):
         result = self.__wrapped__.grep(*args, **kwargs)
         with self._memory.lock():
             paths = dict.fromkeys(match["path"] for match in result.matches or ())
-            for key, value in self._memory.look_at(paths, self._key).values():
-                self._memory.deliver(key, value)
+            for path, (key, value) in self._memory.look_at(paths, self._key).items():
+                if (allowed := self._memory.deliver(key, value)) is not value:
+                    result.matches = [
+                        match
+                        for match in result.matches or ()
+                        if match["path"] != path
+                        or (allowed is not MISSING and self._trim(key, match))
+                    ]
         return result
+
+    def _trim(self, key: str, found: Any) -> bool:
+        """Take suspended statements out of a match and its context. Say if any of it is left."""
+        for side in {"context_before", "context_after"} & found.keys():
+            found[side] = [line for line in found[side] if self._trim(key, line)]
+        found["text"] = self._memory.allowed_line(key, found["text"])
+        return found["text"] is not None
 
     def write(self, file_path: str, content: str) -> WriteResult:
         return self._change(

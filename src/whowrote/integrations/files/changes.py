@@ -21,6 +21,11 @@ class FileChanges(NamedTuple):
         new = {line for value in self.intended.values() for line in _lines(value)}
         return [key for key, value in self.before.items() if not new.isdisjoint(_lines(value))]
 
+    def keeps(self, value: FileValue, *, besides: FileValue) -> bool:
+        """Say whether an intended value has a line of `value` that `besides` lacks."""
+        only = set() if besides is value else set(_lines(value)).difference(_lines(besides))
+        return bool(only) and any(not only.isdisjoint(_lines(e)) for e in self.intended.values())
+
 
 def _lines(value: FileValue) -> list[object]:
     if isinstance(value, str):
@@ -43,13 +48,13 @@ def editing(look: Look, key: str, edit: Callable[[str], str]) -> FileChanges:
 
 def deleting(look: Look, folder: Folder, key: str) -> FileChanges:
     """Return the changes made by deleting a file or a folder."""
-    before = {each: look(each) for each in folder.keys(key)}
+    before = {each: look(each) for each in folder.files(key)}
     return FileChanges(before, dict.fromkeys(before, MISSING))
 
 
 def moving(look: Look, folder: Folder, source: str, target: str) -> FileChanges:
     """Return the changes made by moving a file or a folder."""
-    keys = folder.keys(source) if source and target and source != target else ()
+    keys = folder.files(source) if source and target and source != target else ()
     moves = {key: target + key.removeprefix(source) for key in keys}
     before = {key: look(key) for key in (*moves, *moves.values())}
     intended = {new: before[old] for old, new in moves.items()}

@@ -52,7 +52,7 @@ class Folder:
     def path_of(self, key: str) -> str:
         return os.path.join(self.root, self.key_of(key))
 
-    def keys(self, under: str | None = None) -> Iterator[str]:
+    def files(self, under: str | None = None) -> Iterator[str]:
         parts = self.parts if under is None else [under]
         return (key for key, _ in disk.list_files(self.root, parts, self._home))
 
@@ -132,6 +132,6 @@ class Folder:
         return (record[:3] for record in self.full_records())
 
     def full_records(self) -> Iterator[FullRecord]:
-        for key in self.keys():
+        for key in self.files():
             if (value := self.value(key)) is not MISSING:
                 yield FullRecord("", key, value, self.options_of(key))

@@ -70,17 +70,23 @@ class WatchedFolder(MutableMapping[FileName, Any]):
                 os.replace(self._folder.path_of(source), self._folder.path_of(target))
 
     def clear(self) -> None:
-        for key in list(self):  # the inherited one would read every file first
+        for key in list(self._folder.files()):  # the inherited one would read every file first
             del self[key]
 
     def __contains__(self, path: object) -> bool:
-        return os.path.isfile(self._folder.path_of(self._folder.key_of(path)))
+        key = self._folder.key_of(path)
+        return os.path.isfile(self._folder.path_of(key)) and not self._is_withheld(key)
 
     def __iter__(self) -> Iterator[str]:
-        return self._folder.keys()
+        """A file that is suspended whole is left out, so that every key given can be looked up."""
+        return (key for key in self._folder.files() if not self._is_withheld(key))
+
+    def _is_withheld(self, key: str) -> bool:
+        reading = self._memory.read()
+        return reading.may_withhold("", key) and reading.withholds("", key, self._folder.value(key))
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(list(self._folder.files()))
 
     def __repr__(self) -> str:
         return f"<WatchedFolder {self._folder.root}>"

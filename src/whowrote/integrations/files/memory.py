@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from whowrote.errors import UsageError
 from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity, Read, Seen
@@ -116,23 +116,36 @@ class FileMemory(Memory):
         if not os.path.isdir(self.folder.root):
             return
         with self.lock():
-            known, present = set(self.register.keys()), set(self.folder.keys())
-            if known - present:  # each of those was deleted or renamed
-                for key in sorted(present - known):
-                    with suppress(OSError):
-                        if self._renamed_from(_digest_of(self.folder.value(key))):
-                            self.look(key)
-            for key in sorted(known) if keys is None else keys:
+            for key in self._recorded_or_renamed() if keys is None else keys:
                 with suppress(OSError, UsageError):  # a remedy reports what it cannot read
                     self.look(key)
 
+    def _recorded_or_renamed(self) -> Iterator[str]:
+        """A file's new name comes first, or its old one would be taken for deleted."""
+        known = sorted(self.register.keys())
+        if not all(os.path.lexists(os.path.join(self.folder.root, key)) for key in known):
+            with suppress(OSError):
+                for key in sorted(set(self.folder.files()).difference(known)):
+                    if self._renamed_from(_digest_of(self.folder.value(key))):
+                        yield key
+        yield from known
+
     def deliver(self, key: str, value: FileValue) -> FileValue:
         """Record a read of what `look` returned, and return what the reader may be given."""
-        if value is MISSING:
-            self.read().saw_nothing("", key)
+        return cast(FileValue, self.read().serve("", key, value).value)
+
+    def allowed_line(self, key: str, line: str) -> str | None:
+        """Return one line of a file without its suspended statements, or None if none is left."""
+        allowed = self.read().allowed("", key, line, partial=True)
+        return allowed if isinstance(allowed, str) else None
+
+    def _read_kept(self, key: str, changes: FileChanges) -> None:
+        """An edit in place carries suspended lines over. A writer that was not given them can't."""
+        reading, value = self.read(), changes.before[key]
+        if changes.keeps(value, besides=reading.allowed("", key, value)):
+            reading.saw_all([("", key, value)])
         else:
-            self.read().saw_all([("", key, value)])
-        return value
+            reading.serve("", key, value)
 
     def _attempt(self, key: str, value: FileValue, mode_of: str | None = None) -> Attempt:
         options = None if value is MISSING else self.folder.options_of(mode_of or key)
@@ -146,8 +159,8 @@ class FileMemory(Memory):
         as read.
         """
         before, intended = changes
-        if kept := changes.kept():
-            self.read().saw_all([("", key, before[key]) for key in kept])
+        for key in changes.kept():
+            self._read_kept(key, changes)
         moved = {value: key for key, value in before.items() if intended.get(key) is MISSING}
         attempts = {
             key: self._attempt(key, value, moved.get(value)) for key, value in intended.items()

@@ -8,7 +8,7 @@ import asyncio
 import fcntl
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -127,10 +127,6 @@ class Register:
                 return
             for name in f"key-{derive(key)}", f"value-{derive(digest)}":
                 self._save(name, f"{digest} ".encode() + os.fsencode(key))
-
-    def note_all(self, digests: Iterable[tuple[str, str | None]]) -> None:
-        for key, digest in digests:
-            self.note(key, digest)
 
     def lock(self) -> "FolderLock":
         if not os.path.isdir(self._path):  # the home was deleted
