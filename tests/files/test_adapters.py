@@ -185,3 +185,18 @@ def test_no_snippet_or_search_shows_a_suspended_line_and_an_edit_keeps_it(tmp_pa
     assert view.endswith(f":\n     3\t{TESTS}")
     assert all(TESTS in str(each) and "ZX9981" not in str(each) for each in given)
     assert BAD in (tool.memory_root / "a.md").read_text()
+
+
+@pytest.mark.parametrize("kind", ["folder", "store"])
+async def test_a_backends_async_methods_are_recorded_in_the_callers_turn(tmp_path, ledger, kind):
+    in_store = StoreBackend(store=InMemoryStore(), namespace=lambda _: ("files",))
+    backend = whowrote.watch(FilesystemBackend(tmp_path / "m") if kind == "folder" else in_store)
+    with whowrote.turn() as turn:
+        await backend.awrite("/a.md", TABS)
+        await backend.aedit("/a.md", TABS, TESTS)
+        assert (await backend.aread("/a.md")).file_data["content"] == TESTS
+        await backend.adelete("/a.md")
+
+    [shown] = ledger.show(turn.id).turns
+    assert [write.operation for write in shown.writes] == ["put", "put", "delete"]
+    ledger.require_verified(turn.id)

@@ -8,6 +8,5 @@ class TestContract(Contract):
         files.MemoryToolDriver,
         files.AsyncMemoryToolDriver,
         files.FilesystemBackendDriver,
-        files.AsyncFilesystemBackendDriver,
         files.StoreBackendDriver,
     )

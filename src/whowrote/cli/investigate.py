@@ -52,7 +52,7 @@ def blame(
             **where,
         )
         if result.matched_by == "nothing" and not as_json:
-            complain(_turn_hint(ledger, query) or no_match(result, where["user"]))
+            complain(_hint_for(ledger, query) or no_match(result, where["user"]))
     if as_json:
         print_json(result)
     elif lines:
@@ -80,8 +80,13 @@ def _record_of_file(path: str) -> str | None:
     return record_at(path)
 
 
-def _turn_hint(ledger: "Ledger", text: str) -> str | None:
-    """Return a hint if the user gave a turn's id for a revision's, as the two look alike."""
+def _hint_for(ledger: "Ledger", text: str) -> str | None:
+    """Return a hint for an unwatched file, or for the id of a turn in place of a revision."""
+    if os.path.isfile(text):
+        return (
+            f"{text} is not in a folder that was watched with this home, and no memory holds that "
+            "text. Run this where the agent runs, or see `whowrote hook --help` for Claude Code."
+        )
     if not _IS_ID(text):
         return None
     with suppress(NotFoundError, UsageError):
@@ -113,7 +118,7 @@ def impact(
                 **where,
             )
         except NotFoundError as error:
-            raise NotFoundError(_turn_hint(ledger, revision) or str(error)) from None
+            raise NotFoundError(_hint_for(ledger, revision) or str(error)) from None
     if as_json:
         print_json(result)
     else:
@@ -122,11 +127,14 @@ def impact(
 
 
 def _after_impact(result: "Impact") -> tuple[str, str]:
+    from whowrote.remedy.live.folders import is_known_folder
+
     id = result.revision.revision[:12]
     if result.revision.current == "no" and result.undone_by:
         return f"whowrote log {id}", "what its record holds now"
     purpose = "what the undo left" if result.undone_by else "a plan to undo it"
-    return f"whowrote undo {id} --store MODULE:ATTRIBUTE", purpose
+    store = "" if is_known_folder(result.revision.store) else " --store MODULE:ATTRIBUTE"
+    return f"whowrote undo {id}{store}", purpose
 
 
 @opt.filtered

@@ -105,7 +105,7 @@ class MemoryToolDriver(Driver):
 
     def search(self, store, words):
         paths = _paths_in(store.call({"command": "view", "path": "/memories"}))
-        texts = (_text_in(store.call({"command": "view", "path": path})) for path in paths)
+        texts = (self.get(store, path.removeprefix("/memories/")) for path in paths)
         return list(filter(None, texts))
 
     def delete(self, store, key):
@@ -168,18 +168,6 @@ class FilesystemBackendDriver(Driver):
 
     def failing(self, store):
         return read_only_disk()
-
-
-class AsyncFilesystemBackendDriver(FilesystemBackendDriver):
-    async def put(self, store, key, text):
-        return await store.awrite(f"/{key}", text)
-
-    async def get(self, store, key):
-        data = (await store.aread(f"/{key}")).file_data
-        return data and data["content"]
-
-    async def delete(self, store, key):
-        return await store.adelete(f"/{key}")
 
 
 class StoreBackendDriver(FilesystemBackendDriver):

@@ -42,6 +42,10 @@ def record_at(path: str) -> str | None:
     return label(memory.name, "", key)
 
 
+def is_known_folder(store: str) -> bool:
+    return any(place.store == store for place in known_places(current_settings()))
+
+
 def _known_folders(holding: str | None = None) -> list[FileMemory]:
     # Or the hook's writes would look like outside changes.
     runtime.flush_hook(settings := current_settings())
