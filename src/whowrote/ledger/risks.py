@@ -26,7 +26,7 @@ class RiskRow(msgspec.Struct, gc=False):
     record: str
     trace: str
     time: int
-    origin: str  # the record in which its first untrusted statement entered memory
+    origin: str  # the record in which its first untrusted statement entered memory, or empty
     store: str  # an id, as the next three are pseudonyms
     tenant: str | None
     user: str | None
@@ -52,6 +52,11 @@ def _select(session: Session, rest: str, *values: object) -> list[RiskRow]:
 
 def of_revisions(session: Session, revisions: Iterable[str]) -> dict[str, RiskRow]:
     return {row.revision: row for row in _select(session, "revision IN (?*)", [*revisions])}
+
+
+def untrusted_among(session: Session, revisions: Iterable[str]) -> set[str]:
+    sql = "SELECT revision FROM risks WHERE revision IN (?*) AND origin <> ''"
+    return {revision for (revision,) in session.run(sql, [*revisions])}
 
 
 def live_in(session: Session, records: Iterable[str]) -> list[RiskRow]:

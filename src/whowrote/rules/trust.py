@@ -4,7 +4,8 @@ The input that explains a statement best gives it its trust. An account number, 
 link decides by itself: if only untrusted inputs hold it, the statement is untrusted.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Literal
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
@@ -19,6 +20,7 @@ _MIXED_NAMES = frozenset((PROMPT, INPUT, "task"))
 _PREFERRED: tuple[Trust, ...] = "trusted", "untrusted", "unknown"
 #: One word in common explains a statement only if it is this much of the statement.
 _BY_ONE_WORD = 0.5
+_MOST_TRIED = 50
 
 
 def trust_of_source(name: str, stated: bool | None) -> Trust:
@@ -60,6 +62,28 @@ def _most_trusted(
         if trust in first:
             return trust, first[trust]
     return "unknown", None
+
+
+class Lookalikes:
+    """Finds the statement that is most like another, without comparing it with all of them."""
+
+    def __init__(self, sentences: Iterable[Sentence]) -> None:
+        self._holders: dict[str, list[Sentence]] = {}
+        for sentence in sentences:
+            for word in sentence.words:
+                self._holders.setdefault(word, []).append(sentence)
+
+    def nearest(self, words: frozenset[str]) -> tuple[Sentence | None, tuple[int, int]]:
+        """Return it, with how many identifiers and words it shares. The rarest words lead to it."""
+
+        def likeness(sentence: Sentence) -> tuple[int, int]:
+            shared = sentence.words & words
+            return sum(map(is_identifier, shared & sentence.figures)), len(shared)
+
+        rarest = sorted(words & self._holders.keys(), key=lambda w: (len(self._holders[w]), w))
+        tried = islice((each for word in rarest for each in self._holders[word]), _MOST_TRIED)
+        best = max(tried, key=likeness, default=None)
+        return best, likeness(best) if best else (0, 0)
 
 
 def trust_of_value(trusts: Sequence[tuple[Sentence, Trust]]) -> Trust:

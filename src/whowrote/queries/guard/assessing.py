@@ -129,7 +129,7 @@ def _row(node: Node, risk: Risk, known: RiskRow | None) -> RiskRow:
         record=node.record,
         trace=node.judged.turn.trace,
         time=node.time,
-        origin=risk.leads[0].record if risk.leads else node.record,
+        origin=risk.leads[0].record if risk.leads else "",
         store=store_id(node.store),
         tenant=who.tenant and pseudonym(who.tenant),
         user=who.user and pseudonym(who.user),

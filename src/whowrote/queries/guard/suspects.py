@@ -89,7 +89,7 @@ def origin_of(row: RiskRow) -> str:
 def _describe(row: RiskRow, node: Node, revision: Revision, *, is_suspended: bool) -> Suspect:
     risk, origin, sentences = row.risk, origin_of(row), text_of(node.content).sentences
     positions = dict.fromkeys((*risk.marked, *(lead.position for lead in risk.leads)))
-    likely = " --likely" * bool(risk.copies or row.origin != row.record)
+    likely = " --likely" * bool(risk.copies or row.origin not in ("", row.record))
     command = f'whowrote suspend {origin[:SHORT_ID]}{likely} --reason "WHY"'
     if is_suspended:
         command = f"whowrote undo {origin[:SHORT_ID]}{likely} --store MODULE:ATTRIBUTE"

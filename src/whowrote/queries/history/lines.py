@@ -26,7 +26,7 @@ def with_authors(snapshot: Snapshot, record: str, where: Filter) -> results.Revi
     authors = Authors(ancestry := Ancestry(snapshot), math.inf)
     node = _choose(snapshot, authors.timelines, record, where)
     revision = describe_value(node)
-    revision.trust = Trusts(ancestry).of(node).trust
+    (revision.trust,) = Trusts(ancestry).of_many([node], weigh_all=True)
     revision.current = current_now(snapshot, [node])[node.id]
     revision.statements = authors.describe(node, with_labels=True)
     return revision

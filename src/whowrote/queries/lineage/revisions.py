@@ -38,11 +38,11 @@ def describe_revisions(
     """
     ordered = sorted(nodes, key=ORDER)
     ancestry.explore(ordered)
-    described, trusts = [_describe(ancestry, node, ranked) for node in ordered], Trusts(ancestry)
+    described = [_describe(ancestry, node, ranked) for node in ordered]
+    trusts = Trusts(ancestry).of_many(ordered, weigh_all=ranked)
     suspended = revisions_among(ancestry.snapshot.session, {node.record for node in ordered})
-    for node, revision in zip(ordered, described, strict=True):
-        revision.trust = trusts.of(node).trust
-        revision.suspended = node.id in suspended
+    for revision, trust in zip(described, trusts, strict=True):
+        revision.trust, revision.suspended = trust, revision.revision in suspended
     return described
 
 

@@ -9,11 +9,18 @@ from whowrote.ledger import risks, unranked
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import InputOrigin, inputs_in_view, new_statements, text_beside
 from whowrote.queries.nodes import Node
+from whowrote.rules import facts
 from whowrote.rules.inputs import Rank
 from whowrote.rules.lazy import once
 from whowrote.rules.risk import Lead
-from whowrote.rules.statements import Sentence, Text, text_of
-from whowrote.rules.trust import Trust, trust_of_source, trust_of_statement, trust_of_value
+from whowrote.rules.statements import Sentence, text_of
+from whowrote.rules.trust import (
+    Lookalikes,
+    Trust,
+    trust_of_source,
+    trust_of_statement,
+    trust_of_value,
+)
 from whowrote.rules.words import is_identifier
 
 #: Lineage is followed back so many steps, and a long value counts as several. Beyond that, only
@@ -23,6 +30,8 @@ DEPTH, _CHARACTERS_IN_A_STEP = 40, 20_000
 #: the walk only has to tell trusted from unknown.
 _STEP_WHEN_RANKED = 6
 _MOST_STATEMENTS = 1000
+#: In a long list, so many short values are weighed.
+_MOST_EFFORT, _MOST_EFFORT_IF_RANKED, _CHARACTERS_IN_AN_EFFORT = 1000, 200, 500
 
 Leads = dict[Sentence, Lead]
 
@@ -52,14 +61,28 @@ class Trusts:
         if depth <= 0:
             return Pedigree("untrusted", leads) if (leads := self._stored(node)) else _UNKNOWN
         self._known[node.id] = _UNKNOWN  # in case forged evidence makes a circle
-        steps = 1 + len(node.content.json) // _CHARACTERS_IN_A_STEP
+        steps = 1 + _size_of(node) // _CHARACTERS_IN_A_STEP
         known = self._known[node.id] = self._work_out(node, depth - steps)
         return known
+
+    def of_many(self, nodes: Sequence[Node], *, weigh_all: bool) -> Iterator[Trust]:
+        """Ranking has stored which are untrusted. Of the rest, a long list weighs only some."""
+        stored = risks.untrusted_among(self._snapshot.session, [node.id for node in nodes])
+        effort = 0
+        for node in nodes:
+            is_ranked = self._is_ranked(node)
+            if is_ranked and node.id in stored:
+                yield "untrusted"
+            elif weigh_all or effort < (_MOST_EFFORT_IF_RANKED if is_ranked else _MOST_EFFORT):
+                effort += 1 + _size_of(node) // _CHARACTERS_IN_AN_EFFORT
+                yield self.of(node).trust
+            else:
+                yield "untrusted" if node.id in stored else "unknown"
 
     def _is_ranked(self, node: Node) -> bool:
         return node.time < self._ranked_until()
 
-    def _further(self, node: Node, depth: int) -> Pedigree:
+    def further(self, node: Node, depth: int) -> Pedigree:
         return self.of(node, depth - _STEP_WHEN_RANKED * self._is_ranked(node))
 
     def _stored(self, node: Node) -> Leads:
@@ -69,7 +92,7 @@ class Trusts:
         leads = (lead for lead in row.risk.leads if lead.position < len(sentences))
         return {sentences[lead.position]: lead for lead in leads}
 
-    def _leads(self, node: Node, depth: int) -> Leads:
+    def leads_in(self, node: Node, depth: int) -> Leads:
         is_stored = node.id not in self._known and self._is_ranked(node)
         return self._stored(node) if is_stored else self.of(node, depth).leads
 
@@ -77,23 +100,26 @@ class Trusts:
         previous = previous_of(self._ancestry, node)
         news = sorted(new_statements(self._ancestry, node), key=lambda each: -len(each.tokens))
         if previous is not None and not news and previous.content == node.content:
-            return replace(self._further(previous, depth), news={})
+            return replace(self.further(previous, depth), news={})
         trusts: dict[Sentence, Trust] = dict.fromkeys(news, "unknown")
         leads = self._kept(node, previous, depth)
         if restored := self._restored(node):
-            pedigree = self._further(restored, depth)
+            pedigree = self.further(restored, depth)
             leads |= self._kept(node, restored, depth)
             trusts = dict.fromkeys(news, "trusted" if pedigree.trust == "trusted" else "unknown")
         elif news and (origins := inputs_in_view(self._ancestry, node)):
             weighing = _Weighing(self, node, origins, news, depth)
-            for sentence in news[:_MOST_STATEMENTS]:
-                trusts[sentence], lead = weighing.weigh(sentence)
+            copied = weighing.copied(news)
+            others = [each for each in news if each not in copied][:_MOST_STATEMENTS]
+            for sentence in (*copied, *others):
+                lead = copied.get(sentence)
+                trusts[sentence], lead = ("untrusted", lead) if lead else weighing.weigh(sentence)
                 if lead is not None:
                     leads[sentence] = replace(lead, author=node.id)
         return Pedigree("untrusted" if leads else trust_of_value([*trusts.items()]), leads, trusts)
 
     def _kept(self, node: Node, earlier: Node | None, depth: int) -> Leads:
-        if earlier is None or not (leads := self._leads(earlier, depth)):
+        if earlier is None or not (leads := self.leads_in(earlier, depth)):
             return {}
         spellings = text_of(node.content).spellings
         return {each: lead for each, lead in leads.items() if each.tokens in spellings}
@@ -108,29 +134,7 @@ class Trusts:
         if node.attempt is not None and judged.turn.reads:
             for at, _ in judged.parentage.declared_parents(node.attempt):
                 for parent, _ in self._ancestry.seen_by(judged.turn.reads[at], judged.joins[at]):
-                    yield from self._leads(parent, depth).items()
-
-    def of_input(
-        self, origin: InputOrigin, text: Text, sentence: Sentence, writer: Node, depth: int
-    ) -> tuple[Trust, Lead | None]:
-        """Return the trust of the part of an input that explains a statement."""
-        if not isinstance(origin, Node):
-            source = origin.item
-            trust = trust_of_source(source.name, source.trusted)
-            lead = Lead(0, source.name, writer.id, writer.record, writer.time, writer.id)
-            return trust, lead if trust == "untrusted" else None
-        pedigree = self._further(origin, depth)
-        if not pedigree.leads:
-            return pedigree.trust, None
-
-        def likeness(other: Sentence) -> tuple[int, int]:
-            shared = other.words & sentence.words
-            return sum(map(is_identifier, shared)), len(shared)
-
-        nearest = max(pedigree.leads, key=likeness)
-        if likeness(nearest) >= max(map(likeness, text.sentences), default=(0, 0)):
-            return "untrusted", pedigree.leads[nearest]
-        return "unknown", None
+                    yield from self.leads_in(parent, depth).items()
 
 
 class _Weighing:
@@ -147,10 +151,41 @@ class _Weighing:
         self._trusts, self._node, self._origins, self._depth = trusts, node, origins, depth
         self._texts = [text_beside(origin, news) for origin in origins]
         self._declared = dict(trusts.declared_leads(node, depth))
+        self._among_declared = Lookalikes(self._declared)
+        #: For the inputs that are revisions: their untrusted statements, and all their statements.
+        self._among: dict[int, tuple[Leads, Lookalikes, Lookalikes]] = {}
+
+    def copied(self, news: Sequence[Sentence]) -> Leads:
+        """Return the statements that are word for word an untrusted one of a revision in view."""
+        wanted = {each.tokens: each for each in news if not each.is_scalar}
+        found: Leads = {}
+        for origin, text in zip(self._origins, self._texts, strict=True):
+            held = wanted.keys() & text.spellings
+            if held and isinstance(origin, Node):
+                leads = self._trusts.leads_in(origin, self._depth).items()
+                found |= {wanted[old.tokens]: lead for old, lead in leads if old.tokens in held}
+            elif not isinstance(origin, Node) and _trust_of(origin.item) == "trusted":
+                for tokens in held:  # sources come first, and a trusted one wins a tie
+                    del wanted[tokens]
+        return found
 
     def _of_input(self, position: int, sentence: Sentence) -> tuple[Trust, Lead | None]:
-        origin, text = self._origins[position], self._texts[position]
-        return self._trusts.of_input(origin, text, sentence, self._node, self._depth)
+        """Return the trust of the part of an input that explains a statement."""
+        origin, writer = self._origins[position], self._node
+        if not isinstance(origin, Node):
+            lead = Lead(0, origin.item.name, writer.id, writer.record, writer.time, writer.id)
+            return (trust := _trust_of(origin.item)), lead if trust == "untrusted" else None
+        if position not in self._among:
+            leads = self._trusts.leads_in(origin, self._depth)
+            sentences = self._texts[position].sentences if leads else ()
+            self._among[position] = leads, Lookalikes(leads), Lookalikes(sentences)
+        leads, untrusted, everything = self._among[position]
+        if not leads:
+            return self._trusts.further(origin, self._depth).trust, None
+        nearest, likeness = untrusted.nearest(sentence.words)
+        if nearest is not None and likeness >= everything.nearest(sentence.words)[1]:
+            return "untrusted", leads[nearest]
+        return "unknown", None
 
     def weigh(self, sentence: Sentence) -> tuple[Trust, Lead | None]:
         def trust_of(ranked: Rank) -> Trust:
@@ -167,10 +202,10 @@ class _Weighing:
             return trust, None
         # A merge may reword an untrusted statement past recognition, or fold it into another.
         own = sentence.words - self._texts[best.position].words if best else sentence.words
-        nearest = max(self._declared, key=lambda each: len(each.words & own))
-        if trust == "trusted" and nearest.words.isdisjoint(own):
+        nearest, _ = self._among_declared.nearest(own)
+        if trust == "trusted" and nearest is None:
             return trust, None
-        return "untrusted", self._declared[nearest]
+        return "untrusted", self._declared[nearest or next(iter(self._declared))]
 
     def _is_correction(self, sentence: Sentence) -> bool:
         """Say whether a statement has identifiers, and trusted sources gave every one of them."""
@@ -182,6 +217,14 @@ class _Weighing:
             and self._of_input(at, sentence)[0] == "trusted"
         )
         return bool(wanted) and not wanted.difference(*given)
+
+
+def _trust_of(source: facts.Source) -> Trust:
+    return trust_of_source(source.name, source.trusted)
+
+
+def _size_of(node: Node) -> int:
+    return len(node.content.json or "") if node.content else 0
 
 
 def previous_of(ancestry: Ancestry, node: Node) -> Node | None:
