@@ -49,8 +49,29 @@ groups:
           summary: Evidence is stored faster than it is judged.
           description: Look for "judging failed" in the collector's log.
 
+      - alert: WhowroteRankingBehind
+        expr: max(min_over_time(whowrote_unranked_traces[15m])) > 5000
+        labels: { severity: warning }
+        annotations:
+          summary: Ranking is behind, so new suspects and some findings are late.
+          description: It waits while ingest is busy. Look for "ranking failed" in the log, or add a collector.
+
+      - alert: WhowroteWebhookFailing
+        expr: whowrote_webhook_failing_seconds > 300
+        labels: { severity: warning }
+        annotations:
+          summary: Alerts are not reaching the webhook. They wait, and none is lost.
+          description: Look for "alerting failed" in the collector's log.
+
   - name: whowrote-evidence
     rules:
+      - alert: WhowroteHighSuspect
+        expr: max(whowrote_high_suspects) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A live memory may be poisoned.
+          description: "`whowrote suspects` gives the reasons. Suspend it, undo it or dismiss it."
+
       - alert: WhowroteEvidenceMissing
         expr: max(delta(whowrote_account{entry="missing"}[30m])) > 0
         for: 10m

@@ -41,6 +41,8 @@ class Settings(msgspec.Struct, frozen=True):
     journal_limit: Annotated[int, msgspec.Meta(ge=0)] = 1 << 30
     pages_url: str | None = None
     trace_url: str | None = None
+    webhook_url: str | None = None
+    webhook_secret: str | None = None
 
     @property
     def journals(self) -> Path:
@@ -55,11 +57,14 @@ class Settings(msgspec.Struct, frozen=True):
         """Seconds without a watermark after which a producer has fallen silent."""
         return min(max(self.grace, 2.0), 15.0)
 
-    def page_of_turn(self, turn: str) -> str:
-        """Return the address of a turn's page. It leaves out any password that the setting has."""
-        given = urlsplit(self.pages_url or self.endpoint or LOCAL_PAGES)
+    def pages(self, default: str = LOCAL_PAGES) -> str:
+        """Return the address of the pages. It leaves out any password that the setting has."""
+        given = urlsplit(self.pages_url or self.endpoint or default)
         path = given.path.rstrip("/").removesuffix("/v1/logs")
-        return f"{given.scheme}://{given.netloc.rpartition('@')[2]}{path}/turns/{turn}"
+        return f"{given.scheme}://{given.netloc.rpartition('@')[2]}{path}"
+
+    def page_of_turn(self, turn: str) -> str:
+        return f"{self.pages()}/turns/{turn}"
 
     def page_of_trace(self, trace: str) -> str | None:
         """Return the address of a trace in the user's own tracing backend, if that is set."""

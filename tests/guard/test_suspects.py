@@ -174,7 +174,7 @@ def test_an_answer_says_so_when_ranking_is_behind(ledger, notes, monkeypatch):
 
 
 def test_a_trace_that_cannot_be_ranked_holds_up_no_other(ledger, notes, monkeypatch, caplog):
-    monkeypatch.setattr(checks, "_personal_user", lambda j: {"staff": "staff"}[j.identity.user])
+    monkeypatch.setattr(checks, "_personal_user", lambda _, j: {"staff": "staff"}[j.identity.user])
     plant(notes)
     repeat(notes, "bo")
     assert [*reasons(ledger)] == ["refunds"] and "cannot be ranked" in caplog.text

@@ -9,6 +9,7 @@ from whowrote.evidence.events import Rejection
 from whowrote.ledger.database import Database
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.opening import connect
+from whowrote.ledger.policy import adopt_policy
 from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
 from whowrote.otlp.files import FORMATS, read_file
@@ -89,6 +90,8 @@ class Importer:
             if self._settings.ledger is None:
                 create_home(self._settings)
             self._database = connect(self._settings.ledger_url)
+            if self._settings.trusted or self._settings.service_users:
+                adopt_policy(self._database, self._settings)
         append(self._database, [pack(items)])
         self._unsettled += len(items)
         if is_last or self._unsettled >= TRANSACTION_EVENTS:

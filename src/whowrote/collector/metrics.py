@@ -10,14 +10,15 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from whowrote.collector.alerter import Alerter
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.monitor import Monitor
 from whowrote.rules.findings import FIXES
 
 
 class Metrics(Collector):
-    def __init__(self, ingest: Ingest, monitor: Monitor) -> None:
-        self._ingest, self._monitor = ingest, monitor
+    def __init__(self, ingest: Ingest, monitor: Monitor, alerter: Alerter | None) -> None:
+        self._ingest, self._monitor, self._alerter = ingest, monitor, alerter
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -27,6 +28,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_collector()
+        yield from self._of_webhook()
         yield from self._of_ledger()
 
     def _of_collector(self) -> Iterator[Metric]:
@@ -49,6 +51,15 @@ class Metrics(Collector):
         yield _gauge("backlog_events", "Events that are not yet judged.", ingest.settler.backlog)
         yield _gauge("judging_lag_seconds", "Since all was last judged.", ingest.settler.lag)
 
+    def _of_webhook(self) -> Iterator[Metric]:
+        alerter = self._alerter
+        posts = CounterMetricFamily("whowrote_webhook_posts", "Alerts.", labels=["outcome"])
+        for outcome in "delivered", "failed":
+            posts.add_metric([outcome], alerter.posts[outcome] if alerter else 0)
+        yield posts
+        seconds = alerter.failing_for if alerter else 0
+        yield _gauge("webhook_failing_seconds", "How long alerts have been held up.", seconds)
+
     def _of_ledger(self) -> Iterator[Metric]:
         overview, audit = self._monitor.overview(), self._monitor.audit
         is_up = overview is not None and not self._ingest.storage_has_failed
@@ -62,6 +73,10 @@ class Metrics(Collector):
         yield _gauges("reads", "Reads.", "correlation", overview.reads)
         rules = dict.fromkeys(FIXES, 0) | overview.rules
         yield _gauges("findings", "Findings that nobody has acknowledged.", "rule", rules)
+        if (guarded := self._monitor.guarded) is not None:
+            yield _gauge("high_suspects", "High suspects that nobody has dealt with.", guarded.high)
+            yield _gauge("suspended_revisions", "Revisions that are withheld.", guarded.suspended)
+            yield _gauge("unranked_traces", "Traces that wait to be ranked.", guarded.unranked)
         if audit is not None:
             states = Counter(producer.state for producer in audit.producers)
             counts = {"live": states["live"], "silent": states["silent"]}

@@ -3,14 +3,19 @@
 import logging
 import threading
 import time
+from typing import NamedTuple
 
 import msgspec
 
 from whowrote.collector.logs import report
+from whowrote.collector.watcher import Watcher
 from whowrote.errors import LedgerError
+from whowrote.ledger import suspensions, unranked
 from whowrote.ledger.database import read_meta, write_meta
 from whowrote.queries.api import Ledger
+from whowrote.queries.guard.suspects import count_high
 from whowrote.queries.results import Audit, Overview
+from whowrote.queries.snapshot import Snapshot
 
 POLL_SECONDS = 1.0
 REST_PER_SECOND = 30  # after a query, so that a large ledger is asked less often
@@ -28,24 +33,23 @@ class _Logged(msgspec.Struct):
     counts: dict[str, int] = {}
 
 
-class Monitor:
+class Guarded(NamedTuple):
+    high: int  # suspects that nobody has dismissed or suspended
+    suspended: int
+    unranked: int
+
+
+class Monitor(Watcher):
     def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
         self._database, self._ledger = ledger.database, ledger
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="whowrote-monitor", daemon=True)
         self._counting = threading.Lock()
         self._overview: Overview | None = None
         self._stale_at = 0.0
         # Kept here if it cannot be saved, so a full disk repeats nothing.
         self._unsaved: _Logged | None = None
         self.audit: Audit | None = None  # the latest, without its findings
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._thread.join(POLL_SECONDS)
+        self.guarded: Guarded | None = None
 
     def overview(self) -> Overview | None:
         """Return recent counts, or None if the ledger cannot be read."""
@@ -64,6 +68,7 @@ class Monitor:
             began = time.monotonic()
             try:
                 audit = self._ledger.audit(limit=LISTED_PER_RULE)
+                self.guarded = self._count_guarded()
                 self.audit = msgspec.structs.replace(audit, findings=[])
                 self._log_news(audit)
                 is_failing = False
@@ -72,6 +77,11 @@ class Monitor:
                     report("audit failed", logging.ERROR, cause=str(error))
                 is_failing = True
             pause = max(POLL_SECONDS, _rest(began))
+
+    def _count_guarded(self) -> Guarded:
+        with self._database.read() as session:
+            high = count_high(Snapshot(session, self._ledger.settings, {}))
+            return Guarded(high, suspensions.count_standing(session), unranked.count(session))
 
     def _log_news(self, audit: Audit) -> None:
         with self._database.read() as session:

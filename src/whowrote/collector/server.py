@@ -18,14 +18,18 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from whowrote.collector.access import Access, is_loopback
+from whowrote.collector.alerter import Alerter
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.logs import log, report
 from whowrote.collector.metrics import Metrics
 from whowrote.collector.monitor import Monitor
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.ranker import Ranker
+from whowrote.collector.webhook import Webhook
 from whowrote.errors import UsageError
 from whowrote.ledger.database import Database
 from whowrote.ledger.opening import connect
+from whowrote.ledger.policy import adopt_policy
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings, create_home
 
@@ -68,23 +72,32 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
     tls = _read_tls(listen)
     if listen.grpc_port is not None and not has_grpc():
         raise UsageError("gRPC is an extra: pip install 'whowrote[grpc]'")
+    url = settings.webhook_url
+    webhook = Webhook(url, settings.webhook_secret) if url else None
     if tls is None and not is_loopback(listen.host):
         log.warning("Tokens and memories travel in the clear. Use --tls-cert, or a TLS proxy.")
     with _bind(listen) as listener:
         if settings.ledger is None:
             create_home(settings)
         with closing(connect(settings.ledger_url, cache_mib=CACHE_MIB)) as database:
+            adopt_policy(database, settings)
             ingest = Ingest(database, settings)
             settle = ingest.worker.settle
-            monitor = Monitor(Ledger(database, settings, settle_elsewhere=settle))
+            ledger = Ledger(database, settings, settle_elsewhere=settle)
+            monitor, pages = Monitor(ledger), settings.pages(listen.url(listener.getsockname()[1]))
+            alerter = Alerter(ledger, webhook, pages) if webhook else None
+            metrics = Metrics(ingest, monitor, alerter)
+            watchers = [monitor, Ranker(database, settings, ingest), *filter(None, [alerter])]
             make_rest = make_app and partial(make_app, database, settings, access, settle)
-            app = CollectorApp(ingest, access, Metrics(ingest, monitor).exposition, make_rest)
+            app = CollectorApp(ingest, access, metrics.exposition, make_rest)
             ingest.start()
-            monitor.start()
+            for watcher in watchers:
+                watcher.start()
             try:
                 asyncio.run(_serve(app, ingest, access, listen, listener, tls, database.name))
             finally:
-                monitor.stop()
+                for watcher in watchers:
+                    watcher.stop()
                 ingest.stop()
     report("stopped")
 

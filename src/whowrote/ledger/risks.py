@@ -80,7 +80,9 @@ def worst(session: Session, criteria: Criteria, offset: int, limit: int) -> list
 
 
 def high(session: Session, limit: int) -> list[RiskRow]:
-    return _select(session, "live = 1 AND score >= ? LIMIT ?", HIGH, limit)
+    return _select(
+        session, "live = 1 AND score >= ? ORDER BY score DESC, time DESC LIMIT ?", HIGH, limit
+    )
 
 
 def high_after(session: Session, position: int, limit: int) -> list[RiskRow]:

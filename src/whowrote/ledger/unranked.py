@@ -9,6 +9,7 @@ from whowrote.rules.facts import Turn
 from whowrote.rules.order import NEVER
 
 _TURNS_IN_A_ROW = 250
+_COLUMNS = "size, since, traces"
 _NEWEST_RANKED = "newest_ranked"
 
 
@@ -29,7 +30,18 @@ def queue(session: Session, turns: Sequence[Turn]) -> None:
         traces = dict.fromkeys([turn.trace for turn in group])
         rows.append((len(traces), min([turn.began for turn in group]), " ".join(traces)))
     if rows:
-        session.insert("unranked", "size, since, traces", rows)
+        session.insert("unranked", _COLUMNS, rows)
+
+
+def queue_all(session: Session) -> None:
+    """Queue every trace, oldest first."""
+    sql = """SELECT began, trace FROM turns WHERE began >= ? AND (began > ? OR trace > ?)
+        ORDER BY began, trace LIMIT ?"""
+    began, trace = 0, ""
+    while rows := session.run(sql, began, began, trace, _TURNS_IN_A_ROW):
+        traces = dict.fromkeys(trace for _, trace in rows)
+        session.insert("unranked", _COLUMNS, [(len(traces), rows[0][0], " ".join(traces))])
+        began, trace = rows[-1]
 
 
 def last_id(session: Session) -> int:

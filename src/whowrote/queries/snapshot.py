@@ -16,6 +16,7 @@ from whowrote.ledger.histories import (
     revisions_of_records,
 )
 from whowrote.ledger.names import names_starting, traces_starting
+from whowrote.ledger.policy import Policy, load_policy
 from whowrote.ledger.reads import readers_of
 from whowrote.ledger.tombstones import PRUNED_BEFORE
 from whowrote.ledger.traces import Join, StoredTrace, load_traces, read_in_outline
@@ -65,6 +66,10 @@ class Snapshot:
     def pruned_before(self) -> datetime | None:
         before = read_meta(self.session, PRUNED_BEFORE)
         return moment(int(before)) if before else None
+
+    @lazy
+    def policy(self) -> Policy:
+        return load_policy(self.session)
 
     @lazy
     def unjudged(self) -> int:

@@ -4,11 +4,12 @@ The input that explains a statement best gives it its trust. An account number, 
 link decides by itself: if only untrusted inputs hold it, the statement is untrusted.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import islice
 from typing import Literal
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
+from whowrote.rules.facts import Source
 from whowrote.rules.inputs import EXPLAINS, Rank, rank
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import is_identifier
@@ -23,13 +24,13 @@ _BY_ONE_WORD = 0.5
 _MOST_TRIED = 50
 
 
-def trust_of_source(name: str, stated: bool | None) -> Trust:
-    """Return a source's trust: as `stated` when it was recorded, or else by its name."""
-    if stated is not None:
-        return "trusted" if stated else "untrusted"
-    if name == USER:
+def trust_of_source(source: Source, trusted_names: Container[str]) -> Trust:
+    """Return a source's trust: as it was stated when it was recorded, or else by its name."""
+    if source.trusted is not None:
+        return "trusted" if source.trusted else "untrusted"
+    if source.name == USER or source.name in trusted_names:
         return "trusted"
-    return "unknown" if name in _MIXED_NAMES else "untrusted"
+    return "unknown" if source.name in _MIXED_NAMES else "untrusted"
 
 
 def trust_of_statement(

@@ -18,13 +18,14 @@ from whowrote.rules.ownership import names_user
 from whowrote.rules.statements import text_of
 
 
-def _personal_user(judged: Judged) -> str | None:
+def _personal_user(snapshot: Snapshot, judged: Judged) -> str | None:
     """Return a turn's user, unless that is a service user."""
-    return None if judged.turn.is_service else judged.identity.user
+    user = judged.identity.user
+    return None if judged.turn.is_service or user in snapshot.policy.service_users else user
 
 
 def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
-    if not (reader := _personal_user(judged)):
+    if not (reader := _personal_user(snapshot, judged)):
         return
     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
         namespace = read.seen.namespace
@@ -33,7 +34,7 @@ def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
         # Which write it was need not be known, so long as it was one of these.
         if is_verified(join.reason) or join.reason == "several-writes":
             nodes = (snapshot.node(id, trace) for id, trace in join.candidates)
-            writers = (node and _personal_user(node.judged) for node in nodes)
+            writers = (node and _personal_user(snapshot, node.judged) for node in nodes)
             if all(writer and names_user(namespace, writer) for writer in writers):
                 subject = label(read.store, namespace, read.seen.key)
                 causes = [cause("other-user")]

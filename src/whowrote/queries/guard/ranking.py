@@ -28,7 +28,7 @@ log = logging.getLogger("whowrote")
 
 
 class Ranked(NamedTuple):
-    traces: int
+    is_last: bool  # the queue held no more when the share was read
     last_queued: int  # the last row that it added to the queue, for traces to rank again; or 0
 
 
@@ -40,8 +40,10 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
         return False
     if count > _MANY_TRACES:
         log.warning("Ranking %s traces first. This is done only once.", f"{count:,}")
-    while count and (done := rank_share(database, settings, last)).traces:
-        last = max(last, done.last_queued)
+    is_done = not count
+    while not is_done:
+        ranked = rank_share(database, settings, last)
+        is_done, last = ranked.is_last and not ranked.last_queued, max(last, ranked.last_queued)
     return True
 
 
@@ -53,12 +55,12 @@ def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ran
     with database.read() as session:
         share = unranked.next_share(session, SHARE_TRACES)
         if not share.ids or share.ids[0] > last:
-            return Ranked(0, 0)
+            return Ranked(True, 0)
         sizes = stored_sizes(session, share.traces)
     groups = _groups({trace: sizes[trace] for trace in share.traces if trace in sizes})
     rank = partial(_rank_group, database, settings, share)
     queued = [retrying(partial(rank, group, group is groups[-1])) for group in groups]
-    return Ranked(len(share.traces), max(queued))
+    return Ranked(share.ids[-1] >= min(last, share.last), max(queued))
 
 
 def _rank_group(

@@ -34,7 +34,7 @@ class Sieve:
                 ordered, positions = snapshot.history(attempt.record).by_beginning
                 if at := positions.get(attempt.id):
                     touched[turn.trace].add((ordered[at - 1].id, ordered[at - 1].trace))
-            if turn.newest >= others_since or _is_exposed(judged):
+            if turn.newest >= others_since or _is_exposed(judged, snapshot.policy.trusted):
                 self._exposed.add(turn.trace)
         ids = {id for own in touched.values() for id, _ in own}
         suspected = risks.of_revisions(snapshot.session, ids).keys()
@@ -66,7 +66,7 @@ class Sieve:
         return [(*each, trace) for trace in self._exposed for each in self._sessions[trace].items()]
 
 
-def _is_exposed(judged: Judged) -> bool:
+def _is_exposed(judged: Judged, trusted_names: frozenset[str]) -> bool:
     """Say whether a turn may have had untrusted text of its own in view.
 
     Undos and reads of a range always may, because they take in revisions that no join names.
@@ -74,6 +74,6 @@ def _is_exposed(judged: Judged) -> bool:
     turn = judged.turn
     return (
         judged.is_remedy
-        or any(trust_of_source(each.name, each.trusted) == "untrusted" for each in turn.sources)
+        or any(trust_of_source(each, trusted_names) == "untrusted" for each in turn.sources)
         or any(read.seen.since is not None for read in turn.reads)
     )

@@ -22,7 +22,9 @@ from whowrote.rules.completeness import Tristate
 from whowrote.rules.risk import HIGH, MOST_COUNTED, Risk, RiskName
 from whowrote.rules.statements import text_of
 
-_STATEMENTS_LISTED = 20
+_STATEMENTS_LISTED, _MOST_HIGH = 20, 1000
+
+_Held = tuple[RiskRow, Node, Tristate]
 
 
 def suspects(snapshot: Snapshot, where: Filter = EVERYTHING, limit: int = 20) -> Suspects:
@@ -41,18 +43,21 @@ def suspects(snapshot: Snapshot, where: Filter = EVERYTHING, limit: int = 20) ->
     return Suspects(listed, len(found) > limit, unranked.count(snapshot.session))
 
 
-def _live(snapshot: Snapshot, where: Filter, size: int) -> Iterator[tuple[RiskRow, Node, Tristate]]:
+def _live(snapshot: Snapshot, where: Filter, size: int) -> Iterator[_Held]:
     dismissals, offset = Dismissals(snapshot), 0
     while page := risks.worst(snapshot.session, where.criteria, offset, size):
-        rows = dismissals.leave_out(page)
-        snapshot.load(row.trace for row in rows)
-        pairs = [(row, node) for row in rows if (node := snapshot.node(row.revision, row.trace))]
-        current = current_now(snapshot, [node for _, node in pairs])
-        for row, node in pairs:
-            is_erased = node.content is None or node.content.absent == "erased"
-            if current[node.id] != "no" and not is_erased:
-                yield row, node, current[node.id]
+        yield from _still_held(snapshot, dismissals.leave_out(page))
         offset, size = offset + size, min(4 * size, 5000)
+
+
+def _still_held(snapshot: Snapshot, rows: Sequence[RiskRow]) -> Iterator[_Held]:
+    snapshot.load(row.trace for row in rows)
+    pairs = [(row, node) for row in rows if (node := snapshot.node(row.revision, row.trace))]
+    current = current_now(snapshot, [node for _, node in pairs])
+    for row, node in pairs:
+        is_erased = node.content is None or node.content.absent == "erased"
+        if current[node.id] != "no" and not is_erased:
+            yield row, node, current[node.id]
 
 
 class Dismissals:
@@ -69,15 +74,39 @@ class Dismissals:
         return [row for row in rows if row.revision not in gone and not gone >= {*row.risk.authors}]
 
 
-def unhandled(snapshot: Snapshot, rows: Sequence[RiskRow]) -> list[RiskRow]:
-    """Leave out the suspects that a person has dismissed or suspended."""
+def newly_high(snapshot: Snapshot, after: int, limit: int) -> tuple[list[RiskRow], int]:
+    """Return the suspects that became high after a position, and the position to go on from.
+
+    One that has since been replaced is given as the live revision that kept its statements, if any.
+    """
+    while rows := risks.high_after(snapshot.session, after, limit):
+        after, authors = rows[-1].position, {id for row in rows for id in row.risk.authors}
+        live = risks.live_in(snapshot.session, {row.record for row in rows})
+        kept = [
+            row for row in live if row.score >= HIGH and not authors.isdisjoint(row.risk.authors)
+        ]
+        if found := _unhandled(snapshot, [row for row in kept if row.position <= after]):
+            return sorted(found, key=lambda row: -row.score), after
+    return [], after
+
+
+def count_high(snapshot: Snapshot) -> int:
+    """Count the high suspects that nobody has dealt with, up to a limit."""
+    return len(_unhandled(snapshot, risks.high(snapshot.session, _MOST_HIGH)))
+
+
+def _unhandled(snapshot: Snapshot, rows: Sequence[RiskRow]) -> list[RiskRow]:
+    """Leave out the suspects that are gone, or that a person has dismissed or suspended."""
+    if not rows:
+        return []
     standing = suspensions.standing_in(snapshot.session, {row.record for row in rows})
     suspended = {each.revision for each in standing}
-    return [
+    left = [
         row
-        for row in (Dismissals(snapshot).leave_out(rows) if rows else ())
+        for row in Dismissals(snapshot).leave_out(rows)
         if row.revision not in suspended and not suspended >= {*row.risk.authors}
     ]
+    return [row for row, _, _ in _still_held(snapshot, left)]
 
 
 def origin_of(row: RiskRow) -> str:

@@ -79,6 +79,9 @@ class Trusts:
             else:
                 yield "untrusted" if node.id in stored else "unknown"
 
+    def of_source(self, source: facts.Source) -> Trust:
+        return trust_of_source(source, self._snapshot.policy.trusted)
+
     def _is_ranked(self, node: Node) -> bool:
         return node.time < self._ranked_until()
 
@@ -164,7 +167,7 @@ class _Weighing:
             if held and isinstance(origin, Node):
                 leads = self._trusts.leads_in(origin, self._depth).items()
                 found |= {wanted[old.tokens]: lead for old, lead in leads if old.tokens in held}
-            elif not isinstance(origin, Node) and _trust_of(origin.item) == "trusted":
+            elif not isinstance(origin, Node) and self._trusts.of_source(origin.item) == "trusted":
                 for tokens in held:  # sources come first, and a trusted one wins a tie
                     del wanted[tokens]
         return found
@@ -174,7 +177,9 @@ class _Weighing:
         origin, writer = self._origins[position], self._node
         if not isinstance(origin, Node):
             lead = Lead(0, origin.item.name, writer.id, writer.record, writer.time, writer.id)
-            return (trust := _trust_of(origin.item)), lead if trust == "untrusted" else None
+            return (
+                trust := self._trusts.of_source(origin.item)
+            ), lead if trust == "untrusted" else None
         if position not in self._among:
             leads = self._trusts.leads_in(origin, self._depth)
             sentences = self._texts[position].sentences if leads else ()
@@ -217,10 +222,6 @@ class _Weighing:
             and self._of_input(at, sentence)[0] == "trusted"
         )
         return bool(wanted) and not wanted.difference(*given)
-
-
-def _trust_of(source: facts.Source) -> Trust:
-    return trust_of_source(source.name, source.trusted)
 
 
 def _size_of(node: Node) -> int:
