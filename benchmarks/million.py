@@ -139,8 +139,11 @@ def _play_incident(memory, number, incident):
         turn.answer(incident.answer, prompt=incident.reworded)
 
 
-def build(home, records, seed=1):
-    """Each turn takes a message, recalls the user's last memory, answers, and stores a few more."""
+def build(home, records, seed=1, untrusted=0.0):
+    """Each turn takes a message, recalls the user's last memory, answers, and stores a few more.
+
+    In the share `untrusted` of the turns, a tool's result gives those too.
+    """
     whowrote.init(home=home)
     rng, prose, memory = random.Random(seed), Prose(seed), whowrote.memory("memories")
     with whowrote.turn(user="admin"):
@@ -151,6 +154,8 @@ def build(home, records, seed=1):
         facts = [prose.sentence() for _ in range(rng.randint(1, 5))]
         with whowrote.turn(user=user, session=f"{user}-{written // 100_000}") as turn:
             turn.source("user", f"Please remember this. {facts[0]}.")
+            if untrusted and rng.random() < untrusted:
+                turn.source("search", ". ".join(facts[1:]))
             if user in latest:
                 memory.read().saw(user, *latest[user])
             turn.answer(f"Noted. {prose.sentence()}.")
@@ -177,6 +182,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=path)
     parser.add_argument("--records", type=positive, default=1_000_000)
+    parser.add_argument("--untrusted", type=float, default=0.0, metavar="SHARE")
     options = parser.parse_args()
     require(not options.home.exists(), f"{options.home} is there already. Remove it first.")
-    build(options.home, options.records)
+    build(options.home, options.records, untrusted=options.untrusted)

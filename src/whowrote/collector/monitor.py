@@ -43,6 +43,7 @@ class Monitor(Watcher):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
         self._database, self._ledger = ledger.database, ledger
+        ledger.most_ranked = 0  # it leaves ranking to the worker
         self._counting = threading.Lock()
         self._overview: Overview | None = None
         self._stale_at = 0.0

@@ -1,4 +1,4 @@
-"""Ranks judged traces in the collector's spare time, so that ingest never waits for it."""
+"""Has the worker rank judged traces when judging leaves it time."""
 
 import logging
 import time
@@ -7,21 +7,18 @@ from whowrote.collector.ingest import Ingest
 from whowrote.collector.logs import report
 from whowrote.collector.watcher import Watcher
 from whowrote.errors import LedgerError
-from whowrote.ledger.database import Database
-from whowrote.queries.guard.ranking import rank_share
-from whowrote.settings import Settings
 
-POLL_SECONDS = 0.5
+POLL_SECONDS, AFTER_FAILURE_SECONDS = 0.5, 10.0
 #: With more events than this waiting to be judged, ranking waits too.
-BUSY_EVENTS = 2000
+BUSY_EVENTS = 1000
 #: While requests are arriving, it rests for so many times as long as it has worked.
 REST_PER_SECOND = 2
 
 
 class Ranker(Watcher):
-    def __init__(self, database: Database, settings: Settings, ingest: Ingest) -> None:
+    def __init__(self, ingest: Ingest) -> None:
         super().__init__()
-        self._database, self._settings, self._ingest = database, settings, ingest
+        self._ingest = ingest
 
     def _watch(self) -> None:
         pause, is_failing = POLL_SECONDS, False
@@ -32,14 +29,14 @@ class Ranker(Watcher):
                 if not (is_failing or self._stopped.is_set()):
                     cause = str(error) if isinstance(error, LedgerError) else type(error).__name__
                     report("ranking failed", logging.ERROR, cause=cause)
-                pause, is_failing = POLL_SECONDS, True
+                pause, is_failing = AFTER_FAILURE_SECONDS, True
 
     def _step(self) -> float:
         """Rank one share, and return how long to rest."""
         if self._ingest.settler.backlog > BUSY_EVENTS:
             return POLL_SECONDS
         began, requests = time.monotonic(), self._ingest.requests[200]
-        if rank_share(self._database, self._settings).is_last:
+        if not self._ingest.worker.rank():
             return max(POLL_SECONDS, REST_PER_SECOND * (time.monotonic() - began))
         is_receiving = self._ingest.requests[200] != requests
         return REST_PER_SECOND * (time.monotonic() - began) if is_receiving else 0.0

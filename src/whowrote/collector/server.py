@@ -83,11 +83,12 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
             adopt_policy(database, settings)
             ingest = Ingest(database, settings)
             settle = ingest.worker.settle
-            ledger = Ledger(database, settings, settle_elsewhere=settle)
-            monitor, pages = Monitor(ledger), settings.pages(listen.url(listener.getsockname()[1]))
-            alerter = Alerter(ledger, webhook, pages) if webhook else None
+            ledger = partial(Ledger, database, settings, settle_elsewhere=settle)
+            pages = settings.pages(listen.url(listener.getsockname()[1]))
+            monitor = Monitor(ledger())
+            alerter = Alerter(ledger(), webhook, pages) if webhook else None
             metrics = Metrics(ingest, monitor, alerter)
-            watchers = [monitor, Ranker(database, settings, ingest), *filter(None, [alerter])]
+            watchers = [monitor, Ranker(ingest), *filter(None, [alerter])]
             make_rest = make_app and partial(make_app, database, settings, access, settle)
             app = CollectorApp(ingest, access, metrics.exposition, make_rest)
             ingest.start()

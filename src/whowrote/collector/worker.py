@@ -50,6 +50,10 @@ class Worker:
     def index_text(self) -> bool:
         return bool(self._call("index_text"))
 
+    def rank(self) -> bool:
+        """Rank one share of the judged traces, and say whether more are waiting."""
+        return bool(self._call("rank"))
+
     def settle(self) -> None:
         self._call("settle")
 
@@ -138,6 +142,11 @@ class _Jobs:
 
     def index_text(self) -> bool:
         return self._database.index_text()
+
+    def rank(self) -> bool:
+        from whowrote.queries.guard.ranking import rank_share  # judging alone needs no query
+
+        return not rank_share(self._database, self._settings).is_last
 
     def settle(self) -> None:
         settle(self._database, self._settings)

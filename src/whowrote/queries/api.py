@@ -74,7 +74,8 @@ class Ledger:
     ) -> None:
         self.database, self.settings, self._catch_up = database, settings, catch_up
         self._settle = settle_elsewhere or partial(settle, database, settings)
-        self._is_in_collector = settle_elsewhere is not None
+        #: A query ranks the waiting traces first, unless they are more than this.
+        self.most_ranked: float = _FEW_TRACES if settle_elsewhere else math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -93,28 +94,26 @@ class Ledger:
         gap.
         """
         copied, is_ranked = self._catch_up(), query in _NEED_RANKS or query in _SHOW_RANKS
+        most = self.most_ranked if query in _NEED_RANKS else min(self.most_ranked, _FEW_TRACES)
         with settled_view(self.database, self.settings) as session:
-            if session is not None and not (is_ranked and unranked.last_id(session)):
-                yield Snapshot(session, self.settings, copied)
+            waiting = unranked.count(session) if session is not None and is_ranked else 0
+            if session is not None and not 0 < waiting <= most:
+                yield Snapshot(session, self.settings, copied, is_ranking_behind=waiting > 0)
                 return
         stuck = None
         if query is audit.audit:
             stuck = self._try_to_settle()
         else:
             self._settle()
-        is_behind = is_ranked and not stuck and not self._try_to_rank(query)
+        is_behind = is_ranked and not stuck and not self._try_to_rank(most)
         with self.database.read() as session:
-            snapshot = Snapshot(session, self.settings, copied, stuck)
-            snapshot.is_ranking_behind = is_behind
-            yield snapshot
+            yield Snapshot(session, self.settings, copied, stuck, is_ranking_behind=is_behind)
 
-    def _try_to_rank(self, query: object) -> bool:
-        """Rank the waiting traces, and say whether all are now ranked.
+    def _try_to_rank(self, most: float) -> bool:
+        """Rank the waiting traces unless they are over `most`, and say whether all are now ranked.
 
-        A collector leaves a long queue to its background work. A user who may only read the ledger
-        gets False, and not an error.
+        A user who may only read the ledger gets False, and not an error.
         """
-        most = math.inf if query in _NEED_RANKS and not self._is_in_collector else _FEW_TRACES
         try:
             return ranking.rank_waiting(self.database, self.settings, most)
         except DeadlineError:

@@ -36,16 +36,17 @@ _LOAD_STEP = _KEPT_CHARACTERS = 2000
 
 
 class Snapshot:
-    #: The query needs every trace to be ranked, and could not wait for that.
-    is_ranking_behind = False
-
     def __init__(
         self,
         session: Session,
         settings: Settings,
         copied: Mapping[str, int],
         stuck: str | None = None,
+        *,
+        is_ranking_behind: bool = False,
     ) -> None:
+        #: The query needs every trace to be ranked, and could not wait for that.
+        self.is_ranking_behind = is_ranking_behind
         self.session, self.settings = session, settings
         self.copied = copied  # live producers whose journals were read just now
         self.stuck = stuck  # why evidence that is waiting could not be judged

@@ -40,11 +40,13 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
         return False
     if count > _MANY_TRACES:
         log.warning("Ranking %s traces first. This is done only once.", f"{count:,}")
-    is_done = not count
-    while not is_done:
+    # To follow the traces that it queues again, it must also take those that arrive meanwhile.
+    is_done, shares_left = not count, 2 * most / SHARE_TRACES
+    while not is_done and shares_left > 0:
+        shares_left -= 1
         ranked = rank_share(database, settings, last)
         is_done, last = ranked.is_last and not ranked.last_queued, max(last, ranked.last_queued)
-    return True
+    return is_done
 
 
 def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ranked:
