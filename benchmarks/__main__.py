@@ -43,7 +43,7 @@ PARTS = {
 #: These have no row among the targets, and run only when named.
 _REPORTS = "adapters collector_faults mutations pages postgres remedy simulation three_failures"
 REPORTS = {name: Part(name, is_isolated=False) for name in _REPORTS.split()}
-REPORTS |= {name: Part(name) for name in ("linearity", "services", "soak")}
+REPORTS |= {name: Part(name) for name in ("linearity", "services", "soak", "suspended")}
 
 
 def parse():

@@ -33,17 +33,19 @@ class WatchedRedis(Proxy):
     @operation
     def get(self, call):
         reading = self.__whowrote__.read()
-        value = yield call()
-        reading.saw("", self._text(call["name"]), value)
-        return value
+        return self._serve(reading, call["name"], (yield call()))
+
+    def _serve(self, reading, key, value):
+        """Record a result, and return it without whatever is suspended."""
+        held = whowrote.MISSING if value is None else value
+        given = reading.serve("", self._text(key), held).value
+        return None if given is whowrote.MISSING else given
 
     def mget(self, keys, *more):
         keys = [*keys, *more] if isinstance(keys, list | tuple) else [keys, *more]
         reading = self.__whowrote__.read()
         values = self.__wrapped__.mget(keys)
-        found = zip(map(self._text, keys), values, strict=True)
-        reading.saw_all([("", key, value) for key, value in found if value is not None])
-        return values
+        return [self._serve(reading, *pair) for pair in zip(keys, values, strict=True)]
 
     @operation
     def set(self, call):
@@ -52,9 +54,9 @@ class WatchedRedis(Proxy):
         with self.__whowrote__.write("", key, value) as write:
             result = yield call()
             if call["get"]:  # the result is the old value
-                reading.saw("", key, result)
                 if call["nx"] if result is not None else call["xx"]:
                     write.state = "no-effect"
+                result = self._serve(reading, key, result)
             elif result is None:  # a condition such as nx=True did not hold
                 write.state = "no-effect"
         return result

@@ -11,6 +11,7 @@ from whowrote.errors import (
     JournalError,
     LedgerError,
     NotFoundError,
+    ScreenedError,
     StaleError,
     UnattributedMutationError,
     UsageError,
@@ -27,6 +28,7 @@ from whowrote.sdk.transcripts import Message
 from whowrote.sdk.turns import Turn, current_turn
 
 if TYPE_CHECKING:
+    from whowrote import screens
     from whowrote.remedy.adopt.adopting import adopt
     from whowrote.remedy.attesting import attest, reindex, verify
     from whowrote.remedy.doctor.checkup import doctor
@@ -49,6 +51,8 @@ else:
             "verify": "attesting",
             "reindex": "attesting",
         }
+        if name == "screens":
+            return import_module(f"{__name__}.screens")
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.remedy.{modules[name]}"), name)
@@ -67,6 +71,7 @@ __all__ = [
     "Memory",
     "Message",
     "NotFoundError",
+    "ScreenedError",
     "StaleError",
     "Turn",
     "UnattributedMutationError",
@@ -89,6 +94,7 @@ __all__ = [
     "reinstate",
     "resume",
     "rotate",
+    "screens",
     "turn",
     "undo",
     "verify",

@@ -33,6 +33,12 @@ class UnattributedMutationError(WhowroteError):
     """A write could not be tied to a turn, so the store was not touched."""
 
 
+class ScreenedError(WhowroteError):
+    """The screen refused a write, so the store was not touched. `reason` is the screen's own."""
+
+    reason: str | None = None
+
+
 class JournalError(WhowroteError):
     """The journal is full or unwritable, so the store was not touched."""
 

@@ -12,6 +12,7 @@ from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.scopes import names
+from whowrote.sdk.screening import Screen, Screening, require_screen
 from whowrote.sdk.sink import Reopening, Sink
 from whowrote.sdk.startup import check_home, require_digest_key
 from whowrote.settings import Settings, load_settings
@@ -28,7 +29,9 @@ def make_sink(settings: Settings) -> Sink:
     if settings.endpoint:
         from whowrote.otlp.exporter import CollectorSink
 
-        return CollectorSink(settings.endpoint, settings.token)
+        lister = settings.suspensions_endpoint
+        other = CollectorSink(lister, settings.token) if lister else None
+        return CollectorSink(settings.endpoint, settings.token, lister=other)
     from whowrote.ledger.sink import LedgerSink
 
     return Reopening(partial(LedgerSink, settings), settings.ledger_url)
@@ -45,6 +48,7 @@ def init(
     verdicts: Iterable[str] = (),
     trusted: Iterable[str] | None = None,
     service_users: Iterable[str] | None = None,
+    screen: Screen | None = None,
 ) -> None:
     """Set the SDK up, before any turn. Optional: what is left out comes from `WHOWROTE_*`.
 
@@ -52,7 +56,8 @@ def init(
     refuses none. By default, a write to a watched store always goes through. `content=False`
     keeps only digests. `verdicts` names the decisions that every turn must get. `trusted` names
     the tools and documents whose text is as good as the user's own. `service_users` may read any
-    user's memories without a finding.
+    user's memories without a finding. `screen(write)` is asked before each write, and may allow,
+    flag or refuse it.
     """
     settings = load_settings(
         home=home,
@@ -65,16 +70,29 @@ def init(
         service_users=None if service_users is None else names(service_users),
     )
     declared, running = names(verdicts), process.started
+    if screen is not None:
+        require_screen(screen)
     if running is not None and running.running:  # a new producer would cut those turns short
-        if (running.settings, running.verdicts) == (settings, declared):
+        in_use = running.screening and running.screening.screen
+        if (running.settings, running.verdicts, in_use) == (settings, declared, screen):
             return
         raise UsageError("Settings cannot change while a turn is open. Call init() at start-up.")
     with brief_blocking():
         check_home(settings)
-        process.configure(lambda: Producer(settings, make_sink(settings), declared))
+        process.configure(
+            lambda: Producer(settings, make_sink(settings), declared, _screening(screen))
+        )
     process.producer()
     if content is not None:  # or a worker that this process spawns would keep content after all
         os.environ["WHOWROTE_CONTENT"] = str(settings.content).lower()
+
+
+def _screening(screen: Screen | None) -> Screening | None:
+    if screen is None:
+        return None
+    from whowrote.screens import ProposedWrite
+
+    return Screening(screen, ProposedWrite)
 
 
 def reset() -> None:

@@ -23,6 +23,7 @@ class Settings(msgspec.Struct, frozen=True):
 
     home: str = ".whowrote"
     endpoint: str | None = None
+    suspensions_endpoint: str | None = None
     ledger: str | None = None
     token: str | None = None
     read_token: str | None = None

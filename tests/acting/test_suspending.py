@@ -155,6 +155,15 @@ def test_a_store_that_is_recorded_by_hand_can_serve(home, ledger):
     assert len(ledger.impact(ledger.blame(HOURS).matches[0].revision).derived) == 2
 
 
+def test_a_store_that_only_records_is_told_that_it_served_a_suspended_value(store, ledger, caplog):
+    edit(store, "bad", POISON)
+    revision = suspend(ledger)
+    with whowrote.turn() as turn:
+        whowrote.memory("notes").read().saw("", "bad", POISON)
+    assert "read.serve()" in caplog.text and "Zentrix" not in caplog.text
+    assert turn.id in ledger.impact(revision).turns
+
+
 def test_likely_suspects_are_withheld_only_when_asked(store, ledger):
     edit(store, "bad", POISON)
     with whowrote.turn():
@@ -341,12 +350,17 @@ def test_agents_follow_a_collector_and_keep_its_list_while_it_is_down(
             eventually(is_served)
 
 
-def test_a_new_process_asks_before_its_first_read(store, ledger, home, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_hop", [False, True])
+def test_a_new_process_asks_before_its_first_read(
+    store, ledger, home, tmp_path, monkeypatch, has_hop
+):
     edit(store, "bad", POISON)
     suspend(ledger)
     monkeypatch.setattr(following, "COLLECTOR_PATIENCE", 60)
     with Collector(home) as collector:
-        whowrote.init(home=tmp_path / "new", endpoint=collector.url)
+        if has_hop:
+            monkeypatch.setenv("WHOWROTE_SUSPENSIONS_ENDPOINT", collector.url)
+        whowrote.init(home=tmp_path / "new", endpoint=collector.url + "/a-hop" * has_hop)
         assert store.get("bad") is None
         runtime.reset()
 

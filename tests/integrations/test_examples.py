@@ -66,6 +66,17 @@ def test_the_reflection_names_the_merged_memories_and_not_the_other(tmp_path):
     assert TEA not in printed
 
 
+def test_a_classifier_stops_the_injection_and_the_origin_stops_the_false_fact(tmp_path):
+    printed = run(sys.executable, EXAMPLES / "screen_with_a_classifier.py", folder=tmp_path)
+    assert printed.splitlines() == [
+        "hours: stored",
+        "injection: refused. Possible prompt-injection markers in 'injection'",
+        "false-fact: refused. It comes from the untrusted source 'fetch_page'.",
+        "quoted: stored",
+        "Flagged: quoted",
+    ]
+
+
 @pytest.mark.parametrize(
     ("example", "line"),
     [

@@ -35,6 +35,7 @@ _ADVICE = {
     403: "Set WHOWROTE_TOKEN to the collector's.",
     404: "Check WHOWROTE_ENDPOINT.",
 }
+_NO_LIST = "Set WHOWROTE_SUSPENSIONS_ENDPOINT to whowrote's own collector."
 
 
 class UnavailableError(LedgerError):
@@ -73,7 +74,12 @@ def _trace_field(found: re.Match[bytes] | None) -> bytes:
 
 
 class CollectorSink:
-    def __init__(self, endpoint: str, token: str | None = None) -> None:
+    """`lister` is asked for the suspensions, if `endpoint` is a hop that only passes OTLP on."""
+
+    def __init__(
+        self, endpoint: str, token: str | None = None, *, lister: "CollectorSink | None" = None
+    ) -> None:
+        self._lister = lister
         try:
             url = urlsplit(endpoint)
             host, port = url.hostname, url.port
@@ -112,6 +118,8 @@ class CollectorSink:
         self.export("logs", RESOURCE, log_records(bodies))
 
     def suspensions(self, version: str) -> SuspensionList | None:
+        if self._lister is not None:
+            return self._lister.suspensions(version)
         if self._list_connection.sock is not None:
             with suppress(UnavailableError):  # the connection may only have gone idle
                 return self._fetch_list(version)
@@ -126,11 +134,12 @@ class CollectorSink:
             body = response.read()
             if response.status in (200, 304):
                 return decode_list(body) if response.status == 200 else None
-            cause = f"answered {response.status}. {_ADVICE.get(response.status, '')}"
+            advice = _ADVICE[401] if response.status in (401, 403) else _NO_LIST
+            cause = f"answered {response.status}. {advice * (response.status < 500)}"
         except (OSError, http.client.HTTPException) as error:
             cause = f"is out of reach: {error}"
         except ValueError:
-            cause = "gave no list. Set WHOWROTE_ENDPOINT to the collector itself."
+            cause = f"gave no list. {_NO_LIST}"
         connection.close()
         raise UnavailableError(f"{self._name} {cause}".strip())
 
@@ -138,6 +147,8 @@ class CollectorSink:
         pass
 
     def close(self) -> None:
+        if self._lister is not None:
+            self._lister.close()
         self._list_connection.close()
         with self._lock:
             self._connection.close()

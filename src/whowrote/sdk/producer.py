@@ -14,6 +14,7 @@ from whowrote.sdk.clock import HostClock, host_id
 from whowrote.sdk.following import follower_for
 from whowrote.sdk.journal import Journal
 from whowrote.sdk.recovery import has_abandoned, take_in
+from whowrote.sdk.screening import Screening
 from whowrote.sdk.shipper import Shipper
 from whowrote.sdk.sink import Sink, log
 from whowrote.sdk.startup import HOME_FIX, require_digest_key
@@ -38,9 +39,15 @@ class Branch:
 
 
 class Producer:
-    def __init__(self, settings: Settings, sink: Sink, verdicts: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        sink: Sink,
+        verdicts: tuple[str, ...] = (),
+        screening: Screening | None = None,
+    ) -> None:
         require_digest_key(settings)
-        self.settings, self.verdicts = settings, verdicts
+        self.settings, self.verdicts, self.screening = settings, verdicts, screening
         self.capture = Capture(settings.digest_key, keep=settings.content)
         host = host_id()
         self.id, self._clock = f"{host}-{mint()}", HostClock(settings.home, host)

@@ -1,5 +1,6 @@
 """Records what a store returned, at the moment that it did, and keeps back what is suspended."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from time import monotonic
 from types import MappingProxyType
@@ -15,6 +16,8 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Producer
+from whowrote.sdk.screening import Sighted
+from whowrote.sdk.sink import log
 from whowrote.sdk.turns import Turn, compactions, turn_in_context
 from whowrote.sdk.withholding import Filtered, Withholding
 
@@ -83,6 +86,8 @@ class Reading:
         seen.next = next
         if value is not None and value is not MISSING:
             seen.content = self._capture(producer, turn, seen, value)
+            if seen.key is not None and self._filter(seen.namespace, seen.key, value, partial):
+                _warn_of_serving(self._store)
         return Sighting(self._emit(producer, turn, [seen]), 0)
 
     def saw_all(
@@ -247,6 +252,11 @@ class Reading:
             turn.recall.add(digest, given)
             for listener in listeners.get():
                 listener.on_read(given)
+            if producer.screening:
+                place, is_bytes = (seen.namespace, seen.key), isinstance(value, bytes | bytearray)
+                producer.screening.remember(
+                    turn.views(), Sighted(self._store, given, None, place, is_bytes)
+                )
         held = hash((self._store, seen.namespace, seen.key, digest))
         if held in producer.sent:
             return Content(digest, alias=producer.capture.alias(encoded))
@@ -267,6 +277,15 @@ class Reading:
                     compaction.has_read = True
             producer.append(turn.branch, read)
             return read
+
+
+@functools.cache
+def _warn_of_serving(store: str) -> None:
+    log.error(
+        "Store %r has handed over a suspended memory, because read.saw() only records. "
+        "Use what read.serve() returns instead.",
+        store,
+    )
 
 
 def _context() -> tuple[Producer, Turn | None]:

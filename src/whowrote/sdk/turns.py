@@ -8,6 +8,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from whowrote.errors import UnattributedMutationError, UsageError
+from whowrote.evidence.content import try_canonical
 from whowrote.evidence.events import (
     Answer,
     Close,
@@ -24,6 +25,7 @@ from whowrote.sdk.access import MISSING, Missing
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import Branch
 from whowrote.sdk.prompts import Recall
+from whowrote.sdk.screening import Sighted
 from whowrote.sdk.tickets import MARK_LENGTH, Ticket, user_mark
 from whowrote.sdk.tracing import TurnSpan
 
@@ -113,6 +115,7 @@ class Turn:
         self.writer_tasks: set[Task[Any]] = set()
         self._owner_tasks: set[Task[Any] | None] = set()
         self._conversations: set[tuple[str, str]] = set()
+        self._outer: Turn | None = outer if producer.screening else None
         self._user_mark = ticket.id[-MARK_LENGTH:] if ticket else None
         #: The verdicts that a turn waits for, each with that turn. It may be an outer one.
         self._awaiting: dict[str, Turn] = outer._awaiting if outer else {}
@@ -171,7 +174,19 @@ class Turn:
             trusted = True
         if type(value) is str:
             self.source_hashes.add(hash(value))
+        if self.producer.screening and (encoded := try_canonical(value)) is not None:
+            is_bytes = isinstance(value, bytes | bytearray)
+            self.producer.screening.remember(
+                self.views(), Sighted(str(name), encoded, trusted, None, is_bytes)
+            )
         self._emit(Source(*self.header, str(name), self.producer.capture(value), trusted))
+
+    def views(self) -> set[object]:
+        """Name the turns and sessions whose inputs this turn has in view, for a screen."""
+        views: set[object] = {self.id, *self._conversations}
+        if self.identity is not None and self.identity.session is not None:
+            views.add(("session", self.identity.tenant, self.identity.session))
+        return views | self._outer.views() if self._outer else views
 
     def in_session(self, transcript: str, session: object) -> None:
         """Record that this turn has the earlier messages of a session in view, and adds to them.

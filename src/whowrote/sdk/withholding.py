@@ -14,6 +14,8 @@ from whowrote.sdk.access import MISSING
 _REMEMBERED_BYTES, _ENTRY_BYTES = 32 << 20, 300
 
 Marked = list[tuple[str, Marks]]
+#: What is kept of a value, as JSON so that each reader gets a copy, and the positions of the rest.
+Cut = tuple[str | None, tuple[int, ...]]
 
 
 class Filtered(NamedTuple):
@@ -32,7 +34,7 @@ class Withholding:
         #: A record is on the list only if `hint_of` its key is one of these.
         self.hints = frozenset(marks.hint for marks in listed.records.values())
         # Cutting a long document into statements is slow, so each value is cut only once.
-        self._known: dict[tuple[str, str], tuple[str | None, tuple[int, ...]] | None] = {}
+        self._known: dict[tuple[object, ...], Cut | None] = {}
         self._known_bytes = 0
 
     @cached_property
@@ -59,17 +61,14 @@ class Withholding:
         """
         if (encoded := try_canonical(value)) is None:
             return None  # a value that cannot be encoded has no digest, so it cannot be suspended
-        digest, alias = capture.digest(encoded), capture.alias(encoded)
-        for record, marks in marked:
-            if any(mark_of(record, each) in marks.values for each in (digest, alias) if each):
-                return _NOTHING
-            # With content off only whole values are marked, and a part may be of one of those.
-            if partial and marks.values and not marks.statements:
-                return _NOTHING
-        place = " ".join(record for record, _ in marked), digest
+        digest = capture.digest(encoded)
+        place = digest, partial, *[record for record, _ in marked]
         if (found := self._known.get(place, MISSING)) is MISSING:
-            found = _cut(marked, _data_of(value, encoded))
-            self._known_bytes += len(encoded) + len(place[0]) + _ENTRY_BYTES
+            if _is_marked_whole(marked, (digest, capture.alias(encoded)), partial):
+                found = None, ()
+            else:
+                found = _cut(marked, _data_of(value, encoded))
+            self._known_bytes += len(encoded) + _ENTRY_BYTES * len(marked)
             if self._known_bytes > _REMEMBERED_BYTES:
                 self._known, self._known_bytes = {}, 0
             self._known[place] = found
@@ -85,17 +84,23 @@ class Withholding:
             return _NOTHING
 
 
+def _is_marked_whole(marked: Marked, digests: tuple[str, str], partial: bool) -> bool:
+    """With content off only whole values are marked, and a part may be of any one of those."""
+    return any(
+        (partial and marks.values and not marks.statements)
+        or any(mark_of(record, each) in marks.values for each in digests if each)
+        for record, marks in marked
+    )
+
+
 def _data_of(value: Any, encoded: bytes) -> Any:
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="replace")
     return json_of(Content(json=encoded.decode()))
 
 
-def _cut(marked: Marked, data: Any) -> tuple[str | None, tuple[int, ...]] | None:
-    """Return the kept part of a value, and the positions of the statements that were removed.
-
-    The kept part is JSON text, so that each reader gets its own copy.
-    """
+def _cut(marked: Marked, data: Any) -> Cut | None:
+    """Return None if the value holds no suspended statement."""
     if not any(marks.statements for _, marks in marked):
         return None
     from whowrote.rules.reverting import ABSENT

@@ -3,18 +3,20 @@
 import functools
 from typing import Self
 
-from whowrote.errors import UnattributedMutationError
-from whowrote.evidence.events import Intent, Outcome, State
+from whowrote.errors import ScreenedError, UnattributedMutationError
+from whowrote.evidence.events import Intent, Outcome, State, Verdict
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.call_sites import call_site
 from whowrote.sdk.failures import state_after
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
+from whowrote.sdk.producer import Producer
 from whowrote.sdk.reads import Sighting, cite
+from whowrote.sdk.screening import VERDICT_NAME, Screening
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import is_mixed
-from whowrote.sdk.turns import Compaction, compactions, current_task, turn_in_context
+from whowrote.sdk.turns import Compaction, Turn, compactions, current_task, turn_in_context
 
 _NO_TURN = (
     "it was made outside any turn",
@@ -63,6 +65,7 @@ class Attempt:
         "_turn",
         "_value",
         "intent",
+        "is_past",
         "namespace_version",
         "needs_journal",
         "state",
@@ -76,15 +79,52 @@ class Attempt:
         self.intent, self._value, self._parents = intent, value, parents
         self._is_strict = is_strict  # whether its store refuses a write with no turn by default
         self.needs_journal = False  # refuse it if it cannot be recorded, whatever the settings
+        self.is_past = False  # it has happened already, so a screen can only flag it
         self.version: object = None
         self.namespace_version: object = None
         self.state: State | None = None
         self.value: object = MISSING
 
     def __enter__(self) -> Self:
-        intent, turn = self.intent, turn_in_context()
+        turn = turn_in_context()
         producer = process.producer() if turn is None or turn.branch.closed else turn.producer
-        digest = "-"
+        if producer.screening is None or self._value is MISSING or self.needs_journal:
+            return self._announce(producer, turn)  # a deletion and a remedy are never screened
+        return self._screen(producer, producer.screening, turn)
+
+    def _screen(self, producer: Producer, screening: Screening, turn: Turn | None) -> Self:
+        intent = self.intent
+        judged = screening.judge(
+            turn.views() if turn else (),
+            store=intent.store,
+            namespace=intent.namespace,
+            key=intent.key,
+            value=self._value,
+            identity=turn and turn.identity,
+        )
+        self._announce(producer, turn)
+        if judged is None:
+            return self
+        ruling, reason = judged
+        is_refused = ruling == "refuse" and not self.is_past
+        header = "", 0, 0, intent.trace, intent.turn, intent.branch, 0
+        verdict = Verdict(*header, VERDICT_NAME, not is_refused, write=intent.seq)
+        verdict.flagged = ruling != "allow" and not is_refused
+        verdict.reason = reason if producer.settings.content else None
+        self._producer.emit(self._turn.branch if self._turn else None, verdict)
+        if is_refused:
+            # The reason may quote the value, and a message may be logged or shown to a model.
+            error = ScreenedError(
+                f"The screen refused a write to store {intent.store!r}, so nothing was stored. "
+                + (f"`whowrote show {intent.turn}` gives its reason." if intent.turn else "")
+            )
+            error.reason, self.state = reason, "aborted"
+            self.__exit__(ScreenedError, error, None)
+            raise error
+        return self
+
+    def _announce(self, producer: Producer, turn: Turn | None) -> Self:
+        intent, digest = self.intent, "-"
         if self._value is not MISSING:
             intent.content = content = producer.capture.of(self._value)
             digest = content.digest

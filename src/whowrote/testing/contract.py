@@ -345,6 +345,20 @@ class Contract(OnEachDriver):
         ledger.require_verified(turn.id)
         assert not ledger.audit().findings
 
+    async def test_a_write_that_the_screen_refuses_is_not_stored(
+        self, driver: Driven, store: Any, ledger: Ledger
+    ) -> None:
+        whowrote.init(screen=lambda write: "refuse" if "9999" in write.text else "allow")
+        with whowrote.turn() as turn:
+            await driver.put(store, "a", MONTHLY)
+            with pytest.raises(whowrote.ScreenedError):
+                await driver.put(store, "b", POISON)
+            assert await driver.search(store, "vendor") == [MONTHLY]
+
+        [shown] = ledger.show(turn.id).turns
+        assert {verdict.allowed for verdict in shown.verdicts} == {True, False}
+        assert not ledger.audit().findings
+
     async def test_watching_twice_records_once(
         self, driver: Driven, store: Any, evidence: list[SdkEvent]
     ) -> None:

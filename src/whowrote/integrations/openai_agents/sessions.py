@@ -142,7 +142,7 @@ class Recorder:
         found = await self._positions.history(**options)
         is_shorter = len(found) < len(expected)
         if is_shorter or (old and found[old - 1].version != expected[old - 1].version):
-            with self._transcript().rewriting(expected, found):
+            with self._transcript().rewriting(expected, found, is_past=True):
                 pass
 
     async def _pop(self, pop: Method, *args: Any, **kwargs: Any) -> Any:

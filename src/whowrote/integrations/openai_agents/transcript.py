@@ -129,7 +129,9 @@ class Transcript:
             self._moved(removed[-1].version, removed[0].before)
 
     @contextmanager
-    def rewriting(self, old: Sequence[Entry], new: Sequence[Entry]) -> Iterator[list[Attempt]]:
+    def rewriting(
+        self, old: Sequence[Entry], new: Sequence[Entry], *, is_past: bool = False
+    ) -> Iterator[list[Attempt]]:
         """Replace the end of a history. The caller sets the attempts' state if it did not happen.
 
         An item that was kept derives from itself alone, so that a user's message is not tainted
@@ -149,6 +151,8 @@ class Transcript:
             self.memory.delete(self.namespace, was[position].key, derived_from=())
             for position in sorted(gone)
         ]
+        for attempt in attempts:
+            attempt.is_past = is_past
         with compaction() if was else nullcontext(), ExitStack() as stack:
             self.serve(reading, old)
             stack.enter_context(together(attempts))
