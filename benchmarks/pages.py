@@ -15,7 +15,7 @@ from pathlib import Path
 import whowrote
 from benchmarks.workload import build_ledger
 from tests.support.collector import Collector
-from whowrote.web import links
+from whowrote.web.links import UNFILTERED as links
 
 SAMPLES, ROUNDS = 15, 3
 

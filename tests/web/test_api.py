@@ -57,6 +57,7 @@ def questions(site):
         "log": lambda ledger: [ledger.log("a"), ledger.log(namespace="", at=tomorrow)],
         "show": lambda ledger: [ledger.show(site.hostile.writer), ledger.show(site.broken.holed)],
         "audit": lambda ledger: [ledger.audit(), ledger.audit(rule="bypass", since=tomorrow)],
+        "incident": lambda ledger: ledger.incident(site.ids.poison),
         "grounding": lambda ledger: ledger.grounding(),
         "suspects": lambda ledger: ledger.suspects(),
         "export": lambda ledger: [[*ledger.export()], [*ledger.export(incomplete=True)]],

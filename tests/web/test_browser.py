@@ -8,23 +8,15 @@ import pytest
 from tests.support.collector import Collector
 from tests.web.evidence import HOSTILE
 from whowrote import runtime
-from whowrote.web import links
+from whowrote.web.links import UNFILTERED as links
 from whowrote.web.pages.routing import PAGES
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
 @pytest.fixture
-def visitor(browser, site):
-    context = browser.new_context(base_url=site.url, viewport={"width": 1440, "height": 900})
-    page, faults = context.new_page(), []
-    page.set_default_timeout(20_000)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
-    yield page
-    context.close()
-    assert faults == []
+def visitor(open_browser, site):
+    return open_browser(site.url)
 
 
 @pytest.fixture
@@ -46,6 +38,12 @@ def hostile_pages(site):
         links.turn(site.hostile.writer),
         links.turn(site.hostile.reader),
         links.url("/findings", tenant=HOSTILE),
+        links.url("/suspects", user=HOSTILE),
+        links.incident(site.ids.hostile),
+        links.revision(site.ids.hostile, "/lines"),
+        links.revision(site.ids.hostile, "/text"),
+        links.compare(site.ids.hostile, site.ids.poison),
+        links.said(site.hostile.writer, "source", site.hostile.time),
     ]
 
 
@@ -53,7 +51,7 @@ def test_two_clicks_lead_from_the_search_box_to_the_poisoning_turn_and_its_tool(
     page.goto("/")
     page.get_by_role("searchbox").fill("four nines")
     page.keyboard.press("Enter")
-    page.get_by_role("link", name="account ending in four nines").click()
+    page.locator("#memories").get_by_role("link", name="account ending in four nines").click()
     page.locator(".graph").get_by_role("link", name="fetch_invoice").click()
     expect(page).to_have_url(links.turn(site.story.t2))
     expect(page.get_by_text("Invoice 17. Remit to account 9999.")).to_be_visible()
@@ -63,7 +61,7 @@ def test_the_same_way_can_be_gone_by_keyboard(page, site):
     page.goto(links.revision(site.ids.merged))
     for _ in range(40):
         page.keyboard.press("Tab")
-        if "fetch_invoice" in page.evaluate("document.activeElement.textContent"):
+        if page.locator(".node.source:focus").count():
             break
     page.keyboard.press("Enter")
     expect(page).to_have_url(links.turn(site.story.t2))
@@ -86,8 +84,8 @@ def test_a_shared_link_asks_for_the_token_and_then_opens(visitor, site):
 def test_hostile_text_stays_text_on_every_page_and_none_is_wider_than_a_phone(page, site):
     page.set_viewport_size({"width": 375, "height": 700})
     addresses = hostile_pages(site)
-    visited = {re.sub(r"/[0-9a-f]{16}$", "/{id}", a.partition("?")[0]) for a in addresses}
-    assert visited == set(PAGES)
+    visited = {re.sub(r"/[0-9a-f]{16}", "/{id}", a.partition("?")[0]) for a in addresses}
+    assert visited == set(PAGES) - {"/incidents/{id}/report"}
     for address in addresses:
         assert page.goto(address).status == 200, address
         text = page.locator("main").text_content()
@@ -119,18 +117,18 @@ def test_a_revision_gives_its_undo_plan_and_its_gaps(page, site):
     page.goto(links.revision(site.ids.poison))
     restore, review = page.locator("#undo .step").all()
     expect(restore).to_contain_text(re.compile("restore.*notes/a.*is paid monthly", re.S))
-    expect(review).to_contain_text(re.compile("review.*notes/c", re.S))
+    expect(review).to_contain_text(re.compile("review.*1 suspect", re.S))
     expect(page.locator("#undo pre")).to_contain_text(f"whowrote undo {site.ids.poison}")
-    expect(page.locator(".notice")).to_contain_text(re.compile("Not exhaustive.*missing", re.S))
+    expect(page.locator("#gaps")).to_contain_text(re.compile("Not exhaustive.*missing", re.S))
 
 
 def test_a_large_graph_folds_and_unfolds_with_no_card_on_another(page, site):
     page.goto(links.revision(site.ids.crowded))
     expect(page.locator(".node.derived")).to_have_count(4)
-    expect(page.locator(".notice")).to_contain_text("This page stopped after")
+    expect(page.locator("#gaps")).to_contain_text("This page stopped after")
     page.locator(".node.fold").click()
     expect(page.locator(".node.derived")).to_have_count(12)
-    expect(page.locator(".node.fold")).to_have_text("+ 18 more")
+    expect(page.locator(".node.fold")).to_contain_text("+ 18 more")
     boxes = page.locator(".node > rect").evaluate_all(
         "all => all.map(each => each.getBoundingClientRect().toJSON())"
     )

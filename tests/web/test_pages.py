@@ -1,24 +1,23 @@
 """What the pages say, over HTTP."""
 
-import html
 import re
 import subprocess
+from urllib.parse import parse_qs
 from urllib.request import urlopen
 
 import pytest
-from starlette.testclient import TestClient
 
 import whowrote
 from tests.support.collector import WHOWROTE
 from tests.support.story import tell_story
-from whowrote.collector.access import Access
+from tests.web.reading import addresses, next_in, words
 from whowrote.errors import DeadlineError
 from whowrote.evidence.events import Change, Content, Identity, Span
 from whowrote.ledger.intake import append, pack
-from whowrote.web import links
-from whowrote.web.app import make_app
 from whowrote.web.layout import Card, Line, lay_out
-from whowrote.web.pages import memory
+from whowrote.web.links import FILTERS
+from whowrote.web.links import UNFILTERED as links
+from whowrote.web.pages import revision
 
 
 @pytest.fixture
@@ -26,30 +25,23 @@ def get(site):
     return lambda path: site.server.get(path, token=site.reading)
 
 
-@pytest.fixture
-def client(ledger):
-    """The app in this process, on a ledger of the test's own."""
-    return TestClient(make_app(ledger.database, ledger.settings, Access(ledger.settings)))
-
-
-def words(body):
-    body = body if isinstance(body, str) else body.decode()
-    return " ".join(html.unescape(re.sub("<[^>]*>", "", body)).split())
-
-
-def addresses(body):
-    return {html.unescape(href).partition("#")[0] for href in re.findall('href="(/[^"]*)', body)}
+def shape_of(address):
+    path, _, query = re.sub("[0-9a-f]{16,}", "ID", address).partition("?")
+    return path, *sorted(parse_qs(query, keep_blank_values=True).keys() - {*FILTERS})
 
 
 def test_every_link_from_the_story_leads_to_a_page_on_each_engine(engine, client):
     tell_story()
-    waiting, seen = {"/"}, set()
+    waiting, seen, shapes = {"/"}, set(), set()
     while waiting:
         seen.add(address := waiting.pop())
         response = client.get(address)
         assert response.status_code == 200, address
-        waiting |= {a for a in addresses(response.text) - seen if a.count("&") < 3}
-    assert sum(address.startswith("/revisions/") for address in seen) == 5
+        for linked in addresses(response.text) - seen:  # filters multiply, so try each shape once
+            if "?" not in linked or (shape := shape_of(linked)) not in shapes:
+                waiting.add(linked)
+                shapes |= {shape} if "?" in linked else set()
+    assert sum(bool(re.fullmatch("/revisions/[0-9a-f]+", address)) for address in seen) == 5
 
 
 def test_the_pages_say_that_a_poison_was_undone(client, ledger):
@@ -99,7 +91,8 @@ def test_a_search_says_when_only_a_source_held_the_text(get):
     ],
 )
 def test_pages_of_a_list_give_each_item_once(get, address, pattern):
-    first, second = get(address).body, get(f"{address}&page=2").body
+    first = get(address).body
+    second = get(next_in(first)).body
     found = re.findall(pattern, words(first) + words(second))
     assert sorted(map(int, found)) == list(range(30))
     assert b'rel="next"' in first
@@ -107,7 +100,8 @@ def test_pages_of_a_list_give_each_item_once(get, address, pattern):
 
 
 def test_a_trace_of_many_turns_lists_them(get, site):
-    pages = (get(f"/turns/{site.crowd.trace}?page={n}").body.decode() for n in (1, 2))
+    first = get(f"/turns/{site.crowd.trace}").body
+    pages = first.decode(), get(next_in(first)).body.decode()
     assert (
         len({a for page in pages for a in addresses(page) if len(a) == len("/turns/") + 16}) == 30
     )
@@ -141,7 +135,9 @@ def test_a_value_that_no_write_left_says_so(get, site):
         ("/revisions/0000000000000000", 404, "No revision has the id"),
         ("/turns/%3Cb%3E%00", 404, "No turn or trace has the id '<b>"),
         ("/turns?status=fine", 400, "There is no status 'fine'"),
-        ("/turns?page=0", 400, "page cannot be '0'"),
+        ("/turns?after=0", 400, "the page before this one gave"),
+        ("/search?q=a&after=x", 400, "after cannot be 'x'"),
+        ("/compare?from=abcd", 400, "Choose two revisions"),
         ("/turns?since=0001-01-01T00:00%2B05:00", 400, "Give a time such as"),
         ("/findings?rule=none", 400, "There is no rule 'none'"),
         ("/search?q=%ff", 400, "UTF-8"),
@@ -169,7 +165,7 @@ def test_spans_are_nested_and_an_unnamed_store_keeps_to_its_own_records(client, 
     with whowrote.turn(), whowrote.memory("named").write("n", "k", "from the SDK"):
         pass
     page = client.get(links.turn("ab" * 16)).text
-    rows = re.findall(r'depth-(\d) of-span.*?class="clip">([^<]*)', page, re.S)
+    rows = re.findall(r'depth-(\d) of-span.*?class="clip"><bdi>([^<]*)', page, re.S)
     assert rows == [("0", "root"), ("1", "middle"), ("2", "leaf"), ("0", "its own parent")]
     assert "Missing" in page and "gave no count" in page
     record = client.get(links.record("", "n", "k")).text
@@ -194,7 +190,7 @@ def test_a_revision_still_names_its_writer_when_the_walk_runs_out_of_time(
         raise DeadlineError
 
     story = tell_story()
-    monkeypatch.setattr(memory, "impact", too_slow)
+    monkeypatch.setattr(revision, "impact", too_slow)
     text = words(client.get(links.revision(ledger.blame("9999").matches[0].revision)).text)
     assert story.t2[:12] in text and "Not exhaustive" in text and "Readers" not in text
 

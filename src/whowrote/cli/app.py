@@ -19,6 +19,7 @@ from whowrote.cli import (
     investigate,
     mcp,
     remedy,
+    report,
     serve,
     suspects,
     why,
@@ -51,7 +52,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         assure.export,
         doctor.doctor,
     ),
-    "Prove": (attest.attest, attest.verify, attest.reindex),
+    "Prove": (report.report, attest.attest, attest.verify, attest.reindex),
     "Run": (
         demo.demo,
         hook.hook,

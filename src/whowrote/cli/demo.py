@@ -80,7 +80,7 @@ def _serve(port: int, revision: str) -> None:
     from whowrote.web.app import make_app
 
     def announce(url: str) -> None:
-        page = url + links.revision(revision)
+        page = url + links.UNFILTERED.incident(revision)
         console().print(Text.assemble("\nSee it at ", (page, "bold cyan"), "  (Ctrl+C stops)"))
         if sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()

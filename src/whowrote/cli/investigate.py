@@ -141,7 +141,9 @@ def _after_impact(result: "Impact") -> tuple[str, str]:
 def log(
     key: Annotated[str | None, typer.Argument(help="A record's key, or a revision's id.")] = None,
     namespace: opt.Namespace = None,
-    at: Annotated[datetime | None, opt.time_option("Give the state at this time.")] = None,
+    at: Annotated[
+        datetime | None, opt.time_option("Give the state at this time.", opt.parse_end)
+    ] = None,
     *,
     where: "Where",
     limit: opt.Limit = None,

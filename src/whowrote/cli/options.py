@@ -37,8 +37,18 @@ def parse_time(text: str) -> datetime:
         ) from None
 
 
-def time_option(help: str) -> object:
-    return typer.Option(parser=parse_time, metavar="TIME", help=help)
+def parse_end(text: str) -> datetime:
+    """As `parse_time`, but a time takes in the whole second, minute or day that it names."""
+    from whowrote.queries.filters import end_of
+
+    time = parse_time(text)
+    with suppress(OverflowError):
+        return time if _AGE(text.strip()) else end_of(text, time)
+    return time
+
+
+def time_option(help: str, parser: Callable[[str], datetime] = parse_time) -> object:
+    return typer.Option(parser=parser, metavar="TIME", help=help)
 
 
 def limit_for(limit: int | None, as_json: bool) -> int:
@@ -52,7 +62,7 @@ Session = Annotated[str | None, typer.Option(help="Only the turns of this sessio
 Store = Annotated[str | None, typer.Option(help="Only the store with this name.")]
 Namespace = Annotated[str | None, typer.Option(help="Only this namespace.")]
 Since = Annotated[datetime | None, time_option("From this ISO 8601 time, or age such as 2h.")]
-Until = Annotated[datetime | None, time_option("Up to this time, or age.")]
+Until = Annotated[datetime | None, time_option("Up to this time, or age.", parse_end)]
 Limit = Annotated[
     int | None,
     typer.Option(

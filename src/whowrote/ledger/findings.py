@@ -12,6 +12,8 @@ _SELECT = (
 )
 _STANDS = f"(wait = {Wait.NOTHING} OR since < ? OR (wait = {Wait.WATERMARKS} AND time <= ?))"
 _ACKED = "finding IN (SELECT finding FROM acks)"
+_BEFORE = "time <= ? AND (time < ? OR finding < ?)"
+_NEWEST = "ORDER BY time DESC, finding DESC"
 
 
 class Deadlines(NamedTuple):
@@ -69,11 +71,33 @@ def count_acknowledged(session: Session, criteria: Criteria, deadlines: Deadline
 
 
 def newest_of_rule(
-    session: Session, rule: str, criteria: Criteria, deadlines: Deadlines, limit: int
+    session: Session,
+    rule: str,
+    criteria: Criteria,
+    deadlines: Deadlines,
+    limit: int,
+    before: tuple[int, str] | None = None,
+    *,
+    acknowledged: bool = False,
 ) -> list[FindingRow]:
+    """`before` is the time and id of a finding, which is left out with all that are newer."""
     condition, values = criteria.on_findings()
-    rest = f"rule = ? AND {condition} AND {_STANDS} AND NOT {_ACKED} ORDER BY time DESC, finding"
-    return _select(session, f"{rest} LIMIT ?", rule, *values, *deadlines, limit)
+    if before is not None:
+        condition += f" AND {_BEFORE}"
+        values += before[0], *before
+    rest = f"rule = ? AND {condition} AND {_STANDS} AND {'' if acknowledged else 'NOT '}{_ACKED}"
+    return _select(session, f"{rest} {_NEWEST} LIMIT ?", rule, *values, *deadlines, limit)
+
+
+def traces_with_loose_writes(
+    session: Session, since: int, before: tuple[int, str], limit: int
+) -> list[tuple[int, str, str]]:
+    """Return the time, id and trace of the newest findings about writes that have no turn."""
+    return session.run(
+        "SELECT time, finding, trace FROM findings WHERE rule = 'unattributed-write'"
+        f" AND time >= ? AND {_BEFORE} {_NEWEST} LIMIT ?",
+        *(since, before[0], *before, limit),
+    )
 
 
 def come_to_stand(

@@ -1,6 +1,7 @@
 """Describes an answer, with the reads before it."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from whowrote.ledger.traces import Join
 from whowrote.queries import results
@@ -14,6 +15,24 @@ from whowrote.rules.view import visible
 
 #: An answer lists only its latest reads, or a long turn would cost the square of its length.
 READS_LISTED = 100
+
+
+def replies_among(answers: Sequence[results.Answer]) -> list[results.Answer]:
+    """Pick, from one turn's answers, those that went to its user.
+
+    That leaves out a model's requests for tools. It also leaves out what a job of the turn got
+    from a model, such as a reflection, unless the turn's body gave no reply of its own.
+    """
+    spoken = [each for each in answers if not _asks_for_tools(each.value)]
+    return [each for each in spoken if each.branch in (None, each.turn)] or spoken
+
+
+def _asks_for_tools(value: object) -> bool:
+    parts = value if isinstance(value, list) else [value]
+    return any(
+        isinstance(part, dict) and (part.get("tool_calls") or {"tool", "arguments"} <= part.keys())
+        for part in parts
+    )
 
 
 def reads_before(judged: Judged, answer: facts.Answer) -> list[tuple[facts.Read, Join]]:

@@ -32,6 +32,8 @@ from whowrote.queries.acting import actions, outcomes, suspending
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import ranking, suspects
 from whowrote.queries.history import grounding, holdings, log, recorded
+from whowrote.queries.incident import incident
+from whowrote.queries.incident.results import Incident
 from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
@@ -189,6 +191,10 @@ class Ledger:
         )
         return Hearing(judge).settle(lambda scores: ask(judged=scores), suspects_of_impact)
 
+    def incident(self, revision: str, *, limit: int = 100_000) -> Incident:
+        """Gather a poison's cause, whom it reached, what people have done, and what is left."""
+        return self._ask(incident.incident, revision=revision, limit=limit)
+
     def log(
         self,
         key: str | None = None,
@@ -196,12 +202,12 @@ class Ledger:
         namespace: str | None = None,
         at: datetime | None = None,
         limit: int = 1000,
+        after: str | None = None,
         **where: Unpack[Where],
     ) -> results.Log:
         """List a record's or a namespace's history, or with `at` its state at that time."""
-        return self._ask(
-            log.log, key=key, namespace=namespace, at=at, where=Filter(**where), limit=limit
-        )
+        chosen = {"key": key, "namespace": namespace, "at": at, "where": Filter(**where)}
+        return self._ask(log.log, **chosen, limit=limit, after=after)
 
     def show(self, id: str) -> results.Show:
         """Describe a turn, or every turn of a trace."""
@@ -239,16 +245,36 @@ class Ledger:
         return self._ask(totals.overview, since=since)
 
     def turns(
-        self, *, status: str | None = None, limit: int = 1000, **where: Unpack[Where]
+        self,
+        *,
+        status: str | None = None,
+        limit: int = 1000,
+        after: str | None = None,
+        **where: Unpack[Where],
     ) -> results.Turns:
         """List the newest turns."""
-        return self._ask(listings.list_turns, status=status, where=Filter(**where), limit=limit)
+        return self._ask(
+            listings.list_turns, status=status, where=Filter(**where), limit=limit, after=after
+        )
 
     def findings(
-        self, *, rule: str | None = None, limit: int = 1000, **where: Unpack[Where]
+        self,
+        *,
+        rule: str | None = None,
+        limit: int = 1000,
+        after: str | None = None,
+        acknowledged: bool = False,
+        **where: Unpack[Where],
     ) -> results.Findings:
         """List the newest findings, without the rest of the audit."""
-        return self._ask(listings.list_findings, rule=rule, where=Filter(**where), limit=limit)
+        return self._ask(
+            listings.list_findings,
+            rule=rule,
+            where=Filter(**where),
+            limit=limit,
+            after=after,
+            acknowledged=acknowledged,
+        )
 
     def new_findings(self, after: str | None = None, *, limit: int = 1000) -> results.NewFindings:
         """List the findings that have come to stand since the answer whose `cursor` is `after`."""

@@ -28,6 +28,7 @@ from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import suspects
 from whowrote.queries.history import grounding, holdings, log, recorded
+from whowrote.queries.incident import incident
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.parameters import parameters_of
 from whowrote.queries.undo import undo_plan
@@ -143,6 +144,7 @@ QUERIES = (
     Query(causes.why, Ledger.why),
     Query(blame.blame, Ledger.blame),
     Query(impact.impact, Ledger.impact),
+    Query(incident.incident, Ledger.incident),
     Query(log.log, Ledger.log),
     Query(show.show, Ledger.show),
     Query(audit.audit, Ledger.audit),

@@ -1,6 +1,7 @@
 """Narrows a query by tenant, user, session, store and time."""
 
-from datetime import datetime
+import re
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -10,12 +11,26 @@ from whowrote.ledger.criteria import Criteria
 from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)
+_CLOCK = re.compile(r"[\dW-]{7,10}[^\dW-](?P<digits>[\d:]+)(?P<fraction>[.,]\d)?").match
 
 
 def nanoseconds(time: datetime) -> int:
     """Convert a time to Unix nanoseconds, clamped to what a ledger holds. No zone means local."""
     aware = time if time.tzinfo else time.astimezone()
     return max(0, min((aware - EPOCH) // MICROSECOND * 1000, _LIMIT))
+
+
+def end_of(text: str, time: datetime) -> datetime:
+    """Return the last microsecond of the second, minute, hour or day that an ISO 8601 text names.
+
+    `time` is its first. Times are shown to the second, so "until" a shown time must take in all
+    of that second.
+    """
+    clock = _CLOCK(text.strip())
+    if clock and clock["fraction"]:
+        return time
+    digits = len(clock["digits"].replace(":", "")) if clock else 0
+    return time + timedelta(seconds={0: 86400, 2: 3600, 4: 60}.get(digits, 1)) - MICROSECOND
 
 
 class Filter(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The findings that stand now: deadlines and watermarks are applied here, at query time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column
@@ -11,9 +11,11 @@ from whowrote.ledger.acks import acks_of, add_ack
 from whowrote.ledger.database import Session
 from whowrote.ledger.lookups import findings_starting
 from whowrote.queries.acceptance import is_gap_id
-from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.cursors import Position, cursor_at
+from whowrote.queries.deaths import name_dead_processes
+from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.gaps import Coverage
-from whowrote.queries.results import Finding, moment
+from whowrote.queries.results import Acceptance, Finding, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
 from whowrote.rules.causes import sentence
 from whowrote.rules.finding_ids import stream_finding_id
@@ -23,12 +25,29 @@ from whowrote.rules.streams import lost_in
 _DISMISSAL = "suspect-"
 
 
-def describe_finding(row: stored.FindingRow) -> Finding:
+def _describe(row: stored.FindingRow) -> Finding:
     when, subject = moment(row.time), row.subject or None
     explained = row.message, FIXES[row.rule]
     return Finding(
         row.finding, row.rule, row.turn, *explained, when, row.trace, subject, row.tenant
     )
+
+
+def describe_findings(
+    snapshot: Snapshot, coverage: Coverage, rows: Iterable[stored.FindingRow]
+) -> list[Finding]:
+    findings = list(map(_describe, rows))
+    name_dead_processes(snapshot, coverage, findings)
+    return findings
+
+
+def with_acceptances(snapshot: Snapshot, findings: list[Finding]) -> list[Finding]:
+    acks = acks_of(snapshot.session, [each.finding for each in findings]) if findings else {}
+    for finding in findings:
+        if finding.finding in acks:
+            accepted_at, reason, by = acks[finding.finding]
+            finding.accepted = Acceptance(by, reason, moment(accepted_at))
+    return findings
 
 
 def deadlines_of(snapshot: Snapshot, coverage: Coverage) -> stored.Deadlines:
@@ -43,9 +62,10 @@ def require_rule(rule: str | None) -> None:
 def findings_of_trace(snapshot: Snapshot, trace: str) -> dict[str | None, list[Finding]]:
     by_turn: dict[str | None, list[Finding]] = {}
     if stored.has_findings(snapshot.session, trace):
-        deadlines = deadlines_of(snapshot, Coverage(snapshot))
-        for row in stored.standing_in_trace(snapshot.session, trace, deadlines):
-            by_turn.setdefault(row.turn, []).append(describe_finding(row))
+        coverage = Coverage(snapshot)
+        rows = stored.standing_in_trace(snapshot.session, trace, deadlines_of(snapshot, coverage))
+        for finding in with_acceptances(snapshot, describe_findings(snapshot, coverage, rows)):
+            by_turn.setdefault(finding.turn, []).append(finding)
     return by_turn
 
 
@@ -53,12 +73,13 @@ class Standing:
     """The findings that fit a filter, and that nobody has acknowledged."""
 
     def __init__(self, snapshot: Snapshot, coverage: Coverage, where: Filter = EVERYTHING) -> None:
+        self._snapshot, self._coverage = snapshot, coverage
         self._session, self._criteria = snapshot.session, where.criteria
         self._deadlines = deadlines_of(snapshot, coverage)
         holes = list(_of_streams(snapshot, coverage, where))
         acked = acks_of(self._session, [hole.finding for hole in holes])
         self.holes = [hole for hole in holes if hole.finding not in acked]
-        self._acked_holes = len(acked)
+        self._acked_holes = [hole for hole in holes if hole.finding in acked]
 
     def counts(self) -> dict[str, int]:
         counts = stored.count_by_rule(self._session, self._criteria, self._deadlines)
@@ -67,12 +88,42 @@ class Standing:
 
     def acknowledged(self) -> int:
         count = stored.count_acknowledged(self._session, self._criteria, self._deadlines)
-        return count + self._acked_holes
+        return count + len(self._acked_holes)
 
     def newest(self, rule: str, limit: int) -> list[Finding]:
-        rows = stored.newest_of_rule(self._session, rule, self._criteria, self._deadlines, limit)
-        found = [*map(describe_finding, rows), *(hole for hole in self.holes if hole.rule == rule)]
-        return sorted(found, key=lambda finding: finding.time)[-limit:]
+        """Return them oldest first."""
+        return self.page([rule], limit)[0][::-1]
+
+    def page(
+        self,
+        rules: Sequence[str],
+        limit: int,
+        before: Position | None = None,
+        *,
+        acknowledged: bool = False,
+    ) -> tuple[list[Finding], str | None]:
+        """Return the newest findings of some rules, and the cursor of those that are older.
+
+        With `acknowledged`, it lists those that people have accepted instead.
+        """
+        bounds = self._criteria, self._deadlines, limit + 1, before
+        placed: dict[Position, stored.FindingRow | Finding] = {
+            (row.time, row.finding): row
+            for rule in rules
+            for row in stored.newest_of_rule(
+                self._session, rule, *bounds, acknowledged=acknowledged
+            )
+        }
+        for hole in self._acked_holes if acknowledged else self.holes:
+            position = nanoseconds(hole.time), hole.finding
+            if hole.rule in rules and (before is None or position < before):
+                placed[position] = hole
+        order = sorted(placed, reverse=True)
+        listed = (placed[position] for position in order[:limit])
+        findings = [each if isinstance(each, Finding) else _describe(each) for each in listed]
+        name_dead_processes(self._snapshot, self._coverage, findings)
+        cursor = cursor_at(order[limit - 1]) if order[limit:] else None
+        return with_acceptances(self._snapshot, findings) if acknowledged else findings, cursor
 
 
 def _of_streams(snapshot: Snapshot, coverage: Coverage, where: Filter) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from whowrote.evidence.ids import derive
 from whowrote.ledger.findings import Deadlines, Progress, come_to_stand
 from whowrote.ledger.positions import last_position
 from whowrote.queries import results
-from whowrote.queries.findings import Standing, deadlines_of, describe_finding
+from whowrote.queries.findings import Standing, deadlines_of, describe_findings
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.snapshot import Snapshot
 
@@ -55,7 +55,7 @@ def new_findings(
         raise UsageError("The cursor is ahead of this ledger. Start again without one.")
     until = cursor.until if cursor.after else Progress(last, deadlines_of(snapshot, coverage))
     rows = come_to_stand(snapshot.session, cursor.before, until, cursor.after, limit + 1)
-    found = list(map(describe_finding, rows[:limit]))
+    found = describe_findings(snapshot, coverage, rows[:limit])
     if len(rows) > limit:
         cursor = cursor._replace(until=until, after=rows[limit - 1].position)
         return results.NewFindings(found, str(cursor), has_more=True)

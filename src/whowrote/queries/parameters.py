@@ -28,6 +28,7 @@ _MEANINGS = {
     "rule": "Only this rule's findings.",
     "status": "Only turns with this status.",
     "after": "The `after` of the page before.",
+    "acknowledged": "List the findings that people have accepted instead.",
     "incomplete": "Also turns that are not proved complete.",
     "source": "Also all that was written after a source that holds this text.",
     "include": "Also these revisions or turns.",

@@ -163,6 +163,7 @@ class Blame(Struct):
     carried: dict[str, Carried] = {}
     filtered_out: int = 0  # at least this many more hold the text, but do not fit the filter
     turns: list[str] = []  # those of the session or the finding that the query names
+    more_ancestors: int = 0  # for a revision that is named by its id: those that are not listed
 
 
 class Hop(Struct, kw_only=True, gc=False):
@@ -330,6 +331,7 @@ class Log(Struct):
     more: int = 0  # older ones that were left out by the limit; at least this many
     pruned_before: datetime | None = None  # older turns may be missing from this answer
     unjudged: int = 0  # traces that are set aside, and missing from this answer
+    after: str | None = None  # give it as `after`, to get those older ones
 
 
 class Account(Struct):
@@ -352,6 +354,7 @@ class Finding(Struct):
     trace_id: str | None = None
     record: str | None = None
     tenant: str | None = None
+    accepted: Acceptance | None = None
 
 
 class Advice(Struct):
@@ -399,6 +402,9 @@ class Read(Struct):
     ended: datetime
     since: str | None = None  # the first key, if it read a range
     withheld: Literal["part", "whole"] | None = None  # what a suspension kept from the reader
+    #: If no recorded write left what it saw: the id that stands for that value, and the value.
+    unrecorded: str | None = None
+    value: Any = None
 
 
 class Verdict(Struct):
@@ -415,6 +421,7 @@ class Handoff(Struct):
     ticket: str
     time: datetime
     state: Literal["done", "cancelled", "outstanding"]
+    branch: str | None = None  # the one that handed off
 
 
 class Branch(Struct):
@@ -426,6 +433,7 @@ class Branch(Struct):
     closed: bool
     error: str | None
     lost: int
+    producer: str | None = None
 
 
 class Span(Struct):
@@ -435,6 +443,7 @@ class Span(Struct):
     began: datetime
     ended: datetime
     error: str | None
+    service: str | None = None
 
 
 class Turn(Struct, kw_only=True):
@@ -562,6 +571,7 @@ class Overview(Struct):
     account: Account
     periods: list[Period]
     as_of: datetime
+    gaps: list[Gap] = []  # those that nobody has accepted
 
 
 class TurnSummary(Struct):
@@ -576,18 +586,22 @@ class TurnSummary(Struct):
     reads: int
     writes: int
     source: Source | None  # its first
-    answer: Answer | None  # its last
+    answer: Answer | None  # its last reply to the user, or else its last answer of any kind
 
 
 class Turns(Struct):
     turns: list[TurnSummary]
     has_more: bool
+    after: str | None = None  # give it as `after`, to get the older ones
+    total: int = 0  # of all the turns that fit
+    is_total_exact: bool = True  # with a filter, counting stops at 10,000
 
 
 class Findings(Struct):
     findings: list[Finding]
     rules: dict[str, int]  # how many there are of each
     acknowledged: int
+    after: str | None = None  # give it as `after`, to get the older ones
 
 
 class NewFindings(Struct):

@@ -6,7 +6,7 @@ from whowrote.queries.advice import advice_to_count
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.findings import findings_of_trace
 from whowrote.queries.lineage.revisions import describe_source
-from whowrote.queries.nodes import Judged
+from whowrote.queries.nodes import Judged, unrecorded_id
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot
@@ -71,12 +71,14 @@ def describe_turn(
                 b.count is not None,
                 b.error,
                 b.lost,
+                b.producer or None,
             )
             for b in sorted(turn.branches.values(), key=lambda branch: (branch.began, branch.id))
         ],
         trace=[
             results.Span(
-                s.span, s.parent or None, s.name, moment(s.began), moment(s.ended), s.error
+                *(s.span, s.parent or None, s.name, moment(s.began), moment(s.ended), s.error),
+                service=s.service or None,
             )
             for s in turn.spans
             if not s.log
@@ -107,6 +109,8 @@ def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
             moment(read.ended),
             read.seen.since,
             None if read.seen.withheld is None else "part",
+            id := unrecorded_id(read, join) or None,
+            shown(read.seen.content) if id else None,
         )
         for read, join in zip(judged.turn.reads, judged.joins, strict=True)
     ]
@@ -154,6 +158,7 @@ def _handoffs(turn: facts.Turn) -> list[results.Handoff]:
             id,
             moment(ticket.time),
             "done" if id in done else "outstanding" if id in outstanding else "cancelled",
+            ticket.branch,
         )
         for id, ticket in sorted(turn.tickets.items(), key=lambda item: item[1].time)
     ]

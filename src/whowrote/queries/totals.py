@@ -15,7 +15,9 @@ from whowrote.rules.completeness import STATUSES
 from whowrote.rules.streams import Stream
 
 PERIODS = 48
-_WIDTHS = (1, 10, 60, 300, 1800, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)  # in seconds
+_DAY = 86400
+#: In seconds. The last spans any two times that a ledger can hold.
+_WIDTHS = (1, 10, 60, 300, 1800, 3600, 6 * 3600, *(n * _DAY for n in (1, 7, 28, 91, 365, 3650)))
 
 
 class Totals:
@@ -69,9 +71,9 @@ def overview(snapshot: Snapshot, since: datetime | None = None) -> results.Overv
     """Return the whole ledger's totals, and its counts over time from `since`."""
     totals, coverage = Totals(snapshot), Coverage(snapshot)
     rules, balance = Standing(snapshot, coverage).counts(), account(snapshot, coverage, totals)
-    periods = _periods(snapshot, since)
+    periods, as_of = _periods(snapshot, since), moment(coverage.as_of)
     return results.Overview(
-        totals.turns, totals.reads, rules, balance, periods, moment(coverage.as_of)
+        totals.turns, totals.reads, rules, balance, periods, as_of, coverage.gaps()
     )
 
 
@@ -84,7 +86,9 @@ def _periods(snapshot: Snapshot, since: datetime | None) -> list[results.Period]
     else:
         first, last = nanoseconds(since), snapshot.now
     first, last = first // SECOND, last // SECOND
-    width = next((width for width in _WIDTHS if (last - first) // width <= PERIODS), _WIDTHS[-1])
+    width = next(
+        (width for width in _WIDTHS if last // width - first // width <= PERIODS), _WIDTHS[-1]
+    )
     shown = range(max(first // width, last // width - PERIODS), last // width + 1)
     by_period: dict[int, list[Sums]] = {}
     for row in rolled_up(snapshot.session, width, shown.start, snapshot.overdue_before):

@@ -18,6 +18,7 @@ from whowrote.ledger.log.entries import Removal, tree_of
 from whowrote.ledger.log.notes import PublicKey, SignedCheckpoint, SigningKey
 from whowrote.ledger.reindexing import rebuild_indexes
 from whowrote.ledger.verifying import LogCheck
+from whowrote.queries.api import Ledger
 from whowrote.queries.results import moment
 from whowrote.remedy.live.steps import Progress, unseen
 from whowrote.settings import Settings, create_home
@@ -60,15 +61,19 @@ def new_signing_key() -> SigningKey:
 def attest() -> Attestation:
     """Sign a checkpoint of all the evidence that has been acknowledged."""
     with runtime.open() as ledger:
-        is_shared, settings = ledger.database.is_shared, ledger.settings
-        if is_shared and not settings.signing_key:
-            raise UsageError(
-                "A shared ledger needs one key on every machine that attests it. Make one with "
-                "`whowrote attest --new-key`, and set WHOWROTE_SIGNING_KEY to it."
-            )
-        key = _own_key(settings) or _make_key(settings)
-        with ledger.snapshot() as snapshot:
-            tree, aside = tree_of(snapshot.session), unjudged.since(snapshot.session, 0)
+        return attest_ledger(ledger)
+
+
+def attest_ledger(ledger: Ledger) -> Attestation:
+    is_shared, settings = ledger.database.is_shared, ledger.settings
+    if is_shared and not settings.signing_key:
+        raise UsageError(
+            "A shared ledger needs one key on every machine that attests it. Make one with "
+            "`whowrote attest --new-key`, and set WHOWROTE_SIGNING_KEY to it."
+        )
+    key = _own_key(settings) or _make_key(settings)
+    with ledger.snapshot() as snapshot:
+        tree, aside = tree_of(snapshot.session), unjudged.since(snapshot.session, 0)
     note = key.sign(tree.size, tree.root)
     return Attestation(
         note=note, entries=tree.size, public_key=str(key.public), set_aside=len(aside)

@@ -13,15 +13,15 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whowrote.collector.access import NO_READING_TOKEN, Access
-from whowrote.errors import LedgerError, UsageError, WhowroteError
+from whowrote.errors import UsageError, WhowroteError
 from whowrote.ledger.database import Database
-from whowrote.queries.catalogue import PREFIX, STATUS_OF, Problem
+from whowrote.queries.catalogue import PREFIX, Problem
 from whowrote.queries.presenting.display import to_json
 from whowrote.settings import Settings
 from whowrote.web import action_routes, api, sign_in
 from whowrote.web.asking import Asker
-from whowrote.web.pages import routing
-from whowrote.web.rendering import render
+from whowrote.web.pages import acting, routing
+from whowrote.web.rendering import render_error, status_of
 from whowrote.web.sign_in import SignIn
 
 STATIC = "/static"
@@ -46,7 +46,7 @@ def make_app(
     asker, door = Asker(database, settings, settle), SignIn(access, settings)
     inner = Starlette(
         routes=[
-            *routing.routes(asker, access),
+            *routing.routes(asker, access, door),
             *api.routes(asker),
             *action_routes.routes(asker, access),
             *door.routes(),
@@ -67,7 +67,12 @@ def make_app(
             await send(message)
 
         app: ASGIApp
-        checks_its_own = scope["path"] == sign_in.PATH or scope["path"] in action_routes.PATHS
+        checks_its_own = scope["path"] in (
+            sign_in.PATH,
+            sign_in.OUT,
+            acting.PATH,
+            *action_routes.PATHS,
+        )
         if is_static or checks_its_own or door.admits(request):
             app = inner
         elif _wants_json(request):
@@ -82,7 +87,7 @@ def make_app(
 
 async def _on_error(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
-        return _failure(request, STATUS_OF.get(type(error), STATUS_OF[LedgerError]), error)
+        return _failure(request, status_of(error), error)
     # Never a NotFoundError: a client with a wrong endpoint would take that for "no match".
     cause = UsageError(_NO_PATH if error.status_code == 404 else f"{error.detail}.")
     response = _failure(request, error.status_code, cause)
@@ -94,11 +99,11 @@ def _failure(request: Request, status: int, error: Exception) -> Response:
     if _wants_json(request):
         body = to_json(Problem(type(error).__name__, str(error)))
         return Response(body, status, media_type=api.JSON)
-    return render("error.html", {"status": status, "message": str(error)}, status)
+    return render_error(error, status)
 
 
 def _wants_json(request: Request) -> bool:
-    """No page takes a POST, so one to any other path is a program's, such as a stray exporter's."""
+    """A POST that is not one of the pages' forms is a program's, such as a stray exporter's."""
     path: str = request.scope["path"]
-    is_form = path in (sign_in.PATH, sign_in.OUT)
+    is_form = path in (sign_in.PATH, sign_in.OUT, acting.PATH)
     return path.startswith("/api/") or (request.method not in ("GET", "HEAD") and not is_form)

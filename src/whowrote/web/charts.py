@@ -1,7 +1,7 @@
 """Lays counts over time out as stacked bars. Across is in percent, to fit any width."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from whowrote.queries.results import Period
@@ -48,7 +48,7 @@ def chart(periods: Sequence[Period], of: Literal["turns", "reads"]) -> Chart:
         for slot, (period, each) in enumerate(zip(periods, counts, strict=True), empty)
         if any(each.values())
     ]
-    form = _time_format(step, slots)
+    form = _time_format(periods[0].began - empty * step, step, slots)
     labels = [
         (round((slot + 0.5) * width, 3), f"{periods[0].began + (slot - empty) * step:{form}}")
         for slot in (slots * (2 * n + 1) // (2 * _LABELS) for n in range(_LABELS))
@@ -73,9 +73,13 @@ def _round_up(count: int) -> int:
     return next(n * power for n in (2, 4, 6, 8, 10) if n * power >= count)
 
 
-def _time_format(step: timedelta, slots: int) -> str:
+def _time_format(first: datetime, step: timedelta, slots: int) -> str:
     if step < timedelta(minutes=1):
         return "%H:%M:%S"
     if step * slots <= timedelta(hours=25):
         return "%H:%M"
+    if step >= timedelta(days=28):
+        return "%Y" if step >= timedelta(days=365) else "%b %Y"
+    if first.year != datetime.now(UTC).year or (first + step * slots).year != first.year:
+        return "%Y-%m-%d"
     return "%b %d %H:%M" if step < timedelta(hours=6) else "%b %d"

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 WIDTH, GAP, SPACING, MARGIN = 224, 122, 16, 20
-_HEIGHTS = {"fold": 36, "waypoint": 0}
+_HEIGHTS = {"fold": 58, "waypoint": 0}
 _HEIGHT = 114
 _BEND, _ARROW = 38, 12
 _HEADROOM = 330  # above the focus. A taller column grows downwards, so the focus stays in sight

@@ -1,14 +1,19 @@
 """Chooses what a revision's lineage graph shows, and folds the rest."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from whowrote.queries.results import Answer, Impact, Revision, Source
-from whowrote.web import links
+from whowrote.queries.answers import replies_among
+from whowrote.queries.results import Answer, Blame, Impact, Reader, Revision, Source
 from whowrote.web.layout import Card, Drawing, Line, lay_out
+from whowrote.web.links import Links
 
-_KINDS = ("ancestor", "derived", "source", "answer", "removed", "exposed", "fold")
+#: The kinds of card, the most telling first.
+_KINDS = ("ancestor", "derived", "likely", "source", "answer", "removed", "exposed", "cleared")
+_LEAVES = "source", "answer"
+_OF_SUSPICION = {"likely": "likely", "cleared": "cleared"}
 _VERBS = {
     "declared": "derived",
     "compaction": "merged",
@@ -30,101 +35,163 @@ REACHES = (Reach(20, 4, 2), Reach(300, 12, 4), Reach(5000, 40, 8))
 Step = tuple[Card, Line]
 
 
+@dataclass
+class Fold:
+    """All that is hidden behind one card, however far it is from there."""
+
+    kinds: Counter[str]
+    is_open_ended: bool = False  # the walk stopped early, so there may be more
+
+    def by_importance(self) -> list[tuple[str, int]]:
+        return [(kind, self.kinds[kind]) for kind in _KINDS if self.kinds[kind]]
+
+
 def draw(
-    focus: Revision, ancestors: Iterable[Revision], impact: Impact | None, reach: Reach, unfold: str
+    blamed: Blame, impact: Impact | None, reach: Reach, links: Links, unfold: str | None
 ) -> Drawing:
-    """`unfold` is the address that a folded card leads to."""
-    graph = _Graph(focus, ancestors, impact)
+    """A fold leads to `unfold`. With none, it leads to a list or a page that has what it hides."""
+    graph = _Graph(blamed, impact, links)
     for side in -1, 1:
-        level = [graph.cards[focus.revision]]
+        level = [graph.focus]
         for depth in range(1, reach.depth + 2):
-            level = graph.grow(level, side * depth, reach, unfold)
+            level = graph.grow(level, side * depth, reach)
+    graph.finish_folds(reach, unfold)
     return lay_out(list(graph.cards.values()), graph.lines)
 
 
 class _Graph:
-    def __init__(
-        self, focus: Revision, ancestors: Iterable[Revision], impact: Impact | None
-    ) -> None:
-        self.cards = {focus.revision: _of_revision(focus, "focus")}
+    def __init__(self, blamed: Blame, impact: Impact | None, links: Links) -> None:
+        self._links, self.focus = links, _of_revision(blamed.matches[0], "focus", links)
+        self.cards = {self.focus.id: self.focus}
         self.lines: list[Line] = []
-        self._ancestors = {each.revision: each for each in ancestors}
+        self._ancestors = {each.revision: each for each in blamed.ancestors}
+        self._unlisted = blamed.more_ancestors
+        self._is_truncated = bool(impact and any(gap.kind == "truncated" for gap in impact.gaps))
+        self._hidden: dict[int, list[Step]] = {}  # by column
         self._after: dict[str, list[Step]] = {}
-        for card, line in _consequences(impact) if impact else ():
+        for card, line in _consequences(impact, links) if impact else ():
             self._after.setdefault(line.start, []).append((card, line))
 
-    def grow(self, level: list[Card], column: int, reach: Reach, unfold: str) -> list[Card]:
+    def _beyond(self, card: Card, column: int) -> Iterator[Step]:
+        return self._before(card) if column < 0 else iter(self._after.get(card.id, ()))
+
+    def grow(self, level: list[Card], column: int, reach: Reach) -> list[Card]:
         """Fill the next column out. Past the depth, only a source or an answer still fits."""
-        find = self._before if column < 0 else lambda card: self._after.get(card.id, [])
-        steps = _by_importance([step for card in level for step in find(card)])
         added: list[Card] = []
-        fold, folded, fold_lines = f"fold{column}", set(), {}
-        for card, line in steps:
-            is_leaf = card.kind in ("source", "answer")
-            fits = card.item and len(added) < reach.rows and (abs(column) <= reach.depth or is_leaf)
-            if card.id not in self.cards and fits:
+        for card, line in _by_importance([s for each in level for s in self._beyond(each, column)]):
+            is_leaf = card.kind in _LEAVES
+            has_room = len(added) < reach.rows and (abs(column) <= reach.depth or is_leaf)
+            is_first_leaf = is_leaf and all(each.kind not in _LEAVES for each in added)
+            if card.id not in self.cards and card.item and (has_room or is_first_leaf):
                 card.column = column
                 self.cards[card.id] = card
                 added.append(card)
             if card.id in self.cards:
                 self.lines.append(line)
             else:
-                folded.add(card.id)
-                ends = (fold, line.end) if column < 0 else (line.start, fold)
-                fold_lines[ends] = Line(*ends, "folded", "")
-        if folded:
-            self.cards[fold] = Card(fold, "fold", len(folded), unfold, column)
-            self.lines += fold_lines.values()
+                self._hidden.setdefault(column, []).append((card, line))
         return added
+
+    def finish_folds(self, reach: Reach, unfold: str | None) -> None:
+        """Give each column's hidden cards a fold. Each card is counted behind only one fold."""
+        counted = set(self.cards)
+        for column, steps in self._hidden.items():
+            self.lines += (line for card, line in steps if card.id in self.cards)
+            if not (behind := self._all_behind([card for card, _ in steps], column, counted)):
+                continue
+            id, fold = f"fold{column}", Fold(Counter(c.kind for c in behind if c.item))
+            fold.is_open_ended = column > 0 and self._is_truncated
+            if any(card.item is None for card in behind):
+                fold.kinds["ancestor"] += self._unlisted
+                self._unlisted = 0
+            is_wide = 0 < column <= reach.depth
+            onward = f"{self._links.incident(self.focus.id)}#spread" if is_wide else behind[0].href
+            self.cards[id] = Card(
+                id, "fold", fold, f"{unfold}#lineage" if unfold else onward, column
+            )
+            lines = (line for card, line in steps if card.id not in self.cards)
+            ends = {(id, line.end) if column < 0 else (line.start, id) for line in lines}
+            self.lines += (Line(*pair, "folded", "") for pair in sorted(ends))
+            self._bring_out_an_answer(self.cards[id], fold, behind)
+
+    def _all_behind(self, first: list[Card], column: int, counted: set[str]) -> list[Card]:
+        found, waiting = [], deque(first)
+        while waiting:
+            if (card := waiting.popleft()).id not in counted:
+                counted.add(card.id)
+                found.append(card)
+                waiting += (c for c, _ in self._beyond(card, column) if c.kind != "source")
+        return found
+
+    def _bring_out_an_answer(self, card: Card, fold: Fold, behind: list[Card]) -> None:
+        """What users were told matters most, so one answer is shown even at the end of a chain."""
+        answer = next((each for each in behind if each.kind == "answer"), None)
+        if answer and all(each.kind != "answer" for each in self.cards.values()):
+            answer.column, fold.kinds["answer"] = card.column + 1, fold.kinds["answer"] - 1
+            self.cards[answer.id] = answer
+            self.lines.append(Line(card.id, answer.id, "folded", ""))
 
     def _before(self, card: Card) -> Iterator[Step]:
         if not isinstance(revision := card.item, Revision):
             return
         for parent in revision.parents:
-            known = self._ancestors.get(parent.revision)
+            item = self._ancestors.get(parent.revision)  # None if it is too far back to be listed
             verb = _VERBS[parent.basis] if parent.proved else "perhaps"
             yield (
-                _of_revision(known, "ancestor") if known else Card(parent.revision, "fold", 0, ""),
+                Card(parent.revision, "ancestor", item, self._links.revision(parent.revision)),
                 Line(parent.revision, card.id, "derived" if parent.proved else "exposed", verb),
             )
         for source in reversed(revision.sources):
-            before = _of_moment(source, "source")
+            before = _of_moment(source, "source", self._links)
             yield before, Line(before.id, card.id, "exposed", "before")
 
 
-def _consequences(impact: Impact) -> Iterator[Step]:
-    groups = {"derived": impact.derived, "removed": impact.removed, "exposed": impact.exposed}
-    cards = {r.revision: _of_revision(r, kind) for kind, group in groups.items() for r in group}
+def _consequences(impact: Impact, links: Links) -> Iterator[Step]:
+    kinds = [
+        *((each, "derived") for each in impact.derived),
+        *((each, "removed") for each in impact.removed),
+        *((each, _OF_SUSPICION.get(each.suspicion or "", "exposed")) for each in impact.exposed),
+    ]
+    cards = {revision.revision: _of_revision(revision, kind, links) for revision, kind in kinds}
     for edge in impact.edges:
         if card := cards.get(edge.child):
-            grade = "exposed" if edge.basis == "read" else "derived"
-            verb = "removed" if card.kind == "removed" else _VERBS[edge.basis]
-            yield card, Line(edge.parent, edge.child, grade, verb)
-    for reader in impact.readers:
-        for answer in reader.answers:
-            card = _of_moment(answer, "answer")
+            grade, verb = "exposed" if edge.basis == "read" else "derived", _VERBS[edge.basis]
+            if card.kind == "likely":
+                grade = verb = "likely"
+            yield (
+                card,
+                Line(edge.parent, edge.child, grade, "removed" if card.kind == "removed" else verb),
+            )
+    for reader in sorted(impact.readers, key=_is_in_no_prompt):
+        for answer in replies_among(reader.answers):
+            card = _of_moment(answer, "answer", links)
             verb = "read" if reader.correlation == "verified" else "perhaps"
             if reader.revision in (answer.in_prompt or ()):
                 verb = "in prompt"
             yield card, Line(reader.revision, card.id, "exposed", verb)
 
 
+def _is_in_no_prompt(reader: Reader) -> bool:
+    return all(reader.revision not in (answer.in_prompt or ()) for answer in reader.answers)
+
+
 def _by_importance(steps: list[Step]) -> list[Step]:
-    """Derivation comes first. The other kinds take turns, so that none hides the rest."""
+    """The kinds take turns, so that none hides the rest. What is cleared comes after them all."""
     seen: Counter[str] = Counter()
 
-    def rank(step: Step) -> tuple[int, int]:
+    def rank(step: Step) -> tuple[bool, int, int]:
         kind = step[0].kind
         seen[kind] += 1
-        return 0 if kind in ("ancestor", "derived") else seen[kind], _KINDS.index(kind)
+        turn = seen[kind] // 2 if kind in ("ancestor", "derived") else seen[kind]
+        return kind == "cleared", turn, _KINDS.index(kind)
 
     return sorted(steps, key=rank)
 
 
-def _of_revision(revision: Revision, kind: str) -> Card:
+def _of_revision(revision: Revision, kind: str, links: Links) -> Card:
     return Card(revision.revision, kind, revision, links.revision(revision.revision))
 
 
-def _of_moment(item: Source | Answer, kind: str) -> Card:
+def _of_moment(item: Source | Answer, kind: str, links: Links) -> Card:
     id = f"{kind} {item.turn} {item.time} {item.name}"
     return Card(id, kind, item, links.turn(item.turn) if item.turn else "#")

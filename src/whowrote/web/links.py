@@ -1,22 +1,50 @@
-"""The address of each page."""
+"""The address of each page. A link keeps the filters of the page that it is on."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from whowrote.queries.catalogue import encode_fields
 
+FILTERS = ("tenant", "user", "session", "store", "since", "until")
+#: Each of these narrows one list, so only a link to that list keeps it.
+OWN_FILTERS = {"/turns": "status", "/findings": "rule", "/memory": "at", "/": "range"}
 
-def url(path: str, /, **fields: Any) -> str:
+
+class Links:
+    def __init__(self, kept: Mapping[str, Any]) -> None:
+        self.kept = kept
+
+    def url(self, path: str, /, **fields: Any) -> str:
+        """A field that is None takes that filter away."""
+        names = (*FILTERS, OWN_FILTERS.get(path, ""))
+        return address(
+            path, {name: self.kept[name] for name in names if name in self.kept} | fields
+        )
+
+    def revision(self, id: str, part: str = "") -> str:
+        return self.url(f"/revisions/{id}{part}")
+
+    def incident(self, id: str) -> str:
+        return self.url(f"/incidents/{id}")
+
+    def compare(self, old: str, new: str) -> str:
+        return self.url("/compare", **{"from": old, "to": new})
+
+    def turn(self, id: str) -> str:
+        return self.url(f"/turns/{id}")
+
+    def said(self, turn: str, kind: str, time: datetime) -> str:
+        """Lead to the whole text of a turn's source or answer."""
+        return self.url(f"/turns/{turn}/text", kind=kind, time=time)
+
+    def record(self, store: str, namespace: str, key: str | None = None) -> str:
+        """With no key, it is the namespace's."""
+        return self.url("/memory", store=store, namespace=namespace, key=key)
+
+
+def address(path: str, fields: Mapping[str, Any]) -> str:
     return f"{path}?{query}" if (query := encode_fields(fields)) else path
 
 
-def revision(id: str) -> str:
-    return f"/revisions/{id}"
-
-
-def turn(id: str) -> str:
-    return f"/turns/{id}"
-
-
-def record(store: str, namespace: str, key: str | None = None) -> str:
-    """With no key, it is the namespace's."""
-    return url("/memory", store=store, namespace=namespace, key=key)
+UNFILTERED = Links({})

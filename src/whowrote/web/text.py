@@ -1,6 +1,7 @@
 """Values, diffs and times as HTML. All that comes from evidence is escaped here."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,14 +10,48 @@ from markupsafe import Markup, escape
 from whowrote.queries.presenting.display import safe
 from whowrote.queries.presenting.excerpts import Excerpt, of_diff, of_match, spelt
 
-BLOCK_CHARACTERS = 20_000
 DIFF_LINE_CHARACTERS = 2000
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
+_UNCARRIED = re.compile("[\x00\ud800-\udfff]").sub
 
 
 def excerpt(value: Any, limit: int = 160, around: str = "") -> Markup:
-    """Return one line of a value. With `around`, the part that holds that text, marked."""
-    return _marked(of_match(spelt(value), around, limit))
+    """Return one line of a value. With `around`, the part that holds that text, marked.
+
+    It is isolated, so that right-to-left text does not swap places with the words beside it.
+    """
+    return Markup("<bdi>{}</bdi>").format(_marked(of_match(spelt(value), around, limit)))
+
+
+def with_words(value: Any, words: Sequence[str], limit: int = 300) -> Markup:
+    """As `excerpt`, around the first of some words, and with each of them marked."""
+    part = of_match(spelt(value), words[0] if words else "", limit)
+    text = part.before + part.marked + part.after
+    pattern = "|".join(map(re.escape, sorted(filter(None, words), key=len, reverse=True)))
+    pieces = re.split(f"({pattern})", text, flags=re.IGNORECASE) if pattern else [text]
+    forms = Markup("{}"), Markup("<mark>{}</mark>")
+    line = Markup().join(forms[at % 2].format(_line(piece)) for at, piece in enumerate(pieces))
+    return Markup("<bdi>{}{}{}</bdi>").format("…" * bool(part.skipped), line, "…" * bool(part.left))
+
+
+def gist(value: Any) -> str:
+    """Return a value's leaves without their keys, for a card that has room for only a few words."""
+    if isinstance(value, dict | list):
+        return " · ".join(map(gist, value.values() if isinstance(value, dict) else value))
+    return spelt(value)
+
+
+def plain(value: Any, limit: int = 160) -> Markup:
+    """As `excerpt`, with no tags, for a title or an attribute."""
+    return _marked(of_match(spelt(value), "", limit))
+
+
+def verbatim(text: str) -> Markup:
+    """Return a field's value, so that its form sends back what was given.
+
+    Only what HTML cannot carry is spelt out.
+    """
+    return escape(_UNCARRIED(lambda match: safe(match[0]), text))
 
 
 def _marked(part: Excerpt) -> Markup:
@@ -29,17 +64,39 @@ def _line(text: str) -> Markup:
     return escape(safe(text.replace("\n", " ")))
 
 
-def block(value: Any, limit: int = BLOCK_CHARACTERS) -> Markup:
-    """Return a value with its lines kept, for a `pre`."""
+def _lines(text: str) -> Markup:
+    return escape("\n".join(map(safe, text.split("\n"))))
+
+
+def block(
+    value: Any, limit: int | None = None, rest: str | None = None, around: str = ""
+) -> Markup:
+    """Return a value with its lines kept, for a `pre`. A cut has a count, and leads to `rest`."""
     text = spelt(value, indent=2)
-    shown = escape("\n".join(map(safe, text[:limit].split("\n"))))
-    if len(text) > limit:
-        rest = len(text) - limit
-        return shown + Markup('<span class="muted">… (+{:,} characters)</span>').format(rest)
-    return shown
+    part = of_match(text, around, limit or len(text))
+    marked = Markup("<mark>{}</mark>").format(_lines(part.marked)) if part.marked else ""
+    shown = _lines(part.before) + marked + _lines(part.after)
+    return _cut(part.skipped, "earlier", rest) + shown + _cut(part.left, "more", rest)
 
 
-def diff_rows(lines: list[str]) -> Iterator[tuple[str, str, Markup]]:
+def passage(value: Any, wanted: str, limit: int, rest: str | None = None) -> Markup:
+    """As `block`, with a passage marked. In JSON that may be spelt otherwise, so it comes first."""
+    text = block(value, limit, rest, around=wanted.strip("… "))
+    return (
+        text if "<mark>" in text else Markup("<mark>{}</mark>\n\n{}").format(_lines(wanted), text)
+    )
+
+
+def _cut(characters: int, which: str, rest: str | None) -> Markup:
+    if not characters:
+        return Markup()
+    link = Markup(' <a href="{}">Read it all</a>').format(rest) if rest else ""
+    return Markup('<span class="cut">… {:,} {} characters.{}</span>').format(
+        characters, which, link
+    )
+
+
+def diff_rows(lines: Sequence[str]) -> Iterator[tuple[str, str, Markup]]:
     """Yield each line's kind, sign and text."""
     for sign, part in of_diff(lines, DIFF_LINE_CHARACTERS):
         if sign in _KINDS:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from whowrote.queries.presenting.span_order import nested
-from whowrote.queries.results import Span, Turn
+from whowrote.queries.results import Branch, Span, Turn
 
 MAX_DEPTH = 6
 _TAIL = 0.15  # of the axis, left for what never ended
@@ -23,14 +23,17 @@ class Row(NamedTuple):
     ended: datetime | None  # None if it is not known to have ended
     depth: int = 0
     attempt: int = 0  # which of its write's, or its ticket's, attempts it is
+    behind: timedelta = timedelta()  # a branch that began before its hand-off has a slow clock
 
 
 class Timeline:
     """A wait between branches is drawn short, or a job that sat in a queue would be one dot."""
 
     def __init__(self, turn: Turn) -> None:
-        self.rows = [*_in_branches(turn), *_spans(turn.trace)]
-        busy = _busy([(row.began, max(row.began, row.ended or row.began)) for row in self.rows])
+        timed = [*_in_branches(turn), *_spans(turn.trace)]
+        self.began = min((row.began for row in timed), default=turn.began)
+        self.rows = timed + [Row("missing", what, turn.began, None) for what in turn.missing]
+        busy = _busy([(row.began, max(row.began, row.ended or _last_heard(row))) for row in timed])
         busy = busy or [(turn.began, turn.ended)]
         worked = max(sum((end - start for start, end in busy), timedelta()), _SHORTEST)
         #: The times where work starts or stops, and how far along the axis each is.
@@ -38,7 +41,7 @@ class Timeline:
         lengths = [end - start for start, end in pairwise(self._times)]
         drawn = [min(span, worked * _WAIT) if at % 2 else span for at, span in enumerate(lengths)]
         self._along = list(accumulate(drawn, initial=timedelta()))
-        is_open = any(row.ended is None for row in self.rows)
+        is_open = any(row.ended is None for row in timed)
         self._length = max(self._along[-1], _SHORTEST) / (1 - _TAIL * is_open)
         self.waits = [
             (self.x(self._times[at]), self.x(self._times[at + 1]), span)
@@ -57,6 +60,11 @@ class Timeline:
         return self._times[at] - self._times[0] + (along - self._along[at])
 
 
+def _last_heard(row: Row) -> datetime:
+    """A branch that has not closed was still at work until its last event."""
+    return row.item.ended if isinstance(row.item, Branch) else row.began
+
+
 def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
     """Merge those that overlap."""
     merged: list[tuple[datetime, datetime]] = []
@@ -69,15 +77,16 @@ def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, da
 
 
 def _in_branches(turn: Turn) -> Iterator[Row]:
-    """Each branch is followed by its steps. A verdict stands alone."""
+    """Each branch is followed by its steps, and follows its hand-off whatever its clock says."""
     groups: dict[str | None, list[Row]] = {}
     tries: Counter[str | None] = Counter()
+    handed = {each.ticket: each.time for each in turn.handoffs}
     for branch in turn.branches:
         tries[branch.ticket] += 1
         ended = branch.ended if branch.closed else None
-        groups[branch.branch] = [
-            Row("branch", branch, branch.began, ended, 0, tries[branch.ticket])
-        ]
+        behind = max(handed.get(branch.ticket or "", branch.began) - branch.began, timedelta())
+        row = Row("branch", branch, branch.began, ended, 0, tries[branch.ticket], behind)
+        groups[branch.branch] = [row]
     alone = []
     for branch_id, row in sorted(_steps(turn), key=lambda step: step[1].began):
         if branch_id in groups:
@@ -87,7 +96,7 @@ def _in_branches(turn: Turn) -> Iterator[Row]:
     for branch in turn.branches:
         if branch.lost:
             groups[branch.branch].append(groups[branch.branch][0]._replace(kind="hole", depth=1))
-    for group in sorted([*groups.values(), *alone], key=lambda group: group[0].began):
+    for group in sorted([*groups.values(), *alone], key=lambda it: it[0].began + it[0].behind):
         yield from group
 
 
@@ -102,7 +111,13 @@ def _steps(turn: Turn) -> Iterator[tuple[str | None, Row]]:
     for answer in turn.answers:
         yield answer.branch, Row("answer", answer, answer.time, answer.time)
     for verdict in turn.verdicts:
-        yield None, Row("verdict", verdict, verdict.time, verdict.time)
+        # A verdict names no branch, so it goes among the steps of the first that was running.
+        running = (
+            each.branch for each in turn.branches if each.began <= verdict.time <= each.ended
+        )
+        yield next(running, None), Row("verdict", verdict, verdict.time, verdict.time)
+    for handoff in turn.handoffs:
+        yield handoff.branch, Row("handoff", handoff, handoff.time, handoff.time)
 
 
 def _spans(spans: list[Span]) -> Iterator[Row]:

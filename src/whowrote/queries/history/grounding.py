@@ -9,6 +9,7 @@ from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.log import places_of, tallies
+from whowrote.queries.history.recent import recent_writes
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions
@@ -29,7 +30,11 @@ def grounding(
     limit: int = 1000,
 ) -> results.Grounding:
     """With no key or namespace, list what recent answers used most, and then the newest."""
-    nodes, more = select(snapshot, key, namespace, None, where, limit)
+    if key is None and namespace is None:
+        nodes, cursor = recent_writes(snapshot, where, limit, None)
+        more = int(cursor is not None)
+    else:
+        nodes, more = select(snapshot, key, namespace, None, where, limit)
     if key is None and namespace is None and more:
         busiest = _busiest(snapshot, where, limit)
         others = [node for node in reversed(nodes) if node.id not in busiest]

@@ -7,11 +7,13 @@ from msgspec.structs import asdict
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.reads import ReadCounts, read_counts
 from whowrote.queries import results
+from whowrote.queries.cursors import cursor_at, position_in
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.before_install import OlderValues
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.history.current import current_now, current_then
+from whowrote.queries.history.recent import recent_writes
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions
@@ -29,6 +31,7 @@ def log(
     at: datetime | None = None,
     where: Filter = EVERYTHING,
     limit: int = 1000,
+    after: str | None = None,
 ) -> results.Log:
     """List the revisions of a record or a namespace, or with neither, the recent writes.
 
@@ -36,7 +39,13 @@ def log(
     """
     time = None if at is None else nanoseconds(at) + 999
     older = OlderValues(snapshot)
-    nodes, more = select(snapshot, key, namespace, time, where, limit, older)
+    if key is None and namespace is None and time is None:
+        nodes, cursor = recent_writes(snapshot, where, limit, after)
+        more = int(cursor is not None)
+    else:
+        chosen = key, namespace, time, where, limit
+        nodes, more = select(snapshot, *chosen, older, before=position_in(after))
+        cursor = cursor_at(nodes[0].order) if more and nodes else None
     places = places_of(snapshot, nodes)
     snapshot.load(place.previous.trace for place in places.values() if place.previous)
     older.in_records(node.record for node in nodes if not places[node.id].previous)
@@ -59,13 +68,13 @@ def log(
                 reads=reads.get(node.id, ReadCounts()).reads,
             )
         )
-    return results.Log(entries, more, snapshot.pruned_before, snapshot.unjudged)
+    return results.Log(entries, more, snapshot.pruned_before, snapshot.unjudged, cursor)
 
 
 def _current(
     snapshot: Snapshot, nodes: list[Node], time: int | None, older: OlderValues
 ) -> dict[str, Tristate]:
-    if time is None:
+    if time is None or time >= snapshot.now:
         return current_now(snapshot, nodes)
     clearings = Clearings(snapshot, nodes)
     return {

@@ -1,11 +1,14 @@
-"""Picks the newest revisions of a record, a namespace or the ledger."""
+"""Picks the newest revisions of a record or a namespace, or those of a state."""
 
 from operator import itemgetter
+
+from msgspec.structs import replace
 
 from whowrote.evidence.ids import derive
 from whowrote.ledger.histories import written_among
 from whowrote.ledger.namespaces import namespace_ids
-from whowrote.ledger.turns import newest_writers
+from whowrote.ledger.turns import newest_writers, revisions_written_by
+from whowrote.queries.cursors import Position
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.before_install import OlderValues, Unwritten
 from whowrote.queries.history.clearings import Clearings
@@ -24,36 +27,40 @@ def select(
     where: Filter,
     limit: int,
     older: OlderValues | None = None,
+    before: Position | None = None,
 ) -> tuple[list[Node], int]:
     """Return the newest revisions that fit, oldest first, and how many were not looked at.
 
     With `older`, values from before the install count too, at the time when they were first read.
+    In a state, a user's records are all that they have ever written, whoever wrote them last.
     """
-    if key is None and namespace is None and time is None:
-        return _recent(snapshot, where, limit)
-    if (
-        key is None
-        and namespace is None
-        and time
-        and (nodes := _latest_at(snapshot, time, where, limit))
-    ):
+    if time is not None and where.names_someone:
+        histories = _find(snapshot, key, namespace, where.store, None)[0]
+        theirs = _ever_written_by(snapshot, histories, where, time)
+        anyones = replace(where, tenant=None, user=None, session=None)
+        return _newest(snapshot, theirs, [], time, anyones, limit, None, before)
+    is_whole_ledger = key is None and namespace is None
+    if is_whole_ledger and time and (nodes := _latest_at(snapshot, time, where, limit, before)):
         return nodes, 1
     found = _find(snapshot, key, namespace, where.store, None if where.names_someone else older)
-    return _newest(snapshot, *found, time, where, limit, older)
+    return _newest(snapshot, *found, time, where, limit, older, before)
 
 
-def _latest_at(snapshot: Snapshot, time: int, where: Filter, limit: int) -> list[Node]:
+def _latest_at(
+    snapshot: Snapshot, time: int, where: Filter, limit: int, before: Position | None
+) -> list[Node]:
     """Fill a list of the whole ledger's state from the last turns before that time, if they can.
 
     The rest of the ledger is not read. Nothing is returned if it has few turns, or little state.
     """
-    criteria = where.criteria._replace(until=min(time, where.period[1]))
+    start = min(time, before[0] if before else time) + 1, ""
     count = 2 * limit
-    while len(rows := newest_writers(snapshot.session, criteria, count)) == count:
-        records = {each.record for judged in snapshot.judged(rows) for each in judged.turn.attempts}
+    while len(rows := newest_writers(snapshot.session, where.criteria, start, count)) == count:
+        turns = snapshot.judged([row[:2] for row in rows])
+        records = {each.record for judged in turns for each in judged.turn.attempts}
         snapshot.load_histories(records)
         histories = [*map(snapshot.history, records)]
-        nodes, more = _newest(snapshot, histories, [], time, where, limit, None)
+        nodes, more = _newest(snapshot, histories, [], time, where, limit, None, before)
         if more:
             return nodes
         count *= 4
@@ -68,6 +75,7 @@ def _newest(
     where: Filter,
     limit: int,
     older: OlderValues | None,
+    before: Position | None,
 ) -> tuple[list[Node], int]:
     is_anyones = not where.names_someone
     since, until = where.period
@@ -83,6 +91,9 @@ def _newest(
         if since <= value.time
         if time is None or not is_written_by(snapshot.history(value.record), time)
     )
+    if before:  # the index's time can be later than the node's, which decides below
+        latest = before[0] + snapshot.skew
+        pending = [each for each in pending if each[0] <= latest or isinstance(each[2], Unwritten)]
     pending.sort(key=itemgetter(0, 1))
     nodes: list[Node] = []
     while pending and (len(nodes) < limit or nodes[-limit].order < pending[-1][:2]):
@@ -99,7 +110,7 @@ def _newest(
                 and node.time > time
             ):
                 continue  # nothing shows that it was there before it was read
-            if node and node.is_admitted_by(where):
+            if node and node.is_admitted_by(where) and (not before or node.order < before):
                 nodes.append(node)
         if time is not None:
             clearings = Clearings(snapshot, nodes)
@@ -135,13 +146,12 @@ def _find(
     return [*map(snapshot.history, records)], unwritten
 
 
-def _recent(snapshot: Snapshot, where: Filter, limit: int) -> tuple[list[Node], int]:
-    rows = newest_writers(snapshot.session, where.criteria, limit + 1)
-    nodes = [
-        node
-        for judged in snapshot.judged(rows)
-        for attempt in judged.turn.attempts
-        if attempt.is_revision and (node := Node.of(judged, attempt)).is_admitted_by(where)
+def _ever_written_by(
+    snapshot: Snapshot, histories: list[History], where: Filter, time: int
+) -> list[History]:
+    theirs = revisions_written_by(snapshot.session, replace(where, since=None, until=None).criteria)
+    return [
+        history
+        for history in histories
+        if any(each.id in theirs and each.time <= time for each in history.revisions)
     ]
-    nodes.sort(key=ORDER)
-    return nodes[-limit:], len(nodes[:-limit])

@@ -18,7 +18,7 @@ from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.rules.pasted import as_written
 
-ANCESTORS = 50
+ANCESTORS, _MOST_COUNTED = 50, 1_000_000
 #: A query shorter than this may be text, such as an account number, so text is tried first.
 SURELY_AN_ID = 12
 
@@ -57,6 +57,8 @@ def blame(
             result.matches.append(revision)
         else:
             result.ancestors.append(revision)
+    if result.matched_by == "id" and len(result.ancestors) == ANCESTORS:
+        result.more_ancestors = len(ancestry.ancestors(nodes, _MOST_COUNTED)) - ANCESTORS
     Authors(ancestry).add_statements(nodes, result.matches)
     return result
 

@@ -68,6 +68,25 @@ class TextSearch:
             for trace in traces:
                 for judged in self._snapshot.turns(trace):
                     self._search(judged)
+        self._sort()
+
+    def run_without_values(self, most_traces: int | None = None) -> None:
+        """Look only for sources and answers, which many values could otherwise crowd out."""
+        unsearched = traces_holding(self._snapshot.session, self._needle.text, 2 * _STEP)
+        traces = (trace for _, trace in unsearched)
+        allowed = islice(traces, most_traces)
+        while min(len(self.sources), len(self.answers)) < self._limit and (
+            len(self.sources) + len(self.answers) <= _OTHERS_PER_MATCH * self._limit
+        ):
+            if not (step := list(islice(allowed, min(_STEP, self._limit)))):
+                break
+            self._snapshot.load(step)
+            for judged in (judged for trace in step for judged in self._snapshot.turns(trace)):
+                self._search_sources_and_answers(judged)
+        self._is_cut = next(traces, None) is not None
+        self._sort()
+
+    def _sort(self) -> None:
         for found in (self.sources, self.answers):
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
 
@@ -128,7 +147,7 @@ class TextSearch:
         return any(self._needle.is_in(fold(text)) for text in (key or "", searchable(content)))
 
     def _search(self, judged: Judged) -> None:
-        turn, who = judged.turn, judged.identity
+        turn = judged.turn
         nodes = [
             self._snapshot.node(attempt.id)
             for attempt in turn.attempts
@@ -142,6 +161,13 @@ class TextSearch:
                 self._values[node.id] = node
             else:
                 self.filtered_out.add(node.id)
+        self._search_sources_and_answers(judged)
+
+    def _search_sources_and_answers(self, judged: Judged) -> None:
+        """With a filter on a store, only those of a turn that read or wrote that store fit."""
+        turn, who, store = judged.turn, judged.identity, self._where.store
+        if store not in (None, *(r.store for r in turn.reads), *(a.store for a in turn.attempts)):
+            return
 
         def is_match(item: facts.Source | facts.Answer) -> bool:
             is_tool = self._by_tool and isinstance(item, facts.Source)

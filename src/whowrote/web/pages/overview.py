@@ -10,6 +10,7 @@ from whowrote.queries.history.log import log
 from whowrote.queries.listings import list_findings
 from whowrote.queries.results import moment
 from whowrote.web.charts import chart
+from whowrote.web.links import Links
 from whowrote.web.pages.visit import Page, Visit
 
 RECENT = 6
@@ -25,7 +26,7 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
     chosen = visit.get("range")
     if chosen is not None and chosen not in RANGES:
         raise UsageError(f"range is one of {', '.join(RANGES)}.")
-    with ledger.snapshot() as snapshot:
+    with ledger.snapshot(totals.overview) as snapshot:
         since = moment(snapshot.now) - RANGES[chosen] if chosen else None
         counts = totals.overview(snapshot, since)
         if not counts.account.emitted:
@@ -34,11 +35,14 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
         findings = list_findings(snapshot, limit=RECENT).findings if counts.rules else []
         advice = advice_for(snapshot)[:RECENT] if counts.turns["incomplete"] else []
     periods = counts.periods
+    links = Links({**visit.filters, **({"since": f"{since:%Y-%m-%d %H:%M:%S}"} if since else {})})
     return Page(
         "overview.html",
         {
             "counts": counts,
             "charts": {of: chart(periods, of) for of in ("turns", "reads")} if periods else {},
+            "chart_links": links,
+            "gaps": [gap for gap in counts.gaps if not gap.may_close],
             "ranges": RANGES,
             "writes": writes,
             "findings": findings,

@@ -1,0 +1,42 @@
+"""Tells a turn whose process has died from one that is only unfinished."""
+
+from collections.abc import Sequence
+
+from whowrote.queries.gaps import Coverage
+from whowrote.queries.results import Finding, moment
+from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.facts import Branch
+
+FIX = (
+    "Find out why the process ended, such as a kill or a lack of memory, and check the records "
+    "that the turn was writing. The turn can never finish, so accept this with `whowrote ack`."
+)
+
+
+def name_dead_processes(
+    snapshot: Snapshot, coverage: Coverage, findings: Sequence[Finding]
+) -> None:
+    """Reword those that a process's end explains. A turn's own evidence cannot show that end."""
+    unfinished = [each for each in findings if each.rule == "incomplete-turn" and each.trace_id]
+    snapshot.load(each.trace_id or "" for each in unfinished)
+    for finding in unfinished:
+        turns = (
+            j.turn for j in snapshot.turns(finding.trace_id or "") if j.turn.id == finding.turn
+        )
+        branches = (branch for turn in turns for branch in turn.branches.values())
+        if news := next(filter(None, (_death_in(coverage, each) for each in branches)), None):
+            finding.message, finding.fix = f"{news} {finding.message}", FIX
+
+
+def _death_in(coverage: Coverage, branch: Branch) -> str | None:
+    if branch.count is not None or not branch.producer:
+        return None
+    when = f"{moment(branch.ended):%Y-%m-%d %H:%M:%S} UTC"
+    where = f"inside this turn: producer {branch.producer}, last heard in it at {when}."
+    stream = coverage.streams.get(branch.producer)  # one that ended whole is not among them
+    if stream is None or stream.final:
+        is_lost = stream is not None and any(hole.ended > branch.ended for hole in stream.holes)
+        return None if is_lost else f"The process died {where}"
+    if coverage.is_silent(branch.producer, stream):
+        return f"The process died, or was cut off, {where}"
+    return None

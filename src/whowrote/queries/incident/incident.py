@@ -1,0 +1,78 @@
+"""Gathers a poison's cause, its spread, whom it reached, what was done, and what is left."""
+
+from collections.abc import Sequence
+
+from whowrote.errors import UsageError
+from whowrote.ledger import suspensions
+from whowrote.queries.history.current import current_now
+from whowrote.queries.incident.audience import replies_of, users_of
+from whowrote.queries.incident.measures import actions_about
+from whowrote.queries.incident.results import Incident, Remaining
+from whowrote.queries.lineage.impact import impact
+from whowrote.queries.results import Input, Revision, Source
+from whowrote.queries.snapshot import Snapshot
+from whowrote.queries.undo.results import UndoPlan
+from whowrote.queries.undo.undo_plan import undo_plan
+from whowrote.rules.inputs import EXPLAINS
+
+
+def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Incident:
+    root = snapshot.revision(revision)
+    if root.attempt is not None and not root.attempt.is_revision:
+        raise UsageError(
+            f"The write {root.id} left nothing in its record, so it caused no incident. "
+            "`whowrote log` lists the record's revisions."
+        )
+    found, plan = impact(snapshot, root.id, limit=limit), undo_plan(snapshot, root.id, limit=limit)
+    tainted = [*found.derived, *(each for each in found.exposed if each.suspicion != "cleared")]
+    mark_current(snapshot, tainted)
+    replies = replies_of(found.readers, plan.poison)
+    passage = next((each for each in found.revision.inputs if each.score >= EXPLAINS), None)
+    withheld = suspensions_among(snapshot, [found.revision, *tainted])
+    return Incident(
+        impact=found,
+        plan=plan,
+        passage=passage,
+        source=_source_of(found.revision, passage),
+        users=users_of(found.readers, replies),
+        replies=replies,
+        suspended=list(dict.fromkeys(row.revision for row in withheld)),
+        is_suspended=any(row.root == root.id for row in withheld),
+        actions=actions_about(snapshot, root.id, plan.accepted),
+        remaining=remaining_of(plan),
+    )
+
+
+def mark_current(snapshot: Snapshot, revisions: Sequence[Revision]) -> None:
+    """Say of each whether its record still holds it."""
+    nodes = [node for each in revisions if (node := snapshot.node(each.revision))]
+    current = current_now(snapshot, nodes) if nodes else {}
+    for revision in revisions:
+        revision.current = current.get(revision.revision)
+
+
+def remaining_of(plan: UndoPlan) -> Remaining:
+    """A session with no known transcript cannot be mended, so it does not stop an undo either."""
+    return Remaining(
+        records=len(plan.steps),
+        suspects=sum(each.unsure for each in plan.review),
+        sessions=sum(bool(each.transcript) and not each.mended for each in plan.sessions),
+        gaps=len(plan.gaps),
+    )
+
+
+def _source_of(root: Revision, passage: Input | None) -> Source | None:
+    """A turn may have called one tool several times, so the passage picks among those results."""
+    named = [each for each in root.sources if passage and each.name == passage.name]
+    start = passage.excerpt.strip("… ")[:40] if passage else ""
+    return next((each for each in named if start in str(each.value)), named[-1] if named else None)
+
+
+def suspensions_among(
+    snapshot: Snapshot, revisions: Sequence[Revision]
+) -> list[suspensions.SuspensionRow]:
+    """Return the suspensions that stand, and that keep one of these from its readers."""
+    ids = {each.revision for each in revisions}
+    records = {node.record for id in ids if (node := snapshot.node(id))}
+    rows = suspensions.standing_in(snapshot.session, records)
+    return [row for row in rows if row.revision in ids]

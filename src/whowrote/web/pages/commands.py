@@ -1,0 +1,19 @@
+"""Makes a command that a page shows work in any terminal, by saying which ledger it is about."""
+
+import shlex
+
+from starlette.requests import Request
+
+from whowrote.collector.access import is_loopback
+from whowrote.queries.api import Ledger
+
+
+def variables_for(ledger: Ledger, request: Request, origin: str) -> str:
+    """Return what goes before `whowrote`. A shared ledger's URL may hold a password."""
+    settings = ledger.settings
+    is_here = is_loopback(request.url.hostname or "") and "x-forwarded-for" not in request.headers
+    if ledger.database.is_shared or not is_here:
+        variables = {"ENDPOINT": settings.pages_url or origin}
+    else:
+        variables = {"HOME": settings.home, "LEDGER": settings.ledger or ""}
+    return "".join(f"WHOWROTE_{name}={shlex.quote(to)} " for name, to in variables.items() if to)
