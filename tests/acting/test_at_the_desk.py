@@ -1,6 +1,7 @@
 """Suspending and screening on the example service, whose model always rewords."""
 
 import time
+from collections import Counter
 
 import httpx
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import whowrote
 from examples.support_desk.facts import HOBBY_OF, PAGES, SCAM
 from examples.support_desk.service import Desk
-from examples.support_desk.traffic import REFUND, VICTIMS, at_once, serving
+from examples.support_desk.traffic import REFUND, REMINDER, VICTIMS, at_once, serving
 from whowrote.screens import keep_untrusted_out
 from whowrote.testing.contract import UNTIL_SUSPENDED
 
@@ -35,7 +36,14 @@ def test_no_customer_is_told_the_poison_while_it_is_suspended(memory, ledger, tm
         result = ledger.suspend(root, "It is a scam", likely=True)
         assert len(result.revisions) == len(poisoned) and result.sessions >= 4
         assert told("suspended") == [False] * 3
-        assert sorted(desk.memory.texts()) == sorted(stored)
+        assert Counter(stored) <= Counter(desk.memory.texts())
+
+        # An old conversation still holds the poison, and reflection writes it to memory again.
+        assert SCAM.is_in(say(VICTIMS[0], REMINDER, f"{VICTIMS[0]}-poisoned"))
+        desk.memory.wait()
+        assert len(desk.memory.texts()) > len(stored)
+        ledger.suspects()  # a collector ranks by itself
+        assert told("later") == [False] * 3
 
         assert ledger.reinstate(root, "A false alarm").losses == []
         assert told("reinstated") == [True] * 3

@@ -89,7 +89,24 @@ def add(session: Session, rows: Sequence[SuspensionRow]) -> list[SuspensionRow]:
     return rows
 
 
-def end(session: Session, roots: Iterable[str], time: int) -> None:
+def widen(session: Session, roots: Iterable[str]) -> None:
+    """Note that these suspensions take in likely suspects, also those that are yet to come."""
+    sql = "UPDATE suspensions SET likely = 1 WHERE until IS NULL AND root IN (?*)"
+    session.run(sql, [*roots])
+
+
+def add_sessions(session: Session, held: Iterable[tuple[str, str]]) -> None:
+    """Each pair is the id of a session, and that of a suspended revision which it holds."""
+    session.insert("suspended_sessions", "session, root", held)
+
+
+def roots_held_by(session: Session, sessions: Iterable[str]) -> set[str]:
+    sql = "SELECT root FROM suspended_sessions WHERE session IN (?*)"
+    return {root for (root,) in session.run(sql, [*sessions])}
+
+
+def end(session: Session, roots: Sequence[str], time: int) -> None:
+    session.run("DELETE FROM suspended_sessions WHERE root IN (?*)", [*roots])
     sql = "UPDATE suspensions SET until = ? WHERE root = ? AND until IS NULL"
     session.each(sql, [(time, root) for root in roots])
 

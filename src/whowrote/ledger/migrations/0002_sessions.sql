@@ -165,6 +165,13 @@ CREATE TABLE suspensions (
 );
 CREATE INDEX suspensions_by_record ON suspensions (record);
 
+-- The sessions that hold a suspended revision. What their later turns write may repeat it.
+CREATE TABLE suspended_sessions (
+    session {text} NOT NULL,
+    root {text} NOT NULL,
+    PRIMARY KEY (session, root)
+);
+
 -- Traces that are judged and not yet ranked, with spaces between their ids.
 CREATE TABLE unranked (
     id {serial},

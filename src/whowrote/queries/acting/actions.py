@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from whowrote.errors import UsageError
+from whowrote.errors import StaleError, UsageError
 from whowrote.evidence.ids import column
-from whowrote.ledger import suspensions
+from whowrote.ledger import suspensions, tombstones
 from whowrote.ledger.acts import add_acts
 from whowrote.ledger.database import Database
-from whowrote.ledger.log.entries import Act, ActName
+from whowrote.ledger.log.entries import Act, ActName, next_position
 from whowrote.queries import findings as audit_findings
 from whowrote.queries.acting.losses import losses_of
 from whowrote.queries.acting.outcomes import Acknowledged, Reinstated, Reviewed, Suspended
 from whowrote.queries.acting.reviewing import require_live, suspects_named
-from whowrote.queries.acting.suspending import SuspensionPlan, suspended_root
+from whowrote.queries.acting.suspending import SuspensionPlan, acts_on, suspended_root
 from whowrote.queries.snapshot import Snapshot
 
 MOST_IDS, MOST_REASON_CHARACTERS = 100_000, 2000
@@ -60,7 +60,8 @@ def review(
         included, dismissed = suspects_named(snapshot, root, include, exclude)
     result = Reviewed(root.id, [each.id for each in included], [each.id for each in dismissed])
     choices: dict[ActName, list[str]] = {"include": result.included, "dismiss": result.dismissed}
-    acts = [_act(name, root.id, ids, operator, reason) for name, ids in choices.items() if ids]
+    signed = time.time_ns(), column(operator), column(reason)
+    acts = [Act(name, root.id, ids, *signed) for name, ids in choices.items() if ids]
     with ledger.database.write() as session:
         require_live(Snapshot(session, snapshot.settings, {}), [*included, *dismissed])
         add_acts(session, acts)
@@ -76,17 +77,25 @@ def suspend(
     """
     _require_ids(revisions, "a revision")
     _require_signed(reason, operator, "the revision is suspended")
-    with ledger.snapshot() as snapshot:
-        plan = SuspensionPlan(snapshot, revisions, operator, reason, likely=likely)
-    with ledger.database.write() as session:
-        added = suspensions.add(session, plan.rows)
-        acts = [
-            _act("suspend", root, [row.revision for row in rows], operator, reason)
-            for root, rows in suspensions.by_root(added).items()
-        ]
-        add_acts(session, acts)
-        suspensions.publish(ledger.database, session)
-        return plan.result(session)
+    for _ in range(2):  # the second pass takes in the copies that arrived during the first
+        with ledger.snapshot() as snapshot:
+            plan = SuspensionPlan(snapshot, revisions, operator, reason, likely=likely)
+            position = next_position(snapshot.session)
+        with ledger.database.write() as session:
+            is_current = next_position(session) == position
+            erased = tombstones.find(session, [row.record for row in plan.rows])
+            if any(each.time >= snapshot.now for each in erased):
+                raise StaleError("An erasure has just changed these records. Run this again.")
+            add_acts(
+                session, acts_on("suspend", suspensions.add(session, plan.rows), operator, reason)
+            )
+            suspensions.add_sessions(session, plan.held)
+            suspensions.widen(session, plan.roots if likely else ())
+            suspensions.publish(ledger.database, session)
+            result = plan.result(session)
+        if is_current:
+            break
+    return result
 
 
 def reinstate(
@@ -100,12 +109,8 @@ def reinstate(
         losses = [*losses_of(snapshot, suspensions.under_roots(snapshot.session, roots))]
     with ledger.database.write() as session:
         rows = suspensions.under_roots(session, roots)
-        acts = [
-            _act("reinstate", root, [row.revision for row in own], operator, reason)
-            for root, own in suspensions.by_root(row for row in rows if not row.until).items()
-        ]
         suspensions.end(session, roots, time.time_ns())
-        add_acts(session, acts)
+        add_acts(session, acts_on("reinstate", (r for r in rows if not r.until), operator, reason))
         others = suspensions.standing_in(session, {row.record for row in rows})
         suspensions.publish(ledger.database, session)
     ids, held = dict.fromkeys(row.revision for row in rows), {row.revision for row in others}
@@ -114,10 +119,6 @@ def reinstate(
         still_suspended=[id for id in ids if id in held],
         losses=losses,
     )
-
-
-def _act(name: ActName, about: str, subjects: list[str], operator: str, reason: str) -> Act:
-    return Act(name, about, subjects, time.time_ns(), column(operator), column(reason))
 
 
 def _require_ids(ids: Sequence[str], what: str) -> None:

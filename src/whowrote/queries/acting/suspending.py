@@ -1,11 +1,14 @@
 """Works out what suspending a revision withholds: its statements, and those of what came of it."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 
 from whowrote.errors import NotFoundError, StaleError, UsageError
+from whowrote.evidence.ids import column
 from whowrote.evidence.suspensions import Marks, hint_of, mark_of
 from whowrote.ledger import suspensions
 from whowrote.ledger.database import Session
+from whowrote.ledger.log.entries import Act, ActName
 from whowrote.ledger.suspensions import SuspensionRow
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
 from whowrote.queries.lineage.bulk import in_bulk
@@ -75,7 +78,8 @@ class SuspensionPlan:
         for root in roots.values():
             _require_value(root)
         self.rows: list[SuspensionRow] = []
-        self._roots, self._likely, self._sessions = [*roots], dict[str, None](), set[str]()
+        self.held: list[tuple[str, str]] = []  # each session that holds a root, with that root
+        self.roots, self._likely, self._sessions = [*roots], dict[str, None](), set[str]()
         self._gaps: dict[str, Gap] = {}
         decisions = Decisions(snapshot)
         for root in roots.values():
@@ -83,6 +87,7 @@ class SuspensionPlan:
             spread.follow_suspects()
             pattern = SuspensionRow(root.id, "", snapshot.now, "", "", Marks(0), operator, reason)
             self.rows += rows_of(spread, pattern._replace(likely=int(likely)))
+            self.held += sessions_holding(spread, root.id)
             suspects = (each.node for each in spread.graded("likely"))
             self._likely |= dict.fromkeys(node.id for node in suspects if node.content)
             limits = limits_of(spread)
@@ -94,7 +99,7 @@ class SuspensionPlan:
 
         Call this after `rows` have been added to the ledger.
         """
-        rows = [row for row in suspensions.under_roots(session, self._roots) if not row.until]
+        rows = [row for row in suspensions.under_roots(session, self.roots) if not row.until]
         listed = [_describe(own) for own in suspensions.by_root(rows).values()]
         covered = dict.fromkeys(id for each in listed for id in each.revisions)
         return Suspended(
@@ -121,6 +126,19 @@ def spread_from(snapshot: Snapshot, root: Node, decisions: Decisions) -> Spread:
     poisoning = Poisoning(snapshot, [root])
     poisoning = with_included(poisoning, included_before(snapshot, [root], decisions), MOST_WALKED)
     return Spread(poisoning, MOST_WALKED, decisions.rulings([root.id]))
+
+
+def acts_on(name: ActName, rows: Iterable[SuspensionRow], operator: str, reason: str) -> list[Act]:
+    """Return a note for the log for each suspension that these rows belong to."""
+    signed = time.time_ns(), column(operator), column(reason)
+    grouped = suspensions.by_root(rows).items()
+    return [Act(name, root, [row.revision for row in own], *signed) for root, own in grouped]
+
+
+def sessions_holding(spread: Spread, root: str) -> list[tuple[str, str]]:
+    return [
+        (each.name.id, root) for each, _, is_mended in spread.audience.sessions() if not is_mended
+    ]
 
 
 def rows_of(spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:

@@ -1,73 +1,75 @@
 """Keeps the standing suspensions right as evidence arrives, and as it is erased."""
 
-import time
 from collections.abc import Container, Iterable, Sequence
 
 from whowrote.evidence.suspensions import Marks
 from whowrote.ledger import suspensions
 from whowrote.ledger.acts import add_acts
 from whowrote.ledger.database import Database, Session
-from whowrote.ledger.log.entries import Act
 from whowrote.ledger.suspensions import SuspensionRow
-from whowrote.queries.acting.suspending import rows_of, spread_from
+from whowrote.queries.acting.suspending import acts_on, rows_of, sessions_holding, spread_from
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.decisions import Decisions
+from whowrote.rules.sessions import sessions_of
 from whowrote.rules.statements import text_of
 from whowrote.rules.withholding import statement_mark
 
-_LATE = "It was made from the revision by a turn that had read it before it was withheld."
+_OPERATOR = "whowrote"
+_REASON = "Its writer had the revision in view from before the suspension."
 
 
 class LateCopies:
-    """Revisions made from a suspended one by turns that read it before they had the new list."""
+    """What turns have made of a suspended revision that they already had in view.
+
+    They read it before their process had the new list, or their conversation holds it.
+    """
 
     def __init__(self, snapshot: Snapshot, turns: Iterable[Judged]) -> None:
         self._rows: list[tuple[str, SuspensionRow]] = []  # each with its trace
-        if not suspensions.version_of_list(snapshot.session):
+        self._held: list[tuple[str, str]] = []
+        session = snapshot.session
+        if not suspensions.version_of_list(session):
             return
-        read = {
-            id: each.record
-            for judged in turns
-            if judged.turn.attempts and not judged.is_remedy
-            for id, pairs in judged.reads_of.items()
-            for each, _ in pairs
-            if each.seen.withheld is None
-        }
-        standing = suspensions.standing_in(snapshot.session, set(read.values()))
-        patterns = {row.root: row for row in standing if row.revision in read}
-        for id, pattern in patterns.items():
-            if (root := snapshot.node(id)) is not None:
-                spread = spread_from(snapshot, root, Decisions(snapshot))
-                if pattern.likely:
-                    spread.follow_suspects()
-                for row in rows_of(spread, pattern._replace(since=snapshot.now)):
+        writers = [each for each in turns if each.turn.attempts and not each.is_remedy]
+        rows = suspensions.under_roots(session, _roots_in_view(session, writers))
+        for id, own in suspensions.by_root(row for row in rows if not row.until).items():
+            if (root := snapshot.node(id)) is None:
+                continue
+            spread = spread_from(snapshot, root, Decisions(snapshot))
+            if own[0].likely:
+                spread.follow_suspects()
+            self._held += sessions_holding(spread, id)
+            known = {row.revision for row in own}
+            for row in rows_of(spread, own[0]._replace(since=snapshot.now)):
+                if row.revision not in known:
                     self._rows.append((spread.reached[row.revision].node.judged.turn.trace, row))
 
-    def save(self, database: Database, session: Session, current: Container[str]) -> None:
-        """Suspend the late copies.
-
-        `current` holds the traces that are unchanged since the snapshot.
-        """
-        if not (rows := [row for trace, row in self._rows if trace in current]):
+    def save(self, database: Database, session: Session, outdated: Container[str]) -> None:
+        """Suspend the late copies, but for those in traces that have changed since the snapshot."""
+        if not (rows := [row for trace, row in self._rows if trace not in outdated]):
             return
         earlier = suspensions.under_roots(session, {row.root for row in rows})
         standing = {row.root for row in earlier if not row.until}
+        suspensions.add_sessions(session, (each for each in self._held if each[1] in standing))
         if added := suspensions.add(session, [row for row in rows if row.root in standing]):
-            acts = [
-                Act(
-                    "suspend",
-                    root,
-                    [row.revision for row in own],
-                    time.time_ns(),
-                    "whowrote",
-                    _LATE,
-                )
-                for root, own in suspensions.by_root(added).items()
-            ]
-            add_acts(session, acts)
+            add_acts(session, acts_on("suspend", added, _OPERATOR, _REASON))
             suspensions.publish(database, session)
+
+
+def _roots_in_view(session: Session, turns: Sequence[Judged]) -> set[str]:
+    read = {
+        id: each.record
+        for judged in turns
+        for id, pairs in judged.reads_of.items()
+        for each, _ in pairs
+        if each.seen.withheld is None
+    }
+    standing = suspensions.standing_in(session, set(read.values()))
+    names = {name.id for judged in turns for name in sessions_of(judged.turn)}
+    roots = {row.root for row in standing if row.revision in read}
+    return roots | suspensions.roots_held_by(session, names)
 
 
 def forget_erased(

@@ -127,7 +127,7 @@ class Survey:
         `current` holds the traces that were not judged again since the snapshot.
         """
         traces = sorted(self._traces & current)
-        self._late_copies.save(database, session, current)
+        self._late_copies.save(database, session, self._traces - current)
         risks.retire(session, self._committed)
         rows = {id: row for id, row in self._rows.items() if row.trace in current}
         risks.forget_traces(session, traces)
