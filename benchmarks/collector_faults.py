@@ -7,7 +7,7 @@
 
 Run it from the repository's root. `full-disk` needs a folder on a small file system of its own,
 such as `mount -t tmpfs -o size=64m tmpfs /mnt/small`. `postgres` has two collectors, and each fault
-comes by itself and during an erasure. Its disk, which is optional, needs 200 MiB. Each trial prints
+comes by itself and during an erasure. Its disk, which is optional, needs 500 MiB. Each trial prints
 JSON, or fails.
 """
 
@@ -33,7 +33,7 @@ from tests.support.faults import (
 from tests.support.postgres import PostgresServer
 from whowrote import runtime
 
-SMALL_DISK_BYTES = 256 << 20
+SMALL_DISK_BYTES = 512 << 20
 
 
 def kills(folder: Path, times: int) -> dict[str, object]:
@@ -93,7 +93,7 @@ def on_postgres(folder: Path, times: int, small_disk: Path | None) -> dict[str, 
         require_small_disk(small_disk)
     server = PostgresServer("max_wal_size=48MB", "min_wal_size=32MB", parent=small_disk)
     try:
-        with Cluster(server, server.url, folder).under_load(0.1) as cluster:
+        with Cluster(server, server.url, folder).under_load(0.25) as cluster:
             faults = [cluster.kill_a_collector, cluster.crash_the_server]
             if small_disk:
                 faults.append(lambda: cluster.fill_the_disk(small_disk / "ballast"))
