@@ -42,14 +42,15 @@ def old(tmp_path):
 
 def load_into_postgres(path, url, monkeypatch):
     """Make a format 1 ledger with the fixture's rows. On this engine, `texts` is a plain table."""
-    from whowrote.ledger.postgres import setup
+    from whowrote.ledger.postgres import citus, setup
 
+    made = [line.split()[2] for line in schema.MIGRATIONS[0].open() if "CREATE TABLE" in line]
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
         patch.setattr(schema, "VERSION", 1)
         patch.setattr(setup, "_SECOND_TUNING", ())
+        patch.setattr(citus, "SHARDED_BY", {t: c for t, c in citus.SHARDED_BY.items() if t in made})
         database = connect(url)
-    made = [line.split()[2] for line in schema.MIGRATIONS[0].open() if "CREATE TABLE" in line]
     with closing(database), closing(sqlite3.connect(path)) as file, database.write() as session:
         for table in made:
             if table == "texts":

@@ -57,8 +57,11 @@ def edit(ledger, *, with_digest=False):
 
 
 def swap(ledger):
-    for old, new in (0, 9), (1, 0), (9, 1):
-        run(ledger, "UPDATE log SET position = ? WHERE position = ?", new, old)
+    sql = "SELECT 1 - position, kind, digest, body FROM log WHERE position < 2"
+    with ledger.database.write() as session:  # Citus lets no UPDATE move a row to another shard
+        swapped = session.run(sql)
+        session.run("DELETE FROM log WHERE position < 2")
+        session.insert("log", "position, kind, digest, body", swapped)
 
 
 def statement(sql, *parameters):
@@ -164,7 +167,9 @@ def test_the_indexes_are_rebuilt_from_the_log_alone(sender, ledger):
         kept = {*INDEXES, "revisions"} - {"risks", "unranked"}  # ranking comes later
         found = {t.name: [*t.rows(ledger.database.read)] for t in tables.all_tables()}
         found["traces"] = [(trace, placement) for trace, _, placement in found["traces"]]
-        found["findings"] = [row[:-1] for row in found["findings"]]
+        (table,) = [table for table in tables.all_tables() if table.name == "findings"]
+        at = table.columns.split(", ").index("position")  # they are numbered afresh
+        found["findings"] = [row[:at] + row[at + 1 :] for row in found["findings"]]
         return {name: found[name] for name in kept}, ledger.blame("colour").matches
 
     sender.open(user="cy")
