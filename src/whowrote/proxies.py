@@ -15,7 +15,10 @@ class Tunnel(NamedTuple):
 
 
 def tunnel_to(endpoint: str) -> Tunnel | None:
-    """An `http` endpoint is always reached directly, since a proxy could read its evidence."""
+    """Return the proxy for an `https` endpoint, if any.
+
+    An `http` endpoint is always reached directly, since a proxy could read its evidence.
+    """
     url, given = urlsplit(endpoint), os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
     if url.scheme != "https" or not given:
         return None

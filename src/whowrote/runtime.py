@@ -106,7 +106,7 @@ def reset() -> None:
 
 
 def _check_environment() -> None:
-    """It starts nothing, as the program may yet call `init`, load a `.env` file or fork."""
+    """Check the settings without starting anything, as the program may yet call `init` or fork."""
     settings = load_settings()
     require_digest_key(settings)
     if settings.endpoint:
@@ -144,7 +144,7 @@ def open(
 
 
 def open_with(settings: Settings) -> "Ledger":
-    """With an endpoint, queries go to that collector's API. Otherwise they run here."""
+    """Open a ledger with these settings. With an endpoint, queries go to that collector's API."""
     if settings.endpoint:
         from whowrote.queries.remote import RemoteLedger
 

@@ -92,7 +92,7 @@ def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> 
             raise UsageError(f"{variable} cannot be {value!r}: {error}.") from None
     values["home"] = os.path.abspath(os.path.expanduser(values["home"]))
     path = (values["ledger"] or "").removeprefix("sqlite:///")
-    if path and ":" not in path and "=" not in path:  # no URL: fix it before any change of folder
+    if path and ":" not in path and "=" not in path:  # a path, so resolve it before any `chdir`
         values["ledger"] = os.path.abspath(path)
     _check_links(values["pages_url"], values["trace_url"])
     return Settings(**values)

@@ -39,7 +39,7 @@ def memory_folders(project: str, transcript: object) -> list[str]:
 
 
 def _repository(project: str) -> str:
-    """The folders and worktrees of one git repository share a memory."""
+    """Return a project's git repository, whose folders and worktrees all share one memory."""
     folder = project
     while not os.path.exists(marker := f"{folder}/.git"):
         if folder == (folder := os.path.dirname(folder)):

@@ -17,7 +17,7 @@ HOOKS = "hook"
 NOTES = "notes.jsonl"
 _SCANNED, _LOG = "scanned.json", "hook.log"
 _LOCK_SECONDS, _LOG_BYTES = 2.0, 1 << 20
-#: A file that changed so recently could change again and keep its time stamp, so it is read again.
+#: A file that changed this recently could change again and keep its time stamp, so it is reread.
 _SETTLING_NS = 20_000_000
 
 
@@ -44,7 +44,7 @@ def open_log(home: str) -> int:
 
 
 class Notebook:
-    """Use it in a `with` block, which holds its lock."""
+    """One project's notes. Use it in a `with` block, which holds its lock."""
 
     def __init__(self, home: str, folder: str) -> None:
         self._home, self.folder = os.path.realpath(home), folder
@@ -84,7 +84,7 @@ class Notebook:
         if event or changes:
             note = {"time": now, "event": event, "places": places, "changes": changes}
             with open(os.path.join(self.folder, NOTES), "ab", opener=_private) as notes:
-                # It starts a line, in case a hook that was killed has left half of one.
+                # Start a new line, in case a hook that was killed has left half of one.
                 notes.write(b"\n" + json.dumps(note).encode())
         if stamps != before or places != known:
             with open(f"{path}.draft", "w", opener=_private) as draft:

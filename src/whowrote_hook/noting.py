@@ -34,11 +34,14 @@ _FIELDS = {
 
 
 class _Malformed(Exception):
-    """Its message never quotes the event, which may hold secrets."""
+    """An event is not valid. The message never quotes the event, which may hold secrets."""
 
 
 def take_event() -> None:
-    """It prints nothing to standard output, which Claude Code would show to the model."""
+    """Note the event on standard input.
+
+    Print nothing, as Claude Code would show it to the model.
+    """
     home = _home_of(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
     try:
         event = _parse(sys.stdin.buffer.read())

@@ -165,7 +165,9 @@ def _neighbour(snapshot: Snapshot, node: Node, step: int) -> Revision | None:
 
 
 def _count_copies(session: Session, origins: set[str]) -> None:
-    """Spreading counts against the record in which an untrusted statement entered memory."""
+    """Update the counts of copies, on each record in which an untrusted statement
+    entered memory.
+    """
     changed = []
     for row in risks.live_in(session, origins):
         if times := [lead.since for lead in row.risk.leads if lead.record == row.record]:

@@ -28,7 +28,7 @@ _Held = tuple[RiskRow, Node, Tristate]
 
 
 def suspects(snapshot: Snapshot, where: Filter = EVERYTHING, limit: int = 20) -> Suspects:
-    """A suspect is a lead, and not a finding. One that has been dismissed is left out."""
+    """List the live suspects, worst first. Dismissed ones are left out."""
     found = list(islice(_live(snapshot, where, limit + 1), limit + 1))
     nodes = [node for _, node, _ in found[:limit]]
     described = {each.revision: each for each in describe_revisions(Ancestry(snapshot), nodes)}
@@ -61,7 +61,7 @@ def _still_held(snapshot: Snapshot, rows: Sequence[RiskRow]) -> Iterator[_Held]:
 
 
 class Dismissals:
-    """A dismissal lasts through later revisions of the record, until one adds a new reason."""
+    """Finds dismissed suspects. A dismissal covers later revisions, until one adds a new reason."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._session, remedies = snapshot.session, Decisions(snapshot).standing
