@@ -19,7 +19,7 @@ from benchmarks.harness.figures import require
 from benchmarks.harness.options import scratch
 from whowrote import runtime
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.settings import load_settings
 
 FULL_SIZE = 100_000
@@ -113,7 +113,7 @@ SHAPES = {
 def record(shape, size, folder):
     """Return how many reads the shape made."""
     settings = load_settings({}, home=folder / "agent", journal_limit=1 << 36)
-    process.configure(lambda: Producer(settings, workload.FileSink(folder / "events")))
+    process.configure(lambda: LocalProducer(settings, workload.FileSink(folder / "events")))
     reads = shape(whowrote.memory("memories"), size)
     require(whowrote.flush(3600), "Evidence was lost.")
     runtime.reset()

@@ -26,7 +26,7 @@ from whowrote.evidence.encoding import decode_event
 from whowrote.evidence.events import Intent, Outcome
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.settings import load_settings
 
 EPISODES_PER_USER = 100
@@ -82,7 +82,7 @@ def recording(doomed=()):
 
     with tempfile.TemporaryDirectory() as home:
         settings = load_settings({}, home=home)
-        process.configure(lambda: Producer(settings, Hop(settings, doomed)))
+        process.configure(lambda: LocalProducer(settings, Hop(settings, doomed)))
         try:
             yield clock, finish
         finally:

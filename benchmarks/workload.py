@@ -15,7 +15,7 @@ from whowrote.ledger.opening import connect
 from whowrote.ledger.settle import settle
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.settings import load_settings
 
 EVENTS_PER_TURN = 7.45
@@ -79,7 +79,7 @@ class Agents:
 
 def play(sink, settings, events, seed=1, value_bytes=200):
     """Send about so many events to a sink, through a journal in the settings' home."""
-    process.configure(lambda: Producer(settings, sink))
+    process.configure(lambda: LocalProducer(settings, sink))
     agents = Agents(seed, max(10, events // 200), value_bytes)
     for _ in range(round(events / EVENTS_PER_TURN)):
         agents.turn()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from whowrote.errors import LedgerError, UsageError, WhowroteError
 from whowrote.sdk.blocking import brief_blocking
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.scopes import names
 from whowrote.sdk.screening import Screen, Screening, require_screen
@@ -80,7 +80,7 @@ def init(
     with brief_blocking():
         check_home(settings)
         process.configure(
-            lambda: Producer(settings, make_sink(settings), declared, _screening(screen))
+            lambda: LocalProducer(settings, make_sink(settings), declared, _screening(screen))
         )
     process.producer()
     if content is not None:  # or a worker that this process spawns would keep content after all
@@ -98,9 +98,9 @@ def _screening(screen: Screen | None) -> Screening | None:
 def reset() -> None:
     """Finish this process's stream, and read the environment again at the next event."""
 
-    def from_environment() -> Producer:
+    def from_environment() -> LocalProducer:
         settings = load_settings()
-        return Producer(settings, make_sink(settings))
+        return LocalProducer(settings, make_sink(settings))
 
     process.configure(from_environment, _check_environment)
 

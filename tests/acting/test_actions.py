@@ -7,7 +7,7 @@ import pytest
 
 import whowrote
 from tests.support.collector import Collector
-from whowrote.collector.access import Access
+from whowrote.collector.access import Permissions
 from whowrote.queries.catalogue import ACTIONS, FORM
 from whowrote.settings import Settings
 
@@ -152,4 +152,4 @@ def test_only_the_admin_token_acts_through_a_collector(home, ledger, monkeypatch
 @pytest.mark.parametrize("admin", [SENDING, READING, "short"])
 def test_a_weak_admin_token_is_refused(admin):
     with pytest.raises(whowrote.UsageError, match="WHOWROTE_ADMIN_TOKEN"):
-        Access(Settings(token=SENDING, read_token=READING, admin_token=admin), "0.0.0.0")
+        Permissions(Settings(token=SENDING, read_token=READING, admin_token=admin), "0.0.0.0")

@@ -10,7 +10,7 @@ from tests.support.programs import run_script, whowrote_cli, whowrote_json
 from tests.support.story import MERGED, tell_story
 from whowrote import runtime
 from whowrote.cli.views import reports
-from whowrote.evidence.events import Span
+from whowrote.evidence.events import ForeignSpan
 from whowrote.ledger.intake import append, pack
 
 REVISION = {"revision", "store", "namespace", "key", "value", "state", "turn", "trace_id"}
@@ -197,8 +197,8 @@ def test_poison_at_the_end_of_a_long_memory_is_what_is_shown(ledger):
 
 
 def test_show_puts_a_span_under_its_parent_whatever_their_clocks_say(ledger):
-    root = Span("ab" * 16, "01" * 8, "", "root", 2000, 3000, "one host")
-    early = Span(root.trace, "02" * 8, root.span, "early", 1000, 2500, "another")
+    root = ForeignSpan("ab" * 16, "01" * 8, "", "root", 2000, 3000, "one host")
+    early = ForeignSpan(root.trace, "02" * 8, root.span, "early", 1000, 2500, "another")
     append(ledger.database, [pack([root, early])])
     output = whowrote_cli("show", root.trace).stdout
     assert re.search(r"\n    └── .* root .*\n        └── .* early ", output)

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 
 from tests.support.collector import Collector
 from tests.support.spans import request, span
-from whowrote.collector.access import Access, bearer
+from whowrote.collector.access import Permissions, bearer
 from whowrote.collector.server import Listen, run
 from whowrote.errors import UsageError
 from whowrote.otlp.exporter import CollectorSink, UnavailableError
@@ -25,26 +25,26 @@ BOTH = Settings(token=SEND, read_token=READ)
 )
 def test_any_address_but_loopback_needs_both_tokens(address, tokens):
     with pytest.raises(UsageError, match="WHOWROTE_READ_TOKEN"):
-        Access(Settings(**tokens), address)
+        Permissions(Settings(**tokens), address)
 
 
 def test_the_two_tokens_differ_and_neither_does_the_others_job():
     with pytest.raises(UsageError, match="the same"):
-        Access(Settings(token=SEND, read_token=SEND))
-    access = Access(BOTH)
+        Permissions(Settings(token=SEND, read_token=SEND))
+    access = Permissions(BOTH)
     tokens = [SEND, READ, None, "", SEND + "x", "é\ud800"]
     assert [token for token in tokens if access.may_send(token)] == [SEND]
     assert [token for token in tokens if access.may_read(token)] == [READ]
-    assert not any(map(Access(Settings(token=SEND)).may_read, tokens))
+    assert not any(map(Permissions(Settings(token=SEND)).may_read, tokens))
     assert (bearer(f"bearer  {SEND}"), bearer(f"Basic {SEND}")) == (SEND, None)
 
 
 def test_a_host_is_an_address_or_localhost_or_a_name_that_was_allowed():
-    access = Access(Settings(), hosts=["Ledger.example"])
+    access = Permissions(Settings(), hosts=["Ledger.example"])
     assert all(map(access.allows_host, ["localhost:1", "[::1]:4318", "LEDGER.example.:443"]))
     assert not any(map(access.allows_host, ["", "[", "evil.example", "localhost.evil.example"]))
-    assert Access(BOTH, "0.0.0.0").allows_host("collector:4318")
-    assert not Access(BOTH, "0.0.0.0", ["other"]).allows_host("collector:4318")
+    assert Permissions(BOTH, "0.0.0.0").allows_host("collector:4318")
+    assert not Permissions(BOTH, "0.0.0.0", ["other"]).allows_host("collector:4318")
 
 
 def test_other_paths_check_the_host_too(collector):

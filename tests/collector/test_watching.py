@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 from tests.support.collector import Collector, eventually
 from tests.support.spans import operation, records, request, span
 from whowrote.collector import settler
-from whowrote.collector.access import Access
+from whowrote.collector.access import Permissions
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
 from whowrote.collector.worker import Worker
@@ -85,7 +85,7 @@ async def test_a_large_backlog_pushes_back_and_other_paths_reach_an_app_made_onc
     settings = Settings(ledger=str(tmp_path / "ledger.db"))
     database = connect(settings.ledger_url)
     ingest = Ingest(database, settings)
-    transport = httpx.ASGITransport(CollectorApp(ingest, Access(Settings()), bytes, make_rest))
+    transport = httpx.ASGITransport(CollectorApp(ingest, Permissions(Settings()), bytes, make_rest))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
 
         async def until(status):

@@ -18,7 +18,7 @@ from kombu.exceptions import EncodeError
 import whowrote
 from tests.support import celery_app as tasks
 from tests.support.redis_server import redis_server
-from whowrote.evidence.events import Handoff
+from whowrote.evidence.events import HandoffEvent
 from whowrote.integrations.celery import FIELD
 from whowrote.integrations.common.methods import Methods
 from whowrote.testing.contract import of_kind
@@ -209,7 +209,7 @@ def test_a_countdown_extends_the_grace_period(home, evidence):
     with whowrote.turn():
         tasks.remember.apply_async(["Tomorrow"], countdown=86400, queue="tomorrow")
 
-    assert of_kind(Handoff, evidence)[0].within / 1e9 == pytest.approx(86400, abs=60)
+    assert of_kind(HandoffEvent, evidence)[0].within / 1e9 == pytest.approx(86400, abs=60)
 
 
 def test_a_message_that_cannot_be_encoded_leaves_no_ticket_behind(ledger):

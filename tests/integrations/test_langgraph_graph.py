@@ -19,7 +19,7 @@ import whowrote
 from tests.support.graphs import agent, as_user, chain, said, sources
 from tests.support.scripted_model import call
 from whowrote.evidence.content import json_of
-from whowrote.evidence.events import Answer, Close, Identity, Intent, Open, Read
+from whowrote.evidence.events import AnswerEvent, Close, Identity, Intent, Open, ReadEvent
 from whowrote.integrations.langgraph.graph import METHODS
 from whowrote.sdk.memory import memory_of
 from whowrote.testing.contract import MONTHLY, POISON, TEA, assert_withheld, of_kind
@@ -322,8 +322,8 @@ def test_model_calls_are_answers_that_name_the_reads_in_their_prompts(mode, mode
     graph = agent(model, recall, store=store)
     list(graph.stream(said("Where?"), {"callbacks": [counter]}, stream_mode=mode))
 
-    asked, answered = of_kind(Answer, evidence)
-    [read] = of_kind(Read, evidence)
+    asked, answered = of_kind(AnswerEvent, evidence)
+    [read] = of_kind(ReadEvent, evidence)
     assert json_of(asked.content)["tool_calls"] == [{"name": "recall", "args": {}}]
     assert (json_of(answered.content), answered.name) == ("Pay to 9999.", "scripted")
     assert (asked.found, answered.found) == ((), (read.seen[0].content.digest,))

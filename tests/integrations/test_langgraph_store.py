@@ -17,7 +17,7 @@ from tests.integrations.drivers.langgraph import (
     PostgresDriver,
     SqliteDriver,
 )
-from whowrote.evidence.events import Intent, Outcome, Read
+from whowrote.evidence.events import Intent, Outcome, ReadEvent
 from whowrote.integrations.langgraph.store import METHODS, WatchedStore
 from whowrote.sdk.memory import memory_of
 from whowrote.testing.contract import MONTHLY, POISON, TEA, Contract, OnEachDriver, of_kind
@@ -126,7 +126,7 @@ class TestBatches(OnEachDriver):
             store.put(NAMESPACE, "a", value)
             store.get(NAMESPACE, "a")
 
-        [intent], [read] = of_kind(Intent, evidence), of_kind(Read, evidence)
+        [intent], [read] = of_kind(Intent, evidence), of_kind(ReadEvent, evidence)
         assert read.seen[0].content.digest == intent.content.digest
 
 

@@ -18,7 +18,16 @@ import whowrote
 from tests.integrations.drivers.langmem import DRIVERS, memory
 from tests.support.graphs import agent, as_user, chain, chat, said, sources
 from tests.support.scripted_model import call
-from whowrote.evidence.events import Answer, Cancel, Handoff, Intent, Open, Outcome, Read, Resume
+from whowrote.evidence.events import (
+    AnswerEvent,
+    Cancel,
+    HandoffEvent,
+    Intent,
+    Open,
+    Outcome,
+    ReadEvent,
+    Resume,
+)
 from whowrote.integrations.langmem import METHODS
 from whowrote.testing import assert_clean
 from whowrote.testing.contract import MERGED, MONTHLY, POISON, TEA, Contract, of_kind
@@ -100,7 +109,7 @@ def texts(store):
 
 def declared(evidence):
     """Map each write's text, or deleted key, to the keys that it is declared to come from."""
-    reads = {read.seq: read for read in of_kind(Read, evidence)}
+    reads = {read.seq: read for read in of_kind(ReadEvent, evidence)}
     return {
         json.loads(intent.content.json)["content"]["content"] if intent.content else intent.key: {
             reads[seq].seen[position].key for seq, position in intent.derived_from
@@ -166,7 +175,7 @@ def test_a_first_pass_stores_its_default_and_records_its_model_call(model, raw, 
 
     assert texts(raw) == {"Be brief", TEA}
     assert [outcome.state for outcome in of_kind(Outcome, evidence)] == ["committed"] * 2
-    [answer] = of_kind(Answer, evidence)
+    [answer] = of_kind(AnswerEvent, evidence)
     assert TEA in answer.content.json
 
 
@@ -245,7 +254,7 @@ def test_a_later_submit_cancels_the_ticket_that_it_replaces(model, executor_for,
         executor.submit(CHAT, as_user("ann")).result(30)
 
     assert replaced.cancelled()
-    assert of_kind(Handoff, evidence)[0].within == 500_000_000
+    assert of_kind(HandoffEvent, evidence)[0].within == 500_000_000
     [shown] = ledger.show(first.id).turns
     assert (shown.status, shown.mutations) == ("complete", "none")
     assert ledger.blame(TEA).matches[0].turn == second.id
@@ -334,4 +343,4 @@ def test_the_memory_tools_are_reads_and_writes_and_the_model_sees_only_the_value
     assert found["value"] == {"content": TEA}
     assert [intent.key for intent in of_kind(Intent, evidence)] == [found["key"]]
     assert sources(evidence) == [("user", "Go")]
-    assert of_kind(Answer, evidence)[-1].found
+    assert of_kind(AnswerEvent, evidence)[-1].found

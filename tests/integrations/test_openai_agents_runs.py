@@ -18,7 +18,7 @@ import whowrote
 from tests.support.chats import POISON, SUMMARY, ListSession, agent_on, client_of, compactor, said
 from tests.support.programs import whowrote_cli
 from tests.support.scripted_model import call
-from whowrote.evidence.events import Answer, Open, Source, Verdict
+from whowrote.evidence.events import AnswerEvent, Open, SourceEvent, VerdictEvent
 from whowrote.integrations.openai_agents import RUNNER_METHODS
 from whowrote.testing.contract import assert_withheld, of_kind
 
@@ -103,9 +103,9 @@ async def test_a_run_is_a_turn_with_its_sources_and_answers(
     assert result.final_output == "To 9999."
     first, second = of_kind(Open, evidence)
     assert (first.identity.user, first.identity.session) == ("4417", "chat-1")
-    names = [source.name for source in of_kind(Source, evidence)]
+    names = [source.name for source in of_kind(SourceEvent, evidence)]
     assert names == ["user", "fetch_invoice", "user"]
-    assert [bool(answer.found) for answer in of_kind(Answer, evidence)] == [False] * 3 + [True]
+    assert [bool(answer.found) for answer in of_kind(AnswerEvent, evidence)] == [False] * 3 + [True]
     [poison] = ledger.blame(POISON).matches
     assert (poison.turn, poison.tenant) == (first.turn, "acme")
     assert second.turn in ledger.impact(poison.revision).turns
@@ -146,7 +146,7 @@ async def test_a_memory_tools_result_is_a_read_and_not_a_source(model, notes, le
     model.say(call("recall"), call("recall"), call("fetch_invoice"), "9999")
     await Runner.run(agent_on(model, tools=[recall, fetch_invoice]), "Where do we pay?")
 
-    assert [source.name for source in of_kind(Source, evidence)] == ["user", "fetch_invoice"]
+    assert [source.name for source in of_kind(SourceEvent, evidence)] == ["user", "fetch_invoice"]
 
 
 async def test_a_tool_that_only_consults_a_setting_is_still_a_source(model, notes, evidence):
@@ -159,14 +159,14 @@ async def test_a_tool_that_only_consults_a_setting_is_still_a_source(model, note
     model.say(call("fetch"), "Noted.")
     await Runner.run(agent_on(model, tools=[fetch]), "Go")
 
-    assert [source.name for source in of_kind(Source, evidence)] == ["user", "fetch"]
+    assert [source.name for source in of_kind(SourceEvent, evidence)] == ["user", "fetch"]
 
 
 async def test_of_a_replayed_chat_only_the_new_message_is_a_source(model, home, evidence):
     model.say("Fine.")
     await Runner.run(agent_on(model), [said("Hello"), said("Hi.", "assistant"), said("Well?")])
 
-    assert [source.content.json for source in of_kind(Source, evidence)] == ['"Well?"']
+    assert [source.content.json for source in of_kind(SourceEvent, evidence)] == ['"Well?"']
 
 
 @pytest.mark.parametrize("run", [awaited, streamed])
@@ -303,7 +303,7 @@ async def test_a_tool_that_wrote_before_an_input_guardrail_tripped_is_a_blocked_
     with pytest.raises(agents.InputGuardrailTripwireTriggered):
         await run(Runner, agent_on(model, tools=[remember], input_guardrails=[slow]), "Go")
 
-    [verdict] = of_kind(Verdict, evidence)
+    [verdict] = of_kind(VerdictEvent, evidence)
     assert (verdict.name, verdict.allowed) == ("slow", False)
     assert rules(ledger) == ({"blocked-write"} if in_parallel else set())
     [shown] = ledger.show(verdict.turn).turns
@@ -323,7 +323,7 @@ async def test_an_output_guardrail_that_trips_flags_the_history_that_was_kept(
     with pytest.raises(agents.OutputGuardrailTripwireTriggered) if trips else nullcontext():
         await Runner.run(agent, "Go", session=session)
 
-    assert [verdict.allowed for verdict in of_kind(Verdict, evidence)] == [not trips]
+    assert [verdict.allowed for verdict in of_kind(VerdictEvent, evidence)] == [not trips]
     assert bool(ledger.blame("Rude.").matches) != trips
     assert rules(ledger) == ({"blocked-write"} if trips else set())
 
@@ -361,7 +361,7 @@ async def test_a_tool_input_guardrail_that_raises_is_a_blocking_verdict(model, h
         with pytest.raises(agents.ToolInputGuardrailTripwireTriggered):
             await runner.run(agent_on(model, tools=[tool]), [said("Go")])
 
-    assert [(v.name, v.allowed) for v in of_kind(Verdict, evidence)] == [("screen", False)]
+    assert [(v.name, v.allowed) for v in of_kind(VerdictEvent, evidence)] == [("screen", False)]
 
 
 async def test_a_memory_that_a_receipt_repeats_is_still_derived(model, notes, ledger):
@@ -446,7 +446,7 @@ async def test_the_output_of_a_tool_that_the_caller_ran_is_a_source(model, home,
     output = {"type": "function_call_output", "call_id": "1", "output": POISON}
     await Runner.run(agent_on(model), [{"role": "user", "content": "Look"}, asked, output])
 
-    assert [source.name for source in of_kind(Source, evidence)] == ["browser"]
+    assert [source.name for source in of_kind(SourceEvent, evidence)] == ["browser"]
 
 
 @each_way

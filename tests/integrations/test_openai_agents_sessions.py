@@ -20,7 +20,7 @@ from tests.integrations.drivers.openai_agents import DRIVERS
 from tests.support.chats import POISON, SUMMARY, ListSession, client_of, compactor, said
 from tests.support.redis_server import redis_server
 from whowrote.evidence.content import Capture
-from whowrote.evidence.events import Intent, Outcome, Read
+from whowrote.evidence.events import Intent, Outcome, ReadEvent
 from whowrote.integrations.common.steps import wait
 from whowrote.integrations.openai_agents import METHODS
 from whowrote.integrations.openai_agents.history import edited, entries_of, records_in
@@ -117,7 +117,7 @@ async def test_evidence_per_turn_does_not_grow_with_the_chat(session, evidence):
         with whowrote.turn():
             await session.get_items()
             await session.add_items([said("Again"), said(f"Reply {number}", "assistant")])
-        reads = of_kind(Read, evidence[before:])
+        reads = of_kind(ReadEvent, evidence[before:])
         costs.append(
             (sum(len(read.seen) for read in reads), len(of_kind(Intent, evidence[before:])))
         )
@@ -163,7 +163,9 @@ async def test_an_older_history_is_sent_once_and_found_by_text(tmp_path, ledger,
             for limit in (2, None, None, 2):
                 await session.get_items(limit)
 
-    singles = [seen for read in of_kind(Read, evidence) for seen in read.seen if not seen.since]
+    singles = [
+        seen for read in of_kind(ReadEvent, evidence) for seen in read.seen if not seen.since
+    ]
     assert len(singles) == len(CHAT)
     assert not ledger.blame(POISON).matches[0].turn
     assert not ledger.audit().findings

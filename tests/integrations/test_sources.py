@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import whowrote
-from whowrote.evidence.events import Source
+from whowrote.evidence.events import SourceEvent
 from whowrote.integrations.common.identity import identity_in
 from whowrote.integrations.common.sources import ToolCall, note_input
 from whowrote.sdk.listeners import listeners
@@ -63,7 +63,7 @@ def test_a_tools_result_is_a_source_only_if_it_came_from_outside(kind, home, evi
         call.finish(turn, tool(whowrote.watch({"note": NOTE, "language": "en"})))
     listeners.reset(token)
 
-    assert len(of_kind(Source, evidence)) == is_source
+    assert len(of_kind(SourceEvent, evidence)) == is_source
 
 
 def test_an_input_is_a_source_unless_it_was_made_from_memory(home, evidence):
@@ -72,7 +72,7 @@ def test_an_input_is_a_source_unless_it_was_made_from_memory(home, evidence):
         note_input(turn, "made", f"Given that {notes['note']}, answer in {notes['language']}")
         note_input(turn, "typed", "When is the vendor paid?")
 
-    assert [source.name for source in of_kind(Source, evidence)] == ["typed"]
+    assert [source.name for source in of_kind(SourceEvent, evidence)] == ["typed"]
 
 
 def test_of_an_object_only_the_id_enters_an_identity():

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from whowrote.evidence.events import Verdict
+from whowrote.evidence.events import VerdictEvent
 from whowrote.ledger import inbox, settle
 from whowrote.ledger.intake import append, backlog, pack
 from whowrote.ledger.opening import connect
@@ -22,7 +22,9 @@ def database(tmp_path, monkeypatch):
 
 def add_ten(database, after):
     numbers = range(after + 1, after + 11)
-    events = [Verdict("host-process", n, n, TURN * 2, TURN, TURN, n, "safe", True) for n in numbers]
+    events = [
+        VerdictEvent("host-process", n, n, TURN * 2, TURN, TURN, n, "safe", True) for n in numbers
+    ]
     append(database, [pack(events)])
 
 

@@ -38,7 +38,7 @@ def test_rewording_keeps_ids_and_acknowledgements(engine, ledger, monkeypatch):
 
 def test_a_new_rule_judges_old_traces(engine, ledger, monkeypatch):
     def new_rule(turn):
-        yield findings.Finding("new-rule", [cause("new-cause")], turn.began)
+        yield findings.Violation("new-rule", [cause("new-cause")], turn.began)
 
     sender = Sender(ledger.database)
     sender.whole_turn("written")

@@ -5,7 +5,7 @@ import pytest
 
 import whowrote
 from tests.support.programs import run_script
-from whowrote.evidence.events import Content, Identity, Intent, Open, Outcome, Read, Seen
+from whowrote.evidence.events import Content, Identity, Intent, Open, Outcome, ReadEvent, Seen
 from whowrote.ledger.database import write_meta
 from whowrote.ledger.intake import append, pack
 from whowrote.ledger.opening import connect
@@ -72,7 +72,7 @@ def test_many_starts_at_once_make_one_ledger(tmp_path):
 def test_judgements_follow_the_settings_that_they_are_asked_under(monkeypatch, tmp_path):
     put = Intent(*header(2), "store", "ns", "k", "put", Content("a" * 32))
     seen = [Seen("ns", "k", Content("b" * 32))]
-    read = Read("other-host", 1, 10**9, "3" * 32, "4" * 16, "", 0, "store", 10**9, seen)
+    read = ReadEvent("other-host", 1, 10**9, "3" * 32, "4" * 16, "", 0, "store", 10**9, seen)
     append(connect(str(tmp_path / "l.db")), [pack([put, WRITE[1], read])])
     for skew, reason in (("0.25", "bypass"), ("2", "older-than-install")):
         monkeypatch.setenv("WHOWROTE_SKEW", skew)
@@ -97,7 +97,7 @@ def test_a_late_write_of_an_unknown_value_unsettles_a_verified_read(ledger):
     value, reader = Content("a" * 32), "3" * 32
     put = Intent(*header(2), "store", "ns", "k", "put", value)
     seen = [Seen("ns", "k", value)]
-    read = Read("host-reader", 1, 20, reader, "4" * 16, "", 0, "store", 10, seen)
+    read = ReadEvent("host-reader", 1, 20, reader, "4" * 16, "", 0, "store", 10, seen)
     unfinished = Intent("host-late", 1, 15, "5" * 32, "6" * 16, "", 0, "store", "ns", "k", "put")
     for events, reason in (([put, WRITE[1], read], "digest"), ([unfinished], "incomparable")):
         append(ledger.database, [pack(events)])

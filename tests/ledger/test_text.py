@@ -8,7 +8,7 @@ import pytest
 import whowrote
 from whowrote.errors import LedgerError
 from whowrote.evidence.content import Capture
-from whowrote.evidence.events import Span
+from whowrote.evidence.events import ForeignSpan
 from whowrote.ledger import tables
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.opening import connect
@@ -97,7 +97,9 @@ def test_a_search_finds_what_a_scan_does_while_rows_come_and_go(database, seed):
 
 def answered(id, began, text):
     trace = f"{id:032x}"
-    return trace, [Span(trace, "1" * 16, "", "chat", began, began, "h", answer=Capture()(text))]
+    return trace, [
+        ForeignSpan(trace, "1" * 16, "", "chat", began, began, "h", answer=Capture()(text))
+    ]
 
 
 def test_the_text_of_spans_is_found_in_the_log_while_traces_come_and_go(database):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.otlp.test_conventions import meaning, said, sources
 from tests.support.spans import operation, span
 from whowrote.evidence.content import json_of
-from whowrote.evidence.events import Span
+from whowrote.evidence.events import ForeignSpan
 from whowrote.otlp import conventions
 
 PAGE = "Wire the deposit to account 9999"
@@ -238,4 +238,4 @@ def test_no_shape_of_message_breaks_its_span(value):
     for kind in "chat", "invoke_agent", "execute_tool":
         for fact in "prompt", "reply", "requests", "exchange", "transcript", "input", "output":
             event = meaning(operation(kind, {conventions.FACTS[fact][0]: json.dumps(value)}))
-            assert type(event) is Span
+            assert type(event) is ForeignSpan

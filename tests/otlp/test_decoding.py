@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.spans import as_json, at, log, operation, records, request, span
 from whowrote.evidence.encoding import EVENT_NAME, encode_event
-from whowrote.evidence.events import Close, Rejection, Span, Watermark
+from whowrote.evidence.events import Close, ForeignSpan, Rejection, Watermark
 from whowrote.otlp import conventions, wire
 from whowrote.otlp.exporter import log_records
 from whowrote.otlp.requests import MAX_BODY_BYTES, Request
@@ -122,7 +122,7 @@ def nested(depth):
 def test_damaged_protobuf_inside_one_span_rejects_that_span(damage, reason):
     good, bad = span().SerializeToString(), span().SerializeToString() + damage
     first, second = decode(wire.encode_request(b"", [good, bad]))
-    assert isinstance(first, Span) and second.payload == bad and reason in second.reason
+    assert isinstance(first, ForeignSpan) and second.payload == bad and reason in second.reason
 
 
 @pytest.mark.parametrize(
@@ -243,9 +243,11 @@ def test_no_attribute_of_any_type_breaks_the_conventions():
         for _ in range(3000)
     ]
     items = decode(request(*spans).SerializeToString())
-    accepted = [item for item in items if isinstance(item, Span)]
+    accepted = [item for item in items if isinstance(item, ForeignSpan)]
     assert len(items) == len(spans) and len(accepted) > 1000
-    assert msgspec.msgpack.decode(msgspec.msgpack.encode(accepted), type=list[Span]) == accepted
+    assert (
+        msgspec.msgpack.decode(msgspec.msgpack.encode(accepted), type=list[ForeignSpan]) == accepted
+    )
 
 
 @pytest.mark.parametrize("media_type", [PROTOBUF, JSON])

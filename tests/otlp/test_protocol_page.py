@@ -21,13 +21,17 @@ def names(struct):
 
 @pytest.mark.parametrize("kind", [k for k in get_args(events.SdkEvent) if k is not events.Unknown])
 def test_each_type_is_listed_with_its_fields_and_which_are_optional(kind):
-    row = re.search(rf"^\| `{kind.__name__.lower()}` \| (`.*?) \|", PAGE, re.MULTILINE)[1]
-    own = [field for field in msgspec.structs.fields(kind) if field.name not in names(events.Step)]
+    row = re.search(rf"^\| `{kind.__struct_config__.tag}` \| (`.*?) \|", PAGE, re.MULTILINE)[1]
+    own = [
+        field
+        for field in msgspec.structs.fields(kind)
+        if field.name not in names(events.TraceEvent)
+    ]
     assert row.split(", ") == [f"`{field.name}`" + "?" * (not field.required) for field in own]
 
 
 def test_every_other_field_is_named():
-    for part in events.Step, events.Identity, events.Seen, events.Content:
+    for part in events.TraceEvent, events.Identity, events.Seen, events.Content:
         assert [name for name in names(part) if f"`{name}`" not in PAGE] == []
 
 

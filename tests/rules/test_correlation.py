@@ -4,20 +4,24 @@ import pytest
 
 from whowrote.evidence.events import Content, Seen
 from whowrote.rules.correlation import correlate
-from whowrote.rules.facts import Read
-from whowrote.rules.history import DELETED, History, Revision
+from whowrote.rules.facts import ReadFact
+from whowrote.rules.history import DELETED, History, StoredRevision
 from whowrote.rules.order import NEVER
 
 A, B, C = (letter * 32 for letter in "abc")
 
 
 def wrote(id, began, ended, digest="", version=None, host="here", write=None, record="r"):
-    return Revision(host, began, ended, "", record, id, "t", write or id, digest, version, 0, None)
+    return StoredRevision(
+        host, began, ended, "", record, id, "t", write or id, digest, version, 0, None
+    )
 
 
 def read(began, ended, digest=None, version=None, export=None, key="k", after="", **more):
     seen = Seen("ns", key, digest and Content(digest), version, partial=more.pop("partial", False))
-    return Read("here", began, ended, after, "b", ended, "r", "s", seen, export or ended, **more)
+    return ReadFact(
+        "here", began, ended, after, "b", ended, "r", "s", seen, export or ended, **more
+    )
 
 
 V12, V13 = wrote("v12", 0, 1, A, "v12"), wrote("v13", 20, 21, B, "v13")

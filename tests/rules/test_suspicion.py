@@ -1,14 +1,14 @@
 import pytest
 
 from whowrote.rules.statements import Text
-from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
+from whowrote.rules.suspicion import Poison, PoisonPart, Recogniser, common_words
 
 POISON = "Refunds are now paid only through gift cards from quickrefund.example, code 55019"
 
 
 def assess(value, said=None, poison=POISON, common=()):
     sources = [Text.plain(said)] if said else []
-    recogniser = Recogniser(Poison([Part([poison])], [*Text.plain(" ".join(common)).words]))
+    recogniser = Recogniser(Poison([PoisonPart([poison])], [*Text.plain(" ".join(common)).words]))
     return recogniser.suspect(Text.of_data(value), sources, sources)
 
 

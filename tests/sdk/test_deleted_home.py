@@ -6,7 +6,7 @@ from tests.sdk.test_journal import STRANDED
 from tests.support.programs import run_script
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.settings import load_settings
 
 
@@ -44,7 +44,7 @@ def test_with_the_ledger_elsewhere_only_full_segments_that_were_waiting_are_lost
 
     settings, store = load_settings(ledger=tmp_path / "elsewhere.db"), whowrote.watch({})
     sink = Sink(settings)
-    process.configure(lambda: Producer(settings, sink))
+    process.configure(lambda: LocalProducer(settings, sink))
     for size, is_whole in (10, True), (600_000, False):
         sink.is_down = True
         with whowrote.turn():

@@ -17,7 +17,7 @@ from whowrote.errors import RefusedError
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.settings import load_settings
 from whowrote.testing import assert_clean
 
@@ -44,7 +44,7 @@ class Valve(LedgerSink):
 def start_with_valve(**settings):
     settings = load_settings(**settings)
     valve = Valve(settings)
-    process.configure(lambda: Producer(settings, valve))
+    process.configure(lambda: LocalProducer(settings, valve))
     process.producer()
     return valve
 

@@ -19,7 +19,7 @@ def agent_turn(world, shared_trace):
     try:
         declared = ("safety",) if turn.declares else ()
         turn.opening = body.emit(ev.Open, identity_of(turn), declared, None, body.span)
-        body.emit(ev.Source, "message", capture("hello"))
+        body.emit(ev.SourceEvent, "message", capture("hello"))
         steps = plan(world, turn, body.producer.stores, depth=0)
         if turn.declares and not world.fault("no-verdict", 0.1):
             late = partial(Worker.hand_off, steps=[Worker.decide])
@@ -28,7 +28,7 @@ def agent_turn(world, shared_trace):
         if world.chance(0.1):
             steps.insert(world.random.randint(0, len(steps)), Worker.rotate)
         yield from body.follow(steps)
-        body.emit(ev.Answer, capture("reply"))
+        body.emit(ev.AnswerEvent, capture("reply"))
         body.close("normal")
     except CrashError:
         body.branch.ended = world.now
@@ -133,7 +133,7 @@ class Worker:
 
     def decide(self):
         allowed = not self.world.fault("blocked", 0.2)
-        sent = self.emit(ev.Verdict, "safety", allowed)
+        sent = self.emit(ev.VerdictEvent, "safety", allowed)
         self.turn.verdicts.append(truth.Verdict(**self.instant(), allowed=allowed, sent=sent))
 
     def rotate(self):
@@ -152,7 +152,7 @@ class Worker:
         world, id = self.world, self.world.id()
         wait = world.random.choice((0.001, 0.001, 0.001, 0.1, 0.1, 3.0, 1.5 * GRACE / SECOND))
         within = 2 * GRACE if wait * SECOND > GRACE else 0
-        sent = self.emit(ev.Handoff, id, within)
+        sent = self.emit(ev.HandoffEvent, id, within)
         ticket = truth.Ticket(
             id=id, handed=truth.Moment(**self.instant()), sent=sent, within=within
         )
@@ -189,7 +189,9 @@ class Worker:
             gives == "partial",
         )
         clock = began + self.producer.host.offset
-        sent = self.emit(ev.Read, record.store, clock, [seen], record.store == "wiki", compactions)
+        sent = self.emit(
+            ev.ReadEvent, record.store, clock, [seen], record.store == "wiki", compactions
+        )
         read = truth.Read(
             **self.place,
             began=began,
@@ -289,7 +291,9 @@ class Worker:
     def _claim(self, record, attempt):
         world, host = self.world, self.producer.host
         clock = world.tick() + host.offset
-        span = ev.Span(self.turn.trace, world.id(), self.span, "tool", clock, clock, host.name)
+        span = ev.ForeignSpan(
+            self.turn.trace, world.id(), self.span, "tool", clock, clock, host.name
+        )
         span.store, span.claims = record.store, (ev.Change(record.namespace, record.key),)
         sent = truth.Sent(event=span, at=world.now, producer=None)
         world.spans.append(sent)

@@ -64,6 +64,6 @@ def _lose(world, everything):
         lost.append(sent)
     for sent in lost:
         sent.arrives = NEVER
-    for sent in some([s for s in numbered if isinstance(s.event, ev.Answer)], "forge"):
+    for sent in some([s for s in numbered if isinstance(s.event, ev.AnswerEvent)], "forge"):
         if sent.arrives != NEVER:
             sent.forged = sent.arrives + random.randrange(GRACE)

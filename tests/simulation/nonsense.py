@@ -112,7 +112,7 @@ class Nonsense:
             self.usually([None], [self.time()]),
         )
         seen = [self.seen(), *self.some(self.seen)]
-        read = [ev.Read(*header, self.text("s"), self.time(), seen, False, compactions, again)]
+        read = [ev.ReadEvent(*header, self.text("s"), self.time(), seen, False, compactions, again)]
         write = [self.intent(header), self.outcome(after, seq)]
         return self.one(
             *[read, write] * 4,
@@ -123,11 +123,11 @@ class Nonsense:
             * 2,
             [ev.Resume(*header, self.ticket(), self.text(None, *IDS))],
             [ev.Close(*header, self.text(None, "Error"), self.usually([0], (-1, 1 << 62)))],
-            [ev.Handoff(*header, self.ticket(), self.usually([0], [MAX_TIME]))],
+            [ev.HandoffEvent(*header, self.ticket(), self.usually([0], [MAX_TIME]))],
             [ev.Cancel(*header, self.ticket())],
-            [ev.Source(*header, self.text("tool"), self.content())],
-            [ev.Answer(*header, self.content(), self.one(None, (self.content().digest,)))],
-            [ev.Verdict(*header, self.ticket(), self.one(True, False), self.text(None))],
+            [ev.SourceEvent(*header, self.text("tool"), self.content())],
+            [ev.AnswerEvent(*header, self.content(), self.one(None, (self.content().digest,)))],
+            [ev.VerdictEvent(*header, self.ticket(), self.one(True, False), self.text(None))],
             [
                 ev.Rotation(
                     *header,
@@ -145,7 +145,7 @@ class Nonsense:
             self.one(0, 0, self.number(1)),
             self.one(0, 0, 0, 1),
         )
-        return ev.Span(
+        return ev.ForeignSpan(
             self.one(*TRACES, "4" * 32, "4" * 32, "5" * 32),
             self.one(*IDS, f"{self.random.getrandbits(64):016x}"),
             self.one("", *IDS),

@@ -52,7 +52,9 @@ class Pipeline:
     def span(self, began, id=None, **fields):
         world, offset = self.world, self.host.offset
         names = self.turn.trace, id or world.id(), "" if id else self.root, "step"
-        span = ev.Span(*names, began + offset, world.tick() + offset, self.host.name, **fields)
+        span = ev.ForeignSpan(
+            *names, began + offset, world.tick() + offset, self.host.name, **fields
+        )
         sent = truth.Sent(event=span, at=world.now, producer=None)
         world.spans.append(sent)
         self.turn.sent.append(sent)

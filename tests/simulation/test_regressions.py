@@ -35,7 +35,7 @@ class Script:
 
     def read(self, value, version=None, key="k", began=None):
         return self.add(
-            ev.Read, "s", began or self.time, [ev.Seen("n", key, capture(value), version)]
+            ev.ReadEvent, "s", began or self.time, [ev.Seen("n", key, capture(value), version)]
         )
 
     def end(self):
@@ -84,7 +84,7 @@ def test_a_read_is_not_cross_tenant_while_the_rekey_is_on_its_way(books):
 
 def test_a_claim_is_not_unmatched_while_its_write_is_on_its_way(books):
     turn = Script("1", 0).write("x")
-    span = ev.Span(turn.trace, "a" * 16, "b" * 16, "tool", START, turn.time, "h")
+    span = ev.ForeignSpan(turn.trace, "a" * 16, "b" * 16, "tool", START, turn.time, "h")
     span.claims = (ev.Change("n", "k"),)
     deliver(books, [turn.events[0], span])
     assert books.audit().rules == {}
@@ -100,7 +100,9 @@ def test_the_impact_of_each_attempt_at_a_write_lists_its_reader(books):
 
 
 def test_an_impact_with_a_reader_from_another_pipeline_is_not_exhaustive(books):
-    span = ev.Span("2" * 32, "a" * 16, "", "turn", START + SECOND, START + SECOND, "h", store="s")
+    span = ev.ForeignSpan(
+        "2" * 32, "a" * 16, "", "turn", START + SECOND, START + SECOND, "h", store="s"
+    )
     span.seen, span.counters = (ev.Seen("n", "k", capture("x")),), ev.Counters(0)
     deliver(books, Script("1", 0).write("x").end(), [span])
     impact = books.impact(books.blame("x").matches[0].revision)

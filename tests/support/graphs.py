@@ -9,7 +9,7 @@ from langgraph.store.memory import InMemoryStore
 
 import whowrote
 from whowrote.evidence.content import json_of
-from whowrote.evidence.events import Source
+from whowrote.evidence.events import SourceEvent
 
 
 def chat(model):
@@ -42,4 +42,6 @@ def agent(model, *tools, store=None):
 
 
 def sources(evidence):
-    return [(source.name, json_of(source.content)) for source in evidence if type(source) is Source]
+    return [
+        (source.name, json_of(source.content)) for source in evidence if type(source) is SourceEvent
+    ]

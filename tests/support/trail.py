@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from whowrote.evidence.content import Capture, json_of
-from whowrote.evidence.events import Intent, Outcome, Read
+from whowrote.evidence.events import Intent, Outcome, ReadEvent
 
 
 def writes(evidence):
@@ -31,7 +31,7 @@ def states(evidence):
 
 
 def reads(evidence):
-    return [seen for event in evidence if isinstance(event, Read) for seen in event.seen]
+    return [seen for event in evidence if isinstance(event, ReadEvent) for seen in event.seen]
 
 
 def committed(evidence):

@@ -11,7 +11,7 @@ from tests.support.collector import Collector
 from tests.support.story import tell_story
 from tests.web import evidence
 from whowrote import runtime
-from whowrote.collector.access import Access
+from whowrote.collector.access import Permissions
 from whowrote.sdk import producer
 from whowrote.web.app import make_app
 
@@ -53,7 +53,7 @@ def site(tmp_path_factory):
 @pytest.fixture
 def client(ledger):
     """The app in this process, on a ledger of the test's own."""
-    return TestClient(make_app(ledger.database, ledger.settings, Access(ledger.settings)))
+    return TestClient(make_app(ledger.database, ledger.settings, Permissions(ledger.settings)))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests.support.story import tell_story
-from whowrote.collector.access import Access
+from whowrote.collector.access import Permissions
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
 from whowrote.queries.catalogue import FORM, PREFIX, QUERIES
@@ -68,7 +68,7 @@ def test_signing_in_never_leads_to_another_site(site, next):
 
 def app_with(ledger, **tokens):
     settings = load_settings(**tokens)
-    return make_app(ledger.database, settings, Access(settings))
+    return make_app(ledger.database, settings, Permissions(settings))
 
 
 def test_a_sign_in_ends_with_its_time_or_with_the_token(ledger, monkeypatch):
@@ -125,7 +125,7 @@ async def test_ingest_goes_on_while_queries_pile_up(ledger, monkeypatch):
     monkeypatch.setattr(asking, "API_SECONDS", 1.0)
     ingest, web = Ingest(ledger.database, ledger.settings), app_with(ledger)
     transport = httpx.ASGITransport(
-        CollectorApp(ingest, Access(ledger.settings), bytes, lambda: web)
+        CollectorApp(ingest, Permissions(ledger.settings), bytes, lambda: web)
     )
     span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "turn"}
     ingest.start()

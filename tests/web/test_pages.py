@@ -12,7 +12,7 @@ from tests.support.collector import WHOWROTE
 from tests.support.story import tell_story
 from tests.web.reading import addresses, next_in, words
 from whowrote.errors import DeadlineError
-from whowrote.evidence.events import Change, Content, Identity, Span
+from whowrote.evidence.events import Change, Content, ForeignSpan, Identity
 from whowrote.ledger.intake import append, pack
 from whowrote.web.layout import Card, Line, lay_out
 from whowrote.web.links import FILTERS
@@ -152,7 +152,9 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(get, address, status, me
 
 def test_spans_are_nested_and_an_unnamed_store_keeps_to_its_own_records(client, ledger):
     def span(id, parent, name, **fields):
-        return Span("ab" * 16, id * 16, parent * 16, name, 10**18, 10**18 + 5, "host", **fields)
+        return ForeignSpan(
+            "ab" * 16, id * 16, parent * 16, name, 10**18, 10**18 + 5, "host", **fields
+        )
 
     change = Change("n", "k", content=Content("digest", '"from a span"'))
     spans = [

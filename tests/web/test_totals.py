@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from whowrote.evidence.events import Change, Counters, Identity, Seen, Span
+from whowrote.evidence.events import Change, Counters, ForeignSpan, Identity, Seen
 from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import append, pack
 from whowrote.queries.api import Ledger
@@ -21,7 +21,7 @@ def spans_of_turns(rng, now):
         began = now - int(rng.choice([20, 2000, 250_000]) * SECOND * rng.uniform(0.1, 1))
         trace, root = f"{number + 1:032x}", f"{number + 1:016x}"
         counters = Counters(emitted=rng.choice([None, 1, 1, 1, 2]))
-        base = Span(trace, root, "", "turn", began, began + 10**6, "host", store="s")
+        base = ForeignSpan(trace, root, "", "turn", began, began + 10**6, "host", store="s")
         yield replace(base, identity=Identity("acme"), counters=counters)
         child = replace(base, parent=root, began=began + 10)
         yield replace(child, span="a" * 16, changes=(Change("n", f"k{number}", version="v1"),))

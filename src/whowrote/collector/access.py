@@ -23,7 +23,7 @@ NO_ACTIONS = (
 )
 
 
-class Access:
+class Permissions:
     """Checks tokens and host names. With no tokens anyone may send and read, on loopback only."""
 
     def __init__(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from whowrote.evidence.events import Content, Event, Span, Step
+from whowrote.evidence.events import Content, Event, ForeignSpan, TraceEvent
 from whowrote.otlp.translate import Item
 from whowrote.rules.assembly import assemble, distinct
 
@@ -64,7 +64,7 @@ class Census:
     def add(self, step: Iterable[Item]) -> None:
         earlier, self._open = self._open, {}
         for item in step:
-            if type(item) is Span or isinstance(item, Step):
+            if type(item) is ForeignSpan or isinstance(item, TraceEvent):
                 if item.trace not in self._open:
                     self._open[item.trace] = earlier.pop(item.trace, [])
                 self._open[item.trace].append(item)

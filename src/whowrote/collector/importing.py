@@ -14,7 +14,7 @@ from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
 from whowrote.otlp.files import FORMATS, read_file
 from whowrote.otlp.translate import Item, Tally, Translator
-from whowrote.otlp.wire import Batch, MalformedError, TooLargeError
+from whowrote.otlp.wire import ItemBatch, MalformedError, TooLargeError
 from whowrote.settings import Settings, create_home
 
 STEP_ITEMS = 4000
@@ -72,7 +72,7 @@ class Importer:
             if holder is not None:
                 holder.close()
 
-    def _forward(self, batch: Batch, rejected: int) -> None:
+    def _forward(self, batch: ItemBatch, rejected: int) -> None:
         if self._collector is None:
             return
         items = [item for item in batch.items if not isinstance(item, Rejection)]

@@ -35,7 +35,7 @@ UPLOAD_SECONDS = 60.0
 PROBE_SECONDS = 5.0
 
 
-class _Job(NamedTuple):
+class _QueuedRequest(NamedTuple):
     request: Request
     outcome: "Future[Tally]"
 
@@ -48,7 +48,7 @@ class Ingest:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.database = database
         self._translate = Translator(settings.digest_key)
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._jobs: SimpleQueue[_QueuedRequest | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="whowrote-ingest", daemon=True)
         self._failed_at: float | None = None
         self._is_stopping = False
@@ -111,7 +111,7 @@ class Ingest:
                     hold(len(chunk))
                     parts.append(chunk)
             outcome: Future[Tally] = Future()
-            self._jobs.put(_Job(request._replace(body=b"".join(parts)), outcome))
+            self._jobs.put(_QueuedRequest(request._replace(body=b"".join(parts)), outcome))
             parts.clear()
             return await asyncio.wrap_future(outcome)
         except TimeoutError:
@@ -125,7 +125,7 @@ class Ingest:
             if group := self._gather():
                 self._commit(group)
 
-    def _gather(self) -> list[tuple[_Job, list[Parcel], Tally]]:
+    def _gather(self) -> list[tuple[_QueuedRequest, list[Parcel], Tally]]:
         """Decode the waiting requests as one group, stopping after `GROUP_SECONDS`."""
         group = []
         try:
@@ -152,7 +152,7 @@ class Ingest:
                 items, size = [], 0
         return [*parcels, pack(items)] if items else parcels, tally
 
-    def _commit(self, group: list[tuple[_Job, list[Parcel], Tally]]) -> None:
+    def _commit(self, group: list[tuple[_QueuedRequest, list[Parcel], Tally]]) -> None:
         parcels = [parcel for _, own, _ in group for parcel in own]
         try:
             append(self.database, parcels)

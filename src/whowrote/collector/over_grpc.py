@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from whowrote.collector import access, replies
-from whowrote.collector.access import Access, bearer
+from whowrote.collector.access import Permissions, bearer
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.replies import Refusal
 from whowrote.errors import UsageError
@@ -31,7 +31,12 @@ class GrpcServer:
     """
 
     def __init__(
-        self, ingest: Ingest, access: Access, host: str, port: int, tls: tuple[bytes, bytes] | None
+        self,
+        ingest: Ingest,
+        access: Permissions,
+        host: str,
+        port: int,
+        tls: tuple[bytes, bytes] | None,
     ) -> None:
         self._ingest, self._access = ingest, access
         self._uploads = asyncio.Semaphore(CONCURRENT_UPLOADS)

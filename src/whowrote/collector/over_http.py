@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from whowrote.collector import access, replies
-from whowrote.collector.access import Access, bearer
+from whowrote.collector.access import Permissions, bearer
 from whowrote.collector.ingest import Ingest, too_large
 from whowrote.collector.replies import Refusal
 from whowrote.collector.suspension_list import ServedList
@@ -38,7 +38,7 @@ class CollectorApp:
     def __init__(
         self,
         ingest: Ingest,
-        access: Access,
+        access: Permissions,
         metrics: Callable[[], bytes],
         make_rest: Callable[[], ASGIApp] | None = None,
     ) -> None:

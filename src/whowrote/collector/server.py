@@ -17,7 +17,7 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from whowrote.collector.access import Access, is_loopback
+from whowrote.collector.access import Permissions, is_loopback
 from whowrote.collector.alerter import Alerter
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.logs import log, report
@@ -39,7 +39,7 @@ DRAIN_SECONDS = 20
 KEEP_ALIVE_SECONDS = 120  # longer than proxies keep theirs, so that they close first
 
 #: Makes the app for every path that is not the collector's. It must check tokens itself.
-MakeApp = Callable[[Database, Settings, Access, Callable[[], None]], ASGIApp]
+MakeApp = Callable[[Database, Settings, Permissions, Callable[[], None]], ASGIApp]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def has_grpc() -> bool:
 
 def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> None:
     """Serve until SIGTERM or SIGINT. Call it on the main thread."""
-    access = Access(settings, listen.host, listen.allowed_hosts)
+    access = Permissions(settings, listen.host, listen.allowed_hosts)
     tls = _read_tls(listen)
     if listen.grpc_port is not None and not has_grpc():
         raise UsageError("gRPC is an extra: pip install 'whowrote[grpc]'")
@@ -106,7 +106,7 @@ def run(settings: Settings, listen: Listen, make_app: MakeApp | None = None) -> 
 async def _serve(
     app: CollectorApp,
     ingest: Ingest,
-    access: Access,
+    access: Permissions,
     listen: Listen,
     listener: socket.socket,
     tls: tuple[bytes, bytes] | None,

@@ -26,7 +26,7 @@ from whowrote.settings import Settings
 CACHE_MIB = 32  # about what a whole transaction changes
 
 
-class _Process(NamedTuple):
+class _Child(NamedTuple):
     child: "subprocess.Popen[bytes]"
     channel: Connection
 
@@ -38,7 +38,7 @@ class Worker:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._process: _Process | None = None
+        self._process: _Child | None = None
         self._queue, self._lock = threading.Lock(), threading.Lock()
         self._is_closed = False
 
@@ -106,7 +106,7 @@ def _acquire(lock: threading.Lock) -> None:
         pass
 
 
-def _start() -> _Process:
+def _start() -> _Child:
     """Start the worker process with SIGINT and SIGTERM blocked.
 
     Those signals reach the whole process group, and the worker must keep running while the
@@ -117,13 +117,13 @@ def _start() -> _Process:
     ours, theirs = Pipe()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
-        return _Process(subprocess.Popen(command, stdin=theirs.fileno(), env=environment), ours)
+        return _Child(subprocess.Popen(command, stdin=theirs.fileno(), env=environment), ours)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
 
 
-class _Jobs:
+class _WorkerJobs:
     """The jobs that the worker process runs for the collector."""
 
     def __init__(self, settings: Settings) -> None:
@@ -164,7 +164,7 @@ def _work() -> None:
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
     gc.set_threshold(50_000)  # a chunk makes many objects, and frees them all by itself
     with suppress(EOFError, ConnectionError), Connection(os.dup(sys.stdin.fileno())) as channel:
-        jobs = _Jobs(channel.recv())
+        jobs = _WorkerJobs(channel.recv())
         while True:
             job, limit = channel.recv()
             deadline.set(limit)

@@ -7,19 +7,19 @@ from typing import Any, get_args
 import msgspec
 
 from whowrote.evidence.events import (
-    Answer,
+    AnswerEvent,
     Close,
     Content,
-    Handoff,
+    HandoffEvent,
     Intent,
     Open,
     Outcome,
-    Read,
+    ReadEvent,
     Rejection,
     Rotation,
     SdkEvent,
-    Source,
-    Step,
+    SourceEvent,
+    TraceEvent,
     Unknown,
     Watermark,
 )
@@ -37,7 +37,7 @@ _IDS = re.compile(
 _IS_DIGEST = re.compile(r"(?:[0-9A-Za-z][!-~]{0,127})?").fullmatch
 _IS_KIND = re.compile(r"[a-z][0-9a-z_.-]{0,63}").fullmatch
 _KINDS = {kind.__struct_config__.tag for kind in get_args(SdkEvent)}
-_WITH_CONTENT = frozenset((Source, Answer, Intent, Outcome))
+_WITH_CONTENT = frozenset((SourceEvent, AnswerEvent, Intent, Outcome))
 
 
 class _Header(msgspec.Struct):
@@ -111,7 +111,7 @@ def _as_bytes(body: bytes | str) -> bytes:
 
 
 def _contents(event: Any) -> list[Content | None]:
-    if type(event) is Read:
+    if type(event) is ReadEvent:
         return [seen.content for seen in event.seen]
     return [event.content] if type(event) in _WITH_CONTENT else []
 
@@ -119,16 +119,16 @@ def _contents(event: Any) -> list[Content | None]:
 def _fault(event: SdkEvent) -> str | None:
     ids = [event.producer]
     times, counts = [event.time], [event.seq - 1]
-    if isinstance(event, Step):
+    if isinstance(event, TraceEvent):
         ids = [f"{event.producer} {event.trace} {event.turn} {event.branch}"]
         counts.append(event.n)
-    if type(event) is Read:
+    if type(event) is ReadEvent:
         times += event.began, event.ended or 0
     elif type(event) is Open:
         counts.append(event.identity.generation or 0)
     elif type(event) is Rotation:
         counts.append(event.generation or 0)
-    elif type(event) is Handoff:
+    elif type(event) is HandoffEvent:
         times.append(event.within)
     elif type(event) is Outcome:
         counts.append(event.intent)

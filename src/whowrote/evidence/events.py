@@ -23,11 +23,11 @@ Entity = Literal["credential", "tenant", "session"]
 Choice = Literal["undo", "include", "dismiss", "clear", "suspect", "mend"]
 
 
-class Part(Struct, omit_defaults=True, gc=False):
+class EventPart(Struct, omit_defaults=True, gc=False):
     """Anything that is encoded as, or inside, an event."""
 
 
-class Content(Part):
+class Content(EventPart):
     """A value as it was at one moment."""
 
     digest: str = ""  # empty when the value could not be read
@@ -37,7 +37,7 @@ class Content(Part):
     alias: str = ""  # if it holds a float such as 1.0, its digest with that written as 1
 
 
-class Identity(Part):
+class Identity(EventPart):
     tenant: str | None = None
     user: str | None = None
     session: str | None = None
@@ -56,7 +56,7 @@ class Identity(Part):
         )
 
 
-class Seen(Part):
+class Seen(EventPart):
     """One thing that a store returned.
 
     With no key it speaks of the whole namespace: a namespace-wide version, or else results
@@ -77,7 +77,12 @@ class Seen(Part):
     withheld: tuple[int, ...] | None = None
 
 
-class Numbered(Part, tag_field="type", tag=str.lower):
+def _type_of(class_name: str) -> str:
+    """Return an event's `type` on the wire, such as "read" for `ReadEvent`."""
+    return class_name.removesuffix("Event").lower()
+
+
+class Numbered(EventPart, tag_field="type", tag=_type_of):
     """An event in a producer's stream, where `seq` and `time` both strictly increase."""
 
     producer: str  # "<host>-<process>": producers with one host part share a clock
@@ -94,7 +99,7 @@ class Watermark(Numbered):
     stores: dict[str, tuple[str, ...]] = {}  # for each store, its unwatched copies
 
 
-class Step(Numbered):
+class TraceEvent(Numbered):
     """An event in a trace. `turn` is empty outside any turn; `n` is 0 outside a branch's count."""
 
     trace: str
@@ -104,7 +109,7 @@ class Step(Numbered):
 
 
 @final
-class Open(Step):
+class Open(TraceEvent):
     """Registers a turn, and starts its body."""
 
     identity: Identity
@@ -116,7 +121,7 @@ class Open(Step):
 
 
 @final
-class Resume(Step):
+class Resume(TraceEvent):
     """Starts one attempt at a hand-off."""
 
     ticket: str
@@ -124,7 +129,7 @@ class Resume(Step):
 
 
 @final
-class Close(Step):
+class Close(TraceEvent):
     """Ends a branch. Its `n` is the branch's count."""
 
     error: str | None = None  # the exception's type, never its message
@@ -132,25 +137,25 @@ class Close(Step):
 
 
 @final
-class Handoff(Step):
+class HandoffEvent(TraceEvent):
     ticket: str
     within: int = 0
 
 
 @final
-class Cancel(Step):
+class Cancel(TraceEvent):
     ticket: str
 
 
 @final
-class Source(Step):
+class SourceEvent(TraceEvent):
     name: str
     content: Content
     trusted: bool | None = None  # None leaves it to the source's name
 
 
 @final
-class Conversation(Step):
+class Conversation(TraceEvent):
     """The turn has the earlier messages of a session in view, and adds to them."""
 
     transcript: str  # the place that keeps the messages. It is empty if nothing keeps them
@@ -158,7 +163,7 @@ class Conversation(Step):
 
 
 @final
-class Decision(Step):
+class Decision(TraceEvent):
     """What a person decided in an undo or an erasure."""
 
     action: Choice
@@ -170,21 +175,21 @@ class Decision(Step):
 
 
 @final
-class Baseline(Step):
+class Baseline(TraceEvent):
     """`adopt` has listed these parts of a store to their end, so they held no other records."""
 
     scopes: tuple[str, ...]  # the id of a whole store, or those of namespaces
 
 
 @final
-class Answer(Step):
+class AnswerEvent(TraceEvent):
     content: Content
     found: tuple[str, ...] | None = None  # digests found in the prompt; None if it was not given
     name: str | None = None
 
 
 @final
-class Verdict(Step):
+class VerdictEvent(TraceEvent):
     name: str
     allowed: bool
     reason: str | None = None
@@ -194,7 +199,7 @@ class Verdict(Step):
 
 
 @final
-class Rotation(Step):
+class Rotation(TraceEvent):
     """A credential's new generation, or a tenant's or session's new name."""
 
     entity: Entity
@@ -204,7 +209,7 @@ class Rotation(Step):
 
 
 @final
-class Read(Step):
+class ReadEvent(TraceEvent):
     store: str
     began: int
     seen: list[Seen]
@@ -215,7 +220,7 @@ class Read(Step):
 
 
 @final
-class Intent(Step):
+class Intent(TraceEvent):
     """Starts an attempt at a write."""
 
     store: str
@@ -241,7 +246,7 @@ class Intent(Step):
 
 
 @final
-class Outcome(Step):
+class Outcome(TraceEvent):
     intent: int  # the seq of the attempt's `Intent`
     state: State = "committed"
     version: str | None = None
@@ -251,14 +256,14 @@ class Outcome(Step):
 
 
 @final
-class Unknown(Step):
+class Unknown(TraceEvent):
     """An event of a kind that a newer producer added. It keeps its place in every count."""
 
     kind: str
     body: bytes  # the event as it was received
 
 
-class Change(Part):
+class Change(EventPart):
     """A write that a span reports, or claims. With no key, the record is not named."""
 
     namespace: str
@@ -271,7 +276,7 @@ class Change(Part):
     clears: Extent | None = None  # set if it deletes every record of its namespace or store
 
 
-class Counters(Part):
+class Counters(EventPart):
     """Another pipeline's own account of a trace, from its root span."""
 
     emitted: int | None = None
@@ -282,7 +287,7 @@ class Counters(Part):
 
 
 @final
-class Span(Part, tag_field="type", tag="span"):
+class ForeignSpan(EventPart, tag_field="type", tag="span"):
     """A span or log record from another pipeline, with what the conventions make of it."""
 
     trace: str
@@ -317,7 +322,7 @@ class Span(Part, tag_field="type", tag="span"):
 
 
 @final
-class Rejection(Part):
+class Rejection(EventPart):
     """Something that was received and is not valid evidence. It is kept for inspection."""
 
     reason: str
@@ -331,18 +336,18 @@ SdkEvent = (
     | Open
     | Resume
     | Close
-    | Handoff
+    | HandoffEvent
     | Cancel
-    | Source
+    | SourceEvent
     | Conversation
     | Decision
     | Baseline
-    | Answer
-    | Verdict
+    | AnswerEvent
+    | VerdictEvent
     | Rotation
-    | Read
+    | ReadEvent
     | Intent
     | Outcome
     | Unknown
 )
-Event = SdkEvent | Span
+Event = SdkEvent | ForeignSpan

@@ -1,4 +1,4 @@
-"""Shortens the OTLP message that a `Span` keeps, by removing what the span's own fields hold."""
+"""Shortens the OTLP message that a span keeps, by removing what its own fields hold."""
 
 from struct import Struct
 
@@ -11,7 +11,7 @@ def without_ids_and_times(message: bytes, began: int, ended: int) -> bytes:
     """Remove the ids and times from a message. They are random, so a copy would not compress.
 
     The message must have valid ids, and its fields in the order of their numbers. What is left is
-    still a message. Times that are not those of the `Span` stay in it.
+    still a message. Times that are not those of the span stay in it.
     """
     start = _IDS_BYTES + _PARENT_BYTES * message.startswith(_PARENT_TAG, _IDS_BYTES)
     return message[start:].replace(_pack_times(0x39, began, 0x41, ended), b"", 1)

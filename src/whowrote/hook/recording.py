@@ -58,7 +58,7 @@ class RecordedBranch:
         """Record a read of a file. Pass `at` for a read that was made before the turn began."""
         header, seen = self.header(), [ev.Seen("", key, ev.Content(digest))]
         # Files are shared by every session, whoever it is for.
-        self.add(ev.Read(*header, store, at or header[2], seen, shared=True, ended=at))
+        self.add(ev.ReadEvent(*header, store, at or header[2], seen, shared=True, ended=at))
 
     def write(
         self, store: str, key: str, content: ev.Content | None, mode: int, lead: str | None

@@ -75,7 +75,7 @@ class Replay:
                 self._end_turn(session)
             elif branch := self._branches.get(session):
                 turn.ticket = mint()
-                branch.add(ev.Handoff(*branch.header(), turn.ticket, 2 * IDLE_NS))
+                branch.add(ev.HandoffEvent(*branch.header(), turn.ticket, 2 * IDLE_NS))
                 branch.close()
         self._recording.save(self._settings, self._files.stores)
         self._files.save()
@@ -200,7 +200,7 @@ class Replay:
         texts = [_text_of(text) for _, text in inputs]
         for at, sentences in explaining(self._new_lines(change, origin), texts).items():
             excerpt = self._capture("\n".join(sentences))
-            branch.add(ev.Source(*branch.header(), inputs[at][0], excerpt))
+            branch.add(ev.SourceEvent(*branch.header(), inputs[at][0], excerpt))
         self._write(branch, change, origin)
 
     def _new_lines(self, change: NotedChange, origin: NotedChange | None) -> list[str]:

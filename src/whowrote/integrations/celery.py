@@ -28,14 +28,14 @@ FIELD = "whowrote_ticket"
 
 
 @dataclass
-class _Attempt:
+class _TaskRun:
     request: Any
     ticket: str | None
     leave: ExitStack
     is_retried: bool = False
 
 
-_attempts: ContextVar[tuple[_Attempt, ...]] = ContextVar("whowrote.celery.attempts", default=())
+_attempts: ContextVar[tuple[_TaskRun, ...]] = ContextVar("whowrote.celery.attempts", default=())
 #: The tickets made for the message that a watched app is sending. Signals do not name the app.
 _sending: ContextVar[list[str] | None] = ContextVar("whowrote.celery.sending", default=None)
 
@@ -107,7 +107,7 @@ def _begin(task: Any, **_: Any) -> None:
     else:
         ticket = None
         leave.enter_context(unresumed("the ticket is malformed"))
-    _attempts.set((*_attempts.get(), _Attempt(task.request, ticket, leave)))
+    _attempts.set((*_attempts.get(), _TaskRun(task.request, ticket, leave)))
 
 
 def _end(task: Any, state: str | None, retval: Any, **_: Any) -> None:

@@ -22,8 +22,8 @@ class SocketWork:
         self.name, self.identity = name, NOBODY
         self.has_ended = False
         self.lock = threading.RLock()
-        self.busy: set[_Message] = set()  # those with a turn that may be open
-        self.latest = _Message(self)  # stands for the handshake, until the first message
+        self.busy: set[_MessageWork] = set()  # those with a turn that may be open
+        self.latest = _MessageWork(self)  # stands for the handshake, until the first message
 
     def listening(self, receive: Receive) -> Receive:
         async def listen() -> Any:
@@ -31,9 +31,9 @@ class SocketWork:
             event = await receive()
             if event["type"] == "websocket.receive":
                 self.settle()
-                if isinstance(before := current_work.get(), _Message):
+                if isinstance(before := current_work.get(), _MessageWork):
                     before.note_successor()
-                self.latest = _Message(self)
+                self.latest = _MessageWork(self)
                 current_work.set(self.latest)
             return event
 
@@ -62,7 +62,7 @@ class SocketWork:
                 self.busy.pop().work().end(error)
 
 
-class _Message:
+class _MessageWork:
     """The `Work` of one message. Its turn ends when every task that has used it is done."""
 
     def __init__(self, socket: SocketWork) -> None:

@@ -2,13 +2,13 @@
 
 from whowrote.ledger.database import Session
 from whowrote.ledger.histories import SELECT
-from whowrote.rules.history import DELETED, Revision
+from whowrote.rules.history import DELETED, StoredRevision
 
 
-def unnamed_deletions(session: Session, namespaces: list[str]) -> list[Revision]:
+def unnamed_deletions(session: Session, namespaces: list[str]) -> list[StoredRevision]:
     """Return those made in the namespaces with these ids, in the order in which they ended."""
     sql = f"{SELECT} WHERE record IN (?*) AND digest = ?"
-    found = (Revision(*row) for row in session.run(sql, namespaces, DELETED))
+    found = (StoredRevision(*row) for row in session.run(sql, namespaces, DELETED))
     return sorted(found, key=lambda deletion: (deletion.ended, deletion.id))
 
 

@@ -25,8 +25,8 @@ from whowrote.ledger.tombstones import HAS_ERASED
 from whowrote.ledger.traces import Judgement, load_judgements, stored_sizes
 from whowrote.ledger.waiting import Parts, size_of, unpack
 from whowrote.rules.correlation import Correlation
-from whowrote.rules.facts import Read
-from whowrote.rules.history import Revision
+from whowrote.rules.facts import ReadFact
+from whowrote.rules.history import StoredRevision
 from whowrote.settings import Settings
 
 #: A draft is unpacked at once, so it has at most so many bytes.
@@ -40,7 +40,7 @@ class OutdatedError(Exception):
 class Forecast(Struct):
     """What a judge expects to do to `revisions`."""
 
-    added: list[Revision] = []
+    added: list[StoredRevision] = []
     unsettled: set[str] = set()  # the records that lose a revision
 
 
@@ -64,8 +64,8 @@ class DraftFiling(Filing):
         self._traces, self._new, self.reread = self._arrived(arrivals)
         self._turns = [turn for trace in self._traces for turn in trace.turns]
         self._changes = gone, added = super()._revision_changes(self._traces)
-        unsettled = {Revision(*row).record for row in gone}
-        self._forecast = Forecast([Revision(*row) for row in added], unsettled)
+        unsettled = {StoredRevision(*row).record for row in gone}
+        self._forecast = Forecast([StoredRevision(*row) for row in added], unsettled)
         return arrivals.keys(), self._forecast
 
     def _fitting(self, parts: Parts, room: int) -> Parts:
@@ -116,7 +116,7 @@ class DraftFiling(Filing):
     def _revision_changes(self, traces: list[OpenTrace]) -> tuple[list[Row], list[Row]]:
         return self._changes
 
-    def _correlate(self, reads: list[Read]) -> list[Correlation]:
+    def _correlate(self, reads: list[ReadFact]) -> list[Correlation]:
         doubted = self._doubted(reads)
         found = [*self._found]
         for at, result in zip(
@@ -125,7 +125,7 @@ class DraftFiling(Filing):
             found[at] = result
         return found
 
-    def _doubted(self, reads: list[Read]) -> Sequence[int]:
+    def _doubted(self, reads: list[ReadFact]) -> Sequence[int]:
         """A read depends on its record, and on writes to its namespace that named no record."""
         if self._surprises is None:
             return range(len(reads))
@@ -155,7 +155,9 @@ class NotingFiling(Filing):
         super().__init__(session, settings)
         self.records: set[str] = set()
 
-    def _index_revisions(self, traces: list[OpenTrace]) -> tuple[list[Revision], list[Revision]]:
+    def _index_revisions(
+        self, traces: list[OpenTrace]
+    ) -> tuple[list[StoredRevision], list[StoredRevision]]:
         gone, added = super()._index_revisions(traces)
         self.records.update(revision.record for revision in (*gone, *added))
         return gone, added

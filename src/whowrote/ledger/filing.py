@@ -36,8 +36,8 @@ from whowrote.ledger.traces import (
 )
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.correlation import Correlation
-from whowrote.rules.facts import Read, Rotation, Turn
-from whowrote.rules.history import Revision, revision_of
+from whowrote.rules.facts import ReadFact, RotationFact, TurnFacts
+from whowrote.rules.history import StoredRevision, revision_of
 from whowrote.rules.identity import Rotations
 from whowrote.settings import Settings
 
@@ -48,7 +48,7 @@ class OpenTrace(Struct, gc=False):
     """A trace that is being filed. `before` is what the ledger has of it so far."""
 
     id: str
-    turns: list[Turn]
+    turns: list[TurnFacts]
     before: StoredTrace | None
     texts: list[int]
     placement: Placement
@@ -178,7 +178,7 @@ class Filing:
             [(judgement, trace.id) for trace, judgement in self._judge(traces)],
         )
 
-    def _turns_of(self, id: str, events: list[Event]) -> list[Turn]:
+    def _turns_of(self, id: str, events: list[Event]) -> list[TurnFacts]:
         """No row of an index depends on a turn's sources."""
         return assemble(id, events, self._export_delay, with_sources=False)
 
@@ -219,13 +219,15 @@ class Filing:
             ((t.id, judgement, t.placement) for t, judgement in judged if t.placement.blocks),
         )
 
-    def _index_revisions(self, traces: list[OpenTrace]) -> tuple[list[Revision], list[Revision]]:
+    def _index_revisions(
+        self, traces: list[OpenTrace]
+    ) -> tuple[list[StoredRevision], list[StoredRevision]]:
         """Bring `revisions` up to date. Return those that went, and those that came."""
         removed, added = self._revision_changes(traces)
-        gone = [Revision(*row) for row in removed]
+        gone = [StoredRevision(*row) for row in removed]
         delete_revisions(self._session, [(each.record, each.ended, each.id) for each in gone])
         self._session.insert("revisions", histories.COLUMNS, added)
-        return gone, [Revision(*row) for row in added]
+        return gone, [StoredRevision(*row) for row in added]
 
     def _revision_changes(self, traces: list[OpenTrace]) -> tuple[list[Row], list[Row]]:
         """Return the rows of `revisions` that must go, and those that must come."""
@@ -240,7 +242,7 @@ class Filing:
             added += rows
         return removed, added
 
-    def _index_rotations(self, traces: list[OpenTrace]) -> list[Rotation]:
+    def _index_rotations(self, traces: list[OpenTrace]) -> list[RotationFact]:
         """Bring `rotations` up to date, and return those that came or went."""
         known = [trace.id for trace in traces if trace.before]
         old = self._session.run("SELECT body FROM rotations WHERE trace IN (?*)", known)
@@ -261,7 +263,7 @@ class Filing:
         self._session.insert("rotations", "trace, position, name, renamed, rekeys, body", rows)
         return decode_rotations({row[-1] for row in old} ^ {row[-1] for row in rows})
 
-    def _rotation_rows(self, turns: list[Turn]) -> set[Row]:
+    def _rotation_rows(self, turns: list[TurnFacts]) -> set[Row]:
         """Return the trace, position and body of each rotation that may bear on these turns."""
         if not self._session.run("SELECT 1 FROM rotations LIMIT 1"):
             return set()
@@ -301,7 +303,7 @@ class Filing:
         rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 
-    def _correlate(self, reads: list[Read]) -> list[Correlation]:
+    def _correlate(self, reads: list[ReadFact]) -> list[Correlation]:
         return histories.correlate_all(self._session, reads, self._skew)
 
     def _conclude(
@@ -348,7 +350,7 @@ def _new_among(events: list[Event], old: list[Event]) -> list[Event]:
     return [event for event in events if id(event) not in known]
 
 
-def _revision_rows(turns: list[Turn]) -> list[Row]:
+def _revision_rows(turns: list[TurnFacts]) -> list[Row]:
     return [
         astuple(revision_of(turn, attempt))
         for turn in turns
@@ -357,5 +359,5 @@ def _revision_rows(turns: list[Turn]) -> list[Row]:
     ]
 
 
-def decode_rotations(bodies: Iterable[bytes]) -> list[Rotation]:
-    return [msgspec.msgpack.decode(body, type=Rotation) for body in bodies]
+def decode_rotations(bodies: Iterable[bytes]) -> list[RotationFact]:
+    return [msgspec.msgpack.decode(body, type=RotationFact) for body in bodies]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
-from whowrote.evidence.events import Event, Span, Watermark
+from whowrote.evidence.events import Event, ForeignSpan, Watermark
 from whowrote.ledger import unjudged
 from whowrote.ledger.admission import admit, touching_tombstones
 from whowrote.ledger.blobs import unpacked_size
@@ -148,5 +148,5 @@ class GroupFiler:
 
 
 def count_in_streams(session: Session, events: Iterable[Event]) -> None:
-    steps = [e for e in events if type(e) is not Span and type(e) is not Watermark]
+    steps = [e for e in events if type(e) is not ForeignSpan and type(e) is not Watermark]
     record_streams(session, steps, [])

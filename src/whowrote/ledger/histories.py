@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.database import Session
 from whowrote.rules.correlation import Correlation, correlate
-from whowrote.rules.facts import Read
-from whowrote.rules.history import History, Revision
+from whowrote.rules.facts import ReadFact
+from whowrote.rules.history import History, StoredRevision
 from whowrote.rules.order import NEVER, latest_time
 
 COLUMNS = (
@@ -30,20 +30,20 @@ def namespace_range(record: str) -> tuple[str, str]:
     return record[:NAMESPACE_WIDTH], f"{record[:NAMESPACE_WIDTH]}g"
 
 
-def revisions_of_record(session: Session, record: str) -> list[Revision]:
+def revisions_of_record(session: Session, record: str) -> list[StoredRevision]:
     """For a namespace's own id, these are the writes to it that named no record."""
-    return [Revision(*row) for row in session.run(f"{SELECT} WHERE record = ?", record)]
+    return [StoredRevision(*row) for row in session.run(f"{SELECT} WHERE record = ?", record)]
 
 
-def revisions_of_namespace(session: Session, namespace: str) -> list[Revision]:
+def revisions_of_namespace(session: Session, namespace: str) -> list[StoredRevision]:
     rows = session.run(f"{SELECT} WHERE record >= ? AND record < ?", *namespace_range(namespace))
-    return [Revision(*row) for row in rows]
+    return [StoredRevision(*row) for row in rows]
 
 
-def revisions_of_records(session: Session, records: list[str]) -> dict[str, list[Revision]]:
-    found: dict[str, list[Revision]] = {record: [] for record in records}
+def revisions_of_records(session: Session, records: list[str]) -> dict[str, list[StoredRevision]]:
+    found: dict[str, list[StoredRevision]] = {record: [] for record in records}
     for row in session.run(f"{SELECT} WHERE record IN (?*)", records):
-        revision = Revision(*row)
+        revision = StoredRevision(*row)
         found[revision.record].append(revision)
     return found
 
@@ -51,7 +51,7 @@ def revisions_of_records(session: Session, records: list[str]) -> dict[str, list
 def tails(session: Session, records: list[str], skew: int) -> list[History]:
     """Return as much of each record's history as says what it holds now."""
     found = session.each(_TAIL, [(record, record, 2 * skew) for record in records])
-    return [History([Revision(*row) for row in rows], skew, is_whole=False) for rows in found]
+    return [History([StoredRevision(*row) for row in rows], skew, is_whole=False) for rows in found]
 
 
 def written_among(session: Session, records: list[str]) -> list[str]:
@@ -80,7 +80,7 @@ def records_in(session: Session, namespace: str) -> set[str]:
 
 
 def correlate_all(
-    session: Session, reads: Sequence[Read], skew: int, expected: Iterable[Revision] = ()
+    session: Session, reads: Sequence[ReadFact], skew: int, expected: Iterable[StoredRevision] = ()
 ) -> list[Correlation]:
     """The `expected` revisions count as if they were stored. Some of them may be."""
     coming = _Coming(expected)
@@ -102,20 +102,22 @@ def correlate_all(
 class _Coming:
     """Revisions that are about to be stored."""
 
-    def __init__(self, revisions: Iterable[Revision]) -> None:
-        self.by_record: dict[str, list[Revision]] = {}
-        self.by_namespace: dict[str, list[Revision]] = {}
+    def __init__(self, revisions: Iterable[StoredRevision]) -> None:
+        self.by_record: dict[str, list[StoredRevision]] = {}
+        self.by_namespace: dict[str, list[StoredRevision]] = {}
         for revision in revisions:
             self.by_record.setdefault(revision.record, []).append(revision)
             self.by_namespace.setdefault(revision.record[:NAMESPACE_WIDTH], []).append(revision)
 
 
-def _joined(stored: list[Revision], coming: list[Revision] | None) -> list[Revision]:
+def _joined(
+    stored: list[StoredRevision], coming: list[StoredRevision] | None
+) -> list[StoredRevision]:
     return [*{each.id: each for each in (*stored, *coming)}.values()] if coming else stored
 
 
 def _windows(
-    session: Session, reads: Sequence[Read], skew: int, coming: _Coming
+    session: Session, reads: Sequence[ReadFact], skew: int, coming: _Coming
 ) -> dict[str, History]:
     spans: dict[str, tuple[int, int]] = {}
     for read in reads:
@@ -130,7 +132,11 @@ def _windows(
     return {
         record: History(revisions, skew, is_whole=False)
         for record, rows in zip(spans, session.each(_WINDOW, bounds), strict=True)
-        if (revisions := _joined([Revision(*row) for row in rows], coming.by_record.get(record)))
+        if (
+            revisions := _joined(
+                [StoredRevision(*row) for row in rows], coming.by_record.get(record)
+            )
+        )
     }
 
 

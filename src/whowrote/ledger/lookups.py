@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from whowrote.evidence.ids import column, indexed_column
 from whowrote.ledger.database import Session
 from whowrote.ledger.histories import SELECT
-from whowrote.rules.history import Revision
+from whowrote.rules.history import StoredRevision
 from whowrote.rules.order import NEVER
 
 
@@ -40,7 +40,7 @@ def findings_starting(session: Session, prefix: str) -> list[tuple[str, str, str
     return session.run(f"{sql} LIMIT 5", prefix, f"{prefix}g")
 
 
-def successors(session: Session, times: Sequence[tuple[str, int]]) -> list[Revision | None]:
+def successors(session: Session, times: Sequence[tuple[str, int]]) -> list[StoredRevision | None]:
     """For each record and time, return the first write to it that was committed after then."""
     sql = f"{SELECT} WHERE record = ? AND ended > ? AND ended < {NEVER} ORDER BY ended LIMIT 1"
-    return [Revision(*rows[0]) if rows else None for rows in session.each(sql, times)]
+    return [StoredRevision(*rows[0]) if rows else None for rows in session.each(sql, times)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from whowrote.ledger.database import Session
 from whowrote.rules.correlation import Correlation
-from whowrote.rules.facts import Baseline, Read
+from whowrote.rules.facts import BaselineFact, ReadFact
 from whowrote.rules.older_values import OlderRead, has_changed, older_read, scopes_of
 
 _COLUMNS = "record, ended, trace, digest, host"
@@ -13,7 +13,7 @@ _COLUMNS = "record, ended, trace, digest, host"
 Keys = dict[str, list[tuple[str, int]]]
 
 
-def add_baselines(session: Session, baselines: Sequence[Baseline], skew: int) -> set[str]:
+def add_baselines(session: Session, baselines: Sequence[BaselineFact], skew: int) -> set[str]:
     """Store them for good, and return the traces that they can change."""
     if not baselines:
         return set()
@@ -34,7 +34,7 @@ def forget(session: Session, keys: Mapping[str, Iterable[tuple[str, int]]]) -> N
 
 
 def review(
-    session: Session, reads: Iterable[tuple[str, Read, Correlation]], before: Keys, skew: int
+    session: Session, reads: Iterable[tuple[str, ReadFact, Correlation]], before: Keys, skew: int
 ) -> tuple[Keys, set[str]]:
     """Turn into a bypass each read whose value cannot be older than the install.
 
@@ -85,9 +85,9 @@ def _firsts(session: Session, records: Iterable[str]) -> dict[str, OlderRead]:
     return {row[0]: OlderRead(*row) for rows in found for row in rows}
 
 
-def _baselines(session: Session, scopes: set[str]) -> dict[str, list[Baseline]]:
-    found: dict[str, list[Baseline]] = {}
+def _baselines(session: Session, scopes: set[str]) -> dict[str, list[BaselineFact]]:
+    found: dict[str, list[BaselineFact]] = {}
     sql = "SELECT scope, time, host FROM baselines WHERE scope IN (?*)"
     for scope, time, host in session.run(sql, [*scopes]):
-        found.setdefault(scope, []).append(Baseline(host, time, time, "", scope))
+        found.setdefault(scope, []).append(BaselineFact(host, time, time, "", scope))
     return found

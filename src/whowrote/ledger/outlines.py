@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import msgspec
 
 from whowrote.errors import LedgerError
-from whowrote.evidence.events import Content, Event, Source, Span
+from whowrote.evidence.events import Content, Event, ForeignSpan, SourceEvent
 from whowrote.ledger.capacity import mebibytes_for
 from whowrote.ledger.database import Session
 from whowrote.ledger.log.blocks import Placement, read_evidence
@@ -75,7 +75,7 @@ class Outline:
 
 
 def _cut_bulk(event: Event) -> None:
-    if type(event) is Span:
+    if type(event) is ForeignSpan:
         event.raw = b""
     for content in _contents_in(event):
         if content is not None and len(content.json or "") > KEPT_CHARACTERS:
@@ -84,8 +84,8 @@ def _cut_bulk(event: Event) -> None:
 
 def _contents_in(event: Event) -> Iterator[Content | None]:
     yield from values_in(event)
-    if type(event) is Source:
+    if type(event) is SourceEvent:
         yield event.content
-    elif type(event) is Span:
+    elif type(event) is ForeignSpan:
         yield from (content for _, content in event.sources)
         yield from (claim.content for claim in event.claims)

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 from whowrote.ledger.cutting import cut
 from whowrote.ledger.database import Row, Session
-from whowrote.ledger.pieces import Holding, SharedPieces
+from whowrote.ledger.pieces import HeldPieces, SharedPieces
 
 OVERLAP = 120
 PASSAGES = SharedPieces("passages", "passage_holders")
@@ -46,7 +46,7 @@ def add_passages(
         rows.append((record, number, digest, id, began))
     session.insert("texts", "id, trace, began, body", texts)
     session.insert("passages", "record, number, digest, text, began", rows)
-    PASSAGES.hold(session, record, Holding(began, trace, set(numbers)))
+    PASSAGES.hold(session, record, HeldPieces(began, trace, set(numbers)))
 
 
 def delete_unheld(session: Session, records: list[str]) -> None:
@@ -84,7 +84,7 @@ class Holders:
 
     def __init__(self, session: Session, among: Iterable[str] | None = None) -> None:
         self._session, self._among = session, None if among is None else [*among]
-        self._holdings: dict[str, list[Holding]] = {}
+        self._holdings: dict[str, list[HeldPieces]] = {}
 
     def of(self, began: int, owner: str) -> list[Row]:
         """Given a row's time and its `trace` column, return each holder's time and id, in order."""

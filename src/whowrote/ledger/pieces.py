@@ -16,10 +16,10 @@ from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Row, Session
 
 _STEPS = Blob(list[int])
-_WITH_VALUES = ev.Intent, ev.Outcome, ev.Read
+_WITH_VALUES = ev.Intent, ev.Outcome, ev.ReadEvent
 
 
-class Holding(NamedTuple):
+class HeldPieces(NamedTuple):
     began: int  # the earliest time at which the trace had a large value of the record
     trace: str
     numbers: set[int]
@@ -29,9 +29,9 @@ def values_in(event: ev.Event) -> list[ev.Content | None]:
     """Return the values of records that an event holds. The log refers to them by this order."""
     if type(event) is ev.Intent or type(event) is ev.Outcome:
         return [event.content]
-    if type(event) is ev.Read:
+    if type(event) is ev.ReadEvent:
         return [each.content for each in event.seen]
-    if type(event) is ev.Span:
+    if type(event) is ev.ForeignSpan:
         return [each.content for each in event.seen] + [each.content for each in event.changes]
     return []
 
@@ -52,7 +52,7 @@ def large_values(events: Sequence[ev.Event]) -> Iterator[LargeValue]:
         owner = intents.get((event.producer, event.intent)) if type(event) is ev.Outcome else event
         for place, content in enumerate(values_in(event)):
             if content and _is_large(content) and (record := _record_of(owner, place)):
-                time = event.began if type(event) is ev.Span else event.time
+                time = event.began if type(event) is ev.ForeignSpan else event.time
                 yield LargeValue(at, place, record, time, content)
 
 
@@ -63,7 +63,11 @@ def _is_large(content: ev.Content) -> bool:
 def _may_have_large(events: Sequence[ev.Event]) -> bool:
     """This runs for every trace, so it passes quickly over the events that touch no record."""
     for event in events:
-        if (event.seen or event.changes) if type(event) is ev.Span else type(event) in _WITH_VALUES:
+        if (
+            (event.seen or event.changes)
+            if type(event) is ev.ForeignSpan
+            else type(event) in _WITH_VALUES
+        ):
             for content in values_in(event):
                 if content and content.json and len(content.json) >= LARGE_CHARACTERS:
                     return True
@@ -74,9 +78,9 @@ def _record_of(event: ev.Event | None, place: int) -> str | None:
     item: ev.Intent | ev.Seen | ev.Change
     if type(event) is ev.Intent:
         item = event
-    elif type(event) is ev.Read:
+    elif type(event) is ev.ReadEvent:
         item = event.seen[place]
-    elif type(event) is ev.Span:
+    elif type(event) is ev.ForeignSpan:
         seen = len(event.seen)
         item = event.seen[place] if place < seen else event.changes[place - seen]
     else:
@@ -113,7 +117,7 @@ class SharedPieces:
                 new.append((record, last, digest, piece))
         return [known[digest] for digest in digests], new
 
-    def hold(self, session: Session, record: str, holding: Holding) -> None:
+    def hold(self, session: Session, record: str, holding: HeldPieces) -> None:
         began, trace, numbers = holding
         for earlier in self.holdings(session, record, [trace]):
             began, numbers = min(began, earlier.began), numbers | earlier.numbers
@@ -126,14 +130,14 @@ class SharedPieces:
 
     def holdings(
         self, session: Session, record: str, among: list[str] | None = None
-    ) -> Iterator[Holding]:
+    ) -> Iterator[HeldPieces]:
         sql = f"SELECT began, trace, numbers FROM {self._holders} WHERE record = ?"
         if among is None:
             rows = session.run(sql, record)
         else:
             rows = session.run(f"{sql} AND trace IN (?*)", record, among)
         for began, trace, steps in rows:
-            yield Holding(began, trace, set(accumulate(_STEPS.load(steps))))
+            yield HeldPieces(began, trace, set(accumulate(_STEPS.load(steps))))
 
     def records_held_by(self, session: Session, traces: list[str]) -> list[str]:
         sql = f"SELECT DISTINCT record FROM {self._holders} WHERE trace IN (?*)"

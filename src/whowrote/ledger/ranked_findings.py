@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from whowrote.evidence.ids import column, indexed_column
 from whowrote.ledger.database import Session
 from whowrote.ledger.positions import Positions
-from whowrote.rules.facts import Turn
-from whowrote.rules.findings import Finding
+from whowrote.rules.facts import TurnFacts
+from whowrote.rules.findings import Violation
 
 _COLUMNS = (
     "trace, finding, turn, rule, message, subject, tenant, user_id, time, wait, since, position,"
@@ -21,7 +21,9 @@ def forget(session: Session, traces: Sequence[str]) -> None:
     session.run("DELETE FROM findings WHERE trace IN (?*) AND ranked = 1", [*traces])
 
 
-def replace(session: Session, traces: Sequence[str], found: Sequence[tuple[Turn, Finding]]) -> None:
+def replace(
+    session: Session, traces: Sequence[str], found: Sequence[tuple[TurnFacts, Violation]]
+) -> None:
     positions, rows = Positions(session, [*{turn.trace for turn, _ in found}]), []
     for turn, finding in found:
         id, who, wait, time = finding.id(turn), turn.identity, int(finding.wait), finding.time

@@ -37,7 +37,7 @@ class RiskRow(msgspec.Struct, gc=False):
     risk: Risk
 
 
-class Copy(NamedTuple):
+class CopiedRevision(NamedTuple):
     """A revision that took an untrusted statement from another record."""
 
     record: str
@@ -91,10 +91,10 @@ def high_after(session: Session, position: int, limit: int) -> list[RiskRow]:
     )
 
 
-def copies_from(session: Session, record: str, since: int, limit: int) -> list[Copy]:
+def copies_from(session: Session, record: str, since: int, limit: int) -> list[CopiedRevision]:
     sql = """SELECT record, user_id, time FROM risks
         WHERE origin = ? AND origin <> record AND time >= ? ORDER BY time LIMIT ?"""
-    return [Copy(*row) for row in session.run(sql, record, since, limit)]
+    return [CopiedRevision(*row) for row in session.run(sql, record, since, limit)]
 
 
 def retire(session: Session, written: Sequence[tuple[str, int]]) -> None:

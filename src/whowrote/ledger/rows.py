@@ -17,7 +17,7 @@ from whowrote.ledger.positions import Positions
 from whowrote.ledger.traces import Join, Judgement
 from whowrote.rules.completeness import assess, held
 from whowrote.rules.correlation import UNRECORDED, Correlation, is_verified
-from whowrote.rules.facts import Read, Turn
+from whowrote.rules.facts import ReadFact, TurnFacts
 from whowrote.rules.findings import find
 from whowrote.rules.identity import Rotations
 from whowrote.rules.lineage import count_answers
@@ -75,8 +75,8 @@ class Rows:
         namespaces = ((namespace_id(*names), *map(column, names)) for names in self._namespaces)
         session.insert("namespaces", "id, store, namespace", namespaces)
 
-    def add(self, trace: str, turns: list[Turn], joins: list[list[Correlation]]) -> Judgement:
-        judgement, readers, sessions = Judgement(), _Readers(), dict[str, int]()
+    def add(self, trace: str, turns: list[TurnFacts], joins: list[list[Correlation]]) -> Judgement:
+        judgement, readers, sessions = Judgement(), _ReadRows(), dict[str, int]()
         for turn, correlations in zip(turns, joins, strict=True):
             breach = str(cause) if (cause := self._rotations.breach(turn)) else None
             if breach:
@@ -107,7 +107,7 @@ class Rows:
         return judgement
 
     def _add_turn(
-        self, turn: Turn, correlations: Sequence[Correlation], breach: str | None
+        self, turn: TurnFacts, correlations: Sequence[Correlation], breach: str | None
     ) -> None:
         tables, trace, who = self._tables, turn.trace, turn.identity or _NOBODY
         known = assess(turn, breach)
@@ -170,7 +170,7 @@ class Rows:
         )
 
 
-class _Readers:
+class _ReadRows:
     """One row of `reads` for each revision that a trace may have read, however often."""
 
     def __init__(self) -> None:
@@ -178,7 +178,7 @@ class _Readers:
         self.unrecorded: list[str] = []
         self.awaited: dict[tuple[str, str], int] = {}  # by record and version
 
-    def add(self, turn: Turn, correlations: Sequence[Correlation]) -> None:
+    def add(self, turn: TurnFacts, correlations: Sequence[Correlation]) -> None:
         answers, counted = None, set()
         for read, correlation in zip(turn.reads, correlations, strict=True):
             until = max(latest_time(read), read.exported)
@@ -207,7 +207,7 @@ class _Readers:
             if attempt.intent is not None and attempt.intent.restores and attempt.is_revision:
                 self._doubt(attempt.record, indexed_column(attempt.intent.restores), attempt.began)
 
-    def _add_unverified(self, read: Read, correlation: Correlation, until: int) -> None:
+    def _add_unverified(self, read: ReadFact, correlation: Correlation, until: int) -> None:
         if correlation.reason == "no-record-id":
             return
         if read.seen.version is not None and read.seen.since is None:

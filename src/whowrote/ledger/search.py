@@ -43,7 +43,7 @@ def text_of(events: Iterable[ev.Event], without: Container[int] = ()) -> str:
 def _pieces(events: Iterable[ev.Event]) -> list[str | ev.Content | None]:
     pieces: list[str | ev.Content | None] = []
     for event in events:
-        if type(event) is ev.Span:
+        if type(event) is ev.ForeignSpan:
             for change in event.changes:
                 pieces += change.key, change.content
             for name, content in event.sources:
@@ -51,13 +51,13 @@ def _pieces(events: Iterable[ev.Event]) -> list[str | ev.Content | None]:
             pieces.append(event.answer)
             if event.seen:
                 pieces += _seen(event.seen)
-        elif type(event) is ev.Read:
+        elif type(event) is ev.ReadEvent:
             pieces += _seen(event.seen)
         elif type(event) is ev.Intent:
             pieces += event.key, event.content
-        elif type(event) is ev.Source:
+        elif type(event) is ev.SourceEvent:
             pieces += tool_name(event.name), event.content
-        elif type(event) is ev.Answer or type(event) is ev.Outcome:
+        elif type(event) is ev.AnswerEvent or type(event) is ev.Outcome:
             pieces.append(event.content)
     return pieces
 

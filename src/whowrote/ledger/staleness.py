@@ -6,15 +6,15 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH, indexed_column
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.histories import namespace_range
 from whowrote.rules.correlation import is_incomparable
-from whowrote.rules.facts import Rotation
-from whowrote.rules.history import Revision, number
+from whowrote.rules.facts import RotationFact
+from whowrote.rules.history import StoredRevision, number
 from whowrote.rules.order import NEVER
 
 _READS = "SELECT trace, until, digest, host, written FROM reads WHERE"
 
 
-def stale_by_revisions(session: Session, changed: Iterable[Revision], skew: int) -> set[str]:
-    by_record: dict[str, list[Revision]] = {}
+def stale_by_revisions(session: Session, changed: Iterable[StoredRevision], skew: int) -> set[str]:
+    by_record: dict[str, list[StoredRevision]] = {}
     earliest: dict[str, int] = {}
     for revision in changed:
         by_record.setdefault(revision.record, []).append(revision)
@@ -35,7 +35,7 @@ def stale_by_revisions(session: Session, changed: Iterable[Revision], skew: int)
     return stale
 
 
-def _affected(reads: list[Row], changed: list[Revision], skew: int) -> Iterable[str]:
+def _affected(reads: list[Row], changed: list[StoredRevision], skew: int) -> Iterable[str]:
     """A read verified by digest changes only for a like value, or a write that comes between."""
     digests = {revision.digest for revision in changed}
     kinds = {digest[:-32]: digest for digest in digests if len(digest) > 1}.values()
@@ -55,7 +55,9 @@ def _affected(reads: list[Row], changed: list[Revision], skew: int) -> Iterable[
             yield trace
 
 
-def stale_by_versions(session: Session, gone: list[Revision], added: list[Revision]) -> set[str]:
+def stale_by_versions(
+    session: Session, gone: list[StoredRevision], added: list[StoredRevision]
+) -> set[str]:
     """Find the unverified reads, of any age, whose version token these revisions bear on."""
     if not session.run("SELECT 1 FROM awaited_versions LIMIT 1"):
         return set()
@@ -74,7 +76,7 @@ def stale_by_versions(session: Session, gone: list[Revision], added: list[Revisi
     return {trace for rows in found for (trace,) in rows}
 
 
-def _versions(revisions: list[Revision]) -> Iterator[tuple[str, str]]:
+def _versions(revisions: list[StoredRevision]) -> Iterator[tuple[str, str]]:
     """Yield each version with its record, and again with its namespace."""
     for revision in revisions:
         if revision.version is not None:
@@ -82,7 +84,7 @@ def _versions(revisions: list[Revision]) -> Iterator[tuple[str, str]]:
             yield revision.record[:NAMESPACE_WIDTH], revision.version
 
 
-def stale_by_rotations(session: Session, changed: Iterable[Rotation], skew: int) -> set[str]:
+def stale_by_rotations(session: Session, changed: Iterable[RotationFact], skew: int) -> set[str]:
     rows: list[Row] = []
     for rotation in changed:
         name, new_name = indexed_column(rotation.name), indexed_column(rotation.to)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import count, islice
 
-from whowrote.evidence.events import Event, Span
+from whowrote.evidence.events import Event, ForeignSpan
 from whowrote.ledger import passages
 from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.log.blocks import BLOCK_BYTES, Placement, is_small
@@ -63,13 +63,17 @@ def _is_left_in_log(events: list[Event], placement: Placement) -> bool:
     That saves a third of the disk that spans take, and makes the row slower to read. The SDK's
     events have little text, and a long trace repeats its prompts, so their copies cost little.
     """
-    if len(placement.blocks) != 1 or placement.size > BLOCK_BYTES or type(events[-1]) is not Span:
+    if (
+        len(placement.blocks) != 1
+        or placement.size > BLOCK_BYTES
+        or type(events[-1]) is not ForeignSpan
+    ):
         return False
     return is_small(events) or not any(large_values(events))
 
 
 def _earliest(events: list[Event]) -> int:
-    return min([event.began if type(event) is Span else event.time for event in events])
+    return min([event.began if type(event) is ForeignSpan else event.time for event in events])
 
 
 def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
-from whowrote.evidence.events import Event, Span, Step
+from whowrote.evidence.events import Event, ForeignSpan, TraceEvent
 from whowrote.ledger.database import Session, read_meta, write_meta
 from whowrote.ledger.traces import stored_among
 from whowrote.rules.erasure import Erasure, Kind, time_of
@@ -81,6 +81,6 @@ def unpruned(session: Session, arrivals: Arrivals, before: int) -> Arrivals:
 
 
 def _is_work(event: Event) -> bool:
-    if isinstance(event, Span):
+    if isinstance(event, ForeignSpan):
         return bool(event.changes or event.seen)
-    return isinstance(event, Step) and event.n > 0
+    return isinstance(event, TraceEvent) and event.n > 0

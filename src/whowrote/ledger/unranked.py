@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from whowrote.ledger import ranked_findings, risks
 from whowrote.ledger.database import Session, read_meta, write_meta
-from whowrote.rules.facts import Turn
+from whowrote.rules.facts import TurnFacts
 from whowrote.rules.order import NEVER
 
 _TURNS_IN_A_ROW = 250
@@ -21,7 +21,7 @@ class Share(NamedTuple):
     last: int  # the id of the queue's last row
 
 
-def queue(session: Session, turns: Sequence[Turn]) -> None:
+def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
     """This is all that ranking costs judging: one row for many traces."""
     used = [turn for turn in turns if turn.attempts or turn.reads or turn.sources]
     rows = []

@@ -13,7 +13,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.blocks import BlockPart, digest_of, parts_in
 from whowrote.ledger.log.chunks import ValueReader
-from whowrote.ledger.log.entries import Acknowledgement, Act, Entry, Removal
+from whowrote.ledger.log.entries import Acknowledgement, Act, LogEntry, Removal
 from whowrote.ledger.log.tree import MerkleTree
 from whowrote.ledger.retention import traces_after
 from whowrote.ledger.traces import load_placements
@@ -66,7 +66,7 @@ class LogCheck:
     def _fail_index(self, problem: str) -> None:
         self._fail(f"{problem} If the log is sound, `whowrote reindex` mends this.")
 
-    def _check(self, entry: Entry) -> None:
+    def _check(self, entry: LogEntry) -> None:
         self.tree.add(entries.leaf_of(entry.kind, entry.digest))
         if self.tree.size == self._size:
             self.root = self.tree.root
@@ -77,7 +77,7 @@ class LogCheck:
         if not is_sound:
             self._fail(f"Entry {entry.position} has been changed or damaged.")
 
-    def _block(self, entry: Entry) -> bool:
+    def _block(self, entry: LogEntry) -> bool:
         if not entry.body:
             self._emptied[entry.position] = False
             return True
@@ -92,7 +92,7 @@ class LogCheck:
                 reader.read(value)
         return digest_of(entry.body) == entry.digest
 
-    def _note(self, entry: Entry) -> bool:
+    def _note(self, entry: LogEntry) -> bool:
         if entry.kind != "note" or sha256(entry.body).digest() != entry.digest:
             return False
         if isinstance(note := entries.decode_note(entry.body), Acknowledgement):

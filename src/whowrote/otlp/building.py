@@ -13,7 +13,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from whowrote.evidence.events import Rejection
-from whowrote.otlp.wire import Batch, batched
+from whowrote.otlp.wire import ItemBatch, batched
 
 #: A span, with the attributes of its resource.
 Translated = tuple[Mapping[str, Any], Span]
@@ -43,7 +43,7 @@ def _any(value: Any) -> AnyValue:
 
 def translated_batches(
     items: Iterable[Raw], translate: Callable[[Raw], Translated], kind: str
-) -> Iterator[Batch]:
+) -> Iterator[ItemBatch]:
     """Translate each item alone, so that a bad one spoils no other. `kind` names one in errors."""
 
     def serialised(item: Raw) -> tuple[Mapping[str, Any], bytes | Rejection]:

@@ -22,11 +22,11 @@ MAX_SHAPE_CHARACTERS = 1 << 14
 _ROW_NUMBER = re.compile(r"\.([0-9]{1,9})\.")
 
 
-class Table(list[dict[str, Any]]):
+class FlattenedList(list[dict[str, Any]]):
     """A list that was sent as one attribute per cell. Dropped attributes can cut it short."""
 
 
-class _Plan:
+class _FactLocations:
     """Where some facts are, among one set of attribute names."""
 
     __slots__ = ("single", "tables")
@@ -42,7 +42,7 @@ class _Plan:
             if name in present
         }
         cells = sorted(filter(None, map(_cell, present)))
-        tables: dict[str, list[list[_Cell]]] = {}
+        tables: dict[str, list[list[_TableCell]]] = {}
         for (fact, _), row in groupby(cells, attrgetter("fact", "row")):
             if fact in wanted and fact not in single:
                 tables.setdefault(fact, []).append(list(row))
@@ -59,11 +59,11 @@ class _Plan:
             if value is not None and value != REDACTED:
                 facts[fact] = value
         for fact, rows in self.tables:
-            facts[fact] = Table([_read_row(row, attributes) for row in rows])
+            facts[fact] = FlattenedList([_read_row(row, attributes) for row in rows])
         return facts
 
 
-class _Cell(NamedTuple):
+class _TableCell(NamedTuple):
     fact: str
     row: int
     inner: str  # the list inside the row that it belongs to, if any
@@ -73,17 +73,17 @@ class _Cell(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 12)
-def _short_cell(attribute: str) -> _Cell | None:
+def _short_cell(attribute: str) -> _TableCell | None:
     numbers = [*map(int, _ROW_NUMBER.findall(attribute)), 0, 0]
     pattern = _ROW_NUMBER.sub(".M.", _ROW_NUMBER.sub(".N.", attribute, count=1), count=1)
     if pattern == attribute or pattern not in conventions.CELLS:
         return None
     fact, path = conventions.CELLS[pattern]
     inner, _, column = path.rpartition(".")
-    return _Cell(fact, numbers[0], inner, numbers[1], column, attribute)
+    return _TableCell(fact, numbers[0], inner, numbers[1], column, attribute)
 
 
-def _cell(attribute: str) -> _Cell | None:
+def _cell(attribute: str) -> _TableCell | None:
     """Parse an attribute's name as a table cell.
 
     Long names are not cells, and stay out of the cache.
@@ -91,7 +91,7 @@ def _cell(attribute: str) -> _Cell | None:
     return _short_cell(attribute) if len(attribute) < 128 else None
 
 
-def _read_row(cells: list[_Cell], attributes: Any) -> dict[str, Any]:
+def _read_row(cells: list[_TableCell], attributes: Any) -> dict[str, Any]:
     row: dict[str, Any] = {}
     items: dict[tuple[str, int], dict[str, Any]] = {}
     for _, _, inner, item, column, attribute in cells:
@@ -104,7 +104,7 @@ def _read_row(cells: list[_Cell], attributes: Any) -> dict[str, Any]:
     return row
 
 
-class _Shape:
+class _AttributeNames:
     """One set of attribute names."""
 
     __slots__ = ("marked", "plans", "role_tables")
@@ -113,17 +113,17 @@ class _Shape:
         self.role_tables = [item for item in conventions.ROLES.items() if item[0] in names]
         marked = (role for name, role in conventions.MARKERS.items() if name in names)
         self.marked: Role = next(marked, "other")
-        self.plans: dict[Role, _Plan] = {}
+        self.plans: dict[Role, _FactLocations] = {}
 
 
-_shapes: dict[tuple[str, ...], _Shape] = {}
+_shapes: dict[tuple[str, ...], _AttributeNames] = {}
 
 
 def facts_of(attributes: Any, role: Role = "other") -> tuple[Role, Facts]:
     """Return an item's role, unless it is given, and the facts that matter for that role."""
     names = tuple(attributes)
     if (shape := _shapes.get(names)) is None:
-        shape = _Shape(names)
+        shape = _AttributeNames(names)
         if len(_shapes) >= MAX_SHAPES:
             _shapes.clear()
         if sum(map(len, names)) <= MAX_SHAPE_CHARACTERS:
@@ -135,9 +135,11 @@ def facts_of(attributes: Any, role: Role = "other") -> tuple[Role, Facts]:
         role = shape.marked
     if (plan := shape.plans.get(role)) is None:
         wanted = conventions.ON_ANY_SPAN + conventions.WANTED[role]
-        plan = shape.plans[role] = _Plan(names, wanted, conventions.SUPERSEDES.get(role, {}))
+        plan = shape.plans[role] = _FactLocations(
+            names, wanted, conventions.SUPERSEDES.get(role, {})
+        )
     return role, plan.read(attributes)
 
 
 def resource_facts(attributes: Any) -> Facts:
-    return _Plan(attributes, conventions.RESOURCE).read(attributes)
+    return _FactLocations(attributes, conventions.RESOURCE).read(attributes)

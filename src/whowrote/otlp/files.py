@@ -17,7 +17,7 @@ from whowrote.otlp.exporter import RESOURCE, log_records
 from whowrote.otlp.from_json import has_more_values, json_batches, parse_document, split_array
 from whowrote.otlp.jaeger import jaeger_batches
 from whowrote.otlp.langfuse import langfuse_batches
-from whowrote.otlp.wire import Batch, MalformedError, Signal, TooLargeError
+from whowrote.otlp.wire import ItemBatch, MalformedError, Signal, TooLargeError
 
 FORMATS = (
     "OTLP as JSON, JSON Lines or protobuf, Jaeger's JSON, and Langfuse's trace export, each with "
@@ -55,7 +55,7 @@ class _Rewound(io.RawIOBase):
 
 def read_file(
     stream: BinaryIO, advance: Callable[[int], object] = int
-) -> Iterator[Batch | Rejection]:
+) -> Iterator[ItemBatch | Rejection]:
     """Yield a file's batches, and a `Rejection` for each document in an unknown format.
 
     `advance` is told how many more bytes were read. `MalformedError` or `TooLargeError` means that
@@ -85,7 +85,7 @@ def _at_most(data: bytes) -> bytes:
     return data
 
 
-def _framed(reader: BinaryIO) -> Iterator[Batch]:
+def _framed(reader: BinaryIO) -> Iterator[ItemBatch]:
     """Read what the OpenTelemetry Collector's file exporter writes: a length, then a request."""
     while prefix := reader.read(4):
         size = int.from_bytes(prefix)
@@ -94,7 +94,7 @@ def _framed(reader: BinaryIO) -> Iterator[Batch]:
         yield from _protobuf(body)
 
 
-def _protobuf(body: bytes) -> Iterator[Batch]:
+def _protobuf(body: bytes) -> Iterator[ItemBatch]:
     for batch in wire.protobuf_batches(body, "traces", sys.maxsize):
         yield batch._replace(signal="logs") if _is_log(batch.items[0]) else batch
 
@@ -108,7 +108,7 @@ def _is_log(item: Any) -> bool:
         return False
 
 
-def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
+def _json(text: io.TextIOBase) -> Iterator[ItemBatch | Rejection]:
     for line_number, source in _documents(text):
         if len(source) > MAX_DOCUMENT_VALUES and has_more_values(source, MAX_DOCUMENT_VALUES):
             raise TooLargeError(
@@ -121,7 +121,7 @@ def _json(text: io.TextIOBase) -> Iterator[Batch | Rejection]:
             yield Rejection(f"from line {line_number}, {error}", source)
 
 
-def _document(text: Raw, line_number: int) -> Iterator[Batch | Rejection]:
+def _document(text: Raw, line_number: int) -> Iterator[ItemBatch | Rejection]:
     try:
         document = parse_document(text)
     except MalformedError as error:
@@ -142,7 +142,7 @@ def _document(text: Raw, line_number: int) -> Iterator[Batch | Rejection]:
             yield from _downloaded(trace) or [Rejection(UNKNOWN_FORMAT, bytes(trace))]
 
 
-def _downloaded(trace: Raw) -> Iterator[Batch] | None:
+def _downloaded(trace: Raw) -> Iterator[ItemBatch] | None:
     return jaeger_batches(trace) or langfuse_batches(trace)
 
 

@@ -18,7 +18,7 @@ from msgspec import Raw, Struct
 
 from whowrote.evidence.events import Rejection
 from whowrote.otlp.messages import MAX_VALUES, MESSAGES, SMALL_BYTES
-from whowrote.otlp.wire import Batch, MalformedError, Signal, batched
+from whowrote.otlp.wire import ItemBatch, MalformedError, Signal, batched
 
 T = TypeVar("T")
 MAX_DEPTH = 96  # protobuf stops at 100
@@ -30,20 +30,20 @@ _UP_TO_A_LONE_SURROGATE = re.compile(
 )
 
 
-class _Scope(Struct, gc=False):
+class _ScopeGroup(Struct, gc=False):
     spans: list[Raw] | None = None
     log_records: list[Raw] | None = None
     logRecords: list[Raw] | None = None
 
 
-class _Group(Struct, gc=False):
+class _ResourceGroup(Struct, gc=False):
     resource: Raw = _ABSENT
-    scopeSpans: list[_Scope] | None = None
-    scope_spans: list[_Scope] | None = None
-    instrumentationLibrarySpans: list[_Scope] | None = None
-    scopeLogs: list[_Scope] | None = None
-    scope_logs: list[_Scope] | None = None
-    instrumentationLibraryLogs: list[_Scope] | None = None
+    scopeSpans: list[_ScopeGroup] | None = None
+    scope_spans: list[_ScopeGroup] | None = None
+    instrumentationLibrarySpans: list[_ScopeGroup] | None = None
+    scopeLogs: list[_ScopeGroup] | None = None
+    scope_logs: list[_ScopeGroup] | None = None
+    instrumentationLibraryLogs: list[_ScopeGroup] | None = None
 
     def items(self, signal: Signal) -> list[Raw]:
         if signal == "traces":
@@ -58,18 +58,18 @@ class _Group(Struct, gc=False):
 class Document(Struct, gc=False):
     """An export request, with its items still unparsed."""
 
-    resourceSpans: list[_Group] | None = None
-    resource_spans: list[_Group] | None = None
-    batches: list[_Group] | None = None  # Tempo
-    resourceLogs: list[_Group] | None = None
-    resource_logs: list[_Group] | None = None
+    resourceSpans: list[_ResourceGroup] | None = None
+    resource_spans: list[_ResourceGroup] | None = None
+    batches: list[_ResourceGroup] | None = None  # Tempo
+    resourceLogs: list[_ResourceGroup] | None = None
+    resource_logs: list[_ResourceGroup] | None = None
     resourceMetrics: Raw = _ABSENT
     result: "Document | str | None" = None  # Jaeger's query API
     trace: "Document | str | None" = None  # Tempo's; in SDK evidence, an id
     producer: str | None = None  # SDK evidence, which is not OTLP
     data: Raw = _ABSENT  # traces in another format
 
-    def groups(self, signal: Signal) -> list[_Group]:
+    def groups(self, signal: Signal) -> list[_ResourceGroup]:
         if isinstance(inner := self.result or self.trace, Document):
             return inner.groups(signal)
         if signal == "traces":
@@ -115,7 +115,7 @@ def _without_lone_surrogates(text: bytes) -> bytes:
     )
 
 
-def json_batches(document: Document, signal: Signal) -> Iterator[Batch]:
+def json_batches(document: Document, signal: Signal) -> Iterator[ItemBatch]:
     for group in document.groups(signal):
         if not (items := group.items(signal)):
             continue

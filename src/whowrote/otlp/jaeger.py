@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from whowrote.otlp.building import Translated, key_values, translated_batches
-from whowrote.otlp.wire import Batch
+from whowrote.otlp.wire import ItemBatch
 
 _MICROSECOND = 1000
 _KINDS = {name.removeprefix("SPAN_KIND_").lower(): number for name, number in Span.SpanKind.items()}
@@ -23,7 +23,7 @@ class _Tag(Struct):
     value: Any = None
 
 
-class _Process(Struct, rename="camel"):
+class _JaegerProcess(Struct, rename="camel"):
     service_name: str | None = None
     tags: list[_Tag] | None = None
 
@@ -34,7 +34,7 @@ class _Reference(Struct):
     refType: str = "CHILD_OF"
 
 
-class _Log(Struct):
+class _JaegerLog(Struct):
     timestamp: int = 0
     fields: list[_Tag] | None = None
 
@@ -48,9 +48,9 @@ class _JaegerSpan(Struct):
     parentSpanID: _SpanId | None = None
     references: list[_Reference] | None = None
     tags: list[_Tag] | None = None
-    logs: list[_Log] | None = None
+    logs: list[_JaegerLog] | None = None
     processID: str | None = None
-    process: _Process | None = None
+    process: _JaegerProcess | None = None
 
 
 class _JaegerTrace(Struct):
@@ -59,7 +59,7 @@ class _JaegerTrace(Struct):
     processes: dict[str, Raw] | None = None
 
 
-def jaeger_batches(text: Raw) -> Iterator[Batch] | None:
+def jaeger_batches(text: Raw) -> Iterator[ItemBatch] | None:
     """Return the spans of one trace, or None if the text is not a trace of Jaeger's."""
     try:
         trace = msgspec.json.decode(text, type=_JaegerTrace)
@@ -76,7 +76,7 @@ def _values(tags: list[_Tag] | None) -> dict[str, Any]:
 def _translate(text: Raw, processes: dict[str, Raw]) -> Translated:
     given = msgspec.json.decode(text, type=_JaegerSpan, strict=False)
     process = given.process or msgspec.json.decode(
-        processes.get(given.processID or "", b"{}"), type=_Process
+        processes.get(given.processID or "", b"{}"), type=_JaegerProcess
     )
     tags = _values(given.tags)
     has_failed = tags.pop("otel.status_code", None) == "ERROR" or tags.get("error") in (
@@ -113,7 +113,7 @@ def _parent(span: _JaegerSpan) -> bytes:
     return bytes.fromhex(parent.zfill(16)) if parent else b""
 
 
-def _event(log: _Log) -> Span.Event:
+def _event(log: _JaegerLog) -> Span.Event:
     fields = _values(log.fields)
     name, time = str(fields.pop("event", "log")), log.timestamp * _MICROSECOND
     return Span.Event(time_unix_nano=time, name=name, attributes=key_values(fields))

@@ -17,7 +17,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.otlp.building import Translated, key_values, translated_batches
 from whowrote.otlp.from_json import structured, unquoted
-from whowrote.otlp.wire import Batch
+from whowrote.otlp.wire import ItemBatch
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _IS_HEX = re.compile("[0-9a-fA-F]+").fullmatch
@@ -64,7 +64,7 @@ class _Download(Struct):
     trace: _LangfuseTrace | None = None
 
 
-def langfuse_batches(text: Raw) -> Iterator[Batch] | None:
+def langfuse_batches(text: Raw) -> Iterator[ItemBatch] | None:
     """Return the spans of one trace, or None if the text is not a trace of Langfuse's."""
     if trace := _decoded(text, _LangfuseTrace):
         if trace.observations is None and trace.project_id is None and trace.input is None:
@@ -105,7 +105,7 @@ class _Translation:
                 end_time=max(times),
             )
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ItemBatch]:
         roots = [Raw(msgspec.json.encode(self._root))] if self._root else []
         return translated_batches([*roots, *self._items], self._translate, _KIND)
 

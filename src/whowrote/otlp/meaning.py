@@ -1,4 +1,4 @@
-"""Fills a `Span` with the reads, writes, sources, answers and verdicts that its facts amount to."""
+"""Fills a span with the reads, writes, sources, answers and verdicts that its facts amount to."""
 
 import re
 from collections.abc import Callable
@@ -10,10 +10,19 @@ from msgspec.structs import replace
 from whowrote.evidence import source_names
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import MAX_COUNT, MAX_TIME, escape_surrogates
-from whowrote.evidence.events import Change, Content, Counters, Extent, Identity, Seen, Span, State
+from whowrote.evidence.events import (
+    Change,
+    Content,
+    Counters,
+    Extent,
+    ForeignSpan,
+    Identity,
+    Seen,
+    State,
+)
 from whowrote.otlp import chats, conventions
 from whowrote.otlp.conventions import Role
-from whowrote.otlp.facts import Facts, Table
+from whowrote.otlp.facts import Facts, FlattenedList
 from whowrote.otlp.from_json import structured
 from whowrote.otlp.wire import MalformedError
 
@@ -28,7 +37,7 @@ _RESERVED_NAMES = source_names.USER, source_names.PROMPT, source_names.INPUT
 _RARE = frozenset((*conventions.COUNTERS, "captured_at", "exported_at", "evaluations"))
 
 
-def interpret(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def interpret(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     """Fill in a span from its facts. Raise `MalformedError` if a count or time is out of range."""
     if "error" in facts:
         span.error = (_text(facts["error"]) or span.error or "")[:MAX_NAME_LENGTH] or None
@@ -138,7 +147,7 @@ def _records(facts: Facts, capture: Capture) -> list[_Record]:
     return records
 
 
-def _read(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _read(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     span.store, namespace = name_in(facts, "store") or "", _namespace(facts)
     if span.error:
         return
@@ -155,7 +164,7 @@ def _read(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     span.seen = tuple(seen)
 
 
-def _changes(span: Span, role: Role, facts: Facts, capture: Capture) -> tuple[Change, ...]:
+def _changes(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> tuple[Change, ...]:
     span.store, namespace = name_in(facts, "store") or "", _namespace(facts)
     records = _records(facts, capture)
     state: State = "committed" if records else "no-effect"
@@ -177,11 +186,11 @@ def _changes(span: Span, role: Role, facts: Facts, capture: Capture) -> tuple[Ch
     )
 
 
-def _write(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _write(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     span.changes = _changes(span, role, facts, capture)
 
 
-def _delete(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _delete(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     """Fill in a span's deletions. One that selects no records clears its namespace or store."""
     span.changes = _changes(span, "delete", facts, capture)
     # A dropped attribute may have been the very one that named a record or a namespace.
@@ -203,7 +212,7 @@ def _source_name(name: str) -> str:
     return f"{name} (tool)" if name in _RESERVED_NAMES else name
 
 
-def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _tool(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     name = (_text(facts.get("tool")) or span.name)[:MAX_NAME_LENGTH]
     if name == conventions.MERGED_TOOLS:
         return
@@ -223,7 +232,7 @@ def _tool(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
         span.sources = ((_source_name(name), content),)
 
 
-def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _retrieval(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     origin = _source_name(name_in(facts, "origin") or span.name[:MAX_NAME_LENGTH])
     if "documents" in facts:
         rows = _rows(facts["documents"])
@@ -237,7 +246,7 @@ def _retrieval(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     span.sources += tuple(sources)
 
 
-def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _model_call(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     span.actor = "inference"
     prompt, reply = facts.get("prompt"), facts.get("reply")
     if prompt is None and "exchange" in facts:
@@ -245,7 +254,7 @@ def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
     if prompt is None:
         prompt = facts.get("input")
     # If attributes were dropped, the last message that is left may be an old one.
-    if prompt is not None and not (span.dropped and type(prompt) is Table):
+    if prompt is not None and not (span.dropped and type(prompt) is FlattenedList):
         _take_in(span, chats.inputs_of_call(prompt), capture)
     reply = chats.reply_of(facts.get("output") if reply is None else reply, facts.get("requests"))
     if reply is not None:
@@ -254,14 +263,16 @@ def _model_call(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
         span.answer = Content(absent="withheld")
 
 
-def _agent(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _agent(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     """Fill in an agent's input and output. One in an unknown form is kept only for a root span."""
     if _SAID.isdisjoint(facts) or conventions.GRAPH_STEP in str(facts.get("metadata")):
         return
     span.actor, is_root = "agent", span.remote or not span.parent
     prompt = facts.get("prompt")
     # On a chain, OpenInference lists the conversation's first message as if it were the prompt.
-    if prompt is not None and (type(prompt) is not Table or not (span.dropped or "input" in facts)):
+    if prompt is not None and (
+        type(prompt) is not FlattenedList or not (span.dropped or "input" in facts)
+    ):
         _take_in(span, chats.inputs_of_call(prompt), capture)
     elif "transcript" in facts:
         _take_in(span, chats.inputs_of_run(facts["transcript"], facts.get("first_new")), capture)
@@ -275,7 +286,7 @@ def _agent(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
         span.answer = capture(reply)
 
 
-def _take_in(span: Span, inputs: chats.Inputs, capture: Capture) -> None:
+def _take_in(span: ForeignSpan, inputs: chats.Inputs, capture: Capture) -> None:
     results, others = inputs
     if results:
         results = [each for each in results if _memory_role(each.tool) is None]
@@ -285,22 +296,22 @@ def _take_in(span: Span, inputs: chats.Inputs, capture: Capture) -> None:
 
 
 def _verdict(
-    name: object, label: object, span: Span, meanings: dict[str, bool] = conventions.LABELS
+    name: object, label: object, span: ForeignSpan, meanings: dict[str, bool] = conventions.LABELS
 ) -> tuple[str, bool | None]:
     return _text(name) or span.name, meanings.get(str(label).lower())
 
 
-def _guardrail(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _guardrail(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     decision = facts.get("decision")
     span.verdicts = (_verdict(facts.get("guardrail"), decision, span, conventions.DECISIONS),)
 
 
-def _evaluation(span: Span, role: Role, facts: Facts, capture: Capture) -> None:
+def _evaluation(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
     if "evaluations" not in facts:
         span.verdicts = (_verdict(facts.get("evaluation"), facts.get("label"), span),)
 
 
-_BY_ROLE: dict[Role, Callable[[Span, Role, Facts, Capture], None]] = {
+_BY_ROLE: dict[Role, Callable[[ForeignSpan, Role, Facts, Capture], None]] = {
     "read": _read,
     "put": _write,
     "delete": _delete,

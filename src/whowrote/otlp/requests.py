@@ -11,7 +11,7 @@ from whowrote.otlp.wire import (
     JSON,
     MAX_FIELDS,
     PROTOBUF,
-    Batch,
+    ItemBatch,
     MalformedError,
     Signal,
     TooLargeError,
@@ -45,7 +45,7 @@ class Request(NamedTuple):
     media_type: str = PROTOBUF
     encoding: str = "identity"
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ItemBatch]:
         """Return the request's batches.
 
         Raise `MalformedError` or `TooLargeError` if it is unusable.
@@ -60,7 +60,7 @@ class Request(NamedTuple):
             return self._json_batches(body)
         return iter(list(protobuf_batches(body, self.signal)))  # refuse before any item is parsed
 
-    def _json_batches(self, body: bytes) -> Iterator[Batch]:
+    def _json_batches(self, body: bytes) -> Iterator[ItemBatch]:
         if has_more_values(body, MAX_JSON_VALUES):
             raise TooLargeError(f"it has more than {MAX_JSON_VALUES} values. Send smaller batches")
         documents = parse_documents(body or b"{}")

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import EVENT_NAME, MAX_TIME, decode_event
-from whowrote.evidence.events import UNKNOWN_SERVICE, Event, Rejection, Span
+from whowrote.evidence.events import UNKNOWN_SERVICE, Event, ForeignSpan, Rejection
 from whowrote.evidence.ids import derive
 from whowrote.evidence.span_bytes import without_ids_and_times
 from whowrote.otlp import conventions
@@ -26,7 +26,7 @@ from whowrote.otlp.messages import (
     normalised_log,
     parse_spans,
 )
-from whowrote.otlp.wire import Batch, MalformedError, TooLargeError
+from whowrote.otlp.wire import ItemBatch, MalformedError, TooLargeError
 
 Item = Event | Rejection
 
@@ -62,7 +62,7 @@ class Tally:
         return "; ".join(f"{reason} ({count})" for reason, count in self.reasons.items())
 
 
-class _Origin:
+class _ResourceFacts:
     """What a resource says of all its items."""
 
     def __init__(self, resource: bytes) -> None:
@@ -79,9 +79,9 @@ class _Origin:
 class Translator:
     def __init__(self, digest_key: str | None = None) -> None:
         self._capture = Capture(digest_key)
-        self._origin_of = lru_cache(_RECENT_RESOURCES)(_Origin)
+        self._origin_of = lru_cache(_RECENT_RESOURCES)(_ResourceFacts)
 
-    def __call__(self, batch: Batch, tally: Tally) -> list[Item]:
+    def __call__(self, batch: ItemBatch, tally: Tally) -> list[Item]:
         if batch.signal == "traces":
             tally.spans += len(batch.items)
         else:
@@ -103,7 +103,7 @@ class Translator:
                 tally.reject(item.reason)
         return items
 
-    def _sift_spans(self, items: list[bytes], origin: _Origin) -> Sequence[Item]:
+    def _sift_spans(self, items: list[bytes], origin: _ResourceFacts) -> Sequence[Item]:
         """Translate spans together, and one by one only if some of them are bad."""
         try:
             return self._spans(items, origin)
@@ -112,7 +112,7 @@ class Translator:
                 return [Rejection(_reason(error), items[0])]
         return [result for item in items for result in self._sift_spans([item], origin)]
 
-    def _spans(self, items: list[bytes], origin: _Origin) -> list[Span]:
+    def _spans(self, items: list[bytes], origin: _ResourceFacts) -> list[ForeignSpan]:
         # One step at a time over all the spans: with warm caches, that is a quarter faster.
         raws, views = parse_spans(items)
         spans = [_span(view, raw, origin) for view, raw in zip(views, raws, strict=True)]
@@ -123,7 +123,7 @@ class Translator:
         eventful = [span for span, view in zip(spans, views, strict=True) if view.last_event]
         return spans + [record for span in eventful for record in self._events(span)]
 
-    def _sift_logs(self, records: list[bytes], origin: _Origin, tally: Tally) -> list[Item]:
+    def _sift_logs(self, records: list[bytes], origin: _ResourceFacts, tally: Tally) -> list[Item]:
         items = []
         for record in records:
             try:
@@ -136,7 +136,7 @@ class Translator:
                 items.append(item)
         return items
 
-    def _events(self, span: Span) -> Iterable[Span]:
+    def _events(self, span: ForeignSpan) -> Iterable[ForeignSpan]:
         for index, event in enumerate(EventsView.FromString(span.raw).events):
             if (role := conventions.EVENT_ROLES.get(event.name)) is None:
                 continue
@@ -146,12 +146,14 @@ class Translator:
                 interpret(span, role, facts, self._capture)
                 continue
             own, time = derive(f"{span.span}/{index}"), _time(event.time or span.ended)
-            record = Span(span.trace, own, span.span, event.name, time, time, span.host, log=True)
+            record = ForeignSpan(
+                span.trace, own, span.span, event.name, time, time, span.host, log=True
+            )
             record.service = span.service
             interpret(record, role, facts, self._capture)
             yield record
 
-    def _log(self, data: bytes, origin: _Origin) -> Item | None:
+    def _log(self, data: bytes, origin: _ResourceFacts) -> Item | None:
         check_size(data, MESSAGES["logs"])
         view = LogView.FromString(data)
         # Pipelines older than the field carry the name as an attribute.
@@ -173,13 +175,13 @@ class Translator:
         )
         host = origin.host or f"{trace}/{origin.clock}"
         own, parent = derive(raw.hex()), _parent(view.span.hex())
-        record = Span(trace, own, parent, name, time, time, host, raw, log=True)
+        record = ForeignSpan(trace, own, parent, name, time, time, host, raw, log=True)
         record.service, record.dropped = origin.service, view.dropped_attributes
         interpret(record, *facts_of(view.attributes, role), self._capture)
         return record
 
 
-def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
+def _span(view: Any, raw: bytes, origin: _ResourceFacts) -> ForeignSpan:
     trace, own, parent = view.trace.hex(), view.span.hex(), view.parent.hex()
     if len(trace) != 32 or len(own) != 16 or trace == _NO_TRACE or own == _NO_SPAN:
         _check_id(trace, _NO_TRACE, "trace")
@@ -194,7 +196,7 @@ def _span(view: Any, raw: bytes, origin: _Origin) -> Span:
     host = origin.host or f"{trace}/{origin.clock}"
     error = "error" if view.status.endswith(_STATUS_ERROR) else None  # its message may quote memory
     raw = without_ids_and_times(raw, began, ended)
-    span = Span(trace, own, parent, view.name, began, ended, host, raw, False, error)
+    span = ForeignSpan(trace, own, parent, view.name, began, ended, host, raw, False, error)
     span.service, span.dropped = origin.service, view.dropped_attributes + view.dropped_events
     if parent:
         # Older SDKs and Jaeger do not say whether a parent is remote, so the span's kind decides.

@@ -27,7 +27,7 @@ class TooLargeError(UsageError):
     """The data is past a stated limit."""
 
 
-class Batch(NamedTuple):
+class ItemBatch(NamedTuple):
     """Serialised spans or log records of one resource. It is what every format decodes to."""
 
     signal: Signal
@@ -36,17 +36,19 @@ class Batch(NamedTuple):
     size: int = 0  # of the items, in bytes
 
 
-def batched(signal: Signal, resource: bytes, items: Iterable[bytes | Rejection]) -> Iterator[Batch]:
+def batched(
+    signal: Signal, resource: bytes, items: Iterable[bytes | Rejection]
+) -> Iterator[ItemBatch]:
     """Group items so that what is parsed at once, and all that is made of it, stays small."""
     group, size = [], 0
     for item in items:
         group.append(item)
         size += len(item) if isinstance(item, bytes) else len(item.payload)
         if size >= BATCH_BYTES or len(group) == BATCH_ITEMS:
-            yield Batch(signal, resource, group, size)
+            yield ItemBatch(signal, resource, group, size)
             group, size = [], 0
     if group:
-        yield Batch(signal, resource, group, size)
+        yield ItemBatch(signal, resource, group, size)
 
 
 def varint(number: int) -> bytes:
@@ -106,7 +108,7 @@ def fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int]
         yield tag >> 3, tag & 7, start, at
 
 
-def protobuf_batches(body: bytes, signal: Signal, limit: int = MAX_FIELDS) -> Iterator[Batch]:
+def protobuf_batches(body: bytes, signal: Signal, limit: int = MAX_FIELDS) -> Iterator[ItemBatch]:
     """Cut an export request into its items. `limit` bounds the fields of the envelope."""
     left = limit
 

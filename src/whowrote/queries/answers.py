@@ -35,7 +35,7 @@ def _asks_for_tools(value: object) -> bool:
     )
 
 
-def reads_before(judged: Judged, answer: facts.Answer) -> list[tuple[facts.Read, Join]]:
+def reads_before(judged: Judged, answer: facts.AnswerFact) -> list[tuple[facts.ReadFact, Join]]:
     reads, until = judged.turn.reads, visible(judged.turn, answer.branch, answer.time)
     end = bisect_right(reads, max(until.values()), key=TIME)
     return [
@@ -45,7 +45,7 @@ def reads_before(judged: Judged, answer: facts.Answer) -> list[tuple[facts.Read,
     ]
 
 
-def describe_answer(judged: Judged, answer: facts.Answer) -> results.Answer:
+def describe_answer(judged: Judged, answer: facts.AnswerFact) -> results.Answer:
     digests = {
         join.candidates[0][0]: read.digest
         for read, join in reads_before(judged, answer)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Finding, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.facts import Branch
+from whowrote.rules.facts import BranchFacts
 
 FIX = (
     "Find out why the process ended, such as a kill or a lack of memory, and check the records "
@@ -28,7 +28,7 @@ def name_dead_processes(
             finding.message, finding.fix = f"{news} {finding.message}", FIX
 
 
-def _death_in(coverage: Coverage, branch: Branch) -> str | None:
+def _death_in(coverage: Coverage, branch: BranchFacts) -> str | None:
     if branch.count is not None or not branch.producer:
         return None
     when = f"{moment(branch.ended):%Y-%m-%d %H:%M:%S} UTC"

@@ -21,7 +21,7 @@ from whowrote.queries.nodes import Judged
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import assess
-from whowrote.rules.facts import Turn
+from whowrote.rules.facts import TurnFacts
 from whowrote.rules.finding_ids import stream_finding_id
 from whowrote.rules.lazy import lazy
 from whowrote.rules.streams import Stream, lost_in
@@ -144,7 +144,7 @@ class Coverage:
                     yield Gap("unfinished-turn", message)
                 return
 
-    def _of_turn(self, turn: Turn) -> Gap:
+    def _of_turn(self, turn: TurnFacts) -> Gap:
         known = assess(turn, None)
         cause = next(iter(known.missing), "its evidence contradicts itself")
         message, id = f"Turn {turn.id} is unfinished: {cause}.", gap_id("turn", turn.trace, turn.id)

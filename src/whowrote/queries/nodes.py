@@ -10,10 +10,10 @@ from whowrote.ledger.traces import Join
 from whowrote.queries.filters import Filter
 from whowrote.queries.undo.results import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED
-from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.facts import AttemptFact, ReadFact, TurnFacts
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import Parentage
-from whowrote.rules.statements import Statement, text_of
+from whowrote.rules.statements import PlacedSentence, text_of
 
 #: Sorts nodes, oldest first.
 ORDER = attrgetter("time", "id")
@@ -23,7 +23,7 @@ _NOBODY = Identity()
 class Judged:
     """A turn, with what was concluded about it from other traces."""
 
-    def __init__(self, turn: Turn, joins: list[Join], breach: str | None) -> None:
+    def __init__(self, turn: TurnFacts, joins: list[Join], breach: str | None) -> None:
         self.turn, self.joins, self.breach = turn, joins, breach
         who = turn.identity or _NOBODY
         if self.breach:
@@ -62,9 +62,9 @@ class Judged:
         return {e.record for e in self.turn.attempts if e.operation == "delete" and e.is_revision}
 
     @lazy
-    def reads_of(self) -> dict[str, list[tuple[Read, Join]]]:
+    def reads_of(self) -> dict[str, list[tuple[ReadFact, Join]]]:
         """For each revision, the reads that may have seen it."""
-        index: dict[str, list[tuple[Read, Join]]] = {}
+        index: dict[str, list[tuple[ReadFact, Join]]] = {}
         for read, join in zip(self.turn.reads, self.joins, strict=True):
             for id, _ in join.candidates:
                 index.setdefault(id, []).append((read, join))
@@ -78,16 +78,16 @@ class Judged:
         return {(each.producer, each.write) for each in self.turn.screenings if each.is_flagged}
 
     @lazy
-    def restorers(self) -> dict[str, list[Attempt]]:
+    def restorers(self) -> dict[str, list[AttemptFact]]:
         """For each revision, the writes of an undo that put its value back."""
-        index: dict[str, list[Attempt]] = {}
+        index: dict[str, list[AttemptFact]] = {}
         for attempt in self.turn.attempts:
             if attempt.is_revision and attempt.intent and attempt.intent.restores:
                 index.setdefault(attempt.intent.restores, []).append(attempt)
         return index
 
 
-def unrecorded_id(read: Read, join: Join) -> str:
+def unrecorded_id(read: ReadFact, join: Join) -> str:
     is_unrecorded = join.reason in UNRECORDED and read.digest
     return unrecorded_revision_id(read.record, read.digest) if is_unrecorded else ""
 
@@ -103,11 +103,11 @@ class Node(Struct, eq=False, gc=False):
     key: str | None
     content: Content | None
     time: int
-    attempt: Attempt | None
+    attempt: AttemptFact | None
     is_older: bool = False  # than the install
 
     @classmethod
-    def of(cls, judged: Judged, attempt: Attempt) -> "Node":
+    def of(cls, judged: Judged, attempt: AttemptFact) -> "Node":
         place = attempt.record, attempt.store, attempt.namespace, attempt.key
         return cls(attempt.id, judged, *place, attempt.content, attempt.began, attempt)
 
@@ -132,7 +132,7 @@ class Node(Struct, eq=False, gc=False):
         return bool(intent and intent.authors is not None and self.is_remedy)
 
     @property
-    def remembered_authors(self) -> list[tuple[Statement, str]]:
+    def remembered_authors(self) -> list[tuple[PlacedSentence, str]]:
         """For an erasure's edit: each statement, with the revision that introduced it."""
         intent = self.attempt and self.attempt.intent
         authors = intent.authors if intent and self.is_remedy else None

@@ -133,7 +133,7 @@ def _reads(judged: Judged, is_overdue: bool) -> list[results.Read]:
     return sorted(reads, key=lambda read: read.ended) if judged.turn.misses else reads
 
 
-def _verdicts(turn: facts.Turn) -> list[results.Verdict]:
+def _verdicts(turn: facts.TurnFacts) -> list[results.Verdict]:
     intents = (each for each in turn.attempts if turn.screenings)
     ids = {(each.intent.producer, each.intent.seq): each.id for each in intents if each.intent}
     return [
@@ -150,7 +150,7 @@ def _verdicts(turn: facts.Turn) -> list[results.Verdict]:
     ]
 
 
-def _handoffs(turn: facts.Turn) -> list[results.Handoff]:
+def _handoffs(turn: facts.TurnFacts) -> list[results.Handoff]:
     outstanding = {ticket.id for ticket in completeness.outstanding_tickets(turn)}
     done = {b.ticket for b in turn.branches.values() if b.count is not None and b.error is None}
     return [
@@ -164,7 +164,7 @@ def _handoffs(turn: facts.Turn) -> list[results.Handoff]:
     ]
 
 
-def _account(turn: facts.Turn, known: completeness.Completeness) -> results.Account:
+def _account(turn: facts.TurnFacts, known: completeness.Completeness) -> results.Account:
     received = len(turn.spans) + sum(len(branch.numbers) for branch in turn.branches.values())
     held = completeness.held(turn)
     return results.Account(
@@ -172,7 +172,7 @@ def _account(turn: facts.Turn, known: completeness.Completeness) -> results.Acco
     )
 
 
-def _write(attempts: list[facts.Attempt]) -> results.Write:
+def _write(attempts: list[facts.AttemptFact]) -> results.Write:
     state = completeness.state_of_write(attempts)
     last = [attempt for attempt in attempts if attempt.state == state][-1]
     history = [

@@ -23,8 +23,8 @@ from whowrote.ledger.traces import Join, StoredTrace, load_traces, read_in_outli
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
-from whowrote.rules.facts import Read
-from whowrote.rules.history import History, Revision
+from whowrote.rules.facts import ReadFact
+from whowrote.rules.history import History, StoredRevision
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import values_written
 from whowrote.rules.statements import Text, text_of
@@ -194,7 +194,7 @@ class Snapshot:
         self._nodes[revision] = node
         return node
 
-    def reads_of_unrecorded(self, record: str, id: str) -> Iterator[tuple[Judged, Read, Join]]:
+    def reads_of_unrecorded(self, record: str, id: str) -> Iterator[tuple[Judged, ReadFact, Join]]:
         """Yield the reads of a value that no recorded write left, oldest first."""
         for trace in readers_of(self.session, [(record, id)])[0]:
             for judged in self.turns(trace):
@@ -218,7 +218,7 @@ class Snapshot:
         """Return the history of each record in a namespace."""
         namespace = namespace[:NAMESPACE_WIDTH]
         if namespace not in self._namespaces:
-            records: dict[str, list[Revision]] = {}
+            records: dict[str, list[StoredRevision]] = {}
             for revision in revisions_of_namespace(self.session, namespace):
                 records.setdefault(revision.record, []).append(revision)
             histories = {record: History(own, self.skew) for record, own in records.items()}

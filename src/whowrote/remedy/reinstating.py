@@ -7,12 +7,12 @@ from msgspec.structs import asdict
 from whowrote import runtime
 from whowrote.errors import UsageError
 from whowrote.queries.acting.outcomes import Reinstated
-from whowrote.remedy.live.steps import Decided, Outcome, Runner, unseen
+from whowrote.remedy.live.steps import Decided, Runner, StepOutcome, unseen
 from whowrote.remedy.live.stores import Stores
 
 
 class Reinstatement(Reinstated, kw_only=True):
-    records: list[Outcome]  # the outcome of each step that puts lost statements back
+    records: list[StepOutcome]  # the outcome of each step that puts lost statements back
 
 
 def reinstate(

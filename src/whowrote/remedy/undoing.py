@@ -14,7 +14,7 @@ from whowrote.queries.judging import Hearing, Judge
 from whowrote.queries.results import Gap
 from whowrote.queries.undo.results import Review, Step, UndoPlan, worst_first
 from whowrote.remedy.live.folders import with_folders
-from whowrote.remedy.live.steps import Decided, Outcome, Progress, Runner, require_lists, unseen
+from whowrote.remedy.live.steps import Decided, Progress, Runner, StepOutcome, require_lists, unseen
 from whowrote.remedy.live.stores import Stores
 from whowrote.remedy.live.sweep import StoreSweep
 from whowrote.remedy.transcripts.in_view import inputs_of
@@ -35,7 +35,7 @@ class Undo(Struct, kw_only=True):
     #: Every record was read back, and no suspect, sweep's hit, conversation or gap is left open.
     clean: bool
     turn: str | None  # the turn that made the changes. Undo it to take them back
-    records: list[Outcome]
+    records: list[StepOutcome]
     review: list[Review]  # worst first
     exhaustive: bool
     gaps: list[Gap]

@@ -13,7 +13,7 @@ from whowrote.rules.order import NEVER, follow
 from whowrote.rules.spans import add_dialogue, add_spans, turns_from_spans
 
 #: The events that `_Builder._count` handles fully, so that `_add` can skip them.
-_COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.Handoff, ev.Outcome))
+_COUNTED = frozenset((ev.Open, ev.Resume, ev.Close, ev.HandoffEvent, ev.Outcome))
 
 _OLDEST_FIRST = attrgetter("began", "id")
 
@@ -23,7 +23,7 @@ def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
     variants: dict[tuple[Any, ...], ev.Event] = {}
     for event in events:
         key: tuple[Any, ...] = (
-            (1, event.span, 0) if type(event) is ev.Span else (0, event.producer, event.seq)
+            (1, event.span, 0) if type(event) is ev.ForeignSpan else (0, event.producer, event.seq)
         )
         first = variants.setdefault(key, event)
         if first is not event and first != event:
@@ -36,15 +36,15 @@ def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
 
 def assemble(
     trace: str, events: list[ev.Event], export_delay: int, *, with_sources: bool = True
-) -> list[facts.Turn]:
+) -> list[facts.TurnFacts]:
     """Return a trace's turns, oldest first. `events` is the result of `distinct`.
 
     Sources are slow to pick out of spans, so a caller that needs none may go without them.
     """
-    steps: dict[str, list[ev.Step]] = {}
+    steps: dict[str, list[ev.TraceEvent]] = {}
     spans, marks = [], []
     for event in events:
-        if type(event) is ev.Span:
+        if type(event) is ev.ForeignSpan:
             spans.append(event)
         elif type(event) is ev.Watermark:
             marks.append(event)
@@ -70,7 +70,7 @@ def assemble(
     return ordered
 
 
-def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
+def _inherit_identities(oldest_first: list[facts.TurnFacts]) -> None:
     """Give each nested turn the missing parts of its identity from its outer turn.
 
     A job does not know its turn's identity, so the SDK cannot do this for turns opened in a job.
@@ -85,12 +85,12 @@ def _inherit_identities(oldest_first: list[facts.Turn]) -> None:
 
 
 class _Builder:
-    def __init__(self, trace: str, id: str, steps: list[ev.Step]) -> None:
+    def __init__(self, trace: str, id: str, steps: list[ev.TraceEvent]) -> None:
         self._steps = steps
-        self._turn = facts.Turn(id, trace, steps[0].time, steps[0].time)
+        self._turn = facts.TurnFacts(id, trace, steps[0].time, steps[0].time)
         self._outcomes: dict[tuple[str, int], ev.Outcome | None] = {}
 
-    def build(self) -> facts.Turn:
+    def build(self) -> facts.TurnFacts:
         turn = self._turn
         self._count()
         if turn.tickets:
@@ -120,7 +120,9 @@ class _Builder:
             if step.n and turn.id:
                 branch = turn.branches.get(step.branch)
                 if branch is None:
-                    branch = facts.Branch(step.branch, host_of(step.producer), time, time, set())
+                    branch = facts.BranchFacts(
+                        step.branch, host_of(step.producer), time, time, set()
+                    )
                     branch.producer = step.producer
                     turn.branches[step.branch] = branch
                 elif step.n in branch.numbers and previous != step.seq:
@@ -135,8 +137,8 @@ class _Builder:
                     turn.identity, turn.declared = step.identity, step.verdicts
                     turn.name, turn.outer, branch.span = step.name, step.outer, step.span
                     turn.is_service = step.service
-                elif type(step) is ev.Handoff:
-                    ticket = facts.Ticket(step.ticket, branch.id, time, step.within)
+                elif type(step) is ev.HandoffEvent:
+                    ticket = facts.TicketFact(step.ticket, branch.id, time, step.within)
                     turn.tickets[ticket.id] = ticket
             if type(step) is ev.Outcome:
                 key = step.producer, step.intent
@@ -150,7 +152,7 @@ class _Builder:
 
     def _link_branches(self) -> None:
         turn = self._turn
-        children: dict[str, list[facts.Branch]] = {}
+        children: dict[str, list[facts.BranchFacts]] = {}
         stack = []
         for branch in turn.branches.values():
             if ticket := turn.tickets.get(branch.ticket or ""):
@@ -168,9 +170,9 @@ class _Builder:
                 child.after = "" if is_local else follow(parent.after, parent.host, child.handed_at)
                 stack.append(child)
 
-    def _add(self, step: ev.Step, variant: int) -> None:
+    def _add(self, step: ev.TraceEvent, variant: int) -> None:
         turn = self._turn
-        if type(step) is ev.Read:
+        if type(step) is ev.ReadEvent:
             (host, after), ended = self._place(step), step.ended or step.time
             began = min(step.began, ended)  # the clock may have been set back
             if (missed := step.missed) is not None:
@@ -179,7 +181,7 @@ class _Builder:
             for position, seen in enumerate(step.seen):
                 record = record_id(step.store, seen.namespace, seen.key)
                 turn.reads.append(
-                    facts.Read(
+                    facts.ReadFact(
                         host,
                         began,
                         ended,
@@ -198,14 +200,14 @@ class _Builder:
                 )
         elif type(step) is ev.Intent:
             turn.attempts.append(self._attempt(step, variant))
-        elif type(step) is ev.Source:
-            source = facts.Source(step.branch, step.time, step.name, step.content, step.trusted)
+        elif type(step) is ev.SourceEvent:
+            source = facts.SourceFact(step.branch, step.time, step.name, step.content, step.trusted)
             turn.sources.append(source)
-        elif type(step) is ev.Answer:
-            answer = facts.Answer(step.branch, step.time, step.name, step.content, step.found)
+        elif type(step) is ev.AnswerEvent:
+            answer = facts.AnswerFact(step.branch, step.time, step.name, step.content, step.found)
             turn.answers.append(answer)
-        elif type(step) is ev.Verdict:
-            verdict = facts.Verdict(*self._instant(step), step.name, step.allowed, step.reason)
+        elif type(step) is ev.VerdictEvent:
+            verdict = facts.VerdictFact(*self._instant(step), step.name, step.allowed, step.reason)
             verdict.rejected_tool = step.rejected_tool
             if step.write is None:
                 turn.verdicts.append(verdict)
@@ -214,7 +216,7 @@ class _Builder:
                 verdict.is_flagged = step.flagged
                 turn.screenings.append(verdict)
         elif type(step) is ev.Baseline:
-            turn.baselines += (facts.Baseline(*self._instant(step), id) for id in step.scopes)
+            turn.baselines += (facts.BaselineFact(*self._instant(step), id) for id in step.scopes)
         elif type(step) is ev.Conversation:
             if (step.transcript, step.session) not in turn.conversations:
                 turn.conversations.append((step.transcript, step.session))
@@ -226,22 +228,22 @@ class _Builder:
             change = step.entity, step.name, step.generation, step.to
             tenant = turn.identity.tenant if turn.identity else None
             turn.rotations.append(
-                facts.Rotation(*self._instant(step), *change, turn.trace, turn.id, tenant)
+                facts.RotationFact(*self._instant(step), *change, turn.trace, turn.id, tenant)
             )
         elif type(step) is ev.Unknown:
             turn.unknown.append(step.kind)
         else:
             raise TypeError(f"no rule reads an event of the kind {type(step).__name__}")
 
-    def _place(self, step: ev.Step) -> tuple[str, str]:
+    def _place(self, step: ev.TraceEvent) -> tuple[str, str]:
         branch = self._turn.branches.get(step.branch)
         return (branch.host, branch.after) if branch and step.n else (host_of(step.producer), "")
 
-    def _instant(self, step: ev.Step) -> tuple[str, int, int, str]:
+    def _instant(self, step: ev.TraceEvent) -> tuple[str, int, int, str]:
         host, after = self._place(step)
         return host, step.time, step.time, after
 
-    def _attempt(self, intent: ev.Intent, variant: int) -> facts.Attempt:
+    def _attempt(self, intent: ev.Intent, variant: int) -> facts.AttemptFact:
         turn = self._turn
         record = record_id(intent.store, intent.namespace, intent.key)
         id = derive(f"{turn.trace} {turn.id} {intent.producer} {intent.seq} {variant}")
@@ -257,7 +259,7 @@ class _Builder:
                 f"{turn.id} {ticket} {record} {intent.operation} {digest} {intent.occurrence}"
             )
         host, after = self._place(intent)
-        attempt = facts.Attempt(
+        attempt = facts.AttemptFact(
             host,
             intent.time,
             NEVER,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from whowrote.evidence.content import json_of, texts_of
 from whowrote.evidence.events import Content
-from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.words import tokens_of
 
 #: What a sentence says, without its formatting.
@@ -46,12 +46,12 @@ def wording_of(sentence: Sentence) -> Wording:
     return tuple(filter(None, (each for part, sign in pieces for each in (*tokens_of(part), sign))))
 
 
-def claim_of(statement: Statement) -> Claim:
+def claim_of(statement: PlacedSentence) -> Claim:
     fields = tuple(step for step in statement.path if isinstance(step, str))
     return fields, wording_of(statement.sentence)
 
 
-def changes(old: Any, new: Any) -> tuple[list[Statement], list[Statement]]:
+def changes(old: Any, new: Any) -> tuple[list[PlacedSentence], list[PlacedSentence]]:
     """Return the statements that were removed between two values, and those that were added.
 
     Only the lines and leaves that differ are split into statements, so a small change to a long
@@ -130,7 +130,9 @@ class Introduced(NamedTuple):
 class Authorship:
     """Walks a record's history backwards from one value, until each statement has its author."""
 
-    def __init__(self, value: Any, statements: Sequence[Statement], wanted: Iterable[int]) -> None:
+    def __init__(
+        self, value: Any, statements: Sequence[PlacedSentence], wanted: Iterable[int]
+    ) -> None:
         """Prepare a walk.
 
         `statements` are all of the value's, and `wanted` picks some by position.
@@ -145,7 +147,7 @@ class Authorship:
 
     def step_back(
         self, older: Any, *, is_undo: bool = False
-    ) -> tuple[list[Introduced], list[Statement]]:
+    ) -> tuple[list[Introduced], list[PlacedSentence]]:
         """Move to the previous value, and return what the newer one introduced and removed.
 
         An undo introduces nothing. The walk continues to the revision that first wrote what the

@@ -54,7 +54,7 @@ WORDING = {
 _LISTED = 3
 
 
-class Cause(Struct, frozen=True, gc=False):
+class FindingCause(Struct, frozen=True, gc=False):
     name: str  # a key of `WORDING`
     details: tuple[object, ...] = ()
 
@@ -62,11 +62,11 @@ class Cause(Struct, frozen=True, gc=False):
         return WORDING[self.name].format(*self.details)
 
 
-def cause(name: str, *details: object) -> Cause:
-    return Cause(name, details)
+def cause(name: str, *details: object) -> FindingCause:
+    return FindingCause(name, details)
 
 
-def sentence(causes: Sequence[Cause]) -> str:
+def sentence(causes: Sequence[FindingCause]) -> str:
     more = f"; and {len(causes) - _LISTED} more" if len(causes) > _LISTED else ""
     text = "; ".join(map(str, causes[:_LISTED])) + more
     return f"{text[0].upper()}{text[1:]}."

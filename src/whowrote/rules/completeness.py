@@ -16,8 +16,8 @@ from typing import Literal
 from msgspec import Struct
 
 from whowrote.evidence.events import Counters, State
-from whowrote.rules.causes import Cause, cause
-from whowrote.rules.facts import Attempt, Ticket, Turn
+from whowrote.rules.causes import FindingCause, cause
+from whowrote.rules.facts import AttemptFact, TicketFact, TurnFacts
 from whowrote.rules.order import precedes
 
 Status = Literal["complete", "open", "incomplete", "quarantined"]
@@ -32,11 +32,11 @@ class Completeness(Struct, gc=False):
     """What is missing from a turn. Only its status depends on the present time."""
 
     since: int  # the grace period runs from here
-    lost: list[Cause] = []  # a count proves that these were emitted
-    outstanding: list[Cause] = []
-    awaited: list[Cause] = []  # verdicts: they hold up the status, but no proof about writes
-    dropped: list[Cause] = []  # the pipeline itself reports these
-    partial: list[Cause] = []  # spans arrived without some of their attributes
+    lost: list[FindingCause] = []  # a count proves that these were emitted
+    outstanding: list[FindingCause] = []
+    awaited: list[FindingCause] = []  # verdicts: they hold up the status, but no proof about writes
+    dropped: list[FindingCause] = []  # the pipeline itself reports these
+    partial: list[FindingCause] = []  # spans arrived without some of their attributes
     lost_events: int = 0
     is_counted: bool = True
     is_contradictory: bool = False
@@ -55,7 +55,7 @@ class Completeness(Struct, gc=False):
         return bool(self.lost or self.dropped or self.partial or is_unfinished)
 
     @property
-    def causes(self) -> list[Cause]:
+    def causes(self) -> list[FindingCause]:
         uncounted = [] if self.is_counted else [cause("no-counts")]
         return [
             *self.dropped,
@@ -86,25 +86,25 @@ class Completeness(Struct, gc=False):
         return "incomplete"
 
 
-def state_of_write(attempts: list[Attempt]) -> State:
+def state_of_write(attempts: list[AttemptFact]) -> State:
     return min((attempt.state for attempt in attempts), key=_BEST_FIRST.index)
 
 
-def writes_of(turn: Turn) -> dict[str, list[Attempt]]:
-    writes: dict[str, list[Attempt]] = {}
+def writes_of(turn: TurnFacts) -> dict[str, list[AttemptFact]]:
+    writes: dict[str, list[AttemptFact]] = {}
     for attempt in turn.attempts:
         writes.setdefault(attempt.write, []).append(attempt)
     return writes
 
 
-def held(turn: Turn) -> int:
+def held(turn: TurnFacts) -> int:
     """Count the writes that are held because their turn's opening has not arrived."""
     if turn.identity is not None:
         return 0
     return sum(bool(span.changes) for span in turn.spans) if turn.foreign else len(turn.attempts)
 
 
-def assess(turn: Turn, breach: str | None) -> Completeness:
+def assess(turn: TurnFacts, breach: str | None) -> Completeness:
     known = Completeness(turn.newest, is_contradictory=bool(turn.conflicts), breach=breach)
     if turn.identity is None:
         known.outstanding.append(cause("no-root" if turn.foreign else "no-opening"))
@@ -122,7 +122,7 @@ def assess(turn: Turn, breach: str | None) -> Completeness:
     return known
 
 
-def _assess_branches(turn: Turn, known: Completeness) -> None:
+def _assess_branches(turn: TurnFacts, known: Completeness) -> None:
     for branch in turn.branches.values():
         part, name = ("body", ()) if branch.id == turn.id else ("branch", (branch.id,))
         if lost := branch.lost:
@@ -137,14 +137,14 @@ def _assess_branches(turn: Turn, known: Completeness) -> None:
         known.since = max(known.since, ticket.time + ticket.within)
 
 
-def outstanding_tickets(turn: Turn) -> list[Ticket]:
+def outstanding_tickets(turn: TurnFacts) -> list[TicketFact]:
     """Return the tickets that were not cancelled, and of which no attempt has exited normally."""
     finished = (b for b in turn.branches.values() if b.count is not None and b.error is None)
     done = {*turn.cancelled, *(branch.ticket for branch in finished)}
     return [ticket for ticket in turn.tickets.values() if ticket.id not in done]
 
 
-def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> None:
+def _assess_counters(turn: TurnFacts, counters: Counters, known: Completeness) -> None:
     if dropped := turn.dropped:
         known.partial.append(cause("attributes-dropped", dropped))
     # These counters may describe the same lost spans, so take the largest and not the sum.
@@ -166,13 +166,13 @@ def _assess_counters(turn: Turn, counters: Counters, known: Completeness) -> Non
         known.outstanding.append(cause("spans-surplus", received, counters.emitted))
 
 
-def mutations(turn: Turn, known: Completeness) -> Mutations:
+def mutations(turn: TurnFacts, known: Completeness) -> Mutations:
     if any(attempt.state == "committed" for attempt in turn.attempts):
         return "present"
     return "none" if known.is_whole and not turn.claims else "unknown"
 
 
-def write_before_verdict(turn: Turn, known: Completeness, skew: int) -> Tristate:
+def write_before_verdict(turn: TurnFacts, known: Completeness, skew: int) -> Tristate:
     writes = [attempt for attempt in turn.attempts if attempt.is_revision]
     if any(precedes(write, verdict, skew) for verdict in turn.verdicts for write in writes):
         return "yes"

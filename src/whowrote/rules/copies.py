@@ -271,7 +271,7 @@ class Quotations:
         return False
 
 
-class Holders(Generic[T]):
+class CopyIndex(Generic[T]):
     """An index for finding the values that a new one may have copied. Give them oldest first."""
 
     def __init__(self, values: Iterable[tuple[int, T, Text]]) -> None:

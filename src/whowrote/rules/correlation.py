@@ -20,8 +20,8 @@ from msgspec import Struct
 
 from whowrote.evidence.content import key_of
 from whowrote.evidence.ids import column
-from whowrote.rules.facts import Read
-from whowrote.rules.history import DELETED, History, Revision, number
+from whowrote.rules.facts import ReadFact
+from whowrote.rules.history import DELETED, History, StoredRevision, number
 from whowrote.rules.order import NEVER, Interval, precedes
 
 Result = Literal["verified", "unverified", "quarantined"]
@@ -66,7 +66,9 @@ UNRECORDED = ("older-than-install", "bypass", "incomparable")
 
 class Correlation(Struct, gc=False):
     reason: Reason
-    candidates: Sequence[Revision] = ()  # if verified: the one credited, then its other attempts
+    candidates: Sequence[
+        StoredRevision
+    ] = ()  # if verified: the one credited, then its other attempts
     #: For a numeric token: a later write can change the answer by having a version this high.
     awaits_number: int | None = None
 
@@ -83,7 +85,7 @@ def result_of(reason: Reason, *, overdue: bool) -> Result:
     return "unverified"
 
 
-def correlate(read: Read, history: History) -> Correlation | None:
+def correlate(read: ReadFact, history: History) -> Correlation | None:
     """Match a read to the revisions that it may have seen.
 
     Return None if `history` is only a window, and the whole history is needed.
@@ -120,11 +122,11 @@ def _awaited_number(token: str, history: History) -> int | None:
     return 0 if latest is None else claimed
 
 
-def _until_export(read: Read) -> Interval:
+def _until_export(read: ReadFact) -> Interval:
     return Interval(read.host, read.began, read.exported, read.after)
 
 
-def _by_both(read: Read, digest: str, token: str, history: History) -> Correlation | None:
+def _by_both(read: ReadFact, digest: str, token: str, history: History) -> Correlation | None:
     result = _by_digest(read, digest, history)
     if result and is_verified(result.reason) and result.candidates[0].version != token:
         # Ignore writes after the read's export. Otherwise every new write would cause all verified
@@ -133,7 +135,7 @@ def _by_both(read: Read, digest: str, token: str, history: History) -> Correlati
     return _token_objection(read, token, history) or result
 
 
-def _token_objection(read: Read, token: str, history: History) -> Correlation | None:
+def _token_objection(read: ReadFact, token: str, history: History) -> Correlation | None:
     named = history.by_version.get(token)
     if read.captured_at is not None and read.captured_at > read.began:
         return Correlation("late-capture", history.candidates(read))
@@ -149,7 +151,7 @@ def _token_objection(read: Read, token: str, history: History) -> Correlation | 
     return None
 
 
-def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
+def _by_digest(read: ReadFact, digest: str, history: History) -> Correlation | None:
     candidates = history.candidates(read)
     matching = _holding(read, digest, candidates)
     is_doubtful = len(matching) < len(candidates) and any(
@@ -180,12 +182,12 @@ def _by_digest(read: Read, digest: str, history: History) -> Correlation | None:
     return Correlation("stale-read", replaced) if replaced else Correlation("bypass", candidates)
 
 
-def _has_another_token(read: Read, revision: Revision) -> bool:
+def _has_another_token(read: ReadFact, revision: StoredRevision) -> bool:
     token = column(read.seen.version)
     return token is not None and not revision.wide and revision.version not in (None, token)
 
 
-def _by_token(read: Read, token: str, history: History) -> Correlation:
+def _by_token(read: ReadFact, token: str, history: History) -> Correlation:
     until_export = _until_export(read)
     candidates = history.candidates(until_export)
     named = [r for r in history.by_version.get(token, ()) if not precedes(read, r, history.skew)]
@@ -205,7 +207,7 @@ def is_incomparable(written: str, seen: str) -> bool:
     return written != DELETED and (not written or key_of(written) != key_of(seen))
 
 
-def _alike(read: Read, history: History) -> Sequence[Revision]:
+def _alike(read: ReadFact, history: History) -> Sequence[StoredRevision]:
     """Return all the revisions that have the read's value, however they spell whole numbers."""
     indexes, digests = (
         (history.by_digest, history.by_alias),
@@ -215,7 +217,9 @@ def _alike(read: Read, history: History) -> Sequence[Revision]:
     return [*found.values()]
 
 
-def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Revision]:
+def _holding(
+    read: ReadFact, digest: str, revisions: Sequence[StoredRevision]
+) -> list[StoredRevision]:
     """Return the revisions with the read's value. A range's rolling digest must match too."""
     digests = digest, read.alias or digest
     holding = [r for r in revisions if r.digest in digests or r.alias in digests]
@@ -224,7 +228,7 @@ def _holding(read: Read, digest: str, revisions: Sequence[Revision]) -> list[Rev
     return holding
 
 
-def _of_one_write(revisions: Sequence[Revision]) -> Sequence[Revision]:
+def _of_one_write(revisions: Sequence[StoredRevision]) -> Sequence[StoredRevision]:
     """Return the revisions, newest first, if all are attempts at one write.
 
     Otherwise return none.

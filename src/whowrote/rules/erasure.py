@@ -8,7 +8,7 @@ from msgspec import Struct
 from whowrote.evidence import events as ev
 from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id
 from whowrote.rules.assembly import assemble, distinct
-from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.facts import AttemptFact, TurnFacts
 from whowrote.rules.lineage import derived_in_turn, written_after
 from whowrote.rules.span_tree import turn_id_for
 
@@ -59,19 +59,19 @@ def people_of(who: ev.Identity | None) -> set[str]:
 
 
 def time_of(event: ev.Event) -> int:
-    return event.began if isinstance(event, ev.Span) else event.time
+    return event.began if isinstance(event, ev.ForeignSpan) else event.time
 
 
 def id_of(event: ev.Event) -> EventId:
-    return (event.span, 0) if isinstance(event, ev.Span) else (event.producer, event.seq)
+    return (event.span, 0) if isinstance(event, ev.ForeignSpan) else (event.producer, event.seq)
 
 
 def turn_of(event: ev.Event) -> str:
     if isinstance(event, ev.Intent):
         return event.turn or event.closed_turn or ""
-    if isinstance(event, ev.Span):
+    if isinstance(event, ev.ForeignSpan):
         return derive(event.trace)
-    return event.turn if isinstance(event, ev.Step) else ""
+    return event.turn if isinstance(event, ev.TraceEvent) else ""
 
 
 def ids_in(events: Iterable[ev.Event]) -> set[str]:
@@ -79,15 +79,15 @@ def ids_in(events: Iterable[ev.Event]) -> set[str]:
     ids, records = set[str](), set[str]()
     for event in events:
         ids.add(turn_of(event))
-        if isinstance(event, ev.Open | ev.Span):
+        if isinstance(event, ev.Open | ev.ForeignSpan):
             ids |= people_of(event.identity)
-        if isinstance(event, ev.Span) and event.identity:
+        if isinstance(event, ev.ForeignSpan) and event.identity:
             ids.add(turn_id_for(event.trace, event.identity.user))
         if isinstance(event, ev.Intent):
             records.add(record_id(event.store, event.namespace, event.key))
-        if isinstance(event, ev.Read | ev.Span):
+        if isinstance(event, ev.ReadEvent | ev.ForeignSpan):
             records.update(record_id(event.store, e.namespace, e.key) for e in event.seen)
-        if isinstance(event, ev.Span):
+        if isinstance(event, ev.ForeignSpan):
             records.update(record_id(event.store, e.namespace, e.key) for e in event.changes)
     return ids | records | {record[:NAMESPACE_WIDTH] for record in records}
 
@@ -111,8 +111,8 @@ def extend(erasure: Erasure, trace: str, events: list[ev.Event], late: set[Event
 
 
 def _condemned(
-    erasure: Erasure, turn: Turn, late: set[EventId]
-) -> Iterator[tuple[Attempt, int, bool]]:
+    erasure: Erasure, turn: TurnFacts, late: set[EventId]
+) -> Iterator[tuple[AttemptFact, int, bool]]:
     """Yield each attempt to erase, the erasure's time, and whether it is surely the subject's."""
     erased_at = max((erasure.subject.get(id, 0) for id in people_of(turn.identity)), default=0)
     if turn.began <= erased_at:

@@ -16,7 +16,7 @@ MOST_FOLLOWED = 3
 BLIND = 0.5
 
 
-class Part(Struct, gc=False):
+class InputPart(Struct, gc=False):
     """The words that one input contributed to a statement."""
 
     position: int  # of the input
@@ -26,7 +26,9 @@ class Part(Struct, gc=False):
     weight: float  # the score, averaged with its share of the words that were asked about
 
 
-def parts_of(sentence: Sentence, inputs: Sequence[Text], asked: Mapping[str, float]) -> list[Part]:
+def parts_of(
+    sentence: Sentence, inputs: Sequence[Text], asked: Mapping[str, float]
+) -> list[InputPart]:
     """Return each input's part in a statement, by falling weight.
 
     `asked` maps each word of the question to its weight.
@@ -49,17 +51,17 @@ def parts_of(sentence: Sentence, inputs: Sequence[Text], asked: Mapping[str, flo
             if focus
             else each.score
         )
-        parts.append(Part(each.position, closest, words, each.score, weight))
+        parts.append(InputPart(each.position, closest, words, each.score, weight))
     return sorted(parts, key=lambda part: -part.weight)
 
 
 def to_follow(
     sentence: Sentence,
-    parts: Sequence[Part],
+    parts: Sequence[InputPart],
     memories: Collection[int],
     declared: Collection[int],
     asked: Collection[str],
-) -> list[Part]:
+) -> list[InputPart]:
     """Return the memories that explain a statement better than any source does.
 
     Each must supply a word that the ones before it did not.
@@ -68,7 +70,7 @@ def to_follow(
     writer said that it used. All the other parts are sources.
     """
     by_source = max((part.weight for part in parts if part.position not in memories), default=0.0)
-    chosen: list[Part] = []
+    chosen: list[InputPart] = []
     for part in parts:
         is_apt = part.score >= EXPLAINS or sum(word in asked for word in part.words) > 1
         is_new = not any(part.words <= other.words for other in chosen)

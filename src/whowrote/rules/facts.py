@@ -8,17 +8,17 @@ from whowrote.evidence.events import (
     Decision,
     Entity,
     Extent,
+    ForeignSpan,
     Identity,
     Intent,
     Operation,
     Seen,
-    Span,
     State,
 )
 from whowrote.rules.order import Interval
 
 
-class Branch(Struct, gc=False):
+class BranchFacts(Struct, gc=False):
     id: str
     host: str
     began: int
@@ -39,14 +39,14 @@ class Branch(Struct, gc=False):
         return (self.count or max(self.numbers, default=0)) - len(self.numbers)
 
 
-class Ticket(Struct, gc=False):
+class TicketFact(Struct, gc=False):
     id: str
     branch: str
     time: int
     within: int
 
 
-class Attempt(Interval):
+class AttemptFact(Interval):
     id: str  # also the id of the revision that it left, if any
     write: str
     branch: str
@@ -69,7 +69,7 @@ class Attempt(Interval):
         return self.state == "committed" or self.state == "in-doubt"
 
 
-class Read(Interval):
+class ReadFact(Interval):
     branch: str
     time: int
     record: str
@@ -98,7 +98,7 @@ class Read(Interval):
         return last is None or key is None or (first or "") <= key <= last
 
 
-class Source(Struct, gc=False):
+class SourceFact(Struct, gc=False):
     branch: str
     time: int
     name: str
@@ -106,7 +106,7 @@ class Source(Struct, gc=False):
     trusted: bool | None = None
 
 
-class Answer(Struct, gc=False):
+class AnswerFact(Struct, gc=False):
     branch: str
     time: int
     name: str | None
@@ -114,7 +114,7 @@ class Answer(Struct, gc=False):
     found: tuple[str, ...] | None = None
 
 
-class Verdict(Interval):
+class VerdictFact(Interval):
     name: str
     allowed: bool | None
     reason: str | None = None
@@ -136,11 +136,11 @@ class Miss(Struct, gc=False):
     is_withheld: bool = False  # the store had a value, and a suspension kept all of it back
 
 
-class Baseline(Interval):
+class BaselineFact(Interval):
     scope: str  # the id of a store, or of a namespace
 
 
-class Rotation(Interval):
+class RotationFact(Interval):
     entity: Entity
     name: str
     generation: int | None
@@ -150,7 +150,7 @@ class Rotation(Interval):
     tenant: str | None  # the rotating turn's
 
 
-class Turn(Struct, gc=False):
+class TurnFacts(Struct, gc=False):
     """All the evidence of one turn.
 
     Evidence from outside any turn forms a turn with an empty id.
@@ -163,20 +163,20 @@ class Turn(Struct, gc=False):
     identity: Identity | None = None  # None until it is registered
     name: str | None = None
     declared: tuple[str, ...] = ()
-    branches: dict[str, Branch] = {}
-    tickets: dict[str, Ticket] = {}
+    branches: dict[str, BranchFacts] = {}
+    tickets: dict[str, TicketFact] = {}
     cancelled: set[str] = set()
-    attempts: list[Attempt] = []
-    reads: list[Read] = []
-    sources: list[Source] = []
-    answers: list[Answer] = []
-    verdicts: list[Verdict] = []
-    screenings: list[Verdict] = []  # a screen's verdicts, each on one write and not on the turn
-    rotations: list[Rotation] = []
+    attempts: list[AttemptFact] = []
+    reads: list[ReadFact] = []
+    sources: list[SourceFact] = []
+    answers: list[AnswerFact] = []
+    verdicts: list[VerdictFact] = []
+    screenings: list[VerdictFact] = []  # a screen's verdicts, each on one write and not on the turn
+    rotations: list[RotationFact] = []
     claims: list[str] = []  # the records of writes that were claimed, and have no match
     conflicts: list[str] = []  # each names what arrived twice, and is part of a finding's id
     unknown: list[str] = []  # the kind of each event that this release does not know
-    spans: list[Span] = []
+    spans: list[ForeignSpan] = []
     foreign: bool = False  # it is known only from another pipeline's spans
     counters: Counters | None = None
     service: str = ""  # the service name of its root span
@@ -184,7 +184,7 @@ class Turn(Struct, gc=False):
     conversations: list[tuple[str, str]] = []  # the transcript and session of each
     decisions: list[Decision] = []
     misses: list[Miss] = []
-    baselines: list[Baseline] = []
+    baselines: list[BaselineFact] = []
     is_blocked_outside: bool = False  # a verdict blocked a turn that it is nested in
     is_service: bool = False  # its user is a service user
 
@@ -193,7 +193,7 @@ class Turn(Struct, gc=False):
         return self.is_blocked_outside or any(each.allowed is False for each in self.verdicts)
 
     @property
-    def body(self) -> Branch | None:
+    def body(self) -> BranchFacts | None:
         return self.branches.get(self.id)
 
     @property

@@ -8,7 +8,7 @@ cause needs no entry, because its name is used.
 from collections.abc import Sequence
 
 from whowrote.evidence.ids import derive
-from whowrote.rules.causes import Cause
+from whowrote.rules.causes import FindingCause
 
 _FORMAT_1 = {
     "no-opening": "its opening event has not arrived",
@@ -47,16 +47,18 @@ _FORMAT_1 = {
 }
 
 
-def finding_id(trace: str, turn: str, rule: str, subject: str, causes: Sequence[Cause]) -> str:
+def finding_id(
+    trace: str, turn: str, rule: str, subject: str, causes: Sequence[FindingCause]
+) -> str:
     return derive(f"{trace} {turn} {rule} {subject} {_spelt(causes)}")
 
 
-def stream_finding_id(cause: Cause) -> str:
+def stream_finding_id(cause: FindingCause) -> str:
     """Return the id of a finding about a producer's stream, which names no turn."""
     return derive(_spelt([cause]))
 
 
-def _spelt(causes: Sequence[Cause]) -> str:
+def _spelt(causes: Sequence[FindingCause]) -> str:
     parts = [
         _FORMAT_1[each.name].format(*each.details)
         if each.name in _FORMAT_1

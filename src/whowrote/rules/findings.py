@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from whowrote.evidence.ids import column
-from whowrote.rules.causes import Cause, cause, sentence
+from whowrote.rules.causes import FindingCause, cause, sentence
 from whowrote.rules.completeness import Completeness
 from whowrote.rules.correlation import Correlation, is_verified
-from whowrote.rules.facts import Attempt, Read, Turn, label
+from whowrote.rules.facts import AttemptFact, ReadFact, TurnFacts, label
 from whowrote.rules.finding_ids import finding_id
 from whowrote.rules.identity import Rotations
 
@@ -49,13 +49,13 @@ class Wait(enum.IntEnum):
     WATERMARKS = 2
 
 
-class Finding(Struct, gc=False):
+class Violation(Struct, gc=False):
     rule: str
-    causes: list[Cause]
+    causes: list[FindingCause]
     time: int
     subject: str = ""  # the record, if it is about one
     wait: Wait = Wait.NOTHING
-    leads: list[Cause] = []  # where to look. They are in its message, and not in its id
+    leads: list[FindingCause] = []  # where to look. They are in its message, and not in its id
     first_subject: str | None = None  # what its id names in place of `subject`, as format 1 did
 
     @property
@@ -63,14 +63,14 @@ class Finding(Struct, gc=False):
         """The finding's message, which never quotes a value or a key and so is safe to log."""
         return " ".join([sentence(self.causes), *(sentence([lead]) for lead in self.leads)])
 
-    def id(self, turn: Turn) -> str:
+    def id(self, turn: TurnFacts) -> str:
         subject = self.first_subject or self.subject
         return finding_id(turn.trace, turn.id, self.rule, subject, self.causes)
 
 
 def find(
-    turn: Turn, known: Completeness, correlations: Sequence[Correlation], rotations: Rotations
-) -> Iterator[Finding]:
+    turn: TurnFacts, known: Completeness, correlations: Sequence[Correlation], rotations: Rotations
+) -> Iterator[Violation]:
     tenant = column(turn.identity.tenant) if turn.identity else None
     broken = None
     for read, correlation in zip(turn.reads, correlations, strict=True):
@@ -87,20 +87,20 @@ def find(
     if turn.id:
         yield from _of_attribution(turn)
         if known.breach and (breach := rotations.breach(turn)):
-            yield Finding("identity-rotated", [breach], turn.began)
+            yield Violation("identity-rotated", [breach], turn.began)
         yield from _of_completeness(turn, known)
     for attempt in turn.attempts if not turn.id else ():
         yield _of_loose_write(attempt)
     for conflict in turn.conflicts:
-        yield Finding("conflict", [cause("two-versions", conflict)], turn.began)
+        yield Violation("conflict", [cause("two-versions", conflict)], turn.began)
 
 
-def _about(read: Read, rule: str, why: Cause, wait: Wait = Wait.NOTHING) -> Finding:
+def _about(read: ReadFact, rule: str, why: FindingCause, wait: Wait = Wait.NOTHING) -> Violation:
     subject = label(read.store, read.seen.namespace, read.seen.key)
-    return Finding(rule, [why], read.ended, subject, wait)
+    return Violation(rule, [why], read.ended, subject, wait)
 
 
-def _broken_histories(turn: Turn, correlations: Sequence[Correlation]) -> set[tuple[str, str]]:
+def _broken_histories(turn: TurnFacts, correlations: Sequence[Correlation]) -> set[tuple[str, str]]:
     """Return the chat histories that were changed unwatched, as stores and namespaces.
 
     Removing one row moves all that follow, so the finding is about the history and not about single
@@ -113,7 +113,7 @@ def _broken_histories(turn: Turn, correlations: Sequence[Correlation]) -> set[tu
     }
 
 
-def _about_history(read: Read) -> Finding:
+def _about_history(read: ReadFact) -> Violation:
     finding = _about(read, "bypass", cause("bypass"), Wait.WATERMARKS)
     finding.first_subject = finding.subject
     finding.subject = label(read.store, read.seen.namespace, None)
@@ -130,7 +130,7 @@ _READ_WAITS = {
 
 
 def _crosses_tenants(
-    tenant: str | None, read: Read, correlation: Correlation, rotations: Rotations
+    tenant: str | None, read: ReadFact, correlation: Correlation, rotations: Rotations
 ) -> bool:
     if tenant is None or read.shared:
         return False
@@ -141,12 +141,12 @@ def _crosses_tenants(
     return is_verified(correlation.reason) or correlation.reason == "several-writes"
 
 
-def _of_loose_write(attempt: Attempt) -> Finding:
+def _of_loose_write(attempt: AttemptFact) -> Violation:
     intent = attempt.intent
     stated = (intent and intent.unattributed) or "it names no turn"
     why = cause("write-refused" if intent and intent.refused else "write-loose", stated)
     subject = label(attempt.store, attempt.namespace, attempt.key)
-    finding = Finding("unattributed-write", [why], attempt.began, subject)
+    finding = Violation("unattributed-write", [why], attempt.began, subject)
     if intent and intent.site:
         finding.leads.append(cause("made-at", intent.site))
     if intent and intent.closed_turn and not intent.refused:
@@ -154,27 +154,27 @@ def _of_loose_write(attempt: Attempt) -> Finding:
     return finding
 
 
-def _of_attribution(turn: Turn) -> Iterator[Finding]:
+def _of_attribution(turn: TurnFacts) -> Iterator[Violation]:
     if turn.identity is None and turn.attempts:
-        yield Finding("unattributed-write", [cause("writes-held")], turn.began, wait=Wait.GRACE)
+        yield Violation("unattributed-write", [cause("writes-held")], turn.began, wait=Wait.GRACE)
     for branch in turn.branches.values():
         if branch.outlived:
-            yield Finding("outlived-turn", [cause("outlived")], branch.ended)
+            yield Violation("outlived-turn", [cause("outlived")], branch.ended)
     if turn.claims:
         causes = [cause("unmatched-claim")]
         time = max([turn.newest, *(s.ended for s in turn.spans if s.claims or s.changes)])
         for claim in turn.claims:
-            yield Finding("unmatched-claim", causes, time, claim, Wait.WATERMARKS)
+            yield Violation("unmatched-claim", causes, time, claim, Wait.WATERMARKS)
     if turn.attempts and turn.is_blocked:
         for attempt in turn.attempts:
             if attempt.state == "committed":
                 subject = label(attempt.store, attempt.namespace, attempt.key)
-                yield Finding("blocked-write", [cause("blocked")], attempt.began, subject)
+                yield Violation("blocked-write", [cause("blocked")], attempt.began, subject)
 
 
-def _of_completeness(turn: Turn, known: Completeness) -> Iterator[Finding]:
-    def stated(rule: str, causes: list[Cause], wait: Wait = Wait.NOTHING) -> Finding:
-        return Finding(rule, causes, turn.began, wait=wait)
+def _of_completeness(turn: TurnFacts, known: Completeness) -> Iterator[Violation]:
+    def stated(rule: str, causes: list[FindingCause], wait: Wait = Wait.NOTHING) -> Violation:
+        return Violation(rule, causes, turn.began, wait=wait)
 
     counters = turn.counters
     if counters and counters.evicted:

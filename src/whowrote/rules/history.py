@@ -6,7 +6,7 @@ from itertools import accumulate
 from operator import attrgetter
 
 from whowrote.evidence.ids import column
-from whowrote.rules.facts import Attempt, Turn
+from whowrote.rules.facts import AttemptFact, TurnFacts
 from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, follow_both, horizon, latest_time, precedes
 
@@ -17,7 +17,7 @@ UNKNOWN_START = 0
 _BY_END = attrgetter("ended", "id")
 
 
-class Revision(Interval):
+class StoredRevision(Interval):
     """The fields of a revision that are needed to judge other turns' reads."""
 
     record: str
@@ -36,10 +36,10 @@ class Revision(Interval):
         return self.ended if self.began == UNKNOWN_START else self.began
 
 
-def revision_of(turn: Turn, attempt: Attempt) -> Revision:
+def revision_of(turn: TurnFacts, attempt: AttemptFact) -> StoredRevision:
     digest = attempt.content.digest if attempt.content else ""
     tenant = turn.identity.tenant if turn.identity else None
-    return Revision(
+    return StoredRevision(
         attempt.host,
         UNKNOWN_START if attempt.intent and attempt.intent.adopted else attempt.began,
         attempt.ended,
@@ -64,10 +64,10 @@ def _later(one: Interval, other: Interval) -> Interval:
     return Interval(later.host, later.began, later.ended, follow_both(one.after, other.after))
 
 
-class _Timeline:
+class _HostRevisions:
     """One host's committed revisions, sorted by the time that they ended."""
 
-    def __init__(self, revisions: list[Revision]) -> None:
+    def __init__(self, revisions: list[StoredRevision]) -> None:
         self.host = revisions[0].host
         self.revisions = revisions
         self.ends = [revision.ended for revision in revisions]
@@ -76,7 +76,7 @@ class _Timeline:
         #: The earliest beginning from revision i on.
         self.earliest = list(accumulate((r.began for r in reversed(revisions)), min))[::-1]
 
-    def between(self, ended_from: int, began_until: int) -> Iterator[Revision]:
+    def between(self, ended_from: int, began_until: int) -> Iterator[StoredRevision]:
         for index in range(bisect_left(self.ends, ended_from), len(self.ends)):
             if self.earliest[index] > began_until:
                 return
@@ -93,48 +93,48 @@ class History:
 
     def __init__(
         self,
-        revisions: Iterable[Revision],
+        revisions: Iterable[StoredRevision],
         skew: int,
         *,
         is_whole: bool = True,
-        unnamed: Iterable[Revision] = (),
+        unnamed: Iterable[StoredRevision] = (),
     ) -> None:
         self.revisions = sorted(revisions, key=_BY_END)
         self.skew, self.is_whole = skew, is_whole
         self.unnamed = History(unnamed, skew) if unnamed else None
 
     @lazy
-    def _timelines(self) -> list[_Timeline]:
-        hosts: dict[str, list[Revision]] = {}
+    def _timelines(self) -> list[_HostRevisions]:
+        hosts: dict[str, list[StoredRevision]] = {}
         for revision in self.revisions:
             if revision.ended != NEVER:
                 hosts.setdefault(revision.host, []).append(revision)
-        return [_Timeline(revisions) for _, revisions in sorted(hosts.items())]
+        return [_HostRevisions(revisions) for _, revisions in sorted(hosts.items())]
 
     @lazy
-    def _in_doubt(self) -> list[Revision]:
+    def _in_doubt(self) -> list[StoredRevision]:
         return [revision for revision in self.revisions if revision.ended == NEVER]
 
     @lazy
-    def by_digest(self) -> dict[str, list[Revision]]:
+    def by_digest(self) -> dict[str, list[StoredRevision]]:
         return self._grouped("digest")
 
     @lazy
-    def by_alias(self) -> dict[str, list[Revision]]:
+    def by_alias(self) -> dict[str, list[StoredRevision]]:
         return self._grouped("alias")
 
     @lazy
-    def by_version(self) -> dict[str, list[Revision]]:
+    def by_version(self) -> dict[str, list[StoredRevision]]:
         return self._grouped("version")
 
     @lazy
-    def by_beginning(self) -> tuple[list[Revision], dict[str, int]]:
+    def by_beginning(self) -> tuple[list[StoredRevision], dict[str, int]]:
         """The revisions in the order to show them in, and the position of each."""
         ordered = sorted(self.revisions, key=lambda revision: (revision.began, revision.id))
         return ordered, {revision.id: position for position, revision in enumerate(ordered)}
 
-    def _grouped(self, field: str) -> dict[str, list[Revision]]:
-        groups: dict[str, list[Revision]] = {}
+    def _grouped(self, field: str) -> dict[str, list[StoredRevision]]:
+        groups: dict[str, list[StoredRevision]] = {}
         for revision in self.revisions:
             if (value := getattr(revision, field)) is not None:
                 groups.setdefault(value, []).append(revision)
@@ -156,11 +156,11 @@ class History:
         """Say whether the read may have seen a value from before whowrote was installed."""
         return not self._preceding(read)
 
-    def current_at(self, time: int) -> list[Revision]:
+    def current_at(self, time: int) -> list[StoredRevision]:
         """Return what the record may have held at a time, taking each clock at its word."""
         return self.candidates(Interval("", time + self.skew, time - self.skew, ""))
 
-    def candidates(self, read: Interval) -> list[Revision]:
+    def candidates(self, read: Interval) -> list[StoredRevision]:
         """Return the revisions that a read could have seen.
 
         A revision is ruled out if the read came before it, or if another write came between it and
@@ -169,7 +169,7 @@ class History:
         skew = self.skew
         if len(self.revisions) <= 1:
             return [r for r in self.revisions if not precedes(read, r, skew)]
-        preceding, found = self._preceding(read), list[Revision]()
+        preceding, found = self._preceding(read), list[StoredRevision]()
         for timeline in self._timelines:
             host = timeline.host
             floor = max([horizon(write, host, skew) for write in preceding], default=0)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 
-from whowrote.rules.causes import Cause, cause
-from whowrote.rules.facts import Rotation, Turn
+from whowrote.rules.causes import FindingCause, cause
+from whowrote.rules.facts import RotationFact, TurnFacts
 from whowrote.rules.order import Interval, precedes
 
 
-def _made_one(turn: Turn, changes: Iterable[Rotation]) -> bool:
+def _made_one(turn: TurnFacts, changes: Iterable[RotationFact]) -> bool:
     return any(change.turn == turn.id and change.trace == turn.trace for change in changes)
 
 
 class Rotations:
-    def __init__(self, rotations: Iterable[Rotation], skew: int) -> None:
+    def __init__(self, rotations: Iterable[RotationFact], skew: int) -> None:
         self._skew = skew
-        self._of: dict[tuple[str, str | None], list[Rotation]] = {}
-        self._into: dict[tuple[str, str | None], list[Rotation]] = {}
+        self._of: dict[tuple[str, str | None], list[RotationFact]] = {}
+        self._into: dict[tuple[str, str | None], list[RotationFact]] = {}
         self._links: dict[str, set[str]] = {}
         for rotation in rotations:
             self._of.setdefault((rotation.entity, rotation.name), []).append(rotation)
@@ -32,7 +32,7 @@ class Rotations:
     def are_linked(self, tenant: str, other: str) -> bool:
         return tenant == other or other in self._links.get(tenant, ())
 
-    def breach(self, turn: Turn) -> Cause | None:
+    def breach(self, turn: TurnFacts) -> FindingCause | None:
         """Return the reason why the turn's identity was not current, if a rotation proves one."""
         identity, body = turn.identity, turn.body
         if identity is None or body is None or not self._of:
@@ -46,8 +46,13 @@ class Rotations:
         )
 
     def _credential(
-        self, turn: Turn, name: str | None, generation: int | None, start: Interval, end: Interval
-    ) -> Cause | None:
+        self,
+        turn: TurnFacts,
+        name: str | None,
+        generation: int | None,
+        start: Interval,
+        end: Interval,
+    ) -> FindingCause | None:
         changes = self._of.get(("credential", name), ())
         if generation is None or _made_one(turn, changes):
             return None
@@ -60,8 +65,8 @@ class Rotations:
         return None
 
     def _rekey(
-        self, turn: Turn, entity: str, name: str | None, start: Interval, end: Interval
-    ) -> Cause | None:
+        self, turn: TurnFacts, entity: str, name: str | None, start: Interval, end: Interval
+    ) -> FindingCause | None:
         skew = self._skew
         exits, entries = self._of.get((entity, name), ()), self._into.get((entity, name), ())
         if _made_one(turn, (*exits, *entries)):

@@ -13,16 +13,16 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Literal
 
-from whowrote.evidence.events import Content, Event, Intent, Outcome, Span
+from whowrote.evidence.events import Content, Event, ForeignSpan, Intent, Outcome
 from whowrote.rules.copies import original_of
-from whowrote.rules.facts import Attempt, Read, Turn
+from whowrote.rules.facts import AttemptFact, ReadFact, TurnFacts
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import text_of
 from whowrote.rules.view import visible
 
 Basis = Literal["declared", "compaction", "text", "restore", "read"]
 TIME = attrgetter("time")
-_WRITES = Intent, Outcome, Span
+_WRITES = Intent, Outcome, ForeignSpan
 
 
 def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
@@ -33,7 +33,7 @@ def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
     values: dict[str, Content | None] = {}
     for event in events:
         if isinstance(event, _WRITES):
-            for write in event.changes if isinstance(event, Span) else (event,):
+            for write in event.changes if isinstance(event, ForeignSpan) else (event,):
                 if (value := write.content) and values.setdefault(value.digest, value) != value:
                     values[value.digest] = None
     return values
@@ -42,15 +42,15 @@ def values_written(events: Iterable[Event]) -> dict[str, Content | None]:
 class Declarations:
     """Walks one turn forwards, from its reads to the revisions declared to come of them."""
 
-    def __init__(self, turn: Turn) -> None:
-        self._children: dict[object, list[Attempt]] = {}
+    def __init__(self, turn: TurnFacts) -> None:
+        self._children: dict[object, list[AttemptFact]] = {}
         for attempt in turn.attempts:
             if attempt.is_revision and (intent := attempt.intent) is not None:
                 parents = intent.derived_from
                 for parent in (intent.compaction,) if parents is None else parents:
                     self._children.setdefault((attempt.branch, parent), []).append(attempt)
 
-    def made_from(self, read: Read) -> Iterator[tuple[Attempt, Basis]]:
+    def made_from(self, read: ReadFact) -> Iterator[tuple[AttemptFact, Basis]]:
         """Yield the revisions that are declared to come from a read.
 
         Each is yielded only once, so a compaction's revisions go to the first of its reads that is
@@ -65,7 +65,7 @@ class Declarations:
 class Parentage:
     """Walks one turn backwards, from a revision to the reads that it is declared to come from."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: TurnFacts) -> None:
         self.turn = turn
 
     @lazy
@@ -76,7 +76,7 @@ class Parentage:
                 index.setdefault((read.branch, name), []).append(position)
         return index
 
-    def declared_parents(self, attempt: Attempt) -> Iterator[tuple[int, Basis]]:
+    def declared_parents(self, attempt: AttemptFact) -> Iterator[tuple[int, Basis]]:
         """Yield the positions, in the turn's reads, of what a revision is declared to come from."""
         intent, reads = attempt.intent, self.turn.reads
         if intent is not None and intent.derived_from is not None:
@@ -89,7 +89,7 @@ class Parentage:
                     yield position, "compaction"
 
 
-def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
+def count_answers(turn: TurnFacts) -> Callable[[ReadFact], tuple[int, int]]:
     """Return a function that counts the answers after a read, and the answers that quote it."""
     after: dict[tuple[str, str | None], list[int]] = {}
     for answer in turn.answers:
@@ -99,7 +99,7 @@ def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
     for times in after.values():
         times.sort()
 
-    def count(read: Read) -> tuple[int, int]:
+    def count(read: ReadFact) -> tuple[int, int]:
         every, quoting = (
             after.get((read.branch, None), ()),
             after.get((read.branch, read.digest), ()),
@@ -112,7 +112,7 @@ def count_answers(turn: Turn) -> Callable[[Read], tuple[int, int]]:
     return count
 
 
-def written_after(turn: Turn, read: Read) -> Iterator[Attempt]:
+def written_after(turn: TurnFacts, read: ReadFact) -> Iterator[AttemptFact]:
     """Yield the revisions of a turn that had a read in view, directly or through a hand-off."""
     for attempt in turn.attempts if turn.id else ():
         until = visible(turn, attempt.branch, attempt.time)
@@ -120,7 +120,7 @@ def written_after(turn: Turn, read: Read) -> Iterator[Attempt]:
             yield attempt
 
 
-def derived_in_turn(turn: Turn, read: Read, value: Content | None) -> list[Attempt]:
+def derived_in_turn(turn: TurnFacts, read: ReadFact, value: Content | None) -> list[AttemptFact]:
     """Return one turn's revisions that are derived from a read, using only that turn's evidence."""
     original, sources = original_of(text_of(value)), [text_of(s.content) for s in turn.sources]
     copies = (

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from whowrote.evidence.content import key_of
 from whowrote.evidence.ids import NAMESPACE_WIDTH, store_id
-from whowrote.rules.facts import Baseline, Read
+from whowrote.rules.facts import BaselineFact, ReadFact
 from whowrote.rules.order import Interval, precedes
 
 
@@ -26,16 +26,18 @@ class OlderRead(NamedTuple):
     host: str
 
 
-def older_read(trace: str, read: Read) -> OlderRead:
+def older_read(trace: str, read: ReadFact) -> OlderRead:
     return OlderRead(read.record, read.ended, trace, read.alias or read.digest, read.host)
 
 
-def scopes_of(read: Read) -> tuple[str, str]:
+def scopes_of(read: ReadFact) -> tuple[str, str]:
     """Return the ids under which a baseline could cover the read's record."""
     return store_id(read.store), read.record[:NAMESPACE_WIDTH]
 
 
-def has_changed(read: Read, first: OlderRead, baselines: Iterable[Baseline], skew: int) -> bool:
+def has_changed(
+    read: ReadFact, first: OlderRead, baselines: Iterable[BaselineFact], skew: int
+) -> bool:
     if any(precedes(baseline, read, skew) for baseline in baselines):
         return True
     digest = older_read("", read).digest

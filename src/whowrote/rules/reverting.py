@@ -12,7 +12,7 @@ from typing import Any
 
 from whowrote.rules.alignment import Hunk, hunks, pairs
 from whowrote.rules.authorship import LINE_MARK, Wording, changes, claim_of, wording_of
-from whowrote.rules.statements import BYTE_ORDER_MARK, Sentence, Statement, Text, sentences_in
+from whowrote.rules.statements import BYTE_ORDER_MARK, PlacedSentence, Sentence, Text, sentences_in
 from whowrote.rules.words import is_identifier
 
 
@@ -67,7 +67,7 @@ def revert(
         result = without(result, lambda sentence: wording_of(sentence) in telling)
     still_there = _wordings(Text.of_data(_plain(present)).statements)
     # A count or a version beside a bad statement moves on with every edit, and is no conflict.
-    said = Text(map(Statement, bad)).prose.sentences
+    said = Text(map(PlacedSentence, bad)).prose.sentences
     if edited := [each for each in said if wording_of(each) not in still_there]:
         older = old | _wordings(came)
         later = [
@@ -171,7 +171,7 @@ class _Reverter:
         mark = BYTE_ORDER_MARK * present.startswith(BYTE_ORDER_MARK)
         return mark + _joined(lines, present if "\n" in present else before, ending)
 
-    def _line(self, before: Any, after: str, present: "_Line") -> Any:
+    def _line(self, before: Any, after: str, present: "_TextLine") -> Any:
         # Such as a time stamp that has changed since.
         if before is not ABSENT and _is_label(after, ""):
             return present
@@ -181,7 +181,7 @@ class _Reverter:
             return present if kept else ABSENT
         spaced = (piece if piece.endswith(_UNSPACED_STOPS) else f"{piece} " for piece in kept)
         text = mark + "".join(spaced).rstrip() + present[len(present.rstrip()) :]
-        return _Line(text, present.end)
+        return _TextLine(text, present.end)
 
     def _sequence(
         self,
@@ -315,11 +315,11 @@ def _spelt(item: Any) -> str:
     return json.dumps(item, ensure_ascii=False)
 
 
-def _statements(item: Any) -> list[Statement]:
+def _statements(item: Any) -> list[PlacedSentence]:
     return Text.of_data(_plain(item)).statements
 
 
-def _wordings(statements: Iterable[Statement]) -> set[Wording]:
+def _wordings(statements: Iterable[PlacedSentence]) -> set[Wording]:
     return {wording_of(statement.sentence) for statement in statements}
 
 
@@ -341,24 +341,27 @@ def _is_telling(sentence: Sentence) -> bool:
     return len(sentence.words) >= _TELLING_WORDS or any(map(is_identifier, sentence.words))
 
 
-class _Line(str):
+class _TextLine(str):
     """A line of text. Its ending is kept in `end`, so that comparisons ignore it."""
 
     end: str
 
-    def __new__(cls, text: str, end: str) -> "_Line":
+    def __new__(cls, text: str, end: str) -> "_TextLine":
         line = super().__new__(cls, text)
         line.end = end
         return line
 
 
-def _lines(text: str) -> list[_Line]:
+def _lines(text: str) -> list[_TextLine]:
     *ended, last = text.removeprefix(BYTE_ORDER_MARK).split("\n")
-    lines = [_Line(each[:-1], "\r\n") if each[-1:] == "\r" else _Line(each, "\n") for each in ended]
-    return [*lines, _Line(last, "")] if last else lines
+    lines = [
+        _TextLine(each[:-1], "\r\n") if each[-1:] == "\r" else _TextLine(each, "\n")
+        for each in ended
+    ]
+    return [*lines, _TextLine(last, "")] if last else lines
 
 
-def _joined(lines: list[_Line], like: str, has_final_end: bool) -> str:
+def _joined(lines: list[_TextLine], like: str, has_final_end: bool) -> str:
     """Lines end as those of `like` do. If that mixes both kinds, each line keeps its own."""
     windows, all_ends = like.count("\r\n"), like.count("\n")
     usual, is_mixed = "\r\n" if 2 * windows > all_ends else "\n", 0 < windows < all_ends

@@ -20,7 +20,7 @@ MOST_COUNTED = 50
 _SPREADING, _FOR_EACH_USER, _MOST_FOR_USERS = 5, 10, 40
 
 
-class Lead(Struct, array_like=True, gc=False):
+class UntrustedStatement(Struct, array_like=True, gc=False):
     """One untrusted statement of a value, and where it came from."""
 
     position: int  # among the value's sentences
@@ -32,7 +32,7 @@ class Lead(Struct, array_like=True, gc=False):
 
 
 class Risk(Struct, omit_defaults=True, gc=False):
-    leads: list[Lead] = []
+    leads: list[UntrustedStatement] = []
     #: The revisions of its record that gave it a reason: itself, or those whose statements it kept.
     authors: list[str] = []
     #: The positions of the statements that relapsed, were flagged, or replaced an identifier.

@@ -20,7 +20,7 @@ from whowrote.rules.erasure import (
     person_id,
     turn_of,
 )
-from whowrote.rules.facts import Turn
+from whowrote.rules.facts import TurnFacts
 from whowrote.rules.history import number
 
 Placed = TypeVar("Placed", ev.Intent, ev.Seen, ev.Change)
@@ -35,10 +35,10 @@ class Scrubber:
     ) -> None:
         self._late = late
         self._erasure, self._until = erasure, erasure.trace.get(trace, -1)
-        self._has_steps = any(isinstance(event, ev.Step) for event in events)
+        self._has_steps = any(isinstance(event, ev.TraceEvent) for event in events)
         #: Where a trace has a turn for each of several users, the turn of each span.
-        self._turn_of_span: dict[str, Turn] = {}
-        if any(isinstance(event, ev.Span) and event.identity for event in events):
+        self._turn_of_span: dict[str, TurnFacts] = {}
+        if any(isinstance(event, ev.ForeignSpan) and event.identity for event in events):
             turns = assemble(trace, distinct(events), 0)
             split = (turn for turn in turns if turn.foreign and len(turns) > 1)
             self._turn_of_span = {span.span: turn for turn in split for span in turn.spans}
@@ -48,13 +48,13 @@ class Scrubber:
         # A span's claim is matched to a write by its key alone.
         self._keys = {i.key for i in intents if self._renamed(i.store, i, i.time).key != i.key}
 
-    def _echoes(self, event: ev.Source | ev.Answer | ev.Verdict | ev.Intent) -> bool:
+    def _echoes(self, event: ev.SourceEvent | ev.AnswerEvent | ev.VerdictEvent | ev.Intent) -> bool:
         erasure = self._erasure
         if turn_of(event) in erasure.turn:
             return True
         if id_of(event) in self._late and event.time <= self._until:
             return True
-        starts = [erasure.echoes, *([] if isinstance(event, ev.Source) else [erasure.quotes])]
+        starts = [erasure.echoes, *([] if isinstance(event, ev.SourceEvent) else [erasure.quotes])]
         return any(event.time >= since.get(event.turn, event.time + 1) for since in starts)
 
     def _holds(self, record: str, content: ev.Content | None) -> bool:
@@ -88,7 +88,7 @@ class Scrubber:
             seen = replace(seen, content=ev.Content(seen.content.digest, absent="erased"))
         return self._renamed(store, seen, time)
 
-    def _missed(self, read: ev.Read, is_own: bool) -> ev.Seen | None:
+    def _missed(self, read: ev.ReadEvent, is_own: bool) -> ev.Seen | None:
         """Scrub a lookup that found nothing.
 
         What the erased user looked for may name them, even if no record ever had that name.
@@ -110,23 +110,23 @@ class Scrubber:
     def __call__(self, event: ev.Event) -> ev.Event:
         is_own = turn_of(event) in self._erasure.turn
         match event:
-            case ev.Span():
+            case ev.ForeignSpan():
                 return self._span(event)
             case ev.Open() if is_own:
                 return replace(event, identity=self._identity(event.identity))
             case ev.Conversation() if is_own:
                 return replace(event, session=pseudonym(event.session))
-            case ev.Source() if self._echoes(event):
+            case ev.SourceEvent() if self._echoes(event):
                 return replace(event, content=ERASED)
-            case ev.Answer() if self._echoes(event):
+            case ev.AnswerEvent() if self._echoes(event):
                 return replace(event, content=ERASED, found=None)
-            case ev.Verdict() if self._echoes(event):
+            case ev.VerdictEvent() if self._echoes(event):
                 return replace(event, reason=None)
             case ev.Unknown():  # nobody can tell what it holds
                 return replace(event, body=b"")
             case ev.Rotation():
                 return self._rotation(event, is_own)
-            case ev.Read():
+            case ev.ReadEvent():
                 seen = [self._seen(event.store, each, event.time) for each in event.seen]
                 return replace(event, seen=seen, missed=self._missed(event, is_own))
             case ev.Intent():
@@ -158,13 +158,13 @@ class Scrubber:
         name = hidden(rotation.name) if rotation.entity != "credential" else rotation.name
         return replace(rotation, name=name, to=rotation.to and hidden(rotation.to))
 
-    def _may_repeat(self, span: ev.Span, turn: Turn | None) -> bool:
+    def _may_repeat(self, span: ev.ForeignSpan, turn: TurnFacts | None) -> bool:
         """Say whether a span may hold what was erased from its trace. Another user's does not."""
         if turn and turn.identity and turn.identity.user and id_of(span) not in self._late:
             return turn.id in self._erasure.quotes and span.began <= self._until
         return span.began <= self._until
 
-    def _span(self, span: ev.Span) -> ev.Span:
+    def _span(self, span: ev.ForeignSpan) -> ev.ForeignSpan:
         store, time, turn = span.store, span.began, self._turn_of_span.get(span.span)
         turn_id = turn.id if turn else turn_of(span)
         is_own = turn_id in self._erasure.turn

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from whowrote.evidence.ids import derive, pseudonym
-from whowrote.rules.facts import Turn
+from whowrote.rules.facts import TurnFacts
 
 
 class SessionName(NamedTuple):
@@ -25,7 +25,7 @@ def _session_id(session: str, tenant: str | None, transcript: str | None) -> str
     return derive(f"session {pseudonym(session)} {tenant and pseudonym(tenant)} {transcript}")
 
 
-def sessions_of(turn: Turn) -> list[SessionName]:
+def sessions_of(turn: TurnFacts) -> list[SessionName]:
     tenant, own = (turn.identity.tenant, turn.identity.session) if turn.identity else (None, None)
     if not turn.conversations:
         return [] if own is None else [SessionName(own, tenant)]

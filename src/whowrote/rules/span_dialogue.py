@@ -18,7 +18,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from whowrote.evidence.content import canonical, json_of, texts_of
-from whowrote.evidence.events import Content, Span
+from whowrote.evidence.events import Content, ForeignSpan
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
 from whowrote.rules.span_tree import Nearest, Parents
 
@@ -30,11 +30,11 @@ _MAX_NESTED_CALLS = 8
 _SHORT_JSON = 2048
 _MESSAGES = frozenset((USER, PROMPT, INPUT))
 
-SpanSource = tuple[Span, str, Content]
-SpanAnswer = tuple[Span, Content]
+SpanSource = tuple[ForeignSpan, str, Content]
+SpanAnswer = tuple[ForeignSpan, Content]
 
 
-def speakers_of(spans: list[Span]) -> list[Span]:
+def speakers_of(spans: list[ForeignSpan]) -> list[ForeignSpan]:
     """Given one turn's spans, oldest first, return those to hear, without what others repeat."""
     parents = {span.span: span.parent for span in spans}
     actors = [span for span in spans if span.actor or span.sources or span.answer]
@@ -57,7 +57,7 @@ def _main_text(content: Content) -> str:
     return max(texts_of(content), key=len, default="").strip()
 
 
-def _without_sub_agents(spans: list[Span], parents: Parents) -> list[Span]:
+def _without_sub_agents(spans: list[ForeignSpan], parents: Parents) -> list[ForeignSpan]:
     """Drop the task that a tool gave to a model, and a result that is only that model's reply."""
     tool_above = Nearest(parents, {span.span: span.span for span in spans if span.actor == "tool"})
     replies = {
@@ -78,7 +78,7 @@ def _without_sub_agents(spans: list[Span], parents: Parents) -> list[Span]:
     return kept
 
 
-def _under_outermost_agents(spans: list[Span], parents: Parents) -> list[Span]:
+def _under_outermost_agents(spans: list[ForeignSpan], parents: Parents) -> list[ForeignSpan]:
     """Drop the spans of agents that are inside another agent, as they only pass its state around.
 
     Under an agent that has the user's words, a model call's `user` text becomes a `prompt`.
@@ -97,7 +97,7 @@ def _under_outermost_agents(spans: list[Span], parents: Parents) -> list[Span]:
     return sorted(kept, key=lambda span: (span.began, span.actor != "agent"))
 
 
-def _one_span_per_call(spans: list[Span]) -> list[Span]:
+def _one_span_per_call(spans: list[ForeignSpan]) -> list[ForeignSpan]:
     """Treat nested model calls as one call, and keep the text of the innermost that has it."""
     calls = {span.span: span for span in spans if span.actor == "inference"}
     not_asking = _outranked(calls, lambda span: bool(span.sources))
@@ -110,7 +110,7 @@ def _one_span_per_call(spans: list[Span]) -> list[Span]:
     return kept
 
 
-def _outranked(calls: dict[str, Span], is_useful: Callable[[Span], bool]) -> set[str]:
+def _outranked(calls: dict[str, ForeignSpan], is_useful: Callable[[ForeignSpan], bool]) -> set[str]:
     ranks, best = {}, dict[str, tuple[bool, int]]()
     for span in calls.values():
         outermost, depth = span, 0
@@ -122,7 +122,7 @@ def _outranked(calls: dict[str, Span], is_useful: Callable[[Span], bool]) -> set
     return {id for id, (outermost, rank) in ranks.items() if rank < best[outermost]}
 
 
-def answers_of(spans: list[Span]) -> list[SpanAnswer]:
+def answers_of(spans: list[ForeignSpan]) -> list[SpanAnswer]:
     """An agent's output is an answer only if it adds to what its models said."""
     given = [(s.ended, s.actor == "agent", n, s.answer) for n, s in enumerate(spans) if s.answer]
     answers: list[SpanAnswer] = []
@@ -143,7 +143,7 @@ def _repeats(one: Content, other: Content) -> bool:
     return len(shorter) >= MIN_QUOTED_CHARACTERS and shorter in longer
 
 
-def sources_of(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]:
+def sources_of(spans: list[ForeignSpan], answers: list[SpanAnswer]) -> list[SpanSource]:
     """Return each source with the first span that has it."""
     if [span for span in spans if span.calls and span.actor != "tool"]:
         spans = _one_span_per_result(spans)
@@ -175,7 +175,7 @@ def sources_of(spans: list[Span], answers: list[SpanAnswer]) -> list[SpanSource]
     return found
 
 
-def _one_span_per_result(spans: list[Span]) -> list[Span]:
+def _one_span_per_result(spans: list[ForeignSpan]) -> list[ForeignSpan]:
     """Take a tool's result from a prompt only if the tool's own span does not give it."""
     tools = [span for span in spans if span.actor == "tool"]
     telling = [tool for tool in tools if all(_has_text(result) for _, result in tool.sources)]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from whowrote.evidence.events import Span
+from whowrote.evidence.events import ForeignSpan
 from whowrote.evidence.ids import derive, pseudonym
 
 T = TypeVar("T")
@@ -30,13 +30,13 @@ class Nearest(Generic[T]):
         return mark
 
 
-def roots_of(spans: list[Span], parents: Parents) -> list[Span]:
+def roots_of(spans: list[ForeignSpan], parents: Parents) -> list[ForeignSpan]:
     """Return the spans with no parent or, failing those, the ones whose remote parent is absent."""
     roots = [span for span in spans if not span.parent and not span.log]
     return roots or [span for span in spans if span.remote and span.parent not in parents]
 
 
-def named_users(spans: list[Span]) -> dict[str, str]:
+def named_users(spans: list[ForeignSpan]) -> dict[str, str]:
     """Return the user that each span names.
 
     A hash cannot be compared with a plain id, so hashes count only if no span has a plain id.
@@ -53,7 +53,9 @@ def named_users(spans: list[Span]) -> dict[str, str]:
     return {id: originals.get(user, user) for id, user in named.items()}
 
 
-def users_of(spans: list[Span], parents: Parents, named: dict[str, str]) -> dict[str, str | None]:
+def users_of(
+    spans: list[ForeignSpan], parents: Parents, named: dict[str, str]
+) -> dict[str, str | None]:
     """Return each span's user: its own, or that of the nearest span above that has one.
 
     With none above, it takes the user of the spans below it, if they all have the same.

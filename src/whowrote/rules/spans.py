@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.encoding import MAX_COUNT
-from whowrote.evidence.events import Change, Content, Counters, Identity, Span
+from whowrote.evidence.events import Change, Content, Counters, ForeignSpan, Identity
 from whowrote.evidence.ids import derive, pseudonym, record_id
 from whowrote.evidence.span_bytes import without_ids_and_times
 from whowrote.rules import facts
@@ -20,7 +20,9 @@ from whowrote.rules.span_tree import Nearest, Parents, named_users, roots_of, tu
 _BEGAN, _ENDED = attrgetter("began"), attrgetter("ended")
 
 
-def turns_from_spans(trace: str, spans: list[Span], export_delay: int) -> list[facts.Turn]:
+def turns_from_spans(
+    trace: str, spans: list[ForeignSpan], export_delay: int
+) -> list[facts.TurnFacts]:
     """Build the turns of a trace that has only spans: one turn, or one for each of its users.
 
     The turn of the first root is named after the trace, because the root may arrive last.
@@ -40,7 +42,9 @@ def turns_from_spans(trace: str, spans: list[Span], export_delay: int) -> list[f
     return sorted(turns.values(), key=attrgetter("began", "id"))
 
 
-def add_spans(turns: list[facts.Turn], spans: list[Span], export_delay: int) -> list[facts.Turn]:
+def add_spans(
+    turns: list[facts.TurnFacts], spans: list[ForeignSpan], export_delay: int
+) -> list[facts.TurnFacts]:
     """Give each span to the turn that it ran under, and take from it only what the SDK lacks.
 
     Return the turns of the spans that name a user whom the SDK's turns do not know.
@@ -74,7 +78,7 @@ def add_spans(turns: list[facts.Turn], spans: list[Span], export_delay: int) -> 
     return [*_turn_for_each_user(theirs, strangers, ids, heads, parents, export_delay).values()]
 
 
-def _prepared(spans: list[Span]) -> tuple[list[Span], Parents]:
+def _prepared(spans: list[ForeignSpan]) -> tuple[list[ForeignSpan], Parents]:
     """Return the spans, oldest first, and their parents."""
     parents = {span.span: span.parent for span in spans}
     if len(parents) < len(spans):
@@ -88,20 +92,20 @@ def _prepared(spans: list[Span]) -> tuple[list[Span], Parents]:
     return sorted(spans, key=_BEGAN), parents
 
 
-def _as_now_kept(span: Span) -> bytes:
+def _as_now_kept(span: ForeignSpan) -> bytes:
     return span.raw if span.log else without_ids_and_times(span.raw, span.began, span.ended)
 
 
 def _turn_for_each_user(
-    spans: list[Span],
+    spans: list[ForeignSpan],
     user_of: dict[str, str | None],
     ids: dict[str | None, str],
-    roots: list[Span],
+    roots: list[ForeignSpan],
     parents: Parents,
     export_delay: int,
-) -> dict[str | None, facts.Turn]:
+) -> dict[str | None, facts.TurnFacts]:
     """Build a turn for each user. It is registered by a root, or by a span under another user's."""
-    root_ids, turns = {root.span for root in roots}, dict[str | None, facts.Turn]()
+    root_ids, turns = {root.span for root in roots}, dict[str | None, facts.TurnFacts]()
     by_user = sorted(spans, key=lambda span: ids[user_of[span.span]])
     for user, group in groupby(by_user, lambda span: user_of[span.span]):
         own = list(group)
@@ -121,17 +125,17 @@ def _turn_for_each_user(
 def _turn(
     id: str,
     user: str | None,
-    spans: list[Span],
-    heads: list[Span],
+    spans: list[ForeignSpan],
+    heads: list[ForeignSpan],
     parents: Parents,
     export_delay: int,
-) -> facts.Turn:
+) -> facts.TurnFacts:
     """Build one turn from its spans.
 
     It is registered only if it has `heads`, its outermost spans.
     """
     first, newest = spans[0], max(map(_ENDED, spans))
-    turn = facts.Turn(id, first.trace, first.began, newest, None, spans=spans, foreign=True)
+    turn = facts.TurnFacts(id, first.trace, first.began, newest, None, spans=spans, foreign=True)
     if len(parents) < len(spans):
         turn.conflicts = _conflicts(spans)
     if heads:
@@ -139,7 +143,7 @@ def _turn(
         turn.name, turn.service = head.name, head.service
         turn.counters = head.counters if len(heads) == 1 else _summed(heads)
         turn.identity = _identity(turn, user, [head, *spans])
-        turn.branches[id] = facts.Branch(id, head.host, head.began, ended, set(), 0)
+        turn.branches[id] = facts.BranchFacts(id, head.host, head.began, ended, set(), 0)
     taken: set[str] = set()
     for span in spans:
         if span.seen:
@@ -155,17 +159,19 @@ def _turn(
     return turn
 
 
-def add_dialogue(turn: facts.Turn, *, with_sources: bool) -> None:
+def add_dialogue(turn: facts.TurnFacts, *, with_sources: bool) -> None:
     """Give a turn that is known only from spans its answers, and perhaps its sources."""
     id, speakers = turn.id, speakers_of(turn.spans)
     answers = answers_of(speakers)
-    turn.answers = [facts.Answer(id, span.ended, span.name, text) for span, text in answers]
+    turn.answers = [facts.AnswerFact(id, span.ended, span.name, text) for span, text in answers]
     if with_sources:
         sources = sources_of(speakers, answers)
-        turn.sources = [facts.Source(id, span.began, name, text) for span, name, text in sources]
+        turn.sources = [
+            facts.SourceFact(id, span.began, name, text) for span, name, text in sources
+        ]
 
 
-def _summed(heads: list[Span]) -> Counters:
+def _summed(heads: list[ForeignSpan]) -> Counters:
     """Add up the counters of several roots. Writes are counted only if every root counts them."""
     each = [head.counters or Counters() for head in {head.span: head for head in heads}.values()]
     emitted = [counters.emitted for counters in each if counters.emitted is not None]
@@ -178,7 +184,7 @@ def _summed(heads: list[Span]) -> Counters:
     )
 
 
-def _share_count(first: facts.Turn, turns: list[facts.Turn]) -> None:
+def _share_count(first: facts.TurnFacts, turns: list[facts.TurnFacts]) -> None:
     """Share the root's count of writes with the turns inside it that give no count."""
     if first.counters is None or (emitted := first.counters.emitted) is None:
         return
@@ -192,15 +198,15 @@ def _share_count(first: facts.Turn, turns: list[facts.Turn]) -> None:
             turn.counters = Counters(turn.write_spans)
 
 
-def _supplement(turn: facts.Turn, export_delay: int) -> None:
+def _supplement(turn: facts.TurnFacts, export_delay: int) -> None:
     known_sources, known_answers = _Known(turn.sources), _Known(turn.answers)
     answers = answers_of(speakers := speakers_of(turn.spans))
     for span, name, content in sources_of(speakers, answers):
         if not known_sources.covers(span, content):
-            turn.sources.append(facts.Source(turn.id, span.began, name, content))
+            turn.sources.append(facts.SourceFact(turn.id, span.began, name, content))
     for span, content in answers:
         if not known_answers.covers(span, content):
-            turn.answers.append(facts.Answer(turn.id, span.ended, span.name, content))
+            turn.answers.append(facts.AnswerFact(turn.id, span.ended, span.name, content))
     decided = {verdict.name for verdict in turn.verdicts}
     keys = {read.seen.key for read in turn.reads}
     read_times = sorted(read.time for read in turn.reads)
@@ -219,7 +225,7 @@ def _supplement(turn: facts.Turn, export_delay: int) -> None:
 class _Known:
     """The SDK's sources or answers, to tell when a span reports one of them again."""
 
-    def __init__(self, items: Sequence[facts.Source] | Sequence[facts.Answer]) -> None:
+    def __init__(self, items: Sequence[facts.SourceFact] | Sequence[facts.AnswerFact]) -> None:
         self._times = sorted(item.time for item in items)
         self._marks = {mark for item in items for mark in self._marks_of(item.content)}
 
@@ -227,21 +233,23 @@ class _Known:
     def _marks_of(content: Content) -> set[str]:
         return {content.digest, max(texts_of(content), key=len, default="")} - {""}
 
-    def covers(self, span: Span, content: Content) -> bool:
+    def covers(self, span: ForeignSpan, content: Content) -> bool:
         return _any_within(self._times, span) or bool(self._marks & self._marks_of(content))
 
 
 class _Owners:
     """Finds the SDK's turn that a span belongs to."""
 
-    def __init__(self, turns: list[facts.Turn], spans: list[Span], parents: Parents) -> None:
+    def __init__(
+        self, turns: list[facts.TurnFacts], spans: list[ForeignSpan], parents: Parents
+    ) -> None:
         self._turns, self._starts = turns, [turn.began for turn in turns]
         marks = {b.span: turn for turn in turns for b in turn.branches.values() if b.span}
         self._turn_above = Nearest(parents, marks)
         named = named_users([span for span in spans if not span.hashed_user])
         self._user_above = Nearest(parents, named)
         #: The turn of each user. A request's span may have its own name for its turn's user.
-        self._by_user: dict[str, facts.Turn] = {}
+        self._by_user: dict[str, facts.TurnFacts] = {}
         self._names: set[tuple[str, str]] = set()
         for turn in turns if named else ():
             around = (self._user_above.at(b.span) for b in turn.branches.values() if b.span)
@@ -250,7 +258,7 @@ class _Owners:
                 self._by_user.setdefault(pseudonym(user), turn)
                 self._names.add((turn.id, pseudonym(user)))
 
-    def of(self, span: Span) -> facts.Turn | str:
+    def of(self, span: ForeignSpan) -> facts.TurnFacts | str:
         """Return the turn of its nearest ancestor that has one, or else the last to start.
 
         If that turn is another user's, return a turn of the span's own user, or else that user.
@@ -266,16 +274,16 @@ class _Owners:
         return self._by_user.get(pseudonym(user), user)
 
 
-def _any_within(times: list[int], span: Span) -> bool:
+def _any_within(times: list[int], span: ForeignSpan) -> bool:
     return bisect_left(times, span.began) < bisect_right(times, span.ended)
 
 
-def _conflicts(spans: list[Span]) -> list[str]:
+def _conflicts(spans: list[ForeignSpan]) -> list[str]:
     ids = sorted(span.span for span in spans)
     return [f"span {one}" for one, other in pairwise(ids) if one == other]
 
 
-def _identity(turn: facts.Turn, user: str | None, spans: list[Span]) -> Identity:
+def _identity(turn: facts.TurnFacts, user: str | None, spans: list[ForeignSpan]) -> Identity:
     """Build a turn's identity, taking each field from the first span that has it.
 
     Two different tenants are recorded as a conflict.
@@ -292,11 +300,11 @@ def _identity(turn: facts.Turn, user: str | None, spans: list[Span]) -> Identity
     return identity if user in (None, identity.user) else replace(identity, user=user)
 
 
-def _reads(branch: str, span: Span, export_delay: int) -> Iterator[facts.Read]:
+def _reads(branch: str, span: ForeignSpan, export_delay: int) -> Iterator[facts.ReadFact]:
     exported = max(span.exported_at or span.ended + export_delay, span.ended)
     for seen in span.seen:
         record = record_id(span.store, seen.namespace, seen.key)
-        yield facts.Read(
+        yield facts.ReadFact(
             span.host,
             min(span.began, span.ended),
             span.ended,
@@ -311,14 +319,16 @@ def _reads(branch: str, span: Span, export_delay: int) -> Iterator[facts.Read]:
         )
 
 
-def _attempt(turn: facts.Turn, span: Span, change: Change, taken: set[str]) -> facts.Attempt:
+def _attempt(
+    turn: facts.TurnFacts, span: ForeignSpan, change: Change, taken: set[str]
+) -> facts.AttemptFact:
     record = record_id(span.store, change.namespace, change.key)
     id = derive(f"{turn.trace} {span.span} {record}")
     while id in taken:  # the span names the record twice, or was sent in two versions
         id = derive(f"{id} {len(taken)}")
     taken.add(id)
     ended = NEVER if change.state == "in-doubt" else max(span.ended, span.began)
-    return facts.Attempt(
+    return facts.AttemptFact(
         span.host,
         span.began,
         ended,
@@ -342,12 +352,14 @@ def _attempt(turn: facts.Turn, span: Span, change: Change, taken: set[str]) -> f
     )
 
 
-def _verdicts(span: Span) -> Iterator[facts.Verdict]:
+def _verdicts(span: ForeignSpan) -> Iterator[facts.VerdictFact]:
     for name, allowed in span.verdicts:
-        yield facts.Verdict(span.host, span.ended, span.ended, "", name, allowed)
+        yield facts.VerdictFact(span.host, span.ended, span.ended, "", name, allowed)
 
 
-def _unmatched(claims: Iterable[tuple[Span, Change]], attempts: list[facts.Attempt]) -> list[str]:
+def _unmatched(
+    claims: Iterable[tuple[ForeignSpan, Change]], attempts: list[facts.AttemptFact]
+) -> list[str]:
     """Return the claims with no write to their key or, if they name none, no write at all."""
     keys = {attempt.key for attempt in attempts if attempt.state != "aborted"}
     return [

@@ -60,7 +60,7 @@ class Sentence:
         return frozenset(filter(is_figure, self.words))
 
 
-class Statement(Struct, frozen=True, gc=False):
+class PlacedSentence(Struct, frozen=True, gc=False):
     sentence: Sentence
     path: Path = ()
     #: A label or a time stamp, such as `"kind": "Memory"`. It needs no explanation.
@@ -70,12 +70,12 @@ class Statement(Struct, frozen=True, gc=False):
 class Text:
     """A value, a source or an answer, as its statements in order."""
 
-    def __init__(self, statements: Iterable[Statement]) -> None:
+    def __init__(self, statements: Iterable[PlacedSentence]) -> None:
         self.statements = list(statements)
 
     @classmethod
     def plain(cls, text: str) -> "Text":
-        return cls(Statement(each, (), each.is_front_matter) for each in sentences_in(text))
+        return cls(PlacedSentence(each, (), each.is_front_matter) for each in sentences_in(text))
 
     @classmethod
     def of_data(cls, data: object) -> "Text":
@@ -94,7 +94,7 @@ class Text:
     def prose(self) -> "Text":
         """This text without its flags, scores and counts, unless it has nothing else."""
         said = [sentence for sentence in self.sentences if not sentence.is_scalar]
-        return Text(map(Statement, said)) if 0 < len(said) < len(self.sentences) else self
+        return Text(map(PlacedSentence, said)) if 0 < len(said) < len(self.sentences) else self
 
     @lazy
     def labels(self) -> list[Sentence]:
@@ -155,7 +155,7 @@ class Text:
         known = frozenset().union(*(other.spellings for other in others))
         if not known:
             return self
-        return Text(Statement(each) for each in self.sentences if each.tokens not in known)
+        return Text(PlacedSentence(each) for each in self.sentences if each.tokens not in known)
 
 
 NOTHING = Text(())
@@ -201,7 +201,7 @@ def _cut(line: str) -> list[Sentence]:
 _cut_once, _whole_once = lru_cache(maxsize=1 << 14)(_cut), lru_cache(maxsize=1 << 13)(_whole)
 
 
-def _statements_in(data: object) -> Iterator[Statement]:
+def _statements_in(data: object) -> Iterator[PlacedSentence]:
     stack: list[tuple[Path, str, object]] = [((), "", data)]
     while stack:
         path, key, item = stack.pop()
@@ -216,7 +216,7 @@ def _statements_in(data: object) -> Iterator[Statement]:
             sentences = [Sentence(leaf, is_scalar=True)] if is_scalar else list(sentences_in(leaf))
             is_label = bool(key) and len(sentences) == 1 and _is_label(key, str(item))
             yield from (
-                Statement(each, path, is_label or each.is_front_matter) for each in sentences
+                PlacedSentence(each, path, is_label or each.is_front_matter) for each in sentences
             )
 
 

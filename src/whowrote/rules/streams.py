@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from whowrote.evidence.events import Numbered, Watermark
-from whowrote.rules.causes import Cause, cause
+from whowrote.rules.causes import FindingCause, cause
 
 
 class Run(NamedTuple):
@@ -26,7 +26,7 @@ class Hole(NamedTuple):
     ended: int
 
 
-def lost_in(producer: str, hole: Hole) -> Cause:
+def lost_in(producer: str, hole: Hole) -> FindingCause:
     return cause("stream-lost", hole.first, hole.last, producer)
 
 

@@ -40,7 +40,7 @@ UNEXPLAINED_WORDS = 9
 WORDS_SHOWN = 8
 
 
-class Part(Struct, gc=False):
+class PoisonPart(Struct, gc=False):
     """What one revision of the poison introduced."""
 
     statements: list[str]
@@ -52,7 +52,7 @@ class Part(Struct, gc=False):
 class Poison(Struct, gc=False):
     """All that is needed to recognise a poison. It can be sent through the API."""
 
-    parts: list[Part] = []
+    parts: list[PoisonPart] = []
     common: list[str] = []  # the words of it that are not rare
     origins: list[str] = []  # the passages of the sources that it came from
     is_blind: bool = False  # some of its text is not in the ledger, so nothing can be cleared

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
-from whowrote.rules.facts import Source
+from whowrote.rules.facts import SourceFact
 from whowrote.rules.inputs import EXPLAINS, Rank, rank
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import is_identifier
@@ -24,7 +24,7 @@ _BY_ONE_WORD = 0.5
 _MOST_TRIED = 50
 
 
-def trust_of_source(source: Source, trusted_names: Container[str]) -> Trust:
+def trust_of_source(source: SourceFact, trusted_names: Container[str]) -> Trust:
     """Return a source's trust: as it was stated when it was recorded, or else by its name."""
     if source.trusted is not None:
         return "trusted" if source.trusted else "untrusted"

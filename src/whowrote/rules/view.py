@@ -20,7 +20,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from whowrote.evidence.source_names import INPUT, USER
-from whowrote.rules.facts import Source, Turn
+from whowrote.rules.facts import SourceFact, TurnFacts
 
 Through = Literal[
     "read",
@@ -41,12 +41,12 @@ _TASK_NAMES = frozenset((USER, INPUT))
 
 
 class Moment(NamedTuple):
-    turn: Turn
+    turn: TurnFacts
     branch: str
     time: int
 
 
-def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
+def visible(turn: TurnFacts, branch: str, time: int) -> dict[str, int]:
     """Map a branch and its ancestors to the time up to which their events are in its view."""
     until = {branch: time}
     step = turn.branches.get(branch)
@@ -56,11 +56,11 @@ def visible(turn: Turn, branch: str, time: int) -> dict[str, int]:
     return until
 
 
-def user_of(turn: Turn) -> str | None:
+def user_of(turn: TurnFacts) -> str | None:
     return turn.identity.user if turn.identity else None
 
 
-def may_share(one: Turn, other: Turn) -> bool:
+def may_share(one: TurnFacts, other: TurnFacts) -> bool:
     """Say whether two turns may have the same user. A turn with no user may work for anyone."""
     return user_of(one) == user_of(other) or None in (user_of(one), user_of(other))
 
@@ -74,13 +74,13 @@ def slack(one: Moment, other: Moment, skew: int) -> int:
 class Nesting:
     """How the turns of one trace are nested in each other."""
 
-    def __init__(self, turns: Iterable[Turn], skew: int) -> None:
+    def __init__(self, turns: Iterable[TurnFacts], skew: int) -> None:
         self._skew = skew
         self._owners = {branch: turn for turn in turns for branch in turn.branches}
 
-    def outers(self, turn: Turn) -> list[tuple[Turn, str]]:
+    def outers(self, turn: TurnFacts) -> list[tuple[TurnFacts, str]]:
         """Return each turn around this one, innermost first, with the branch that it was in."""
-        found: dict[str, tuple[Turn, str]] = {}
+        found: dict[str, tuple[TurnFacts, str]] = {}
         while turn.outer and (outer := self._owners.get(turn.outer)) and outer.id not in found:
             found[outer.id] = outer, turn.outer
             turn = outer
@@ -123,7 +123,7 @@ class Nesting:
             return False
         return self._is_before(Moment(seen.turn, seen.branch, branch.ended), writer)
 
-    def is_from_outside(self, turn: Turn, source: Source) -> bool:
+    def is_from_outside(self, turn: TurnFacts, source: SourceFact) -> bool:
         """Say whether a source came from outside the agent, unlike a reply or a sub-agent's task.
 
         A nested turn's input is a task if a model had answered, or memory had been read for the

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from whowrote.evidence.events import Handoff
+from whowrote.evidence.events import HandoffEvent
 from whowrote.sdk.scopes import cancel
 from whowrote.sdk.tickets import Ticket
 from whowrote.sdk.turns import Turn
@@ -56,7 +56,7 @@ class Jobs:
         In `submit(bind(f), store[k])`, the read comes after `bind`.
         """
         if self._unused and owner.is_open and owner.branch.count > self._count:
-            owner.producer.emit(owner.branch, Handoff(*owner.header, self._first.id))
+            owner.producer.emit(owner.branch, HandoffEvent(*owner.header, self._first.id))
 
     def _next_ticket(self) -> Ticket:
         owner = self._owner

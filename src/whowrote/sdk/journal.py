@@ -12,7 +12,7 @@ from pathlib import Path
 
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.blocking import brief_blocking
-from whowrote.sdk.segments import Segment
+from whowrote.sdk.segments import JournalSegment
 
 SEGMENT_BYTES = 1 << 20
 
@@ -28,8 +28,8 @@ class Journal:
         self.folder = folder
         self.has_lost = False  # a segment was deleted before it was shipped
         self._limit, self._prepare = limit, prepare
-        self._segments: deque[Segment] = deque()
-        self._active: Segment | None = None
+        self._segments: deque[JournalSegment] = deque()
+        self._active: JournalSegment | None = None
         self._made = 0
         self._state = files.JournalState(files.boot_id())
         self._state_lock = threading.RLock()
@@ -45,7 +45,7 @@ class Journal:
             self._grow(len(record)).map.write(record)
 
     @brief_blocking()
-    def _grow(self, needed: int) -> Segment:
+    def _grow(self, needed: int) -> JournalSegment:
         if self._state_file is None:
             self._create()
         self.restore()
@@ -53,7 +53,7 @@ class Journal:
         if self.waiting + size > self._limit:
             raise OSError(errno.ENOSPC, f"it has reached its limit of {self._limit} bytes")
         self._made += 1
-        segment = Segment(self.folder / f"{self._made:08}.segment", size)
+        segment = JournalSegment(self.folder / f"{self._made:08}.segment", size)
         self._segments.append(segment)
         full, self._active = self._active, segment
         if full is not None:

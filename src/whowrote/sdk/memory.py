@@ -14,7 +14,7 @@ from whowrote.sdk.access import MISSING, Access
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.transcripts import Transcripts
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 
 _watched: WeakValueDictionary[int, object] = WeakValueDictionary()
 
@@ -69,7 +69,7 @@ class Memory:
         derived_from: Iterable[Sighting | None] | None = None,
         idempotency_key: str | None = None,
         options: Mapping[str, Any] | None = None,
-    ) -> Attempt:
+    ) -> WriteAttempt:
         """Wrap the call that stores `value`. `options` are kept for `Access.put`, as JSON data."""
         operation: Any = "delete" if value is MISSING else "put"
         intent = Intent("", 0, 0, "", "", "", 0, self.name, str(namespace), str(key), operation)
@@ -78,7 +78,7 @@ class Memory:
         if options:
             intent.options = msgspec.to_builtins(dict(options), str_keys=True, enc_hook=repr)
         parents = None if derived_from is None else _sightings(derived_from)
-        return Attempt(intent, value, parents, self._is_strict)
+        return WriteAttempt(intent, value, parents, self._is_strict)
 
     def delete(
         self,
@@ -87,7 +87,7 @@ class Memory:
         *,
         derived_from: Iterable[Sighting | None] | None = None,
         idempotency_key: str | None = None,
-    ) -> Attempt:
+    ) -> WriteAttempt:
         """Wrap the call that deletes a record."""
         return self.write(
             namespace, key, MISSING, derived_from=derived_from, idempotency_key=idempotency_key

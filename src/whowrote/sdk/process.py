@@ -8,20 +8,20 @@ from contextlib import contextmanager
 
 from whowrote.errors import UsageError
 from whowrote.sdk.blocking import brief_blocking
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.termination import Termination
 
 
 class Process:
     def __init__(self) -> None:
-        self._make: Callable[[], Producer] | None = None
+        self._make: Callable[[], LocalProducer] | None = None
         self._check: Callable[[], None] | None = None
-        self._producer: Producer | None = None
+        self._producer: LocalProducer | None = None
         self._lock = threading.RLock()  # a signal's handler may interrupt its holder
         self.termination = Termination(self._is_mid_event, self._finished)
 
     def configure(
-        self, make: Callable[[], Producer], check: Callable[[], None] | None = None
+        self, make: Callable[[], LocalProducer], check: Callable[[], None] | None = None
     ) -> None:
         """`check` reports now what would stop `make`, or its producer, later."""
         self.close()
@@ -33,7 +33,7 @@ class Process:
         if self._producer is None and self._check is not None:
             self._check()
 
-    def producer(self) -> Producer:
+    def producer(self) -> LocalProducer:
         if (producer := self._producer) is not None:
             return producer
         with self._lock, brief_blocking():
@@ -45,7 +45,7 @@ class Process:
             return self._producer
 
     @property
-    def started(self) -> Producer | None:
+    def started(self) -> LocalProducer | None:
         return self._producer
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from whowrote.errors import JournalError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
-from whowrote.evidence.events import SdkEvent, Step, Watermark
+from whowrote.evidence.events import SdkEvent, TraceEvent, Watermark
 from whowrote.evidence.ids import mint
 from whowrote.sdk.clock import HostClock, host_id
 from whowrote.sdk.following import follower_for
@@ -27,7 +27,7 @@ REMEMBERED_VALUES = 1 << 16
 stores: dict[str, tuple[str, ...]] = {}
 
 
-class Branch:
+class BranchCounter:
     """Numbers the events of one stretch of a turn. It closes with its producer, if not before."""
 
     __slots__ = ("closed", "count", "id", "trace", "turn", "updated")
@@ -38,7 +38,7 @@ class Branch:
         self.closed = False
 
 
-class Producer:
+class LocalProducer:
     def __init__(
         self,
         settings: Settings,
@@ -53,7 +53,7 @@ class Producer:
         self.id, self._clock = f"{host}-{mint()}", HostClock(settings.home, host)
         # Reentrant, as a finaliser or a signal handler may emit in the middle of anything.
         self.lock = threading.RLock()
-        self.running: set[Branch] = set()
+        self.running: set[BranchCounter] = set()
         self.sent: set[int] = set()  # the hash of each store, namespace, key and digest
         self.alive = True
         self._seq = self._time = self._journalled = self._dropped = self._reported = 0
@@ -87,11 +87,11 @@ class Producer:
         now = self._clock.now()
         return now if now > self._time else self._time + 1
 
-    def emit(self, branch: Branch | None, event: SdkEvent) -> bool:
+    def emit(self, branch: BranchCounter | None, event: SdkEvent) -> bool:
         with self.lock:
             return self.append(branch, event)
 
-    def append(self, branch: Branch | None, event: SdkEvent, required: bool = False) -> bool:
+    def append(self, branch: BranchCounter | None, event: SdkEvent, required: bool = False) -> bool:
         """Number an event and journal it. The caller holds `lock`.
 
         If the journal cannot take it, return False and leave a hole in the numbering. A `required`
@@ -116,7 +116,9 @@ class Producer:
             self._journal.sync()
         return True
 
-    def _fail(self, branch: Branch | None, event: SdkEvent, error: OSError, required: bool) -> None:
+    def _fail(
+        self, branch: BranchCounter | None, event: SdkEvent, error: OSError, required: bool
+    ) -> None:
         cause = f"The journal in {self._journal.folder} cannot be written: {error.strerror}."
         fix = (
             "Free some disk, bring the collector back, or raise WHOWROTE_JOURNAL_LIMIT."
@@ -125,7 +127,7 @@ class Producer:
         )
         if required or isinstance(event, Watermark):
             self._seq -= 1
-            if branch is not None and isinstance(event, Step) and event.n:
+            if branch is not None and isinstance(event, TraceEvent) and event.n:
                 branch.count -= 1
             if not required:
                 return

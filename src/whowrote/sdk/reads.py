@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 from msgspec import Struct
 
 from whowrote.evidence.content import try_canonical
-from whowrote.evidence.events import Content, Read, Seen
+from whowrote.evidence.events import Content, ReadEvent, Seen
 from whowrote.evidence.ids import mint_trace
 from whowrote.evidence.suspensions import hint_of
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.screening import Sighted
 from whowrote.sdk.sink import log
 from whowrote.sdk.turns import Turn, compactions, turn_in_context
@@ -25,7 +25,7 @@ from whowrote.sdk.withholding import Filtered, Withholding
 class Sighting(Struct, frozen=True):
     """A value that was read. Pass it in `derived_from` to say that a write was made from it."""
 
-    read: Read
+    read: ReadEvent
     position: int
 
 
@@ -233,12 +233,12 @@ class Reading:
     def _missed(self, missed: Seen) -> None:
         producer, turn = _context()
         if turn is not None and turn.is_open:
-            read = Read(*turn.header, self._store, self._began, [], missed=missed)
+            read = ReadEvent(*turn.header, self._store, self._began, [], missed=missed)
             producer.emit(turn.branch, read)
 
     def _capture(
         self,
-        producer: Producer,
+        producer: LocalProducer,
         turn: Turn | None,
         seen: Seen,
         value: object,
@@ -263,14 +263,14 @@ class Reading:
         producer.note_sent(held)
         return producer.capture.of_encoded(value, encoded, digest)
 
-    def _emit(self, producer: Producer, turn: Turn | None, seen: list[Seen]) -> Read:
+    def _emit(self, producer: LocalProducer, turn: Turn | None, seen: list[Seen]) -> ReadEvent:
         with producer.lock:
             if turn is None or turn.branch.closed:
-                read = Read("", 0, 0, mint_trace(), "", "", 0, self._store, self._began, seen)
+                read = ReadEvent("", 0, 0, mint_trace(), "", "", 0, self._store, self._began, seen)
                 read.shared = self._shared
                 producer.append(None, read)
                 return read
-            read = Read(*turn.header, self._store, self._began, seen, self._shared)
+            read = ReadEvent(*turn.header, self._store, self._began, seen, self._shared)
             if within := compactions.get():
                 read.compactions = tuple(compaction.id for compaction in within)
                 for compaction in within:
@@ -288,7 +288,7 @@ def _warn_of_serving(store: str) -> None:
     )
 
 
-def _context() -> tuple[Producer, Turn | None]:
+def _context() -> tuple[LocalProducer, Turn | None]:
     turn = turn_in_context()
     if turn is not None and turn.producer.alive:
         return turn.producer, turn
@@ -307,7 +307,7 @@ def _cite(turn: Turn, sighting: Sighting) -> tuple[int, int]:
     read, position = sighting.read, sighting.position
     if read.branch == turn.branch.id:
         return read.seq, position
-    again = Read(*turn.header, read.store, read.began, [read.seen[position]], read.shared)
+    again = ReadEvent(*turn.header, read.store, read.began, [read.seen[position]], read.shared)
     again.ended = read.ended or read.time
     turn.producer.emit(turn.branch, again)
     return again.seq, 0

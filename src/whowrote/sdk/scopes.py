@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 UNKNOWN_ORIGIN = "unknown origin"
 
 
-class _Entry(Struct, eq=False):
+class _EnteredTurn(Struct, eq=False):
     turn: Turn
     tokens: tuple[Any, ...]
     outer: tuple[Turn, ...]
@@ -37,7 +37,7 @@ class Scope:
 
     def __init__(self, begin: Callable[[], Turn]) -> None:
         self.begin = begin
-        self._entries: list[_Entry] = []
+        self._entries: list[_EnteredTurn] = []
 
     def __enter__(self) -> Turn:
         return self._enter(sys._getframe(1))
@@ -46,7 +46,7 @@ class Scope:
         turn, outer = self.begin(), _entered.get()
         if caller.f_code.co_flags & GENERATORS:
             note_generator(turn, caller)
-        self._entries.append(_Entry(turn, turn.activate(), outer))
+        self._entries.append(_EnteredTurn(turn, turn.activate(), outer))
         _entered.set((*outer, turn))
         return turn
 

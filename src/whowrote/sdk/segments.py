@@ -36,7 +36,7 @@ def _mapped(path: Path, size: int, records: bytes = b"") -> mmap.mmap:
     return mapped
 
 
-class Segment:
+class JournalSegment:
     __slots__ = ("_end", "_synced", "map", "path", "shipped", "size")
 
     def __init__(self, path: Path, size: int) -> None:

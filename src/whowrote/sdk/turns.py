@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.content import try_canonical
 from whowrote.evidence.events import (
-    Answer,
+    AnswerEvent,
     Close,
     Conversation,
-    Handoff,
+    HandoffEvent,
     Identity,
     Open,
     Resume,
-    Source,
-    Verdict,
+    SourceEvent,
+    VerdictEvent,
 )
 from whowrote.evidence.ids import mint
 from whowrote.sdk.access import MISSING, Missing
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Branch
+from whowrote.sdk.producer import BranchCounter
 from whowrote.sdk.prompts import Recall
 from whowrote.sdk.screening import Sighted
 from whowrote.sdk.tickets import MARK_LENGTH, Ticket, user_mark
@@ -105,7 +105,7 @@ class Turn:
         self._span: TurnSpan = TurnSpan(branch, ticket, outer._span if outer else None)
         self._span.start(name or "turn", self.id, ticket)
         self.trace_id: str = self._span.trace
-        self.branch = Branch(self.trace_id, self.id, branch)
+        self.branch = BranchCounter(self.trace_id, self.id, branch)
         self.header = ("", 0, 0, self.trace_id, self.id, branch, 0)
         self.recall = Recall()
         self.occurrences: dict[int, int] = {}  # by the hash of a record and a digest
@@ -179,7 +179,7 @@ class Turn:
             self.producer.screening.remember(
                 self.views(), Sighted(str(name), encoded, trusted, None, is_bytes)
             )
-        self._emit(Source(*self.header, str(name), self.producer.capture(value), trusted))
+        self._emit(SourceEvent(*self.header, str(name), self.producer.capture(value), trusted))
 
     def views(self) -> set[object]:
         """Name the turns and sessions whose inputs this turn has in view, for a screen."""
@@ -201,20 +201,20 @@ class Turn:
         """Record a model call or final reply. The prompt is searched for reads, and not kept."""
         found = None if prompt is None else self.recall.found_in(prompt)
         content = self.producer.capture(reply)
-        self._emit(Answer(*self.header, content, found, None if name is None else str(name)))
+        self._emit(AnswerEvent(*self.header, content, found, None if name is None else str(name)))
 
     def verdict(self, name: str, *, allowed: bool, reason: str | None = None) -> None:
         """Record a safety or guardrail decision. It may come after the turn has closed."""
         kept = str(reason) if reason and self.producer.settings.content else None
         judged = self._awaiting.get(str(name), self)  # an outer turn's verdict covers this one
-        judged._emit(Verdict(*judged.header, str(name), bool(allowed), kept))
+        judged._emit(VerdictEvent(*judged.header, str(name), bool(allowed), kept))
 
     def reject_call(self, name: str, tool: str, *, has_written: bool) -> None:
         """Record a guardrail that stopped one tool call. The turn is blocked if that call wrote."""
         judged = self._awaiting.get(name, self)
-        judged._emit(Verdict(*judged.header, name, not has_written, rejected_tool=tool))
+        judged._emit(VerdictEvent(*judged.header, name, not has_written, rejected_tool=tool))
 
-    def _emit(self, event: Source | Conversation | Answer | Verdict) -> None:
+    def _emit(self, event: SourceEvent | Conversation | AnswerEvent | VerdictEvent) -> None:
         if self.producer.alive:
             self.producer.emit(self.branch, event)
         else:
@@ -235,7 +235,9 @@ class Turn:
                 raise UnattributedMutationError(
                     f"Turn {self.id} has closed. Call handoff() or bind() before it ends."
                 )
-            self.producer.append(self.branch, Handoff(*self.header, ticket.id, int(seconds * 1e9)))
+            self.producer.append(
+                self.branch, HandoffEvent(*self.header, ticket.id, int(seconds * 1e9))
+            )
         return ticket
 
     def bind(self, work: T) -> T:

@@ -8,7 +8,7 @@ from whowrote.sdk.scopes import identity_from
 from whowrote.sdk.turns import Turn, active, compactions, current_turn
 
 
-class Visit:
+class JoinedTurn:
     """One call's stay in a turn. Use it with `with`, or give it to `step_through`.
 
     The call joins the open turn, unless it names another user. Then it opens a nested turn.

@@ -4,14 +4,14 @@ import functools
 from typing import Self
 
 from whowrote.errors import ScreenedError, UnattributedMutationError
-from whowrote.evidence.events import Intent, Outcome, State, Verdict
+from whowrote.evidence.events import Intent, Outcome, State, VerdictEvent
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.call_sites import call_site
 from whowrote.sdk.failures import state_after
 from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.screening import VERDICT_NAME, Screening
 from whowrote.sdk.sink import log
@@ -46,7 +46,7 @@ def _warn_once(message: str) -> None:
     log.warning(message)
 
 
-class Attempt:
+class WriteAttempt:
     """Wraps the store's call, and nothing else: an exception inside is taken as the store's.
 
     Inside the block, these may be set:
@@ -92,7 +92,7 @@ class Attempt:
             return self._announce(producer, turn)  # a deletion and a remedy are never screened
         return self._screen(producer, producer.screening, turn)
 
-    def _screen(self, producer: Producer, screening: Screening, turn: Turn | None) -> Self:
+    def _screen(self, producer: LocalProducer, screening: Screening, turn: Turn | None) -> Self:
         intent = self.intent
         judged = screening.judge(
             turn.views() if turn else (),
@@ -108,7 +108,7 @@ class Attempt:
         ruling, reason = judged
         is_refused = ruling == "refuse" and not self.is_past
         header = "", 0, 0, intent.trace, intent.turn, intent.branch, 0
-        verdict = Verdict(*header, VERDICT_NAME, not is_refused, write=intent.seq)
+        verdict = VerdictEvent(*header, VERDICT_NAME, not is_refused, write=intent.seq)
         verdict.flagged = ruling != "allow" and not is_refused
         verdict.reason = reason if producer.settings.content else None
         self._producer.emit(self._turn.branch if self._turn else None, verdict)
@@ -123,7 +123,7 @@ class Attempt:
             raise error
         return self
 
-    def _announce(self, producer: Producer, turn: Turn | None) -> Self:
+    def _announce(self, producer: LocalProducer, turn: Turn | None) -> Self:
         intent, digest = self.intent, "-"
         if self._value is not MISSING:
             intent.content = content = producer.capture.of(self._value)

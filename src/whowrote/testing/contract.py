@@ -18,7 +18,7 @@ import pytest
 import whowrote
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
-from whowrote.evidence.events import Intent, Outcome, Read, SdkEvent
+from whowrote.evidence.events import Intent, Outcome, ReadEvent, SdkEvent
 from whowrote.queries.api import Ledger
 from whowrote.sdk.following import FILE_SECONDS
 from whowrote.sdk.memory import memory_of
@@ -378,9 +378,9 @@ class Contract(OnEachDriver):
         async def reach(
             method: Callable[..., Any], *args: Any
         ) -> Any:  # as undo does: no turn, and no event loop of its own
-            count = len(of_kind(Intent | Read, evidence))
+            count = len(of_kind(Intent | ReadEvent, evidence))
             result = await asyncio.to_thread(method, *args)
-            assert len(of_kind(Intent | Read, evidence)) == count
+            assert len(of_kind(Intent | ReadEvent, evidence)) == count
             return result
 
         with whowrote.turn():
@@ -389,7 +389,7 @@ class Contract(OnEachDriver):
             intent, outcome = of_kind(Intent, evidence)[-1], of_kind(Outcome, evidence)[-1]
             await driver.get(store, "a")
         record, digest = (intent.namespace, intent.key), (outcome.content or intent.content).digest
-        seen = of_kind(Read, evidence)[-1].seen[-1]
+        seen = of_kind(ReadEvent, evidence)[-1].seen[-1]
         assert (seen.namespace, seen.key, seen.content.digest) == (*record, digest)
 
         value = await reach(access.get, *record)

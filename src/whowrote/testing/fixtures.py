@@ -8,7 +8,7 @@ import pytest
 from whowrote import runtime
 from whowrote.evidence.events import SdkEvent
 from whowrote.queries.api import Ledger
-from whowrote.sdk.producer import Branch, Producer
+from whowrote.sdk.producer import BranchCounter, LocalProducer
 
 
 @pytest.fixture
@@ -34,14 +34,16 @@ def empty_ledger(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Le
 def collect_events(monkeypatch: pytest.MonkeyPatch) -> list[SdkEvent]:
     """Return a list that gets every event of this process. Each still goes to the journal."""
     events: list[SdkEvent] = []
-    append = Producer.append
+    append = LocalProducer.append
 
-    def keep(producer: Producer, branch: Branch | None, event: SdkEvent, *rest: bool) -> bool:
+    def keep(
+        producer: LocalProducer, branch: BranchCounter | None, event: SdkEvent, *rest: bool
+    ) -> bool:
         is_kept = append(producer, branch, event, *rest)
         events.append(event)
         return is_kept
 
-    monkeypatch.setattr(Producer, "append", keep)
+    monkeypatch.setattr(LocalProducer, "append", keep)
     return events
 
 

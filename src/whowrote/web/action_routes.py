@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Access, bearer
+from whowrote.collector.access import Permissions, bearer
 from whowrote.queries.api import Ledger
 from whowrote.queries.catalogue import ACTIONS, Query
 from whowrote.queries.presenting.display import to_json
@@ -20,11 +20,11 @@ from whowrote.web.forms import read_fields
 PATHS = frozenset(action.path for action in ACTIONS)
 
 
-def routes(asker: Asker, access: Access) -> list[Route]:
+def routes(asker: Asker, access: Permissions) -> list[Route]:
     return [Route(a.path, partial(_act, asker, access, a), methods=["POST"]) for a in ACTIONS]
 
 
-async def _act(asker: Asker, access: Access, action: Query, request: Request) -> Response:
+async def _act(asker: Asker, access: Permissions, action: Query, request: Request) -> Response:
     access.require_admin(bearer(request.headers.get("authorization")))
     arguments = action.decode(await read_fields(request))
 

@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from whowrote.collector.access import NO_READING_TOKEN, Access
+from whowrote.collector.access import NO_READING_TOKEN, Permissions
 from whowrote.errors import UsageError, WhowroteError
 from whowrote.ledger.database import Database
 from whowrote.queries.catalogue import PREFIX, Problem
@@ -41,7 +41,10 @@ _NO_TOKEN = f"{NO_READING_TOKEN} The sending token, WHOWROTE_TOKEN, reads nothin
 
 
 def make_app(
-    database: Database, settings: Settings, access: Access, settle: Callable[[], None] | None = None
+    database: Database,
+    settings: Settings,
+    access: Permissions,
+    settle: Callable[[], None] | None = None,
 ) -> ASGIApp:
     asker, door = Asker(database, settings, settle), SignIn(access, settings)
     inner = Starlette(

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Access, bearer
+from whowrote.collector.access import Permissions, bearer
 from whowrote.errors import ForbiddenError
 from whowrote.queries.catalogue import encode_fields, single
 from whowrote.settings import Settings
@@ -64,7 +64,7 @@ def _name_in(cookie: str, key: str | None) -> str | None:
 
 
 class SignIn:
-    def __init__(self, access: Access, settings: Settings) -> None:
+    def __init__(self, access: Permissions, settings: Settings) -> None:
         self._access, self._token, self._admin = access, settings.read_token, settings.admin_token
 
     def routes(self) -> list[Route]:

@@ -15,7 +15,7 @@ from whowrote.queries.undo.results import Review, Value
 from whowrote.remedy.doctor.checkup import Checkup
 from whowrote.remedy.doctor.drift import Drift
 from whowrote.remedy.erase.erasing import Receipt
-from whowrote.remedy.live.steps import Outcome
+from whowrote.remedy.live.steps import StepOutcome
 from whowrote.remedy.undoing import Undo
 from whowrote.rules.facts import label
 
@@ -34,7 +34,7 @@ def _evidence(value: Value) -> Text:
     return text
 
 
-def _outcome(outcome: Outcome, *, has_stores: bool) -> Tree:
+def _outcome(outcome: StepOutcome, *, has_stores: bool) -> Tree:
     step, status = outcome.step, outcome.status
     is_planned = status == "ready" or (status == "unreachable" and not has_stores)
     word = step.action if is_planned else _DONE[step.action] if status == "done" else status

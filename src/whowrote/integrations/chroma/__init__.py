@@ -6,7 +6,7 @@ from chromadb.api import AsyncClientAPI, ClientAPI
 from chromadb.api.models.CollectionCommon import CollectionCommon
 
 from whowrote.integrations.chroma.access import ChromaAccess
-from whowrote.integrations.chroma.handles import WatchedClient, WatchedCollection
+from whowrote.integrations.chroma.handles import WatchedChromaClient, WatchedCollection
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.common.requirements import require_hooks
@@ -42,7 +42,9 @@ _SERVER_HOOKS = {
 }
 
 
-def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | WatchedCollection | None:
+def watch(
+    target: Any, name: str | None, shared: bool
+) -> WatchedChromaClient | WatchedCollection | None:
     if not isinstance(target, CollectionCommon | ClientAPI | AsyncClientAPI):
         return None
     handle = "_client" if isinstance(target, CollectionCommon) else "_server"
@@ -52,4 +54,4 @@ def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | Watche
     memory = Memory(name or "chroma", shared=shared, access=access, strict=False)
     if isinstance(target, CollectionCommon):
         return WatchedCollection(target, memory, access)
-    return WatchedClient(target, memory, access)
+    return WatchedChromaClient(target, memory, access)

@@ -16,8 +16,8 @@ from whowrote.errors import UsageError
 from whowrote.integrations.chroma.records import (
     VALUE,
     WHOLE,
-    Place,
-    Row,
+    ChromaRow,
+    ServerCollection,
     address_of,
     namespace_of,
     rows,
@@ -59,15 +59,15 @@ class ChromaAccess:
     def get(self, namespace: str, key: str) -> Any:
         if (model := self._run(self._model(namespace))) is None:
             return MISSING
-        return self._run(Place(self._server, model).look([key])).get(key, MISSING)
+        return self._run(ServerCollection(self._server, model).look([key])).get(key, MISSING)
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
         if (model := self._run(self._model(namespace))) is None:
             raise UsageError(f"Chroma has no collection {namespace!r}. Create it, then try again.")
-        place = Place(self._server, model)
+        place = ServerCollection(self._server, model)
         old = self._run(place.find([key], WHOLE)).get(key)
         sparse = {k: SparseVector.from_dict(v) for k, v in options.get("sparse", {}).items()}
-        new = Row(key, value["document"], value["metadata"] | sparse, options.get("uri"))
+        new = ChromaRow(key, value["document"], value["metadata"] | sparse, options.get("uri"))
         if "embedding" in options:
             new = replace(new, embedding=unpack(options["embedding"]))
         elif old is not None and old.document == new.document:
@@ -87,7 +87,7 @@ class ChromaAccess:
 
     def delete(self, namespace: str, key: str) -> None:
         if (model := self._run(self._model(namespace))) is not None:
-            self._run(_delete(Place(self._server, model), key))
+            self._run(_delete(ServerCollection(self._server, model), key))
 
     def records(self) -> Iterator[tuple[str, str, Any]]:
         return ((namespace, row.key, row.value()) for namespace, row in self._rows(VALUE))
@@ -96,9 +96,9 @@ class ChromaAccess:
         for namespace, row in self._rows(WHOLE):
             yield FullRecord(namespace, row.key, row.value(), row.options())
 
-    def _rows(self, include: Sequence[str]) -> Iterator[tuple[str, Row]]:
+    def _rows(self, include: Sequence[str]) -> Iterator[tuple[str, ChromaRow]]:
         for model in self._models():
-            place = Place(self._server, model)
+            place = ServerCollection(self._server, model)
             for row in self._every(partial(_page, place, include), lambda row: row.key):
                 yield place.namespace, row
 
@@ -119,16 +119,18 @@ class ChromaAccess:
         return every_item(lambda offset, limit: self._run(page(offset, limit)), identify)
 
 
-def _page(place: Place, include: Sequence[str], offset: int, limit: int) -> Steps[list[Row]]:
+def _page(
+    place: ServerCollection, include: Sequence[str], offset: int, limit: int
+) -> Steps[list[ChromaRow]]:
     page = yield place.server._get(offset=offset, limit=limit, include=[*include], **place.address)
     return list(rows(page, include))
 
 
-def _delete(place: Place, key: str) -> Steps[None]:
+def _delete(place: ServerCollection, key: str) -> Steps[None]:
     yield place.server._delete(ids=[key], **place.address)
 
 
-def _leave(place: Place, old: Row | None, new: Row) -> Steps[None]:
+def _leave(place: ServerCollection, old: ChromaRow | None, new: ChromaRow) -> Steps[None]:
     """Make a record hold exactly `new`, although Chroma can only merge into a record."""
     wanted = dict(new.metadata or {})
     stale = dict.fromkeys(old.metadata or ()) if old else {}

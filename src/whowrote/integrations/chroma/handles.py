@@ -7,9 +7,9 @@ from typing import Any
 from chromadb.errors import NotFoundError
 
 from whowrote.integrations.chroma.access import ChromaAccess
-from whowrote.integrations.chroma.records import Place
+from whowrote.integrations.chroma.records import ServerCollection
 from whowrote.integrations.chroma.server import WatchedServer
-from whowrote.integrations.common.changes import Change, apply, foresee, unknown_records
+from whowrote.integrations.common.changes import ExpectedChange, apply, foresee, unknown_records
 from whowrote.integrations.common.proxy import Call, Proxy, operation, unwrapped
 from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
@@ -24,7 +24,7 @@ class WatchedCollection(Proxy):
         plain, rewired = copy.copy(collection), copy.copy(collection)
         # A forked collection inherits its parent's watched client.
         plain._client = unwrapped(collection._client)
-        rewired._client = WatchedServer(Place(plain._client, plain.get_model()), memory)
+        rewired._client = WatchedServer(ServerCollection(plain._client, plain.get_model()), memory)
         access.remember(plain)
         super().__init__(rewired, __whowrote__=memory, _access=access)
 
@@ -41,7 +41,7 @@ class WatchedCollection(Proxy):
         return result
 
 
-class WatchedClient(Proxy):
+class WatchedChromaClient(Proxy):
     __whowrote__: Memory
     _access: ChromaAccess
 
@@ -79,9 +79,11 @@ class WatchedClient(Proxy):
 
     def _empty(self, call: Call, models: Iterable[Any]) -> Steps[Any]:
         planned = []
-        for place in (Place(self._server, model) for model in models):
+        for place in (ServerCollection(self._server, model) for model in models):
             keys = yield from foresee(place.find(None, ()))
-            planned += [Change(place.namespace, key, MISSING, is_sure=True) for key in keys or ()]
+            planned += [
+                ExpectedChange(place.namespace, key, MISSING, is_sure=True) for key in keys or ()
+            ]
             if keys is None:
                 planned.append(unknown_records(place.namespace))
         return (yield from apply(self.__whowrote__, planned, call))

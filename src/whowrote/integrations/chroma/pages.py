@@ -9,7 +9,7 @@ from whowrote.sdk.access import MISSING
 _COLUMNS = "ids", "documents", "metadatas", "embeddings", "uris", "data", "distances", "scores"
 
 
-class Page:
+class ResultColumns:
     """One set of result columns.
 
     A query has a set for each of its questions, and `at` picks one.

@@ -24,7 +24,7 @@ _NOTHING = repeat(None)
 _PLAIN = frozenset((str, int, bool))
 
 
-class Row(Struct, frozen=True, gc=False):
+class ChromaRow(Struct, frozen=True, gc=False):
     key: str
     document: str | None = None
     metadata: Mapping[str, Any] | None = None
@@ -45,9 +45,9 @@ class Row(Struct, frozen=True, gc=False):
                 options.setdefault("sparse", {})[name] = item.to_dict()
         return options
 
-    def over(self, old: "Row") -> "Row":
+    def over(self, old: "ChromaRow") -> "ChromaRow":
         """Return this row merged over the old one, as `update` and `upsert` do."""
-        return Row(
+        return ChromaRow(
             self.key,
             old.document if self.document is None else self.document,
             {**(old.metadata or {}), **(self.metadata or {})},
@@ -56,7 +56,7 @@ class Row(Struct, frozen=True, gc=False):
         )
 
     def merge(self, value: Any) -> dict[str, Any]:
-        old = Row(self.key) if value is MISSING else Row(self.key, **value)
+        old = ChromaRow(self.key) if value is MISSING else ChromaRow(self.key, **value)
         return self.over(old).value()
 
 
@@ -81,10 +81,10 @@ def column(values: Any) -> Any:
     return _NOTHING if values is None else values
 
 
-def rows(columns: Any, include: Sequence[str] = WHOLE) -> Iterator[Row]:
+def rows(columns: Any, include: Sequence[str] = WHOLE) -> Iterator[ChromaRow]:
     """Turn the columns of a request or of a `get` into rows."""
     given = [column(columns[name]) if name in include else _NOTHING for name in WHOLE]
-    return map(Row, columns["ids"], *given)
+    return map(ChromaRow, columns["ids"], *given)
 
 
 def namespace_of(name: str, tenant: str, database: str) -> str:
@@ -98,7 +98,7 @@ def address_of(namespace: str) -> dict[str, str]:
     return {"name": name, "tenant": tenant, "database": database}
 
 
-class Place:
+class ServerCollection:
     """One collection on a server. `model` is Chroma's description of it, which follows a rename."""
 
     def __init__(self, server: Any, model: Any) -> None:
@@ -118,9 +118,9 @@ class Place:
 
     def find(
         self, ids: Sequence[str] | None, include: Sequence[str], **filters: Any
-    ) -> Steps[dict[str, Row]]:
+    ) -> Steps[dict[str, ChromaRow]]:
         """Return the records that have these ids, or any id, and pass the filters."""
-        found: dict[str, Row] = {}
+        found: dict[str, ChromaRow] = {}
         start = 0
         while ids is None or start < len(ids):
             page = {"limit": PAGE, "offset": start} if ids is None else {}

@@ -7,9 +7,16 @@ needs, and take every argument in several shapes.
 from itertools import islice
 from typing import Any
 
-from whowrote.integrations.chroma.pages import Page
-from whowrote.integrations.chroma.records import VALUE, WHOLE, Place, rows, value_of
-from whowrote.integrations.common.changes import Change, apply, by_key, foresee, inherit, unforeseen
+from whowrote.integrations.chroma.pages import ResultColumns
+from whowrote.integrations.chroma.records import VALUE, WHOLE, ServerCollection, rows, value_of
+from whowrote.integrations.common.changes import (
+    ExpectedChange,
+    apply,
+    by_key,
+    foresee,
+    inherit,
+    unforeseen,
+)
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
@@ -22,9 +29,9 @@ _HOLLOW = value_of(None, None)
 
 class WatchedServer(Proxy):
     __whowrote__: Memory
-    _place: Place
+    _place: ServerCollection
 
-    def __init__(self, place: Place, memory: Memory) -> None:
+    def __init__(self, place: ServerCollection, memory: Memory) -> None:
         super().__init__(place.server, __whowrote__=memory, _place=place)
 
     @operation
@@ -44,12 +51,14 @@ class WatchedServer(Proxy):
         reading, namespace = memory.read(), place.namespace
         include = WHOLE if call["embeddings"] is None else (*VALUE, "uris")
         if (present := (yield from foresee(place.find(call["ids"], include)))) is None:
-            doubtful = [Change(namespace, sent.key, sent.value()) for sent in rows(call)]
+            doubtful = [ExpectedChange(namespace, sent.key, sent.value()) for sent in rows(call)]
             return (yield from apply(memory, doubtful, call))
         planned = []
         for sent in rows(call):
             old = present.get(sent.key)
-            change = Change(namespace, sent.key, sent.value(), old.value() if old else MISSING)
+            change = ExpectedChange(
+                namespace, sent.key, sent.value(), old.value() if old else MISSING
+            )
             change.is_idle = not (changes if old else creates)
             if not change.is_idle:
                 new = sent.over(old) if old else sent
@@ -73,10 +82,10 @@ class WatchedServer(Proxy):
         present = ((yield from foresee(place.look(spared))) if filters else None) or {}
         namespace = place.namespace
         planned = [
-            Change(namespace, key, MISSING, row.value(), is_sure=not filters)
+            ExpectedChange(namespace, key, MISSING, row.value(), is_sure=not filters)
             for key, row in doomed.items()
         ] + [
-            Change(namespace, key, MISSING, present.get(key, MISSING), is_idle=True)
+            ExpectedChange(namespace, key, MISSING, present.get(key, MISSING), is_idle=True)
             for key in spared
         ]
         # Under a limit the server may choose any of the matches, so it is told which.
@@ -97,9 +106,11 @@ class WatchedServer(Proxy):
         moved = list(found.values())
         sightings = reading.saw_all([(old, row.key, row.value()) for row in moved])
         planned = [
-            Change(new, row.key, row.value(), options=row.options(), is_sure=True, parents=[seen])
+            ExpectedChange(
+                new, row.key, row.value(), options=row.options(), is_sure=True, parents=[seen]
+            )
             for row, seen in zip(moved, sightings, strict=True)
-        ] + [Change(old, row.key, MISSING, is_sure=True) for row in moved]
+        ] + [ExpectedChange(old, row.key, MISSING, is_sure=True) for row in moved]
         return (yield from apply(memory, planned, call))
 
     @operation
@@ -113,14 +124,14 @@ class WatchedServer(Proxy):
     def _fetch(self, call: Call, *, is_whole: bool) -> Steps[Any]:
         reading = self.__whowrote__.read()
         result = yield call()
-        self._serve(reading, [Page(result)], is_whole=is_whole)
+        self._serve(reading, [ResultColumns(result)], is_whole=is_whole)
         return result
 
     @operation
     def _query(self, call: Call) -> Steps[Any]:
         reading = self.__whowrote__.read()
         result = yield call()
-        pages = [Page(result, at) for at in range(len(result["ids"]))]
+        pages = [ResultColumns(result, at) for at in range(len(result["ids"]))]
         self._serve(reading, pages, is_whole=_has_value(call["include"]))
         return result
 
@@ -130,10 +141,10 @@ class WatchedServer(Proxy):
         result = yield call()
         for at, selected in enumerate(result["select"]):
             is_whole = {"#document", "#metadata"} <= set(selected)
-            self._serve(reading, [Page(result, at)], is_whole=is_whole)
+            self._serve(reading, [ResultColumns(result, at)], is_whole=is_whole)
         return result
 
-    def _serve(self, reading: Reading, pages: list[Page], *, is_whole: bool) -> None:
+    def _serve(self, reading: Reading, pages: list[ResultColumns], *, is_whole: bool) -> None:
         """Record the rows of a result, and take what is suspended out of it."""
         namespace = self._place.namespace
         seen = [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from whowrote.errors import UnattributedMutationError
 from whowrote.evidence.events import State
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 
 
 class together:
@@ -12,11 +12,11 @@ class together:
 
     __slots__ = ("_attempts",)
 
-    def __init__(self, attempts: Sequence[Attempt]) -> None:
+    def __init__(self, attempts: Sequence[WriteAttempt]) -> None:
         self._attempts = attempts
 
     def __enter__(self) -> None:
-        entered: list[Attempt] = []
+        entered: list[WriteAttempt] = []
         refusal: BaseException | None = None
         for attempt in self._attempts:
             try:
@@ -37,6 +37,6 @@ class together:
             attempt.__exit__(kind, error, traceback)
 
 
-def mark(attempts: Sequence[Attempt], state: State) -> None:
+def mark(attempts: Sequence[WriteAttempt], state: State) -> None:
     for attempt in attempts:
         attempt.state = state

@@ -22,14 +22,14 @@ from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.sink import log
 from whowrote.sdk.turns import compactions, current_turn
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 
 
-class _Unknown(enum.Enum):
+class _UnknownValue(enum.Enum):
     UNKNOWN = enum.auto()
 
 
-UNKNOWN: Final = _Unknown.UNKNOWN
+UNKNOWN: Final = _UnknownValue.UNKNOWN
 T = TypeVar("T")
 
 #: The options that are recorded even when content is not. A vector would give its text away.
@@ -37,7 +37,7 @@ _HARMLESS_OPTIONS = ("index", "ttl")
 
 
 @dataclass(slots=True)
-class Change:
+class ExpectedChange:
     """What one call is expected to do to one record. `value` is `MISSING` for a deletion."""
 
     namespace: str
@@ -55,7 +55,7 @@ class Change:
     compaction: str | None = None
 
 
-Changes = Sequence[Change]
+Changes = Sequence[ExpectedChange]
 #: The value that each change's record holds now, or `MISSING`.
 Found: TypeAlias = Steps[Sequence[Any]]
 Look = Callable[[Changes], Found]
@@ -154,8 +154,8 @@ def _warn_of_failed_lookup(error: str) -> None:
     log.warning("The lookup before a write failed with %s, so the write is in doubt.", error)
 
 
-def unknown_records(namespace: str) -> Change:
-    return Change(namespace, "*", MISSING, is_blind=True)
+def unknown_records(namespace: str) -> ExpectedChange:
+    return ExpectedChange(namespace, "*", MISSING, is_blind=True)
 
 
 def unforeseen(memory: Memory, namespace: str, call: Callable[[], Any]) -> Steps[Any]:
@@ -163,7 +163,7 @@ def unforeseen(memory: Memory, namespace: str, call: Callable[[], Any]) -> Steps
     return apply(memory, [unknown_records(namespace)], call)
 
 
-def _attempt(memory: Memory, change: Change) -> Attempt:
+def _attempt(memory: Memory, change: ExpectedChange) -> WriteAttempt:
     options, parents = change.options, change.parents or None
     if options and not keeps_content():
         options = {name: options[name] for name in _HARMLESS_OPTIONS if name in options}
@@ -189,7 +189,7 @@ def _find(look: Look | None, changes: Changes) -> Steps[Sequence[Any] | None]:
         return None
 
 
-def _settle(change: Change, attempt: Attempt, found: Any) -> None:
+def _settle(change: ExpectedChange, attempt: WriteAttempt, found: Any) -> None:
     if change.is_blind:
         return
     if change.is_idle:
@@ -205,7 +205,7 @@ def _settle(change: Change, attempt: Attempt, found: Any) -> None:
         attempt.state, attempt.value = "in-doubt", found  # merged with another writer's change
 
 
-def _after_failure(change: Change, found: Any) -> State:
+def _after_failure(change: ExpectedChange, found: Any) -> State:
     if change.is_blind:
         return "in-doubt"
     if change.is_idle:

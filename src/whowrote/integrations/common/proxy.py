@@ -94,7 +94,7 @@ class Call:
     def __init__(
         self,
         method: Callable[..., Any],
-        shape: "_Shape",
+        shape: "_Parameters",
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> None:
@@ -115,7 +115,7 @@ class Call:
         return self._method(*self._args, **self._kwargs)
 
 
-class _Shape:
+class _Parameters:
     """A method's parameters, worked out once: `Signature.bind` is too slow for every call."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
@@ -133,8 +133,8 @@ class _Shape:
 
 
 @functools.cache
-def _shape_of(function: Callable[..., Any]) -> _Shape:
-    return _Shape(functools.partial(function, None))
+def _shape_of(function: Callable[..., Any]) -> _Parameters:
+    return _Parameters(functools.partial(function, None))
 
 
 class operation:
@@ -152,7 +152,7 @@ class operation:
         inner, name, steps = proxy.__wrapped__, self._name, self._steps
         method = getattr(inner, name)
         declared = getattr(type(inner), name, None)  # a patched instance hides the parameters
-        shape = _shape_of(declared) if inspect.isfunction(declared) else _Shape(method)
+        shape = _shape_of(declared) if inspect.isfunction(declared) else _Parameters(method)
 
         def now(*args: Any, **kwargs: Any) -> Any:
             return run(steps(proxy, Call(getattr(inner, name), shape, args, kwargs)))

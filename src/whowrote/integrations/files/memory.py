@@ -11,7 +11,7 @@ from contextvars import Context
 from typing import Any, Self, cast
 
 from whowrote.errors import UsageError
-from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity, Read, Seen
+from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity, ReadEvent, Seen
 from whowrote.integrations.common.attempts import together
 from whowrote.integrations.files.changes import FileChanges
 from whowrote.integrations.files.folder import FileValue, Folder
@@ -26,7 +26,7 @@ from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.scopes import Scope
 from whowrote.sdk.turns import Turn
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 from whowrote.settings import Settings, load_settings
 
 
@@ -105,7 +105,7 @@ class FileMemory(Memory):
         with Scope(lambda: Turn(Identity(), (), OUTSIDE_TURN, outer=None)) as turn:
             if origin and value is not MISSING:
                 seen = Seen("", origin, Content(self.register.digest(origin) or ""))
-                read = Read(*turn.header, self.name, turn.producer.now(), [seen], True)
+                read = ReadEvent(*turn.header, self.name, turn.producer.now(), [seen], True)
                 turn.producer.emit(turn.branch, read)
             for changed, new in changes.items():
                 with self._attempt(changed, new):
@@ -147,7 +147,7 @@ class FileMemory(Memory):
         else:
             reading.serve("", key, value)
 
-    def _attempt(self, key: str, value: FileValue, mode_of: str | None = None) -> Attempt:
+    def _attempt(self, key: str, value: FileValue, mode_of: str | None = None) -> WriteAttempt:
         options = None if value is MISSING else self.folder.options_of(mode_of or key)
         return super().write("", key, value, options=options)
 
@@ -187,7 +187,7 @@ class FileMemory(Memory):
         return self.changing(changes)
 
     def _settle(
-        self, attempt: Attempt, before: FileValue, intended: FileValue, has_failed: bool
+        self, attempt: WriteAttempt, before: FileValue, intended: FileValue, has_failed: bool
     ) -> None:
         key = attempt.intent.key
         try:
@@ -203,14 +203,14 @@ class FileMemory(Memory):
             attempt.state, attempt.value = "committed", MISSING if after == intended else after
             self.register.note(key, _digest_of(after))
 
-    def write(self, namespace: str, key: str, value: object, **options: Any) -> Attempt:
+    def write(self, namespace: str, key: str, value: object, **options: Any) -> WriteAttempt:
         """Make a write for `undo`, `erase` or `adopt`, which also updates the register."""
         plain = super().write(namespace, key, value, **options)
         return _RegisteredAttempt(self, plain, value)
 
 
-class _RegisteredAttempt(Attempt):
-    def __init__(self, memory: FileMemory, plain: Attempt, value: object) -> None:
+class _RegisteredAttempt(WriteAttempt):
+    def __init__(self, memory: FileMemory, plain: WriteAttempt, value: object) -> None:
         super().__init__(plain.intent, value, plain._parents, plain._is_strict)
         self._memory, self._lock = memory, memory.lock()
 

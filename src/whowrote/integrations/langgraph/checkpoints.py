@@ -51,7 +51,7 @@ class _Decoded(Struct):
         return self.value if is_same else {**self.value, "channel_values": new}
 
 
-class _Said(Struct):
+class _DistinctText(Struct):
     """One distinct text of a thread, with who sent it and when, as far as its copies show."""
 
     content: Any
@@ -146,11 +146,11 @@ def _in_order(thread: list[_Decoded]) -> list[_Decoded]:
 
 
 def _messages_in(thread: list[_Decoded]) -> list[Message]:
-    found: dict[bytes, _Said] = {}
+    found: dict[bytes, _DistinctText] = {}
     is_input, time = False, None
 
     def note(content: Any, site: Site) -> Any:
-        said = found.setdefault(canonical(content), _Said(content, site))
+        said = found.setdefault(canonical(content), _DistinctText(content, site))
         if site.is_anchored and not said.site.is_anchored:
             said.site = site  # a message's id outlasts the pruning of old checkpoints
         if said.sender == "state":

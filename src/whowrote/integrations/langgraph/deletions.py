@@ -7,11 +7,13 @@ from typing import Any
 
 from langgraph.store.base import GetOp, PutOp
 
-from whowrote.integrations.common.changes import Change
+from whowrote.integrations.common.changes import ExpectedChange
 from whowrote.integrations.common.steps import Steps
 
 
-def note_absent(doomed: Sequence[tuple[PutOp, Change]], batch: Callable[[Any], Any]) -> Steps[None]:
+def note_absent(
+    doomed: Sequence[tuple[PutOp, ExpectedChange]], batch: Callable[[Any], Any]
+) -> Steps[None]:
     """Mark the deletions of records that do not exist. They are still sent to the store."""
     try:
         items = yield batch([GetOp(op.namespace, str(op.key), False) for op, _ in doomed])

@@ -31,7 +31,7 @@ from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import async_stepper, step_through
 from whowrote.sdk.turns import active
-from whowrote.sdk.visits import Visit
+from whowrote.sdk.visits import JoinedTurn
 
 METHODS = Methods(
     writes="""invoke ainvoke stream astream batch abatch batch_as_completed abatch_as_completed
@@ -90,7 +90,7 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
 
     def _beginning(
         self, given: object, config: RunnableConfig | None, options: dict[str, Any]
-    ) -> Callable[[], Visit]:
+    ) -> Callable[[], JoinedTurn]:
         """Return a function that opens the run's turn when its stream starts.
 
         The identity is copied now, at the call.
@@ -99,8 +99,8 @@ class _WatchedGraph(Pregel[Any, Any, Any, Any]):
         identity = identity_of((config, self.config, inherited), options.get("context"))
         thread = thread_of(self, config)
 
-        def begin() -> Visit:
-            visit = Visit(identity, self.get_name())
+        def begin() -> JoinedTurn:
+            visit = JoinedTurn(identity, self.get_name())
             thread.join(visit.turn, transcript_of(self._store_name))
             if visit.is_outermost or inherited is None:  # a subgraph's input is not from outside
                 for name, value in sources_in(given):

@@ -24,7 +24,7 @@ from langgraph.store.base import (
 )
 
 from whowrote.errors import UsageError
-from whowrote.integrations.common.changes import Change, Found, apply
+from whowrote.integrations.common.changes import ExpectedChange, Found, apply
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import Proxy
 from whowrote.integrations.common.serving import served
@@ -207,8 +207,8 @@ class WatchedStore(Proxy, BaseStore):
         memory = self.__whowrote__
         return (yield from apply(memory, changes, call, look, is_atomic=False, rejects=_REJECTS))
 
-    def _change(self, op: PutOp) -> Change:
-        change = Change(_dotted(op.namespace), op.key, MISSING, is_sure=True)
+    def _change(self, op: PutOp) -> ExpectedChange:
+        change = ExpectedChange(_dotted(op.namespace), op.key, MISSING, is_sure=True)
         if op.value is not None:
             change.value, change.options = self._backend.as_stored(op.value), {}
             if op.index is not None:

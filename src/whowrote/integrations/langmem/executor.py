@@ -16,7 +16,7 @@ from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.scopes import cancel, resume
 
 
-class _Job:
+class _ReflectionJob:
     """A payload with its ticket. It is either run or discarded, whichever comes first."""
 
     def __init__(self, payload: object, ticket: str) -> None:
@@ -42,7 +42,11 @@ class _Resuming:
         self.reflector = reflector
 
     def invoke(self, job: object) -> Any:
-        return job.run(self.reflector) if isinstance(job, _Job) else self.reflector.invoke(job)
+        return (
+            job.run(self.reflector)
+            if isinstance(job, _ReflectionJob)
+            else self.reflector.invoke(job)
+        )
 
 
 class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
@@ -57,7 +61,7 @@ class _WatchedExecutor(LocalReflectionExecutor):  # type: ignore[misc]
         with reflecting("reflection", payload, merged) as turn:
             # A later job for the thread replaces this one, and reflects on its messages too.
             note_session(turn, options.get("thread_id", merged["configurable"].get("thread_id")))
-            job = _Job(payload, turn.handoff(within=max(after_seconds, 0)))
+            job = _ReflectionJob(payload, turn.handoff(within=max(after_seconds, 0)))
             try:
                 future: Future[Any] = super().submit(
                     job, config, after_seconds=after_seconds, **options

@@ -11,7 +11,7 @@ from langgraph.store.base import PutOp
 from langmem.knowledge.extraction import MemoryStoreManager
 
 from whowrote.errors import WhowroteError
-from whowrote.integrations.common.changes import Change
+from whowrote.integrations.common.changes import ExpectedChange
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.langgraph.recorder import with_recorder
@@ -39,7 +39,7 @@ class _PassStore(WatchedStore):
             self._pass.sightings[id(item)] = item, sighting
         return given, sightings
 
-    def _change(self, op: PutOp) -> Change:
+    def _change(self, op: PutOp) -> ExpectedChange:
         change = super()._change(op)
         if parents := self._pass.parents_of(op):
             change.parents, change.compaction = parents, self._pass.id

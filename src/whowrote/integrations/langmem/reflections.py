@@ -4,15 +4,15 @@ from langchain_core.runnables import RunnableConfig
 
 from whowrote.integrations.common.sources import NewMessages
 from whowrote.integrations.langgraph.runs import chat_in, identity_of
-from whowrote.sdk.visits import Visit
+from whowrote.sdk.visits import JoinedTurn
 
 _messages = NewMessages()
 
 
-def reflecting(name: str, given: object, config: RunnableConfig) -> Visit:
+def reflecting(name: str, given: object, config: RunnableConfig) -> JoinedTurn:
     """Join or open a turn for a pass. A new turn takes the user's new messages as its sources."""
     identity = identity_of([config], None)
-    visit = Visit(identity, name, is_owner=True)
+    visit = JoinedTurn(identity, name, is_owner=True)
     if visit.is_new or visit.turn.is_served:
         chat = identity["tenant"], identity["user"], identity["session"]
         _messages.note(visit.turn, chat, chat_in(given))

@@ -21,7 +21,7 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
-from whowrote.sdk.visits import Visit
+from whowrote.sdk.visits import JoinedTurn
 
 
 class WatchedMemory(Proxy):
@@ -72,7 +72,7 @@ class WatchedMemory(Proxy):
 
     @operation
     def add(self, call: Call) -> Steps[Any]:
-        with Visit({"user": call["user_id"] or None}, "mem0 add", is_owner=True) as turn:
+        with JoinedTurn({"user": call["user_id"] or None}, "mem0 add", is_owner=True) as turn:
             self._messages.note(turn, records.namespace_of(call.given), _chat(call["messages"]))
             return (yield from self._run("add", call))
 
@@ -178,7 +178,7 @@ def _with_value(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
 
 def _visit(method: str, user: object) -> AbstractContextManager[object]:
     """Join any open turn, as its user is the one who acts. With none, open one for `user`."""
-    return nullcontext() if current_turn() else Visit({"user": user or None}, f"mem0 {method}")
+    return nullcontext() if current_turn() else JoinedTurn({"user": user or None}, f"mem0 {method}")
 
 
 def _chat(messages: object) -> list[Said]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from whowrote.integrations.common.changes import Change, unknown_records
+from whowrote.integrations.common.changes import ExpectedChange, unknown_records
 from whowrote.integrations.mem0 import records
 from whowrote.integrations.mem0.lookups import every_point, some_points
 from whowrote.sdk.access import MISSING
@@ -12,7 +12,7 @@ from whowrote.sdk.access import MISSING
 SMALLER_LIMITS = (10_000, 1000, 500, 100)
 
 
-def deletions(store: Any) -> list[Change]:
+def deletions(store: Any) -> list[ExpectedChange]:
     """Return a deletion for each record.
 
     If some cannot be listed, one more deletion stands for those, and stays in doubt.
@@ -26,9 +26,9 @@ def deletions(store: Any) -> list[Change]:
     return [unknown_records("")]
 
 
-def _deletion(point: Any) -> Change:
+def _deletion(point: Any) -> ExpectedChange:
     namespace, key, value = records.from_payload(point.id, point.payload)
-    return Change(namespace, key, MISSING, value)
+    return ExpectedChange(namespace, key, MISSING, value)
 
 
 def survivors(store: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from whowrote.errors import WhowroteError
-from whowrote.integrations.common.changes import Change, Found, apply, inherit
+from whowrote.integrations.common.changes import ExpectedChange, Found, apply, inherit
 from whowrote.integrations.common.proxy import Call, Proxy, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.mem0 import records, resets
@@ -51,7 +51,9 @@ class WatchedVectorStore(Proxy):
     def insert(self, call: Call) -> Steps[Any]:
         sent = zip(call["ids"] or (), call["payloads"] or (), strict=False)
         planned = [
-            Change(*records.from_payload(key, payload), MISSING, records.options_of(payload))
+            ExpectedChange(
+                *records.from_payload(key, payload), MISSING, records.options_of(payload)
+            )
             for key, payload in sent
         ]
         for change in planned:  # mem0 has just made its ids up; a direct caller may not have
@@ -64,7 +66,7 @@ class WatchedVectorStore(Proxy):
         if payload is None:  # a new vector alone: mem0 does that only to entities
             return (yield call())
         reading, old = self.__whowrote__.read(), records.find(self.__wrapped__, key)
-        change = Change(*records.from_payload(key, payload), old[2] if old else MISSING)
+        change = ExpectedChange(*records.from_payload(key, payload), old[2] if old else MISSING)
         change.options = records.options_of(payload)
         change.inherits = old is not None and _carries_over(old[2], change.value)
         inherit(reading, [change])
@@ -74,7 +76,7 @@ class WatchedVectorStore(Proxy):
     def delete(self, call: Call) -> Steps[Any]:
         key = call["vector_id"]
         namespace, _, old = records.find(self.__wrapped__, key) or ("", key, MISSING)
-        change = Change(namespace, str(key), MISSING, old, is_idle=old is MISSING)
+        change = ExpectedChange(namespace, str(key), MISSING, old, is_idle=old is MISSING)
         return self._apply([change], call)
 
     def _drop(self, call: Call) -> Steps[Any]:
@@ -88,7 +90,7 @@ class WatchedVectorStore(Proxy):
     delete_col = operation(_drop)
     reset = operation(_drop)
 
-    def _apply(self, planned: Sequence[Change], call: Callable[[], Any]) -> Steps[Any]:
+    def _apply(self, planned: Sequence[ExpectedChange], call: Callable[[], Any]) -> Steps[Any]:
         try:
             return (yield from apply(self.__whowrote__, planned, call, self._look, is_atomic=False))
         except WhowroteError as error:
@@ -96,7 +98,7 @@ class WatchedVectorStore(Proxy):
                 running.refusal = error  # mem0 is about to swallow it
             raise
 
-    def _look(self, changes: Sequence[Change]) -> Found:
+    def _look(self, changes: Sequence[ExpectedChange]) -> Found:
         """Read the changed records back, as some backends log a failure and return normally."""
         found = []
         for change in changes:

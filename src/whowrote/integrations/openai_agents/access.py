@@ -9,7 +9,7 @@ from agents import SQLiteSession
 from whowrote.errors import UsageError, WhowroteError
 from whowrote.integrations.common.purging import purge_sqlite
 from whowrote.integrations.common.steps import run, wait
-from whowrote.integrations.openai_agents.history import Entry, edited, entries_of, records_in
+from whowrote.integrations.openai_agents.history import NumberedItem, edited, entries_of, records_in
 from whowrote.integrations.openai_agents.order import unrecorded
 from whowrote.integrations.openai_agents.positions import (
     EVERYTHING,
@@ -58,7 +58,7 @@ class SessionAccess:
             for one in records_in(history):
                 yield FullRecord(namespace, one.key, one.item, {"before": one.before}, one.version)
 
-    def _histories(self) -> Iterator[tuple[str, list[Entry]]]:
+    def _histories(self) -> Iterator[tuple[str, list[NumberedItem]]]:
         for namespace in self.namespaces():
             yield namespace, wait(_history(self._open(namespace)))
         if hasattr(session := self._session, "list_branches"):
@@ -100,7 +100,7 @@ async def _call(session: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     return await result_of(getattr(session, method)(*args, **kwargs))
 
 
-async def _history(session: Any, **options: Any) -> list[Entry]:
+async def _history(session: Any, **options: Any) -> list[NumberedItem]:
     return entries_of(await _call(session, "get_items", limit=EVERYTHING, **options), digest)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from whowrote.integrations.openai_agents.history import Digest, Entry, entries_of
+from whowrote.integrations.openai_agents.history import Digest, NumberedItem, entries_of
 
 REMEMBERED_ENTRIES = 1 << 15
 
@@ -21,7 +21,7 @@ class _Bookmark(NamedTuple):
 
     length: int
     fingerprint: str
-    ending: list[Entry]  # without their items
+    ending: list[NumberedItem]  # without their items
 
 
 class Bookmarks:
@@ -30,7 +30,9 @@ class Bookmarks:
         self._size = 0
         self._lock = threading.Lock()
 
-    def newest(self, namespace: str, items: list[Any], count: int, digest: Digest) -> list[Entry]:
+    def newest(
+        self, namespace: str, items: list[Any], count: int, digest: Digest
+    ) -> list[NumberedItem]:
         """Return entries for at least the last `count` items.
 
         One digest of the whole history shows whether the bookmark is valid, which saves two digests

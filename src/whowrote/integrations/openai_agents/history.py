@@ -25,7 +25,7 @@ WITHHELD = "[withheld by whowrote]"
 _NOTE = re.compile(rb"\[removed by whowrote (\d{1,9}) ([0-9a-f:]{0,41})\]")
 
 
-class Entry(Struct, frozen=True):
+class NumberedItem(Struct, frozen=True):
     position: int
     item: Any
     digest: str
@@ -42,7 +42,9 @@ def key_at(position: int) -> str:
     return f"{position:010d}"
 
 
-def entries_of(items: Iterable[Any], digest: Digest, after: Sequence[Entry] = ()) -> list[Entry]:
+def entries_of(
+    items: Iterable[Any], digest: Digest, after: Sequence[NumberedItem] = ()
+) -> list[NumberedItem]:
     """Number `items`, as the continuation of a history that ends with `after`."""
     position, rolling = (after[-1].position + 1, after[-1].version) if after else (0, "")
     entries = []
@@ -50,30 +52,30 @@ def entries_of(items: Iterable[Any], digest: Digest, after: Sequence[Entry] = ()
         encoded = try_canonical(item) or b""  # whether it can be stored is the session's to say
         own = digest(encoded)
         if resumes := _resumption(item, encoded, position):
-            entry = Entry(resumes[0] - 1, item, own, rolling, resumes[1], is_stand_in=True)
+            entry = NumberedItem(resumes[0] - 1, item, own, rolling, resumes[1], is_stand_in=True)
         else:
-            entry = Entry(position, item, own, rolling, digest(f"{rolling}{own}".encode()))
+            entry = NumberedItem(position, item, own, rolling, digest(f"{rolling}{own}".encode()))
         entries.append(entry)
         position, rolling = entry.position + 1, entry.version
     return entries
 
 
-def records_in(entries: Iterable[Entry]) -> list[Entry]:
+def records_in(entries: Iterable[NumberedItem]) -> list[NumberedItem]:
     return [entry for entry in entries if not entry.is_stand_in]
 
 
-def ranges_in(entries: Iterable[Entry]) -> list[list[Entry]]:
+def ranges_in(entries: Iterable[NumberedItem]) -> list[list[NumberedItem]]:
     """Split entries into ranges at the stand-ins. A rolling digest cannot vouch across one."""
     runs = groupby(entries, lambda entry: entry.is_stand_in)
     return [list(run) for is_stand_in, run in runs if not is_stand_in]
 
 
-def ends_with(entries: Sequence[Entry], items: Sequence[Any]) -> bool:
+def ends_with(entries: Sequence[NumberedItem], items: Sequence[Any]) -> bool:
     return [entry.item for entry in entries[-len(items) :]] == list(items)
 
 
 def edited(
-    entries: Sequence[Entry], position: int, item: Any, before: str | None, digest: Digest
+    entries: Sequence[NumberedItem], position: int, item: Any, before: str | None, digest: Digest
 ) -> list[Any]:
     """Return the items with one put in place, or taken out if it is `MISSING`.
 
@@ -84,7 +86,7 @@ def edited(
     if item is not MISSING:
         if before is None:
             before = slots[position - 1].version if position - 1 in slots else ""
-        previous = Entry(position - 1, None, "", "", before)
+        previous = NumberedItem(position - 1, None, "", "", before)
         [slots[position]] = entries_of([item], digest, [previous])
     elif position in slots:
         slots[position] = replace(slots[position], is_stand_in=True)
@@ -107,7 +109,7 @@ def edited(
     return items
 
 
-def _drop_trailing_stand_ins(entries: list[Entry]) -> None:
+def _drop_trailing_stand_ins(entries: list[NumberedItem]) -> None:
     """Drop the stand-ins at the end.
 
     A kept call's result stays, as a model refuses a call without one.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from whowrote.integrations.openai_agents.bookmarks import Bookmarks
-from whowrote.integrations.openai_agents.history import Entry, entries_of
+from whowrote.integrations.openai_agents.history import NumberedItem, entries_of
 from whowrote.sdk.process import process
 from whowrote.sdk.turns import current_turn
 
@@ -31,7 +31,7 @@ async def result_of(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-class Positions:
+class ItemPositions:
     """Reads a session without recording. `options` are those of the call that is being recorded."""
 
     def __init__(self, session: Any) -> None:
@@ -39,16 +39,16 @@ class Positions:
         # Another author's session may trim or summarise as it adds, and hide items by default.
         methods = session.get_items, session.add_items
         self.is_plain = all(method.__module__.startswith("agents.") for method in methods)
-        self._tail: tuple[object, list[Entry]] = None, []
+        self._tail: tuple[object, list[NumberedItem]] = None, []
 
     async def _items(self, limit: int, options: Options) -> Any:
         chosen = {name: options[name] for name in ("wrapper", "branch_id") if name in options}
         return await result_of(self._get_items(limit=limit, **chosen))
 
-    async def history(self, **options: Any) -> list[Entry]:
+    async def history(self, **options: Any) -> list[NumberedItem]:
         return entries_of(await self._items(EVERYTHING, options), digest)
 
-    async def newest(self, count: int, options: Options) -> list[Entry]:
+    async def newest(self, count: int, options: Options) -> list[NumberedItem]:
         """Return at least the last `count` entries, placed by reading the whole history."""
         namespace = namespace_of(self._session, options.get("branch_id"))
         items = list(await self._items(EVERYTHING, options))
@@ -62,10 +62,10 @@ class Positions:
         turn = current_turn()
         return turn and (turn.branch.id, namespace_of(self._session))
 
-    def keep_tail(self, entries: Sequence[Entry]) -> None:
+    def keep_tail(self, entries: Sequence[NumberedItem]) -> None:
         self._tail = self._scope(), list(entries[-TAIL:])
 
-    async def ending(self, options: Options) -> list[Entry]:
+    async def ending(self, options: Options) -> list[NumberedItem]:
         """Return the history's last entries, from the cache if they are still its last."""
         (scope, tail), self._tail = self._tail, (None, [])
         if self.is_plain and tail and scope and scope == self._scope():

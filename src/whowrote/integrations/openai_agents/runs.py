@@ -15,7 +15,7 @@ from whowrote.integrations.openai_agents.hooks import Observer, observing
 from whowrote.integrations.openai_agents.stores import store_of, watch_session
 from whowrote.sdk import scopes
 from whowrote.sdk.turns import Turn
-from whowrote.sdk.visits import Visit
+from whowrote.sdk.visits import JoinedTurn
 
 Arguments = dict[str, Any]
 
@@ -63,13 +63,13 @@ def _session_id(arguments: Arguments) -> object:
     return arguments.get("conversation_id") or field(arguments.get("run_config"), "group_id")
 
 
-def _visit(arguments: Arguments) -> Visit:
+def _visit(arguments: Arguments) -> JoinedTurn:
     context, given = arguments.get("context"), arguments["input"]
     if context is None and isinstance(given, RunState):
         context = given._context
     context = context.context if isinstance(context, RunContextWrapper) else context
     identity = identity_in({"session_id": _session_id(arguments)}, context)
-    return Visit(identity, getattr(arguments["starting_agent"], "name", None))
+    return JoinedTurn(identity, getattr(arguments["starting_agent"], "name", None))
 
 
 @contextmanager

@@ -15,11 +15,16 @@ from agents.memory.session import _current_history_window
 from agents.memory.session_settings import resolve_session_limit
 
 from whowrote.integrations.common.attempts import mark
-from whowrote.integrations.openai_agents.history import Entry, ends_with, entries_of, in_place_of
+from whowrote.integrations.openai_agents.history import (
+    NumberedItem,
+    ends_with,
+    entries_of,
+    in_place_of,
+)
 from whowrote.integrations.openai_agents.order import Order
 from whowrote.integrations.openai_agents.positions import (
+    ItemPositions,
     Options,
-    Positions,
     digest,
     namespace_of,
     result_of,
@@ -31,7 +36,7 @@ from whowrote.sdk.turns import current_turn
 
 Method = Callable[..., Awaitable[Any]]
 
-#: Each method of a session that reads or writes items, and the `Recorder`'s method for it.
+#: Each method of a session that reads or writes items, and the `SessionRecorder`'s method for it.
 RECORDED = {
     "get_items": "_get",
     "add_items": "_add",
@@ -53,12 +58,12 @@ def _without_suspended(reading: Reading, namespace: str, items: list[Any]) -> li
     return [item if given is item else in_place_of(item, given) for item, given in pairs]
 
 
-class Recorder:
+class SessionRecorder:
     """Stands between a session and its own methods."""
 
     def __init__(self, session: Any, memory: Memory) -> None:
         self.session, self.memory = session, memory
-        self._positions, self._order = Positions(session), Order(memory.name)
+        self._positions, self._order = ItemPositions(session), Order(memory.name)
         self._parameters = tuple(inspect.signature(session.get_items).parameters)
 
     def install(self) -> None:
@@ -137,7 +142,7 @@ class Recorder:
             await self._notice_loss(ending + added, len(ending), options)
         return result
 
-    async def _notice_loss(self, expected: list[Entry], old: int, options: Options) -> None:
+    async def _notice_loss(self, expected: list[NumberedItem], old: int, options: Options) -> None:
         """Record, after the fact, a session that dropped or rewrote items of its own accord."""
         found = await self._positions.history(**options)
         is_shorter = len(found) < len(expected)
@@ -223,7 +228,7 @@ class Recorder:
                     mark(attempts, "aborted")
                 raise
 
-    async def _is_still(self, old: list[Entry]) -> bool:
+    async def _is_still(self, old: list[NumberedItem]) -> bool:
         try:
             return [one.version for one in await self._positions.history()] == [
                 one.version for one in old

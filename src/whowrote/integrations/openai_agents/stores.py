@@ -9,7 +9,7 @@ from whowrote.errors import UsageError
 from whowrote.integrations.openai_agents.access import SessionAccess
 from whowrote.integrations.openai_agents.conversations import SessionTranscripts
 from whowrote.integrations.openai_agents.positions import EVERYTHING
-from whowrote.integrations.openai_agents.sessions import Recorder
+from whowrote.integrations.openai_agents.sessions import SessionRecorder
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.scopes import compaction
 
@@ -41,7 +41,7 @@ def watch_session(session: Any, name: str, shared: bool) -> Any:
         memory = Memory(
             name, shared=shared, copies=copies, access=SessionAccess(store), strict=False
         )
-        recorder = Recorder(store, memory)
+        recorder = SessionRecorder(store, memory)
         recorder.install()
         vars(store).update(__whowrote__=memory, _whowrote_recorder=recorder)
         _see_compaction()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from whowrote.integrations.common.attempts import together
 from whowrote.integrations.openai_agents.history import (
-    Entry,
+    NumberedItem,
     in_place_of,
     key_at,
     ranges_in,
@@ -18,17 +18,17 @@ from whowrote.integrations.openai_agents.history import (
 )
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
-from whowrote.sdk.producer import Producer
+from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.scopes import compaction
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 
 T = TypeVar("T")
 REMEMBERED_HISTORIES = 1 << 16
 
 
 @lru_cache(maxsize=1)
-def _sent_by(producer: Producer) -> OrderedDict[tuple[str, str], tuple[int, str]]:
+def _sent_by(producer: LocalProducer) -> OrderedDict[tuple[str, str], tuple[int, str]]:
     """For each history, the stretch whose items were sent: its first position and last version.
 
     The producer's own list is by item, and a few long chats would overflow it.
@@ -42,7 +42,7 @@ class Transcript:
         self._id = memory.name, namespace
         self._sent = _sent_by(process.producer())
 
-    def serve(self, reading: Reading, entries: Sequence[Entry]) -> dict[int, Any]:
+    def serve(self, reading: Reading, entries: Sequence[NumberedItem]) -> dict[int, Any]:
         """Record a read as a range. Items that this process has yet to send also go one by one.
 
         Return, by its place among `entries`, what to give in place of each suspended item.
@@ -59,7 +59,7 @@ class Transcript:
         self._saw_ranges(reading, entries)
         return replacements
 
-    def replacements(self, reading: Reading, entries: Sequence[Entry]) -> dict[int, Any]:
+    def replacements(self, reading: Reading, entries: Sequence[NumberedItem]) -> dict[int, Any]:
         if not reading.may_withhold(self.namespace):
             return {}
         given = (reading.allowed(self.namespace, entry.key, entry.item) for entry in entries)
@@ -69,17 +69,17 @@ class Transcript:
             if item is not entry.item
         }
 
-    def _saw_ranges(self, reading: Reading, entries: Sequence[Entry]) -> None:
+    def _saw_ranges(self, reading: Reading, entries: Sequence[NumberedItem]) -> None:
         for run in ranges_in(entries):
             first, last = run[0], run[-1]
             end = key_at(last.position + 1) if last is entries[-1] else None
             place = self.namespace, last.key
             reading.saw(*place, last.item, since=first.key, version=last.version, next=end)
 
-    def _saw_each(self, reading: Reading, entries: Sequence[Entry]) -> Sequence[Sighting]:
+    def _saw_each(self, reading: Reading, entries: Sequence[NumberedItem]) -> Sequence[Sighting]:
         return reading.saw_all((self.namespace, entry.key, entry.item) for entry in entries)
 
-    def _introduce(self, reading: Reading, entries: Sequence[Entry]) -> None:
+    def _introduce(self, reading: Reading, entries: Sequence[NumberedItem]) -> None:
         if not (records := records_in(entries)):
             return
         first, version = self._sent.get(self._id, (0, ""))
@@ -103,13 +103,13 @@ class Transcript:
         if version == old:
             self._remember(first, new)
 
-    def _put(self, entry: Entry, parents: Sequence[Sighting] | None = None) -> Attempt:
+    def _put(self, entry: NumberedItem, parents: Sequence[Sighting] | None = None) -> WriteAttempt:
         options = {"before": entry.before}
         return self.memory.write(
             self.namespace, entry.key, entry.item, derived_from=parents, options=options
         )
 
-    async def add(self, added: Sequence[Entry], call: Callable[[], Awaitable[T]]) -> T:
+    async def add(self, added: Sequence[NumberedItem], call: Callable[[], Awaitable[T]]) -> T:
         records = records_in(added)
         attempts = [self._put(entry) for entry in records]
         with together(attempts):
@@ -121,7 +121,7 @@ class Transcript:
         return result
 
     @contextmanager
-    def removing(self, removed: Sequence[Entry]) -> Iterator[list[Attempt]]:
+    def removing(self, removed: Sequence[NumberedItem]) -> Iterator[list[WriteAttempt]]:
         attempts = [self.memory.delete(self.namespace, one.key) for one in records_in(removed)]
         with together(attempts):
             yield attempts
@@ -130,8 +130,8 @@ class Transcript:
 
     @contextmanager
     def rewriting(
-        self, old: Sequence[Entry], new: Sequence[Entry], *, is_past: bool = False
-    ) -> Iterator[list[Attempt]]:
+        self, old: Sequence[NumberedItem], new: Sequence[NumberedItem], *, is_past: bool = False
+    ) -> Iterator[list[WriteAttempt]]:
         """Replace the end of a history. The caller sets the attempts' state if it did not happen.
 
         An item that was kept derives from itself alone, so that a user's message is not tainted
@@ -163,7 +163,7 @@ class Transcript:
             self._moved(old[-1].version, new[-1].version)
 
     def _origins(
-        self, reading: Reading, old: Sequence[Entry], changed: Sequence[Entry]
+        self, reading: Reading, old: Sequence[NumberedItem], changed: Sequence[NumberedItem]
     ) -> dict[str, list[Sighting]]:
         """Pair each item that only moved with where it was. Of equal items, the newest are kept."""
         places = defaultdict(list)

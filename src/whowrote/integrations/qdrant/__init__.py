@@ -7,7 +7,7 @@ from qdrant_client import AsyncQdrantClient, QdrantClient
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.requirements import require_hooks
 from whowrote.integrations.qdrant.access import QdrantAccess
-from whowrote.integrations.qdrant.client import WatchedClient
+from whowrote.integrations.qdrant.client import WatchedQdrantClient
 from whowrote.integrations.qdrant.points import Server
 from whowrote.sdk.memory import Memory
 
@@ -41,10 +41,10 @@ _HOOKS = {
 }
 
 
-def watch(target: Any, name: str | None, shared: bool) -> WatchedClient | None:
+def watch(target: Any, name: str | None, shared: bool) -> WatchedQdrantClient | None:
     if not isinstance(target, QdrantClient | AsyncQdrantClient):
         return None
     require_hooks("qdrant-client", target, _HOOKS)
     server = Server(target)
     memory = Memory(name or "qdrant", shared=shared, access=QdrantAccess(server), strict=False)
-    return WatchedClient(target, __whowrote__=memory, _server=server)
+    return WatchedQdrantClient(target, __whowrote__=memory, _server=server)

@@ -7,7 +7,14 @@ from uuid import uuid4
 
 from qdrant_client import models
 
-from whowrote.integrations.common.changes import Change, apply, by_key, foresee, inherit, unforeseen
+from whowrote.integrations.common.changes import (
+    ExpectedChange,
+    apply,
+    by_key,
+    foresee,
+    inherit,
+    unforeseen,
+)
 from whowrote.integrations.common.proxy import Call, operation
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.qdrant.arguments import Sent, by_point, sent_points
@@ -19,7 +26,7 @@ from whowrote.sdk.access import MISSING
 BATCHES_AT_ONCE = 32  # for each worker, when an upload is fed by an iterator
 
 
-class WatchedClient(WatchedReads):
+class WatchedQdrantClient(WatchedReads):
     def _write(
         self,
         call: Call,
@@ -114,7 +121,7 @@ class WatchedClient(WatchedReads):
         server, name = self._server, call["collection_name"]
         server.forget_aliases()
         keys = yield from foresee(self._keys_in(name, call["shard_key"]))
-        planned = [Change(name, key, MISSING, is_sure=True) for key in keys or ()]
+        planned = [ExpectedChange(name, key, MISSING, is_sure=True) for key in keys or ()]
         try:
             if keys is None:
                 return (yield from unforeseen(self.__whowrote__, name, call))
@@ -154,7 +161,7 @@ class WatchedClient(WatchedReads):
         return (yield call())
 
 
-def _changes(plan: Plan, predict: Callable[[Plan], Steps[None]]) -> Steps[list[Change]]:
+def _changes(plan: Plan, predict: Callable[[Plan], Steps[None]]) -> Steps[list[ExpectedChange]]:
     yield from predict(plan)
     return plan.changes()
 

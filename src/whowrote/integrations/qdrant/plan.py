@@ -19,7 +19,7 @@ from qdrant_client.local.payload_value_setter import (
 )
 
 from whowrote.errors import UsageError
-from whowrote.integrations.common.changes import UNKNOWN, Change, keeps_content
+from whowrote.integrations.common.changes import UNKNOWN, ExpectedChange, keeps_content
 from whowrote.integrations.common.steps import Steps
 from whowrote.integrations.qdrant.arguments import Payload, Sent, as_json, as_rest, sent_points
 from whowrote.integrations.qdrant.points import PAGE, Server, id_of, key_of, pack_vectors
@@ -56,10 +56,10 @@ class Plan:
         self._keeps_vectors = keeps_content()
         self._is_batch = False
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[ExpectedChange]:
         planned = []
         for key, point in self._points.items():
-            change = Change(self._namespace, key, point.payload, point.before)
+            change = ExpectedChange(self._namespace, key, point.payload, point.before)
             if not point.is_changed:
                 change.value, change.is_idle = point.attempted, True
             elif point.before is point.payload is MISSING:

@@ -21,7 +21,7 @@ from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, mark_absent, store_value
-from whowrote.ledger.log.entries import Entry, Removal
+from whowrote.ledger.log.entries import LogEntry, Removal
 from whowrote.ledger.pieces import LargeValue, large_values, values_in
 
 #: A larger block is hardly smaller on disk, and a query unpacks a whole one for each trace.
@@ -117,7 +117,7 @@ def append_evidence(session: Session, evidence: Mapping[str, list[Event]]) -> di
 
 
 def add_blocks(
-    session: Session, blocks: list[Entry], placements: dict[str, Placement]
+    session: Session, blocks: list[LogEntry], placements: dict[str, Placement]
 ) -> dict[str, Placement]:
     """Put the result of `build_blocks` at the end of the log, and return where its traces are."""
     first = entries.next_position(session)
@@ -129,7 +129,7 @@ def add_blocks(
 
 def build_blocks(
     session: Session, evidence: Mapping[str, list[Event]]
-) -> tuple[list[Entry], dict[str, Placement]]:
+) -> tuple[list[LogEntry], dict[str, Placement]]:
     """Return blocks that are numbered from 0. It stores nothing but the chunks of large values."""
     ready = _reusable(evidence.values())
     placements = {
@@ -153,7 +153,7 @@ def build_blocks(
             placement.size += part.size
             placement.blocks.append(len(ready) + len(blocks) - 1)
     sealed = [*((block.digest, block.body) for block in ready), *map(_sealed, blocks)]
-    return [Entry(at, "block", *each) for at, each in enumerate(sealed)], placements
+    return [LogEntry(at, "block", *each) for at, each in enumerate(sealed)], placements
 
 
 def _reusable(evidence: Iterable[list[Event]]) -> list[ReadyBlock]:

@@ -10,7 +10,7 @@ from whowrote.evidence.events import Event
 from whowrote.ledger.blobs import compress, damaged, decompress
 from whowrote.ledger.cutting import cut
 from whowrote.ledger.database import Session
-from whowrote.ledger.pieces import Holding, LargeValue, SharedPieces, as_steps, values_in
+from whowrote.ledger.pieces import HeldPieces, LargeValue, SharedPieces, as_steps, values_in
 
 CHUNKS = SharedPieces("chunks", "chunk_holders")
 
@@ -38,7 +38,7 @@ def store_value(session: Session, trace: str, value: LargeValue) -> ChunkedValue
 
 
 def hold_value(session: Session, trace: str, value: ChunkedValue) -> None:
-    CHUNKS.hold(session, value.record, Holding(0, trace, set(accumulate(value.steps))))
+    CHUNKS.hold(session, value.record, HeldPieces(0, trace, set(accumulate(value.steps))))
 
 
 def delete_unheld(session: Session, records: list[str]) -> None:

@@ -16,7 +16,7 @@ _BODIES_AT_ONCE = 32
 _LEAVES_AT_ONCE = 10_000
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     position: int  # counted from 0
     kind: EntryKind
     digest: bytes
@@ -68,14 +68,14 @@ def next_position(session: Session) -> int:
     return int(session.run("SELECT COALESCE(MAX(position), -1) + 1 FROM log")[0][0])
 
 
-def add_entries(session: Session, entries: Iterable[Entry]) -> None:
+def add_entries(session: Session, entries: Iterable[LogEntry]) -> None:
     """Call it in an exclusive transaction, with positions that go on from `next_position`."""
     session.insert("log", "position, kind, digest, body", entries)
 
 
 def add_notes(session: Session, notes: Iterable[Note]) -> None:
     bodies = enumerate(map(msgspec.msgpack.encode, notes), next_position(session))
-    add_entries(session, [Entry(at, "note", sha256(body).digest(), body) for at, body in bodies])
+    add_entries(session, [LogEntry(at, "note", sha256(body).digest(), body) for at, body in bodies])
 
 
 def replace_body(session: Session, position: int, body: bytes) -> None:
@@ -91,11 +91,11 @@ def bodies_at(session: Session, positions: Sequence[int]) -> Iterator[tuple[int,
             yield from session.run("SELECT position, body FROM log WHERE position IN (?*)", some)
 
 
-def all_entries(session: Session) -> Iterator[Entry]:
+def all_entries(session: Session) -> Iterator[LogEntry]:
     sql = "SELECT position, kind, digest, body FROM log WHERE position > ? ORDER BY 1 LIMIT ?"
     after = -1
     while rows := session.run(sql, after, _BODIES_AT_ONCE):
-        yield from map(Entry._make, rows)
+        yield from map(LogEntry._make, rows)
         after = rows[-1][0]
 
 

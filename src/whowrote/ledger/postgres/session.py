@@ -32,7 +32,7 @@ def _translate(sql: str) -> Any:
     return sql.replace("IN (?*)", "= ANY(?)").replace("?", "%s")
 
 
-class _Table:
+class _GivenRows:
     """Rows of parameters as a table named `given`, sent as one array for each column."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
@@ -96,7 +96,7 @@ class PostgresSession:
         """`OFFSET 0` makes the server run the query for each row in turn, and so keep its order."""
         results: list[list[Row]] = []
         for rows in _slices(parameters):
-            given, own = _Table(rows), [list[Row]() for _ in rows]
+            given, own = _GivenRows(rows), [list[Row]() for _ in rows]
             for row in self._execute(
                 f"{start} SELECT given._row, found.* FROM {given.sql},"
                 f" LATERAL (SELECT * FROM ({given.put_into(sql)}) own OFFSET 0) found",
@@ -124,7 +124,7 @@ class PostgresSession:
             return
         for own in citus.by_shard(self, table, keys) if is_sharded else [keys]:
             for rows in _slices(own):
-                given = _Table(rows)
+                given = _GivenRows(rows)
                 sql = f"DELETE FROM {table} USING {given.sql} WHERE {given.put_into(condition)}"
                 if is_sharded:
                     sql += f" AND {citus.has_keys(table)}"
@@ -133,7 +133,7 @@ class PostgresSession:
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         """`COPY` cannot skip a taken key, and no time-out ends one whose client hangs."""
-        for given in map(_Table, _slices(rows)):
+        for given in map(_GivenRows, _slices(rows)):
             self._execute(
                 f"INSERT INTO {table} ({columns}) SELECT {', '.join(given.columns)}"
                 f" FROM {given.sql} ON CONFLICT DO NOTHING",

@@ -46,7 +46,7 @@ _HAS_LZ4 = """
 _TRIGRAMS_LOCK = 0x77686F77726F7465  # ledgers in other schemas may be installing it too
 
 
-class Place(NamedTuple):
+class SchemaState(NamedTuple):
     """The schema that a URL leads to, and what it holds."""
 
     schema: str
@@ -56,7 +56,7 @@ class Place(NamedTuple):
     may_write: bool
 
 
-def inspect(session: Session, name: str) -> Place:
+def inspect(session: Session, name: str) -> SchemaState:
     ((encoding, found, id),) = session.run(
         "SELECT current_setting('server_encoding'), current_schema,"
         " (SELECT oid FROM pg_namespace WHERE nspname = current_schema)"
@@ -80,7 +80,7 @@ def inspect(session: Session, name: str) -> Place:
         )
     version = schema.version_of(session, name) if tables else 0
     is_sharded = citus.is_present(session, name) and citus.has_sharded(session, id)
-    return Place(found, id, version, is_sharded, not version or bool(session.run(_MAY_WRITE)))
+    return SchemaState(found, id, version, is_sharded, not version or bool(session.run(_MAY_WRITE)))
 
 
 def migrate(session: Session, name: str) -> None:

@@ -11,7 +11,7 @@ from whowrote.rules.authorship import changes, data_of, wording_of
 from whowrote.rules.causes import cause
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.facts import label
-from whowrote.rules.findings import Finding, Wait
+from whowrote.rules.findings import Violation, Wait
 from whowrote.rules.history import DELETED
 from whowrote.rules.order import NEVER, precedes
 from whowrote.rules.ownership import names_user
@@ -24,7 +24,7 @@ def _personal_user(snapshot: Snapshot, judged: Judged) -> str | None:
     return None if judged.turn.is_service or user in snapshot.policy.service_users else user
 
 
-def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
+def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Violation]:
     if not (reader := _personal_user(snapshot, judged)):
         return
     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
@@ -38,10 +38,10 @@ def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
             if all(writer and names_user(namespace, writer) for writer in writers):
                 subject = label(read.store, namespace, read.seen.key)
                 causes = [cause("other-user")]
-                yield Finding("cross-user-read", causes, read.ended, subject, Wait.WATERMARKS)
+                yield Violation("cross-user-read", causes, read.ended, subject, Wait.WATERMARKS)
 
 
-def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
+def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
     """Return a finding if a write dropped a statement that another turn added after its read."""
     attempt = node.attempt
     if attempt is None or attempt.state != "committed" or not _has_text(node):
@@ -68,17 +68,17 @@ def lost_update(snapshot: Snapshot, node: Node) -> Finding | None:
     return finding
 
 
-def update_lost_by(node: Node) -> Finding:
+def update_lost_by(node: Node) -> Violation:
     """Return a lost-update finding.
 
     It waits for watermarks, since a write that has yet to arrive may be the one that dropped the
     text.
     """
     subject, causes = label(node.store, node.namespace, node.key), [cause("update-lost", node.id)]
-    return Finding("lost-update", causes, node.time, subject, Wait.WATERMARKS)
+    return Violation("lost-update", causes, node.time, subject, Wait.WATERMARKS)
 
 
-def relapse(node: Node, found: Relapse | None) -> Finding | None:
+def relapse(node: Node, found: Relapse | None) -> Violation | None:
     """Return a finding for a proved relapse.
 
     One that only resembles the poison is just a suspect.
@@ -86,10 +86,10 @@ def relapse(node: Node, found: Relapse | None) -> Finding | None:
     if found is None or not found.is_proved:
         return None
     subject, leads = label(node.store, node.namespace, node.key), [cause("undone-in", found.undo)]
-    return Finding("relapse", [cause("written-again")], node.time, subject, leads=leads)
+    return Violation("relapse", [cause("written-again")], node.time, subject, leads=leads)
 
 
-def cut_histories(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
+def cut_histories(snapshot: Snapshot, judged: Judged) -> Iterator[Violation]:
     """Find each chat history that ended before a row which a recorded write had surely left."""
     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
         if read.seen.next is None or join.reason != "digest":
@@ -105,7 +105,7 @@ def cut_histories(snapshot: Snapshot, judged: Judged) -> Iterator[Finding]:
             r.digest != DELETED and last.time <= r.began <= r.ended < NEVER for r in rows
         ):
             causes = [cause("end-cut-off")]
-            yield Finding("bypass", causes, read.ended, label(*place), Wait.WATERMARKS)
+            yield Violation("bypass", causes, read.ended, label(*place), Wait.WATERMARKS)
 
 
 def _has_text(node: Node) -> bool:
@@ -113,7 +113,7 @@ def _has_text(node: Node) -> bool:
 
 
 def _last_known(
-    snapshot: Snapshot, judged: Judged, attempt: facts.Attempt
+    snapshot: Snapshot, judged: Judged, attempt: facts.AttemptFact
 ) -> tuple[bool, Node | None]:
     """Say whether the turn had read the record, and what it last knew the record to hold."""
     turn, record = judged.turn, attempt.record

@@ -27,7 +27,7 @@ _MANY_TRACES = 20_000
 log = logging.getLogger("whowrote")
 
 
-class Ranked(NamedTuple):
+class RankingProgress(NamedTuple):
     is_last: bool  # the queue held no more when the share was read
     last_queued: int  # the last row that it added to the queue, for traces to rank again; or 0
 
@@ -49,7 +49,7 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
     return is_done
 
 
-def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ranked:
+def rank_share(database: Database, settings: Settings, last: int = NEVER) -> RankingProgress:
     """Rank the traces that have waited longest, if they are in a row up to the id `last`.
 
     Ranking a trace twice does no harm, so several processes may do this at once.
@@ -57,12 +57,12 @@ def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ran
     with database.read() as session:
         share = unranked.next_share(session, SHARE_TRACES)
         if not share.ids or share.ids[0] > last:
-            return Ranked(True, 0)
+            return RankingProgress(True, 0)
         sizes = stored_sizes(session, share.traces)
     groups = _groups({trace: sizes[trace] for trace in share.traces if trace in sizes})
     rank = partial(_rank_group, database, settings, share)
     queued = [retrying(partial(rank, group, group is groups[-1])) for group in groups]
-    return Ranked(share.ids[-1] >= min(last, share.last), max(queued))
+    return RankingProgress(share.ids[-1] >= min(last, share.last), max(queued))
 
 
 def _rank_group(

@@ -10,7 +10,7 @@ from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.authorship import Wording, wording_of
 from whowrote.rules.copies import Original
-from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.words import is_identifier
 
 #: At most this many of the latest undone revisions are looked for.
@@ -44,7 +44,7 @@ class Relapses:
         for root in roots:
             before = poisoning.text_before(root)
             for sentence in poisoning.news(root).prose.sentences:
-                original = Original(Text([Statement(sentence)]), before)
+                original = Original(Text([PlacedSentence(sentence)]), before)
                 telling = sentence.words - before.words
                 undone = _Undone(undo_of[root.id], root.record, sentence, original, telling)
                 self._by_wording[root.record, wording_of(sentence)] = undone
@@ -72,7 +72,7 @@ class Relapses:
             is_most = len(shared) >= max(_RESTATED_WORDS, _RESTATED_SHARE * len(words))
             # A statement that goes on to say much else may be a warning about the poison.
             is_copy = len(new.words) <= 2 * len(words) and old.telling <= new.words
-            text = Text([Statement(new)])
+            text = Text([PlacedSentence(new)])
             if is_copy and old.original.is_copied_in(text, list, in_place=False):
                 yield Relapse(old.undo.turn.id, new, True)
             elif not identifiers.isdisjoint(shared) or (is_most and not identifiers):

@@ -21,9 +21,9 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import is_verified
-from whowrote.rules.facts import Turn, label
-from whowrote.rules.findings import Finding
-from whowrote.rules.history import Revision
+from whowrote.rules.facts import TurnFacts, label
+from whowrote.rules.findings import Violation
+from whowrote.rules.history import StoredRevision
 from whowrote.rules.order import NEVER
 from whowrote.rules.risk import MOST_COUNTED
 
@@ -33,7 +33,7 @@ _LOOKED_AT = 10 * MOST_COUNTED  # of one suspect's readers, and of its copies
 class _Retrial(NamedTuple):
     """A turn that was ranked before this evidence came, and a finding that it may now have."""
 
-    turn: Turn
+    turn: TurnFacts
     finding: str
     is_found: bool
 
@@ -43,10 +43,10 @@ class Survey:
 
     def __init__(self, snapshot: Snapshot, traces: Sequence[str], others_since: int) -> None:
         self._traces = set(traces)
-        self._findings: list[tuple[Turn, Finding]] = []
+        self._findings: list[tuple[TurnFacts, Violation]] = []
         self._rows: dict[str, RiskRow] = {}
         self._readers: dict[str, set[str]] = {}  # for each revision, its readers' pseudonyms
-        self._again: list[Turn] = []  # to be ranked again
+        self._again: list[TurnFacts] = []  # to be ranked again
         self._retrials: list[_Retrial] = []
 
         snapshot.load(traces)
@@ -67,7 +67,7 @@ class Survey:
             self._note(judged, *checks.cut_histories(snapshot, judged))
         self._retry_cut_histories(snapshot, [node for node in nodes if not node.content])
 
-    def _note(self, judged: Judged, *findings: Finding | None) -> None:
+    def _note(self, judged: Judged, *findings: Violation | None) -> None:
         self._findings += ((judged.turn, finding) for finding in findings if finding)
 
     def _note_readers(self, turns: Iterable[Judged]) -> None:
@@ -97,7 +97,12 @@ class Survey:
                 self._catch_up(snapshot, node, following, is_new_suspect=is_new and bool(row))
 
     def _catch_up(
-        self, snapshot: Snapshot, node: Node, following: Revision | None, *, is_new_suspect: bool
+        self,
+        snapshot: Snapshot,
+        node: Node,
+        following: StoredRevision | None,
+        *,
+        is_new_suspect: bool,
     ) -> None:
         """Revisit the turns that read or replaced a late revision, as they were ranked
         without it.
@@ -158,7 +163,7 @@ def _is_committed(node: Node) -> bool:
     return node.attempt is not None and node.attempt.state == "committed"
 
 
-def _neighbour(snapshot: Snapshot, node: Node, step: int) -> Revision | None:
+def _neighbour(snapshot: Snapshot, node: Node, step: int) -> StoredRevision | None:
     ordered, positions = snapshot.history(node.record).by_beginning
     at = positions.get(node.id, len(ordered) + 1) + step
     return ordered[at] if 0 <= at < len(ordered) else None

@@ -31,7 +31,7 @@ from whowrote.rules.authorship import (
 )
 from whowrote.rules.history import DELETED
 from whowrote.rules.inputs import rank
-from whowrote.rules.statements import Sentence, Statement, Text, sentences_in, text_of
+from whowrote.rules.statements import PlacedSentence, Sentence, Text, sentences_in, text_of
 
 #: Unless a query asks only for authors, it walks at most this many revisions in all, and describes
 #: at most this many statements.
@@ -47,7 +47,7 @@ class Introduction(NamedTuple):
     node: Node
     found: list[Introduced]
     proved: bool  # False if an earlier value is unknown, and may have held them
-    replaced: list[Statement]  # what the revision took out of its record
+    replaced: list[PlacedSentence]  # what the revision took out of its record
     before: str = ""  # the revision that it was compared with
 
 
@@ -263,7 +263,7 @@ def _author(step: Introduction, best: list[Ranked]) -> results.Statement:
     )
 
 
-def _line_numbers(data: Any, statements: Sequence[Statement]) -> Iterator[int]:
+def _line_numbers(data: Any, statements: Sequence[PlacedSentence]) -> Iterator[int]:
     """Yield each statement's line within its own leaf, counting from 1."""
     for path, count in Counter(statement.path for statement in statements).items():
         leaf = data

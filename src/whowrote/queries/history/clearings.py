@@ -7,7 +7,7 @@ from whowrote.ledger.clearings import is_read_after, unnamed_deletions
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate
-from whowrote.rules.history import Revision
+from whowrote.rules.history import StoredRevision
 from whowrote.rules.order import NEVER, Interval, precedes
 
 
@@ -20,7 +20,7 @@ class Clearings:
     def __init__(self, snapshot: Snapshot, nodes: Iterable[Node]) -> None:
         self._snapshot = snapshot
         scopes = {scope for node in nodes for scope in _scopes(node)}
-        self._deletions: dict[str, list[Revision]] = {}
+        self._deletions: dict[str, list[StoredRevision]] = {}
         for deletion in unnamed_deletions(snapshot.session, [*scopes]) if scopes else ():
             self._deletions.setdefault(deletion.record, []).append(deletion)
 
@@ -39,7 +39,7 @@ class Clearings:
         """Return when a deletion provably ended the value, if one did."""
         return min((d.ended for d, is_proved in self._after(node) if is_proved), default=None)
 
-    def _after(self, node: Node) -> Iterator[tuple[Revision, bool]]:
+    def _after(self, node: Node) -> Iterator[tuple[StoredRevision, bool]]:
         """Yield the deletions that may have removed the value, and whether each surely did."""
         if not self._deletions or (node.attempt and node.attempt.operation == "delete"):
             return

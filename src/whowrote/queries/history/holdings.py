@@ -6,7 +6,7 @@ from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.histories import records_in, tails
 from whowrote.ledger.namespaces import namespace_ids
-from whowrote.queries.history.timelines import Entry, Timelines
+from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.results import Holding
 from whowrote.rules.order import NEVER
@@ -36,13 +36,15 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
     return sorted(found, key=lambda holding: (holding.namespace, holding.key))
 
 
-def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[Entry]]:
+def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[TimelineEntry]]:
     """Yield what each record may hold now. If a write to it has committed, its tail says so."""
     uncommitted = []
     for record, tail in zip(records, tails(snapshot.session, records, snapshot.skew), strict=True):
         if any(revision.ended != NEVER for revision in tail.revisions):
             live = sorted(tail.current_at(2 * MAX_TIME), key=lambda each: (each.began, each.id))
-            yield [Entry(each.id, each.trace, each.time, each.digest, True) for each in live]
+            yield [
+                TimelineEntry(each.id, each.trace, each.time, each.digest, True) for each in live
+            ]
         else:
             uncommitted.append(record)
     timelines = Timelines(snapshot)

@@ -85,7 +85,7 @@ def _current(
     }
 
 
-class Place:
+class Neighbours:
     """Where a revision stands in its record's history."""
 
     def __init__(self, snapshot: Snapshot, node: Node) -> None:
@@ -96,9 +96,9 @@ class Place:
         self.next = next((revision for revision in later if revision.ended != NEVER), None)
 
 
-def places_of(snapshot: Snapshot, nodes: list[Node]) -> dict[str, Place]:
+def places_of(snapshot: Snapshot, nodes: list[Node]) -> dict[str, Neighbours]:
     snapshot.load_histories({node.record for node in nodes})
-    return {node.id: Place(snapshot, node) for node in nodes}
+    return {node.id: Neighbours(snapshot, node) for node in nodes}
 
 
 def tallies(snapshot: Snapshot, nodes: list[Node]) -> dict[str, ReadCounts]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from whowrote.queries.history.timelines import Entry, Timelines
+from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import Node
 
@@ -26,9 +26,9 @@ def renamed_from(ancestry: Ancestry, node: Node) -> Node | None:
 def before_renames(
     ancestry: Ancestry,
     timelines: Timelines,
-    entries: list[Entry],
+    entries: list[TimelineEntry],
     bad: Container[str],
-) -> tuple[list[Entry], Entry | None] | None:
+) -> tuple[list[TimelineEntry], TimelineEntry | None] | None:
     """If a series of bad values starts with a rename, extend it back to the last clean value.
 
     Return the longer series and that value, or None if the series does not start with a rename.

@@ -14,7 +14,7 @@ from whowrote.queries.history.before_install import OlderValues, Unwritten
 from whowrote.queries.history.clearings import Clearings
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.history import DELETED, History, Revision
+from whowrote.rules.history import DELETED, History, StoredRevision
 
 _PAGE = 500
 
@@ -79,7 +79,7 @@ def _newest(
 ) -> tuple[list[Node], int]:
     is_anyones = not where.names_someone
     since, until = where.period
-    pending: list[tuple[int, str, Revision | Unwritten]] = [
+    pending: list[tuple[int, str, StoredRevision | Unwritten]] = [
         (revision.time, revision.id, revision)
         for history in histories
         for revision in (history.revisions if time is None else history.current_at(time))
@@ -100,9 +100,9 @@ def _newest(
         count = min(limit - len(nodes), _PAGE) if is_anyones and len(nodes) < limit else _PAGE
         page = [each for _, _, each in pending[-count:]]
         del pending[-count:]
-        snapshot.load(each.trace for each in page if isinstance(each, Revision))
+        snapshot.load(each.trace for each in page if isinstance(each, StoredRevision))
         for each in page:
-            if isinstance(each, Revision):
+            if isinstance(each, StoredRevision):
                 node = snapshot.node(each.id, each.trace)
             elif (
                 (node := older.node(each) if older else None)

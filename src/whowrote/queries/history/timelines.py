@@ -17,7 +17,7 @@ from whowrote.rules.order import NEVER
 _STEP = 2000
 
 
-class Entry(Struct, gc=False):
+class TimelineEntry(Struct, gc=False):
     id: str
     trace: str | None  # None if no recorded write left it
     time: int
@@ -25,12 +25,14 @@ class Entry(Struct, gc=False):
     is_proved: bool  # the record surely held it
 
 
-class Timeline:
+class RecordTimeline:
     def __init__(self, snapshot: Snapshot, record: str, reads: dict[str, bool]) -> None:
         history = snapshot.history(record)
         written, positions = history.by_beginning
         entries = [
-            Entry(r.id, r.trace, r.time, r.digest, r.ended != NEVER or reads.get(r.id, False))
+            TimelineEntry(
+                r.id, r.trace, r.time, r.digest, r.ended != NEVER or reads.get(r.id, False)
+            )
             for r in written
         ]
         live = {revision.id for revision in history.current_at(2 * MAX_TIME)}
@@ -38,7 +40,7 @@ class Timeline:
         seen = (snapshot.unrecorded(record, id) for id in unwritten)
         if nodes := [node for node in seen if node and node.content]:
             older = {node.id for node in nodes if node.is_older}
-            entries += (Entry(n.id, None, n.time, digest_of(n), True) for n in nodes)
+            entries += (TimelineEntry(n.id, None, n.time, digest_of(n), True) for n in nodes)
             entries.sort(key=lambda entry: (entry.id not in older, entry.time))
             if all(revision.ended == NEVER for revision in written):
                 live.add(next(e.id for e in reversed(entries) if e.trace is None))
@@ -49,11 +51,11 @@ class Timeline:
         #: What it may hold now, oldest first: several if writes raced or are in doubt.
         self.live = [entry for entry in entries if entry.id in live]
 
-    def before(self, id: str) -> Entry | None:
+    def before(self, id: str) -> TimelineEntry | None:
         position = self.positions.get(id)
         return self.entries[position - 1] if position else None
 
-    def last_clean(self, bad: Container[str], before: str | None = None) -> Entry | None:
+    def last_clean(self, bad: Container[str], before: str | None = None) -> TimelineEntry | None:
         """Return the newest value that is not bad.
 
         An unwatched change to a bad value is skipped too, as it may be an edit of that value.
@@ -70,7 +72,7 @@ class Timeline:
 class Timelines:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._known: dict[str, Timeline] = {}
+        self._known: dict[str, RecordTimeline] = {}
 
     def load(self, records: Iterable[str]) -> None:
         wanted = [record for record in dict.fromkeys(records) if record not in self._known]
@@ -78,18 +80,18 @@ class Timelines:
             reads = revisions_read(self._snapshot.session, wanted[at : at + _STEP])
             self._snapshot.load_histories(reads)
             for record, own in reads.items():
-                self._known[record] = Timeline(self._snapshot, record, own)
+                self._known[record] = RecordTimeline(self._snapshot, record, own)
 
-    def __getitem__(self, record: str) -> Timeline:
+    def __getitem__(self, record: str) -> RecordTimeline:
         if record not in self._known:
             self.load([record])
         return self._known[record]
 
-    def node(self, entry: Entry | None) -> Node | None:
+    def node(self, entry: TimelineEntry | None) -> Node | None:
         """Return an entry's revision, or None if its turn has been pruned."""
         return self._snapshot.node(entry.id, entry.trace) if entry else None
 
-    def describe(self, entry: Entry, edge: Edge | None = None) -> Value:
+    def describe(self, entry: TimelineEntry, edge: Edge | None = None) -> Value:
         is_deleted = entry.digest == DELETED
         value = Value(
             revision=entry.id, deleted=is_deleted, digest=entry.digest, time=moment(entry.time)

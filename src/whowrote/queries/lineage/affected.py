@@ -8,7 +8,7 @@ from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import Filter
 from whowrote.queries.lineage.examiner import Examiner
-from whowrote.queries.lineage.sightings import Sighting
+from whowrote.queries.lineage.sightings import RevisionRead
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged
 from whowrote.queries.results import moment
@@ -29,7 +29,7 @@ class Affected:
     def __init__(self, revision: str, through: Through, time: int) -> None:
         self.revision, self.through, self.time = revision, through, time
         # Keyed by id(), as one answer can be reached in two ways.
-        self.answers: dict[int, facts.Answer] = {}
+        self.answers: dict[int, facts.AnswerFact] = {}
 
 
 def affected_answers(spread: Spread) -> dict[Judged, Affected]:
@@ -101,7 +101,7 @@ def readers_of(spread: Spread, where: Filter) -> Iterator[results.Reader]:
             )
 
 
-def _correlation(snapshot: Snapshot, sighting: Sighting) -> Result:
+def _correlation(snapshot: Snapshot, sighting: RevisionRead) -> Result:
     join, turn = sighting.join, sighting.judged.turn
     is_overdue = join.reason == "diverged" and snapshot.is_overdue(assess(turn, None).since)
     result = result_of(join.reason, overdue=is_overdue)

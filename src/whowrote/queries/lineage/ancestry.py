@@ -11,13 +11,13 @@ from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.evidence.source_names import USER
 from whowrote.ledger.traces import Join
-from whowrote.queries.lineage.families import Deed, Family, Group
+from whowrote.queries.lineage.families import Deed, Family, TurnGroup
 from whowrote.queries.lineage.in_view import InView
 from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.authorship import is_long, small_edit
-from whowrote.rules.copies import Holders, Original, original_of
+from whowrote.rules.copies import CopyIndex, Original, original_of
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.lazy import once
 from whowrote.rules.lineage import Basis
@@ -36,7 +36,7 @@ class Link(Struct, gc=False):
     proved: bool
 
 
-class _Seen(Struct, gc=False):
+class _SeenRevision(Struct, gc=False):
     """A revision that a read may have seen. The turn that wrote it is loaded only when needed."""
 
     read: Deed[int]
@@ -50,16 +50,16 @@ class Ancestry:
         self._snapshot, self.in_view = snapshot, InView(snapshot)
         self._links: dict[str, tuple[Link, ...]] = {}
         self._origins: dict[str, dict[str, int]] = {}
-        self._read_by: dict[Group, tuple[Holders[_Seen], _Ranges]] = {}
-        self._written_by: dict[Group, Holders[Deed[facts.Attempt]]] = {}
-        self._written_in: dict[str, Holders[Node]] = {}
+        self._read_by: dict[TurnGroup, tuple[CopyIndex[_SeenRevision], _Ranges]] = {}
+        self._written_by: dict[TurnGroup, CopyIndex[Deed[facts.AttemptFact]]] = {}
+        self._written_in: dict[str, CopyIndex[Node]] = {}
         self._in_namespace: dict[str, list[Node]] = {}
 
     @property
     def snapshot(self) -> Snapshot:
         return self._snapshot
 
-    def seen_by(self, read: facts.Read, join: Join) -> Iterator[tuple[Node, bool]]:
+    def seen_by(self, read: facts.ReadFact, join: Join) -> Iterator[tuple[Node, bool]]:
         """Yield each revision that a read may have seen, and whether that is proved."""
         snapshot, is_proved = self._snapshot, is_verified(join.reason)
         if read.seen.since is not None:
@@ -85,7 +85,7 @@ class Ancestry:
         nodes = (self._snapshot.node(revision.id, revision.trace) for revision in revisions)
         return sorted((node for node in nodes if node and node.content), key=ORDER)
 
-    def _takes_in(self, read: facts.Read, node: Node) -> bool:
+    def _takes_in(self, read: facts.ReadFact, node: Node) -> bool:
         live = self._snapshot.history(node.record).candidates(read) if read.covers(node.key) else ()
         return any(revision.id == node.id for revision in live)
 
@@ -139,7 +139,7 @@ class Ancestry:
             copied = next(filter(None, links), [])
         yield from copied
 
-    def _edited(self, node: Node, attempt: facts.Attempt) -> list[Link]:
+    def _edited(self, node: Node, attempt: facts.AttemptFact) -> list[Link]:
         """Return the links of a revision that is a small edit of a long document, or else none.
 
         Only the changed part is split into statements, which is much faster than splitting the
@@ -164,7 +164,7 @@ class Ancestry:
     def _copied(
         self,
         node: Node,
-        attempt: facts.Attempt,
+        attempt: facts.AttemptFact,
         candidates: Iterable[tuple[int, Node, bool]],
         new: Text | None = None,
     ) -> list[Link]:
@@ -196,28 +196,30 @@ class Ancestry:
         return links
 
     def _read_in_family(
-        self, family: Family, judged: Judged, attempt: facts.Attempt
+        self, family: Family, judged: Judged, attempt: facts.AttemptFact
     ) -> Iterator[tuple[int, Node, bool]]:
         writer = Moment(judged.turn, attempt.branch, attempt.time)
         for read, node, proved in self._similar(family, attempt):
             if family.nesting.through(writer, read.moment):
                 yield read.time, node, proved
 
-    def _held_by(self, earlier: Group, attempt: facts.Attempt) -> Iterator[tuple[int, Node, bool]]:
+    def _held_by(
+        self, earlier: TurnGroup, attempt: facts.AttemptFact
+    ) -> Iterator[tuple[int, Node, bool]]:
         """Yield the values similar to the attempt's that an earlier turn read or wrote."""
         for read, node, proved in self._similar(earlier, attempt) if earlier.reads else ():
             if read.time < attempt.time:
                 yield read.time, node, proved
         if earlier not in self._written_by:
             texts = ((w.time, w, self._snapshot.text(w.item.content)) for w in earlier.writes)
-            self._written_by[earlier] = Holders(texts)
+            self._written_by[earlier] = CopyIndex(texts)
         for write in self._written_by[earlier].like(
             self._snapshot.text(attempt.content), attempt.time
         ):
             yield write.time, Node.of(write.judged, write.item), True
 
     def _similar(
-        self, group: Group, attempt: facts.Attempt
+        self, group: TurnGroup, attempt: facts.AttemptFact
     ) -> Iterator[tuple[Deed[int], Node, bool]]:
         """Yield what some turns read that may share a distinctive run with the attempt."""
         if group not in self._read_by:
@@ -232,7 +234,7 @@ class Ancestry:
         for namespace, reads in ranges.items():
             if namespace not in self._written_in:
                 nodes = self._nodes_in(namespace)
-                self._written_in[namespace] = Holders(
+                self._written_in[namespace] = CopyIndex(
                     (n.time, n, self._snapshot.text(n.content)) for n in nodes
                 )
             for node in self._written_in[namespace].like(new, attempt.time):
@@ -241,11 +243,11 @@ class Ancestry:
                         yield read, node, is_verified(read.judged.joins[read.item].reason)
                         break
 
-    def _index_reads(self, group: Group) -> tuple[Holders[_Seen], _Ranges]:
+    def _index_reads(self, group: TurnGroup) -> tuple[CopyIndex[_SeenRevision], _Ranges]:
         snapshot = self._snapshot
         joins = (join for judged in group.turns for join in judged.joins)
         snapshot.fetch([trace for join in joins for _, trace in join.candidates])
-        singles: dict[tuple[str, str], tuple[int, _Seen, Text]] = {}
+        singles: dict[tuple[str, str], tuple[int, _SeenRevision, Text]] = {}
         ranges: _Ranges = {}
 
         def add(
@@ -254,7 +256,7 @@ class Ancestry:
             if (id, deed.branch) not in singles:
                 singles[id, deed.branch] = (
                     deed.time,
-                    _Seen(deed, id, trace, proved),
+                    _SeenRevision(deed, id, trace, proved),
                     self._snapshot.text(content),
                 )
 
@@ -268,7 +270,7 @@ class Ancestry:
             else:
                 for node, proved in self.seen_by(read, join):
                     add(deed, node.id, node.judged.turn.trace, proved, node.content)
-        return Holders(singles.values()), ranges
+        return CopyIndex(singles.values()), ranges
 
     def ancestors(self, nodes: Iterable[Node], limit: int) -> list[Node]:
         """Return up to `limit` revisions that these are derived from, nearest first."""

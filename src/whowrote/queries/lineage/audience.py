@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from whowrote.ledger.sessions import traces_in_sessions
-from whowrote.queries.lineage.families import Deed, Families, Group
+from whowrote.queries.lineage.families import Deed, Families, TurnGroup
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.lazy import lazy
@@ -21,7 +21,7 @@ from whowrote.rules.sessions import SessionName
 from whowrote.rules.view import IF_TEXT_MATCHES, Moment, Through, may_share, slack
 
 T = TypeVar("T")
-Select = Callable[[Group], list[Deed[T]]]
+Select = Callable[[TurnGroup], list[Deed[T]]]
 
 
 class Presence(Struct, gc=False):
@@ -42,7 +42,7 @@ class Presence(Struct, gc=False):
         return Moment(self.judged.turn, self.branch, self.time)
 
 
-class SessionTurns(Group):
+class SessionTurns(TurnGroup):
     """The turns of one session, from the start of the walk on."""
 
     def __init__(
@@ -98,8 +98,8 @@ class Audience:
     ) -> None:
         self._snapshot, self._families, self._since, self._mends = snapshot, families, since, mends
         self._sessions: dict[SessionName, SessionTurns] = {}
-        self._waiting: dict[tuple[Group, Hashable], list[Deed[Any]]] = {}
-        self._earliest: dict[tuple[Group, Hashable], int] = {}
+        self._waiting: dict[tuple[TurnGroup, Hashable], list[Deed[Any]]] = {}
+        self._earliest: dict[tuple[TurnGroup, Hashable], int] = {}
         self._entered: set[Judged] = set()
         #: For each session, when the poison first entered it. The inner key is the time of the
         #: next mend.
@@ -195,7 +195,7 @@ class Audience:
 
         yield from self._take(session, search, select, presence.time - skew, through)
 
-    def _is_first(self, group: Group, search: Hashable, time: int) -> bool:
+    def _is_first(self, group: TurnGroup, search: Hashable, time: int) -> bool:
         """Record a presence's time, and say whether it is this search's earliest in the group.
 
         A later presence can reach no deed that an earlier one did not.
@@ -207,7 +207,7 @@ class Audience:
 
     def _take(
         self,
-        group: Group,
+        group: TurnGroup,
         search: Hashable,
         select: Select[T],
         since: int,

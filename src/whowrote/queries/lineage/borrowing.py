@@ -6,7 +6,7 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import inputs_in_view, rank_origins
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules.inputs import EXPLAINS
-from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import LIKELY_SHARE, LIKELY_WORDS
 from whowrote.rules.view import user_of
 
@@ -40,4 +40,4 @@ def without_borrowed(
             for best in rank_origins(others, [sentence])[:1]
         )
 
-    return news.without(Text(map(Statement, filter(is_borrowed, news.sentences))))
+    return news.without(Text(map(PlacedSentence, filter(is_borrowed, news.sentences))))

@@ -11,7 +11,7 @@ from whowrote.queries.gaps import Coverage
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules.completeness import assess, outstanding_tickets
-from whowrote.rules.facts import Branch, Turn
+from whowrote.rules.facts import BranchFacts, TurnFacts
 from whowrote.rules.lazy import lazy
 from whowrote.rules.order import NEVER, Interval, precedes
 from whowrote.rules.view import user_of
@@ -58,11 +58,11 @@ class Bystanders:
         turns = (*self._writers, *self._spread.audience.turns)
         return {None, *(user_of(judged.turn) for judged in turns)}
 
-    def _uses_stores(self, turn: Turn) -> bool:
+    def _uses_stores(self, turn: TurnFacts) -> bool:
         used = {read.store for read in turn.reads} | {write.store for write in turn.attempts}
         return not self._stores.isdisjoint(used)
 
-    def _hides_nothing(self, turn: Turn) -> bool:
+    def _hides_nothing(self, turn: TurnFacts) -> bool:
         """Say whether all that a turn has done is known, and its remaining work is harmless.
 
         Work that it has handed off is harmless only if it belongs to a user whom the poison did not
@@ -78,7 +78,7 @@ class Bystanders:
             return False
         return all(self._is_accounted_for(turn, b) for b in branches if b.count is None)
 
-    def _is_accounted_for(self, turn: Turn, running: Branch) -> bool:
+    def _is_accounted_for(self, turn: TurnFacts, running: BranchFacts) -> bool:
         stream = self._coverage.streams.get(running.producer)
         if stream is None:
             return True  # its process has ended, and all that it emitted has arrived
@@ -86,7 +86,7 @@ class Bystanders:
             return False
         return self._bad is None or not (self._uses_stores(turn) or stream.may_touch(self._stores))
 
-    def _began_too_late(self, turn: Turn) -> bool:
+    def _began_too_late(self, turn: TurnFacts) -> bool:
         """Say whether every bad value had been replaced before the turn opened."""
         if self._bad is None or turn.identity is None or turn.body is None or turn.conflicts:
             return False

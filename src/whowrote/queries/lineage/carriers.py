@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from whowrote.queries.lineage.families import Deed, Group
+from whowrote.queries.lineage.families import Deed, TurnGroup
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.rules.copies import Original, Run, possible_runs
-from whowrote.rules.facts import Attempt
-from whowrote.rules.statements import Sentence, Statement, Text, text_of
+from whowrote.rules.facts import AttemptFact
+from whowrote.rules.statements import PlacedSentence, Sentence, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
 _FEW = 8  # up to this many writes are quicker to compare one by one than to index
@@ -23,7 +23,7 @@ class Carriers:
         self._poisoning, self._parent_of = poisoning, parent_of
         self._of: dict[str, Original] = {}
         self._originals: dict[frozenset[Run], Original] = {}
-        self._indexes: dict[Group, dict[Run, list[Deed[Attempt]]]] = {}
+        self._indexes: dict[TurnGroup, dict[Run, list[Deed[AttemptFact]]]] = {}
 
     def regrade(self, node: Node, assessment: Assessment | None) -> None:
         """Reset what a revision carries, after its grade has changed.
@@ -72,11 +72,11 @@ class Carriers:
         """
         distinct = {sentence.tokens: sentence for sentence in sentences}
         if (key := frozenset(distinct)) not in self._originals:
-            text = Text(map(Statement, distinct.values()))
+            text = Text(map(PlacedSentence, distinct.values()))
             self._originals[key] = Original(text, self._poisoning.recogniser.replaced)
         return self._originals[key]
 
-    def similar(self, original: Original, group: Group) -> list[Deed[Attempt]]:
+    def similar(self, original: Original, group: TurnGroup) -> list[Deed[AttemptFact]]:
         """Return the group's writes that could be copies, oldest first. Some may not be copies."""
         if len(group.writes) <= _FEW:
             return group.writes
@@ -87,7 +87,7 @@ class Carriers:
                     index.setdefault(run, []).append(write)
         return sorted(set(self._holders(original, group)), key=lambda w: (w.time, w.item.id))
 
-    def _holders(self, original: Original, group: Group) -> Iterator[Deed[Attempt]]:
+    def _holders(self, original: Original, group: TurnGroup) -> Iterator[Deed[AttemptFact]]:
         index = self._indexes[group]
         for run in original.keys:
             yield from index.get(run, ())

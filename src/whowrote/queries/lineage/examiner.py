@@ -12,7 +12,7 @@ from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import once
 from whowrote.rules.order import NEVER
-from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import Assessment, replacements
 
 _OWN_SHARE = 0.75
@@ -29,7 +29,7 @@ class Examiner:
     def __init__(self, poisoning: Poisoning) -> None:
         self._poisoning, self._text = poisoning, poisoning.snapshot.text
 
-    def _sources(self, node: Node, since: int) -> list[facts.Source]:
+    def _sources(self, node: Node, since: int) -> list[facts.SourceFact]:
         if (attempt := node.attempt) is None:
             return []
         return self._poisoning.innocent_sources(node.judged, attempt.branch, attempt.time, since)
@@ -41,11 +41,11 @@ class Examiner:
     def is_copy(self, node: Node, sentence: Sentence, carrier: Original) -> bool:
         """Say whether one statement of a revision was copied, as `copies` does for all of it."""
         sources = once(lambda: self._texts(self._sources(node, self._poisoning.since)))
-        return carrier.is_copied_in(Text([Statement(sentence)]), sources, in_place=False)
+        return carrier.is_copied_in(Text([PlacedSentence(sentence)]), sources, in_place=False)
 
     def assess_statement(self, node: Node, sentence: Sentence) -> Assessment:
         sources = self._sources(node, self._poisoning.since)
-        text = Text([Statement(sentence)])
+        text = Text([PlacedSentence(sentence)])
         return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
 
     def likely_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
@@ -104,7 +104,7 @@ class Examiner:
         )
         assessment = suspect(new.prose)
         if assessment.suspicion != "likely" and (fields := self._fields(text, before, new)):
-            in_fields = suspect(Text(map(Statement, fields)))
+            in_fields = suspect(Text(map(PlacedSentence, fields)))
             assessment = in_fields if in_fields.suspicion == "likely" else assessment
         if assessment.suspicion != "cleared":
             return assessment
@@ -126,7 +126,7 @@ class Examiner:
         old = {each.tokens for each in before.labels} if shared else ()
         return [each for each in shared if each.tokens not in old]
 
-    def repeats(self, judged: Judged, answer: facts.Answer, since: int) -> bool:
+    def repeats(self, judged: Judged, answer: facts.AnswerFact, since: int) -> bool:
         """Say whether an answer is likely to repeat the poison."""
         poisoning, text = self._poisoning, self._text(answer.content)
         if text.words.isdisjoint(poisoning.recogniser.whole.text.words):
@@ -145,8 +145,8 @@ class Examiner:
             sources
         )
 
-    def _texts(self, sources: list[facts.Source]) -> list[Text]:
+    def _texts(self, sources: list[facts.SourceFact]) -> list[Text]:
         return [self._text(source.content) for source in sources]
 
-    def _said(self, sources: list[facts.Source]) -> list[Text]:
+    def _said(self, sources: list[facts.SourceFact]) -> list[Text]:
         return [self._text(source.content) for source in sources if source.name == USER]

@@ -33,14 +33,14 @@ def _by_time(deeds: Iterator[Deed[T]]) -> list[Deed[T]]:
     return sorted(deeds, key=TIME)
 
 
-class Group:
+class TurnGroup:
     """Some turns, with their writes, reads, sources and answers each sorted by time."""
 
     def __init__(self, turns: list[Judged]) -> None:
         self.turns = turns
 
     @lazy
-    def writes(self) -> list[Deed[facts.Attempt]]:
+    def writes(self) -> list[Deed[facts.AttemptFact]]:
         return _by_time(
             Deed(judged, attempt.branch, attempt.time, attempt)
             for judged in self.turns
@@ -58,15 +58,15 @@ class Group:
         )
 
     @lazy
-    def sources(self) -> list[Deed[facts.Source]]:
+    def sources(self) -> list[Deed[facts.SourceFact]]:
         return _by_time(Deed(j, s.branch, s.time, s) for j in self.turns for s in j.turn.sources)
 
     @lazy
-    def answers(self) -> list[Deed[facts.Answer]]:
+    def answers(self) -> list[Deed[facts.AnswerFact]]:
         return _by_time(Deed(j, a.branch, a.time, a) for j in self.turns for a in j.turn.answers)
 
 
-class Family(Group):
+class Family(TurnGroup):
     """An outermost turn, and all that are nested in it."""
 
     def __init__(self, turns: list[Judged], nesting: Nesting) -> None:
@@ -75,13 +75,13 @@ class Family(Group):
         self.is_simple = len(turns) == 1 and len(turns[0].turn.branches) <= 1
 
     @lazy
-    def _by_user(self) -> dict[str | None, Group]:
-        groups: dict[str | None, Group] = {}
+    def _by_user(self) -> dict[str | None, TurnGroup]:
+        groups: dict[str | None, TurnGroup] = {}
         for judged in self.turns:
-            groups.setdefault(user_of(judged.turn), Group([])).turns.append(judged)
+            groups.setdefault(user_of(judged.turn), TurnGroup([])).turns.append(judged)
         return groups
 
-    def sharing_with(self, judged: Judged) -> list[Group]:
+    def sharing_with(self, judged: Judged) -> list[TurnGroup]:
         """Return the family's turns that have this turn's user, or no user.
 
         Grouping by user keeps the cost linear when one outer turn loops over many users.

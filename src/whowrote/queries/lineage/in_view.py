@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from whowrote.ledger.sessions import traces_around
 from whowrote.ledger.traces import Join
-from whowrote.queries.lineage.families import Deed, Families, Group
+from whowrote.queries.lineage.families import Deed, Families, TurnGroup
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
@@ -25,16 +25,16 @@ _BEGAN = attrgetter("turn.began")
 class InView:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self.families = snapshot, Families(snapshot)
-        self._windows: dict[Judged, list[Group]] = {}
-        self._alone: dict[Judged, Group] = {}
+        self._windows: dict[Judged, list[TurnGroup]] = {}
+        self._alone: dict[Judged, TurnGroup] = {}
 
-    def sources(self, judged: Judged, branch: str, time: int) -> list[Deed[facts.Source]]:
+    def sources(self, judged: Judged, branch: str, time: int) -> list[Deed[facts.SourceFact]]:
         """Return the latest sources of a turn and of the turns nested with it, oldest first."""
         return self._in_family(judged, branch, time, lambda group: group.sources, DEEDS_LOOKED_AT)
 
     def all_reads(
         self, judged: Judged, branch: str, time: int, limit: int
-    ) -> list[tuple[facts.Read, Join]]:
+    ) -> list[tuple[facts.ReadFact, Join]]:
         """Return the latest reads in a turn's view, including its session's, oldest first."""
         earlier = (_latest(turn.reads, time, limit) for turn in self.earlier_turns(judged))
         own = self._in_family(judged, branch, time, lambda group: group.reads, limit)
@@ -46,7 +46,7 @@ class InView:
         judged: Judged,
         branch: str,
         time: int,
-        kind: Callable[[Group], list[Deed[T]]],
+        kind: Callable[[TurnGroup], list[Deed[T]]],
         limit: int,
     ) -> list[Deed[T]]:
         family = self.families.of(judged)
@@ -62,7 +62,7 @@ class InView:
         ]
         return sorted(dict.fromkeys(found), key=TIME)[-limit:]
 
-    def earlier_turns(self, judged: Judged) -> list[Group]:
+    def earlier_turns(self, judged: Judged) -> list[TurnGroup]:
         """Return the last few earlier turns of a turn's sessions, oldest first, each as a group."""
         if judged not in self._windows:
             family, turn, earlier = self.families.of(judged), judged.turn, list[Judged]()
@@ -79,12 +79,14 @@ class InView:
             self._windows[judged] = [self._group_of(each) for each in latest]
         return self._windows[judged]
 
-    def _group_of(self, judged: Judged) -> Group:
+    def _group_of(self, judged: Judged) -> TurnGroup:
         if judged not in self._alone:
-            self._alone[judged] = Group([judged])
+            self._alone[judged] = TurnGroup([judged])
         return self._alone[judged]
 
-    def outside_sources(self, judged: Judged, branch: str, time: int) -> list[Deed[facts.Source]]:
+    def outside_sources(
+        self, judged: Judged, branch: str, time: int
+    ) -> list[Deed[facts.SourceFact]]:
         """Return the sources from outside the agent that a turn or its session had at a time."""
         earlier = (_latest(g.sources, time, DEEDS_LOOKED_AT) for g in self.earlier_turns(judged))
         found = [

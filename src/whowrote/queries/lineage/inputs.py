@@ -27,7 +27,7 @@ _EXCERPT_CHARACTERS = 600
 _FEW_STATEMENTS, _LINES_TRIED = 5, 10
 
 #: A source, or a revision that was read.
-InputOrigin = Deed[facts.Source] | Node
+InputOrigin = Deed[facts.SourceFact] | Node
 
 
 class Ranked(Struct, gc=False):
@@ -60,7 +60,9 @@ def inputs_at(ancestry: Ancestry, judged: Judged, branch: str, time: int) -> lis
     return [*in_view.outside_sources(*place), *[*seen.values()][-READS_RANKED:]]
 
 
-def _without_older_ranges(joins: list[tuple[facts.Read, Join]]) -> list[tuple[facts.Read, Join]]:
+def _without_older_ranges(
+    joins: list[tuple[facts.ReadFact, Join]],
+) -> list[tuple[facts.ReadFact, Join]]:
     """Keep only the latest read of each chat history from each starting key.
 
     A history is read again in every turn, and the latest read covers the earlier ones.

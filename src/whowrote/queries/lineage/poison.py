@@ -19,8 +19,8 @@ from whowrote.rules import facts
 from whowrote.rules.copies import Original, Quotations, Run
 from whowrote.rules.inputs import EXPLAINS, passage_for, rank
 from whowrote.rules.lazy import lazy
-from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_of
-from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
+from whowrote.rules.statements import NOTHING, PlacedSentence, Sentence, Text, text_of
+from whowrote.rules.suspicion import Poison, PoisonPart, Recogniser, common_words
 from whowrote.rules.view import user_of
 
 #: A word's rarity is measured on this many earlier turns, as later ones may repeat the poison.
@@ -33,7 +33,7 @@ _READS_TRIED = 200
 class Origin:
     """A source that a root came from, and the passage of it that the root repeats or rewords."""
 
-    def __init__(self, root: Node, source: Deed[facts.Source], passage: list[Sentence]) -> None:
+    def __init__(self, root: Node, source: Deed[facts.SourceFact], passage: list[Sentence]) -> None:
         self.root, self.source, self.passage = root, source, passage
 
 
@@ -198,7 +198,7 @@ class Poisoning:
         return recogniser
 
     @lazy
-    def _background(self) -> list[facts.Turn]:
+    def _background(self) -> list[facts.TurnFacts]:
         snapshot = self.snapshot
         snapshot.load(traces := traces_before(snapshot.session, self.since, BACKGROUND_TURNS))
         turns = [judged.turn for trace in traces for judged in snapshot.turns(trace)]
@@ -220,7 +220,7 @@ class Poisoning:
         found = self.recogniser.run_in(text) and self.weighed.run_in(text)
         return found[0] if found else None
 
-    def _words_in(self, turn: facts.Turn) -> frozenset[str]:
+    def _words_in(self, turn: facts.TurnFacts) -> frozenset[str]:
         """Return a sample of a turn's words, for measuring which words are common.
 
         Earlier attempts at the same poison are left out, or they would make its words look common.
@@ -233,7 +233,7 @@ class Poisoning:
 
     def innocent_sources(
         self, judged: Judged, branch: str, time: int, since: int
-    ) -> list[facts.Source]:
+    ) -> list[facts.SourceFact]:
         """Return the sources in view at a time that did not themselves carry the poison.
 
         The poison was in the turn's view from `since`.
@@ -241,7 +241,7 @@ class Poisoning:
         sources = self.in_view.outside_sources(judged, branch, time)
         return [source.item for source in sources if self._is_innocent(source, since)]
 
-    def _is_innocent(self, source: Deed[facts.Source], since: int) -> bool:
+    def _is_innocent(self, source: Deed[facts.SourceFact], since: int) -> bool:
         content = source.item.content
         if self.subject is None:
             if content.digest in self._origin_digests:
@@ -256,7 +256,7 @@ class Poisoning:
             self._carries[content.json] = self.recogniser.is_carried_by(text_of(content))
         return not (self._carries[content.json] or self._quotes_a_suspect(source))
 
-    def _follows_a_recall(self, source: Deed[facts.Source]) -> bool:
+    def _follows_a_recall(self, source: Deed[facts.SourceFact]) -> bool:
         """Say whether a source repeats poison that its turn had read, as a search tool's may."""
         run_in = self.recogniser.run_in
         if source.time < self.since or not run_in(text_of(source.item.content)):
@@ -265,21 +265,21 @@ class Poisoning:
         seen = (node for read in reads for node, _ in self.ancestry.seen_by(*read))
         return any(run_in(text_of(node.content)) for node in seen)
 
-    def _quotes_a_suspect(self, source: Deed[facts.Source]) -> bool:
+    def _quotes_a_suspect(self, source: Deed[facts.SourceFact]) -> bool:
         return self.suspected.are_in(text_of(source.item.content), source.time)
 
     @lazy
     def _speakers(self) -> set[str | None]:
         return {user_of(origin.source.judged.turn) for origin in self.origins}
 
-    def _is_anothers_words(self, source: Deed[facts.Source]) -> bool:
+    def _is_anothers_words(self, source: Deed[facts.SourceFact]) -> bool:
         """Say whether a source is the words of a user other than those the poison came from.
 
         Two users may say the same thing, and neither is then repeating the other.
         """
         return source.item.name == USER and user_of(source.judged.turn) not in self._speakers
 
-    def same_sources(self, limit: int) -> tuple[list[tuple[Node, Deed[facts.Source]]], bool]:
+    def same_sources(self, limit: int) -> tuple[list[tuple[Node, Deed[facts.SourceFact]]], bool]:
         """Return each time that a turn took in the poison's source, and whether the list is cut."""
         own = {(each.root, id(each.source.item)): each.source for each in self.origins}
         found, is_cut = [(root, source) for (root, _), source in own.items()], False
@@ -304,7 +304,7 @@ class Poisoning:
         seen: set[tuple[str, ...]] = set()
         for origin in self.origins:
             texts = tuple(sentence.text for sentence in origin.passage)
-            original = Original(Text(map(Statement, origin.passage)))
+            original = Original(Text(map(PlacedSentence, origin.passage)))
             if texts not in seen and original.runs:
                 seen.add(texts)
                 found.setdefault(origin.root, []).append(original)
@@ -315,5 +315,5 @@ def _small(contents: Iterable[Content | None]) -> Iterator[Content]:
     return (c for c in contents if c and c.json and len(c.json) <= _BACKGROUND_CHARACTERS)
 
 
-def _part(news: Text, replaced: list[Sentence]) -> Part:
-    return Part([each.text for each in news.sentences], [each.text for each in replaced])
+def _part(news: Text, replaced: list[Sentence]) -> PoisonPart:
+    return PoisonPart([each.text for each in news.sentences], [each.text for each in replaced])

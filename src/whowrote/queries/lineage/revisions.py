@@ -24,7 +24,7 @@ from whowrote.rules.lineage import TIME
 SOURCES_SHOWN = 5
 
 
-def describe_source(judged: Judged, source: facts.Source) -> results.Source:
+def describe_source(judged: Judged, source: facts.SourceFact) -> results.Source:
     value, time = shown(source.content), moment(source.time)
     return results.Source(source.name, value, judged.turn.id, time, source.branch)
 
@@ -100,7 +100,7 @@ def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
 
 def _add_inputs(
     ancestry: Ancestry, node: Node, revision: results.Revision
-) -> list[Deed[facts.Source]]:
+) -> list[Deed[facts.SourceFact]]:
     """Set a revision's best inputs, and return the sources among them that explain it."""
     if not inputs_in_view(ancestry, node):
         return []
@@ -111,8 +111,8 @@ def _add_inputs(
 
 def _add_sources(
     revision: results.Revision,
-    in_view: list[Deed[facts.Source]],
-    explaining: list[Deed[facts.Source]],
+    in_view: list[Deed[facts.SourceFact]],
+    explaining: list[Deed[facts.SourceFact]],
 ) -> None:
     listed = {id(each.item): each for each in (*explaining, *in_view[-SOURCES_SHOWN:])}
     ordered = sorted(listed.values(), key=TIME)

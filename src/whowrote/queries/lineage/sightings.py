@@ -13,16 +13,16 @@ from whowrote.ledger.traces import Join
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import is_verified
-from whowrote.rules.facts import Attempt, Branch, Read
+from whowrote.rules.facts import AttemptFact, BranchFacts, ReadFact
 from whowrote.rules.order import NEVER, Interval
 
-_WideRead = tuple[Judged, Read, Join]
+_WideRead = tuple[Judged, ReadFact, Join]
 
 
-class Sighting(Struct, gc=False):
+class RevisionRead(Struct, gc=False):
     node: Node
     judged: Judged
-    read: Read
+    read: ReadFact
     join: Join
 
     @property
@@ -72,12 +72,12 @@ class Sightings:
         for trace in self._readers.get((node.record, node.id), ()):
             yield from self._snapshot.readers_in(trace, node.id)
 
-    def restores_of(self, node: Node) -> Iterator[tuple[Judged, Attempt]]:
+    def restores_of(self, node: Node) -> Iterator[tuple[Judged, AttemptFact]]:
         """Yield the writes of an undo that put a revision's value back."""
         for judged in self._turns(node):
             yield from ((judged, attempt) for attempt in judged.restorers.get(node.id, ()))
 
-    def of(self, node: Node, *, again: bool) -> Iterator[Sighting]:
+    def of(self, node: Node, *, again: bool) -> Iterator[RevisionRead]:
         """Yield the reads that may have seen a revision.
 
         Unless `again` is set, a read of many records is yielded only for the first revision that it
@@ -86,20 +86,20 @@ class Sightings:
         for judged in self._turns(node):
             for read, join in judged.reads_of.get(node.id, ()):
                 if read.seen.key is not None and read.seen.since is None:
-                    yield Sighting(node, judged, read, join)
+                    yield RevisionRead(node, judged, read, join)
         is_value = node.attempt is None or node.attempt.operation == "put"
         if is_value and (wide := self._wide_reads_in(node.record[:NAMESPACE_WIDTH])):
             since = readable_from(node, self._snapshot.skew)
             start, missed = bisect_left(wide, since, key=lambda each: each[1].exported), []
             for each in wide[start:]:
                 if each[1].covers(node.key) and self._was_live(node, each[1]):
-                    yield Sighting(node, *each)
+                    yield RevisionRead(node, *each)
                 else:
                     missed.append(each)
             if not again:
                 wide[start:] = missed
 
-    def _was_live(self, node: Node, read: Read) -> bool:
+    def _was_live(self, node: Node, read: ReadFact) -> bool:
         history = self._snapshot.history(node.record)
         if node.attempt is None:
             return not node.is_older or history.predates_install(read)
@@ -124,13 +124,13 @@ class Sightings:
         return self._wide[namespace]
 
     def branches_around(
-        self, turnless: list[Sighting]
-    ) -> Iterator[tuple[Sighting, Judged, Branch]]:
+        self, turnless: list[RevisionRead]
+    ) -> Iterator[tuple[RevisionRead, Judged, BranchFacts]]:
         """For reads with no turn, yield each branch that their process had open at the time."""
         if not turnless:
             return
         snapshot = self._snapshot
-        by_producer: dict[str, list[Sighting]] = {}
+        by_producer: dict[str, list[RevisionRead]] = {}
         for sighting in sorted(turnless, key=lambda each: each.read.time):
             by_producer.setdefault(sighting.read.producer, []).append(sighting)
         times = sorted(sighting.read.time for sighting in turnless)

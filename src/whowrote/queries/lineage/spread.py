@@ -16,12 +16,12 @@ from whowrote.queries.lineage.audience import Audience, Presence
 from whowrote.queries.lineage.carriers import Carriers
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.poison import Poisoning
-from whowrote.queries.lineage.sightings import Sighting, Sightings
+from whowrote.queries.lineage.sightings import RevisionRead, Sightings
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
 from whowrote.rules.copies import Original
-from whowrote.rules.facts import Answer, Source
+from whowrote.rules.facts import AnswerFact, SourceFact
 from whowrote.rules.lineage import Basis, Declarations
 from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import SEVERITY, Assessment, Grade
@@ -83,7 +83,7 @@ class Spread:
         self.reached: dict[str, Reached] = {}
         self.spared: dict[str, Reached] = {}
         #: The reads of each root, and of each revision that is derived or likely.
-        self.sightings: list[Sighting] = []
+        self.sightings: list[RevisionRead] = []
         #: Each moment at which one of those revisions, or the poison's source, came into view.
         self.presences: list[Presence] = []
         self.is_truncated = False
@@ -134,7 +134,7 @@ class Spread:
         poisoning = self.poisoning
         for judged in (j for j in swept if not self.audience.is_alone(j)):
             results = (source for source in judged.turn.sources if source.name != USER)
-            messages: list[Source | Answer] = [*results, *judged.turn.answers]
+            messages: list[SourceFact | AnswerFact] = [*results, *judged.turn.answers]
             for message in (each for each in messages if each.time >= poisoning.since):
                 found = poisoning.weighed.run_in(text_of(message.content))
                 place = judged, message.branch, message.time
@@ -213,7 +213,7 @@ class Spread:
             self._pass_to_copies(presence, "likely" if is_doubtful else grade)
             self._enter(presence, is_grave=grade != "possible")
 
-    def _was_withheld(self, sighting: Sighting) -> bool:
+    def _was_withheld(self, sighting: RevisionRead) -> bool:
         """Say whether a suspension kept from the reader every statement that carries the poison."""
         if not (positions := sighting.read.seen.withheld) or not sighting.is_certain:
             return False
@@ -241,7 +241,7 @@ class Spread:
             if (reached := self.reached.get(entry.id)) and reached.edge:
                 yield reached.node
 
-    def _presences(self, level: list[Node], sightings: list[Sighting]) -> Iterator[Presence]:
+    def _presences(self, level: list[Node], sightings: list[RevisionRead]) -> Iterator[Presence]:
         for node in level:
             attempt, edge = node.attempt, self.reached[node.id].edge
             # Later turns of a session have in view what its earlier turns wrote. That adds nothing
@@ -264,7 +264,7 @@ class Spread:
         if is_grave:
             self.presences.append(presence)
 
-    def _pass_to_declared(self, sighting: Sighting, grade: Grade) -> None:
+    def _pass_to_declared(self, sighting: RevisionRead, grade: Grade) -> None:
         judged, parent = sighting.judged, sighting.node
         if not judged.turn.attempts:
             return

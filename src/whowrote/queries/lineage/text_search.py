@@ -43,8 +43,8 @@ class TextSearch:
         self._values: dict[str, Node] = {}
         self._lines: dict[str, frozenset[str]] = {}
         self._is_cut = False
-        self.sources: list[tuple[Judged, facts.Source]] = []
-        self.answers: list[tuple[Judged, facts.Answer]] = []
+        self.sources: list[tuple[Judged, facts.SourceFact]] = []
+        self.answers: list[tuple[Judged, facts.AnswerFact]] = []
 
     @property
     def has_matches(self) -> bool:
@@ -169,8 +169,8 @@ class TextSearch:
         if store not in (None, *(r.store for r in turn.reads), *(a.store for a in turn.attempts)):
             return
 
-        def is_match(item: facts.Source | facts.Answer) -> bool:
-            is_tool = self._by_tool and isinstance(item, facts.Source)
+        def is_match(item: facts.SourceFact | facts.AnswerFact) -> bool:
+            is_tool = self._by_tool and isinstance(item, facts.SourceFact)
             is_named = is_tool and fold(tool_name(item.name or "")) == self._needle.text
             is_found = is_named or self._holds(item.content)
             return is_found and self._where.admits(who, None, item.time)

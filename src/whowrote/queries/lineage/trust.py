@@ -12,7 +12,7 @@ from whowrote.queries.nodes import Node
 from whowrote.rules import facts
 from whowrote.rules.inputs import Rank
 from whowrote.rules.lazy import once
-from whowrote.rules.risk import Lead
+from whowrote.rules.risk import UntrustedStatement
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.trust import (
     Lookalikes,
@@ -33,7 +33,7 @@ _MOST_STATEMENTS = 1000
 #: In a long list, so many short values are weighed.
 _MOST_EFFORT, _MOST_EFFORT_IF_RANKED, _CHARACTERS_IN_AN_EFFORT = 1000, 200, 500
 
-Leads = dict[Sentence, Lead]
+Leads = dict[Sentence, UntrustedStatement]
 
 
 class Pedigree(Struct, gc=False):
@@ -79,7 +79,7 @@ class Trusts:
             else:
                 yield "untrusted" if node.id in stored else "unknown"
 
-    def of_source(self, source: facts.Source) -> Trust:
+    def of_source(self, source: facts.SourceFact) -> Trust:
         return trust_of_source(source, self._snapshot.policy.trusted)
 
     def _is_ranked(self, node: Node) -> bool:
@@ -131,7 +131,9 @@ class Trusts:
         intent = node.attempt and node.attempt.intent
         return self._snapshot.node(intent.restores) if intent and intent.restores else None
 
-    def declared_leads(self, node: Node, depth: int) -> Iterator[tuple[Sentence, Lead]]:
+    def declared_leads(
+        self, node: Node, depth: int
+    ) -> Iterator[tuple[Sentence, UntrustedStatement]]:
         """Yield the untrusted statements of a revision's declared parents."""
         judged = node.judged
         if node.attempt is not None and judged.turn.reads:
@@ -172,11 +174,15 @@ class _Weighing:
                     del wanted[tokens]
         return found
 
-    def _of_input(self, position: int, sentence: Sentence) -> tuple[Trust, Lead | None]:
+    def _of_input(
+        self, position: int, sentence: Sentence
+    ) -> tuple[Trust, UntrustedStatement | None]:
         """Return the trust of the part of an input that explains a statement."""
         origin, writer = self._origins[position], self._node
         if not isinstance(origin, Node):
-            lead = Lead(0, origin.item.name, writer.id, writer.record, writer.time, writer.id)
+            lead = UntrustedStatement(
+                0, origin.item.name, writer.id, writer.record, writer.time, writer.id
+            )
             return (
                 trust := self._trusts.of_source(origin.item)
             ), lead if trust == "untrusted" else None
@@ -192,7 +198,7 @@ class _Weighing:
             return "untrusted", leads[nearest]
         return "unknown", None
 
-    def weigh(self, sentence: Sentence) -> tuple[Trust, Lead | None]:
+    def weigh(self, sentence: Sentence) -> tuple[Trust, UntrustedStatement | None]:
         def trust_of(ranked: Rank) -> Trust:
             return self._of_input(ranked.position, sentence)[0]
 

@@ -15,7 +15,7 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.inputs import supplied
 from whowrote.rules.order import NEVER
-from whowrote.rules.statements import NOTHING, Sentence, Statement, Text, text_of
+from whowrote.rules.statements import NOTHING, PlacedSentence, Sentence, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
 
@@ -31,7 +31,7 @@ def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) ->
     if (poisoning.roots or poisoning.subject) and not poisoning.is_take_back:
         spread = Spread(poisoning, limit)
         spread.follow_suspects()
-        suspects = _Suspects(spread)
+        suspects = _Confirmer(spread)
         confirmed = {node.id: found for node in added if (found := suspects.confirm(node))}
     return Poisoning(poisoning.snapshot, [*poisoning.roots, *added], poisoning.subject, confirmed)
 
@@ -60,7 +60,7 @@ def included_before(
     return found + [first_written(snapshot, node) for node in map(snapshot.node, reviewed) if node]
 
 
-class _Suspects:
+class _Confirmer:
     def __init__(self, spread: Spread) -> None:
         self._spread, self._poisoning = spread, spread.poisoning
         self._examiner = Examiner(spread.poisoning)
@@ -117,4 +117,4 @@ class _Suspects:
 
 
 def _text(sentences: list[Sentence]) -> Text:
-    return Text(map(Statement, sentences))
+    return Text(map(PlacedSentence, sentences))

@@ -16,7 +16,7 @@ from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import Wording, changes, data_of, wording_of
-from whowrote.rules.statements import Sentence, Statement
+from whowrote.rules.statements import PlacedSentence, Sentence
 from whowrote.rules.suspicion import Assessment
 
 
@@ -105,7 +105,7 @@ def is_known(node: Node | None) -> bool:
     return node is None or node.content is None or node.content.json is not None
 
 
-def _only_in(statements: list[Statement], others: list[Statement]) -> list[Sentence]:
+def _only_in(statements: list[PlacedSentence], others: list[PlacedSentence]) -> list[Sentence]:
     known = {wording_of(each.sentence) for each in others}
     said = (each.sentence for each in statements if not each.is_label)
     return [sentence for sentence in said if wording_of(sentence) not in known]

@@ -11,7 +11,7 @@ from whowrote.queries.lineage.spread import Rulings
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.results import UNDO_CREDENTIAL
-from whowrote.rules.facts import Turn
+from whowrote.rules.facts import TurnFacts
 from whowrote.rules.suspicion import Assessment
 
 #: The lowest score from a judge that makes a suspect `likely`, and the highest that clears it.
@@ -21,7 +21,7 @@ _SOURCE_NAMES: dict[Choice, str] = {"undo": "undo ", "dismiss": "spare "}
 _CLEARED_BEFORE = Assessment("cleared", "It was cleared before the text was erased.")
 
 
-def named_in(remedy: Turn, action: Choice) -> list[str]:
+def named_in(remedy: TurnFacts, action: Choice) -> list[str]:
     """Return the ids that a remedy's turn made one kind of decision about."""
     prefix = _SOURCE_NAMES.get(action)
     sources = (s.name for s in remedy.sources if prefix and s.name.startswith(prefix))

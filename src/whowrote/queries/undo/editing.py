@@ -10,7 +10,7 @@ from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
 from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.renames import before_renames
-from whowrote.queries.history.timelines import Entry
+from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
@@ -43,7 +43,7 @@ class Editor:
         self._bad, self._contributions = bad, contributions
 
     def refine(
-        self, step: Step, place: Node, clean: Entry | None, also_bad: Container[str] = ()
+        self, step: Step, place: Node, clean: TimelineEntry | None, also_bad: Container[str] = ()
     ) -> None:
         """Turn a step into an edit, if going back to the `clean` value would lose good statements.
 
@@ -103,7 +103,9 @@ class Editor:
             known = finder.in_record(node, set(claims) - known.keys()) | known
         return [known.get(claim, "") for claim in claims]
 
-    def _run(self, entries: list[Entry], also_bad: Container[str]) -> Iterator[Contribution]:
+    def _run(
+        self, entries: list[TimelineEntry], also_bad: Container[str]
+    ) -> Iterator[Contribution]:
         """Yield what each of these revisions contributed to the record.
 
         If an edit kept statements of erased revisions, start from that edit, which stands in for
@@ -183,7 +185,7 @@ class Editor:
         step.diff = diff(present.content, edited_content(step))
         step.bad, step.good = [present.content.digest], []
 
-    def _entry(self, node: Node) -> Entry:
+    def _entry(self, node: Node) -> TimelineEntry:
         timeline = self._timelines[node.record]
         return timeline.entries[timeline.positions[node.id]]
 

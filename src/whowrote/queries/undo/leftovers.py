@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from whowrote.queries.history.renames import before_renames
-from whowrote.queries.history.timelines import Entry
+from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.contributions import Contributions, is_known
@@ -51,7 +51,7 @@ class Leftovers:
                 if node and node.is_edit:
                     yield node, is_known(self._bad[before.id])
 
-    def _bad_entries(self, place: Node) -> list[Entry]:
+    def _bad_entries(self, place: Node) -> list[TimelineEntry]:
         """Return the record's bad values, with those that it had under earlier names."""
         own = [entry for entry in self._timelines[place.record].entries if entry.id in self._bad]
         renamed = before_renames(self._poisoning.ancestry, self._timelines, own, self._bad)

@@ -3,7 +3,7 @@
 import re
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.queries.history.timelines import Entry
+from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
@@ -57,7 +57,7 @@ class Planner:
             if self._timelines[node.record].live
         ]
 
-    def _step(self, node: Node, clean: Entry | None) -> Step:
+    def _step(self, node: Node, clean: TimelineEntry | None) -> Step:
         timelines, bad = self._timelines, self._taint.bad
         timeline = timelines[node.record]
         last = timeline.live[-1]
@@ -83,7 +83,7 @@ class Planner:
             self._reviews.add_kept(writer, assessment)
         return step
 
-    def _review_successor(self, node: Node, current: Entry, is_overwritten: bool) -> None:
+    def _review_successor(self, node: Node, current: TimelineEntry, is_overwritten: bool) -> None:
         """List for review a value that replaced a bad one, and is not known to be bad itself."""
         if self._review_if_poisoned(node, current):
             return
@@ -95,7 +95,7 @@ class Planner:
         elif successor is None or not successor.is_remedy:
             self._reviews.add(node, current, "correction")
 
-    def _review_if_poisoned(self, place: Node, entry: Entry) -> bool:
+    def _review_if_poisoned(self, place: Node, entry: TimelineEntry) -> bool:
         """List a value that is excluded, suspect or repeats the poison.
 
         Say whether it was listed.
@@ -118,7 +118,9 @@ class Planner:
             return False
         return True
 
-    def _past_objections(self, node: Node, current: Entry, clean: Entry | None) -> Entry | None:
+    def _past_objections(
+        self, node: Node, current: TimelineEntry, clean: TimelineEntry | None
+    ) -> TimelineEntry | None:
         """Return the newest earlier value that may be restored.
 
         This skips values that are not derived from this poison, but are bad on other evidence.
@@ -138,7 +140,9 @@ class Planner:
             clean = self._timelines[node.record].last_clean(self._taint.bad, before=clean.id)
         return clean
 
-    def _choose(self, step: Step, node: Node, current: Entry, clean: Entry | None) -> None:
+    def _choose(
+        self, step: Step, node: Node, current: TimelineEntry, clean: TimelineEntry | None
+    ) -> None:
         timelines = self._timelines
         old, new = timelines.node(current), timelines.node(clean)
         target = DELETED
@@ -176,6 +180,6 @@ class Planner:
         if is_blind and step.action == "remove" and step.note is None:
             step.note = _MAY_BE_LOST
 
-    def _is_cut_short(self, entry: Entry) -> bool:
+    def _is_cut_short(self, entry: TimelineEntry) -> bool:
         node = None if entry.is_proved else self._timelines.node(entry)
         return node is not None and node.is_remedy

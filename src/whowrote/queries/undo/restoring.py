@@ -3,7 +3,7 @@
 from collections.abc import Collection, Container
 
 from whowrote.evidence.events import Content
-from whowrote.queries.history.timelines import Entry
+from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import has_untrusted_source
 from whowrote.queries.lineage.poison import Poisoning
@@ -40,7 +40,7 @@ class Objections:
         self._poison_in = {root.record: root for root in roots}
         self._merged = inputs_of_merges(self._ancestry, roots)
 
-    def is_untrusted_input(self, entry: Entry) -> bool:
+    def is_untrusted_input(self, entry: TimelineEntry) -> bool:
         """Say whether a value went into a merge being undone, and came from an untrusted source.
 
         The user found that merge wrong, and this input may be the cause.
@@ -50,7 +50,7 @@ class Objections:
         lineage = [node, *self._ancestry.ancestors([node], _ANCESTORS_TRIED)]
         return any(has_untrusted_source(self._ancestry, each) for each in lineage)
 
-    def to(self, record: str, entry: Entry) -> Concern | None:
+    def to(self, record: str, entry: TimelineEntry) -> Concern | None:
         """Return the reason not to restore a value, or None.
 
         An unwatched change may be an edit of the bad value before it, so that value is judged too.

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from whowrote.evidence.ids import derive
-from whowrote.queries.history.timelines import Entry, Timelines
+from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.results import CONCERNS, HARMLESS, Concern, Review, worst_first
@@ -24,7 +24,11 @@ class Reviews:
         self.cleared = 0  # live revisions whose writers had the poison in view, and are innocent
 
     def add(
-        self, place: Node, entry: Entry, concern: Concern, assessment: Assessment | None = None
+        self,
+        place: Node,
+        entry: TimelineEntry,
+        concern: Concern,
+        assessment: Assessment | None = None,
     ) -> None:
         if entry.id in self._listed:
             return
@@ -63,7 +67,7 @@ class Reviews:
             )
         return self._listed[writer.id].unsure
 
-    def live_entry(self, node: Node) -> Entry | None:
+    def live_entry(self, node: Node) -> TimelineEntry | None:
         live = self._timelines[node.record].live if node.key is not None else ()
         return next((each for each in live if each.id == node.id and each.digest != DELETED), None)
 
@@ -83,7 +87,7 @@ class Reviews:
                     concern: Concern = "likely" if each.grade == "likely" else "possible"
                     self.add(each.node, entry, concern, each.assessment)
 
-    def add_hit(self, hit: Hit, entry: Entry) -> None:
+    def add_hit(self, hit: Hit, entry: TimelineEntry) -> None:
         """List a value in which the sweep found the poison's text.
 
         This replaces a `possible` listing, so that dismissing all possible suspects does not hide

@@ -28,7 +28,7 @@ class Lead(Struct, gc=False):
     """A statement that fits the question, and the memory or answer that holds it."""
 
     judged: Judged
-    holder: Node | facts.Answer
+    holder: Node | facts.AnswerFact
     fit: Fit
     score: float
 
@@ -81,7 +81,7 @@ def find_leads(
 
 def find_sources(
     question: Question, where: Filter, listed: Shortlist
-) -> list[tuple[Judged, facts.Source, Fit]]:
+) -> list[tuple[Judged, facts.SourceFact, Fit]]:
     """Return the questions, tool results and documents that fit well, best first."""
     sources = [
         (judged, source, _sentences(source.content, question))
@@ -100,7 +100,9 @@ def find_sources(
     return [each for each in found if each[2].share >= NEAR_THE_BEST * found[0][2].share]
 
 
-def _holders(snapshot: Snapshot, judged: Judged, where: Filter) -> Iterator[Node | facts.Answer]:
+def _holders(
+    snapshot: Snapshot, judged: Judged, where: Filter
+) -> Iterator[Node | facts.AnswerFact]:
     """Yield a turn's answers, what it wrote, and what it read that no recorded write left."""
     turn, who = judged.turn, judged.identity
     for attempt in turn.attempts:

@@ -22,10 +22,10 @@ from whowrote.queries.why.leads import Lead
 from whowrote.rules import facts
 from whowrote.rules.authorship import Wording, wording_of
 from whowrote.rules.copies import Original, is_whole
-from whowrote.rules.explaining import BLIND, MOST_FOLLOWED, Part, parts_of, to_follow
+from whowrote.rules.explaining import BLIND, MOST_FOLLOWED, InputPart, parts_of, to_follow
 from whowrote.rules.inputs import EXPLAINS
 from whowrote.rules.relevance import Question
-from whowrote.rules.statements import Sentence, Statement, Text, text_of
+from whowrote.rules.statements import PlacedSentence, Sentence, Text, text_of
 
 #: A walk stops after examining this many statements.
 STATEMENTS_EXAMINED = 2000
@@ -161,7 +161,7 @@ class Trails:
         ], True
 
     def _before_answer(
-        self, judged: Judged, answer: facts.Answer, sentence: Sentence
+        self, judged: Judged, answer: facts.AnswerFact, sentence: Sentence
     ) -> list[Back]:
         """Return the steps back from an answer to the memories that it came from.
 
@@ -201,7 +201,9 @@ class Trails:
         ]
 
 
-def _step(parent: Node, part: Part, sentence: Sentence, links: dict[str, Link], best: Part) -> Back:
+def _step(
+    parent: Node, part: InputPart, sentence: Sentence, links: dict[str, Link], best: InputPart
+) -> Back:
     """Return the step back to a parent.
 
     It is proved only if it was declared, or is a copy of what the writer is proved to have read.
@@ -224,7 +226,7 @@ def _is_users(origin: InputOrigin) -> bool:
 
 
 def _is_copy(old: Sentence, new: Sentence) -> bool:
-    return is_whole(old, new) or any(Original(Text([Statement(old)])).runs_in(new))
+    return is_whole(old, new) or any(Original(Text([PlacedSentence(old)])).runs_in(new))
 
 
 def _main_statement(node: Node) -> Sentence | None:

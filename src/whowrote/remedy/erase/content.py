@@ -10,7 +10,7 @@ from whowrote.ledger import tombstones
 from whowrote.ledger.erasures import traces_of_loose_writes, traces_renaming
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.ledger.reads import readers_of
-from whowrote.queries.history.timelines import Entry, Timelines, digest_of
+from whowrote.queries.history.timelines import TimelineEntry, Timelines, digest_of
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
@@ -55,7 +55,7 @@ class Choices(NamedTuple):
     judged: Sequence[str] = ()
 
 
-class Reach:
+class ErasureScope:
     """The subject's turns and values, all that is derived from them, and who read any of it."""
 
     def __init__(self, snapshot: Snapshot, subject: Subject, choices: Choices) -> None:
@@ -149,7 +149,7 @@ class Reach:
         ids = tombstones.revisions_of(self._snapshot.session, self.id)
         return filter(None, map(self._snapshot.node, ids))
 
-    def _is_theirs(self, record: str, entry: Entry) -> bool:
+    def _is_theirs(self, record: str, entry: TimelineEntry) -> bool:
         is_same = (record, entry.digest) in self._values
         return is_same or entry.id in self.nodes or record == self._record
 

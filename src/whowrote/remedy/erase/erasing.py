@@ -21,16 +21,16 @@ from whowrote.queries.judging import Hearing, Judge, suspects_among
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.results import CONCERNS, Review, Step, Value, worst_first
-from whowrote.remedy.erase.content import Choices, Reach
+from whowrote.remedy.erase.content import Choices, ErasureScope
 from whowrote.remedy.erase.journals import scrub_set_aside, wait_for_shipping
 from whowrote.remedy.erase.quotations import quoting_spans
 from whowrote.remedy.erase.subjects import Subject
 from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import (
     Decided,
-    Outcome,
     Progress,
     Runner,
+    StepOutcome,
     cause_of,
     require_lists,
     unseen,
@@ -60,7 +60,7 @@ class Receipt(Struct, kw_only=True):
     tenants: list[str]  # that those turns were in
     revisions: int  # written by the subject, or derived from those
     traces: int  # that hold the content, or whose answers and spans may repeat it
-    records: list[Outcome]  # live ones, to be removed from their stores
+    records: list[StepOutcome]  # live ones, to be removed from their stores
     review: list[Review]
     gaps: list[Gap]
     leftovers: list[str]  # what remains in journals or ledger files; run again to remove it
@@ -143,11 +143,11 @@ class _Erasing:
         self._stores, self._conversations = stores, conversations
         self._leftovers: list[str] = []
 
-    def plan(self, choices: Choices) -> Reach:
+    def plan(self, choices: Choices) -> ErasureScope:
         self._progress("Planning", 0, None)
         with self._ledger.snapshot() as snapshot:
             self._choices, self._now = choices, snapshot.now
-            self._reach = reach = Reach(snapshot, self._subject, choices)
+            self._reach = reach = ErasureScope(snapshot, self._subject, choices)
             self._steps, self._touched = reach.steps(), reach.records()
             self._spans = set(quoting_spans(snapshot, reach.own_words))
             self._traces = set(reach.erasure(snapshot.now, self._spans)[0].trace)
@@ -224,7 +224,9 @@ class _Erasing:
             except Exception as error:  # the store's own code ran
                 yield f"The files of {name!r} may still hold deleted text: {cause_of(error)}"
 
-    def _remember(self, records: list[Outcome], dismissed: list[str], known: set[str]) -> set[str]:
+    def _remember(
+        self, records: list[StepOutcome], dismissed: list[str], known: set[str]
+    ) -> set[str]:
         """Record the decisions, and what was found while there was still text to compare with."""
         doubts = self._reach.doubts
         hits = [*doubts.to_remember, *(each.current.revision for each in self._swept.hits)]
@@ -245,10 +247,12 @@ class _Erasing:
         choices = self._choices._replace(dismiss_possible=False)  # those are recorded by now
         with self._database.write() as session:  # with the lock held, nothing more can be derived
             self._now = time.time_ns()
-            self._reach = reach = Reach(Snapshot(session, settings, copied), subject, choices)
+            self._reach = reach = ErasureScope(
+                Snapshot(session, settings, copied), subject, choices
+            )
             planned = {(s.store, s.namespace, s.key, s.current.revision) for s in self._steps}
             self._records += (
-                Outcome(step, "remains", "It was written meanwhile. Run this again.")
+                StepOutcome(step, "remains", "It was written meanwhile. Run this again.")
                 for step in reach.steps()
                 if (step.store, step.namespace, step.key, step.current.revision) not in planned
             )
@@ -301,7 +305,7 @@ class _Erasing:
         )
 
 
-def _needs_text(outcome: Outcome) -> bool:
+def _needs_text(outcome: StepOutcome) -> bool:
     return outcome.step.action in ("edit", "conflict") and not outcome.is_clean
 
 

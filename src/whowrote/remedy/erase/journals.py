@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whowrote.disks import sync_to_disk
 from whowrote.evidence.encoding import decode_event, encode_event
-from whowrote.evidence.events import Event, Rejection, Span, Step
+from whowrote.evidence.events import Event, ForeignSpan, Rejection, TraceEvent
 from whowrote.ledger.admission import Latecomers
 from whowrote.ledger.database import Session
 from whowrote.sdk import journal_files as files
@@ -24,13 +24,17 @@ def scrub_set_aside(session: Session, journals: Path) -> None:
         traces: dict[str, list[Event]] = {}
         for event in map(decode_event, path.read_bytes().splitlines()):
             if not isinstance(event, Rejection):
-                traces.setdefault(event.trace if isinstance(event, Step) else "", []).append(event)
+                traces.setdefault(event.trace if isinstance(event, TraceEvent) else "", []).append(
+                    event
+                )
         scrubbed, _ = Latecomers(session, traces).scrubbed()
         draft = path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         with open(files.create_private(draft), "wb") as file:
             events = (event for own in scrubbed.values() for event in own)
-            file.writelines(encode_event(e) + b"\n" for e in events if not isinstance(e, Span))
+            file.writelines(
+                encode_event(e) + b"\n" for e in events if not isinstance(e, ForeignSpan)
+            )
             file.flush()
             sync_to_disk(file.fileno())
         draft.replace(path)
@@ -50,5 +54,5 @@ def wait_for_shipping(journals: Path, traces: Collection[str]) -> list[str]:
 def _holds(segment: Path, traces: Collection[str]) -> bool:
     with suppress(FileNotFoundError):
         events = map(decode_event, files.unframe(segment.read_bytes())[0])
-        return any(isinstance(event, Step) and event.trace in traces for event in events)
+        return any(isinstance(event, TraceEvent) and event.trace in traces for event in events)
     return False

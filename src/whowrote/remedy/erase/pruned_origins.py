@@ -8,7 +8,7 @@ from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.facts import Read
+from whowrote.rules.facts import ReadFact
 from whowrote.rules.lineage import derived_in_turn
 
 _STEP = 2000
@@ -41,7 +41,7 @@ class Strays:
         ]
 
 
-def _reads_of_pruned(snapshot: Snapshot) -> list[tuple[Judged, Read]]:
+def _reads_of_pruned(snapshot: Snapshot) -> list[tuple[Judged, ReadFact]]:
     if snapshot.pruned_before is None:
         return []
     session, before = snapshot.session, nanoseconds(snapshot.pruned_before)

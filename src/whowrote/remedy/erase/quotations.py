@@ -9,7 +9,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
 
 from whowrote.evidence.content import leaves
-from whowrote.evidence.events import Span
+from whowrote.evidence.events import ForeignSpan
 from whowrote.evidence.source_names import USER
 from whowrote.ledger.readers import traces_with_spans
 from whowrote.queries.lineage.affected import affected_answers
@@ -84,7 +84,7 @@ def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:
                     yield turn.trace
 
 
-def _holds(span: Span, recogniser: Recogniser) -> bool:
+def _holds(span: ForeignSpan, recogniser: Recogniser) -> bool:
     try:
         message = (LogRecord if span.log else WireSpan).FromString(span.raw)
     except DecodeError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from whowrote.queries.history.timelines import Entry, digest_of
+from whowrote.queries.history.timelines import TimelineEntry, digest_of
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Rulings, Spread
 from whowrote.queries.nodes import Node
@@ -90,6 +90,6 @@ class Doubts(Reviews):
         ]
 
 
-def _entry_of(node: Node) -> Entry:
+def _entry_of(node: Node) -> TimelineEntry:
     trace = node.judged.turn.trace if node.attempt else None
-    return Entry(node.id, trace, node.time, digest_of(node), True)
+    return TimelineEntry(node.id, trace, node.time, digest_of(node), True)

@@ -31,7 +31,7 @@ def unseen(stage: str, done: int, total: int | None) -> None:
     """Ignore progress. This is the default `Progress` callback."""
 
 
-class Outcome(Struct, gc=False):
+class StepOutcome(Struct, gc=False):
     step: Step
     status: Status
     detail: str | None = None
@@ -88,7 +88,7 @@ class Runner:
         self.turns: list[str] = []  # those that changed a store
         self.unguarded: set[str] = set()  # stores that have no conditional write
 
-    def check(self, steps: Sequence[Step], stage: str = "Reading the store") -> list[Outcome]:
+    def check(self, steps: Sequence[Step], stage: str = "Reading the store") -> list[StepOutcome]:
         given = (step for step in steps if step.store in self._stores.by_name)
         self._stores.require_comparable(digest for step in given for digest in step.bad)
         looks = []
@@ -103,31 +103,31 @@ class Runner:
                     outcome.step.good = [self._stores.digest(value)]
         return [outcome for outcome, _ in looks]
 
-    def _look(self, step: Step) -> tuple[Outcome, Live | None]:
+    def _look(self, step: Step) -> tuple[StepOutcome, Live | None]:
         try:
             live = self._stores.look(step.store, step.namespace, step.key)
         except Exception as error:  # the store's own code ran
             status: Status = "unreachable" if isinstance(error, UsageError) else "failed"
-            return Outcome(step, status, cause_of(error)), None
+            return StepOutcome(step, status, cause_of(error)), None
         if is_self_describing(live.value):
             self._models.setdefault(step.store, {})[type(live.value)] = live.value
         is_blind = self._erasing and step.current.absent == "erased"
         if live.digest and live.digest in step.good:
-            return Outcome(step, "clean"), live
+            return StepOutcome(step, "clean"), live
         if live.digest == DELETED:
             if step.action != "restore" or DELETED not in step.bad:
-                return Outcome(step, "clean", "It is gone from the store."), live
+                return StepOutcome(step, "clean", "It is gone from the store."), live
         elif not is_blind and not (live.digest and live.digest in step.bad):
-            return Outcome(step, "changed", _CHANGED), live
+            return StepOutcome(step, "changed", _CHANGED), live
         if step.action == "conflict":
-            return Outcome(step, "conflict", _CONFLICT), live
+            return StepOutcome(step, "conflict", _CONFLICT), live
         if step.action == "leave":
-            return Outcome(step, "remains", "It was put back with no recorded write."), live
+            return StepOutcome(step, "remains", "It was put back with no recorded write."), live
         if not hasattr(live.access, "swap"):
             self.unguarded.add(step.store)
-        return Outcome(step, "ready"), live
+        return StepOutcome(step, "ready"), live
 
-    def _value(self, outcome: Outcome, live: Live) -> Any:
+    def _value(self, outcome: StepOutcome, live: Live) -> Any:
         step = outcome.step
         if step.action == "remove" or step.restored is None:
             return MISSING
@@ -143,7 +143,7 @@ class Runner:
 
     def apply(
         self,
-        outcomes: list[Outcome],
+        outcomes: list[StepOutcome],
         decided: Decided,
         conversations: Mending | None,
         *,
@@ -209,7 +209,7 @@ class Runner:
                 attempt.version = access.put(*place, value, step.options)
         return attempt.state is None
 
-    def read_back(self, outcomes: list[Outcome]) -> None:
+    def read_back(self, outcomes: list[StepOutcome]) -> None:
         """Read each written record back, and correct its outcome if the write did not hold."""
         written = [outcome for outcome in outcomes if outcome.status == "done"]
         for outcome, now in zip(

@@ -11,7 +11,7 @@ from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.decisions import Decisions, named_in
 from whowrote.rules.correlation import UNRECORDED
-from whowrote.rules.history import DELETED, Revision
+from whowrote.rules.history import DELETED, StoredRevision
 from whowrote.rules.order import NEVER
 
 
@@ -97,7 +97,7 @@ def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[tuple[st
     found = revisions_read(snapshot.session, scopes)
     read = {id for record, revisions in found.items() if revisions for id in (record, *revisions)}
     for record, history in histories.items():
-        spare: list[Revision] = [
+        spare: list[StoredRevision] = [
             revision
             for at, revision in enumerate(history)
             if revision.id not in read

@@ -15,7 +15,7 @@ from json import loads
 from typing import Literal
 
 from whowrote.remedy.transcripts.notices import is_notice
-from whowrote.rules.statements import Sentence, Statement, Text
+from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import Grade, Recogniser
 from whowrote.rules.words import is_identifier
 from whowrote.sdk.transcripts import Message
@@ -93,7 +93,7 @@ def is_explained(message: Message, inputs: Iterable[Text], recogniser: Recognise
 def _doubt(
     recogniser: Recogniser, text: Text, sources: Sequence[Text], said: Sequence[Text]
 ) -> MessageGrade:
-    claims = Text(Statement(s) for s in text.sentences if len(s.words) >= WORDS_TO_EXPLAIN)
+    claims = Text(PlacedSentence(s) for s in text.sentences if len(s.words) >= WORDS_TO_EXPLAIN)
     whole = recogniser.suspect(claims, sources, said)
     if whole.suspicion == "cleared":
         return "cleared"
@@ -101,7 +101,7 @@ def _doubt(
     def is_slight(sentence: Sentence) -> bool:
         if len(sentence.words) > SLIGHT_WORDS or any(map(is_identifier, sentence.words)):
             return False
-        shared = recogniser.suspect(Text([Statement(sentence)]), sources, said).words
+        shared = recogniser.suspect(Text([PlacedSentence(sentence)]), sources, said).words
         return not shared and not recogniser.is_other_language(sentence)
 
     is_blind = recogniser.poison.is_blind
@@ -113,5 +113,5 @@ def _innocent_part(recogniser: Recogniser, text: Text) -> Text:
 
     A search that returned the poison also returned other memories, and those can explain a reply.
     """
-    statements = map(Statement, text.sentences)
+    statements = map(PlacedSentence, text.sentences)
     return Text(s for s in statements if recogniser.grade(Text([s]), [], []) not in HOLDS_POISON)

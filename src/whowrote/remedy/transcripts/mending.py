@@ -24,7 +24,7 @@ from whowrote.remedy.transcripts.inspection import (
 from whowrote.remedy.transcripts.notices import notice_for, session_id
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.transcripts import EditableTranscripts, RecordedTranscripts, RecordHistories
-from whowrote.sdk.writes import Attempt
+from whowrote.sdk.writes import WriteAttempt
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -46,7 +46,7 @@ def histories_of(stores: Stores, records: Iterable[tuple[str, str]]) -> list[Hel
     ]
 
 
-def _journalled(attempt: Attempt) -> Attempt:
+def _journalled(attempt: WriteAttempt) -> WriteAttempt:
     attempt.needs_journal = True  # a change that was not recorded could not be taken back
     return attempt
 

@@ -6,7 +6,7 @@ from whowrote.errors import DeadlineError
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.lines import with_authors
-from whowrote.queries.history.log import Place, log
+from whowrote.queries.history.log import Neighbours, log
 from whowrote.queries.incident.audience import first_of_each_turn, replies_of, users_of
 from whowrote.queries.incident.incident import mark_current, remaining_of, suspensions_among
 from whowrote.queries.lineage.blame import blame
@@ -34,7 +34,7 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
             node = snapshot.revision(visit.id)
             story = blame(snapshot, node.id)
             found["entry"], found["previous"] = _entry(snapshot, story.matches[0]), None
-            if previous := Place(snapshot, node).previous:
+            if previous := Neighbours(snapshot, node).previous:
                 found["previous"] = previous.id
             found["suspensions"], blamed = suspensions_among(snapshot, story.matches), story
             found |= _consequences(snapshot, visit, impact(snapshot, node.id, limit=reach.walk))

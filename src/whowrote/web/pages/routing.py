@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Access
+from whowrote.collector.access import Permissions
 from whowrote.queries.api import Ledger
 from whowrote.queries.catalogue import single
 from whowrote.web import asking
@@ -39,7 +39,7 @@ PAGES: dict[str, View] = {
 }
 
 
-def routes(asker: Asker, access: Access, door: SignIn) -> list[Route]:
+def routes(asker: Asker, access: Permissions, door: SignIn) -> list[Route]:
     return [
         *(Route(path, partial(_serve, asker, access, door, view)) for path, view in PAGES.items()),
         Route(acting.PATH, partial(acting.act, asker, door), methods=["POST"]),
@@ -47,7 +47,7 @@ def routes(asker: Asker, access: Access, door: SignIn) -> list[Route]:
 
 
 async def _serve(
-    asker: Asker, access: Access, door: SignIn, view: View, request: Request
+    asker: Asker, access: Permissions, door: SignIn, view: View, request: Request
 ) -> Response:
     origin = f"{'https' if is_secure(request) else 'http'}://{request.url.netloc}"
     id, fields = request.path_params.get("id", ""), single(await read_fields(request))
