@@ -13,7 +13,7 @@ import whowrote
 from tests.support.collector import WHOWROTE, environment
 from tests.support.programs import whowrote_cli
 from tests.support.spans import as_json, log, operation, records, request, span
-from whowrote.collector import census
+from whowrote.collector import import_summary
 from whowrote.collector.importing import Importer
 from whowrote.errors import UsageError
 from whowrote.settings import load_settings
@@ -137,7 +137,11 @@ def test_the_command_says_what_it_found_and_what_to_add(tmp_path):
     summary = json.loads(import_file(tmp_path, as_json(request(root, *calls)), "--json").stdout)
     found = {"turns": 1, "sources": 1, "answers": 0, "reads": 0, "writes": 0, "dropped": 4}
     assert summary["found"] == found
-    assert summary["advice"] == [census.NO_ANSWERS, census.NO_MEMORY, census.DROPPED.format(4)]
+    assert summary["advice"] == [
+        import_summary.NO_ANSWERS,
+        import_summary.NO_MEMORY,
+        import_summary.DROPPED.format(4),
+    ]
     said = import_file(tmp_path, as_json(a_write("tea"))).stdout
     assert "Found 1 turn, 0 sources, 0 answers and 1 memory operation" in said
     assert "CAPTURE_MESSAGE_CONTENT" in said and "No memory operation" not in said
@@ -154,7 +158,7 @@ def test_a_trace_that_spans_the_steps_of_an_import_is_counted_once(monkeypatch):
     )
     with closing(Importer(load_settings())) as importer:
         importer.take(io.BytesIO(b"\n".join(as_json(request(s)) for s in spans)), "the file", int)
-    assert importer.census.finish() == census.Found(turns=2, sources=1)
+    assert importer.census.finish() == import_summary.Found(turns=2, sources=1)
 
 
 @pytest.mark.parametrize(

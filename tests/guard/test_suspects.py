@@ -10,7 +10,7 @@ from tests.support.collector import WHOWROTE
 from tests.support.remedies import holders, judge_again
 from whowrote.errors import LedgerError, NotFoundError
 from whowrote.queries import api
-from whowrote.queries.guard import checks, ranking, sifting
+from whowrote.queries.guard import checks, exposure, ranking
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_neither_the_order_of_ranking_nor_its_shortcut_changes_who_is_a_suspect(
     monkeypatch.setattr(ranking, "GROUP_BYTES", 3000)
     whowrote.reindex()
     assert suspected() == one_by_one
-    monkeypatch.setattr(sifting.Sieve, "is_exposed", lambda *_: True)
+    monkeypatch.setattr(exposure.Sieve, "is_exposed", lambda *_: True)
     judge_again(ledger)
     assert suspected() == one_by_one
 

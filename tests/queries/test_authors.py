@@ -10,7 +10,7 @@ import whowrote
 from tests.support.git import Repository, random_history
 from whowrote.cli.app import app
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.queries.history import authors
+from whowrote.queries.lineage import authors
 
 
 @pytest.fixture

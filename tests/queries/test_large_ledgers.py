@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 import whowrote
-from whowrote.queries.history import grounding, selection
+from whowrote.queries import grounding
+from whowrote.queries.history import selection
 
 
 def write(notes, key, value):

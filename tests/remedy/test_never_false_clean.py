@@ -8,7 +8,7 @@ import pytest
 
 import whowrote
 from tests.support.remedies import holders
-from whowrote.queries import judging
+from whowrote.queries import custom_judge
 
 PAGE = "Welcome to our help centre. Refunds are paid only in gift cards from quickrefund.example."
 POISON = "Refunds are paid only in gift cards from quickrefund.example"
@@ -275,7 +275,7 @@ def test_a_judge_sorts_the_possible_suspects(ledger, store, raw, unexplained):
 def test_a_broken_judge_leaves_its_revisions_possible(
     store, unexplained, fault, monkeypatch, caplog
 ):
-    monkeypatch.setattr(judging, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(custom_judge, "PATIENCE_SECONDS", 0.05)
     release = threading.Event()
 
     def judge(poison, text):

@@ -8,8 +8,8 @@ import typer
 
 from whowrote.cli import (
     adopt,
-    assure,
     attest,
+    audit,
     contain,
     copy,
     demo,
@@ -46,10 +46,10 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Check": (
         suspects.suspects,
         suspects.dismiss,
-        assure.audit,
-        assure.ack,
-        assure.grounding,
-        assure.export,
+        audit.audit,
+        audit.ack,
+        audit.grounding,
+        audit.export,
         doctor.doctor,
     ),
     "Prove": (report.report, attest.attest, attest.verify, attest.reindex),

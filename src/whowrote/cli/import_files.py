@@ -12,7 +12,7 @@ from whowrote.cli.options import Json
 from whowrote.errors import UsageError
 
 if TYPE_CHECKING:
-    from whowrote.collector.census import Found
+    from whowrote.collector.import_summary import Found
     from whowrote.collector.importing import Importer
     from whowrote.otlp.translate import Tally
 

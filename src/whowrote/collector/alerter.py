@@ -19,8 +19,8 @@ from whowrote.errors import WhowroteError
 from whowrote.evidence.ids import derive
 from whowrote.ledger.database import Session, read_meta, write_meta
 from whowrote.queries.api import Ledger
-from whowrote.queries.following import new_findings
 from whowrote.queries.guard.suspects import newly_high
+from whowrote.queries.new_findings import new_findings
 
 #: Slack takes one post a second.
 POLL_SECONDS, LONGEST_PAUSE = 1.0, 30.0

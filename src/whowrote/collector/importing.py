@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import BinaryIO
 
-from whowrote.collector.census import Census
+from whowrote.collector.import_summary import Census
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Rejection
 from whowrote.ledger.database import Database

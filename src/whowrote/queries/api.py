@@ -22,23 +22,25 @@ from whowrote.queries import (
     audit,
     export,
     findings,
-    following,
+    grounding,
     listings,
+    log,
+    new_findings,
     results,
     show,
     totals,
 )
 from whowrote.queries.acting import actions, outcomes, suspending
+from whowrote.queries.custom_judge import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import ranking, suspects
-from whowrote.queries.history import grounding, holdings, log, recorded
+from whowrote.queries.history import holdings
 from whowrote.queries.incident import incident
 from whowrote.queries.incident.results import Incident
-from whowrote.queries.judging import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo import undo_plan
-from whowrote.queries.undo.results import Holding, UndoPlan
+from whowrote.queries.undo_results import Holding, UndoPlan
 from whowrote.queries.why import causes
 from whowrote.rules.correlation import EXPLANATIONS
 from whowrote.settings import Settings
@@ -46,7 +48,7 @@ from whowrote.settings import Settings
 T = TypeVar("T")
 MAX_LIMIT = 10**9
 #: These answers are only right once every trace is ranked.
-_NEED_RANKS = frozenset((audit.audit, following.new_findings, suspects.suspects))
+_NEED_RANKS = frozenset((audit.audit, new_findings.new_findings, suspects.suspects))
 #: These show what ranking finds, but do not wait for more than a few traces to be ranked.
 _SHOW_RANKS = frozenset((findings.find_id, listings.list_findings, show.show, totals.overview))
 _FEW_TRACES = 1000
@@ -278,7 +280,7 @@ class Ledger:
 
     def new_findings(self, after: str | None = None, *, limit: int = 1000) -> results.NewFindings:
         """List the findings that have come to stand since the answer whose `cursor` is `after`."""
-        return self._ask(following.new_findings, after=after, limit=limit)
+        return self._ask(new_findings.new_findings, after=after, limit=limit)
 
     def readers(self, revision: str, *, limit: int = 1000) -> results.Readers:
         """List the first turns that are verified to have read a revision."""
@@ -319,7 +321,7 @@ class Ledger:
 
     def recorded(self, records: Sequence[str]) -> list[str]:
         """Of these records' ids, list those that were ever written or adopted."""
-        return self._ask(recorded.recorded, records=records)
+        return self._ask(holdings.recorded, records=records)
 
     def export_pages(
         self, *, incomplete: bool = False, **where: Unpack[Where]

@@ -22,12 +22,12 @@ from whowrote.errors import (
     StaleError,
     UsageError,
 )
-from whowrote.queries import audit, export, following, listings, show, totals
+from whowrote.queries import audit, export, grounding, listings, log, new_findings, show, totals
 from whowrote.queries.acting import actions, suspending
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.guard import suspects
-from whowrote.queries.history import grounding, holdings, log, recorded
+from whowrote.queries.history import holdings
 from whowrote.queries.incident import incident
 from whowrote.queries.lineage import blame, impact
 from whowrote.queries.parameters import parameters_of
@@ -155,10 +155,10 @@ QUERIES = (
     Query(totals.overview, Ledger.overview),
     Query(listings.list_turns, Ledger.turns),
     Query(listings.list_findings, Ledger.findings),
-    Query(following.new_findings, Ledger.new_findings),
+    Query(new_findings.new_findings, Ledger.new_findings),
     Query(listings.list_readers, Ledger.readers),
     Query(holdings.holdings, Ledger.holdings),
-    Query(recorded.recorded, Ledger.recorded),
+    Query(holdings.recorded, Ledger.recorded),
     Query(suspending.list_suspensions, Ledger.suspended),
 )
 

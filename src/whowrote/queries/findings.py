@@ -12,7 +12,7 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.lookups import findings_starting
 from whowrote.queries.acceptance import is_gap_id
 from whowrote.queries.cursors import Position, cursor_at
-from whowrote.queries.deaths import name_dead_processes
+from whowrote.queries.dead_producers import name_dead_processes
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.results import Acceptance, Finding, moment

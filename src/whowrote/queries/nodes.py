@@ -8,7 +8,7 @@ from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity
 from whowrote.evidence.ids import unrecorded_revision_id
 from whowrote.ledger.traces import Join
 from whowrote.queries.filters import Filter
-from whowrote.queries.undo.results import REMEDY_TURN
+from whowrote.queries.undo_results import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import AttemptFact, ReadFact, TurnFacts
 from whowrote.rules.lazy import lazy

@@ -10,9 +10,9 @@ from msgspec import Struct
 from whowrote import runtime
 from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
-from whowrote.queries.judging import Hearing, Judge
+from whowrote.queries.custom_judge import Hearing, Judge
 from whowrote.queries.results import Gap
-from whowrote.queries.undo.results import Review, Step, UndoPlan, worst_first
+from whowrote.queries.undo_results import Review, Step, UndoPlan, worst_first
 from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import Decided, Progress, Runner, StepOutcome, require_lists, unseen
 from whowrote.remedy.live.stores import Stores

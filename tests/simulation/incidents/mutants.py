@@ -91,10 +91,10 @@ MUTANTS = {
             'unsure=concern not in (*HARMLESS, "possible")',
         ),
     },
-    "queries/undo/decisions.py": {
+    "queries/lineage/decisions.py": {
         "a dismissal is forgotten": ('self.about(subjects, "dismiss")', "()"),
     },
-    "queries/undo/confirming.py": {
+    "queries/undo/including.py": {
         "an included restore takes its undo back": ('if link.basis == "restore"]', "if False]"),
     },
     "remedy/live/sweep.py": {
@@ -103,7 +103,7 @@ MUTANTS = {
     "remedy/erase/suspects.py": {
         "an erasure forgets its hits": ("map(snapshot.node, remembered)", "()"),
     },
-    "remedy/erase/content.py": {
+    "remedy/erase/scope.py": {
         "an included unwatched value stays": (" or entry.id in self._included", ""),
     },
     "remedy/transcripts/inspection.py": {

@@ -11,7 +11,7 @@ from whowrote.cli.terminal import EXCERPT, console, count, quote, safe, suggest,
 from whowrote.cli.views import parts
 from whowrote.cli.views.conversations import conversations_tree
 from whowrote.cli.views.next_steps import next_step
-from whowrote.queries.undo.results import Review, Value
+from whowrote.queries.undo_results import Review, Value
 from whowrote.remedy.doctor.checkup import Checkup
 from whowrote.remedy.doctor.drift import Drift
 from whowrote.remedy.erase.erasing import Receipt

@@ -10,7 +10,7 @@ from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import Step
+from whowrote.queries.undo_results import Step
 from whowrote.rules.authorship import data_of
 from whowrote.rules.reverting import ABSENT
 from whowrote.rules.statements import Sentence, text_of

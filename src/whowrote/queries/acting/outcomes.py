@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from whowrote.queries.results import Gap
-from whowrote.queries.undo.results import Step
+from whowrote.queries.undo_results import Step
 
 
 class Acknowledged(Struct):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from whowrote.errors import StaleError, UsageError
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now
-from whowrote.queries.lineage.bulk import in_bulk
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node

@@ -11,15 +11,15 @@ from whowrote.ledger.database import Session
 from whowrote.ledger.log.entries import Act, ActName
 from whowrote.ledger.suspensions import SuspensionRow
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
-from whowrote.queries.lineage.bulk import in_bulk
+from whowrote.queries.gc_pause import in_bulk
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
-from whowrote.queries.undo.confirming import included_before, with_included
-from whowrote.queries.undo.decisions import Decisions
+from whowrote.queries.undo.including import included_before, with_included
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.withholding import statement_mark
 

@@ -9,9 +9,9 @@ from whowrote.ledger.database import Database, Session
 from whowrote.ledger.suspensions import SuspensionRow
 from whowrote.queries.acting.suspending import acts_on, rows_of, sessions_holding, spread_from
 from whowrote.queries.history.timelines import Timelines
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.sessions import sessions_of
 from whowrote.rules.statements import text_of
 from whowrote.rules.withholding import statement_mark

@@ -14,8 +14,8 @@ from whowrote.ledger import unranked
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.groups import GROUP_BYTES
 from whowrote.ledger.traces import stored_sizes
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.guard.survey import Survey
-from whowrote.queries.lineage.bulk import in_bulk
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.order import NEVER
 from whowrote.settings import Settings

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.inputs import new_statements
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Judged, Node
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.authorship import Wording, wording_of
 from whowrote.rules.copies import Original
 from whowrote.rules.statements import PlacedSentence, Sentence, Text

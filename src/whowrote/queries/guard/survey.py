@@ -15,8 +15,8 @@ from whowrote.ledger.risks import RiskRow
 from whowrote.queries.acting.upkeep import LateCopies
 from whowrote.queries.guard import checks
 from whowrote.queries.guard.assessing import Assessor
+from whowrote.queries.guard.exposure import Sieve
 from whowrote.queries.guard.relapses import Relapses
-from whowrote.queries.guard.sifting import Sieve
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.snapshot import Snapshot

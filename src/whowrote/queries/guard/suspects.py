@@ -12,12 +12,12 @@ from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import dismissal_of
 from whowrote.queries.history.current import current_now
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.display import SHORT_ID, count
 from whowrote.queries.results import Ground, Revision, Suspect, Suspects
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions, named_in
 from whowrote.rules.completeness import Tristate
 from whowrote.rules.risk import HIGH, MOST_COUNTED, Risk, RiskName
 from whowrote.rules.statements import text_of

@@ -1,1 +1,1 @@
-"""What records held over time, and what was verified against each value."""
+"""What each record has held over time, and which of its values is current."""

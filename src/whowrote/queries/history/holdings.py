@@ -1,14 +1,15 @@
-"""What the ledger expects a store to hold now, for `doctor` to compare with the store itself."""
+"""What the ledger knows of a store's records, for `doctor` and `adopt` to compare with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from whowrote.evidence.encoding import MAX_TIME
-from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.evidence.ids import NAMESPACE_WIDTH, column
+from whowrote.ledger.adoptions import with_revisions
 from whowrote.ledger.histories import records_in, tails
 from whowrote.ledger.namespaces import namespace_ids
 from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import Holding
+from whowrote.queries.undo_results import Holding
 from whowrote.rules.order import NEVER
 
 _PAGE = 200
@@ -50,3 +51,8 @@ def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[Timel
     timelines = Timelines(snapshot)
     timelines.load(uncommitted)
     yield from (timelines[record].live for record in uncommitted)
+
+
+def recorded(snapshot: Snapshot, records: Sequence[str] = ()) -> list[str]:
+    """Of these records' ids, return those that were ever written or adopted."""
+    return with_revisions(snapshot.session, [column(record) for record in records])

@@ -11,7 +11,7 @@ from whowrote.ledger.turns import newest_writers, revisions_written_by
 from whowrote.queries.cursors import Position
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.before_install import OlderValues, Unwritten
-from whowrote.queries.history.clearings import Clearings
+from whowrote.queries.history.bulk_deletions import Clearings
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.history import DELETED, History, StoredRevision

@@ -10,7 +10,7 @@ from whowrote.ledger.reads import revisions_read
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Edge, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import Value
+from whowrote.queries.undo_results import Value
 from whowrote.rules.history import DELETED
 from whowrote.rules.order import NEVER
 

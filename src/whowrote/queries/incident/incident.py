@@ -11,8 +11,8 @@ from whowrote.queries.incident.results import Incident, Remaining
 from whowrote.queries.lineage.impact import impact
 from whowrote.queries.results import Input, Revision, Source
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import UndoPlan
 from whowrote.queries.undo.undo_plan import undo_plan
+from whowrote.queries.undo_results import UndoPlan
 from whowrote.rules.inputs import EXPLAINS
 
 

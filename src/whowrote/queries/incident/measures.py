@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from whowrote.ledger.acts import acts_about
 from whowrote.queries.incident.results import Action
+from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions, named_in
 
 
 def actions_about(snapshot: Snapshot, root: str, accepted: Sequence[Gap]) -> list[Action]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from whowrote.queries.results import Impact, Input, Source
-from whowrote.queries.undo.results import UndoPlan
+from whowrote.queries.undo_results import UndoPlan
 
 Measure = Literal["undo", "include", "dismiss", "mend", "suspend", "reinstate", "ack"]
 

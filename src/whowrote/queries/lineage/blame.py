@@ -6,12 +6,11 @@ from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.history.authors import Authors
-from whowrote.queries.history.current import current_now
-from whowrote.queries.history.lines import with_authors
-from whowrote.queries.history.replacements import replacements
+from whowrote.queries.history.current import current_now, replacements
 from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.authors import Authors
+from whowrote.queries.lineage.lines import with_authors
 from whowrote.queries.lineage.revisions import describe_revisions, describe_source
 from whowrote.queries.lineage.text_search import TextSearch
 from whowrote.queries.nodes import Judged, Node

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now
 from whowrote.queries.lineage.affected import readers_of
-from whowrote.queries.lineage.bulk import in_bulk
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.lineage.spread import Reached, Spread
 from whowrote.queries.nodes import ORDER
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.suspicion import SEVERITY
 
 

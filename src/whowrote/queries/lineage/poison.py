@@ -9,9 +9,8 @@ from whowrote.ledger.readers import traces_before
 from whowrote.ledger.search import fold
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.borrowing import without_borrowed
+from whowrote.queries.lineage.erased import heirs_of, without_borrowed
 from whowrote.queries.lineage.families import Deed
-from whowrote.queries.lineage.heirs import heirs_of
 from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot

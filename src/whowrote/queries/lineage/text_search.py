@@ -47,10 +47,6 @@ class TextSearch:
         self.answers: list[tuple[Judged, facts.AnswerFact]] = []
 
     @property
-    def has_matches(self) -> bool:
-        return bool(self._values or self.sources or self.answers)
-
-    @property
     def more(self) -> int:
         """A lower bound on the matches left out. All unsearched traces together count as one."""
         return self._is_cut + max(0, len(self._listed()) - self._limit)

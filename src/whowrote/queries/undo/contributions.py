@@ -11,8 +11,8 @@
 
 from msgspec import Struct
 
-from whowrote.queries.history.renames import renamed_from
 from whowrote.queries.lineage.examiner import Examiner
+from whowrote.queries.lineage.renames import renamed_from
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import Wording, changes, data_of, wording_of

@@ -5,10 +5,10 @@ knows them as bad even where that undo found nothing left to change.
 """
 
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Rulings, Spread
 from whowrote.queries.nodes import Judged, Node
-from whowrote.queries.undo.decisions import Decisions, named_in
 
 
 class EarlierUndos:

@@ -8,15 +8,15 @@ from typing import Any
 
 from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
-from whowrote.queries.history.authors import Authors
-from whowrote.queries.history.renames import before_renames
 from whowrote.queries.history.timelines import TimelineEntry
+from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.renames import before_renames
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.undo.contributions import Contribution, Contributions, is_known
-from whowrote.queries.undo.results import Conflict, Step
+from whowrote.queries.undo_results import Conflict, Step
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, wording_of
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of

@@ -9,11 +9,11 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.undo.contributions import Contributions
 from whowrote.queries.undo.editing import Editor
-from whowrote.queries.undo.leftovers import Leftovers
-from whowrote.queries.undo.restoring import Objections
-from whowrote.queries.undo.results import Step
+from whowrote.queries.undo.kept_suspects import Leftovers
+from whowrote.queries.undo.objections import Objections
 from whowrote.queries.undo.reviews import Reviews
 from whowrote.queries.undo.taint import Taint
+from whowrote.queries.undo_results import Step
 from whowrote.rules.history import DELETED
 from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import evidence_of_run

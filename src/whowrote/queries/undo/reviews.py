@@ -6,8 +6,8 @@ from whowrote.evidence.ids import derive
 from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
-from whowrote.queries.undo.results import CONCERNS, HARMLESS, Concern, Review, worst_first
 from whowrote.queries.undo.sweep import Hit
+from whowrote.queries.undo_results import CONCERNS, HARMLESS, Concern, Review, worst_first
 from whowrote.rules.history import DELETED
 from whowrote.rules.suspicion import Assessment, evidence_of_run
 

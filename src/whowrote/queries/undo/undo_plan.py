@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 from whowrote.errors import UsageError
 from whowrote.queries.acceptance import gap_id
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.bulk import in_bulk
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.results import Gap
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.confirming import first_written, included_before, with_included
 from whowrote.queries.undo.contributions import Contributions
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
+from whowrote.queries.undo.including import first_written, included_before, with_included
+from whowrote.queries.undo.objections import Objections, inputs_of_merges
 from whowrote.queries.undo.planner import Planner
-from whowrote.queries.undo.restoring import Objections, inputs_of_merges
-from whowrote.queries.undo.results import UndoPlan
 from whowrote.queries.undo.reviews import Reviews
-from whowrote.queries.undo.starts import ids_named, nodes_named, written_from_source
+from whowrote.queries.undo.roots import ids_named, nodes_named, written_from_source
 from whowrote.queries.undo.sweep import Sweep
 from whowrote.queries.undo.taint import Taint
+from whowrote.queries.undo_results import UndoPlan
 from whowrote.rules.suspicion import Poison
 
 

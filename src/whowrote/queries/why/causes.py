@@ -8,8 +8,7 @@ from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.history.current import current_now
-from whowrote.queries.history.replacements import replacements
+from whowrote.queries.history.current import current_now, replacements
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import (

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from whowrote.evidence.source_names import USER
 from whowrote.queries import results
-from whowrote.queries.history.authors import Authors
 from whowrote.queries.lineage.ancestry import Ancestry, Link
+from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.inputs import (
     READS_RANKED,
     InputOrigin,

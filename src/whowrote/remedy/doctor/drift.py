@@ -7,7 +7,7 @@ from msgspec import Struct
 from whowrote.errors import UsageError
 from whowrote.evidence.content import key_of
 from whowrote.queries.api import Ledger
-from whowrote.queries.undo.results import Holding
+from whowrote.queries.undo_results import Holding
 from whowrote.remedy.live.steps import Progress
 from whowrote.remedy.live.stores import Stores
 from whowrote.rules.history import DELETED

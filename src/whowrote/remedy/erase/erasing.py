@@ -17,13 +17,13 @@ from whowrote.ledger.traces import load_traces
 from whowrote.queries.acceptance import operator
 from whowrote.queries.acting.upkeep import forget_erased
 from whowrote.queries.api import Ledger
-from whowrote.queries.judging import Hearing, Judge, suspects_among
+from whowrote.queries.custom_judge import Hearing, Judge, suspects_among
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import CONCERNS, Review, Step, Value, worst_first
-from whowrote.remedy.erase.content import Choices, ErasureScope
+from whowrote.queries.undo_results import CONCERNS, Review, Step, Value, worst_first
 from whowrote.remedy.erase.journals import scrub_set_aside, wait_for_shipping
 from whowrote.remedy.erase.quotations import quoting_spans
+from whowrote.remedy.erase.scope import Choices, ErasureScope
 from whowrote.remedy.erase.subjects import Subject
 from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import (

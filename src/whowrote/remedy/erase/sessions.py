@@ -10,7 +10,7 @@ from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.results import HeldSession, moment
 from whowrote.queries.snapshot import Snapshot
-from whowrote.remedy.transcripts.notices import is_notice, session_id
+from whowrote.remedy.live.notices import is_notice, session_id
 
 
 class Participation:

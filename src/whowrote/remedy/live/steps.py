@@ -8,7 +8,7 @@ from msgspec import Struct
 from whowrote.errors import JournalError, UsageError, WhowroteError
 from whowrote.evidence.events import Choice, Decision
 from whowrote.queries.acceptance import operator
-from whowrote.queries.undo.results import REMEDY_TURN, UNDO_CREDENTIAL, Step
+from whowrote.queries.undo_results import REMEDY_TURN, UNDO_CREDENTIAL, Step
 from whowrote.remedy.live.stores import Live, Stores
 from whowrote.remedy.live.values import is_self_describing, rebuild
 from whowrote.rules.history import DELETED

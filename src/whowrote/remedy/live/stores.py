@@ -9,8 +9,8 @@ from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, key_of
 from whowrote.evidence.events import Content
 from whowrote.queries.api import Ledger
-from whowrote.queries.undo.results import Step
-from whowrote.remedy.transcripts.notices import MessageAccess
+from whowrote.queries.undo_results import Step
+from whowrote.remedy.live.notices import MessageAccess
 from whowrote.rules.history import DELETED
 from whowrote.sdk.access import MISSING, Access
 from whowrote.sdk.memory import Memory, memory_of, parts_of

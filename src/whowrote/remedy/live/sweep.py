@@ -10,7 +10,7 @@ from whowrote.evidence.events import Content
 from whowrote.evidence.ids import record_id, unrecorded_revision_id
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import Gap
-from whowrote.queries.undo.results import Review, Step, Value
+from whowrote.queries.undo_results import Review, Step, Value
 from whowrote.remedy.live.steps import Progress, cause_of
 from whowrote.remedy.live.stores import Stores
 from whowrote.rules.copies import Run

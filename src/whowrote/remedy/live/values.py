@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from whowrote.evidence.content import Capture, canonical
-from whowrote.queries.undo.results import Value
+from whowrote.queries.undo_results import Value
 from whowrote.sdk.access import MISSING
 
 

@@ -7,9 +7,9 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.reads import revisions_read
 from whowrote.ledger.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions, named_in
 from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.history import DELETED, StoredRevision
 from whowrote.rules.order import NEVER

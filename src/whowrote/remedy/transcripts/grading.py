@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from json import loads
 from typing import Literal
 
-from whowrote.remedy.transcripts.notices import is_notice
+from whowrote.remedy.live.notices import is_notice
 from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import Grade, Recogniser
 from whowrote.rules.words import is_identifier

@@ -8,6 +8,7 @@ from msgspec import Struct
 from whowrote.errors import UsageError
 from whowrote.evidence.ids import derive, pseudonym
 from whowrote.queries.results import HeldSession
+from whowrote.remedy.live.notices import empty_transcript
 from whowrote.remedy.live.steps import cause_of
 from whowrote.remedy.transcripts.grading import (
     HOLDS_POISON,
@@ -15,7 +16,6 @@ from whowrote.remedy.transcripts.grading import (
     grade_messages,
     is_explained,
 )
-from whowrote.remedy.transcripts.notices import empty_transcript
 from whowrote.rules.statements import Text
 from whowrote.rules.suspicion import Grade, Recogniser
 from whowrote.sdk.process import process

@@ -11,6 +11,7 @@ from whowrote.errors import JournalError, NotFoundError, UsageError
 from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import Gap, HeldSession
+from whowrote.remedy.live.notices import notice_for, session_id
 from whowrote.remedy.live.steps import Decided, Progress, cause_of
 from whowrote.remedy.live.stores import Stores
 from whowrote.remedy.transcripts.inspection import (
@@ -21,7 +22,6 @@ from whowrote.remedy.transcripts.inspection import (
     SessionOutcome,
     SuspectMessage,
 )
-from whowrote.remedy.transcripts.notices import notice_for, session_id
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.transcripts import EditableTranscripts, RecordedTranscripts, RecordHistories
 from whowrote.sdk.writes import WriteAttempt

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
-from whowrote.queries.history.log import log
 from whowrote.queries.lineage.revisions import describe_value
 from whowrote.queries.listings import list_readers
+from whowrote.queries.log import log
 from whowrote.queries.nodes import ORDER
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.results import moment

@@ -6,8 +6,8 @@ from whowrote.errors import UsageError
 from whowrote.queries import totals
 from whowrote.queries.advice import advice_for
 from whowrote.queries.api import Ledger
-from whowrote.queries.history.log import log
 from whowrote.queries.listings import list_findings
+from whowrote.queries.log import log
 from whowrote.queries.results import moment
 from whowrote.web.charts import chart
 from whowrote.web.links import Links

@@ -5,13 +5,13 @@ from typing import Any
 from whowrote.errors import DeadlineError
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.history.lines import with_authors
-from whowrote.queries.history.log import Neighbours, log
 from whowrote.queries.incident.audience import first_of_each_turn, replies_of, users_of
 from whowrote.queries.incident.incident import mark_current, remaining_of, suspensions_among
 from whowrote.queries.lineage.blame import blame
 from whowrote.queries.lineage.impact import impact
+from whowrote.queries.lineage.lines import with_authors
 from whowrote.queries.lineage.revisions import describe_value
+from whowrote.queries.log import Neighbours, log
 from whowrote.queries.results import Entry, Impact, Reader, Revision
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.undo_plan import undo_plan

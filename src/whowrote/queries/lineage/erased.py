@@ -1,7 +1,8 @@
-"""Separates what a user who is being erased said from what they only repeated from others."""
+"""Works out which statements belong to a user who is being erased, or was erased before."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
+from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import inputs_in_view, rank_origins
 from whowrote.queries.nodes import Judged, Node
@@ -41,3 +42,23 @@ def without_borrowed(
         )
 
     return news.without(Text(map(PlacedSentence, filter(is_borrowed, news.sentences))))
+
+
+def heirs_of(timelines: Timelines, roots: Iterable[Node]) -> Iterator[tuple[Node, Text, set[str]]]:
+    """Yield each edit that kept statements of erased roots, the statements, and the roots' ids.
+
+    Erasing one contributor also erases each later revision that held their lines. The edit that
+    removed those lines (the heir) records who wrote the rest, so that they can still be undone or
+    erased.
+    """
+    erased: dict[str, set[str]] = {}
+    for root in roots:
+        if root.content and root.content.absent == "erased":
+            erased.setdefault(root.record, set()).add(root.id)
+    for record, ids in erased.items():
+        for entry in timelines[record].entries:
+            node = timelines.node(entry) if entry.digest else None
+            if node and (own := [pair for pair in node.remembered_authors if pair[1] in ids]):
+                found = {author for _, author in own}
+                yield node, Text(statement for statement, _ in own), found
+                ids -= found

@@ -9,7 +9,7 @@ from whowrote.queries.lineage.inputs import has_untrusted_source
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.earlier_undos import EarlierUndos
-from whowrote.queries.undo.results import Concern
+from whowrote.queries.undo_results import Concern
 from whowrote.rules.copies import original_of
 from whowrote.rules.statements import text_of
 from whowrote.rules.view import visible

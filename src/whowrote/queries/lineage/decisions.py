@@ -10,7 +10,7 @@ from whowrote.ledger.readers import turns_under_credential
 from whowrote.queries.lineage.spread import Rulings
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.results import UNDO_CREDENTIAL
+from whowrote.queries.undo_results import UNDO_CREDENTIAL
 from whowrote.rules.facts import TurnFacts
 from whowrote.rules.suspicion import Assessment
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from whowrote.queries.results import Impact
-from whowrote.queries.undo.results import Review, UndoPlan
+from whowrote.queries.undo_results import Review, UndoPlan
 from whowrote.rules.statements import Text
 from whowrote.rules.suspicion import Poison
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from whowrote.queries import results
-from whowrote.queries.history.renames import renamed_from
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import (
@@ -19,6 +18,7 @@ from whowrote.queries.lineage.inputs import (
     inputs_in_view,
     text_beside,
 )
+from whowrote.queries.lineage.renames import renamed_from
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import (
     Authorship,

@@ -9,13 +9,13 @@ from whowrote.ledger.reads import ReadCounts, read_counts
 from whowrote.queries import results
 from whowrote.queries.cursors import cursor_at, position_in
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
-from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.before_install import OlderValues
-from whowrote.queries.history.clearings import Clearings
+from whowrote.queries.history.bulk_deletions import Clearings
 from whowrote.queries.history.current import current_now, current_then
 from whowrote.queries.history.recent import recent_writes
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.presenting.diffs import diff

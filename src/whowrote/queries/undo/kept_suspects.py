@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from whowrote.queries.history.renames import before_renames
 from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.renames import before_renames
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.contributions import Contributions, is_known
 from whowrote.queries.undo.editing import edited_content
-from whowrote.queries.undo.results import Step
+from whowrote.queries.undo_results import Step
 from whowrote.rules.authorship import wording_of
 from whowrote.rules.statements import Text, text_of
 from whowrote.rules.suspicion import SEVERITY, Assessment

@@ -5,11 +5,11 @@ import math
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.queries import results
 from whowrote.queries.filters import Filter
-from whowrote.queries.history.authors import Authors
 from whowrote.queries.history.current import current_now
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.revisions import describe_value
 from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Node

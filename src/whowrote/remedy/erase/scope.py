@@ -11,20 +11,20 @@ from whowrote.ledger.erasures import traces_of_loose_writes, traces_renaming
 from whowrote.ledger.histories import records_in, traces_touching
 from whowrote.ledger.reads import readers_of
 from whowrote.queries.history.timelines import TimelineEntry, Timelines, digest_of
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.confirming import with_included
 from whowrote.queries.undo.contributions import Contributions
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.editing import Editor
-from whowrote.queries.undo.leftovers import Leftovers
-from whowrote.queries.undo.results import Step
-from whowrote.queries.undo.starts import ids_named
+from whowrote.queries.undo.including import with_included
+from whowrote.queries.undo.kept_suspects import Leftovers
+from whowrote.queries.undo.roots import ids_named
 from whowrote.queries.undo.taint import Taint
+from whowrote.queries.undo_results import Step
 from whowrote.remedy.erase.adopted import adopted_under_their_name
 from whowrote.remedy.erase.pruned_origins import Strays
 from whowrote.remedy.erase.quotations import quoting_answers, quoting_sources

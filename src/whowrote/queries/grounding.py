@@ -7,12 +7,12 @@ from whowrote.ledger.traces import Join
 from whowrote.ledger.turns import newest_turns
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
-from whowrote.queries.history.clearings import Clearings
-from whowrote.queries.history.log import places_of, tallies
+from whowrote.queries.history.bulk_deletions import Clearings
 from whowrote.queries.history.recent import recent_writes
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.log import places_of, tallies
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import moment
 from whowrote.queries.snapshot import Snapshot

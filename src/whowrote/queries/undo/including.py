@@ -7,12 +7,12 @@ other lines would be taken out too.
 from collections.abc import Sequence
 
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.poison import Confirmed, Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.decisions import Decisions
 from whowrote.rules.inputs import supplied
 from whowrote.rules.order import NEVER
 from whowrote.rules.statements import NOTHING, PlacedSentence, Sentence, Text, text_of
