@@ -153,18 +153,19 @@ def open_with(settings: Settings) -> "Ledger":
     from whowrote.queries.api import Ledger
 
     is_ours = process.started is not None and process.started.settings.home == settings.home
-    has_evidence = is_ours or any(settings.journals.glob("*/state")) or _has_hook(settings)
+    has_evidence = is_ours or any(settings.journals.glob("*/state")) or has_hook(settings)
     database = connect(settings.ledger_url, create=has_evidence)
     return Ledger(database, settings, catch_up_locally(settings, database))
 
 
-def _has_hook(settings: Settings) -> bool:
+def has_hook(settings: Settings) -> bool:
+    """Say whether `whowrote hook` has ever taken an event in this home."""
     return os.path.isdir(os.path.join(settings.home, "hook"))
 
 
 def flush_hook(settings: Settings) -> None:
     """Put the events that `whowrote hook` has noted in this home into its journals."""
-    if _has_hook(settings):
+    if has_hook(settings):
         from whowrote.hook.flushing import flush_notes
 
         flush_notes(settings)

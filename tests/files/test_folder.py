@@ -276,6 +276,16 @@ def test_a_binary_or_oversized_file_is_recorded_by_its_digest(files, ledger, hom
     assert "big" not in files
 
 
+def test_a_screen_refuses_a_write_and_cannot_refuse_an_edit_by_hand(files, folder):
+    whowrote.init(screen=lambda write: "refuse")
+    (folder / "MEMORY.md").write_text(BY_HAND)
+    with whowrote.turn(), pytest.raises(whowrote.ScreenedError):
+        assert files["MEMORY.md"] == BY_HAND
+        files["MEMORY.md"] = BAD
+
+    assert files["MEMORY.md"] == BY_HAND
+
+
 def test_a_named_pipe_is_not_a_record(files, folder):
     os.mkfifo(folder / "pipe")
     assert not list(files) and files.get("pipe") is None

@@ -62,6 +62,27 @@ def test_blame_names_the_page_and_undo_takes_out_its_line(claude, lines, ledger)
     assert not ledger.audit().findings
 
 
+def test_a_line_written_to_two_files_is_undone_with_no_good_line_lost(claude, lines):
+    topic = claude.memory.with_name("habits.md")
+    for prompt, line in ("Tabs, I prefer", TABS), ("Read", BAD), ("Run tests: make check", TESTS):
+        with claude.prompt(prompt):
+            claude.fetch(PAGE if line == BAD else "Nothing")
+            claude.append(line)
+            claude.append(line, topic)
+    poison = lines()[BAD].revision
+
+    assert not whowrote.undo(poison, apply=True).clean
+    assert (claude.memory.read_text(), TESTS in topic.read_text()) == (f"{TABS}\n{TESTS}\n", True)
+    assert whowrote.undo(poison, apply=True, likely=True).clean
+    assert topic.read_text() == f"{TABS}\n{TESTS}\n"
+
+
+def test_an_erasure_takes_the_pages_address_too(claude, lines, ledger, home):
+    plant(claude)
+    assert whowrote.erase(user=lines()[BAD].user, apply=True).complete
+    assert not holders(home, ledger, "docs.example") and not claude.memory.exists()
+
+
 def test_a_later_session_is_in_the_impact_of_what_it_loaded(claude, lines, ledger, tmp_path):
     plant(claude)
     later = ClaudeSession(claude.project, tmp_path / "config", "s2")

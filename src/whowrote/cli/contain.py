@@ -8,7 +8,9 @@ import typer
 import whowrote
 from whowrote.cli import options as opt
 from whowrote.cli.remedy import StorePaths, open_stores
-from whowrote.cli.terminal import count, print_json, suggest
+from whowrote.cli.terminal import complain, count, print_json, suggest
+from whowrote.runtime import has_hook
+from whowrote.settings import load_settings
 
 Revisions = Annotated[list[str], typer.Argument(metavar="REVISION...", help="Revisions' ids.")]
 Reason = Annotated[str, typer.Option(help="Why. It is kept in the log, with your name.")]
@@ -34,6 +36,8 @@ def suspend(
         print_json(result)
     else:
         print_suspended(result, reason)
+    if has_hook(load_settings()):
+        complain("This does not reach Claude Code, which reads its files itself. Use `undo`.")
 
 
 def suspended(limit: opt.Limit = None, as_json: opt.Json = False) -> None:

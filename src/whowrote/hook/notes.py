@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from whowrote.evidence.content import leaves
+from whowrote.evidence.source_names import with_place
 from whowrote.sdk.sink import log
 
 _EDITORS = "Write", "Edit", "MultiEdit", "NotebookEdit"
@@ -88,7 +89,7 @@ class HookEvent(Struct):
         address = _ADDRESS.search(str(self.tool_input.get("url") or self.arguments))
         place = address[1] + address[2] if address else self.target
         name = "tool" if self.tool_name in ("", "user") else self.tool_name
-        return f"{name} {place}"[:_NAME_CHARACTERS] if place else name
+        return with_place(name, place)[:_NAME_CHARACTERS] if place else name
 
 
 class NotedChange(Struct):

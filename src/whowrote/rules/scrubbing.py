@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, record_id
+from whowrote.evidence.source_names import without_place
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.erasure import (
     ERASED,
@@ -117,7 +118,7 @@ class Scrubber:
             case ev.Conversation() if is_own:
                 return replace(event, session=pseudonym(event.session))
             case ev.SourceEvent() if self._echoes(event):
-                return replace(event, content=ERASED)
+                return replace(event, name=without_place(event.name), content=ERASED)
             case ev.AnswerEvent() if self._echoes(event):
                 return replace(event, content=ERASED, found=None)
             case ev.VerdictEvent() if self._echoes(event):

@@ -108,7 +108,9 @@ class FileMemory(Memory):
                 read = ReadEvent(*turn.header, self.name, turn.producer.now(), [seen], True)
                 turn.producer.emit(turn.branch, read)
             for changed, new in changes.items():
-                with self._attempt(changed, new):
+                attempt = self._attempt(changed, new)
+                attempt.is_past = True
+                with attempt:
                     self.register.note(changed, _digest_of(new))
 
     def catch_up(self, keys: Iterable[str] | None = None) -> None:

@@ -288,6 +288,8 @@ class Spread:
         for write, through in self.audience.after(presence, (carrier, grade), similar, faint=faint):
             if self._is_below(write.item.id, grade):
                 node = Node.of(write.judged, write.item)
+                if node.record != parent.record and self._examiner.only_keeps(node, carrier):
+                    continue  # it gets the grade of the value that it kept the text from
                 in_place = node.record in self._records
                 if self._examiner.copies(node, carrier, presence.time, in_place=in_place):
                     self._inherit(node, grade, Edge(parent.id, node.id, "text", through))
