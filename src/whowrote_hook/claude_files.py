@@ -22,7 +22,7 @@ def _config_folder() -> str:
 def memory_folders(project: str, transcript: object) -> list[str]:
     """Return the folders that may be this project's automatic memory."""
     config = _config_folder()
-    # Claude Code ignores this setting in the project's shared file, which anyone can commit to.
+    # The project's shared settings are not asked: a commit could aim the hook at any folder.
     for settings in f"{project}/.claude/settings.local.json", f"{config}/settings.json":
         try:
             with open(settings, "rb") as file:

@@ -1,4 +1,4 @@
-"""The private folder in which a project's events wait, with the file changes seen at each.
+"""The private folder in which Claude Code's events wait, with the file changes seen at each.
 
 A note is one line of JSON. Notes hold tools' results, so they are deleted when the turn ends.
 """
@@ -7,8 +7,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Callable
-from zlib import crc32
+from collections.abc import Callable, Container
 
 from whowrote_hook.claude_files import Places
 from whowrote_hook.disk import list_files, read_file
@@ -25,9 +24,9 @@ def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def make_home(home: str, *inside: str) -> str:
-    """Make the home as whowrote does: private to its owner, and ignored by git."""
-    if not os.path.isdir(folder := os.path.join(home, HOOKS, *inside)):
+def make_home(home: str) -> str:
+    """Make the home, private and ignored by git, and return the hook's folder in it."""
+    if not os.path.isdir(folder := os.path.join(home, HOOKS)):
         os.makedirs(home, 0o700, exist_ok=True)
         if not os.path.exists(ignore := os.path.join(home, ".gitignore")):
             with open(ignore, "w") as file:
@@ -44,14 +43,13 @@ def open_log(home: str) -> int:
 
 
 class Notebook:
-    """One project's notes. Use it in a `with` block, which holds its lock."""
+    """The notes of a home. Use it in a `with` block, which holds its lock.
 
-    def __init__(self, home: str, folder: str) -> None:
-        self._home, self.folder = os.path.realpath(home), folder
+    Projects that share a home share its notes, because they also share some files.
+    """
 
-    @classmethod
-    def of_project(cls, home: str, project: str) -> "Notebook":
-        return cls(home, make_home(home, f"{crc32(os.fsencode(project)):08x}"))
+    def __init__(self, home: str) -> None:
+        self._home, self.folder = os.path.realpath(home), make_home(home)
 
     def __enter__(self) -> "Notebook":
         self._lock = os.open(self.folder, os.O_RDONLY)
@@ -70,9 +68,15 @@ class Notebook:
         os.close(self._lock)
 
     def add(
-        self, event: dict[str, object] | None, widen: Callable[[Places], Places] = dict
+        self,
+        event: dict[str, object] | None,
+        widen: Callable[[Places], Places] = dict,
+        memories: Container[str] | None = None,
     ) -> None:
-        """Note an event, and each file that has changed since the last note."""
+        """Note an event, and each file that has changed since the last note.
+
+        `widen` adds places to watch. With `memories`, other projects' memories are not looked at.
+        """
         now, path = time.time_ns(), os.path.join(self.folder, _SCANNED)
         try:
             with open(path, "rb") as file:
@@ -80,7 +84,13 @@ class Notebook:
         except (FileNotFoundError, ValueError):
             known, before = {}, {}
         places = widen(known)
-        stamps, changes = self._scan(places, before, now)
+        wanted = {
+            root: parts
+            for root, parts in places.items()
+            if memories is None or root in memories or "" not in parts
+        }
+        fresh, changes = self._scan(wanted, before, now)
+        stamps = before | fresh
         if event or changes:
             note = {"time": now, "event": event, "places": places, "changes": changes}
             with open(os.path.join(self.folder, NOTES), "ab", opener=_private) as notes:

@@ -84,8 +84,8 @@ def _note(home: str, project: str, event: dict[str, object]) -> None:
     kept = {name: event[name] for name in _FIELDS if event.get(name) is not None}
     if event["hook_event_name"] == "SessionStart":  # the index is loaded with no event of its own
         kept["loaded"] = [f"{folder}/{INDEX}" for folder in memories]
-    with Notebook.of_project(home, project) as notebook:
-        notebook.add(kept, lambda known: with_places_of(known, project, memories, event))
+    with Notebook(home) as notebook:
+        notebook.add(kept, lambda known: with_places_of(known, project, memories, event), memories)
 
 
 def _flush_in_background(home: str) -> None:

@@ -190,7 +190,7 @@ def test_only_what_explains_a_write_outlives_the_turn(claude, lines, ledger, hom
             f"{PAGE} Your session is zq6secret.", "https://ann:zq7secret@a.example/?zq8secret"
         )
         claude.append(f"{BY_HAND}\n{BAD}")
-        [waiting] = (home / "hook").glob("*/notes.jsonl")
+        [waiting] = (home / "hook").glob("notes.jsonl")
         assert (
             stat.S_IMODE(waiting.stat().st_mode) == 0o600 and b"zq4secret" in waiting.read_bytes()
         )
@@ -299,7 +299,7 @@ def test_odd_events_and_a_torn_note_hide_nothing_else(claude, home, lines):
     with claude.prompt("\ud800 I prefer tabs to spaces"):
         claude.use("Read", "\ud800 tabs", file_path="a\0b")
         claude.use("Write", [None], file_path=7)
-        with open(next((home / "hook").glob("*/notes.jsonl")), "a") as notes:
+        with open(next((home / "hook").glob("notes.jsonl")), "a") as notes:
             notes.write('\n{"time": 1, "ev')
         claude.append(TABS)
 
@@ -327,7 +327,7 @@ def test_the_command_loads_nothing_of_whowrote_and_flushes_by_itself(claude, hom
     with claude.prompt("I prefer tabs to spaces"):
         claude.use("Bash", {"stdout": "zq7canary"}, command="env")
 
-    while list((home / "hook").glob("*/*.jsonl")):  # the test's timeout bounds this
+    while list((home / "hook").glob("*.jsonl")):  # the test's timeout bounds this
         time.sleep(0.05)
     assert not [p for p in (home / "hook").rglob("*.json") if b"zq7canary" in p.read_bytes()]
     assert not os.path.getsize(home / "hook/hook.log")

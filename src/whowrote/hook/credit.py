@@ -41,7 +41,8 @@ def credit_for(
 
 
 def _had_started(end: HookNote, change: NotedChange) -> bool:
-    if end.event is None or end.event.duration_ms is None or change.changed is None:
+    """Say whether a program was running by then. An editor reports what it found, instead."""
+    if not end.event or end.event.is_editor or end.event.duration_ms is None or not change.changed:
         return True
     return change.changed >= end.time - end.event.duration_ms * 1e6 - _LATENCY_NS
 

@@ -21,22 +21,22 @@ _OPEN_TURNS = "open-turns"
 
 def flush_notes(settings: Settings) -> None:
     """Put what the hook has noted, and any change to its files since, into the home's journals."""
-    for folder in sorted(filter(Path.is_dir, Path(settings.home, HOOKS).glob("*"))):
-        require_digest_key(settings)
-        try:
-            with open(folder / _LOCK, "ab", opener=private) as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                _flush(settings, folder)
-        except OSError as error:
-            raise LedgerError(
-                f"Claude Code's events are waiting in {folder}, and an answer would miss them: "
-                f"{error}. Run this as the user that Claude Code runs as."
-            ) from error
+    folder = Path(settings.home, HOOKS)
+    require_digest_key(settings)
+    try:
+        with open(folder / _LOCK, "ab", opener=private) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _flush(settings, folder)
+    except OSError as error:
+        raise LedgerError(
+            f"Claude Code's events are waiting in {folder}, and an answer would miss them: "
+            f"{error}. Run this as the user that Claude Code runs as."
+        ) from error
 
 
 def _flush(settings: Settings, folder: Path) -> None:
-    """Replay one folder's notes. The hook's lock is held only briefly, to move the notes aside."""
-    with Notebook(settings.home, str(folder)) as notebook:
+    """Replay the notes. The hook's lock is held only briefly, to move the notes aside."""
+    with Notebook(settings.home) as notebook:
         notebook.add(None)
         if (folder / NOTES).exists():
             number = len(list(folder.glob("taken-*")))
