@@ -27,6 +27,7 @@ def test_rewording_keeps_ids_and_acknowledgements(engine, ledger, monkeypatch):
     # These are the ids that 0.2.0 gave.
     assert ids == {"bypass": "01523a06960b2b96", "incomplete-turn": "03f0f6ce3a4da0e0"}
     ledger.ack(ids["bypass"], "known")
+    monkeypatch.setattr(settle, "rules_digest", settle.rules_digest.__wrapped__)  # not cached
     for name in causes.WORDING:
         monkeypatch.setitem(causes.WORDING, name, "in other words")
     audit = ledger.audit()
@@ -44,6 +45,7 @@ def test_a_new_rule_judges_old_traces(engine, ledger, monkeypatch):
     sender.whole_turn("written")
     sender.send(final=True)
     assert not ledger.audit().rules
+    monkeypatch.setattr(settle, "rules_digest", settle.rules_digest.__wrapped__)  # not cached
     monkeypatch.setitem(findings.FIXES, "new-rule", "Fix it.")
     monkeypatch.setitem(causes.WORDING, "new-cause", "it is new")
     monkeypatch.setattr(findings, "_of_attribution", new_rule)

@@ -12,6 +12,8 @@ from whowrote import runtime
 from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import Open, Rejection
+from whowrote.evidence.ids import derive
+from whowrote.ledger.sqlite import segments
 from whowrote.otlp.requests import Request
 from whowrote.otlp.translate import Tally, Translator
 from whowrote.remedy.erase import journals
@@ -289,6 +291,30 @@ def test_another_pipelines_spans_are_scrubbed_and_may_be_resent(home, ledger):
 
     assert not holders(home, ledger, CANARY, ANN)
     assert_sound(ledger)
+
+
+def test_spans_leave_no_byte_among_their_neighbours_in_blocks_and_segments(
+    home, ledger, monkeypatch
+):
+    monkeypatch.setattr(segments, "FULL_ROWS", 20)
+    for number in range(4):
+        sent = []
+        for user in (ANN, *(f"user-{each}" for each in range(20))):
+            fact = f"{FACT} {number}" if user == ANN else f"{user} likes tea {number}"
+            who = {"user.id": user, "session.id": f"chat of {user}", "mutation_emitted_count": 1}
+            place = {"gen_ai.memory.store.id": "s", **spans.records(**{derive(user): fact})}
+            root = spans.span(who, during=(number, number + 0.5))
+            sent += root, spans.operation("upsert_memory", place, parent=root)
+        [batch] = Request("traces", spans.request(*sent).SerializeToString()).batches()
+        send(ledger, Translator()(batch, Tally()))
+        while number == 2 and ledger.database.index_text():  # the last round is left waiting
+            pass
+    assert holders(home, ledger, CANARY) >= {"log", "texts"}
+
+    whowrote.erase(user=ANN, apply=True)
+
+    assert not holders(home, ledger, CANARY, ANN)
+    assert len(ledger.blame("likes tea").matches) == 80 and whowrote.verify().verified
 
 
 @pytest.mark.parametrize("subject", [{}, {"user": ""}, {"user": "u", "record": "notes/a"}])

@@ -95,14 +95,15 @@ def prepare_blocks(
     waiting: dict[str, bytes] = {}
     for trace, events in evidence:
         encoded = _encode(events)
-        if len(encoded) > BLOCK_BYTES // 2 or _large_values(events, encoded):
+        if len(encoded) > PART_BYTES or _large_values(events, encoded):
             alone[trace] = compress(encoded)
-            continue
-        waiting[trace] = encoded
-        size += len(encoded)
-        if size + len(encoded) > BLOCK_BYTES or len(waiting) == BLOCK_PARTS:
-            blocks.append(_ready_block(waiting))
-            waiting, size = {}, 0
+        elif len(encoded) > BLOCK_BYTES // 2:
+            blocks.append(_ready_block({trace: encoded}))
+        else:
+            waiting[trace], size = encoded, size + len(encoded)
+            if size + len(encoded) > BLOCK_BYTES or len(waiting) == BLOCK_PARTS:
+                blocks.append(_ready_block(waiting))
+                waiting, size = {}, 0
     return blocks, alone | {trace: compress(encoded) for trace, encoded in waiting.items()}
 
 
