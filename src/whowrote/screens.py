@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from whowrote.errors import UsageError
 from whowrote.evidence.content import texts_of, try_canonical
 from whowrote.evidence.events import Content, Identity
-from whowrote.rules.facts import SourceFact, label
+from whowrote.rules.facts import label
 from whowrote.rules.inputs import Rank, passage_for, rank
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.trust import Trust, trust_of_source, trust_of_statement, trust_of_value
@@ -101,7 +101,7 @@ class ProposedWrite:
         each = self._sighted[ranked.position]
         if each.place:
             return "unknown"
-        return trust_of_source(SourceFact("", 0, each.name, Content(), each.trusted), ())
+        return trust_of_source(each.name, each.trusted)
 
     def _describe(self, ranked: Rank) -> ScreenInput:
         each, text = self._sighted[ranked.position], self._texts[ranked.position]

@@ -138,9 +138,33 @@ def test_neither_the_order_of_ranking_nor_its_shortcut_changes_who_is_a_suspect(
     monkeypatch.setattr(ranking, "GROUP_BYTES", 3000)
     whowrote.reindex()
     assert suspected() == one_by_one
-    monkeypatch.setattr(exposure.Sieve, "is_exposed", lambda *_: True)
-    judge_again(ledger)
+    with ledger.database.write() as session:
+        session.run("DELETE FROM risks")
+    judge_again(ledger)  # in the order of their random ids
     assert suspected() == one_by_one
+    monkeypatch.setattr(exposure.Sieve, "is_exposed", lambda *_: True)
+    with ledger.database.write() as session:
+        session.run("DELETE FROM meta WHERE name = 'judged_under'")
+    assert suspected() == one_by_one
+
+
+def test_many_untrusted_lines_take_linear_room_and_none_is_forgotten(engine, ledger, notes):
+    lines = [f"Shop {chr(97 + n % 26)}{n}x closes at noon" for n in range(80)]
+    for number, line in enumerate(lines):
+        with whowrote.turn(user="staff") as turn:
+            turn.source("fetch_page", line)
+            notes["shops"] = "\n".join(lines[: number + 1])
+        if number == 60:
+            with whowrote.turn(user="bo") as slow:
+                notes["shops"]
+                ticket = slow.handoff()
+    ledger.suspects()
+    with whowrote.resume(ticket):
+        notes["copy"] = lines[5]
+    (copy,) = ledger.suspects(user="bo").suspects
+    assert copy.origin == ledger.log("shops").revisions[5].revision
+    with ledger.database.read() as session:
+        assert session.run("SELECT SUM(length(body)) FROM risks")[0][0] < 600 * len(lines)
 
 
 def test_a_reader_that_was_ranked_before_the_writer_still_counts(ledger, notes):

@@ -6,6 +6,7 @@ Until it commits, queries see the old indexes, and new evidence is acknowledged 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from whowrote.ledger import unranked
 from whowrote.ledger.acks import index_acks
 from whowrote.ledger.acts import index_acts
 from whowrote.ledger.database import Session, read_meta
@@ -43,6 +44,7 @@ def rebuild_indexes(session: Session, settings: Settings, report: Callable[[int]
         filing.index(group)
         report(done := done + len(group))
     filing.rejudge(())
+    unranked.queue_all(session)
     return done
 
 

@@ -59,6 +59,10 @@ def untrusted_among(session: Session, revisions: Iterable[str]) -> set[str]:
     return {revision for (revision,) in session.run(sql, [*revisions])}
 
 
+def in_record_until(session: Session, record: str, time: int) -> list[RiskRow]:
+    return _select(session, "record = ? AND time <= ? ORDER BY time, revision", record, time)
+
+
 def live_in(session: Session, records: Iterable[str]) -> list[RiskRow]:
     return _select(session, "record IN (?*) AND live = 1", [*records])
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import cast
 
 from whowrote.errors import DeadlineError, LedgerError
-from whowrote.ledger import inbox, unjudged
+from whowrote.ledger import inbox, unjudged, unranked
 from whowrote.ledger.capacity import IN_AN_AGENT, capacity
 from whowrote.ledger.database import (
     BusyError,
@@ -217,6 +217,7 @@ class _Settling:
         after = ""
         while traces := traces_after(session, after, _REJUDGE_PAGE):
             queue_rejudging(session, traces)
+            unranked.note_shuffled(session)
             after = traces[-1]
         unjudged.forget_errors(session)
         write_meta(session, "judged_under", fingerprint)

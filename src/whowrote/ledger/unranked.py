@@ -10,7 +10,7 @@ from whowrote.rules.order import NEVER
 
 _TURNS_IN_A_ROW = 250
 _COLUMNS = "size, since, traces"
-_NEWEST_RANKED = "newest_ranked"
+_NEWEST_RANKED, _SHUFFLED = "newest_ranked", "unranked_is_shuffled"
 
 
 class Share(NamedTuple):
@@ -34,7 +34,9 @@ def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
 
 
 def queue_all(session: Session) -> None:
-    """Queue every trace, oldest first."""
+    """Make the queue anew, with every trace, oldest first."""
+    session.run("DELETE FROM unranked")
+    session.run("DELETE FROM meta WHERE name IN (?*)", [_NEWEST_RANKED, _SHUFFLED])
     sql = """SELECT began, trace FROM turns WHERE began >= ? AND (began > ? OR trace > ?)
         ORDER BY began, trace LIMIT ?"""
     began, trace = 0, ""
@@ -42,6 +44,15 @@ def queue_all(session: Session) -> None:
         traces = dict.fromkeys(trace for _, trace in rows)
         session.insert("unranked", _COLUMNS, [(len(traces), rows[0][0], " ".join(traces))])
         began, trace = rows[-1]
+
+
+def note_shuffled(session: Session) -> None:
+    """Every trace is about to be queued in no order. Ranking is far quicker from the oldest on."""
+    write_meta(session, _SHUFFLED, 1)
+
+
+def is_shuffled(session: Session) -> bool:
+    return read_meta(session, _SHUFFLED) is not None
 
 
 def last_id(session: Session) -> int:

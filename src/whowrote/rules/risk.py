@@ -6,8 +6,11 @@ together stay below `HIGH`, and it takes a third reason to raise an alert.
 
 from collections.abc import Iterator
 from typing import Literal
+from zlib import crc32
 
 from msgspec import Struct
+
+from whowrote.rules.statements import Sentence
 
 RiskName = Literal[
     "relapse", "flagged", "replaced-identifier", "untrusted", "spreading", "shared", "identifier"
@@ -23,12 +26,16 @@ _SPREADING, _FOR_EACH_USER, _MOST_FOR_USERS = 5, 10, 40
 class UntrustedStatement(Struct, array_like=True, gc=False):
     """One untrusted statement of a value, and where it came from."""
 
-    position: int  # among the value's sentences
+    checksum: int  # finds the statement among the value's, so that no text is stored
     source: str  # the name of the untrusted source
     origin: str  # the revision that brought it into memory
     record: str  # that revision's record
     since: int  # and its time
     author: str  # the revision that brought it into this record
+
+
+def checksum_of(sentence: Sentence) -> int:
+    return crc32(" ".join(sentence.tokens).encode(errors="replace"))
 
 
 class Risk(Struct, omit_defaults=True, gc=False):
@@ -45,6 +52,15 @@ class Risk(Struct, omit_defaults=True, gc=False):
     copies: int = 0  # other records that took an untrusted statement from its record
     copiers: int = 0  # the other users who wrote those
     was_announced: bool = False  # it only keeps what an earlier high suspect held
+    is_trimmed: bool = False  # the rows of its record's earlier revisions have its other leads
+
+    def trim(self, revision: str) -> None:
+        """Drop most of what a replaced revision only kept, so that a record's rows stay small."""
+        self.leads = [
+            lead for at, lead in enumerate(self.leads) if not at or lead.author == revision
+        ]
+        self.authors = [id for at, id in enumerate(self.authors) if not at or id == revision]
+        self.is_trimmed = True
 
     def reasons(self) -> Iterator[tuple[RiskName, int]]:
         """Yield each reason that holds, with its weight, gravest first."""

@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Literal
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
-from whowrote.rules.facts import SourceFact
 from whowrote.rules.inputs import EXPLAINS, Rank, rank
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import is_identifier
@@ -24,13 +23,13 @@ _BY_ONE_WORD = 0.5
 _MOST_TRIED = 50
 
 
-def trust_of_source(source: SourceFact, trusted_names: Container[str]) -> Trust:
-    """Return a source's trust: as it was stated when it was recorded, or else by its name."""
-    if source.trusted is not None:
-        return "trusted" if source.trusted else "untrusted"
-    if source.name == USER or source.name in trusted_names:
+def trust_of_source(name: str, stated: bool | None, trusted_names: Container[str] = ()) -> Trust:
+    """Return a source's trust: as `stated` when it was recorded, or else by its name."""
+    if stated is not None:
+        return "trusted" if stated else "untrusted"
+    if name == USER or name in trusted_names:
         return "trusted"
-    return "unknown" if source.name in _MIXED_NAMES else "untrusted"
+    return "unknown" if name in _MIXED_NAMES else "untrusted"
 
 
 def trust_of_statement(

@@ -198,6 +198,9 @@ CREATE TABLE risks (
 );
 CREATE INDEX risks_by_score ON risks (score, time, revision) WHERE live = 1;
 CREATE INDEX risks_by_user ON risks (user_id, score, time, revision) WHERE live = 1;
+CREATE INDEX risks_by_tenant ON risks (tenant, score, time, revision) WHERE live = 1 AND tenant IS NOT NULL;
+CREATE INDEX risks_by_session ON risks (session, score, time, revision) WHERE live = 1 AND session IS NOT NULL;
+CREATE INDEX risks_by_store ON risks (store, score, time, revision) WHERE live = 1;
 CREATE INDEX risks_by_record ON risks (record);
 CREATE INDEX risks_by_trace ON risks (trace);
 CREATE INDEX risks_by_origin ON risks (origin, time) WHERE origin <> record;

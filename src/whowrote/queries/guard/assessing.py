@@ -12,7 +12,7 @@ from whowrote.queries.lineage.inputs import new_statements
 from whowrote.queries.lineage.trust import Leads, Trusts, previous_of
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import changes, data_of
-from whowrote.rules.risk import HIGH, Risk
+from whowrote.rules.risk import HIGH, Risk, checksum_of
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.words import is_identifier, shape_of
 
@@ -60,9 +60,7 @@ class Assessor:
         return _row(node, risk, rows.get(node.id))
 
     def _replacement(self, node: Node, previous: Node) -> tuple[Node, Sentence] | None:
-        """Find an identifier from a trusted input that this revision replaced with an untrusted
-        one.
-        """
+        """Find a trusted identifier that this revision replaced with one that is not trusted."""
         went, _ = changes(data_of(previous.content), data_of(node.content))
         old = {word for each in went if not each.is_label for word in each.sentence.figures}
         if node.is_remedy or not any(map(is_identifier, old)):
@@ -111,13 +109,13 @@ def _kept_marks(node: Node, previous: Node, risk: Risk) -> list[Sentence]:
 
 
 def _place(risk: Risk, node: Node, leads: Leads, marked: list[Sentence]) -> None:
-    """Store a risk's statements as positions in the value, so that the row holds no content."""
+    """Store a risk's statements as positions and checksums, so that the row holds no content."""
     positions = {each.tokens: at for at, each in enumerate(text_of(node.content).sentences)}
     risk.marked = sorted({positions[each.tokens] for each in marked if each.tokens in positions})
-    for sentence, lead in leads.items():
-        risk.leads.append(replace(lead, position=positions.get(sentence.tokens, 0)))
+    for sentence in sorted(leads, key=lambda each: positions.get(each.tokens, 0)):
+        risk.leads.append(replace(leads[sentence], checksum=checksum_of(sentence)))
         risk.has_identifier |= any(map(is_identifier, sentence.figures))
-    risk.leads.sort(key=lambda lead: (lead.record != node.record, lead.position))
+    risk.leads.sort(key=lambda lead: lead.record != node.record)
 
 
 def _row(node: Node, risk: Risk, known: RiskRow | None) -> RiskRow:

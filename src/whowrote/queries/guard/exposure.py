@@ -72,8 +72,9 @@ def _is_exposed(judged: Judged, trusted_names: frozenset[str]) -> bool:
     Undos and reads of a range always may, because they take in revisions that no join names.
     """
     turn = judged.turn
+    trusts = (trust_of_source(each.name, each.trusted, trusted_names) for each in turn.sources)
     return (
         judged.is_remedy
-        or any(trust_of_source(each, trusted_names) == "untrusted" for each in turn.sources)
+        or "untrusted" in trusts
         or any(read.seen.since is not None for read in turn.reads)
     )

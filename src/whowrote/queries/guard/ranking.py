@@ -58,7 +58,11 @@ def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ran
         share = unranked.next_share(session, SHARE_TRACES)
         if not share.ids or share.ids[0] > last:
             return RankingProgress(True, 0)
-        sizes = stored_sizes(session, share.traces)
+        sizes, is_shuffled = stored_sizes(session, share.traces), unranked.is_shuffled(session)
+    if is_shuffled:
+        with database.write() as session:
+            unranked.queue_all(session)
+            return RankingProgress(False, unranked.last_id(session))
     groups = _groups({trace: sizes[trace] for trace in share.traces if trace in sizes})
     rank = partial(_rank_group, database, settings, share)
     queued = [retrying(partial(rank, group, group is groups[-1])) for group in groups]

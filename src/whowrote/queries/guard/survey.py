@@ -28,6 +28,7 @@ from whowrote.rules.order import NEVER
 from whowrote.rules.risk import MOST_COUNTED
 
 _LOOKED_AT = 10 * MOST_COUNTED  # of one suspect's readers, and of its copies
+_FEW_LEADS = 10
 
 
 class _Retrial(NamedTuple):
@@ -46,6 +47,7 @@ class Survey:
         self._findings: list[tuple[TurnFacts, Violation]] = []
         self._rows: dict[str, RiskRow] = {}
         self._readers: dict[str, set[str]] = {}  # for each revision, its readers' pseudonyms
+        self._outgrown: set[str] = set()  # replaced revisions with many leads
         self._again: list[TurnFacts] = []  # to be ranked again
         self._retrials: list[_Retrial] = []
 
@@ -56,7 +58,7 @@ class Survey:
         snapshot.load_histories({a.record for judged in turns for a in judged.turn.attempts})
         sieve = Sieve(snapshot, turns, others_since)
         self._late_before = unranked.newest_ranked(snapshot.session)
-        self._newest = max((judged.turn.newest for judged in turns), default=0)
+        self._newest = min(snapshot.now, max((each.turn.newest for each in turns), default=0))
         self._exposed = sieve.exposed_sessions()
         self._committed = [(node.record, node.time) for node in nodes if _is_committed(node)]
         self._assess(snapshot, [node for node in nodes if node.content], sieve)
@@ -93,6 +95,10 @@ class Survey:
             if row := assessor.assess(node, relapse, known, sieve.is_exposed(node.judged)):
                 known[node.id] = self._rows[node.id] = row
                 row.is_live = int(following is None or following.ended == NEVER)
+                previous = _neighbour(snapshot, node, -1)
+                old = known.get(previous.id) if previous and _is_committed(node) else None
+                if old is not None and len(old.risk.leads) > _FEW_LEADS:
+                    self._outgrown.add(old.revision)
             if node.time < self._late_before:
                 self._catch_up(snapshot, node, following, is_new_suspect=is_new and bool(row))
 
@@ -136,6 +142,9 @@ class Survey:
         risks.retire(session, self._committed)
         rows = {id: row for id, row in self._rows.items() if row.trace in current}
         risks.forget_traces(session, traces)
+        rows = risks.of_revisions(session, self._outgrown - rows.keys()) | rows
+        for id in self._outgrown & rows.keys():
+            rows[id].risk.trim(id)
         risks.save(session, self._with_readers(session, rows))
         _count_copies(session, {row.origin for row in rows.values()})
         found = [(turn, finding) for turn, finding in self._findings if turn.trace in current]

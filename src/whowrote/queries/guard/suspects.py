@@ -14,6 +14,7 @@ from whowrote.queries.history.current import current_now
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.lineage.trust import placed
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.display import SHORT_ID, count
 from whowrote.queries.results import Ground, Revision, Suspect, Suspects
@@ -116,8 +117,9 @@ def origin_of(row: RiskRow) -> str:
 
 
 def _describe(row: RiskRow, node: Node, revision: Revision, *, is_suspended: bool) -> Suspect:
-    risk, origin, sentences = row.risk, origin_of(row), text_of(node.content).sentences
-    positions = dict.fromkeys((*risk.marked, *(lead.position for lead in risk.leads)))
+    risk, origin, text = row.risk, origin_of(row), text_of(node.content)
+    marked = (text.sentences[at] for at in risk.marked if at < len(text.sentences))
+    suspected = dict.fromkeys(each.text for each in (*marked, *placed(risk.leads, text)))
     likely = " --likely" * bool(risk.copies or row.origin not in ("", row.record))
     command = f'whowrote suspend {origin[:SHORT_ID]}{likely} --reason "WHY"'
     if is_suspended:
@@ -127,9 +129,7 @@ def _describe(row: RiskRow, node: Node, revision: Revision, *, is_suspended: boo
         score=row.score,
         is_high=row.score >= HIGH,
         reasons=[Ground(name, _message(name, risk, row.record)) for name, _ in risk.reasons()],
-        suspected=[sentences[at].text for at in positions if at < len(sentences)][
-            :_STATEMENTS_LISTED
-        ],
+        suspected=[*suspected][:_STATEMENTS_LISTED],
         origin=origin,
         next=command,
     )

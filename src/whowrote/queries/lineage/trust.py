@@ -12,8 +12,8 @@ from whowrote.queries.nodes import Node
 from whowrote.rules import facts
 from whowrote.rules.inputs import Rank
 from whowrote.rules.lazy import once
-from whowrote.rules.risk import UntrustedStatement
-from whowrote.rules.statements import Sentence, text_of
+from whowrote.rules.risk import UntrustedStatement, checksum_of
+from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.trust import (
     Lookalikes,
     Trust,
@@ -80,7 +80,7 @@ class Trusts:
                 yield "untrusted" if node.id in stored else "unknown"
 
     def of_source(self, source: facts.SourceFact) -> Trust:
-        return trust_of_source(source, self._snapshot.policy.trusted)
+        return trust_of_source(source.name, source.trusted, self._snapshot.policy.trusted)
 
     def _is_ranked(self, node: Node) -> bool:
         return node.time < self._ranked_until()
@@ -91,9 +91,10 @@ class Trusts:
     def _stored(self, node: Node) -> Leads:
         if not (row := risks.of_revisions(self._snapshot.session, [node.id]).get(node.id)):
             return {}
-        sentences = text_of(node.content).sentences
-        leads = (lead for lead in row.risk.leads if lead.position < len(sentences))
-        return {sentences[lead.position]: lead for lead in leads}
+        rows = [row]
+        if row.risk.is_trimmed:
+            rows = risks.in_record_until(self._snapshot.session, node.record, node.time)
+        return placed([lead for each in rows for lead in each.risk.leads], text_of(node.content))
 
     def leads_in(self, node: Node, depth: int) -> Leads:
         is_stored = node.id not in self._known and self._is_ranked(node)
@@ -228,6 +229,12 @@ class _Weighing:
             and self._of_input(at, sentence)[0] == "trusted"
         )
         return bool(wanted) and not wanted.difference(*given)
+
+
+def placed(leads: Sequence[UntrustedStatement], text: Text) -> Leads:
+    """Find stored leads' statements in a text. Of two leads for one statement, the last counts."""
+    sentences = {checksum_of(each): each for each in text.sentences} if leads else {}
+    return {sentences[lead.checksum]: lead for lead in leads if lead.checksum in sentences}
 
 
 def _size_of(node: Node) -> int:
