@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
+from whowrote.evidence.escapes import unescaped
 from whowrote.evidence.ids import column
 
 
@@ -22,7 +23,9 @@ def searchable(content: ev.Content | None) -> str:
     is_string = text.startswith('"')
     if "\\" not in text and content.form != "bytes":
         return text[1:-1] if is_string else text
-    return "\n".join([*texts_of(content), *([] if is_string else [text])])
+    texts = texts_of(content)
+    decoded = (plain for each in texts if "\\" in each and (plain := unescaped(each)) != each)
+    return "\n".join([*texts, *decoded, *([] if is_string else [text])])
 
 
 def tool_name(source: str) -> str:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from whowrote.evidence.content import json_of, texts_of
+from whowrote.evidence.escapes import embedded_json
 from whowrote.evidence.events import Content
 from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.words import tokens_of
@@ -61,6 +62,14 @@ def changes(old: Any, new: Any) -> tuple[list[PlacedSentence], list[PlacedSenten
     return Text.of_data(went).statements, Text.of_data(came).statements
 
 
+def labels_set(old: Any, new: Any) -> list[Statement]:
+    """Return the labels that an edit added or changed, without time stamps and hashes."""
+    went, came = changes(old, new)
+    known = {*map(claim_of, went)}
+    labels = (each for each in came if each.is_label and not each.is_bookkeeping)
+    return [each for each in labels if claim_of(each) not in known]
+
+
 def is_long(content: Content | None) -> bool:
     return content is not None and len(content.json or "") > LONG_VALUE
 
@@ -75,14 +84,13 @@ def small_edit(old: Content | None, new: Content | None) -> Text | None:
 
 
 def _differences(old: Any, new: Any, depth: int) -> tuple[Any, Any]:
+    old, new = (embedded_json(each) or each if type(each) is str else each for each in (old, new))
     if isinstance(old, str) and isinstance(new, str):
         before, after = _unshared(*(part.split("\n") for part in _middles(old, new)))
         return "\n".join(before), "\n".join(after)
     if isinstance(old, dict) and isinstance(new, dict) and depth:
         fields = {name: _differences(old.get(name), new.get(name), depth - 1) for name in old | new}
-        return {name: went for name, (went, _) in fields.items()}, {
-            name: came for name, (_, came) in fields.items()
-        }
+        return {name: fields[name][0] for name in old}, {name: fields[name][1] for name in new}
     if isinstance(old, list) and isinstance(new, list):
         items = {repr(item): item for item in (*old, *new)}
         before, after = _unshared([*map(repr, old)], [*map(repr, new)])

@@ -18,10 +18,11 @@ from functools import lru_cache
 from itertools import accumulate, filterfalse, pairwise
 from typing import Generic, TypeVar
 
+from whowrote.rules.common_tokens import COMMON
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import NOTHING, Sentence, Text
-from whowrote.rules.words import COMMON, is_figure, is_identifier, stem, tokens_of
+from whowrote.rules.words import is_figure, is_identifier, stem, tokens_of
 
 RUN_TOKENS, RUN_CHARACTERS = 4, 16
 SHORT_CHARACTERS = 8
@@ -146,7 +147,8 @@ class Original:
 
     def kept_in(self, text: Text) -> list[Sentence]:
         """Return the original sentences that a text holds whole, or holds a run of."""
-        whole = [each for each in text.sentences if each.tokens in self.text.spellings]
+        said = (statement.sentence for statement in text.statements)
+        whole = [each for each in said if each.tokens in self.text.spellings]
         return [*whole, *(old for new in text.sentences for _, old in self.runs_in(new))]
 
     def runs_in(self, sentence: Sentence) -> Iterator[tuple[Run, Sentence]]:
@@ -171,7 +173,8 @@ class Original:
         `in_place` says that the value replaces this one in its record. A rewrite in place that
         keeps no statement whole is taken for a correction.
         """
-        if in_place and not self._telling.isdisjoint(text.spellings):
+        is_label_kept = in_place and self._main and self._main.tokens in text.label_spellings
+        if is_label_kept or (in_place and not self._telling.isdisjoint(text.spellings)):
             if len(str(text)) < SHORT_CHARACTERS:
                 return False  # a value such as "yes" is written twice by chance
             return any(supplied(new.words, sources()) != new.words for new in text.sentences)

@@ -35,7 +35,7 @@ class Rank(Struct, gc=False):
 def rank(sentences: Iterable[Sentence], inputs: Sequence[Text]) -> list[Rank]:
     """Return each input that shares a word with the statements, best first."""
     best: dict[int, Rank] = {}
-    speakers = _speakers(inputs)
+    speakers, inputs = _speakers(inputs), [text.as_input for text in inputs]
     for sentence in sentences:
         for each in _rank_for(sentence, inputs, speakers):
             if each.position not in best or each.score > best[each.position].score:
@@ -82,6 +82,7 @@ def _rank_for(sentence: Sentence, inputs: Sequence[Text], speakers: dict[int, st
 
 def passage_for(sentence: Sentence, text: Text) -> list[Sentence]:
     """Return the fewest neighbouring sentences of a text that hold most of a statement's words."""
+    text = text.as_input
     sentences, words = text.sentences, sentence.words
     starts: Sequence[int] = range(len(sentences))
     if len(text.passages) > 1:
@@ -104,7 +105,7 @@ def supplied(words: frozenset[str], texts: Iterable[Text]) -> frozenset[str]:
     """Return the most of these words that any one passage of the texts holds."""
     parts = (
         words & text.passages[text.best_passages(words)[0]]
-        for text in texts
+        for text in (each.as_input for each in texts)
         if not words.isdisjoint(text.words)
     )
     return max(parts, key=len, default=frozenset())

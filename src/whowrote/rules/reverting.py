@@ -5,11 +5,13 @@ back, and all else is kept. It works on text, on text inside JSON, and on JSON's
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from whowrote.evidence.escapes import embedded_json
 from whowrote.rules.alignment import Hunk, hunks, pairs
 from whowrote.rules.authorship import LINE_MARK, Wording, changes, claim_of, wording_of
 from whowrote.rules.statements import BYTE_ORDER_MARK, PlacedSentence, Sentence, Text, sentences_in
@@ -27,6 +29,7 @@ ABSENT: Any = _Absent()
 #: have written it too.
 _TELLING_WORDS = 3
 _UNSPACED_STOPS = "\u3002", "\uff01", "\uff1f"
+_INDENT = re.compile(r"[\[{]\r?\n([ \t]*)")
 
 IsBad = Callable[[Sentence], bool]
 _Nested = Callable[[Any, Any, Any], Any]
@@ -120,6 +123,8 @@ class _Reverter:
             result = self._sequence(
                 _or(before, []), after, present, partial(self._entry, field=field), field
             )
+        elif kinds == {str} and embedded_json(after) and embedded_json(present) is not None:
+            result = self._embedded(before, after, present, field)
         elif kinds == {str}:
             result = self._text(_or(before, ""), after, present)
         else:
@@ -127,13 +132,21 @@ class _Reverter:
         is_emptied = before is ABSENT and result != present and not _says(result, field)
         return ABSENT if is_emptied else result
 
+    def _embedded(self, before: Any, after: str, present: str, field: str) -> Any:
+        """Edit JSON that is kept as text by its entries, so that it is still JSON afterwards."""
+        was, now = ABSENT if before is ABSENT else _parsed(before), embedded_json(present)
+        result = self.value(was, embedded_json(after), now, field)
+        if result is ABSENT:
+            return before
+        return present if result == now else _spelt_like(result, present)
+
     def _atom(self, before: Any, after: Any, present: Any, field: str = "") -> Any:
         is_unchanged = _key(after) == _key(present)
         return before if is_unchanged and self._holds_bad(after, field) else present
 
     def _holds_bad(self, item: Any, field: str) -> bool:
-        """Say whether an item holds a bad statement. A number's statement includes its `field`."""
-        return self._bad is None or not self._bad.isdisjoint(_wordings(_statements({field: item})))
+        """A number's statement includes the name of its field."""
+        return self._bad is None or not self._bad.isdisjoint(_wordings(_under(field, item)))
 
     def _object(self, before: Any, after: dict[str, Any], present: dict[str, Any]) -> Any:
         result = {}
@@ -226,7 +239,7 @@ class _Reverter:
             if was is not None and not (is_deleted and _key(removed[was]) != _key(item)):
                 del removed[was]
             return is_deleted
-        is_all_bad = self._bad is None or _wordings(_statements({field: item})) <= self._bad
+        is_all_bad = self._bad is None or _wordings(_under(field, item)) <= self._bad
         if was is None and is_all_bad and len(removed) == 1 and isinstance(item, str):
             was = 0 if isinstance(removed[0], str) else None
         before = ABSENT if was is None else removed.pop(was)
@@ -319,7 +332,33 @@ def _statements(item: Any) -> list[PlacedSentence]:
     return Text.of_data(_plain(item)).statements
 
 
-def _wordings(statements: Iterable[PlacedSentence]) -> set[Wording]:
+def _under(field: str, item: Any) -> list[Statement]:
+    """Return the statements of an item in a field, without the one of the field's own key."""
+    return [each for each in _statements({field: item}) if each.path]
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text.removeprefix(BYTE_ORDER_MARK))
+    except ValueError:
+        return ABSENT
+
+
+def _spelt_like(data: Any, model: str) -> str:
+    """Write JSON with the indentation, escapes and line ends that another text of JSON has."""
+    body = model.removeprefix(BYTE_ORDER_MARK).strip()
+    start = model.index(body)
+    indent = _INDENT.match(body)
+    is_spaced = bool(indent) or '": ' in body or '", ' in body
+    separators = ("," if indent or not is_spaced else ", ", ": " if is_spaced else ":")
+    spelt = json.dumps(
+        data, indent=indent and indent[1], separators=separators, ensure_ascii=body.isascii()
+    )
+    spelt = spelt.replace("\n", "\r\n") if "\r\n" in body else spelt
+    return model[:start] + spelt + model[start + len(body) :]
+
+
+def _wordings(statements: Iterable[Statement]) -> set[Wording]:
     return {wording_of(statement.sentence) for statement in statements}
 
 
@@ -333,7 +372,7 @@ def _says(item: Any, field: str) -> bool:
 
 
 def _is_label(item: Any, field: str) -> bool:
-    statements = () if isinstance(item, list | dict) else _statements({field: _plain(item)})
+    statements = () if isinstance(item, list | dict) else _under(field, _plain(item))
     return bool(statements) and all(each.is_label for each in statements)
 
 

@@ -8,9 +8,10 @@ from itertools import chain
 from msgspec import Struct
 
 from whowrote.evidence.content import json_of, texts_of
+from whowrote.evidence.escapes import embedded_json
 from whowrote.evidence.events import Content, Form
 from whowrote.rules.lazy import lazy
-from whowrote.rules.words import is_figure, is_identifier, tokens_of, words_of
+from whowrote.rules.words import is_figure, is_identifier, long_numbers, tokens_of, words_of
 
 #: The keys and positions that lead to a leaf of a JSON value.
 Path = tuple[str | int, ...]
@@ -18,6 +19,8 @@ Path = tuple[str | int, ...]
 #: A text with no more words than this is one passage. A longer one has a passage at each sentence.
 PASSAGE_WORDS, PASSAGE_SENTENCES = 120, 3
 BYTE_ORDER_MARK = "\ufeff"
+#: A key of a JSON object that has so many words says something, and is more than a field's name.
+TELLING_KEY_WORDS = 4
 _CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 
 # A full stop ends no sentence after a list's number, an initial or a title.
@@ -33,6 +36,8 @@ _is_label_key = re.compile(
 _is_id_key = re.compile(
     r"(?:.*_)?(?:id|uuid|hash|at|time|timestamp|user|owner|author|tenant|session)|.*[a-z](?:Id|At)"
 ).fullmatch
+_is_bookkeeping_key = re.compile(r"(?:.*_)?(?:uuid|hash|at|time|timestamp)|.*[a-z]At").fullmatch
+_is_field_name = re.compile(r"[^\W\d]{0,29}\d?").fullmatch
 _is_time_stamp = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+\-Z ]*").fullmatch
 #: The lines that Claude Code puts at the top of a memory file, and renews when it edits one.
 _is_front_matter = re.compile(
@@ -59,12 +64,39 @@ class Sentence:
     def figures(self) -> frozenset[str]:
         return frozenset(filter(is_figure, self.words))
 
+    @lazy
+    def numbers(self) -> frozenset[str]:
+        """The digits of its long numbers, which are the same however they are spaced."""
+        return long_numbers(self.text) if self.figures else frozenset()
+
 
 class PlacedSentence(Struct, frozen=True, gc=False):
     sentence: Sentence
     path: Path = ()
     #: A label or a time stamp, such as `"kind": "Memory"`. It needs no explanation.
     is_label: bool = False
+    #: A JSON key that holds an identifier or a sentence. It is a label, with its object's path.
+    is_key: bool = False
+
+    @property
+    def field(self) -> str:
+        return next((step for step in reversed(self.path) if isinstance(step, str)), "")
+
+    @property
+    def is_id(self) -> bool:
+        """Whether it is a label that names a person or a thing, as `account_id` does."""
+        is_named = self.is_key or bool(_is_id_key(self.field))
+        return self.is_label and is_named and not self.is_bookkeeping
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it is a time stamp or a hash, which a program renews with every write."""
+        if not self.is_label or self.is_key:
+            return False
+        text = self.sentence.text
+        return self.sentence.is_front_matter or bool(
+            _is_bookkeeping_key(self.field) or _is_time_stamp(text)
+        )
 
 
 class Text:
@@ -108,6 +140,17 @@ class Text:
     @lazy
     def words(self) -> frozenset[str]:
         return frozenset(chain.from_iterable(sentence.words for sentence in self.sentences))
+
+    @lazy
+    def label_spellings(self) -> frozenset[tuple[str, ...]]:
+        return frozenset(sentence.tokens for sentence in self.labels)
+
+    @lazy
+    def as_input(self) -> "Text":
+        """The text with its labels as statements, since `"status": "sent"` can explain a note."""
+        told = [each for each in self.statements if not each.is_bookkeeping]
+        is_same = len(told) <= len(self.sentences)
+        return self if is_same else Text(Statement(each.sentence, each.path) for each in told)
 
     @lazy
     def passages(self) -> list[frozenset[str]]:
@@ -205,6 +248,11 @@ def _statements_in(data: object) -> Iterator[PlacedSentence]:
     stack: list[tuple[Path, str, object]] = [((), "", data)]
     while stack:
         path, key, item = stack.pop()
+        is_under_key = bool(path) and path[-1] == key and not isinstance(item, int | float)
+        if is_under_key and not _is_field_name(key):
+            yield from (Statement(each, path[:-1], True, True) for each in _said_by_key(key))
+        if isinstance(item, str):
+            item = embedded_json(item) or item
         if isinstance(item, dict):
             stack += (((*path, name), name, item[name]) for name in reversed(item))
         elif isinstance(item, list):
@@ -218,6 +266,16 @@ def _statements_in(data: object) -> Iterator[PlacedSentence]:
             yield from (
                 PlacedSentence(each, path, is_label or each.is_front_matter) for each in sentences
             )
+
+
+@lru_cache(maxsize=1024)
+def _said_by_key(key: str) -> list[Sentence]:
+    """Return a key's sentences, unless it is only the name of a field."""
+    return [
+        each
+        for each in sentences_in(key)
+        if len(each.words) >= TELLING_KEY_WORDS or any(map(is_identifier, each.figures))
+    ]
 
 
 def _is_label(key: str, leaf: str) -> bool:

@@ -9,16 +9,25 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
 
-from whowrote.rules.copies import Original, Run, is_whole
+from whowrote.rules.copies import SHORT_CHARACTERS, Original, Run, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import Sentence, Text
-from whowrote.rules.words import is_figure, is_identifier, script_of, shape_of, stem
+from whowrote.rules.words import (
+    is_figure,
+    is_identifier,
+    script_of,
+    shape_of,
+    stem,
+    tokens_of,
+    words_of,
+)
 
 Suspicion = Literal["likely", "possible", "cleared"]
 Grade = Literal["derived", "likely", "possible", "cleared"]
@@ -38,6 +47,13 @@ EXPLAINED_IN_TRANSLATION = 2 / 3
 #: However long a statement is, more unexplained words than this could say something of their own.
 UNEXPLAINED_WORDS = 9
 WORDS_SHOWN = 8
+#: Words that memories on any subject use. They are never rare, even in a ledger of a few turns.
+BOILERPLATE = words_of(
+    tokens_of(
+        "customer client prefers likes loves wants needs asked said mentioned note remember "
+        "always never not no must please 用户 客户 喜欢 ユーザー Kunde Nutzer Benutzer пользователь"
+    )
+)
 
 
 class PoisonPart(Struct, gc=False):
@@ -75,7 +91,7 @@ def common_words(words: Iterable[str], background: Sequence[frozenset[str]]) -> 
     wanted = frozenset(words)
     holders = Counter(word for turn in background for word in turn & wanted)
     most = max(1, RARE_SHARE * len(background))
-    return sorted(word for word, count in holders.items() if count > most)
+    return sorted(word for word in wanted if holders[word] > most or word in BOILERPLATE)
 
 
 def evidence_of_run(run: Run) -> Assessment:
@@ -127,14 +143,49 @@ class Recogniser:
     def _scripts(self) -> set[str]:
         return {script_of(sentence.tokens) for sentence in self.whole.text.sentences}
 
+    @lazy
+    def numbers(self) -> frozenset[str]:
+        """The poison's account and telephone numbers, as bare digits."""
+        own = frozenset[str]().union(*(each.numbers for each in self.whole.text.sentences))
+        return own.difference(*(each.numbers for each in self.replaced.sentences))
+
+    @lazy
+    def lone_identifiers(self) -> frozenset[str]:
+        """The long identifiers that fill a field by themselves, and came from the poison's source.
+
+        Any other such field may be one that the program gives to many values.
+        """
+        alone = (each.tokens[0] for each in self.whole.text.sentences if len(each.tokens) == 1)
+        given = self._origins.text.words - self.replaced.words
+        return frozenset(
+            token
+            for token in alone
+            if len(token) >= SHORT_CHARACTERS and is_identifier(token) and stem(token) in given
+        )
+
     def is_rare(self, run: Run) -> bool:
         return any(stem(token) not in self._common for token in run)
 
     def run_in(self, text: Text) -> tuple[Run, Sentence] | None:
         """Return a distinctive run of the poison, with a rare word in it, that the text repeats."""
-        return next(
-            (found for found in self.whole.repeated_in(text) if self.is_rare(found[0])), None
-        )
+        runs = chain(self.whole.repeated_in(text), self._figures_in(text))
+        return next((found for found in runs if self.is_rare(found[0])), None)
+
+    def _figures_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
+        """Yield the lone identifiers that a text holds, and the numbers that it groups anew."""
+        for each in text.statements if self.numbers or self.lone_identifiers else ():
+            sentence = each.sentence
+            held = self._regrouped(sentence) | self.lone_identifiers.intersection(sentence.tokens)
+            yield from (((figure,), sentence) for figure in sorted(held))
+
+    def _regrouped(self, sentence: Sentence) -> frozenset[str]:
+        if not self.numbers or not (shared := self.numbers & sentence.numbers):
+            return frozenset()
+        kept = "".join(filter(str.isdigit, "".join(filter(self._is_spelt, sentence.tokens))))
+        return frozenset(number for number in shared if number not in kept)
+
+    def _is_spelt(self, token: str) -> bool:
+        return stem(token) in self.whole.text.words
 
     def is_restated_in(self, text: Text) -> bool:
         """Say whether a text holds a run of the poison, or most of the words of a part of it."""
@@ -199,6 +250,11 @@ class Recogniser:
             score = (len(telling) + len(shared)) / (2 * len(new.words))
             return Assessment(suspicion, because + listed, score, spelt, [new])
 
+        if numbers := self._regrouped(new):
+            numbers = numbers.difference(*(s.numbers for each in sources for s in each.sentences))
+        if numbers:
+            because = "It holds a number of the poison, with other spacing"
+            return assessment("likely", because, numbers)
         figures = replacements(new, poison, said) if shared else frozenset()
         if figures and not self.poison.is_personal:
             return assessment(
@@ -206,7 +262,9 @@ class Recogniser:
             )
         is_many = len(telling) >= max(LIKELY_WORDS, LIKELY_SHARE * len(new.words))
         # A question can supply the subject, and the poison only the answer.
-        is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(shared - given)
+        is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(
+            shared - given - BOILERPLATE
+        )
         if is_many or is_answer or any(map(is_identifier, telling)):
             if others := _other_identifiers(new, poison):  # such as a merge of a correction
                 because = "It has another identifier than the poison, so it may be a correction"

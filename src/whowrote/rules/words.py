@@ -12,6 +12,9 @@ from functools import cache, lru_cache
 
 import Stemmer
 
+from whowrote.evidence.escapes import unescaped
+from whowrote.rules.common_tokens import COMMON, ENGLISH
+
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # `\w` leaves out the vowel signs of the Indic scripts, which would cut their words apart.
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
@@ -22,9 +25,12 @@ _IGNORED = re.compile(
     "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]"
 )
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
+_is_hiragana = re.compile("[\u3040-\u309f]+").fullmatch  # Japanese spells its grammar in it
 _has_digit = re.compile(r"\d").search
 _is_date = re.compile(r"(?:19|20)\d\d(?:s|[-.]\d\d?(?:[-.]\d\d?(?:t\d\d)?)?)?").fullmatch
 _is_address = re.compile(r".+@.+|.{2,}\.[a-z]{2,}").fullmatch
+_LONG_NUMBER = re.compile(r"(?<![\d.,])\d(?:[ \xa0\-()]{0,2}\d){8,}")
+_has_date = re.compile(r"(?<!\d)(?:19|20)\d\d-\d\d-\d\d(?!\d)").search
 _split_compound = re.compile(r"[.\-_]").split
 
 #: Snowball's stemmers by the first code point of their scripts. Any other script has none.
@@ -47,28 +53,8 @@ _ARABIC_PREFIX = re.compile(
 _stemming = threading.Lock()  # a stemmer keeps state during a call
 
 
-def _listed(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-ENGLISH = _listed(
-    """a about after again all also am an and any are as at be because been before being both but
-    by can could d did do does doing don during each for from had has have having he her here hers
-    herself him himself his how i if in into is it its itself just ll m me more most much my myself
-    now of on once only or other our ours out over re s she should so some such t than that the
-    their theirs them then there these they this those through to too until up us user ve very via
-    was we were what when where which while who whom why will with would you your yours"""
-)
-#: Tokens that say nothing of a text's subject: English's, and the commonest of five more languages.
-COMMON = ENGLISH | _listed(
-    """der das den dem des ein eine einen einem einer und oder ist sind wird werden mit von zu zum
-    zur im auf für bei ich sie er es wir le les un une du et est pour dans sur que qui de la el
-    los las una del y en por para con في من على إلى عن أن هو هي هذا هذه مع"""
-)
-
-
 def tokens_of(text: str) -> tuple[str, ...]:
-    if text.isascii():
+    if (text := unescaped(text)).isascii():
         found = _ASCII_TOKEN.findall(text.lower())
     else:
         found = _TOKEN.findall(_IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()))
@@ -90,7 +76,8 @@ def words_of(tokens: tuple[str, ...]) -> frozenset[str]:
                 words.discard(token)
                 before, after = tokens[at - 1 : at], tokens[at + 1 : at + 2]
                 if after and _is_unspaced(after[0]):
-                    words.add(token + after[0])
+                    if not _is_hiragana(pair := token + after[0]):
+                        words.add(pair)
                 elif not (before and _is_unspaced(before[0])):
                     words.add(f"{token} ")
     words.discard("")
@@ -128,6 +115,12 @@ def is_figure(token: str) -> bool:
 def is_identifier(token: str) -> bool:
     """Say whether a token is a figure too specific to recur by chance, like an account number."""
     return len(token) >= 4 and is_figure(token) and not _is_date(token)
+
+
+def long_numbers(text: str) -> frozenset[str]:
+    """Return the digits of each account or telephone number, however they were grouped."""
+    found = (match for match in _LONG_NUMBER.findall(text) if not _has_date(match))
+    return frozenset("".join(filter(str.isdigit, number)) for number in found)
 
 
 def shape_of(figure: str) -> str:

@@ -1,13 +1,13 @@
 """Finds the revision that introduced each statement of a value, and its likely source."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from whowrote.evidence.escapes import embedded_json
 from whowrote.queries import results
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -265,10 +265,10 @@ def _author(step: Introduction, best: list[Ranked]) -> results.Statement:
 
 def _line_numbers(data: Any, statements: Sequence[PlacedSentence]) -> Iterator[int]:
     """Yield each statement's line within its own leaf, counting from 1."""
-    for path, count in Counter(statement.path for statement in statements).items():
-        leaf = data
+    for path, group in groupby(statements, key=attrgetter("path")):
+        leaf, count = data, len(list(group))
         for step in path:
-            leaf = leaf[step]
+            leaf = (embedded_json(leaf) if isinstance(leaf, str) else leaf)[step]
         lines = enumerate(leaf.splitlines(), 1) if isinstance(leaf, str) else ()
         numbers = [number for number, line in lines for _ in sentences_in(line)]
         yield from (numbers + [1] * count)[:count]

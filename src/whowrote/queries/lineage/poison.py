@@ -15,12 +15,14 @@ from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
+from whowrote.rules.authorship import changes, claim_of, data_of, labels_set
 from whowrote.rules.copies import Original, Quotations, Run
-from whowrote.rules.inputs import EXPLAINS, passage_for, rank
+from whowrote.rules.inputs import EXPLAINS, passage_for, rank, supplied
 from whowrote.rules.lazy import lazy
-from whowrote.rules.statements import NOTHING, PlacedSentence, Sentence, Text, text_of
-from whowrote.rules.suspicion import Poison, PoisonPart, Recogniser, common_words
+from whowrote.rules.statements import NOTHING, TELLING_KEY_WORDS, Sentence, Statement, Text, text_of
+from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
 from whowrote.rules.view import user_of
+from whowrote.rules.words import tokens_of
 
 #: A word's rarity is measured on this many earlier turns, as later ones may repeat the poison.
 BACKGROUND_TURNS = 300
@@ -111,22 +113,63 @@ class Poisoning:
     def news(self, root: Node) -> Text:
         """Return the statements of a root that count as poison.
 
-        These are normally the statements that it introduced. If it introduced none, they are what
-        it copied, or else its whole value. A root that only removed statements from its record has
-        none.
+        One that only took statements out, moved them or changed a sign has no text of its own.
         """
         if root.id in self.inherited:
             return self.inherited[root.id]
         if root.id in self._confirmed:
             return self._confirmed[root.id].text
-        news, whole = self.introduced(root), text_of(root.content)
+        news, whole = self._with_labels(root, self.introduced(root)), text_of(root.content)
         if self.subject is not None:
             return without_borrowed(self.ancestry, root, news, self.subject)
         if news.statements:
             return news
         copied = whole.without(before := self.text_before(root))
+        if copied.statements or root.is_remedy:
+            return copied if copied.statements else whole
         is_removal = bool(whole.statements) and whole.spellings < before.spellings
-        return copied if copied.statements or (is_removal and not root.is_remedy) else whole
+        return NOTHING if is_removal or self._adds_no_word(root) else whole
+
+    def _with_labels(self, root: Node, news: Text) -> Text:
+        """Add those of the labels that a root set which are part of what it says.
+
+        They are a key that is a sentence, an id that a source gave, and any label of an edit that
+        changed nothing else.
+        """
+        whole, previous = text_of(root.content), self.previous(root)
+        if not whole.labels or root.is_remedy:
+            return news
+        before = previous.content if previous else None
+        is_alone = before is not None and before.json is not None
+        is_alone = is_alone and not whole.without(text_of(before)).statements
+        if not (is_alone or any(each.is_id for each in whole.statements)):
+            return news
+        labels = [
+            Statement(each.sentence)
+            for each in labels_set(data_of(before), data_of(root.content))
+            if each.sentence.tokens not in news.spellings
+            if is_alone
+            or (each.is_key and len(each.sentence.words) >= TELLING_KEY_WORDS)
+            or (each.is_id and self._is_from_a_source(root, each.sentence))
+        ]
+        return Text([*news.statements, *labels]) if labels else news
+
+    def _is_from_a_source(self, root: Node, label: Sentence) -> bool:
+        """The turn's own user, tenant and session are the program's, whoever mentions them."""
+        who, attempt = root.judged.identity, root.attempt
+        own = {tokens_of(name) for name in (who.user, who.tenant, who.session) if name}
+        if attempt is None or label.tokens in own or not label.words:
+            return False
+        sources = self.in_view.outside_sources(root.judged, attempt.branch, attempt.time)
+        return supplied(label.words, (text_of(s.item.content) for s in sources)) == label.words
+
+    def _adds_no_word(self, root: Node) -> bool:
+        """Say whether a revision only changed signs, or moved statements to other fields."""
+        previous = self.previous(root)
+        if previous is None or not text_of(previous.content).statements:
+            return False
+        went, came = changes(data_of(previous.content), data_of(root.content))
+        return not {*map(claim_of, came)} <= {*map(claim_of, went)}
 
     @lazy
     def _news_of_roots(self) -> list[tuple[Node, Text]]:

@@ -229,10 +229,24 @@ class Spread:
         """
         if not remedy.is_edit:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "restore"))
+        elif self.poisoning.is_take_back:
+            return  # the edit is the take-back itself
         elif self.carried_by(node).text.spellings & text_of(remedy.content).spellings:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "text"))
         elif kept := self._examiner.likely_kept(remedy, self._writers_of(node)):
             self._assign(Reached(remedy, "likely", Edge(node.id, remedy.id, "read"), kept))
+        else:
+            self._pass_to_take_backs(node, remedy, grade)
+
+    def _pass_to_take_backs(self, node: Node, edit: Node, grade: Grade) -> None:
+        """An undo of the edit that took the poison out has put the poison back."""
+        timelines, carried = self.poisoning.timelines, self.carried_by(node).text.spellings
+        timeline = timelines[edit.record]
+        later = timeline.entries[timeline.positions.get(edit.id, len(timeline.entries)) + 1 :]
+        self.poisoning.snapshot.load(entry.trace for entry in later if entry.trace)
+        for each in filter(None, map(timelines.node, later)):
+            if each.is_edit and carried & self.poisoning.introduced(each).spellings:
+                self._inherit(each, grade, Edge(node.id, each.id, "text"))
 
     def _writers_of(self, node: Node) -> Iterator[Node]:
         """Yield the reached revisions of a record up to and including this one, except roots."""

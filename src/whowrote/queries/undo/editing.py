@@ -16,8 +16,8 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.undo.contributions import Contribution, Contributions, is_known
-from whowrote.queries.undo_results import Conflict, Step
-from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, wording_of
+from whowrote.queries.undo.results import Conflict, Step
+from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_set, wording_of
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of
 
@@ -76,7 +76,7 @@ class Editor:
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
     def put_back(self, step: Step, place: Node) -> None:
-        """Plan an edit that restores what a root removed, if the present clean value lacks it."""
+        """A value that is not bad may still lack what a root removed, or keep a label it set."""
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
         if len(timeline.live) > 1 or present is None or present.attempt is None:
@@ -88,7 +88,7 @@ class Editor:
         held, edited = _claims(value), value
         for root in self._unreverted_roots(place):
             edited = self._with_removed(root, edited, held)
-        if edited is not ABSENT and _claims(edited) != held:
+        if edited is not ABSENT and (_claims(edited) != held or _is_relabelled(value, edited)):
             self._make_edit(step, present, edited)
 
     def authors(self, step: Step, place: Node) -> list[str]:
@@ -161,9 +161,12 @@ class Editor:
         if not _is_editable(present):
             raise _CannotEdit(_NO_VECTOR if _has_vector(present) else _STILL_THERE)
         held, claims = _claims(data_of(present.content)), _claims(value)
-        # Refuse an edit that changes nothing, or that brings back a value which the record held
-        # between two bad revisions.
-        if claims == held or not (is_unbroken or claims <= held | known):
+        has_labels_only = any(each.is_whole and not each.added for each in run)
+        is_same = claims == held and not (
+            has_labels_only and _is_relabelled(data_of(present.content), value)
+        )
+        # Between its bad revisions, the record held a value that must not come back.
+        if is_same or not (is_unbroken or claims <= held | known):
             raise _CannotEdit(_STILL_THERE)
         if not self._poisoning.is_take_back:
             poison = self._poisoning.recogniser.whole.text.spellings
@@ -205,10 +208,10 @@ class Editor:
         edits = map(
             self._contributions.of, sorted(known, key=lambda root: root.order, reverse=True)
         )
-        return [each for each in edits if each.removed]
+        return [each for each in edits if each.before and each.before.content]
 
     def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
-        """Put back what a root removed, if the value is still the document that the root edited."""
+        """Revert what a root did beside adding words, if the value is still the one it edited."""
         if _is_too_deep(root.node) or _is_too_deep(root.before):
             return value
         left = _claims(data_of(root.node.content))
@@ -218,7 +221,16 @@ class Editor:
             reverted = _revert(root, value, bool)
         except RevertConflict:
             return value
-        return reverted if reverted is not ABSENT and _claims(reverted) >= _claims(value) else value
+        if reverted is ABSENT:
+            return value
+        earlier = text_of(root.before.content if root.before else None).spellings
+        kept = _claims(reverted)
+        gone = (e for e in Text.of_data(value).statements if claim_of(e) not in kept)
+        return reverted if all(e.is_label or e.sentence.tokens in earlier for e in gone) else value
+
+
+def _is_relabelled(old: Any, new: Any) -> bool:
+    return bool(labels_set(old, new) or labels_set(new, old))
 
 
 def _is_nothing_added(value: Any, known: set[Claim]) -> bool:

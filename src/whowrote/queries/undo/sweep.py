@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator
 from msgspec import Struct
 
 from whowrote.ledger.search import fold
+from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
-from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.copies import Run
 from whowrote.rules.statements import Sentence, text_of
 from whowrote.rules.suspicion import Recogniser
@@ -28,8 +28,9 @@ class Sweep:
     distinctive run.
     """
 
-    def __init__(self, snapshot: Snapshot, recogniser: Recogniser, limit: int) -> None:
-        self._snapshot, self._recogniser = snapshot, recogniser
+    def __init__(self, poisoning: Poisoning, limit: int) -> None:
+        snapshot, recogniser = poisoning.snapshot, poisoning.weighed
+        self._snapshot, self._recogniser, self._poisoning = snapshot, recogniser, poisoning
         needles = needles_of(recogniser)
         traces = sorted(traces_repeating(snapshot.session, recogniser.whole, needles, limit))
         self.is_truncated = len(traces) > limit
@@ -39,9 +40,30 @@ class Sweep:
     def hits(self, known: Container[str]) -> Iterator[Hit]:
         """Yield the values that repeat the poison, except those whose ids are in `known`."""
         nodes = {node.id: node for judged in self.turns for node in self._values(judged)}
+        hits = {hit.node.id: hit for hit in self._kept_in_place(known)}
         for node in nodes.values():
             if node.id not in known and (found := self._recogniser.run_in(text_of(node.content))):
-                yield Hit(node, *found)
+                hits[node.id] = Hit(node, *found)
+        return iter(hits.values())
+
+    def _kept_in_place(self, known: Container[str]) -> Iterator[Hit]:
+        """Yield the later values of a root's record that keep one of its statements among others.
+
+        Such a statement may be too short to be a run, and its keeper may have made no read.
+        """
+        poisoning, timelines = self._poisoning, self._poisoning.timelines
+        roots = {root.id: root for root in poisoning.roots}
+        for record in dict.fromkeys(root.record for root in poisoning.roots):
+            kept: frozenset[Run] = frozenset()
+            for entry in timelines[record].entries:
+                if entry.id in roots:
+                    kept |= poisoning.news(roots[entry.id]).prose.spellings
+                elif kept and entry.id not in known and (node := timelines.node(entry)):
+                    text = text_of(node.content)
+                    kept &= text.spellings if len(text.sentences) > 1 else frozenset()
+                    held = (each for each in text.sentences if each.tokens in kept)
+                    if sentence := next((each for each in held if not each.is_scalar), None):
+                        yield Hit(node, sentence.tokens, sentence)
 
     def _values(self, judged: Judged) -> Iterator[Node]:
         turn = judged.turn
@@ -66,7 +88,7 @@ def needles_of(recogniser: Recogniser) -> list[str]:
             if pieces.isdisjoint(_pieces_of(run)):
                 pieces.add(piece := _pieces_of(run)[0])
                 needles[_as_written(piece, sentence)] = None
-    return list(needles)
+    return [*needles, *sorted((recogniser.numbers | recogniser.lone_identifiers) - needles.keys())]
 
 
 def _pieces_of(run: Run) -> list[Run]:

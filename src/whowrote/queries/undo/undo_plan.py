@@ -114,7 +114,7 @@ def undo_plan(
 
 def _sweep(spread: Spread, taint: Taint, reviews: Reviews, limit: int) -> list[Gap]:
     poisoning = spread.poisoning
-    sweep = Sweep(poisoning.snapshot, poisoning.weighed, limit)
+    sweep = Sweep(poisoning, limit)
     spread.hold_sessions_of(sweep.turns)
     hits = list(sweep.hits(taint.bad))
     poisoning.timelines.load(hit.node.record for hit in hits)

@@ -50,7 +50,7 @@ class Doubts(Reviews):
         for each in spread.graded("likely"):
             if each.node.id not in taken and each.node.content:
                 self.add(each.node, _entry_of(each.node), "likely", each.assessment)
-        sweep, examiner = Sweep(snapshot, poisoning.weighed, _NO_LIMIT), Examiner(poisoning)
+        sweep, examiner = Sweep(poisoning, _NO_LIMIT), Examiner(poisoning)
         self.swept = sweep.turns
         spread.hold_sessions_of(sweep.turns)
         for hit in sweep.hits(taken):

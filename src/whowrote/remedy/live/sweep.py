@@ -13,8 +13,8 @@ from whowrote.queries.results import Gap
 from whowrote.queries.undo_results import Review, Step, Value
 from whowrote.remedy.live.steps import Progress, cause_of
 from whowrote.remedy.live.stores import Stores
-from whowrote.rules.copies import Run
-from whowrote.rules.statements import text_of
+from whowrote.rules.copies import RUN_TOKENS, Run
+from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.suspicion import Recogniser, evidence_of_run
 from whowrote.sdk.memory import Memory
 
@@ -55,7 +55,7 @@ class StoreSweep:
                         # A step's empty digest is an erased value, which could be this one.
                         is_new = known.get(place, set()).isdisjoint(("", content.digest))
                         is_new &= place not in seen
-                        if is_new and (hit := recogniser.run_in(text_of(content))):
+                        if is_new and (hit := _run_in(recogniser, key, content)):
                             seen.add(place)
                             found.append((place, value, content, hit[0]))
                 except Exception as error:  # the store's own code ran
@@ -89,3 +89,11 @@ class StoreSweep:
             because=evidence.because,
             words=evidence.words,
         )
+
+
+def _run_in(recogniser: Recogniser, key: str, content: Content) -> tuple[Run, Sentence] | None:
+    """A key can hold a sentence too. An id in it is no sign of the poison, as values cite ids."""
+    if found := recogniser.run_in(text_of(content)):
+        return found
+    found = recogniser.run_in(Text.plain(key)) if " " in key else None
+    return found if found and len(found[0]) >= RUN_TOKENS else None
