@@ -249,3 +249,25 @@ def test_deleting_a_store_or_a_namespace_ends_its_records(name, attributes, fiel
             assert [each.key for each in ledger.log(namespace="ann", at=time).revisions] == keys
         [grounded] = ledger.grounding("old", namespace="ann").revisions
         assert (grounded.live_until is not None) == is_gone
+
+
+@pytest.mark.parametrize("scope", [place("s"), place("s", "ann")])
+def test_undo_and_doctor_know_that_a_store_was_deleted(scope):
+    root, ann = span(during=(0, 30)), place("s", "ann")
+    before = write(root, (1, 2), ann, drink="Likes green tea", gone=PAGE)
+    deletion = operation("delete_memory", scope, parent=root, during=(10, 11))
+    send(root, before, deletion, write(root, (20, 21), ann, drink=PAGE))
+    with whowrote.open() as ledger:
+        assert [each.key for each in ledger.holdings("s")] == ["drink"]
+        plan = ledger.undo_plan(ledger.log("drink", namespace="ann").revisions[-1].revision)
+        assert [(step.key, step.action) for step in plan.steps] == [("drink", "remove")]
+        assert not plan.review
+        assert not ledger.undo_plan(ledger.log("gone", namespace="ann").revisions[0].revision).steps
+
+
+def test_deleting_unnamed_records_in_no_namespace_leaves_every_namespace_in_doubt():
+    root, one = span(during=(0, 30)), place("s") | {"gen_ai.memory.record.count": 1}
+    deletion = operation("delete_memory", one, parent=root, during=(10, 11))
+    send(root, write(root, (1, 2), place("s", "ann"), old="tea"), deletion)
+    with whowrote.open() as ledger:
+        assert ledger.blame("tea").matches[0].current == "unknown"

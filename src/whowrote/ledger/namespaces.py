@@ -17,3 +17,8 @@ def namespaces_of_label(session: Session, label: str) -> list[tuple[str, str, st
     """Return the id, store and name of each namespace in a store whose name starts the label."""
     sql = "SELECT id, store, namespace FROM namespaces WHERE substr(?, 1, length(store)) = store"
     return session.run(sql, column(label))
+
+
+def stores_of(session: Session, namespaces: list[str]) -> dict[str, str]:
+    """Return the name of each namespace's store, by the namespace's id."""
+    return dict(session.run("SELECT id, store FROM namespaces WHERE id IN (?*)", namespaces))

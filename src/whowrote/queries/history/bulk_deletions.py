@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
 from whowrote.ledger.clearings import is_read_after, unnamed_deletions
+from whowrote.ledger.namespaces import stores_of
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate
@@ -39,7 +40,11 @@ class Clearings:
         """Return when a deletion provably ended the value, if one did."""
         return min((d.ended for d, is_proved in self._after(node) if is_proved), default=None)
 
-    def _after(self, node: Node) -> Iterator[tuple[StoredRevision, bool]]:
+    def ending(self, node: Node) -> Revision | None:
+        """Return the deletion that provably ended the value, if one did."""
+        return next((deletion for deletion, is_proved in self._after(node) if is_proved), None)
+
+    def _after(self, node: Node) -> Iterator[tuple[Revision, bool]]:
         """Yield the deletions that may have removed the value, and whether each surely did."""
         if not self._deletions or (node.attempt and node.attempt.operation == "delete"):
             return
@@ -52,7 +57,7 @@ class Clearings:
                     continue
                 known = snapshot.node(deletion.id, deletion.trace)  # None if it was pruned
                 extent = known.attempt.clears if known and known.attempt else None
-                if known and extent != "store" and scope != node.record[:NAMESPACE_WIDTH]:
+                if extent == "namespace" and scope != node.record[:NAMESPACE_WIDTH]:
                     continue
                 is_proved = (
                     extent is not None
@@ -65,6 +70,15 @@ class Clearings:
                 yield deletion, is_proved
                 if is_proved:
                     break
+
+
+def last_clearings(snapshot: Snapshot, namespaces: list[str]) -> dict[str, int]:
+    """Return when each namespace, or its store, was last cleared. The time is 0 if it never was."""
+    stores = stores_of(snapshot.session, namespaces)
+    wide = {id: namespace_id(store, "") for id, store in stores.items()}
+    deletions = unnamed_deletions(snapshot.session, [*{*namespaces, *wide.values()}])
+    ends = {each.record: each.ended for each in deletions if each.ended != NEVER}
+    return {id: max(ends.get(id, 0), ends.get(wide.get(id, id), 0)) for id in namespaces}
 
 
 def _scopes(node: Node) -> set[str]:

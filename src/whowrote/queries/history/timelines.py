@@ -1,12 +1,15 @@
 """A record's values in order: those that were written, and those that were only read."""
 
 from collections.abc import Container, Iterable
+from itertools import zip_longest
 
 from msgspec import Struct
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
+from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.reads import revisions_read
+from whowrote.queries.history.clearings import Clearings, last_clearings
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Edge, moment
 from whowrote.queries.snapshot import Snapshot
@@ -25,8 +28,11 @@ class TimelineEntry(Struct, gc=False):
     is_proved: bool  # the record surely held it
 
 
-class RecordTimeline:
-    def __init__(self, snapshot: Snapshot, record: str, reads: dict[str, bool]) -> None:
+class Timeline:
+    def __init__(
+        self, snapshot: Snapshot, record: str, reads: dict[str, bool], cleared: int = 0
+    ) -> None:
+        """`cleared` is when the record's whole namespace or store was last deleted."""
         history = snapshot.history(record)
         written, positions = history.by_beginning
         entries = [
@@ -46,6 +52,8 @@ class RecordTimeline:
                 live.add(next(e.id for e in reversed(entries) if e.trace is None))
             if entries[-1].trace is None:
                 live.add(entries[-1].id)
+        if cleared and len(record) > NAMESPACE_WIDTH:
+            entries = _with_clearings(snapshot, entries, live, cleared)
         self.entries = entries
         self.positions = {entry.id: position for position, entry in enumerate(entries)}
         #: What it may hold now, oldest first: several if writes raced or are in doubt.
@@ -69,18 +77,43 @@ class RecordTimeline:
         return None
 
 
+def _with_clearings(
+    snapshot: Snapshot, entries: list[Entry], live: set[str], cleared: int
+) -> list[Entry]:
+    """Add each deletion of a whole namespace or store after the value it ended, also in `live`."""
+    earlier = [each for each in entries if each.time <= cleared and each.digest != DELETED]
+    snapshot.load(each.trace for each in earlier if each.trace)
+    nodes = [node for each in earlier if (node := snapshot.node(each.id, each.trace))]
+    clearings = Clearings(snapshot, nodes)
+    endings = {node.id: deletion for node in nodes if (deletion := clearings.ending(node))}
+    merged: dict[str, Entry] = {}
+    for entry, following in zip_longest(entries, entries[1:]):
+        merged[entry.id] = entry
+        deletion = endings.get(entry.id)
+        if deletion and (following is None or deletion.time < following.time):
+            merged[deletion.id] = Entry(deletion.id, deletion.trace, deletion.time, DELETED, True)
+        if deletion and entry.id in live:
+            live.remove(entry.id)
+            live.update([deletion.id] * (following is None))
+    return [*merged.values()]
+
+
 class Timelines:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._known: dict[str, RecordTimeline] = {}
+        self._known: dict[str, Timeline] = {}
+        self._cleared: dict[str, int] = {}  # by namespace
 
     def load(self, records: Iterable[str]) -> None:
         wanted = [record for record in dict.fromkeys(records) if record not in self._known]
         for at in range(0, len(wanted), _STEP):
             reads = revisions_read(self._snapshot.session, wanted[at : at + _STEP])
             self._snapshot.load_histories(reads)
+            if new := {record[:NAMESPACE_WIDTH] for record in reads} - self._cleared.keys():
+                self._cleared |= last_clearings(self._snapshot, sorted(new))
             for record, own in reads.items():
-                self._known[record] = RecordTimeline(self._snapshot, record, own)
+                cleared = self._cleared[record[:NAMESPACE_WIDTH]]
+                self._known[record] = Timeline(self._snapshot, record, own, cleared)
 
     def __getitem__(self, record: str) -> RecordTimeline:
         if record not in self._known:
