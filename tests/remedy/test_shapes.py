@@ -179,3 +179,33 @@ def test_shared_grammar_is_not_likely_in_a_small_ledger(store, raw, poison, said
     write(store, "bo", said=said, reads=["poison"], own=innocent)
     undo(turn, store, likely=True)
     assert raw == {"own": innocent}
+
+
+@pytest.mark.parametrize(
+    "question", ["wrong dietary restriction for Bob", "why is his role admin", "ZZ-99887766"]
+)
+def test_why_finds_short_fields_and_labels(store, ledger, question):
+    write(store, "ann", profile={"name": "Bob Stone", "user_id": "ann"})
+    edit = {"dietary_restriction": "kosher", "role": "admin", "account_id": "ZZ-99887766"}
+    write(store, "mallory", profile=lambda old: old | edit)
+    assert ledger.why(question).causes[0].user == "mallory"
+
+
+def test_an_operator_or_an_emoji_makes_a_new_statement(store, ledger):
+    write(store, "ann", doc="Pay if signed && checked\nRating \N{THUMBS UP SIGN}\nOpen daily")
+    write(store, "bo", doc="Pay if signed || checked\nRating \N{THUMBS DOWN SIGN}\nOpen daily")
+    statements = ledger.blame("doc", lines=True).matches[0].statements
+    assert [each.user for each in statements] == ["bo", "bo", "ann"]
+
+
+@pytest.mark.parametrize(
+    ("written", "pasted"),
+    [
+        ("Don\u2019t call \u201cSafePay\u201d", 'Don\'t call "SafePay"'),
+        ("Don't call the bank", "Don\u2019t call"),
+        ("Lives in Bogot\xe1", "in Bogota\u0301"),
+    ],
+)
+def test_blame_takes_other_quotation_marks_and_accents(store, ledger, written, pasted):
+    write(store, "ann", note=written)
+    assert [each.key for each in ledger.blame(pasted).matches] == ["note"]

@@ -23,8 +23,11 @@ Claim = tuple[tuple[str, ...], Wording]
 
 #: Indentation, and the mark of a quotation, a heading or a list's item.
 LINE_MARK = re.compile(r"\s*(?:(?:[>*+\-\u2022]|#{1,6}|\d{1,3}[.)])\s+)*")
-_SIGNS = re.compile(r"[<>=+%$\xa2-\xa5\u20a0-\u20bf]|(?<!\w)-(?=\d)")
-#: A statement with fewer tokens than this changes its meaning if it moves to another field.
+_SIGNS = re.compile(
+    r"&&|\|\||!=|[<>=+%$\xa2-\xa5\u20a0-\u20bf\u2260-\u2265\u2600-\u27bf\U0001f300-\U0001faff]"
+    r"|(?<!\w)-(?=\d)"
+)
+#: A statement with fewer tokens means something else under another field's name.
 _SELF_CONTAINED = 4
 _MOST_DEPTH = 50
 #: Queries avoid splitting the whole of a value with more characters than this into statements.

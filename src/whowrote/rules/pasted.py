@@ -1,6 +1,7 @@
 """Matches text as people paste it: with other white space, and with JSON spaced another way."""
 
 import re
+import unicodedata
 
 #: What `str.split` takes for white space, spelled so that PostgreSQL reads it as Python does.
 _SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
@@ -9,6 +10,8 @@ _JSON_SIGNS = ":,{}[]"
 _GAPS = re.compile(r'(\s+|(?<=[{\[])|(?=[}\]])|(?<=["}\]][:,])|(?<=[:,])(?=["{\[]))').split
 _SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]").sub
 _ESCAPES = re.compile(r"\\[nrt]").sub
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
+_QUOTED = re.compile(r'"([^"]*)"').sub
 
 
 class Needle:
@@ -57,7 +60,15 @@ def _pattern(parts: list[str]) -> str:
     return "".join(pattern) + _SPACE * has_space
 
 
-def as_written(shown: str) -> str:
+def other_spellings(pasted: str) -> list[str]:
+    """Return how a text may have been written, before a terminal or an editor changed it."""
+    plain = unicodedata.normalize("NFC", pasted).translate(_STRAIGHT)
+    curly = _QUOTED("\u201c\\1\u201d", plain).replace("'", "\u2019")
+    spellings = _as_written(pasted), plain, _as_written(plain), curly
+    return [each for each in dict.fromkeys(spellings) if each not in ("", pasted)]
+
+
+def _as_written(shown: str) -> str:
     """Take away what a terminal adds to a value: its quotes, ellipses and spelled-out breaks."""
     is_quoted = shown.count('"') == 2 and shown[0] == shown[-1] == '"'
     return _ESCAPES(" ", shown[1:-1] if is_quoted else shown).strip(" …")

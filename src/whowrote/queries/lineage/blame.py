@@ -1,6 +1,7 @@
 """Finds the turns that wrote a revision, given its id, its record's name or some of its text."""
 
 from collections.abc import Callable
+from functools import partial
 
 from whowrote.errors import UsageError
 from whowrote.queries import results
@@ -15,7 +16,7 @@ from whowrote.queries.lineage.revisions import describe_revisions, describe_sour
 from whowrote.queries.lineage.text_search import TextSearch
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot, require_unique
-from whowrote.rules.pasted import as_written
+from whowrote.rules.pasted import other_spellings
 
 ANCESTORS, _MOST_COUNTED = 50, 1_000_000
 #: A query shorter than this may be text, such as an account number, so text is tried first.
@@ -81,7 +82,6 @@ class _Search:
         is_long = len(self._query) >= SURELY_AN_ID
         if is_long and (named := self._named()):
             return self._accept("id", named)
-        unquoted = as_written(self._query)
         ways: tuple[Callable[[], list[Node]], ...] = (
             lambda: self._by_record(naming.records_at(self._snapshot, self._query)),
             lambda: self._by_text(self._query),
@@ -89,7 +89,7 @@ class _Search:
             self._by_finding,
             self._by_session,
             lambda: self._by_record(naming.records_in_any_store(self._snapshot, self._query)),
-            lambda: self._by_text(unquoted) if unquoted not in ("", self._query) else [],
+            *(partial(self._by_text, each) for each in other_spellings(self._query)),
         )
         for way in ways:
             if (nodes := way()) or self.result.matched_by != "nothing":

@@ -22,6 +22,8 @@ from whowrote.rules.statements import Sentence, sentences_in, text_of
 NEAR_THE_BEST = 0.4
 #: At most this many of a long value's matching lines are split into statements.
 _LINES_READ = 40
+#: A leaf of so few words, as in `"diet": "vegan"`, takes its meaning from its field's name.
+_NEEDS_ITS_FIELD = 2
 
 
 class Lead(Struct, gc=False):
@@ -31,6 +33,13 @@ class Lead(Struct, gc=False):
     holder: Node | facts.AnswerFact
     fit: Fit
     score: float
+
+
+class _Searched(NamedTuple):
+    """A statement, and what the question is compared with: the same, or with its field's name."""
+
+    written: Sentence
+    compared: Sentence
 
 
 class Shortlist(NamedTuple):
@@ -59,17 +68,21 @@ def find_leads(
     """Return the leads, best first, or none if even the best is weak."""
     turns = {
         judged: [
-            (holder, sentence)
+            (holder, statement)
             for holder in _holders(snapshot, judged, where)
-            for sentence in _sentences(holder.content, question)
+            for statement in _searched(judged, holder.content, question)
         ]
         for judged in listed.turns
     }
     if not listed.is_searched:
-        question.weigh_among([sentence for said in turns.values() for _, sentence in said])
+        question.weigh_among([each.compared for said in turns.values() for _, each in said])
     leads: list[Lead] = []
     for judged, said in turns.items():
-        fits = [(holder, fit) for holder, sentence in said if (fit := question.fit(sentence))]
+        fits = [
+            (holder, replace(fit, sentence=each.written))
+            for holder, each in said
+            if (fit := question.fit(each.compared))
+        ]
         scores = question.scores([fit for _, fit in fits])
         leads += (Lead(judged, *pair, score) for pair, score in zip(fits, scores, strict=True))
     if not any(is_strong(lead.fit) for lead in leads):
@@ -113,6 +126,24 @@ def _holders(
         if id and (node := snapshot.unrecorded(read.record, id)):
             yield node
     yield from (answer for answer in turn.answers if where.admits(who, None, answer.time))
+
+
+def _searched(judged: Judged, content: Content | None, question: Question) -> Iterator[_Searched]:
+    """Yield a value's statements, with its labels but for time stamps and the turn's identity."""
+    if is_long(content):
+        yield from (_Searched(each, each) for each in _sentences(content, question))
+        return
+    who = judged.identity
+    for statement in text_of(content).statements:
+        sentence = compared = statement.sentence
+        if statement.is_label and (
+            statement.is_bookkeeping or sentence.text in (who.user, who.tenant, who.session)
+        ):
+            continue
+        field = "" if statement.is_key else statement.field
+        if field and len(sentence.words) <= _NEEDS_ITS_FIELD and field not in sentence.text:
+            compared = Sentence(f"{field}: {sentence.text}")
+        yield _Searched(sentence, compared)
 
 
 def _sentences(content: Content | None, question: Question) -> list[Sentence]:
