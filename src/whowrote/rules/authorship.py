@@ -27,7 +27,7 @@ _SIGNS = re.compile(
     r"&&|\|\||!=|[<>=+%$\xa2-\xa5\u20a0-\u20bf\u2260-\u2265\u2600-\u27bf\U0001f300-\U0001faff]"
     r"|(?<!\w)-(?=\d)"
 )
-#: A statement with fewer tokens means something else under another field's name.
+#: A statement with fewer tokens than this changes its meaning if it moves to another field.
 _SELF_CONTAINED = 4
 _MOST_DEPTH = 50
 #: Queries avoid splitting the whole of a value with more characters than this into statements.
@@ -65,7 +65,7 @@ def changes(old: Any, new: Any) -> tuple[list[PlacedSentence], list[PlacedSenten
     return Text.of_data(went).statements, Text.of_data(came).statements
 
 
-def labels_set(old: Any, new: Any) -> list[Statement]:
+def labels_set(old: Any, new: Any) -> list[PlacedSentence]:
     """Return the labels that an edit added or changed, without time stamps and hashes."""
     went, came = changes(old, new)
     known = {*map(claim_of, went)}

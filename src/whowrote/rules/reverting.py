@@ -145,7 +145,7 @@ class _Reverter:
         return before if is_unchanged and self._holds_bad(after, field) else present
 
     def _holds_bad(self, item: Any, field: str) -> bool:
-        """A number's statement includes the name of its field."""
+        """Say whether an item holds a bad statement. A number's statement includes its `field`."""
         return self._bad is None or not self._bad.isdisjoint(_wordings(_under(field, item)))
 
     def _object(self, before: Any, after: dict[str, Any], present: dict[str, Any]) -> Any:
@@ -332,7 +332,7 @@ def _statements(item: Any) -> list[PlacedSentence]:
     return Text.of_data(_plain(item)).statements
 
 
-def _under(field: str, item: Any) -> list[Statement]:
+def _under(field: str, item: Any) -> list[PlacedSentence]:
     """Return the statements of an item in a field, without the one of the field's own key."""
     return [each for each in _statements({field: item}) if each.path]
 
@@ -358,7 +358,7 @@ def _spelt_like(data: Any, model: str) -> str:
     return model[:start] + spelt + model[start + len(body) :]
 
 
-def _wordings(statements: Iterable[Statement]) -> set[Wording]:
+def _wordings(statements: Iterable[PlacedSentence]) -> set[Wording]:
     return {wording_of(statement.sentence) for statement in statements}
 
 

@@ -150,7 +150,7 @@ class Text:
         """The text with its labels as statements, since `"status": "sent"` can explain a note."""
         told = [each for each in self.statements if not each.is_bookkeeping]
         is_same = len(told) <= len(self.sentences)
-        return self if is_same else Text(Statement(each.sentence, each.path) for each in told)
+        return self if is_same else Text(PlacedSentence(each.sentence, each.path) for each in told)
 
     @lazy
     def passages(self) -> list[frozenset[str]]:
@@ -250,7 +250,7 @@ def _statements_in(data: object) -> Iterator[PlacedSentence]:
         path, key, item = stack.pop()
         is_under_key = bool(path) and path[-1] == key and not isinstance(item, int | float)
         if is_under_key and not _is_field_name(key):
-            yield from (Statement(each, path[:-1], True, True) for each in _said_by_key(key))
+            yield from (PlacedSentence(each, path[:-1], True, True) for each in _said_by_key(key))
         if isinstance(item, str):
             item = embedded_json(item) or item
         if isinstance(item, dict):

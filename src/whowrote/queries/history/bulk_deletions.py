@@ -40,11 +40,11 @@ class Clearings:
         """Return when a deletion provably ended the value, if one did."""
         return min((d.ended for d, is_proved in self._after(node) if is_proved), default=None)
 
-    def ending(self, node: Node) -> Revision | None:
+    def ending(self, node: Node) -> StoredRevision | None:
         """Return the deletion that provably ended the value, if one did."""
         return next((deletion for deletion, is_proved in self._after(node) if is_proved), None)
 
-    def _after(self, node: Node) -> Iterator[tuple[Revision, bool]]:
+    def _after(self, node: Node) -> Iterator[tuple[StoredRevision, bool]]:
         """Yield the deletions that may have removed the value, and whether each surely did."""
         if not self._deletions or (node.attempt and node.attempt.operation == "delete"):
             return

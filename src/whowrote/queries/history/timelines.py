@@ -9,7 +9,7 @@ from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.ledger.reads import revisions_read
-from whowrote.queries.history.clearings import Clearings, last_clearings
+from whowrote.queries.history.bulk_deletions import Clearings, last_clearings
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Edge, moment
 from whowrote.queries.snapshot import Snapshot
@@ -28,7 +28,7 @@ class TimelineEntry(Struct, gc=False):
     is_proved: bool  # the record surely held it
 
 
-class Timeline:
+class RecordTimeline:
     def __init__(
         self, snapshot: Snapshot, record: str, reads: dict[str, bool], cleared: int = 0
     ) -> None:
@@ -78,20 +78,22 @@ class Timeline:
 
 
 def _with_clearings(
-    snapshot: Snapshot, entries: list[Entry], live: set[str], cleared: int
-) -> list[Entry]:
+    snapshot: Snapshot, entries: list[TimelineEntry], live: set[str], cleared: int
+) -> list[TimelineEntry]:
     """Add each deletion of a whole namespace or store after the value it ended, also in `live`."""
     earlier = [each for each in entries if each.time <= cleared and each.digest != DELETED]
     snapshot.load(each.trace for each in earlier if each.trace)
     nodes = [node for each in earlier if (node := snapshot.node(each.id, each.trace))]
     clearings = Clearings(snapshot, nodes)
     endings = {node.id: deletion for node in nodes if (deletion := clearings.ending(node))}
-    merged: dict[str, Entry] = {}
+    merged: dict[str, TimelineEntry] = {}
     for entry, following in zip_longest(entries, entries[1:]):
         merged[entry.id] = entry
         deletion = endings.get(entry.id)
         if deletion and (following is None or deletion.time < following.time):
-            merged[deletion.id] = Entry(deletion.id, deletion.trace, deletion.time, DELETED, True)
+            merged[deletion.id] = TimelineEntry(
+                deletion.id, deletion.trace, deletion.time, DELETED, True
+            )
         if deletion and entry.id in live:
             live.remove(entry.id)
             live.update([deletion.id] * (following is None))
@@ -101,7 +103,7 @@ def _with_clearings(
 class Timelines:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._known: dict[str, Timeline] = {}
+        self._known: dict[str, RecordTimeline] = {}
         self._cleared: dict[str, int] = {}  # by namespace
 
     def load(self, records: Iterable[str]) -> None:
@@ -113,7 +115,7 @@ class Timelines:
                 self._cleared |= last_clearings(self._snapshot, sorted(new))
             for record, own in reads.items():
                 cleared = self._cleared[record[:NAMESPACE_WIDTH]]
-                self._known[record] = Timeline(self._snapshot, record, own, cleared)
+                self._known[record] = RecordTimeline(self._snapshot, record, own, cleared)
 
     def __getitem__(self, record: str) -> RecordTimeline:
         if record not in self._known:

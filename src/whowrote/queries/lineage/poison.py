@@ -19,8 +19,15 @@ from whowrote.rules.authorship import changes, claim_of, data_of, labels_set
 from whowrote.rules.copies import Original, Quotations, Run
 from whowrote.rules.inputs import EXPLAINS, passage_for, rank, supplied
 from whowrote.rules.lazy import lazy
-from whowrote.rules.statements import NOTHING, TELLING_KEY_WORDS, Sentence, Statement, Text, text_of
-from whowrote.rules.suspicion import Part, Poison, Recogniser, common_words
+from whowrote.rules.statements import (
+    NOTHING,
+    TELLING_KEY_WORDS,
+    PlacedSentence,
+    Sentence,
+    Text,
+    text_of,
+)
+from whowrote.rules.suspicion import Poison, PoisonPart, Recogniser, common_words
 from whowrote.rules.view import user_of
 from whowrote.rules.words import tokens_of
 
@@ -113,7 +120,9 @@ class Poisoning:
     def news(self, root: Node) -> Text:
         """Return the statements of a root that count as poison.
 
-        One that only took statements out, moved them or changed a sign has no text of its own.
+        These are normally the statements that it introduced. If it introduced none, they are what
+        it copied, or else its whole value. A root that only removed statements, moved them to other
+        fields or changed a sign has none.
         """
         if root.id in self.inherited:
             return self.inherited[root.id]
@@ -145,7 +154,7 @@ class Poisoning:
         if not (is_alone or any(each.is_id for each in whole.statements)):
             return news
         labels = [
-            Statement(each.sentence)
+            PlacedSentence(each.sentence)
             for each in labels_set(data_of(before), data_of(root.content))
             if each.sentence.tokens not in news.spellings
             if is_alone

@@ -16,7 +16,7 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.undo.contributions import Contribution, Contributions, is_known
-from whowrote.queries.undo.results import Conflict, Step
+from whowrote.queries.undo_results import Conflict, Step
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_set, wording_of
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of
@@ -76,7 +76,7 @@ class Editor:
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
     def put_back(self, step: Step, place: Node) -> None:
-        """A value that is not bad may still lack what a root removed, or keep a label it set."""
+        """Plan an edit if the present clean value lacks what a root removed, or keeps its label."""
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
         if len(timeline.live) > 1 or present is None or present.attempt is None:
@@ -165,7 +165,8 @@ class Editor:
         is_same = claims == held and not (
             has_labels_only and _is_relabelled(data_of(present.content), value)
         )
-        # Between its bad revisions, the record held a value that must not come back.
+        # Refuse an edit that changes nothing, or that brings back a value which the record held
+        # between two bad revisions.
         if is_same or not (is_unbroken or claims <= held | known):
             raise _CannotEdit(_STILL_THERE)
         if not self._poisoning.is_take_back:
