@@ -14,6 +14,7 @@ import msgspec
 from whowrote.evidence.events import Absence, Content, Form
 
 MAX_CONTENT_BYTES = 8 << 20
+_SHORT_TEXT = MAX_CONTENT_BYTES // 8  # an escape takes six bytes at most
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -66,7 +67,10 @@ def canonical(value: object) -> bytes:
 def try_canonical(value: object) -> bytes | None:
     """As `canonical`, but return None for a value that cannot be encoded."""
     try:
-        return canonical(value)
+        try:
+            return _encode(value)  # this runs for every value that is read, so it saves a call
+        except (TypeError, UnicodeEncodeError):
+            return canonical(value)
     except Exception:  # the value's own code ran, and may have raised anything
         return None
 
@@ -93,7 +97,7 @@ class Capture:
     def __init__(self, key: str | None = None, *, keep: bool = True) -> None:
         self._key = key.encode() if key else None
         self._prefix = f"{self._hmac(b'key id')[:8]}:" if key else ""
-        self._keep = keep
+        self._keep, self._is_plain = keep, keep and not key
 
     def _hmac(self, data: bytes) -> str:
         return hmac.digest(self._key or b"", data, "sha256").hex()
@@ -114,6 +118,9 @@ class Capture:
         return "" if respelt == encoded else self.digest(respelt)
 
     def of(self, value: object) -> Content:
+        if type(value) is str and self._is_plain and value.isascii() and len(value) < _SHORT_TEXT:
+            encoded = _encode(value)  # the commonest case needs none of the checks below
+            return Content(sha256(encoded).hexdigest()[:32], encoded.decode())
         try:
             encoded = canonical(value)
         except Exception:  # the value's own code ran, and may have raised anything

@@ -71,7 +71,7 @@ class WatchedMapping(MutableMapping[Any, Any]):
         return default if value is MISSING else value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        namespace, name = _record(key)
+        namespace, name = ("", key) if type(key) is str else _record(key)
         with self.__whowrote__.write(namespace, name, value):
             self.__wrapped__[key] = value
 

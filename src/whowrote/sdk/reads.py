@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from time import monotonic
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -18,11 +19,11 @@ from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.screening import Sighted
 from whowrote.sdk.sink import log
-from whowrote.sdk.turns import Turn, compactions, turn_in_context
+from whowrote.sdk.turns import Turn, active, compactions, turn_in_context
 from whowrote.sdk.withholding import Filtered, Withholding
 
 
-class Sighting(Struct, frozen=True):
+class Sighting(Struct, frozen=True, gc=False):
     """A value that was read. Pass it in `derived_from` to say that a write was made from it."""
 
     read: ReadEvent
@@ -108,7 +109,8 @@ class Reading:
         for namespace, key, value in results:
             seen = Seen(namespace, key, None, None, None, partial)
             if value is not MISSING:
-                seen.hollow = hollow is not MISSING and value == hollow
+                if hollow is not MISSING:
+                    seen.hollow = value == hollow
                 seen.content = self._capture(producer, turn, seen, value)
             all_seen.append(seen)
         if not all_seen:
@@ -118,7 +120,7 @@ class Reading:
                 self.saw_nothing(searched)
             return ()
         read = self._emit(producer, turn, all_seen)
-        return [Sighting(read, position) for position in range(len(all_seen))]
+        return [*map(Sighting, repeat(read), range(len(all_seen)))]
 
     def serve(self, namespace: str, key: str, value: Any) -> Served:
         """Record one result as `saw` does, and return what the caller may be given of it.
@@ -246,7 +248,8 @@ class Reading:
     ) -> Content:
         if (encoded := try_canonical(value)) is None:
             return Content(absent="unserialisable")
-        digest = producer.capture.digest(encoded)
+        capture = producer.capture
+        digest = capture.digest(encoded)
         if turn is not None:
             given = encoded if filtered is None else try_canonical(filtered.value) or b"null"
             turn.recall.add(digest, given)
@@ -259,9 +262,9 @@ class Reading:
                 )
         held = hash((self._store, seen.namespace, seen.key, digest))
         if held in producer.sent:
-            return Content(digest, alias=producer.capture.alias(encoded))
+            return Content(digest, None, "json", None, capture.alias(encoded))
         producer.note_sent(held)
-        return producer.capture.of_encoded(value, encoded, digest)
+        return capture.of_encoded(value, encoded, digest)
 
     def _emit(self, producer: LocalProducer, turn: Turn | None, seen: list[Seen]) -> ReadEvent:
         with producer.lock:
@@ -289,7 +292,7 @@ def _warn_of_serving(store: str) -> None:
 
 
 def _context() -> tuple[LocalProducer, Turn | None]:
-    turn = turn_in_context()
+    turn = active.get() or turn_in_context()
     if turn is not None and turn.producer.alive:
         return turn.producer, turn
     return process.producer(), None

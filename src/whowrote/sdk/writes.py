@@ -16,7 +16,7 @@ from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.screening import VERDICT_NAME, Screening
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import is_mixed
-from whowrote.sdk.turns import Compaction, Turn, compactions, current_task, turn_in_context
+from whowrote.sdk.turns import Compaction, Turn, active, compactions, current_task, turn_in_context
 
 _NO_TURN = (
     "it was made outside any turn",
@@ -59,6 +59,7 @@ class WriteAttempt:
 
     __slots__ = (
         "_held",
+        "_is_screened",
         "_is_strict",
         "_parents",
         "_producer",
@@ -78,6 +79,7 @@ class WriteAttempt:
     ) -> None:
         self.intent, self._value, self._parents = intent, value, parents
         self._is_strict = is_strict  # whether its store refuses a write with no turn by default
+        self._is_screened = False
         self.needs_journal = False  # refuse it if it cannot be recorded, whatever the settings
         self.is_past = False  # it has happened already, so a screen can only flag it
         self.version: object = None
@@ -86,46 +88,11 @@ class WriteAttempt:
         self.value: object = MISSING
 
     def __enter__(self) -> Self:
-        turn = turn_in_context()
+        intent, turn, digest = self.intent, active.get() or turn_in_context(), "-"
         producer = process.producer() if turn is None or turn.branch.closed else turn.producer
-        if producer.screening is None or self._value is MISSING or self.needs_journal:
-            return self._announce(producer, turn)  # a deletion and a remedy are never screened
-        return self._screen(producer, producer.screening, turn)
-
-    def _screen(self, producer: LocalProducer, screening: Screening, turn: Turn | None) -> Self:
-        intent = self.intent
-        judged = screening.judge(
-            turn.views() if turn else (),
-            store=intent.store,
-            namespace=intent.namespace,
-            key=intent.key,
-            value=self._value,
-            identity=turn and turn.identity,
-        )
-        self._announce(producer, turn)
-        if judged is None:
-            return self
-        ruling, reason = judged
-        is_refused = ruling == "refuse" and not self.is_past
-        header = "", 0, 0, intent.trace, intent.turn, intent.branch, 0
-        verdict = VerdictEvent(*header, VERDICT_NAME, not is_refused, write=intent.seq)
-        verdict.flagged = ruling != "allow" and not is_refused
-        verdict.reason = reason if producer.settings.content else None
-        self._producer.emit(self._turn.branch if self._turn else None, verdict)
-        if is_refused:
-            # The reason may quote the value, and a message may be logged or shown to a model.
-            error = ScreenedError(
-                f"The screen refused a write to store {intent.store!r}, so nothing was stored. "
-                + (f"`whowrote show {intent.turn}` gives its reason." if intent.turn else "")
-            )
-            error.reason, self.state = reason, "aborted"
-            self.__exit__(ScreenedError, error, None)
-            raise error
-        return self
-
-    def _announce(self, producer: LocalProducer, turn: Turn | None) -> Self:
-        intent, digest = self.intent, "-"
-        if self._value is not MISSING:
+        if self._value is not MISSING:  # a deletion is never screened, and neither is a remedy
+            if producer.screening and not (self._is_screened or self.needs_journal):
+                return self._screen(producer, producer.screening, turn)
             intent.content = content = producer.capture.of(self._value)
             digest = content.digest
         self._producer, self._turn = producer, turn
@@ -157,6 +124,38 @@ class WriteAttempt:
                 return self
         self._turn = None
         self._announce_unattributed(*fault)
+        return self
+
+    def _screen(self, producer: LocalProducer, screening: Screening, turn: Turn | None) -> Self:
+        intent = self.intent
+        judged = screening.judge(
+            turn.views() if turn else (),
+            store=intent.store,
+            namespace=intent.namespace,
+            key=intent.key,
+            value=self._value,
+            identity=turn and turn.identity,
+        )
+        self._is_screened = True
+        self.__enter__()
+        if judged is None:
+            return self
+        ruling, reason = judged
+        is_refused = ruling == "refuse" and not self.is_past
+        header = "", 0, 0, intent.trace, intent.turn, intent.branch, 0
+        verdict = VerdictEvent(*header, VERDICT_NAME, not is_refused, write=intent.seq)
+        verdict.flagged = ruling != "allow" and not is_refused
+        verdict.reason = reason if producer.settings.content else None
+        self._producer.emit(self._turn.branch if self._turn else None, verdict)
+        if is_refused:
+            # The reason may quote the value, and a message may be logged or shown to a model.
+            error = ScreenedError(
+                f"The screen refused a write to store {intent.store!r}, so nothing was stored. "
+                + (f"`whowrote show {intent.turn}` gives its reason." if intent.turn else "")
+            )
+            error.reason, self.state = reason, "aborted"
+            self.__exit__(ScreenedError, error, None)
+            raise error
         return self
 
     def _lacks_parents(self, compaction: Compaction) -> bool:
