@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from whowrote.errors import LedgerError, UsageError, WhowroteError
+from whowrote.sdk.binding import bind
 from whowrote.sdk.blocking import brief_blocking
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
@@ -15,6 +16,7 @@ from whowrote.sdk.scopes import names
 from whowrote.sdk.screening import Screen, Screening, require_screen
 from whowrote.sdk.sink import Reopening, Sink
 from whowrote.sdk.startup import check_home, require_digest_key
+from whowrote.sdk.turns import Turn
 from whowrote.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -205,4 +207,5 @@ def _catch_up(settings: Settings, sink: Sink) -> dict[str, int]:
     return take_in(journals, sink, living=True) if has_any else {}
 
 
+Turn.binder = bind
 reset()

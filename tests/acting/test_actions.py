@@ -7,7 +7,7 @@ import pytest
 
 import whowrote
 from tests.support.collector import Collector
-from whowrote.collector.access import Permissions
+from whowrote.collector.permissions import Permissions
 from whowrote.queries.catalogue import ACTIONS, FORM
 from whowrote.settings import Settings
 

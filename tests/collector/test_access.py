@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 
 from tests.support.collector import Collector
 from tests.support.spans import request, span
-from whowrote.collector.access import Permissions, bearer
+from whowrote.collector.permissions import Permissions, bearer
 from whowrote.collector.server import Listen, run
 from whowrote.errors import UsageError
 from whowrote.otlp.exporter import CollectorSink, UnavailableError

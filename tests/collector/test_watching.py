@@ -9,9 +9,9 @@ from starlette.responses import PlainTextResponse
 from tests.support.collector import Collector, eventually
 from tests.support.spans import operation, records, request, span
 from whowrote.collector import settler
-from whowrote.collector.access import Permissions
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.permissions import Permissions
 from whowrote.collector.worker import Worker
 from whowrote.ledger.opening import connect
 from whowrote.settings import Settings

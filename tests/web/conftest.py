@@ -11,7 +11,7 @@ from tests.support.collector import Collector
 from tests.support.story import tell_story
 from tests.web import evidence
 from whowrote import runtime
-from whowrote.collector.access import Permissions
+from whowrote.collector.permissions import Permissions
 from whowrote.sdk import producer
 from whowrote.web.app import make_app
 

@@ -11,9 +11,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests.support.story import tell_story
-from whowrote.collector.access import Permissions
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.permissions import Permissions
 from whowrote.queries.catalogue import FORM, PREFIX, QUERIES
 from whowrote.settings import load_settings
 from whowrote.web import asking, sign_in

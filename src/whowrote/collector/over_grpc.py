@@ -7,9 +7,9 @@ from typing import Any
 
 import grpc
 
-from whowrote.collector import access, replies
-from whowrote.collector.access import Permissions, bearer
+from whowrote.collector import permissions, replies
 from whowrote.collector.ingest import Ingest
+from whowrote.collector.permissions import Permissions, bearer
 from whowrote.collector.replies import Refusal
 from whowrote.errors import UsageError
 from whowrote.otlp.requests import MAX_BODY_BYTES, Request
@@ -83,7 +83,7 @@ class GrpcServer:
     async def _export(self, signal: Signal | None, context: Any) -> bytes:
         metadata = dict(context.invocation_metadata())
         if not self._access.may_send(bearer(metadata.get("authorization"))):
-            raise Refusal(HTTPStatus.UNAUTHORIZED, access.NO_SENDING_TOKEN)
+            raise Refusal(HTTPStatus.UNAUTHORIZED, permissions.NO_SENDING_TOKEN)
         if signal is None:
             raise Refusal(HTTPStatus.NOT_FOUND, replies.NO_METRICS)
         tally = await self._ingest.accept(Request(signal, b""), self._message(context))

@@ -8,9 +8,9 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from whowrote.collector import access, replies
-from whowrote.collector.access import Permissions, bearer
+from whowrote.collector import permissions, replies
 from whowrote.collector.ingest import Ingest, too_large
+from whowrote.collector.permissions import Permissions, bearer
 from whowrote.collector.replies import Refusal
 from whowrote.collector.suspension_list import ServedList
 from whowrote.errors import LedgerError
@@ -54,7 +54,7 @@ class CollectorApp:
             reply = await self._export(scope, headers, receive)
             self._ingest.requests[reply[0].value] += 1
         elif not self._access.allows_host(headers.get("host", "")):
-            reply = _text(HTTPStatus.MISDIRECTED_REQUEST, access.WRONG_HOST)
+            reply = _text(HTTPStatus.MISDIRECTED_REQUEST, permissions.WRONG_HOST)
         elif path == "/healthz":
             reply = _text(HTTPStatus.OK, "ok")
         elif path == "/readyz":
@@ -90,9 +90,9 @@ class CollectorApp:
     def _admit(self, scope: Scope, headers: dict[str, str], media_type: str) -> Request:
         """Check all that can be checked before the body is read."""
         if not self._access.allows_host(headers.get("host", "")):
-            raise Refusal(HTTPStatus.MISDIRECTED_REQUEST, access.WRONG_HOST)
+            raise Refusal(HTTPStatus.MISDIRECTED_REQUEST, permissions.WRONG_HOST)
         if not self._access.may_send(bearer(headers.get("authorization"))):
-            raise Refusal(HTTPStatus.UNAUTHORIZED, access.NO_SENDING_TOKEN)
+            raise Refusal(HTTPStatus.UNAUTHORIZED, permissions.NO_SENDING_TOKEN)
         if scope["path"] not in SIGNALS:
             raise Refusal(HTTPStatus.NOT_FOUND, replies.NO_METRICS)
         if scope["method"] != "POST":
@@ -120,7 +120,7 @@ class CollectorApp:
 
     async def _list_suspensions(self, headers: dict[str, str]) -> Reply:
         if not self._access.may_send(bearer(headers.get("authorization"))):
-            return _text(HTTPStatus.UNAUTHORIZED, access.NO_SENDING_TOKEN)
+            return _text(HTTPStatus.UNAUTHORIZED, permissions.NO_SENDING_TOKEN)
         try:
             body = await self._suspensions.unless(headers.get("if-none-match", "-").strip('"'))
         except LedgerError:
@@ -129,7 +129,7 @@ class CollectorApp:
 
     async def _scrape(self, headers: dict[str, str]) -> Reply:
         if not self._access.may_read(bearer(headers.get("authorization"))):
-            return _text(HTTPStatus.UNAUTHORIZED, access.NO_READING_TOKEN)
+            return _text(HTTPStatus.UNAUTHORIZED, permissions.NO_READING_TOKEN)
         return HTTPStatus.OK, PROMETHEUS, await asyncio.to_thread(self._metrics)
 
 

@@ -17,13 +17,13 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from whowrote.collector.access import Permissions, is_loopback
 from whowrote.collector.alerter import Alerter
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.logs import log, report
 from whowrote.collector.metrics import Metrics
 from whowrote.collector.monitor import Monitor
 from whowrote.collector.over_http import CollectorApp
+from whowrote.collector.permissions import Permissions, is_loopback
 from whowrote.collector.ranker import Ranker
 from whowrote.collector.webhook import Webhook
 from whowrote.errors import UsageError

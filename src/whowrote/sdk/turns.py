@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
 
 from whowrote.errors import UnattributedMutationError, UsageError
 from whowrote.evidence.content import try_canonical
@@ -79,6 +79,8 @@ class Turn:
     `identity` is None in resumed work: it stays with the turn's registration in the ledger.
     """
 
+    #: It is `sdk.binding.bind`, which opens turns and so imports this module. `runtime` sets it.
+    binder: ClassVar[Callable[["Turn", Any], Any]]
     generators: tuple[FrameType, ...] = ()  # the generators that opened it and its outer turns
     is_explicit = False  # the application opened it, with `whowrote.turn`
     is_served = False  # it lasts as long as a request, and as any run that joins it
@@ -242,9 +244,7 @@ class Turn:
 
     def bind(self, work: T) -> T:
         """Hand this turn to a callable, a coroutine or an iterator that runs later."""
-        from whowrote.sdk.binding import bind
-
-        return bind(self, work)  # type: ignore[no-any-return]
+        return cast(T, Turn.binder(self, work))
 
     def activate(self) -> tuple[Any, ...]:
         """Make this the current turn, until the result is given to `deactivate`."""

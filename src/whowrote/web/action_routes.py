@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Permissions, bearer
+from whowrote.collector.permissions import Permissions, bearer
 from whowrote.queries.api import Ledger
 from whowrote.queries.catalogue import ACTIONS, Query
 from whowrote.queries.presenting.display import to_json

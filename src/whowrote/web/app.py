@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from whowrote.collector.access import NO_READING_TOKEN, Permissions
+from whowrote.collector.permissions import NO_READING_TOKEN, Permissions
 from whowrote.errors import UsageError, WhowroteError
 from whowrote.ledger.database import Database
 from whowrote.queries.catalogue import PREFIX, Problem

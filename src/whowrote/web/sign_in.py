@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Permissions, bearer
+from whowrote.collector.permissions import Permissions, bearer
 from whowrote.errors import ForbiddenError
 from whowrote.queries.catalogue import encode_fields, single
 from whowrote.settings import Settings

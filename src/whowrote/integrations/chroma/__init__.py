@@ -5,7 +5,7 @@ from typing import Any
 from chromadb.api import AsyncClientAPI, ClientAPI
 from chromadb.api.models.CollectionCommon import CollectionCommon
 
-from whowrote.integrations.chroma.access import ChromaAccess
+from whowrote.integrations.chroma.collection_access import ChromaAccess
 from whowrote.integrations.chroma.handles import WatchedChromaClient, WatchedCollection
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import unwrapped

@@ -6,7 +6,7 @@ from typing import Any
 
 from chromadb.errors import NotFoundError
 
-from whowrote.integrations.chroma.access import ChromaAccess
+from whowrote.integrations.chroma.collection_access import ChromaAccess
 from whowrote.integrations.chroma.records import ServerCollection
 from whowrote.integrations.chroma.server import WatchedServer
 from whowrote.integrations.common.changes import ExpectedChange, apply, foresee, unknown_records

@@ -19,6 +19,8 @@ class Proxy:
     """Stands in for `__wrapped__`, even to `isinstance`, except in what a subclass defines.
 
     The keywords become the stand-in's own attributes. Any other is read and set on the original.
+    `wrapt`'s proxy is not used: it gives every stand-in `__len__` and `__getitem__`, so that a
+    store passes for a container, and it has no `__dict__` of its own.
     """
 
     __wrapped__: Any

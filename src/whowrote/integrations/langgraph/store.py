@@ -29,9 +29,9 @@ from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import Proxy
 from whowrote.integrations.common.serving import served
 from whowrote.integrations.common.steps import Steps, arun, run
-from whowrote.integrations.langgraph.access import StoreAccess
 from whowrote.integrations.langgraph.backends import backend_of
 from whowrote.integrations.langgraph.deletions import Deletions, note_absent
+from whowrote.integrations.langgraph.store_access import StoreAccess
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.reads import Reading, Sighting

@@ -11,9 +11,9 @@ import mem0
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.proxy import unwrapped
 from whowrote.integrations.common.requirements import require_hooks
-from whowrote.integrations.mem0.access import Mem0Access
 from whowrote.integrations.mem0.memory import WatchedMemory
 from whowrote.integrations.mem0.transcripts import BUFFER, HISTORY
+from whowrote.integrations.mem0.vector_store_access import Mem0Access
 from whowrote.sdk.memory import Memory
 
 TESTED = {"mem0ai": "2.2.1"}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from whowrote.errors import UsageError
-from whowrote.integrations.openai_agents.access import SessionAccess
+from whowrote.integrations.openai_agents.session_access import SessionAccess
 from whowrote.sdk.transcripts import Message, Role
 
 _ENVELOPE = "id", "call_id", "type", "role", "status", "name", "encrypted_content", "provider_data"

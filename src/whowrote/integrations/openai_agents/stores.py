@@ -6,9 +6,9 @@ from typing import Any
 from agents import OpenAIConversationsSession, OpenAIResponsesCompactionSession
 
 from whowrote.errors import UsageError
-from whowrote.integrations.openai_agents.access import SessionAccess
 from whowrote.integrations.openai_agents.conversations import SessionTranscripts
 from whowrote.integrations.openai_agents.positions import EVERYTHING
+from whowrote.integrations.openai_agents.session_access import SessionAccess
 from whowrote.integrations.openai_agents.sessions import SessionRecorder
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.scopes import compaction

@@ -6,8 +6,8 @@ from qdrant_client import AsyncQdrantClient, QdrantClient
 
 from whowrote.integrations.common.methods import Methods
 from whowrote.integrations.common.requirements import require_hooks
-from whowrote.integrations.qdrant.access import QdrantAccess
 from whowrote.integrations.qdrant.client import WatchedQdrantClient
+from whowrote.integrations.qdrant.point_access import QdrantAccess
 from whowrote.integrations.qdrant.points import Server
 from whowrote.sdk.memory import Memory
 

@@ -4,7 +4,7 @@ import shlex
 
 from starlette.requests import Request
 
-from whowrote.collector.access import is_loopback
+from whowrote.collector.permissions import is_loopback
 from whowrote.queries.api import Ledger
 
 

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from whowrote.collector.access import Permissions
+from whowrote.collector.permissions import Permissions
 from whowrote.queries.api import Ledger
 from whowrote.queries.catalogue import single
 from whowrote.web import asking
