@@ -39,7 +39,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """The remedies load the ledger, which an agent never needs."""
+        """Import a remedy when it is first used.
+
+        Remedies load the ledger, which agents never need.
+        """
         modules = {
             "reinstate": "reinstating",
             "undo": "undoing",

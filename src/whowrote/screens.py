@@ -21,10 +21,10 @@ class ScreenInput(NamedTuple):
     """Something that the writer had in view, with how well it explains the value."""
 
     kind: Literal["source", "revision"]
-    name: str  # the source's, or the record's as store/namespace/key
+    name: str  # the source's name, or the record's as store/namespace/key
     excerpt: str  # the passage that matches
     score: float  # from 0 to 1. It is a rank, and never proof
-    trust: Trust  # only the ledger knows that of a revision, so here it is "unknown"
+    trust: Trust  # always "unknown" for a revision, as only the ledger knows its trust
 
 
 class NewStatement(NamedTuple):
@@ -72,7 +72,7 @@ class ProposedWrite:
 
     @cached_property
     def trust(self) -> Trust:
-        """That of its new statements together. With none, nothing is in doubt."""
+        """The trust of its new statements together. A value with none is trusted."""
         trusts = [(sentence, trust) for sentence, trust, _ in self._weighed]
         return trust_of_value(trusts) if trusts or not self._content.json else "trusted"
 
@@ -129,7 +129,7 @@ def keep_untrusted_out(
     if not namespaces or not all(isinstance(each, str) for each in namespaces):
         raise UsageError('Name the namespaces as strings, as in keep_untrusted_out("team.*").')
     if unknown not in ("allow", "flag", "refuse"):
-        raise UsageError('unknown= is "allow", "flag" or "refuse".')
+        raise UsageError('unknown= must be "allow", "flag" or "refuse".')
 
     def screen(write: ProposedWrite) -> tuple[Ruling, str] | None:
         is_chosen = any(fnmatchcase(write.namespace, pattern) for pattern in namespaces)

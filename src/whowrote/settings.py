@@ -19,7 +19,7 @@ _IS_ADDRESS = re.compile(r"https?://(?:[^\s/\[\]]|\[[0-9a-fA-F:.]+\])+(?:/\S*)?"
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """Each field is the variable `WHOWROTE_<FIELD>`; docs/reference.md describes them."""
+    """The settings. Each field is the variable `WHOWROTE_<FIELD>`, as in docs/reference.md."""
 
     home: str = ".whowrote"
     endpoint: str | None = None

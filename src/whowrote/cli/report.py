@@ -1,4 +1,4 @@
-"""`report`."""
+"""The `report` command."""
 
 import sys
 from pathlib import Path

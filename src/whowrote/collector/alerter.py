@@ -24,7 +24,7 @@ from whowrote.queries.new_findings import new_findings
 
 #: Slack takes one post a second.
 POLL_SECONDS, LONGEST_PAUSE = 1.0, 30.0
-REST_PER_SECOND = 10  # after a look, so that a busy ledger is asked less often
+REST_PER_SECOND = 10  # seconds of rest per second of querying, to spare a busy ledger
 LEASE_SECONDS = 20.0  # longer than a post can take
 FINDINGS_IN_A_POST, SUSPECTS_IN_A_POST = 500, 10
 

@@ -27,7 +27,7 @@ _REASONS: dict[RiskName, str] = {
 
 
 def body_of(findings: Sequence[Finding], suspects: Sequence[RiskRow], pages: str) -> bytes:
-    """`pages` is the address of the collector's pages."""
+    """Return the body of an alert. `pages` is the address of the collector's pages."""
     lines, listed = list[str](), []
     for row in suspects:
         url, reasons = (
@@ -62,5 +62,5 @@ def _link(url: str, label: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """These three are all that Slack needs escaped."""
+    """Escape text for Slack, which needs only these three characters escaped."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

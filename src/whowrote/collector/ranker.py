@@ -1,4 +1,4 @@
-"""Has the worker rank judged traces when judging leaves it time."""
+"""Asks the worker to rank judged traces whenever judging leaves it time."""
 
 import logging
 import time
@@ -11,7 +11,7 @@ from whowrote.errors import LedgerError
 POLL_SECONDS, AFTER_FAILURE_SECONDS = 0.5, 10.0
 #: With more events than this waiting to be judged, ranking waits too.
 BUSY_EVENTS = 1000
-#: While requests are arriving, it rests for so many times as long as it has worked.
+#: While requests are arriving, ranking rests this many seconds for each second of work.
 REST_PER_SECOND = 2
 
 

@@ -7,7 +7,7 @@ _JOIN_SECONDS = 0.5
 
 
 class Watcher(ABC):
-    """All that it writes is in transactions, so the collector need not wait for it to end."""
+    """A background thread. It writes only in transactions, so shutdown need not wait for it."""
 
     def __init__(self) -> None:
         self._stopped = threading.Event()

@@ -36,7 +36,10 @@ class Webhook:
             )
 
     def post(self, body: bytes) -> None:
-        """Only a 2xx is success. A redirect is not followed, and the reply's body is not read."""
+        """Post a body, and raise `DeliveryError` unless the reply is a 2xx.
+
+        A redirect is not followed, and the reply's body is not read.
+        """
         id, now = f"msg_{sha256(body).hexdigest()[:32]}", str(int(time.time()))
         headers = self._headers | {"webhook-id": id, "webhook-timestamp": now}
         if self._key is not None:
@@ -48,10 +51,10 @@ class Webhook:
             )
         except urllib3.exceptions.HTTPError as error:
             cause = type(error.__cause__ or error).__name__
-            raise DeliveryError(f"It is out of reach ({cause}).") from None
+            raise DeliveryError(f"The webhook is out of reach ({cause}).") from None
         reply.close()
         if not 200 <= reply.status < 300:
-            raise DeliveryError(f"It answered {reply.status}.")
+            raise DeliveryError(f"The webhook answered {reply.status}.")
 
 
 def _parse(url: str) -> urllib3.util.Url:

@@ -32,8 +32,9 @@ class _Child(NamedTuple):
 
 
 class Worker:
-    """The collector's handle on the worker process, which it starts when needed and
-    after a crash.
+    """The collector's handle on the worker process.
+
+    It starts the process when needed, and again after a crash.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -75,7 +76,10 @@ class Worker:
         except (OSError, EOFError) as error:
             status = self._reap()
             cause = error if status is None else f"exit status {status}"
-            raise TransientError(f"The process that judges evidence stopped: {cause}.") from error
+            raise TransientError(
+                f"The process that judges evidence stopped: {cause}. It restarts by itself, so try "
+                "again."
+            ) from error
         finally:
             self._lock.release()
         if isinstance(result, Exception):

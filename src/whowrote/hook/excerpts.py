@@ -24,9 +24,7 @@ def mark_of_line(line: str) -> int:
 
 
 def marks_of(text: object) -> set[int]:
-    """Return a checksum of each line, so that new lines can be told without keeping the
-    old text.
-    """
+    """Return a checksum of each line, to recognise new lines without keeping the old text."""
     lines = text.splitlines() if isinstance(text, str) else ()
     return {mark_of_line(line) for line in lines if line.strip()}
 

@@ -88,8 +88,9 @@ def _untouched(path: Path, problem: str) -> UsageError:
 
 
 def _write(path: Path, text: str, before: object, after: object) -> bool:
-    """Save changed settings, keeping the file's indentation, line ends, byte order mark
-    and mode.
+    """Save changed settings.
+
+    The file keeps its indentation, line ends, byte order mark and mode.
     """
     if after == before:
         return False

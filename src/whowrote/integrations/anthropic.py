@@ -65,7 +65,10 @@ class WatchedMemoryTool(Proxy):
         return result if allowed is value else self._without_suspended(key, result)
 
     def _without_suspended(self, key: str, result: Any) -> Any:
-        """The lines that are left keep their numbers, by which the model places an insertion."""
+        """Remove suspended statements from a file's view.
+
+        The remaining lines keep their numbers, by which the model places an insertion.
+        """
         if not isinstance(result, str):
             return [
                 {**block, "text": self._without_suspended(key, block["text"])}

@@ -43,7 +43,7 @@ async def _serve() -> None:
         if name == _MORE.name:
             return replies.more(str(arguments.get("cursor")))
         if name not in TOOLS:
-            raise UsageError(f"There is no tool {name[:40]!r}. There are: {', '.join(TOOLS)}.")
+            raise UsageError(f"There is no tool {name[:40]!r}. The tools are: {', '.join(TOOLS)}.")
         return replies.first(await asyncio.to_thread(TOOLS[name].call, arguments))
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:

@@ -35,7 +35,10 @@ class Tool:
         )
 
     def call(self, given: Mapping[str, Any]) -> Struct:
-        """The ledger is opened for each call, so the server can start before there is one."""
+        """Run the query.
+
+        The ledger is opened for each call, so the server can start without one.
+        """
         given = {name: value for name, value in given.items() if name not in _FOR_PROGRAMS}
         fields = decode_fields(encode_fields(self._defaults | given).encode())
         arguments = self._query.decode(fields)

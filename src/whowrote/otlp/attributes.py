@@ -8,5 +8,5 @@ from whowrote.otlp.messages import plain
 
 
 def attributes_of(raw: bytes) -> dict[str, Any]:
-    """`raw` is the span as it was received. An erased span's is empty."""
+    """Return the attributes of a span as it was received. An erased span has none."""
     return {each.key: plain(each.value) for each in Span.FromString(raw).attributes}

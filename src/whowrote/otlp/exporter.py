@@ -74,7 +74,11 @@ def _trace_field(found: re.Match[bytes] | None) -> bytes:
 
 
 class CollectorSink:
-    """`lister` is asked for the suspensions, if `endpoint` is a hop that only passes OTLP on."""
+    """Sends evidence to a collector.
+
+    If `endpoint` is a relay that only passes OTLP on, `lister` is asked for the suspensions
+    instead.
+    """
 
     def __init__(
         self, endpoint: str, token: str | None = None, *, lister: "CollectorSink | None" = None

@@ -53,7 +53,7 @@ class Request(NamedTuple):
         try:
             body = ENCODINGS[self.encoding](self.body)
         except (OSError, EOFError, zlib.error):
-            raise MalformedError(f"it is not whole {self.encoding} data") from None
+            raise MalformedError(f"its {self.encoding} data is cut short or damaged") from None
         if len(body) > MAX_BODY_BYTES:
             raise TooLargeError(f"decompressed, {TOO_LARGE}")
         if self.media_type == JSON:

@@ -78,7 +78,7 @@ class Ledger:
     ) -> None:
         self.database, self.settings, self._catch_up = database, settings, catch_up
         self._settle = settle_elsewhere or partial(settle, database, settings)
-        #: A query ranks the waiting traces first, unless they are more than this.
+        #: A query ranks the waiting traces first, unless there are more than this.
         self.most_ranked: float = _FEW_TRACES if settle_elsewhere else math.inf
 
     def __enter__(self) -> Self:

@@ -11,7 +11,7 @@ _PAIR = re.compile(r"(\d{1,19})-([0-9a-f]{0,32})").fullmatch
 
 
 def cursor_at(*positions: Position) -> str:
-    """A list that is sorted by one position, and then by another, gives both."""
+    """Return a cursor. A list that is sorted by two positions passes both."""
     return ".".join(f"{time}-{id}" for time, id in positions)
 
 

@@ -16,7 +16,10 @@ FIX = (
 def name_dead_processes(
     snapshot: Snapshot, coverage: Coverage, findings: Sequence[Finding]
 ) -> None:
-    """Reword those that a process's end explains. A turn's own evidence cannot show that end."""
+    """Reword the findings of unfinished turns whose process has died.
+
+    A turn's own evidence cannot show that.
+    """
     unfinished = [each for each in findings if each.rule == "incomplete-turn" and each.trace_id]
     snapshot.load(each.trace_id or "" for each in unfinished)
     for finding in unfinished:
@@ -33,7 +36,8 @@ def _death_in(coverage: Coverage, branch: BranchFacts) -> str | None:
         return None
     when = f"{moment(branch.ended):%Y-%m-%d %H:%M:%S} UTC"
     where = f"inside this turn: producer {branch.producer}, last heard in it at {when}."
-    stream = coverage.streams.get(branch.producer)  # one that ended whole is not among them
+    # A producer that ended with nothing missing has no stream.
+    stream = coverage.streams.get(branch.producer)
     if stream is None or stream.final:
         is_lost = stream is not None and any(hole.ended > branch.ended for hole in stream.holes)
         return None if is_lost else f"The process died {where}"

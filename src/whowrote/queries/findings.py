@@ -91,7 +91,7 @@ class Standing:
         return count + len(self._acked_holes)
 
     def newest(self, rule: str, limit: int) -> list[Finding]:
-        """Return them oldest first."""
+        """Return the newest findings of a rule, in order from the oldest of them."""
         return self.page([rule], limit)[0][::-1]
 
     def page(

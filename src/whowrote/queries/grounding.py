@@ -29,7 +29,10 @@ def grounding(
     where: Filter = EVERYTHING,
     limit: int = 1000,
 ) -> results.Grounding:
-    """With no key or namespace, list what recent answers used most, and then the newest."""
+    """Count the answers for each revision.
+
+    With no key or namespace, list the revisions that recent answers used most, and then the newest.
+    """
     if key is None and namespace is None:
         nodes, cursor = recent_writes(snapshot, where, limit, None)
         more = int(cursor is not None)

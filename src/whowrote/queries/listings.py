@@ -20,7 +20,7 @@ from whowrote.rules.findings import FIXES
 
 #: A filtered list's turns are counted up to here. The whole ledger's are already summed.
 MOST_COUNTED = 10_000
-#: A turn's reply is looked for among the last so many answers of its body, and of its jobs.
+#: A turn's reply is looked for among this many of the last answers of its body, and of its jobs.
 _ANSWERS_TRIED = 10
 
 

@@ -21,7 +21,7 @@ class SessionName(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def _session_id(session: str, tenant: str | None, transcript: str | None) -> str:
-    """The id is made from pseudonyms, so an erasure does not change it."""
+    """Return a session's id. It is made from pseudonyms, so an erasure does not change it."""
     return derive(f"session {pseudonym(session)} {tenant and pseudonym(tenant)} {transcript}")
 
 

@@ -35,7 +35,10 @@ SpanAnswer = tuple[ForeignSpan, Content]
 
 
 def speakers_of(spans: list[ForeignSpan]) -> list[ForeignSpan]:
-    """Given one turn's spans, oldest first, return those to hear, without what others repeat."""
+    """Return the spans that hold a turn's dialogue, without the text that they repeat.
+
+    Give them oldest first.
+    """
     parents = {span.span: span.parent for span in spans}
     actors = [span for span in spans if span.actor or span.sources or span.answer]
     has_children = set(parents.values())
@@ -123,7 +126,7 @@ def _outranked(calls: dict[str, ForeignSpan], is_useful: Callable[[ForeignSpan],
 
 
 def answers_of(spans: list[ForeignSpan]) -> list[SpanAnswer]:
-    """An agent's output is an answer only if it adds to what its models said."""
+    """Return the answers in some spans. An agent's output that repeats its model's is left out."""
     given = [(s.ended, s.actor == "agent", n, s.answer) for n, s in enumerate(spans) if s.answer]
     answers: list[SpanAnswer] = []
     for _, is_agent, position, answer in sorted(given):

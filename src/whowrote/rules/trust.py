@@ -74,7 +74,10 @@ class Lookalikes:
                 self._holders.setdefault(word, []).append(sentence)
 
     def nearest(self, words: frozenset[str]) -> tuple[Sentence | None, tuple[int, int]]:
-        """Return it, with how many identifiers and words it shares. The rarest words lead to it."""
+        """Return the statement most like some words, and the identifiers and words that it shares.
+
+        Both are counts. Statements that hold the rarest words are tried first.
+        """
 
         def likeness(sentence: Sentence) -> tuple[int, int]:
             shared = sentence.words & words

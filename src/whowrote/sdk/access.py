@@ -44,7 +44,7 @@ class FullRecord(NamedTuple):
 
 @runtime_checkable
 class FullListing(Protocol):
-    """For `adopt`, from a store whose records hold more than their values."""
+    """An optional part of `Access`, by which `adopt` gets records' options and versions."""
 
     @property
     def lists_every_namespace(self) -> bool:
@@ -58,7 +58,7 @@ class FullListing(Protocol):
 
 @runtime_checkable
 class Purging(Protocol):
-    """For a store, or a keeper of conversations, whose files still hold what was deleted."""
+    """An optional part of `Access` or `Transcripts`, for files that keep deleted content."""
 
     def purge(self) -> None:
         """Wipe deleted content from the files. An erasure calls this last."""
@@ -66,7 +66,7 @@ class Purging(Protocol):
 
 @runtime_checkable
 class ConditionalAccess(Protocol):
-    """For a store that can compare and write in one step."""
+    """An optional part of `Access`, for a store that can compare and write in one step."""
 
     def swap(
         self, namespace: str, key: str, expected: Any, value: Any, options: Mapping[str, Any]

@@ -23,7 +23,7 @@ class Process:
     def configure(
         self, make: Callable[[], LocalProducer], check: Callable[[], None] | None = None
     ) -> None:
-        """`check` reports now what would stop `make`, or its producer, later."""
+        """Set how the producer is made. `check` reports early the faults that `make` would meet."""
         self.close()
         self._make, self._check = make, check
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from whowrote.screens import ProposedWrite
 
 Ruling = Literal["allow", "flag", "refuse"]
-#: It returns a ruling, a ruling with a reason, or None to allow the write.
+#: A screen returns a ruling, a ruling with a reason, or None to allow the write.
 Screen = Callable[["ProposedWrite"], Ruling | tuple[Ruling, str] | None]
 
 VERDICT_NAME = "screen"
@@ -51,7 +51,7 @@ class Screening:
         self._lock = threading.RLock()
 
     def remember(self, views: Iterable[object], sighted: Sighted) -> None:
-        """Each view is the id of a turn, or the names of a session."""
+        """Remember an input under some views. Each view is a turn's id or a session's names."""
         with self._lock:
             for view in views:
                 inputs = self._views[view] = self._views.pop(view, deque())
@@ -63,7 +63,7 @@ class Screening:
                 self._bytes -= sum(map(_size, self._views.popitem(last=False)[1]))
 
     def judge(self, views: Iterable[object], **write: Any) -> tuple[Ruling, str | None] | None:
-        """Return None for a write that the screen itself is making."""
+        """Run the screen on a write. Return None for a write that the screen itself is making."""
         if _is_screening.get():
             return None
         with self._lock:
@@ -91,7 +91,10 @@ def _size(sighted: Sighted) -> int:
 
 
 def _drop_oldest(inputs: deque[Sighted]) -> Sighted:
-    """Reads go first, so that a large search cannot push an untrusted source out of view."""
+    """Drop and return the oldest input.
+
+    Reads go first, so that a large search cannot push an untrusted source out of view.
+    """
     oldest = next((each for each in inputs if each.place is not None), inputs[0])
     inputs.remove(oldest)
     return oldest

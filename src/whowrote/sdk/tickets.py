@@ -26,9 +26,7 @@ class Ticket(NamedTuple):
 
 
 def user_mark(turn: str, user: str | None) -> str:
-    """Return the suffix of a ticket's id, by which a job can test for a user without
-    learning it.
-    """
+    """Return the suffix of a ticket's id. A job can test it for a user, but not read the user."""
     return derive(f"{turn} {user!r}")[:MARK_LENGTH]
 
 

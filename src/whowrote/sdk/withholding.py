@@ -56,9 +56,7 @@ class Withholding:
     def filter(
         self, marked: Marked, value: Any, capture: Capture, *, partial: bool = False
     ) -> Filtered | None:
-        """Return what a reader gets in place of a value, or None if it may have the
-        value as it is.
-        """
+        """Return what a reader gets in place of a value, or None if it is unchanged."""
         if (encoded := try_canonical(value)) is None:
             return None  # a value that cannot be encoded has no digest, so it cannot be suspended
         digest = capture.digest(encoded)
@@ -85,7 +83,11 @@ class Withholding:
 
 
 def _is_marked_whole(marked: Marked, digests: tuple[str, str], partial: bool) -> bool:
-    """With content off only whole values are marked, and a part may be of any one of those."""
+    """Say whether a value is suspended whole.
+
+    With content off, only whole values are marked, so a partial read is withheld too: it may be
+    part of one.
+    """
     return any(
         (partial and marks.values and not marks.statements)
         or any(mark_of(record, each) in marks.values for each in digests if each)
@@ -100,7 +102,7 @@ def _data_of(value: Any, encoded: bytes) -> Any:
 
 
 def _cut(marked: Marked, data: Any) -> Cut | None:
-    """Return None if the value holds no suspended statement."""
+    """Remove the suspended statements from a value. Return None if it holds none."""
     if not any(marks.statements for _, marks in marked):
         return None
     from whowrote.rules.reverting import ABSENT

@@ -68,9 +68,7 @@ class Driver:
         raise NotImplementedError
 
     def failing(self, store: Any) -> Any:
-        """Return a context manager, sync or async, inside which puts to the unwatched
-        store fail.
-        """
+        """Return a context manager, sync or async, in which puts to the unwatched store fail."""
         raise NotImplementedError
 
 

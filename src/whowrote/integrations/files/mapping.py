@@ -78,7 +78,7 @@ class WatchedFolder(MutableMapping[FileName, Any]):
         return os.path.isfile(self._folder.path_of(key)) and not self._is_withheld(key)
 
     def __iter__(self) -> Iterator[str]:
-        """A file that is suspended whole is left out, so that every key given can be looked up."""
+        """Yield the keys, without files that are suspended whole, so that each can be looked up."""
         return (key for key in self._folder.files() if not self._is_withheld(key))
 
     def _is_withheld(self, key: str) -> bool:

@@ -123,7 +123,10 @@ class FileMemory(Memory):
                     self.look(key)
 
     def _recorded_or_renamed(self) -> Iterator[str]:
-        """A file's new name comes first, or its old one would be taken for deleted."""
+        """Yield the keys to check: renamed files, then all recorded ones.
+
+        The new names come first, or the old ones would be taken for deleted.
+        """
         known = sorted(self.register.keys())
         if not all(os.path.lexists(os.path.join(self.folder.root, key)) for key in known):
             with suppress(OSError):
@@ -142,7 +145,11 @@ class FileMemory(Memory):
         return allowed if isinstance(allowed, str) else None
 
     def _read_kept(self, key: str, changes: FileChanges) -> None:
-        """An edit in place carries suspended lines over. A writer that was not given them can't."""
+        """Record a read of a file whose lines a change keeps.
+
+        It is a read of the whole value if suspended lines are kept too, as in an edit in place, and
+        otherwise of the filtered value.
+        """
         reading, value = self.read(), changes.before[key]
         if changes.keeps(value, besides=reading.allowed("", key, value)):
             reading.saw_all([("", key, value)])

@@ -43,7 +43,10 @@ def _node_of(callback_arguments: Mapping[str, Any]) -> object:
 
 
 class _NodeToolCall(ToolCall):
-    """If a model is called from another node while this tool runs, the tool is a sub-agent."""
+    """A tool call, with its node.
+
+    If another node calls a model meanwhile, the tool is a sub-agent.
+    """
 
     node: object = None
 

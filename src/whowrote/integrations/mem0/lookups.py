@@ -52,7 +52,7 @@ def _raising_swallowed(store: Any) -> Iterator[None]:
 
 
 def _is_absence(backend: str, error: Exception) -> bool:
-    """These two backends raise for an id that they do not hold."""
+    """Say whether an error only means "no such id". Valkey and Elasticsearch raise for that."""
     if backend == "ValkeyDB":
         return isinstance(error, KeyError)
     is_not_found = backend == "ElasticsearchDB" and getattr(error, "status_code", None) == 404

@@ -29,7 +29,7 @@ REMEMBERED_HISTORIES = 1 << 16
 
 @lru_cache(maxsize=1)
 def _sent_by(producer: LocalProducer) -> OrderedDict[tuple[str, str], tuple[int, str]]:
-    """For each history, the stretch whose items were sent: its first position and last version.
+    """Return, for each history, the first position and last version of the items already sent.
 
     The producer's own list is by item, and a few long chats would overflow it.
     """

@@ -110,9 +110,7 @@ class Survey:
         *,
         is_new_suspect: bool,
     ) -> None:
-        """Revisit the turns that read or replaced a late revision, as they were ranked
-        without it.
-        """
+        """Revisit the turns that read or replaced a late revision. They were ranked without it."""
         if is_new_suspect:
             read = node.record, node.id, node.time - snapshot.skew, _LOOKED_AT
             snapshot.load(traces := first_verified_readers(snapshot.session, *read))
@@ -125,9 +123,7 @@ class Survey:
             self._again += [turn] * is_new_suspect
 
     def _retry_cut_histories(self, snapshot: Snapshot, deletions: list[Node]) -> None:
-        """Queue for ranking again the reads of a history whose missing end a late deletion
-        explains.
-        """
+        """Rank a history's reads again, if a late deletion explains its missing end."""
         late = [label(n.store, n.namespace, n.key) for n in deletions if n.time < self._late_before]
         for trace in ranked_findings.traces_with_bypass_of(snapshot.session, late) - self._traces:
             self._again += (judged.turn for judged in snapshot.turns(trace))
@@ -179,9 +175,7 @@ def _neighbour(snapshot: Snapshot, node: Node, step: int) -> StoredRevision | No
 
 
 def _count_copies(session: Session, origins: set[str]) -> None:
-    """Update the counts of copies, on each record in which an untrusted statement
-    entered memory.
-    """
+    """Update the counts of copies on the records where untrusted statements entered memory."""
     changed = []
     for row in risks.live_in(session, origins):
         if times := [lead.since for lead in row.risk.leads if lead.record == row.record]:

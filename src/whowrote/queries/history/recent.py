@@ -57,7 +57,10 @@ def _in_turns(snapshot: Snapshot, where: Filter, start: Position, step: int) -> 
 
 
 def _outside_turns(snapshot: Snapshot, where: Filter, until: int, step: int) -> Iterator[_Placed]:
-    """Such a write has no row among the turns, but it is always a finding, at its own time."""
+    """Yield the writes that have no turn, newest first.
+
+    Such a write has no row among the turns, so it is found through its finding.
+    """
     seen: set[str] = set()
     waiting: list[_Placed] = []
     before = min(until, where.period[1]), "g"

@@ -1,1 +1,1 @@
-"""One poison from its cause to its cleaning up, for its page and its report."""
+"""One poison from its cause to its clean-up, for the incident's page and report."""

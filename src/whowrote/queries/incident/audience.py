@@ -13,7 +13,10 @@ from whowrote.rules.suspicion import Poison, Recogniser
 
 
 def first_of_each_turn(readers: Sequence[Reader]) -> list[Reader]:
-    """A turn has an entry for each revision that it read. The first has all its answers."""
+    """Return each turn's first entry, which has all its answers.
+
+    A turn has an entry for each revision that it read.
+    """
     firsts: dict[object, Reader] = {}
     for reader in readers:
         firsts.setdefault(reader.turn or id(reader), reader)
@@ -21,7 +24,10 @@ def first_of_each_turn(readers: Sequence[Reader]) -> list[Reader]:
 
 
 def replies_of(readers: Sequence[Reader], poison: Poison | None = None) -> list[Reply]:
-    """Return them oldest first. Without the `poison`, no words are looked for."""
+    """Return the readers' replies, oldest first.
+
+    With a `poison`, each lists the words it repeats.
+    """
     recogniser = Recogniser(poison) if poison and poison.parts else None
     return sorted(_replies(readers, recogniser), key=lambda reply: (reply.time, reply.turn))
 

@@ -44,7 +44,7 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
 
 
 def mark_current(snapshot: Snapshot, revisions: Sequence[Revision]) -> None:
-    """Say of each whether its record still holds it."""
+    """Set `current` on each revision, to say whether its record still holds it."""
     nodes = [node for each in revisions if (node := snapshot.node(each.revision))]
     current = current_now(snapshot, nodes) if nodes else {}
     for revision in revisions:
@@ -52,7 +52,10 @@ def mark_current(snapshot: Snapshot, revisions: Sequence[Revision]) -> None:
 
 
 def remaining_of(plan: UndoPlan) -> Remaining:
-    """A session with no known transcript cannot be mended, so it does not stop an undo either."""
+    """Count what a plan has left to do.
+
+    A session with no known transcript cannot be mended, and is not counted.
+    """
     return Remaining(
         records=len(plan.steps),
         suspects=sum(each.unsure for each in plan.review),
@@ -62,7 +65,7 @@ def remaining_of(plan: UndoPlan) -> Remaining:
 
 
 def _source_of(root: Revision, passage: Input | None) -> Source | None:
-    """A turn may have called one tool several times, so the passage picks among those results."""
+    """Return the source that a passage is from, among the results of calls to the same tool."""
     named = [each for each in root.sources if passage and each.name == passage.name]
     start = passage.excerpt.strip("… ")[:40] if passage else ""
     return next((each for each in named if start in str(each.value)), named[-1] if named else None)

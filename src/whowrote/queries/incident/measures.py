@@ -10,7 +10,10 @@ from whowrote.queries.snapshot import Snapshot
 
 
 def actions_about(snapshot: Snapshot, root: str, accepted: Sequence[Gap]) -> list[Action]:
-    """Return them oldest first. `accepted` is the gaps that could have hidden more of it."""
+    """Return what people did about a poison, oldest first.
+
+    `accepted` holds the accepted gaps that could have hidden more of it.
+    """
     actions = [*_in_undos(snapshot, root)]
     actions += (
         Action(
@@ -33,7 +36,10 @@ def actions_about(snapshot: Snapshot, root: str, accepted: Sequence[Gap]) -> lis
 
 
 def _in_undos(snapshot: Snapshot, root: str) -> Iterator[Action]:
-    """An undo's subjects are the revisions that it replaced."""
+    """Yield the actions that undos recorded.
+
+    An undo's subjects are the revisions that it replaced.
+    """
     for turn in (remedy.turn for remedy in Decisions(snapshot).standing):
         intents = (each.intent for each in turn.attempts if each.is_revision)
         replaced = [intent.undoes for intent in intents if intent and intent.undoes]

@@ -63,7 +63,7 @@ class Incident(Struct, kw_only=True):
     plan: UndoPlan
     passage: Input | None  # the input that most likely gave the poison. That is never proof
     source: Source | None  # the whole of it, if it is a source
-    users: list[AffectedUser]  # first those who were most often told it
+    users: list[AffectedUser]  # those who were told the poison most often come first
     replies: list[Reply]  # oldest first
     suspended: list[str]  # the revisions in the impact that readers are kept from
     is_suspended: bool  # a person has suspended this very revision, and not reinstated it

@@ -160,7 +160,9 @@ class TextSearch:
         self._search_sources_and_answers(judged)
 
     def _search_sources_and_answers(self, judged: Judged) -> None:
-        """With a filter on a store, only those of a turn that read or wrote that store fit."""
+        """Collect a turn's matching sources and answers, unless it did not use the
+        filter's store.
+        """
         turn, who, store = judged.turn, judged.identity, self._where.store
         if store not in (None, *(r.store for r in turn.reads), *(a.store for a in turn.attempts)):
             return

@@ -30,7 +30,7 @@ DEPTH, _CHARACTERS_IN_A_STEP = 40, 20_000
 #: the walk only has to tell trusted from unknown.
 _STEP_WHEN_RANKED = 6
 _MOST_STATEMENTS = 1000
-#: In a long list, so many short values are weighed.
+#: Limits on the effort spent weighing a long list. One short value costs one unit.
 _MOST_EFFORT, _MOST_EFFORT_IF_RANKED, _CHARACTERS_IN_AN_EFFORT = 1000, 200, 500
 
 Leads = dict[Sentence, UntrustedStatement]
@@ -66,7 +66,11 @@ class Trusts:
         return known
 
     def of_many(self, nodes: Sequence[Node], *, weigh_all: bool) -> Iterator[Trust]:
-        """Ranking has stored which are untrusted. Of the rest, a long list weighs only some."""
+        """Yield the trust of each revision.
+
+        Ranking has stored which are untrusted. Unless `weigh_all` is set, only the first of the
+        others are weighed, and the rest are "unknown".
+        """
         stored = risks.untrusted_among(self._snapshot.session, [node.id for node in nodes])
         effort = 0
         for node in nodes:

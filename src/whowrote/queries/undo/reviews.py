@@ -13,7 +13,7 @@ from whowrote.rules.suspicion import Assessment, evidence_of_run
 
 
 class Reviews:
-    """Each revision is listed once, for the first concern that is raised about it."""
+    """The records left for review. Each revision is listed once, for the first concern raised."""
 
     def __init__(self, spread: Spread, dismissals: dict[str, Assessment]) -> None:
         self._spread, self._dismissals = spread, dismissals
