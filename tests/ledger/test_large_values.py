@@ -42,6 +42,13 @@ def test_an_edit_changes_only_the_pieces_near_it(shape):
     assert len(set(cut(data[:at] + b"an edit" + data[at:])) - set(pieces)) <= 3
 
 
+def test_an_added_line_stores_little_more_than_itself():
+    versions = (content("\n".join(LINES[:count]))["json"].encode() for count in range(300, 600))
+    first, *later = ({*cut(version)} for version in versions)
+    added = sum(map(len, set().union(*later) - first))
+    assert added < 7 * len("".join(LINES[300:]))
+
+
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "json"])
 def test_text_is_found_wherever_the_passages_are_cut(engine, ledger, shape):
     text = SHAPES[shape]

@@ -1,31 +1,48 @@
 """Cuts a large value where its content says to, so that an edit changes only the pieces near it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from zlib import crc32
 
 #: A value of a record is large from so many characters.
 LARGE_CHARACTERS = 16 << 10
 _LEAST_BYTES, _USUAL_BYTES, _MOST_BYTES = 768, 1280, 8192
+_FINER = 8
 #: A cut follows the first of these that gives short enough units. JSON spells a line break `\n`.
 _SEPARATORS = b"\n", b"\\n", b'",', b". ", "。".encode(), b",", b" "
+
+_Unit = tuple[int, int]  # a length and a checksum
 
 
 def cut(data: bytes) -> list[bytes]:
     """Return pieces of about 2 KB that join to give `data`.
 
+    Most edits add to the end, and each stores the last piece anew. So the end is cut more finely.
+    """
+    ends, rest = _ends(0, _units(data, _SEPARATORS), _LEAST_BYTES, _USUAL_BYTES)
+    ends += _ends(ends[-1] if ends else 0, rest, _LEAST_BYTES // _FINER, _USUAL_BYTES // _FINER)[0]
+    return [data[start:end] for start, end in pairwise([0, *ends, len(data)]) if start < end]
+
+
+def _ends(
+    end: int, units: Iterable[_Unit], least: int, usual: int
+) -> tuple[list[int], list[_Unit]]:
+    """Going on from the offset `end`, return where pieces end, and the units that are left over.
+
     Whether a piece ends after a line depends on that line's checksum, and on the piece's size.
     """
-    pieces, start, end = [], 0, 0
-    for length, checksum in _units(data, _SEPARATORS):
-        end += length
-        size = end - start
-        if size >= _MOST_BYTES or (size >= _LEAST_BYTES and checksum % _USUAL_BYTES < length):
-            pieces.append(data[start:end])
-            start = end
-    return [*pieces, data[start:]] if start < len(data) else pieces
+    ends, rest, start = [], [], end
+    for unit in units:
+        length, checksum = unit
+        rest.append(unit)
+        size = (end := end + length) - start
+        if size >= _MOST_BYTES or (size >= least and checksum % usual < length):
+            ends.append(start := end)
+            rest = []
+    return ends, rest
 
 
-def _units(data: bytes, separators: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+def _units(data: bytes, separators: Sequence[bytes]) -> Iterator[_Unit]:
     """Yield the length and checksum of each line, or of each smaller unit of a long line."""
     if not separators:
         for at in range(0, len(data), _MOST_BYTES):

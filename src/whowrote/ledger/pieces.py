@@ -4,6 +4,7 @@ The log keeps `chunks` in this way, and the search index keeps `passages`. A rec
 numbered, so that a trace's list of them takes about a byte for each.
 """
 
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import accumulate, pairwise
@@ -106,7 +107,7 @@ class SharedPieces:
 
         A row has the record, the number, the digest and the piece.
         """
-        digests = [sha256(piece).hexdigest() for piece in pieces]
+        digests = [b64encode(sha256(piece).digest()[:24]).decode() for piece in pieces]
         sql = f"SELECT digest, number FROM {self._pieces} WHERE record = ? AND digest IN (?*)"
         known: dict[str, int] = dict(session.run(sql, record, digests))
         sql = f"SELECT COALESCE(MAX(number), 0) FROM {self._pieces} WHERE record = ?"
