@@ -19,7 +19,7 @@ def positions_in(cursor: str, count: int) -> list[Position]:
     pairs = [_PAIR(part) for part in cursor.split(".")]
     positions = [(int(pair[1]), pair[2]) for pair in pairs if pair and int(pair[1]) < 1 << 63]
     if len(pairs) != count or len(positions) != count:
-        raise UsageError("`after` must be the `after` that the page before this one gave.")
+        raise UsageError("`after` is not a cursor. Pass the `after` field of the previous page.")
     return positions
 
 

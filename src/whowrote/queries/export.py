@@ -23,7 +23,7 @@ def export_page(
 ) -> results.ExportPage:
     cursor = _CURSOR(after or "0-")
     if cursor is None:
-        raise UsageError("`after` must be what the page before gave.")
+        raise UsageError("`after` is not a cursor. Pass the `after` field of the previous page.")
     last = int(cursor[1]), cursor[2]
     rows = turns_after(snapshot.session, where.criteria, last, snapshot.overdue_before, limit)
     kept = [row.key for row in rows if incomplete or row.status == "complete"]

@@ -24,7 +24,9 @@ def reinstate(
     those are put back in `stores`.
     """
     if apply and not stores:
-        raise UsageError("Putting statements back changes the live store. Give it with --store.")
+        raise UsageError(
+            "Putting statements back changes the live store. Name the store with --store."
+        )
     runner = Runner(Stores(stores), unseen, reason)
     with runtime.open() as ledger:
         result = ledger.reinstate(revision, reason)

@@ -79,11 +79,15 @@ def undo(
     require_lists(include, exclude)
     stores, folders = with_folders(stores)
     if apply and not stores:
-        raise UsageError("An undo changes the live store. Give it with --store module:attribute.")
+        raise UsageError(
+            "An undo changes the live store. Name the store with --store module:attribute."
+        )
     if isinstance(target, UndoPlan) and (
         source or include or exclude or likely or dismiss_possible
     ):
-        raise UsageError("A plan cannot be adjusted. Give these to Ledger.undo_plan() instead.")
+        raise UsageError(
+            "A plan cannot be adjusted. Give the options to Ledger.undo_plan() instead."
+        )
     reached, hearing = Stores(stores), Hearing(judge)
     (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))
     if included_messages and not sessions:

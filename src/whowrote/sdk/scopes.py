@@ -117,7 +117,7 @@ def identity_from(
     identity = Identity(_text(tenant), _text(user), _text(session))
     if credential is not None:
         if not isinstance(credential, tuple | list) or len(credential) != 2:
-            raise UsageError("credential is a name and a generation, as in ('key-7', 3).")
+            raise UsageError("credential= must be a name and a generation, as in ('key-7', 3).")
         identity.credential = str(credential[0])
         identity.generation = check_generation(credential[1])
     return identity
