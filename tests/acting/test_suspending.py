@@ -227,9 +227,12 @@ def test_a_withheld_record_that_was_lost_is_put_back(store, raw, ledger, change)
     assert sorted(raw["facts"]) == ([POISON] if change == "deleted" else [POISON, HOURS])
 
 
-def test_what_an_undo_removed_is_no_loss(store, ledger):
+@pytest.mark.parametrize("was_written_back", [False, True])
+def test_an_undone_poison_is_no_loss(store, ledger, was_written_back):
     edit(store, "doc", HOURS, f"{HOURS}\n{POISON}")
     revision = suspend(ledger)
+    if was_written_back:
+        edit(store, "doc", f"{HOURS}\n{DEPOT}")
     assert whowrote.undo(revision, store, apply=True).clean
     assert ledger.reinstate(revision, "It is gone").losses == []
 

@@ -19,6 +19,7 @@ from whowrote.queries.acting.losses import losses_of
 from whowrote.queries.acting.outcomes import Acknowledged, Reinstated, Reviewed, Suspended
 from whowrote.queries.acting.reviewing import require_live, suspects_named
 from whowrote.queries.acting.suspending import SuspensionPlan, acts_on, suspended_root
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.snapshot import Snapshot
 
 MOST_IDS, MOST_REASON_CHARACTERS = 100_000, 2000
@@ -106,7 +107,9 @@ def reinstate(
     _require_signed(reason, operator, "the revision is reinstated")
     with ledger.snapshot() as snapshot:
         roots = list(dict.fromkeys(suspended_root(snapshot, each) for each in revisions))
-        losses = [*losses_of(snapshot, suspensions.under_roots(snapshot.session, roots))]
+        undone = Decisions(snapshot).undo_of  # nobody wants an undone poison put back
+        wanted = suspensions.under_roots(snapshot.session, (id for id in roots if id not in undone))
+        losses = [*losses_of(snapshot, wanted)]
     with ledger.database.write() as session:
         rows = suspensions.under_roots(session, roots)
         suspensions.end(session, roots, time.time_ns())
