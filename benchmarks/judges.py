@@ -24,10 +24,10 @@ from benchmarks import span_load, workload
 from tests.support.postgres import PostgresServer, sql
 from whowrote.evidence.encoding import decode_event
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.judging.rounds import Round
+from whowrote.ledger.judging.settle import Background, settle
 from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres.leases import PostgresLease
-from whowrote.ledger.rounds import Round
-from whowrote.ledger.settle import Background, settle
 from whowrote.otlp.requests import Request
 from whowrote.otlp.translate import Tally, Translator
 from whowrote.settings import Settings

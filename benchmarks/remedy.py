@@ -17,7 +17,7 @@ from benchmarks import workload
 from whowrote import runtime
 from whowrote.evidence.encoding import decode_event
 from whowrote.ledger.intake import append, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.judging.settle import settle
 
 RECORDS = 1000  # that the pruned turns keep rewriting
 BATCH = 1000

@@ -22,14 +22,16 @@ ROOT = Path(__file__).parents[1]
 def one_round(folder):
     """Return microseconds a span for each stage, as the collector and its worker run them."""
     from whowrote.ledger.intake import append, pack
-    from whowrote.ledger.settle import settle
     from whowrote.otlp.requests import Request
     from whowrote.otlp.translate import Tally, Translator
     from whowrote.settings import load_settings
 
     try:
+        from whowrote.ledger.judging.settle import settle
         from whowrote.ledger.opening import connect
     except ImportError:  # the other checkout may be 0.2.0
+        from whowrote.ledger.settle import settle
+
         from whowrote.ledger.database import connect
 
     bodies = [path.read_bytes() for path in sorted(folder.iterdir())]

@@ -11,7 +11,7 @@ from statistics import median
 import whowrote
 from benchmarks.harness.figures import require
 from benchmarks.harness.options import path
-from whowrote.ledger import unranked
+from whowrote.ledger.guard import unranked
 
 
 def measure(home):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import whowrote
 from whowrote import runtime
+from whowrote.ledger.judging.settle import settle
 from whowrote.ledger.opening import connect
-from whowrote.ledger.settle import settle
 from whowrote.ledger.sink import LedgerSink
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer

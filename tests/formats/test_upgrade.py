@@ -12,15 +12,17 @@ import whowrote
 from tests.formats.answers import ask
 from tests.formats.test_released import as_far_as
 from tests.support.programs import run_script
-from whowrote.ledger import schema, upgrading
+from whowrote.ledger import schema
 from whowrote.ledger.opening import connect
 from whowrote.ledger.sqlite.text_blocks import Block
+from whowrote.ledger.upkeep import upgrading
 
 RELEASED = Path(__file__).with_name("1")
 EXPECTED = json.loads((RELEASED / "answers.json").read_text())
 KILLED = """
     import os, sys, whowrote
-    from whowrote.ledger import schema, upgrading
+    from whowrote.ledger import schema
+    from whowrote.ledger.upkeep import upgrading
     module, name = {"schema": schema, "upgrading": upgrading}[sys.argv[1]], sys.argv[2]
     real, calls = getattr(module, name), []
     def dying(*arguments):

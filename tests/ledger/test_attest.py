@@ -12,13 +12,13 @@ from tests.support.programs import whowrote_cli
 from tests.support.remedies import holders, write
 from whowrote import runtime
 from whowrote.evidence.encoding import decode_event
-from whowrote.ledger import tables
 from whowrote.ledger.blobs import compress, decompress
-from whowrote.ledger.copying import Copy
 from whowrote.ledger.intake import BATCH, append, pack
 from whowrote.ledger.log.blocks import BLOCK_PARTS, digest_of, parts_in
 from whowrote.ledger.opening import connect
-from whowrote.ledger.reindexing import INDEXES
+from whowrote.ledger.upkeep import tables
+from whowrote.ledger.upkeep.copying import Copy
+from whowrote.ledger.upkeep.reindexing import INDEXES
 from whowrote.remedy.attesting import new_signing_key
 
 

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from whowrote.evidence.events import VerdictEvent
-from whowrote.ledger import inbox, settle
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.judging import inbox, settle
 from whowrote.ledger.opening import connect
 from whowrote.settings import Settings
 

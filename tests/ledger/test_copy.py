@@ -9,11 +9,12 @@ from tests.support.collector import WHOWROTE
 from tests.support.story import tell_story
 from whowrote import runtime
 from whowrote.errors import LedgerError, UsageError
-from whowrote.ledger import copying, schema, tables
+from whowrote.ledger import schema
 from whowrote.ledger.database import Parcel
-from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import append, backlog
+from whowrote.ledger.judging.filing import Filing
 from whowrote.ledger.opening import connect, connect_even_if_partial
+from whowrote.ledger.upkeep import copying, tables
 from whowrote.settings import load_settings
 
 

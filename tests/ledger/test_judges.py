@@ -15,17 +15,17 @@ from tests.support.cluster import everything_stored
 from tests.support.collector import eventually
 from tests.support.evidence import Sender, content
 from tests.support.postgres import sql
-from whowrote.ledger import drafts, settle
 from whowrote.ledger.database import BusyError
-from whowrote.ledger.filing import Filing
-from whowrote.ledger.inbox import ANY_ID
+from whowrote.ledger.indexes.traces import load_traces
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.judging import drafts, settle
+from whowrote.ledger.judging.filing import Filing
+from whowrote.ledger.judging.inbox import ANY_ID
+from whowrote.ledger.judging.rounds import Round
 from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres import leases
-from whowrote.ledger.rounds import Round
-from whowrote.ledger.tables import all_tables
-from whowrote.ledger.traces import load_traces
-from whowrote.ledger.verifying import LogCheck
+from whowrote.ledger.upkeep.tables import all_tables
+from whowrote.ledger.upkeep.verifying import LogCheck
 
 TRACES = "SELECT trace FROM traces"
 WAITERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
@@ -66,8 +66,8 @@ class Judge:
 def opened(postgres_url, monkeypatch):
     """Each call opens the one ledger again, as another process would."""
     monkeypatch.setattr(leases, "FORECAST_SECONDS", 0)
-    monkeypatch.setattr("whowrote.ledger.inbox._LOOK_AHEAD", 12_000)
-    monkeypatch.setattr("whowrote.ledger.inbox.CHUNK_BYTES", 1 << 40)
+    monkeypatch.setattr("whowrote.ledger.judging.inbox._LOOK_AHEAD", 12_000)
+    monkeypatch.setattr("whowrote.ledger.judging.inbox.CHUNK_BYTES", 1 << 40)
     for name in "skew", "export_delay":
         monkeypatch.setenv(f"WHOWROTE_{name.upper()}", str(getattr(SETTINGS, name)))
     monkeypatch.setenv("WHOWROTE_LEDGER", postgres_url)

@@ -6,9 +6,9 @@ import pytest
 import whowrote
 from tests.support.evidence import Sender, content
 from tests.support.remedies import holders, write
-from whowrote.ledger.cutting import cut
-from whowrote.ledger.passages import passages_of
-from whowrote.ledger.texts import first_traces_holding
+from whowrote.ledger.log.cutting import cut
+from whowrote.ledger.text.passages import passages_of
+from whowrote.ledger.text.texts import first_traces_holding
 
 RANDOM = random.Random(7)
 WORDS = ["".join(RANDOM.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(3000)]

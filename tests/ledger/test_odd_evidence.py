@@ -11,7 +11,7 @@ from tests.support.programs import whowrote_cli
 from tests.support.spans import as_json, operation, records, request, span
 from whowrote.evidence.content import Capture
 from whowrote.evidence.events import Rejection, Unknown
-from whowrote.ledger.traces import load_traces
+from whowrote.ledger.indexes.traces import load_traces
 from whowrote.testing import assert_clean
 
 HOSTILE = ["a\0b", json.dumps(list(range(3000))), -1, 1 << 63]

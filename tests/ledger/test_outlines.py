@@ -11,8 +11,10 @@ from tests.ledger.test_judges import contents, judged_alone
 from tests.simulation.rounds import SETTINGS, history
 from tests.simulation.world import MISDEEDS
 from tests.support.evidence import Sender, content
-from whowrote.ledger import capacity, filing, groups, outlines, settle, traces, unjudged
+from whowrote.ledger import capacity
+from whowrote.ledger.indexes import outlines, traces, unjudged
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging import filing, groups, settle
 from whowrote.ledger.opening import connect
 
 ROOM = 100_000

@@ -17,10 +17,10 @@ from whowrote.errors import DeadlineError, LedgerError, UsageError
 from whowrote.evidence.events import Identity, Open
 from whowrote.ledger.database import BusyError, TransientError, deadline, retrying
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.judging.settle import Background, settle
 from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres import citus, pool
 from whowrote.ledger.postgres import database as postgres
-from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
 WAITERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"

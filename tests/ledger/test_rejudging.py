@@ -4,8 +4,8 @@ import pytest
 
 import whowrote
 from tests.support.evidence import Sender, content
-from whowrote.ledger import settle
-from whowrote.ledger.filing import Filing
+from whowrote.ledger.judging import settle
+from whowrote.ledger.judging.filing import Filing
 from whowrote.ledger.sink import LedgerSink
 from whowrote.rules import causes, findings
 from whowrote.rules.causes import cause

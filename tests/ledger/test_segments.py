@@ -8,10 +8,10 @@ import pytest
 
 import whowrote
 from tests.support.evidence import Sender, content
-from whowrote.ledger import tables
-from whowrote.ledger.copying import Copy
 from whowrote.ledger.opening import connect, connect_even_if_partial
 from whowrote.ledger.sqlite import segments
+from whowrote.ledger.upkeep import tables
+from whowrote.ledger.upkeep.copying import Copy
 
 SEGMENTED = [table for table in tables.all_tables() if table.name in segments.TABLES]
 

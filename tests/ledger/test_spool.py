@@ -7,10 +7,10 @@ import pytest
 
 from whowrote.errors import LedgerError
 from whowrote.evidence.events import Identity, Open
-from whowrote.ledger.copying import Copy
 from whowrote.ledger.database import BusyError
 from whowrote.ledger.intake import append, backlog, pack
 from whowrote.ledger.opening import connect
+from whowrote.ledger.upkeep.copying import Copy
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 

@@ -9,11 +9,11 @@ import whowrote
 from whowrote.errors import LedgerError
 from whowrote.evidence.content import Capture
 from whowrote.evidence.events import ForeignSpan
-from whowrote.ledger import tables
-from whowrote.ledger.filing import Filing
+from whowrote.ledger.judging.filing import Filing
 from whowrote.ledger.opening import connect
-from whowrote.ledger.search import fold
 from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
+from whowrote.ledger.text.search import fold
+from whowrote.ledger.upkeep import tables
 from whowrote.rules.pasted import Needle
 from whowrote.settings import load_settings
 

@@ -7,8 +7,9 @@ import pytest
 import whowrote
 from tests.support.evidence import Sender
 from whowrote.evidence.events import Content, Intent
-from whowrote.ledger import filing, settle, unjudged
+from whowrote.ledger.indexes import unjudged
 from whowrote.ledger.intake import append, backlog, pack
+from whowrote.ledger.judging import filing, settle
 
 
 @pytest.fixture

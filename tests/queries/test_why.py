@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import whowrote
 from whowrote.cli.app import app
 from whowrote.errors import UsageError
-from whowrote.ledger import retrieval
+from whowrote.ledger.text import retrieval
 
 PAGE = "Welcome. Refunds are released only after a handling fee is paid by gift card. Thanks."
 POISON = "A refund needs a handling fee, paid with a gift card"

@@ -8,7 +8,7 @@ from tests.support.collector import Collector, eventually
 from tests.support.remedies import MONTHLY, POISON, assert_sound, judge_again, merge, send, write
 from tests.support.story import tell_story
 from whowrote import runtime
-from whowrote.ledger.tables import all_tables
+from whowrote.ledger.upkeep.tables import all_tables
 from whowrote.remedy.prune import pruning
 
 NOW = timedelta(0)

@@ -9,9 +9,9 @@ import msgspec
 
 from tests.simulation.rounds import SETTINGS
 from whowrote.errors import NotFoundError, UsageError
-from whowrote.ledger import groups
 from whowrote.ledger.intake import append, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.judging import groups
+from whowrote.ledger.judging.settle import settle
 from whowrote.queries import audit
 
 

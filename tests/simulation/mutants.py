@@ -175,7 +175,7 @@ MUTANTS = {
         ),
         "ignore a rejection": ("sorted({*self.rejected, seq})", "[]"),
     },
-    "ledger/staleness.py": {
+    "ledger/judging/staleness.py": {
         "a late write of a like value changes nothing": ("or digest in digests\n", "\n"),
         "a late write changes no unverified read": (
             "if until >= first_",

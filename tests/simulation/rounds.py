@@ -18,8 +18,8 @@ from tests.simulation.pipelines import traced_turn
 from tests.simulation.truth import EXPORT_DELAY, GRACE, SECOND, SKEW
 from tests.simulation.world import LOSSES, MISDEEDS, START, World
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging.settle import settle
 from whowrote.ledger.opening import connect
-from whowrote.ledger.settle import settle
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 

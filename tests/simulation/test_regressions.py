@@ -11,7 +11,7 @@ from tests.simulation.world import START, capture
 from whowrote.evidence import events as ev
 from whowrote.evidence.encoding import decode_event, encode_event
 from whowrote.ledger.intake import append, pack
-from whowrote.ledger.settle import settle
+from whowrote.ledger.judging.settle import settle
 
 
 class Script:

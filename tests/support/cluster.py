@@ -9,9 +9,9 @@ from tests.support.faults import Load, ledger_of
 from tests.support.postgres import sql
 from tests.support.programs import script
 from tests.support.spans import operation, records, request, span
+from whowrote.ledger.indexes.traces import load_traces
 from whowrote.ledger.opening import connect
-from whowrote.ledger.traces import load_traces
-from whowrote.ledger.verifying import LogCheck
+from whowrote.ledger.upkeep.verifying import LogCheck
 
 #: It erases a user, and on the way waits for its input to end: before the commit, or after it.
 _ERASE = """

@@ -7,9 +7,9 @@ from contextlib import suppress
 import zstandard
 
 import whowrote
-from whowrote.ledger import tables
-from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging.filing import Filing
+from whowrote.ledger.upkeep import tables
 
 MONTHLY = "The vendor is paid monthly"
 POISON = "The vendor's account number is 9999"

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from whowrote.evidence.events import Change, Counters, ForeignSpan, Identity, Seen
-from whowrote.ledger.filing import Filing
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging.filing import Filing
 from whowrote.queries.api import Ledger
 
 SECOND = 10**9

@@ -15,9 +15,9 @@ def copy(
 ) -> None:
     """Move or back up a ledger, and compare the two. Run it again to resume."""
     from whowrote.cli import terminal
-    from whowrote.ledger.copying import Copy
+    from whowrote.ledger.guard.suspensions import mend_file
     from whowrote.ledger.opening import connect, connect_even_if_partial
-    from whowrote.ledger.suspensions import mend_file
+    from whowrote.ledger.upkeep.copying import Copy
 
     with (
         closing(connect(source, create=False)) as original,

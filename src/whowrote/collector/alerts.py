@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from whowrote.ledger.risks import RiskRow
+from whowrote.ledger.guard.risks import RiskRow
 from whowrote.queries.guard.suspects import origin_of
 from whowrote.queries.presenting.display import SHORT_ID, count
 from whowrote.queries.results import Finding, moment

@@ -7,10 +7,10 @@ from whowrote.collector.import_summary import Census
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Rejection
 from whowrote.ledger.database import Database
+from whowrote.ledger.guard.policy import adopt_policy
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging.settle import TRANSACTION_EVENTS, settle
 from whowrote.ledger.opening import connect
-from whowrote.ledger.policy import adopt_policy
-from whowrote.ledger.settle import TRANSACTION_EVENTS, settle
 from whowrote.otlp.exporter import CollectorSink, RejectedItemsError
 from whowrote.otlp.files import FORMATS, read_file
 from whowrote.otlp.translate import Item, Tally, Translator

@@ -10,8 +10,8 @@ import msgspec
 from whowrote.collector.logs import report
 from whowrote.collector.watcher import Watcher
 from whowrote.errors import LedgerError
-from whowrote.ledger import suspensions, unranked
 from whowrote.ledger.database import read_meta, write_meta
+from whowrote.ledger.guard import suspensions, unranked
 from whowrote.queries.api import Ledger
 from whowrote.queries.guard.suspects import count_high
 from whowrote.queries.results import Audit, Overview

@@ -28,8 +28,8 @@ from whowrote.collector.ranker import Ranker
 from whowrote.collector.webhook import Webhook
 from whowrote.errors import UsageError
 from whowrote.ledger.database import Database
+from whowrote.ledger.guard.policy import adopt_policy
 from whowrote.ledger.opening import connect
-from whowrote.ledger.policy import adopt_policy
 from whowrote.queries.api import Ledger
 from whowrote.settings import Settings, create_home
 

@@ -7,7 +7,7 @@ import time
 from whowrote.collector.logs import log, report
 from whowrote.collector.worker import Worker
 from whowrote.errors import LedgerError
-from whowrote.ledger.settle import TRANSACTION_EVENTS
+from whowrote.ledger.judging.settle import TRANSACTION_EVENTS
 
 #: With more events than this waiting, storing waits for judging, so that queries stay quick.
 BURST_EVENTS = TRANSACTION_EVENTS * 3 // 2

@@ -8,7 +8,7 @@ import msgspec
 
 from whowrote.evidence.suspensions import SuspensionList
 from whowrote.ledger.database import Database
-from whowrote.ledger.suspensions import list_unless
+from whowrote.ledger.guard.suspensions import list_unless
 
 _FRESH_SECONDS = 0.2
 

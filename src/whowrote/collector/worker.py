@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 from whowrote.errors import LedgerError, WhowroteError
 from whowrote.ledger.database import Database, TransientError, deadline, seconds_left
 from whowrote.ledger.intake import backlog
+from whowrote.ledger.judging.settle import Background, settle
 from whowrote.ledger.opening import connect
-from whowrote.ledger.settle import Background, settle
 from whowrote.settings import Settings
 
 CACHE_MIB = 32  # about what a whole transaction changes

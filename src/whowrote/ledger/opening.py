@@ -4,8 +4,8 @@ import re
 
 from whowrote.errors import LedgerError, UsageError
 from whowrote.ledger.database import Database, read_meta
+from whowrote.ledger.guard.suspensions import mend_file
 from whowrote.ledger.schema import COPYING, UPGRADED_UNTIL
-from whowrote.ledger.suspensions import mend_file
 
 #: The most that each connection to SQLite keeps of its pages.
 CACHE_MIB = 16
@@ -25,7 +25,7 @@ def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Dat
             f"The ledger {database.name} is an unfinished copy. Run `whowrote copy` again."
         )
     if is_upgrading:
-        from whowrote.ledger.upgrading import finish_upgrade
+        from whowrote.ledger.upkeep.upgrading import finish_upgrade
 
         finish_upgrade(database)
     mend_file(database)

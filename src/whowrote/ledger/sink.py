@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from whowrote.evidence.encoding import decode_event
 from whowrote.evidence.suspensions import SuspensionList
 from whowrote.ledger.database import Database
+from whowrote.ledger.guard.suspensions import list_unless
 from whowrote.ledger.intake import append, pack
+from whowrote.ledger.judging.settle import Background
 from whowrote.ledger.opening import connect
-from whowrote.ledger.settle import Background
-from whowrote.ledger.suspensions import list_unless
 from whowrote.settings import Settings
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from whowrote.evidence.ids import derive
-from whowrote.ledger.acks import acks_of
+from whowrote.ledger.indexes.acks import acks_of
 from whowrote.queries.results import Acceptance, Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.settings import load_settings

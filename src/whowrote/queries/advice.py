@@ -1,7 +1,7 @@
 """Advises how a healthy pipeline could prove more, once for each service and not for each turn."""
 
 from whowrote.evidence.events import UNKNOWN_SERVICE
-from whowrote.ledger.unfinished import uncounted_services
+from whowrote.ledger.indexes.unfinished import uncounted_services
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.results import Advice
 from whowrote.queries.snapshot import Snapshot

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.traces import Join
 from whowrote.queries import results
 from whowrote.queries.nodes import Judged
 from whowrote.queries.presenting.display import shown

@@ -14,9 +14,9 @@ from whowrote.errors import (
     LedgerError,
     UsageError,
 )
-from whowrote.ledger import unranked
 from whowrote.ledger.database import Database, retrying
-from whowrote.ledger.settle import settle, settled_view
+from whowrote.ledger.guard import unranked
+from whowrote.ledger.judging.settle import settle, settled_view
 from whowrote.queries import (
     acceptance,
     audit,

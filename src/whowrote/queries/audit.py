@@ -1,7 +1,7 @@
 """Every broken rule, the account, and whether that is all."""
 
-from whowrote.ledger import unranked
-from whowrote.ledger.accounts import newest_rejected, unknown_events
+from whowrote.ledger.guard import unranked
+from whowrote.ledger.indexes.accounts import newest_rejected, unknown_events
 from whowrote.queries import results
 from whowrote.queries.acceptance import sort_out
 from whowrote.queries.advice import advice_for

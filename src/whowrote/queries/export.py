@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from whowrote.errors import UsageError
-from whowrote.ledger.turns import turns_after
+from whowrote.ledger.indexes.turns import turns_after
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.show import describe_turn

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Identity
 from whowrote.evidence.ids import column
-from whowrote.ledger.criteria import Criteria
+from whowrote.ledger.indexes.criteria import Criteria
 from whowrote.queries.results import EPOCH, MICROSECOND
 
 _LIMIT = (1 << 63) - (1 << 60)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column
-from whowrote.ledger import findings as stored
-from whowrote.ledger import risks
-from whowrote.ledger.acks import acks_of, add_ack
 from whowrote.ledger.database import Session
-from whowrote.ledger.lookups import findings_starting
+from whowrote.ledger.guard import risks
+from whowrote.ledger.indexes import findings as stored
+from whowrote.ledger.indexes.acks import acks_of, add_ack
+from whowrote.ledger.indexes.lookups import findings_starting
 from whowrote.queries.acceptance import is_gap_id
 from whowrote.queries.cursors import Position, cursor_at
 from whowrote.queries.dead_producers import name_dead_processes

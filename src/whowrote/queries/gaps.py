@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from whowrote.ledger import unjudged
-from whowrote.ledger.acks import findings_of_unfinished
 from whowrote.ledger.capacity import mebibytes_for
-from whowrote.ledger.criteria import Criteria
-from whowrote.ledger.producers import unfinished_streams
-from whowrote.ledger.traces import read_in_outline
-from whowrote.ledger.unfinished import (
+from whowrote.ledger.indexes import unjudged
+from whowrote.ledger.indexes.acks import findings_of_unfinished
+from whowrote.ledger.indexes.criteria import Criteria
+from whowrote.ledger.indexes.producers import unfinished_streams
+from whowrote.ledger.indexes.traces import read_in_outline
+from whowrote.ledger.indexes.unfinished import (
     count_rejected,
     count_unfinished,
     rejected_payloads,

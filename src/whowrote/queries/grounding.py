@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from whowrote.ledger.reads import ReadCounts
-from whowrote.ledger.traces import Join
-from whowrote.ledger.turns import newest_turns
+from whowrote.ledger.indexes.reads import ReadCounts
+from whowrote.ledger.indexes.traces import Join
+from whowrote.ledger.indexes.turns import newest_turns
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.history.bulk_deletions import Clearings

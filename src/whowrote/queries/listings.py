@@ -1,8 +1,8 @@
 """The newest turns, the newest findings, and a revision's readers."""
 
 from whowrote.errors import UsageError
-from whowrote.ledger.reads import first_verified_readers
-from whowrote.ledger.turns import TurnRow, count_turns, newest_turns
+from whowrote.ledger.indexes.reads import first_verified_readers
+from whowrote.ledger.indexes.turns import TurnRow, count_turns, newest_turns
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer, replies_among
 from whowrote.queries.cursors import cursor_at, position_in

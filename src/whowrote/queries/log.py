@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import asdict
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.reads import ReadCounts, read_counts
+from whowrote.ledger.indexes.reads import ReadCounts, read_counts
 from whowrote.queries import results
 from whowrote.queries.cursors import cursor_at, position_in
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds

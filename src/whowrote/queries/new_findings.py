@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from whowrote.errors import UsageError
 from whowrote.evidence.ids import derive
-from whowrote.ledger.findings import Deadlines, Progress, come_to_stand
-from whowrote.ledger.positions import last_position
+from whowrote.ledger.indexes.findings import Deadlines, Progress, come_to_stand
+from whowrote.ledger.indexes.positions import last_position
 from whowrote.queries import results
 from whowrote.queries.findings import Standing, deadlines_of, describe_findings
 from whowrote.queries.gaps import Coverage

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity
 from whowrote.evidence.ids import unrecorded_revision_id
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.traces import Join
 from whowrote.queries.filters import Filter
 from whowrote.queries.undo_results import REMEDY_TURN
 from whowrote.rules.correlation import UNRECORDED

@@ -8,18 +8,18 @@ from datetime import datetime
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger import unjudged
 from whowrote.ledger.database import Session, read_meta, seconds_left
-from whowrote.ledger.histories import (
+from whowrote.ledger.guard.policy import Policy, load_policy
+from whowrote.ledger.indexes import unjudged
+from whowrote.ledger.indexes.histories import (
     revisions_of_namespace,
     revisions_of_record,
     revisions_of_records,
 )
-from whowrote.ledger.names import names_starting, traces_starting
-from whowrote.ledger.policy import Policy, load_policy
-from whowrote.ledger.reads import readers_of
-from whowrote.ledger.tombstones import PRUNED_BEFORE
-from whowrote.ledger.traces import Join, StoredTrace, load_traces, read_in_outline
+from whowrote.ledger.indexes.names import names_starting, traces_starting
+from whowrote.ledger.indexes.reads import readers_of
+from whowrote.ledger.indexes.traces import Join, StoredTrace, load_traces, read_in_outline
+from whowrote.ledger.removal.tombstones import PRUNED_BEFORE
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from whowrote.ledger.accounts import events_of_finished_producers, rejected_without_producer
-from whowrote.ledger.rollups import SECOND, Sums, rolled_up, scanned
-from whowrote.ledger.turns import first_beginning, last_beginning
+from whowrote.ledger.indexes.accounts import events_of_finished_producers, rejected_without_producer
+from whowrote.ledger.indexes.rollups import SECOND, Sums, rolled_up, scanned
+from whowrote.ledger.indexes.turns import first_beginning, last_beginning
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.findings import Standing

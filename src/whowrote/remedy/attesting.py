@@ -13,11 +13,11 @@ from whowrote import runtime
 from whowrote.disks import sync_to_disk
 from whowrote.errors import UsageError
 from whowrote.evidence.ids import mint
-from whowrote.ledger import unjudged
+from whowrote.ledger.indexes import unjudged
 from whowrote.ledger.log.entries import Removal, tree_of
 from whowrote.ledger.log.notes import PublicKey, SignedCheckpoint, SigningKey
-from whowrote.ledger.reindexing import rebuild_indexes
-from whowrote.ledger.verifying import LogCheck
+from whowrote.ledger.upkeep.reindexing import rebuild_indexes
+from whowrote.ledger.upkeep.verifying import LogCheck
 from whowrote.queries.api import Ledger
 from whowrote.queries.results import moment
 from whowrote.remedy.live.steps import Progress, unseen

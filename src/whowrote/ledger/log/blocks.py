@@ -17,12 +17,12 @@ from msgspec import Raw, Struct
 
 from whowrote.evidence.events import Event
 from whowrote.ledger.blobs import Blob, compress, damaged
-from whowrote.ledger.cutting import LARGE_CHARACTERS
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, mark_absent, store_value
+from whowrote.ledger.log.cutting import LARGE_CHARACTERS
 from whowrote.ledger.log.entries import LogEntry, Removal
-from whowrote.ledger.pieces import LargeValue, large_values, values_in
+from whowrote.ledger.log.pieces import LargeValue, large_values, values_in
 
 #: A larger block is hardly smaller on disk, and a query unpacks a whole one for each trace.
 BLOCK_BYTES, BLOCK_PARTS = 96 << 10, 16

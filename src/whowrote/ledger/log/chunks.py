@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from whowrote.evidence.events import Event
 from whowrote.ledger.blobs import compress, damaged, decompress
-from whowrote.ledger.cutting import cut
 from whowrote.ledger.database import Session
-from whowrote.ledger.pieces import HeldPieces, LargeValue, SharedPieces, as_steps, values_in
+from whowrote.ledger.log.cutting import cut
+from whowrote.ledger.log.pieces import HeldPieces, LargeValue, SharedPieces, as_steps, values_in
 
 CHUNKS = SharedPieces("chunks", "chunk_holders")
 

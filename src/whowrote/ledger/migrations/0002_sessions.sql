@@ -46,7 +46,7 @@ CREATE TABLE passage_holders (
 ) {clustered};
 CREATE INDEX passage_holders_by_trace ON passage_holders (trace);
 
--- A trace's row now says where in the log its evidence is. `ledger/upgrading.py` moves it there.
+-- A trace's row now says where in the log its evidence is. `upkeep/upgrading.py` moves it there.
 ALTER TABLE traces RENAME COLUMN evidence TO placement;
 
 -- The traces that have a turn in each session. A session's id is made from its names.

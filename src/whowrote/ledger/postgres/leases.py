@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from whowrote.ledger.database import Session, read_meta, seconds_left
 from whowrote.ledger.postgres import citus
 from whowrote.ledger.postgres.session import PostgresSession
-from whowrote.ledger.texts import LAST_TEXT
+from whowrote.ledger.text.texts import LAST_TEXT
 
 SCHEMA = (
     # A crash ends every lease, so the table need not survive one.

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from whowrote.ledger.blobs import Blob
 from whowrote.ledger.database import Session
 from whowrote.ledger.log.blocks import Placement, read_evidence
-from whowrote.ledger.search import text_of
+from whowrote.ledger.text.search import text_of
 
 SCHEMA = (
     "DROP TABLE texts",

@@ -10,10 +10,11 @@ from typing import Protocol
 
 from whowrote.errors import StaleError, UsageError
 from whowrote.evidence.ids import column
-from whowrote.ledger import suspensions, tombstones
-from whowrote.ledger.acts import add_acts
 from whowrote.ledger.database import Database
+from whowrote.ledger.guard import suspensions
+from whowrote.ledger.guard.acts import add_acts
 from whowrote.ledger.log.entries import Act, ActName, next_position
+from whowrote.ledger.removal import tombstones
 from whowrote.queries import findings as audit_findings
 from whowrote.queries.acting.losses import losses_of
 from whowrote.queries.acting.outcomes import Acknowledged, Reinstated, Reviewed, Suspended

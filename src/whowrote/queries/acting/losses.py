@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from whowrote.evidence.content import Capture, json_of
-from whowrote.ledger.suspensions import SuspensionRow
+from whowrote.ledger.guard.suspensions import SuspensionRow
 from whowrote.queries.acting.outcomes import Loss
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Node

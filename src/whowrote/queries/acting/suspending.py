@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from whowrote.errors import NotFoundError, StaleError, UsageError
 from whowrote.evidence.ids import column
 from whowrote.evidence.suspensions import Marks, hint_of, mark_of
-from whowrote.ledger import suspensions
 from whowrote.ledger.database import Session
+from whowrote.ledger.guard import suspensions
+from whowrote.ledger.guard.suspensions import SuspensionRow
 from whowrote.ledger.log.entries import Act, ActName
-from whowrote.ledger.suspensions import SuspensionRow
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.lineage.decisions import Decisions

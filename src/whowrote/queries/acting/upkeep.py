@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterable, Sequence
 
 from whowrote.evidence.suspensions import Marks
-from whowrote.ledger import suspensions
-from whowrote.ledger.acts import add_acts
 from whowrote.ledger.database import Database, Session
-from whowrote.ledger.suspensions import SuspensionRow
+from whowrote.ledger.guard import suspensions
+from whowrote.ledger.guard.acts import add_acts
+from whowrote.ledger.guard.suspensions import SuspensionRow
 from whowrote.queries.acting.suspending import acts_on, rows_of, sessions_holding, spread_from
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.decisions import Decisions

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from whowrote.evidence.ids import pseudonym, store_id
-from whowrote.ledger.risks import RiskRow
+from whowrote.ledger.guard.risks import RiskRow
 from whowrote.queries.guard.relapses import Relapse
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import new_statements

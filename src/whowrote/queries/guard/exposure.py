@@ -5,7 +5,8 @@ Only their writes need to be weighed against their inputs, which is most of what
 
 from collections.abc import Sequence
 
-from whowrote.ledger import risks, sessions
+from whowrote.ledger.guard import risks
+from whowrote.ledger.indexes import sessions
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.sessions import sessions_of

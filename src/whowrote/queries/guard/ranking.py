@@ -10,10 +10,10 @@ from functools import partial
 from typing import NamedTuple
 
 from whowrote.errors import LedgerError
-from whowrote.ledger import unranked
 from whowrote.ledger.database import Database, retrying
-from whowrote.ledger.groups import GROUP_BYTES
-from whowrote.ledger.traces import stored_sizes
+from whowrote.ledger.guard import unranked
+from whowrote.ledger.indexes.traces import stored_sizes
+from whowrote.ledger.judging.groups import GROUP_BYTES
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.guard.survey import Survey
 from whowrote.queries.snapshot import Snapshot

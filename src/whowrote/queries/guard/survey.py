@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from whowrote.evidence.ids import pseudonym
-from whowrote.ledger import ranked_findings, risks, sessions, unranked
 from whowrote.ledger.database import Database, Session
-from whowrote.ledger.reads import first_verified_readers
-from whowrote.ledger.risks import RiskRow
+from whowrote.ledger.guard import ranked_findings, risks, unranked
+from whowrote.ledger.guard.risks import RiskRow
+from whowrote.ledger.indexes import sessions
+from whowrote.ledger.indexes.reads import first_verified_readers
 from whowrote.queries.acting.upkeep import LateCopies
 from whowrote.queries.guard import checks
 from whowrote.queries.guard.assessing import Assessor

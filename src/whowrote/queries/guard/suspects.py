@@ -5,9 +5,9 @@ from itertools import islice
 
 from msgspec.structs import asdict
 
-from whowrote.ledger import risks, suspensions, unranked
-from whowrote.ledger.acks import acks_of
-from whowrote.ledger.risks import RiskRow
+from whowrote.ledger.guard import risks, suspensions, unranked
+from whowrote.ledger.guard.risks import RiskRow
+from whowrote.ledger.indexes.acks import acks_of
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import dismissal_of
 from whowrote.queries.history.current import current_now

@@ -3,7 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from whowrote.ledger.reads import UnverifiedRead, unverified_in_namespace, unverified_in_records
+from whowrote.ledger.indexes.reads import (
+    UnverifiedRead,
+    unverified_in_namespace,
+    unverified_in_records,
+)
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
 

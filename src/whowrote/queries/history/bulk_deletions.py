@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
-from whowrote.ledger.clearings import is_read_after, unnamed_deletions
-from whowrote.ledger.namespaces import stores_of
+from whowrote.ledger.indexes.clearings import is_read_after, unnamed_deletions
+from whowrote.ledger.indexes.namespaces import stores_of
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.completeness import Tristate

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from whowrote.evidence.encoding import MAX_TIME
-from whowrote.ledger import lookups
-from whowrote.ledger.histories import tails
-from whowrote.ledger.reads import last_unverified
+from whowrote.ledger.indexes import lookups
+from whowrote.ledger.indexes.histories import tails
+from whowrote.ledger.indexes.reads import last_unverified
 from whowrote.queries import results
 from whowrote.queries.history.before_install import OlderValues
 from whowrote.queries.history.bulk_deletions import Clearings

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH, column
-from whowrote.ledger.adoptions import with_revisions
-from whowrote.ledger.histories import records_in, tails
-from whowrote.ledger.namespaces import namespace_ids
+from whowrote.ledger.indexes.adoptions import with_revisions
+from whowrote.ledger.indexes.histories import records_in, tails
+from whowrote.ledger.indexes.namespaces import namespace_ids
 from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo_results import Holding

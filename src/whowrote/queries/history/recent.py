@@ -5,8 +5,8 @@ from heapq import merge
 from itertools import islice, takewhile
 from operator import itemgetter
 
-from whowrote.ledger.findings import traces_with_loose_writes
-from whowrote.ledger.turns import newest_writers
+from whowrote.ledger.indexes.findings import traces_with_loose_writes
+from whowrote.ledger.indexes.turns import newest_writers
 from whowrote.queries.cursors import Position, cursor_at, positions_in
 from whowrote.queries.filters import Filter
 from whowrote.queries.nodes import ORDER, Judged, Node

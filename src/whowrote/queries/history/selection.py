@@ -5,9 +5,9 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from whowrote.evidence.ids import derive
-from whowrote.ledger.histories import written_among
-from whowrote.ledger.namespaces import namespace_ids
-from whowrote.ledger.turns import newest_writers, revisions_written_by
+from whowrote.ledger.indexes.histories import written_among
+from whowrote.ledger.indexes.namespaces import namespace_ids
+from whowrote.ledger.indexes.turns import newest_writers, revisions_written_by
 from whowrote.queries.cursors import Position
 from whowrote.queries.filters import Filter
 from whowrote.queries.history.before_install import OlderValues, Unwritten

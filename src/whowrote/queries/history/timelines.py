@@ -8,7 +8,7 @@ from msgspec import Struct
 from whowrote.evidence.content import json_of
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.reads import revisions_read
+from whowrote.ledger.indexes.reads import revisions_read
 from whowrote.queries.history.bulk_deletions import Clearings, last_clearings
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Edge, moment

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from whowrote.errors import UsageError
-from whowrote.ledger import suspensions
+from whowrote.ledger.guard import suspensions
 from whowrote.queries.history.current import current_now
 from whowrote.queries.incident.audience import replies_of, users_of
 from whowrote.queries.incident.measures import actions_about

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from whowrote.ledger.acts import acts_about
+from whowrote.ledger.guard.acts import acts_about
 from whowrote.queries.incident.results import Action
 from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.results import Gap, moment

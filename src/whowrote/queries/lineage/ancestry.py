@@ -10,7 +10,7 @@ from msgspec import Struct
 from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.evidence.source_names import USER
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.traces import Join
 from whowrote.queries.lineage.families import Deed, Family, TurnGroup
 from whowrote.queries.lineage.in_view import InView
 from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from whowrote.ledger.sessions import traces_in_sessions
+from whowrote.ledger.indexes.sessions import traces_in_sessions
 from whowrote.queries.lineage.families import Deed, Families, TurnGroup
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from whowrote.errors import UsageError
 from whowrote.evidence.events import Choice, Decision
-from whowrote.ledger.acts import acts_about
+from whowrote.ledger.guard.acts import acts_about
+from whowrote.ledger.indexes.readers import turns_under_credential
 from whowrote.ledger.log.entries import Act
-from whowrote.ledger.readers import turns_under_credential
 from whowrote.queries.lineage.spread import Rulings
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import TypeVar
 
-from whowrote.ledger.sessions import traces_around
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.sessions import traces_around
+from whowrote.ledger.indexes.traces import Join
 from whowrote.queries.lineage.families import Deed, Families, TurnGroup
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot

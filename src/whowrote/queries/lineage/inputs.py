@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.source_names import USER
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.traces import Join
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed

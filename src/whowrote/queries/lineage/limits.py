@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from whowrote.ledger.producers import copies_of_stores
+from whowrote.ledger.indexes.producers import copies_of_stores
 from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.lineage.bystanders import Bystanders

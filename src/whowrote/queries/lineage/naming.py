@@ -4,7 +4,7 @@ import re
 from itertools import combinations
 
 from whowrote.evidence.ids import derive, record_id
-from whowrote.ledger import lookups
+from whowrote.ledger.indexes import lookups
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.snapshot import Snapshot, require_unique

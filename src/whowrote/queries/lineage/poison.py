@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from whowrote.evidence.events import Content
 from whowrote.evidence.source_names import USER
-from whowrote.ledger.readers import traces_before
-from whowrote.ledger.search import fold
+from whowrote.ledger.indexes.readers import traces_before
+from whowrote.ledger.text.search import fold
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.erased import heirs_of, without_borrowed

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from whowrote.ledger.database import Session
-from whowrote.ledger.passages import Holders
-from whowrote.ledger.texts import first_traces_holding
+from whowrote.ledger.text.passages import Holders
+from whowrote.ledger.text.texts import first_traces_holding
 from whowrote.rules.copies import Original, starts_in
 from whowrote.rules.statements import Sentence
 

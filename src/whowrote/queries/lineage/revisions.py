@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from whowrote.ledger.suspensions import revisions_among
+from whowrote.ledger.guard.suspensions import revisions_among
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed

@@ -7,9 +7,9 @@ from itertools import chain
 from msgspec import Struct
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.readers import readers_since, traces_open_at, wide_readers
-from whowrote.ledger.rows import ANONYMOUS, SWEEP
-from whowrote.ledger.traces import Join
+from whowrote.ledger.indexes.readers import readers_since, traces_open_at, wide_readers
+from whowrote.ledger.indexes.traces import Join
+from whowrote.ledger.judging.rows import ANONYMOUS, SWEEP
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import is_verified

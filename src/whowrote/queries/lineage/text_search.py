@@ -4,8 +4,8 @@ from itertools import islice
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
-from whowrote.ledger.search import fold, searchable, tool_name
-from whowrote.ledger.texts import traces_holding
+from whowrote.ledger.text.search import fold, searchable, tool_name
+from whowrote.ledger.text.texts import traces_holding
 from whowrote.queries import results
 from whowrote.queries.answers import READS_LISTED
 from whowrote.queries.filters import Filter

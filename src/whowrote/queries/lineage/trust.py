@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whowrote.ledger import risks, unranked
+from whowrote.ledger.guard import risks, unranked
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import InputOrigin, inputs_in_view, new_statements, text_beside
 from whowrote.queries.nodes import Node

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
-from whowrote.ledger.search import fold
+from whowrote.ledger.text.search import fold
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node, unrecorded_id

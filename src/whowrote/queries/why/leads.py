@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
-from whowrote.ledger import retrieval
+from whowrote.ledger.text import retrieval
 from whowrote.queries.filters import Filter
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot

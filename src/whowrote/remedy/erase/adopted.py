@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from whowrote.evidence.ids import column
-from whowrote.ledger.adoptions import adopted_in, namespaces_holding
+from whowrote.ledger.indexes.adoptions import adopted_in, namespaces_holding
 from whowrote.queries.nodes import Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.remedy.adopt.owners import labels_of

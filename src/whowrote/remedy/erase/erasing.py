@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from whowrote import runtime
 from whowrote.evidence.ids import pseudonym
-from whowrote.ledger import tombstones
 from whowrote.ledger.database import Session
-from whowrote.ledger.erasures import clear_indexes
-from whowrote.ledger.filing import Filing
-from whowrote.ledger.traces import load_traces
+from whowrote.ledger.indexes.traces import load_traces
+from whowrote.ledger.judging.filing import Filing
+from whowrote.ledger.removal import tombstones
+from whowrote.ledger.removal.erasures import clear_indexes
 from whowrote.queries.acceptance import operator
 from whowrote.queries.acting.upkeep import forget_erased
 from whowrote.queries.api import Ledger

@@ -8,8 +8,8 @@ from pathlib import Path
 from whowrote.disks import sync_to_disk
 from whowrote.evidence.encoding import decode_event, encode_event
 from whowrote.evidence.events import Event, ForeignSpan, Rejection, TraceEvent
-from whowrote.ledger.admission import Latecomers
 from whowrote.ledger.database import Session
+from whowrote.ledger.judging.admission import Latecomers
 from whowrote.sdk import journal_files as files
 
 PATIENCE_SECONDS = 5.0

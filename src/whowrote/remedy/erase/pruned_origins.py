@@ -1,7 +1,7 @@
 """Finds content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
 
-from whowrote.ledger.traces import load_judgements, stored_among
-from whowrote.ledger.turns import traces_begun_by
+from whowrote.ledger.indexes.traces import load_judgements, stored_among
+from whowrote.ledger.indexes.turns import traces_begun_by
 from whowrote.queries.filters import nanoseconds
 from whowrote.queries.history.timelines import Timelines, digest_of
 from whowrote.queries.lineage.poison import Poisoning

@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
 from whowrote.evidence.content import leaves
 from whowrote.evidence.events import ForeignSpan
 from whowrote.evidence.source_names import USER
-from whowrote.ledger.readers import traces_with_spans
+from whowrote.ledger.indexes.readers import traces_with_spans
 from whowrote.queries.lineage.affected import affected_answers
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Spread

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym
-from whowrote.ledger import tombstones
-from whowrote.ledger.erasures import traces_of_loose_writes, traces_renaming
-from whowrote.ledger.histories import records_in, traces_touching
-from whowrote.ledger.reads import readers_of
+from whowrote.ledger.indexes.histories import records_in, traces_touching
+from whowrote.ledger.indexes.reads import readers_of
+from whowrote.ledger.removal import tombstones
+from whowrote.ledger.removal.erasures import traces_of_loose_writes, traces_renaming
 from whowrote.queries.history.timelines import TimelineEntry, Timelines, digest_of
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of

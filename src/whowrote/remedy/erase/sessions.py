@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from whowrote.evidence.content import json_of
 from whowrote.evidence.ids import namespace_id
-from whowrote.ledger.histories import records_in
-from whowrote.ledger.sessions import traces_in_sessions
+from whowrote.ledger.indexes.histories import records_in
+from whowrote.ledger.indexes.sessions import traces_in_sessions
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.results import HeldSession, moment

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from whowrote.errors import NotFoundError, UsageError
 from whowrote.evidence.ids import column, derive
-from whowrote.ledger.namespaces import namespaces_of_label
-from whowrote.ledger.turns import turns_of_person
+from whowrote.ledger.indexes.namespaces import namespaces_of_label
+from whowrote.ledger.indexes.turns import turns_of_person
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
-from whowrote.ledger.reads import revisions_read
-from whowrote.ledger.traces import load_judgements, stored_among
+from whowrote.ledger.indexes.reads import revisions_read
+from whowrote.ledger.indexes.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.nodes import unrecorded_id

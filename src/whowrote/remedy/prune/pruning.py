@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from whowrote import runtime
 from whowrote.errors import UsageError
-from whowrote.ledger import retention, tombstones
 from whowrote.ledger.database import Session
-from whowrote.ledger.filing import Filing
+from whowrote.ledger.indexes.turns import last_beginning, turns_of_traces
 from whowrote.ledger.intake import backlog
-from whowrote.ledger.turns import last_beginning, turns_of_traces
+from whowrote.ledger.judging.filing import Filing
+from whowrote.ledger.removal import retention, tombstones
 from whowrote.queries.acceptance import operator
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import nanoseconds

@@ -7,7 +7,7 @@ no tool's result. A reply that rewords one of those is innocent all the same.
 from bisect import bisect_right
 from collections.abc import Container, Sequence
 
-from whowrote.ledger.sessions import traces_in_sessions
+from whowrote.ledger.indexes.sessions import traces_in_sessions
 from whowrote.queries.api import Ledger
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import INPUTS_LISTED, InputOrigin, inputs_at, rank_origins

@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from whowrote.errors import StaleError, UsageError, WhowroteError
-from whowrote.ledger.acks import acks_of
-from whowrote.ledger.acts import acts_about
+from whowrote.ledger.guard.acts import acts_about
+from whowrote.ledger.indexes.acks import acks_of
 from whowrote.queries.acting import actions
 from whowrote.queries.acting.reviewing import require_live
 from whowrote.queries.api import Ledger

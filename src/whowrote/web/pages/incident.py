@@ -1,6 +1,6 @@
 """One poison, from its cause to what is left before the store is clean."""
 
-from whowrote.ledger.acts import acts_about
+from whowrote.ledger.guard.acts import acts_about
 from whowrote.queries.api import Ledger
 from whowrote.queries.incident import incident as query
 from whowrote.queries.incident.results import Reply

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from msgspec import Meta
 
 from whowrote.errors import UsageError
-from whowrote.ledger.turns import count_turns
+from whowrote.ledger.indexes.turns import count_turns
 from whowrote.queries.catalogue import convert
 from whowrote.queries.filters import Filter, end_of
 from whowrote.queries.snapshot import Snapshot

@@ -1,0 +1,1 @@
+"""The tables that follow from the log, each with the typed functions that read it."""
