@@ -23,10 +23,12 @@ SAMPLES, ROUNDS = 15, 3
 def addresses(home):
     """A revision drawn at random is most often a busy user's, as most revisions are."""
     with whowrote.open(home) as ledger:
+        ledger.suspects()  # ranks what is waiting, as a collector would have done by now
         with ledger.snapshot() as snapshot:
             rows = snapshot.session.run("SELECT revision FROM revisions WHERE digest <> '-'")
         drawn = random.Random(1).sample(sorted(rows), SAMPLES)
         revisions = [ledger.blame(id).matches[0] for (id,) in drawn]
+        older = ledger.turns(limit=1, until=revisions[0].time).after
     phrases = [r.value["text"][40:70].strip() for r in revisions]
     return {
         "overview": ["/", "/?range=1h", "/?range=30d"],
@@ -34,11 +36,22 @@ def addresses(home):
         "search by word": [links.url("/search", q=max(p.split(), key=len)) for p in phrases],
         "search by user": [links.url("/search", q=r.user) for r in revisions],
         "revision": [links.revision(r.revision) for r in revisions],
+        "incident": [links.incident(r.revision) for r in revisions],
+        "lines": [links.revision(r.revision, "/lines") for r in revisions],
+        "suspects": ["/suspects", "/suspects?tenant=tenant-7"],
         "record": [links.record(r.store, r.namespace, r.key) for r in revisions],
         "namespace": [links.record(r.store, r.namespace) for r in revisions],
+        "one user's memory": [
+            links.url("/memory", view="state", user=r.user) for r in revisions[:3]
+        ],
         "latest writes": ["/memory", *(links.url("/memory", user=r.user) for r in revisions)],
         "turn": [links.turn(r.turn) for r in revisions],
-        "turns": ["/turns", "/turns?status=open", "/turns?tenant=tenant-7", "/turns?page=4"],
+        "turns": [
+            "/turns",
+            "/turns?status=open",
+            "/turns?tenant=tenant-7",
+            links.url("/turns", after=older),
+        ],
         "findings": ["/findings", "/findings?tenant=tenant-7"],
     }
 

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import tempfile
 
 import pytest
@@ -48,6 +49,16 @@ def strict(home, monkeypatch):
 def ledger(home):
     with whowrote.open() as opened:
         yield opened
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """The paths of a self-signed certificate for loopback, and of its key."""
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    where = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
+    subprocess.run([*make.split(), *where], check=True, capture_output=True)
+    return cert, key
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 import socket
 import ssl
-import subprocess
 import urllib.request
 
 import grpc
@@ -60,11 +59,8 @@ def test_a_taken_port_or_a_bad_certificate_is_named(tmp_path):
     assert not (tmp_path / "home").exists()
 
 
-def test_tls_and_tokens_guard_http_and_grpc(tmp_path, monkeypatch):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    where = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
-    subprocess.run([*make.split(), *where], check=True, capture_output=True)
+def test_tls_and_tokens_guard_http_and_grpc(tmp_path, certificate, monkeypatch):
+    cert, key = certificate
     options = "--tls-cert", cert, "--tls-key", key, "--grpc-port", 0
     with Collector(tmp_path / "ledger", *options, token=SEND, read_token=READ) as collector:
         items = [span().SerializeToString()]

@@ -30,7 +30,7 @@ class Reach(NamedTuple):
 
 
 #: Each press of a fold goes one further.
-REACHES = (Reach(20, 4, 2), Reach(300, 12, 4), Reach(5000, 40, 8))
+REACHES = (Reach(20, 4, 2), Reach(300, 12, 4), Reach(5000, 20, 8))
 
 Step = tuple[Card, Line]
 
@@ -62,6 +62,9 @@ def draw(
 class _Graph:
     def __init__(self, blamed: Blame, impact: Impact | None, links: Links) -> None:
         self._links, self.focus = links, _of_revision(blamed.matches[0], "focus", links)
+        self._list_of_spread = (
+            links.url(f"/incidents/{self.focus.id}", reach=len(REACHES)) + "#spread"
+        )
         self.cards = {self.focus.id: self.focus}
         self.lines: list[Line] = []
         self._ancestors = {each.revision: each for each in blamed.ancestors}
@@ -105,7 +108,7 @@ class _Graph:
                 fold.kinds["ancestor"] += self._unlisted
                 self._unlisted = 0
             is_wide = 0 < column <= reach.depth
-            onward = f"{self._links.incident(self.focus.id)}#spread" if is_wide else behind[0].href
+            onward = self._list_of_spread if is_wide else behind[0].href
             self.cards[id] = Card(
                 id, "fold", fold, f"{unfold}#lineage" if unfold else onward, column
             )

@@ -9,6 +9,7 @@ from whowrote.queries.incident.audience import replies_of, users_of
 from whowrote.queries.incident.measures import actions_about
 from whowrote.queries.incident.results import Incident, Remaining
 from whowrote.queries.lineage.impact import impact
+from whowrote.queries.nodes import Node
 from whowrote.queries.results import Input, Revision, Source
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo.undo_plan import undo_plan
@@ -28,7 +29,6 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
     mark_current(snapshot, tainted)
     replies = replies_of(found.readers, plan.poison)
     passage = next((each for each in found.revision.inputs if each.score >= EXPLAINS), None)
-    withheld = suspensions_among(snapshot, [found.revision, *tainted])
     return Incident(
         impact=found,
         plan=plan,
@@ -36,8 +36,8 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
         source=_source_of(found.revision, passage),
         users=users_of(found.readers, replies),
         replies=replies,
-        suspended=list(dict.fromkeys(row.revision for row in withheld)),
-        is_suspended=any(row.root == root.id for row in withheld),
+        suspended=[each.revision for each in (found.revision, *tainted) if each.suspended],
+        is_suspended=any(row.root == root.id for row in suspensions_of(snapshot, root)),
         actions=actions_about(snapshot, root.id, plan.accepted),
         remaining=remaining_of(plan),
     )
@@ -71,11 +71,7 @@ def _source_of(root: Revision, passage: Input | None) -> Source | None:
     return next((each for each in named if start in str(each.value)), named[-1] if named else None)
 
 
-def suspensions_among(
-    snapshot: Snapshot, revisions: Sequence[Revision]
-) -> list[suspensions.SuspensionRow]:
-    """Return the suspensions that stand, and that keep one of these from its readers."""
-    ids = {each.revision for each in revisions}
-    records = {node.record for id in ids if (node := snapshot.node(id))}
-    rows = suspensions.standing_in(snapshot.session, records)
-    return [row for row in rows if row.revision in ids]
+def suspensions_of(snapshot: Snapshot, node: Node) -> list[suspensions.SuspensionRow]:
+    """Return the suspensions that stand, and that name this revision."""
+    rows = suspensions.standing_in(snapshot.session, [node.record])
+    return [row for row in rows if row.revision == node.id]

@@ -5,7 +5,6 @@ from whowrote.queries.advice import advice_for
 from whowrote.queries.api import Ledger
 from whowrote.queries.gaps import Coverage
 from whowrote.queries.guard import suspects as ranked
-from whowrote.queries.incident.incident import suspensions_among
 from whowrote.queries.listings import list_findings, list_turns
 from whowrote.queries.results import moment
 from whowrote.web.pages.visit import PAGE_SIZE, Page, Visit
@@ -46,6 +45,5 @@ def suspects(ledger: Ledger, visit: Visit) -> Page:
     limit = visit.number("count", MOST_SUSPECTS, PAGE_SIZE)
     with ledger.snapshot(ranked.suspects) as snapshot:
         listed = ranked.suspects(snapshot, visit.where(snapshot), limit)
-        suspended = {row.revision for row in suspensions_among(snapshot, listed.suspects)}
     more = min(4 * limit, MOST_SUSPECTS) if limit < MOST_SUSPECTS else None
-    return Page("suspects.html", {"listed": listed, "suspended": suspended, "more": more})
+    return Page("suspects.html", {"listed": listed, "more": more})

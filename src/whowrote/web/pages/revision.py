@@ -6,7 +6,7 @@ from whowrote.errors import DeadlineError
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.incident.audience import first_of_each_turn, replies_of, users_of
-from whowrote.queries.incident.incident import mark_current, remaining_of, suspensions_among
+from whowrote.queries.incident.incident import mark_current, remaining_of, suspensions_of
 from whowrote.queries.lineage.blame import blame
 from whowrote.queries.lineage.impact import impact
 from whowrote.queries.lineage.lines import with_authors
@@ -36,7 +36,7 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
             found["entry"], found["previous"] = _entry(snapshot, story.matches[0]), None
             if previous := Neighbours(snapshot, node).previous:
                 found["previous"] = previous.id
-            found["suspensions"], blamed = suspensions_among(snapshot, story.matches), story
+            found["suspensions"], blamed = suspensions_of(snapshot, node), story
             found |= _consequences(snapshot, visit, impact(snapshot, node.id, limit=reach.walk))
             if story.matches[0].state not in ("aborted", "no-effect", "refused"):
                 found["plan"] = plan = undo_plan(snapshot, node.id, limit=reach.walk)
