@@ -2,11 +2,11 @@
 
 import pytest
 from starlette.testclient import TestClient
+from whowrote.collector.access import Permissions
 
 import whowrote
 from tests.web.evidence import break_rules
 from tests.web.reading import form_of, words
-from whowrote.collector.access import Access
 from whowrote.settings import load_settings
 from whowrote.web import sign_in
 from whowrote.web.app import make_app
@@ -15,7 +15,7 @@ from whowrote.web.links import UNFILTERED as links
 
 def client_of(ledger, token=None, name="Ann", **settings):
     settings = load_settings(**{"admin_token": "admin", "grace": 0, **settings})
-    client = TestClient(make_app(ledger.database, settings, Access(settings)))
+    client = TestClient(make_app(ledger.database, settings, Permissions(settings)))
     if token:
         client.post("/sign-in", data={"token": token, "name": name}, follow_redirects=False)
     return client

@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import uvicorn
+from whowrote.collector.access import Permissions
 
 from tests.support.collector import Collector, eventually
 from tests.support.story import tell_story
-from whowrote.collector.access import Access
-from whowrote.evidence.events import Close, Handoff, Identity, Open, Resume
+from whowrote.evidence.events import Close, HandoffEvent, Identity, Open, Resume
 from whowrote.ledger.intake import append, pack
 from whowrote.settings import load_settings
 from whowrote.web import asking
@@ -35,7 +35,7 @@ def poison(ledger):
 def url(ledger):
     """The pages of the test's own ledger, served from this process."""
     settings = load_settings(admin_token="admin")
-    app = make_app(ledger.database, settings, Access(settings))
+    app = make_app(ledger.database, settings, Permissions(settings))
     server = uvicorn.Server(uvicorn.Config(app, port=0, lifespan="off", log_config=None))
     (thread := threading.Thread(target=server.run)).start()
     eventually(lambda: server.started)
@@ -67,6 +67,7 @@ def reply(request, status, headers, body):
 
 
 def sign_in_and_suspend(page, poison):
+    """Return the undo command that the page then shows."""
     page.goto(f"{links.incident(poison)}#suspend")
     page.get_by_label("Read token").fill("read")
     page.keyboard.press("Enter")
@@ -79,6 +80,9 @@ def sign_in_and_suspend(page, poison):
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Suspended")
     assert [cookie["secure"] for cookie in page.context.cookies()] == [True, True]
+    command = page.locator("#undo pre").inner_text()
+    page.close()  # before its server stops
+    return command
 
 
 def test_an_operator_acts_over_tls(poison, home, certificate, open_browser):
@@ -99,8 +103,8 @@ def test_an_operator_acts_behind_a_proxy_that_ends_tls(poison, home, certificate
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(*certificate)
     with Collector(home, **TOKENS) as server, serving(forward, tls) as public:
-        sign_in_and_suspend(page := open_browser(public, ignore_https_errors=True), poison)
-        expect(page.locator("#undo pre")).to_contain_text(f"WHOWROTE_ENDPOINT={public} whowrote")
+        command = sign_in_and_suspend(open_browser(public, ignore_https_errors=True), poison)
+    assert command.startswith(f"WHOWROTE_ENDPOINT={public} whowrote undo")
 
 
 def test_a_form_on_another_port_of_loopback_does_nothing(poison, url, ledger, open_browser):
@@ -130,7 +134,7 @@ def test_a_job_on_a_slow_clock_follows_its_hand_off(ledger, url, open_browser):
     web, worker = f"{'1' * 12}-{'1' * 16}", f"{'2' * 12}-{'2' * 16}"
     events = [
         Open(web, 1, now, trace, turn, turn, 1, Identity()),
-        Handoff(web, 2, now + second, trace, turn, turn, 2, ticket),
+        HandoffEvent(web, 2, now + second, trace, turn, turn, 2, ticket),
         Close(web, 3, now + 2 * second, trace, turn, turn, 3),
         Resume(worker, 1, now - 59 * second, trace, turn, job, 1, ticket),
         Close(worker, 2, now - 58 * second, trace, turn, job, 2),

@@ -11,14 +11,14 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
+from whowrote.collector.access import Permissions
 
 import whowrote
 from tests.support.collector import Collector
 from tests.web.reading import addresses, link, next_in, section, words
 from whowrote import runtime
 from whowrote.cli.app import app
-from whowrote.collector.access import Access
-from whowrote.evidence.events import Identity, Span
+from whowrote.evidence.events import ForeignSpan, Identity
 from whowrote.ledger.intake import append, pack
 from whowrote.settings import load_settings
 from whowrote.web.app import make_app
@@ -34,7 +34,7 @@ def notes(home):
 def overdue(ledger):
     """A client for which every grace period is over."""
     settings = load_settings(grace=0)
-    return TestClient(make_app(ledger.database, settings, Access(settings)))
+    return TestClient(make_app(ledger.database, settings, Permissions(settings)))
 
 
 def write(store, key, value, **who):
@@ -90,7 +90,9 @@ def test_a_healthy_overview_has_no_warning_and_a_live_process_is_not_called_dead
 def test_the_chart_holds_turns_that_are_years_apart(client, ledger):
     times = [int(datetime(year, 6, 1, tzinfo=UTC).timestamp()) * 10**9 for year in (2009, 2026)]
     spans = [
-        Span(f"{n + 1}" * 32, "1" * 16, "", "root", time, time + 5, "host", identity=Identity())
+        ForeignSpan(
+            f"{n + 1}" * 32, "1" * 16, "", "root", time, time + 5, "host", identity=Identity()
+        )
         for n, time in enumerate(times)
     ]
     append(ledger.database, [pack(spans)])
