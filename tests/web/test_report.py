@@ -54,3 +54,9 @@ def test_a_bad_id_or_path_is_named_and_leaves_no_file(ledger, tmp_path):
     with pytest.raises(whowrote.UsageError, match=r"a\.html cannot be written"):
         raise report(poison, "-o", tmp_path / "no/a.html").exception
     assert not list(tmp_path.rglob("*.html"))
+
+
+def test_help_gives_no_type_for_a_flag():
+    for arguments, flag in (["--help"], "--version"), (["report", "--help"], "--no-content"):
+        printed = CliRunner().invoke(app, arguments).output
+        assert flag in printed and "bool" not in printed

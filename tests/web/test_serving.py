@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import uvicorn
-from whowrote.collector.access import Permissions
 
 from tests.support.collector import Collector, eventually
 from tests.support.story import tell_story
+from whowrote.collector.permissions import Permissions
 from whowrote.evidence.events import Close, HandoffEvent, Identity, Open, Resume
 from whowrote.ledger.intake import append, pack
 from whowrote.settings import load_settings

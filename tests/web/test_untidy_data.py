@@ -11,13 +11,13 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
-from whowrote.collector.access import Permissions
 
 import whowrote
 from tests.support.collector import Collector
 from tests.web.reading import addresses, link, next_in, section, words
 from whowrote import runtime
 from whowrote.cli.app import app
+from whowrote.collector.permissions import Permissions
 from whowrote.evidence.events import ForeignSpan, Identity
 from whowrote.ledger.intake import append, pack
 from whowrote.settings import load_settings

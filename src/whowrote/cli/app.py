@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from whowrote.cli import (
     adopt,
@@ -24,6 +25,17 @@ from whowrote.cli import (
     suspects,
     why,
 )
+
+
+class _Command(TyperCommand):
+    """Typer's help puts `<bool>` beside a flag, as if the flag took a value."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for parameter in self.params:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+
 
 app = typer.Typer(
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
@@ -65,7 +77,9 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(command.__name__.removesuffix("_files"), rich_help_panel=panel)(command)
+        app.command(command.__name__.removesuffix("_files"), cls=_Command, rich_help_panel=panel)(
+            command
+        )
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,7 +91,8 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option("--version", metavar="", callback=_print_version, help="Print the version."),
     ] = False,
 ) -> None:
     pass

@@ -9,7 +9,7 @@ from rich.tree import Tree
 from whowrote.cli.terminal import console, count, quote, safe, when
 from whowrote.cli.views import parts
 from whowrote.queries.presenting.span_order import nested
-from whowrote.queries.results import Read, Span, Turn, Verdict, Write
+from whowrote.queries.results import Finding, Read, Span, Turn, Verdict, Write
 from whowrote.rules.correlation import EXPLANATIONS
 
 _MAX_SPAN_DEPTH = 12
@@ -38,17 +38,19 @@ def print_turn(turn: Turn, limit: int) -> None:
     parts.add_all(tree, turn.missing, lambda it: Text(f"missing: {safe(it)}", "yellow"), limit)
     if turn.advice:
         tree.add(Text.assemble(("fix: ", "green"), turn.advice.fix))
-    parts.add_all(
-        tree,
-        turn.findings,
-        lambda it: Text.assemble((it.rule, "red"), f"  {safe(it.message)}"),
-        limit,
-    )
+    parts.add_all(tree, turn.findings, _finding_line, limit)
     if steps := _steps(turn):
         parts.add_all(tree.add("what it did"), steps, lambda step: _at(turn, *step), limit)
     if turn.trace:
         _add_spans(tree.add(count(turn.spans, "span")), turn, limit)
     console().print(tree, crop=False)  # an address must stay whole
+
+
+def _finding_line(finding: Finding) -> Text:
+    if (by := finding.accepted) is None:
+        return Text.assemble((finding.rule, "red"), f"  {safe(finding.message)}")
+    accepted = f"Accepted by {by.operator or 'someone'} at {when(by.time)}: {by.reason}"
+    return Text(safe(f"{finding.rule}  {finding.message} {accepted}"), "dim")
 
 
 def _at(turn: Turn, time: datetime, line: Text) -> Text:
