@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 import whowrote
 from tests.web.evidence import break_rules
 from tests.web.reading import form_of, words
+from whowrote import runtime
 from whowrote.cli.app import app
 from whowrote.collector.permissions import Permissions
 from whowrote.settings import load_settings
@@ -140,7 +141,10 @@ def test_an_accepted_finding_shows_who_accepted_it_and_why(ledger):
         page = client.get(address)
         assert "Accepted by Ann at" in words(page) and "A known drill" in words(page)
         assert 'class="glyph bad"' not in page.text
-    shown = CliRunner().invoke(app, ["show", broken.bypassed], env={"COLUMNS": "400"})
+    runtime.reset()  # or the command would take this process's grace period
+    shown = CliRunner().invoke(
+        app, ["show", broken.bypassed], env={"COLUMNS": "400", "WHOWROTE_GRACE": "0"}
+    )
     assert "Accepted by Ann" in shown.output
     again = client.post("/act", data=form)
     assert again.status_code == 409 and "Ann accepted" in words(again)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from whowrote.cli import (
     adopt,
@@ -30,14 +30,24 @@ from whowrote.cli import (
 class _Command(TyperCommand):
     """Typer's help puts `<bool>` beside a flag, as if the flag took a value."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        for parameter in self.params:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_flags(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_flags(super().get_params(ctx))
+
+
+def _with_plain_flags(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
 
 
 app = typer.Typer(
+    cls=_Group,
     help="git blame for AI agents' memory. New here? Run `whowrote demo`.",
     no_args_is_help=True,
     add_completion=False,
@@ -92,7 +102,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     _: Annotated[
         bool,
-        typer.Option("--version", metavar="", callback=_print_version, help="Print the version."),
+        typer.Option("--version", callback=_print_version, help="Print the version."),
     ] = False,
 ) -> None:
     pass
