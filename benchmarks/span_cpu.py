@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from time import process_time
 
@@ -30,9 +31,8 @@ def one_round(folder):
         from whowrote.ledger.judging.settle import settle
         from whowrote.ledger.opening import connect
     except ImportError:  # the other checkout may be 0.2.0
-        from whowrote.ledger.settle import settle
-
-        from whowrote.ledger.database import connect
+        connect = import_module(".database", "whowrote.ledger").connect
+        settle = import_module(".settle", "whowrote.ledger").settle
 
     bodies = [path.read_bytes() for path in sorted(folder.iterdir())]
     seconds = dict.fromkeys(("translate", "append", "settle"), 0.0)

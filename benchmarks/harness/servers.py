@@ -16,6 +16,8 @@ from benchmarks.harness.figures import MIB, require
 
 CONNECTIONS = 2
 PATIENCE_SECONDS = 180
+#: A server may answer before its workers have started. That is not billed to its first load.
+STARTING_SECONDS = 1
 
 
 def wait_until(condition, what, pause=0.005, patience=PATIENCE_SECONDS):
@@ -97,6 +99,7 @@ class Server:
             self.__exit__()
             raise
         self.seconds_to_ready = time.perf_counter() - began
+        time.sleep(STARTING_SECONDS)
         return self
 
     def __exit__(self, *_):
