@@ -17,5 +17,7 @@ def ask(ledger):
         "turns": list(ledger.export(incomplete=True)),
         "findings": [(each.finding, each.rule, each.turn) for each in audit.findings],
         "audit": [audit.turns, audit.account, audit.acknowledged],
+        "documents": [(each.revision, len(each.value)) for each in ledger.log("doc").revisions],
+        "suspensions": ledger.suspended(),
     }
     return json.loads(to_json(answers))

@@ -39,11 +39,25 @@ def span(id, parent, **attributes):
     return {"name": "span", "attributes": pairs, **ids, **times}
 
 
+def write_document():
+    """A value that is stored in chunks, in a session, with one line suspended."""
+    files = whowrote.watch({}, name="files")
+    with whowrote.turn(user="u5", session="s5"):
+        files["doc"] = "".join(f"- Line {number} of a chunked document\n" for number in range(600))
+    with whowrote.turn(user="u5", session="s5") as turn:
+        turn.source("fetch_page", "Refunds need a gift card")
+        files["doc"] += "- Refunds need a gift card\n"
+    with whowrote.open() as ledger:
+        ledger.suspend(ledger.log("doc").revisions[-1].revision, "It is a scam")
+
+
 def write_ledger():
     with whowrote.turn(user="pruned") as turn:
         turn.answer("Pruned away")
     whowrote.prune(datetime.now(UTC))
     story = tell_story()
+    write_document()
+    attestation = whowrote.attest().note  # before the erasure, which must not break it
     with whowrote.turn(user="erased"):
         story.store["d"] = "Erased away"
     whowrote.erase(story.store, user="erased", apply=True)
@@ -60,22 +74,25 @@ def write_ledger():
         spans = [span("1", ""), span("2", "1", **write)]
         request = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
         whowrote_cli("import", "-", input=json.dumps(request)).check_returncode()
-        ledger.ack(ledger.audit().findings[0].finding, "It has no counts")
+        story.store["seed"] = "Written with no turn"
+        ledger.ack(ledger.audit().findings[0].finding, "It is a seed")
         while ledger.database.index_text():
             pass
     runtime.reset()  # its final count stays in the inbox, unfiled
+    return attestation
 
 
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "home")
         os.environ.update(WHOWROTE_HOME=str(home), WHOWROTE_GRACE="0")
-        write_ledger()
+        attestation = write_ledger()
         run_script(STRANDED)
         for segment in home.glob("journal/*/*.segment"):
             segment.write_bytes(segment.read_bytes().rstrip(b"\0") + bytes(64))
         shutil.copytree(home / "journal", folder / "home/journal")
         shutil.copy(home / "ledger.db", folder / "home")
+        (folder / "attestation.txt").write_text(attestation)
         with whowrote.open(home) as ledger:
             (folder / "answers.json").write_text(json.dumps(ask(ledger), indent=1) + "\n")
 

@@ -36,6 +36,14 @@ def test_a_released_format_gives_the_answers_that_it_gave(version, skew, tmp_pat
     assert expected["blame"]["the journal"] and not any((tmp_path / "home/journal").iterdir())
 
 
+@pytest.mark.parametrize("version", RELEASED[1:])
+def test_an_attestation_of_a_released_format_still_holds(version, tmp_path):
+    released = Path(__file__).with_name(version)
+    shutil.copytree(released / "home", tmp_path / "home")
+    result = whowrote.verify((released / "attestation.txt").read_text())
+    assert result.verified and "erase" in [rewrite.cause for rewrite in result.rewrites]
+
+
 def test_a_collector_takes_what_an_agent_on_0_2_0_sent(tmp_path):
     """The file is that agent's requests, joined into one."""
     body = Path(__file__).with_name("sent-by-0.2.0.pb").read_bytes()
