@@ -17,6 +17,8 @@ from tests.support.programs import run_script, whowrote_cli
 from tests.support.story import tell_story
 from whowrote import runtime
 
+#: It is a script, so that its finding names no file of the machine that made the fixture.
+SEEDING = "import whowrote; whowrote.watch({}, name='seeded')['k'] = 'Written with no turn'"
 STRANDED = """
     import whowrote
     from whowrote.ledger.sink import LedgerSink
@@ -74,7 +76,7 @@ def write_ledger():
         spans = [span("1", ""), span("2", "1", **write)]
         request = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
         whowrote_cli("import", "-", input=json.dumps(request)).check_returncode()
-        story.store["seed"] = "Written with no turn"
+        run_script(SEEDING)
         ledger.ack(ledger.audit().findings[0].finding, "It is a seed")
         while ledger.database.index_text():
             pass
@@ -85,7 +87,7 @@ def write_ledger():
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "home")
-        os.environ.update(WHOWROTE_HOME=str(home), WHOWROTE_GRACE="0")
+        os.environ.update(WHOWROTE_HOME=str(home), WHOWROTE_GRACE="0", WHOWROTE_OPERATOR="owner")
         attestation = write_ledger()
         run_script(STRANDED)
         for segment in home.glob("journal/*/*.segment"):
