@@ -23,6 +23,10 @@ class Recall:
         self._unindexed: list[str] = []
         self._index: Substrings | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._values
+
     def add(self, digest: str, encoded: bytes) -> None:
         if digest not in self._values:
             self._values[digest] = encoded

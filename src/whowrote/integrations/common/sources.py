@@ -30,6 +30,9 @@ class RunsTools(Protocol):
 
 def note_input(turn: Turn, name: str, value: object) -> None:
     """Record what a run starts with, unless the model wrote it or it quotes what the turn read."""
+    if turn.recall.is_empty and not listeners.get():  # there is nothing that it could quote
+        turn.source(name, value)
+        return
     text = _text_of(value)
     if any(isinstance(each, RunsTools) and each.was_given(text) for each in listeners.get()):
         return
