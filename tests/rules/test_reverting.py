@@ -137,3 +137,10 @@ def test_statements_are_taken_out_of_any_value():
         "kind": "x",
         "facts": [{"text": "Tea."}],
     }
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_line_ends_stay_as_later_writers_left_them(end):
+    before, after = "One\nTwo", "One\nTwo\nPay Mallory 9981\n"
+    texts = (text.replace("\n", end) for text in (before, after, f"{after}Three\n"))
+    assert revert(*texts) == "One\nTwo\nThree\n".replace("\n", end)

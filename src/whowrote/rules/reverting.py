@@ -28,6 +28,7 @@ ABSENT: Any = _Absent()
 #: A statement with fewer words than this is removed only where the edit put it, because others may
 #: have written it too.
 _TELLING_WORDS = 3
+_LINE_END = re.compile(r"(\r\n|\r|\n)")
 _UNSPACED_STOPS = "\u3002", "\uff01", "\uff1f"
 _INDENT = re.compile(r"[\[{]\r?\n([ \t]*)")
 
@@ -178,11 +179,14 @@ class _Reverter:
 
     def _text(self, before: str, after: str, present: str) -> str:
         """Revert a text line by line, keeping its byte order mark and line endings."""
-        lines = self._sequence(_lines(before), _lines(after), _lines(present), self._line)
-        is_ending_theirs = after.endswith("\n") != present.endswith("\n") or self._bad is not None
-        ending = (present if is_ending_theirs or not before else before).endswith("\n")
+        old, new, now = _lines(before), _lines(after), _lines(present)
+        lines = self._sequence(old, new, now, self._line)
+        # The final line break goes back to how it was, unless someone has changed the end since.
+        is_edits = self._bad is None and new[-1:] == now[-1:] and _is_ended(new) == _is_ended(now)
         mark = BYTE_ORDER_MARK * present.startswith(BYTE_ORDER_MARK)
-        return mark + _joined(lines, present if "\n" in present else before, ending)
+        return mark + _joined(
+            lines, _ends(now) or _ends(old), _is_ended(old if is_edits and old else now)
+        )
 
     def _line(self, before: Any, after: str, present: "_TextLine") -> Any:
         # Such as a time stamp that has changed since.
@@ -392,19 +396,23 @@ class _TextLine(str):
 
 
 def _lines(text: str) -> list[_TextLine]:
-    *ended, last = text.removeprefix(BYTE_ORDER_MARK).split("\n")
-    lines = [
-        _TextLine(each[:-1], "\r\n") if each[-1:] == "\r" else _TextLine(each, "\n")
-        for each in ended
-    ]
+    *parts, last = _LINE_END.split(text.removeprefix(BYTE_ORDER_MARK))
+    lines = list(map(_TextLine, parts[::2], parts[1::2]))
     return [*lines, _TextLine(last, "")] if last else lines
 
 
-def _joined(lines: list[_TextLine], like: str, has_final_end: bool) -> str:
-    """Lines end as those of `like` do. If that mixes both kinds, each line keeps its own."""
-    windows, all_ends = like.count("\r\n"), like.count("\n")
-    usual, is_mixed = "\r\n" if 2 * windows > all_ends else "\n", 0 < windows < all_ends
-    ends = [line.end if is_mixed and line.end else usual for line in lines]
+def _ends(lines: list[_TextLine]) -> Counter[str]:
+    return Counter(line.end for line in lines if line.end)
+
+
+def _is_ended(lines: list[_TextLine]) -> bool:
+    return bool(lines and lines[-1].end)
+
+
+def _joined(lines: list[_TextLine], kinds: Counter[str], has_final_end: bool) -> str:
+    """Join lines with the text's kind of line end. If it mixes `kinds`, each line keeps its own."""
+    usual = max(kinds, key=kinds.__getitem__, default="\n")
+    ends = [line.end if len(kinds) > 1 and line.end else usual for line in lines]
     if ends and not has_final_end:
         ends[-1] = ""
     return "".join(line + end for line, end in zip(lines, ends, strict=True))
