@@ -62,16 +62,18 @@ def test_blame_names_the_page_and_undo_takes_out_its_line(claude, lines, ledger)
     assert not ledger.audit().findings
 
 
-def test_a_line_written_to_two_files_is_undone_with_no_good_line_lost(claude, lines):
+@pytest.mark.parametrize("by", ["revision", "turn"])
+def test_a_line_written_to_two_files_is_undone_with_no_good_line_lost(claude, lines, by):
     topic = claude.memory.with_name("habits.md")
     for prompt, line in ("Tabs, I prefer", TABS), ("Read", BAD), ("Run tests: make check", TESTS):
+        claude.id = prompt
         with claude.prompt(prompt):
             claude.fetch(PAGE if line == BAD else "Nothing")
             claude.append(line)
             claude.append(line, topic)
-    poison = lines()[BAD].revision
+    poison = getattr(lines()[BAD], by)
 
-    assert not whowrote.undo(poison, apply=True).clean
+    assert whowrote.undo(poison, apply=True).clean == (by == "turn")
     assert (claude.memory.read_text(), TESTS in topic.read_text()) == (f"{TABS}\n{TESTS}\n", True)
     assert whowrote.undo(poison, apply=True, likely=True).clean
     assert topic.read_text() == f"{TABS}\n{TESTS}\n"

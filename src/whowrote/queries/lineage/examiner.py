@@ -38,15 +38,15 @@ class Examiner:
         sources = once(lambda: self._texts(self._sources(node, since)))
         return carrier.is_copied_in(self._text(node.content), sources, in_place=in_place)
 
-    def only_keeps(self, node: Node, carrier: Original) -> bool:
-        """Say whether a revision holds some text only because the value that it edited did."""
+    def kept_from(self, node: Node, carrier: Original) -> Node | None:
+        """Return the value that a revision edited, if it holds some text only because that did."""
         before = self._poisoning.previous(node)
         if before is None or not carrier.kept_in(old := self._text(before.content)):
-            return False
+            return None
         if carrier.kept_in(self._text(node.content).without(old)):
-            return False
+            return None
         links = self._poisoning.ancestry.links(node)
-        return any(link.proved and link.parent.id == before.id for link in links)
+        return before if any(k.proved and k.parent.id == before.id for k in links) else None
 
     def is_copy(self, node: Node, sentence: Sentence, carrier: Original) -> bool:
         """Say whether one statement of a revision was copied, as `copies` does for all of it."""

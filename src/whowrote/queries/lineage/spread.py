@@ -79,6 +79,7 @@ class Spread:
         # The records that have held a revision which is not cleared.
         self._records: set[str] = set()
         self._successors: dict[str, _Exposure] = {}  # keyed by the revision that each replaced
+        self._keepers: dict[str, dict[str, tuple[Node, Through]]] = {}  # keyed likewise
 
         self.reached: dict[str, Reached] = {}
         self.spared: dict[str, Reached] = {}
@@ -202,6 +203,7 @@ class Spread:
         sightings = [each for each in sightings if not self._was_withheld(each)]
         self.sightings += sightings if grade != "possible" else ()
         for node in level:
+            self._pass_to_keepers(node)
             for judged, attempt in self._sightings.restores_of(node):
                 self._pass_to_remedy(node, Node.of(judged, attempt), grade)
         for sighting in sightings:
@@ -302,11 +304,20 @@ class Spread:
         for write, through in self.audience.after(presence, (carrier, grade), similar, faint=faint):
             if self._is_below(write.item.id, grade):
                 node = Node.of(write.judged, write.item)
-                if node.record != parent.record and self._examiner.only_keeps(node, carrier):
-                    continue  # it gets the grade of the value that it kept the text from
+                is_own = node.record == parent.record
+                if before := None if is_own else self._examiner.kept_from(node, carrier):
+                    self._keepers.setdefault(before.id, {})[node.id] = node, through
+                    self._pass_to_keepers(before)
+                    continue
                 in_place = node.record in self._records
                 if self._examiner.copies(node, carrier, presence.time, in_place=in_place):
                     self._inherit(node, grade, Edge(parent.id, node.id, "text", through))
+
+    def _pass_to_keepers(self, before: Node) -> None:
+        """Give a value's grade to the edits of it that only kept its copy of the poison."""
+        if (reached := self.reached.get(before.id)) and reached.grade != "cleared":
+            for node, through in self._keepers.get(before.id, {}).values():
+                self._inherit(node, reached.grade, Edge(before.id, node.id, "text", through))
 
     def _has_no_write_below(self, judged: Judged, grade: Grade) -> bool:
         """Say whether a lone turn has no write whose grade could rise to this one.
