@@ -78,8 +78,10 @@ def judge(url, start, results):
         stack.enter_context(timed(PostgresLease, "forecasts"))
         background = Background(database, Settings())
         start.wait()
+        seconds["cpu"] = -time.process_time()
         while background.step():
             seconds["turn"] += time.perf_counter() - marks["finish"]
+        seconds["cpu"] += time.process_time()
     results.put(seconds)
 
 
@@ -112,22 +114,22 @@ def drain(server, parcels, judges):
             process.join()
         if left := backlog(database):
             raise RuntimeError(f"{left} events were not judged")
-    serial = spent["claim"] + spent["turn"]
+    serial, events = spent["claim"] + spent["turn"], sum(parcel.size for parcel in parcels)
     return {
-        "events_per_second": round(sum(parcel.size for parcel in parcels) / seconds),
+        "events_per_second": round(events / seconds),
+        "judges_cpu_us_per_event": round(spent["cpu"] / events * 1e6, 1),
         "serial_share": round(serial / (serial + spent["draft"] - spent["forecasts"]), 2),
         "waiting_share": round((spent["await_turn"] + spent["forecasts"]) / seconds / judges, 2),
     }
 
 
 def measure(events=200_000, judges=(1, 2), traffic=TRAFFIC, url=(), rounds=1):
-    """The fastest round counts, because other work on the machine can only slow one down."""
+    """Yield rows. The fastest round counts, as other work can only slow one down."""
     with ExitStack() as stack:
         if not url:
             server = PostgresServer()
             stack.callback(server.remove)
             url = [server.url]
-        results = {}
         for kind in traffic:
             parcels, cases = parcels_of(kind, events), [(u, n) for u in url for n in judges]
             runs = [[drain(u, parcels, n) for u, n in cases] for _ in range(rounds)]
@@ -135,8 +137,8 @@ def measure(events=200_000, judges=(1, 2), traffic=TRAFFIC, url=(), rounds=1):
                 max(own, key=lambda run: run["events_per_second"])
                 for own in zip(*runs, strict=True)
             ]
-            results[kind] = [
-                {"server": url.index(u) + 1, "judges": n}
+            yield from [
+                {"traffic": kind, "server": url.index(u) + 1, "judges": n}
                 | run
                 | {
                     "to_the_first": round(
@@ -145,7 +147,6 @@ def measure(events=200_000, judges=(1, 2), traffic=TRAFFIC, url=(), rounds=1):
                 }
                 for (u, n), run in zip(cases, best, strict=True)
             ]
-        return results
 
 
 def main():
@@ -157,9 +158,8 @@ def main():
     parser.add_argument("--traffic", nargs="+", choices=TRAFFIC, default=TRAFFIC)
     parser.add_argument("--url", nargs="+", default=[], help="servers to make a schema on")
     parser.add_argument("--rounds", type=int, default=1)
-    for kind, rows in measure(**vars(parser.parse_args())).items():
-        for row in rows:
-            print(json.dumps({"traffic": kind} | row))
+    for row in measure(**vars(parser.parse_args())):
+        print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Two collectors on a PostgreSQL server of their own, and the faults that they must survive."""
 
+import math
 import random
 import subprocess
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -59,7 +60,9 @@ class Cluster:
         return self._chance.choice(self._collectors).export(message)
 
     def await_progress(self):
+        """Then let the senders go on for a while. With no limit, a slow erasure would never end."""
         goal = len(self.load.acknowledged) + self._chance.randint(2, 4)
+        self.load.limit = goal + 6
         eventually(lambda: len(self.load.acknowledged) >= goal, 120)
 
     def kill_a_collector(self):
@@ -79,6 +82,7 @@ class Cluster:
         eventually(lambda: self.load.try_to_send(message), 120)
         with self._erasing(user, moment) as process:
             assert process.stdout.readline() == b"waiting\n", process.stderr.read()
+            self.load.limit = len(self.load.acknowledged) + 6
             (fault or process.kill)()
         self.await_progress()
         with self._erasing(user, moment) as process:
@@ -93,11 +97,12 @@ class Cluster:
 
     def fill_the_disk(self, ballast):
         """Keep it full until a sender has been refused."""
-        refused = self.load.statuses[503]
+        refused, self.load.limit = self.load.statuses[503], math.inf
         with suppress(OSError), ballast.open("wb", buffering=0) as file:
             while True:
                 file.write(bytes(1 << 16))
         eventually(lambda: self.load.statuses[503] > refused + 5, 120)
+        self.load.limit = 0
         ballast.unlink()
         self.crash_the_server()  # it stops by itself if its write-ahead log has no room
 

@@ -1,6 +1,7 @@
 """Faults that a collector must survive. Tests run them briefly, and a benchmark at length."""
 
 import http.client
+import math
 import random
 import signal
 import threading
@@ -37,6 +38,7 @@ class Load:
     def __init__(self, collector, pause=0.0):
         self._collector, self._pause, self._stop = collector, pause, threading.Event()
         self.acknowledged, self.statuses, self.interrupted = [], Counter(), 0
+        self.limit = math.inf  # they begin no request once so many are acknowledged
 
     @contextmanager
     def running(self, senders=3):
@@ -51,6 +53,8 @@ class Load:
 
     def _send(self):
         while not self._stop.wait(self._pause):
+            if len(self.acknowledged) >= self.limit:
+                continue
             message, traces = batch()
             deadline = time.monotonic() + 60
             while not self.try_to_send(message):
