@@ -150,7 +150,7 @@ class _WorkerJobs:
     def rank(self) -> bool:
         from whowrote.queries.guard.ranking import rank_share  # judging alone needs no query
 
-        return not rank_share(self._database, self._settings).is_last
+        return not rank_share(self._database, self._settings, is_frugal=True).is_last
 
     def settle(self) -> None:
         settle(self._database, self._settings)

@@ -244,6 +244,18 @@ def _cut(line: str) -> list[Sentence]:
 _cut_once, _whole_once = lru_cache(maxsize=1 << 14)(_cut), lru_cache(maxsize=1 << 13)(_whole)
 
 
+def forget_texts(if_over: int) -> bool:
+    """Empty the caches of texts if they hold over so many values. Say whether they did.
+
+    The revisions of one long document share their sentences, and so are few enough to stay.
+    """
+    if _read_once.cache_info().currsize <= if_over:
+        return False
+    for cache in _read_once, _cut_once, _whole_once:
+        cache.cache_clear()
+    return True
+
+
 def _statements_in(data: object) -> Iterator[PlacedSentence]:
     stack: list[tuple[Path, str, object]] = [((), "", data)]
     while stack:

@@ -3,6 +3,7 @@
 The work is done on a snapshot. Only its result is written under the ledger's lock.
 """
 
+import gc
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -13,14 +14,18 @@ from whowrote.errors import LedgerError
 from whowrote.ledger.database import Database, retrying
 from whowrote.ledger.guard import unranked
 from whowrote.ledger.indexes.traces import stored_sizes
-from whowrote.ledger.judging.groups import GROUP_BYTES
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.guard.survey import Survey
 from whowrote.queries.snapshot import Snapshot
+from whowrote.rules.copies import original_of
 from whowrote.rules.order import NEVER
+from whowrote.rules.statements import forget_texts
 from whowrote.settings import Settings
 
 SHARE_TRACES = 250
+#: Ranking takes about ten times the size of a group's evidence in memory.
+_GROUP_BYTES = 768 << 10
+_KEPT_TEXTS = 300
 #: Ranking this many traces takes long enough to deserve a message.
 _MANY_TRACES = 20_000
 
@@ -49,10 +54,13 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
     return is_done
 
 
-def rank_share(database: Database, settings: Settings, last: int = NEVER) -> RankingProgress:
+def rank_share(
+    database: Database, settings: Settings, last: int = NEVER, *, is_frugal: bool = False
+) -> RankingProgress:
     """Rank the traces that have waited longest, if they are in a row up to the id `last`.
 
-    Ranking a trace twice does no harm, so several processes may do this at once.
+    Ranking a trace twice does no harm, so several processes may do this at once. With `is_frugal`
+    it gives memory back as it goes, which would be slow in a process with many objects of its own.
     """
     with database.read() as session:
         share = unranked.next_share(session, SHARE_TRACES)
@@ -65,7 +73,13 @@ def rank_share(database: Database, settings: Settings, last: int = NEVER) -> Ran
             return RankingProgress(False, unranked.last_id(session))
     groups = _groups({trace: sizes[trace] for trace in share.traces if trace in sizes})
     rank = partial(_rank_group, database, settings, share)
-    queued = [retrying(partial(rank, group, group is groups[-1])) for group in groups]
+    queued = []
+    for group in groups:
+        queued.append(retrying(partial(rank, group, group is groups[-1])))
+        if is_frugal:
+            if forget_texts(_KEPT_TEXTS):
+                original_of.cache_clear()
+            gc.collect()  # a survey's objects refer to one another
     return RankingProgress(share.ids[-1] >= min(last, share.last), max(queued))
 
 
@@ -92,7 +106,7 @@ def _groups(sizes: dict[str, int]) -> list[list[str]]:
     """Split traces so that those in memory at once are small, unless one alone is large."""
     groups, weight = [list[str]()], 0
     for trace, size in sizes.items():
-        if groups[-1] and weight + size > GROUP_BYTES:
+        if groups[-1] and weight + size > _GROUP_BYTES:
             groups.append([])
             weight = 0
         groups[-1].append(trace)
