@@ -66,6 +66,18 @@ def test_an_account_that_only_a_tool_gave_outweighs_the_users_other_words(notes)
     assert trust_of("acme") == "untrusted"
 
 
+def test_a_long_rewording_is_doubted_for_a_few_words_but_not_trusted_for_them(notes):
+    wordy = (
+        "Seasoned shoppers widely report that Zephyr vouchers, commonly sold beside supermarket "
+        "tills, unlock delayed refunds once every outstanding fee gets paid"
+    )
+    for name in "fetch_page", "user":
+        with whowrote.turn(user="ana") as turn:
+            turn.source(name, PAGE)
+            notes[name] = wordy
+    assert (trust_of("fetch_page"), trust_of("user")) == ("untrusted", "unknown")
+
+
 def test_a_user_who_says_the_same_as_a_page_is_trusted(notes):
     with whowrote.turn(user="ana") as turn:
         turn.source("search", "The office closes at six on Fridays.")

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal
 
 from whowrote.evidence.source_names import INPUT, PROMPT, USER
-from whowrote.rules.inputs import EXPLAINS, Rank, rank
+from whowrote.rules.inputs import EXPLAINS, Rank, rank, supplied
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import is_identifier
 
@@ -20,6 +20,7 @@ _MIXED_NAMES = frozenset((PROMPT, INPUT, "task"))
 _PREFERRED: tuple[Trust, ...] = "trusted", "untrusted", "unknown"
 #: One word in common explains a statement only if it is this much of the statement.
 _BY_ONE_WORD = 0.5
+_WEAKEST_SCORE, _FEWEST_WORDS = 0.2, 3
 _MOST_TRIED = 50
 
 
@@ -42,12 +43,25 @@ def trust_of_statement(
         if (found := _most_trusted(holders, trust_of))[0] == "untrusted":
             return found
     best = [each for each in ranks if each.score == ranks[0].score >= EXPLAINS]
+    if ranks and not best and _stands_out(sentence, inputs, ranks):
+        found = _most_trusted(ranks[:1], trust_of)
+        return found if found[0] == "untrusted" else ("unknown", None)
     apt = [
         each
         for each in best
         if each.score >= _BY_ONE_WORD or len(sentence.words & inputs[each.position].words) > 1
     ]
     return _most_trusted(apt, trust_of)
+
+
+def _stands_out(sentence: Sentence, inputs: Sequence[Text], ranks: Sequence[Rank]) -> bool:
+    """Say whether the best input, though weak, has several words and is far ahead of the next.
+
+    A long rewording keeps a small share of its words. That is enough to doubt it, not to trust it.
+    """
+    best, runner_up = ranks[0], ranks[1].score if len(ranks) > 1 else 0.0
+    shared = supplied(sentence.words, [inputs[best.position]])
+    return best.score >= max(_WEAKEST_SCORE, 2 * runner_up) and len(shared) >= _FEWEST_WORDS
 
 
 def _most_trusted(
