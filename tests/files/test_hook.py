@@ -5,7 +5,10 @@ import os
 import stat
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +16,7 @@ import whowrote
 from tests.files.claude_events import ClaudeSession, add, send
 from tests.files.story import BAD, BY_HAND, PAGE, TABS, TESTS
 from tests.support.remedies import holders
-from whowrote.hook import replay
+from whowrote.hook import flushing, replay
 from whowrote.remedy.live.folders import record_at
 
 HOOK = [sys.executable, "-P", "-m", "whowrote_hook"]
@@ -83,6 +86,16 @@ def test_an_erasure_takes_the_pages_address_too(claude, lines, ledger, home):
     plant(claude)
     assert whowrote.erase(user=lines()[BAD].user, apply=True).complete
     assert not holders(home, ledger, "docs.example") and not claude.memory.exists()
+
+
+def test_no_text_or_address_is_kept_with_content_off(claude, home, monkeypatch):
+    monkeypatch.setenv("WHOWROTE_DIGEST_KEY", "a key for this test")
+    whowrote.init(content=False)
+    plant(claude)
+
+    with whowrote.open() as ledger:
+        assert [bool(each.turn) for each in ledger.log("MEMORY.md").revisions] == [True] * 3
+        assert not holders(home, ledger, "docs.example") and not holders(home, ledger, "ZX9981")
 
 
 def test_a_later_session_is_in_the_impact_of_what_it_loaded(claude, lines, ledger, tmp_path):
@@ -213,6 +226,21 @@ def test_a_query_in_the_middle_of_a_turn_leaves_it_one_turn(claude, lines, ledge
     assert (lines()[BAD].turn, lines()[BAD].inputs[0].name) == (turn, SOURCE)
     ledger.require_complete(turn)
     assert not ledger.audit().findings and not holders(home, ledger, "zq7canary")
+
+
+def test_a_query_waits_for_the_call_that_has_just_changed_a_file(claude, lines, monkeypatch):
+    is_waiting = threading.Event()
+    pausing = SimpleNamespace(
+        **vars(time) | {"sleep": lambda _: is_waiting.set() or time.sleep(0.01)}
+    )
+    monkeypatch.setattr(flushing, "time", pausing)
+    monkeypatch.setattr(flushing, "PATIENCE_SECONDS", 120)
+    with ThreadPoolExecutor(1) as pool, claude.prompt("I prefer tabs to spaces"):
+        with claude.tool("Write", file_path=str(claude.memory)):
+            add(claude.memory, TABS)
+            asked = pool.submit(lines)
+            assert is_waiting.wait(120)
+        assert asked.result()[TABS].turn
 
 
 @pytest.mark.parametrize("how", ["interrupted", "killed"])

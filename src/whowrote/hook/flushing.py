@@ -14,6 +14,8 @@ from whowrote.sdk.startup import require_digest_key
 from whowrote.settings import Settings, private
 from whowrote_hook.notebook import HOOKS, NOTES, Notebook
 
+#: How long a replay waits for the end of a tool call that may have changed a file.
+PATIENCE_SECONDS, _PAUSE_SECONDS = 5.0, 0.1
 _STATE, _LOCK = "replayed.json", "replay.lock"
 #: This file exists while some turn has not ended, and may yet have to be closed as idle.
 _OPEN_TURNS = "open-turns"
@@ -26,7 +28,8 @@ def flush_notes(settings: Settings) -> None:
     try:
         with open(folder / _LOCK, "ab", opener=private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            _flush(settings, folder)
+            if (taken := _take_notes(settings, folder)) or (folder / _OPEN_TURNS).exists():
+                _replay(settings, folder, taken)
     except OSError as error:
         raise LedgerError(
             f"Claude Code's events are waiting in {folder}, and an answer would miss them: "
@@ -34,20 +37,19 @@ def flush_notes(settings: Settings) -> None:
         ) from error
 
 
-def _flush(settings: Settings, folder: Path) -> None:
-    """Replay the notes. The hook's lock is held only briefly, to move the notes aside."""
+def _take_notes(settings: Settings, folder: Path) -> list[Path]:
+    """Move the notes aside, and return all that are there. Only this holds the hook's lock."""
     with Notebook(settings.home) as notebook:
         notebook.add(None)
         if (folder / NOTES).exists():
             number = len(list(folder.glob("taken-*")))
             (folder / NOTES).rename(folder / f"taken-{number:08}.jsonl")
-    if (taken := sorted(folder.glob("taken-*"))) or (folder / _OPEN_TURNS).exists():
-        _replay(settings, folder, taken)
+    return sorted(folder.glob("taken-*"))
 
 
 def _replay(settings: Settings, folder: Path, taken: list[Path]) -> None:
     from whowrote.hook.notes import notes_in  # most queries find nothing new, and need none of this
-    from whowrote.hook.replay import Replay, ReplayState
+    from whowrote.hook.replay import Replay, ReplayState, awaits_a_call
 
     try:
         state = msgspec.convert(json.loads((folder / _STATE).read_bytes()), ReplayState)
@@ -56,7 +58,13 @@ def _replay(settings: Settings, folder: Path, taken: list[Path]) -> None:
     except ValueError:
         log.warning("%s is damaged, so any turn that was open stays unfinished.", folder / _STATE)
         state = ReplayState()
-    Replay(settings, state, [note for path in taken for note in notes_in(path)]).run(time.time_ns())
+    notes = [note for path in taken for note in notes_in(path)]
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while awaits_a_call(state, notes) and time.monotonic() < deadline:
+        time.sleep(_PAUSE_SECONDS)
+        known, taken = len(taken), _take_notes(settings, folder)
+        notes += (note for path in taken[known:] for note in notes_in(path))
+    Replay(settings, state, notes).run(time.time_ns())
     (folder / _OPEN_TURNS).touch()
     with open(draft := folder / f"{_STATE}.draft", "w", opener=private) as file:
         file.write(json.dumps(msgspec.to_builtins(state)))

@@ -55,6 +55,10 @@ class HookEvent(Struct):
         return self.tool_name in _SHELLS or self.tool_name.startswith("mcp__")
 
     @property
+    def may_change_files(self) -> bool:
+        return self.is_editor or self.runs_programs
+
+    @property
     def may_quote_files(self) -> bool:
         return self.tool_name not in _FROM_THE_WEB
 

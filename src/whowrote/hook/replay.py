@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from whowrote.evidence import events as ev
 from whowrote.evidence.content import Capture
 from whowrote.evidence.ids import mint, mint_trace
-from whowrote.evidence.source_names import PROMPT, USER
+from whowrote.evidence.source_names import PROMPT, USER, without_place
 from whowrote.hook.credit import Credit, credit_for
 from whowrote.hook.excerpts import explaining, mark_of_line, marks_of
 from whowrote.hook.notes import HookEvent, HookNote, NotedChange
@@ -39,7 +39,7 @@ class PromptTurn(Struct):
     trace: str
     newest: int
     ticket: str = ""  # the hand-off with which the last replay left it
-    calls: set[str] = set()  # those that have begun and not ended
+    calls: set[str] = set()  # those that can change a file, and have begun and not ended
     inputs: list[tuple[str, str]] = []  # the name and text of each. Only excerpts are recorded
 
 
@@ -50,6 +50,23 @@ class ReplayState(Struct):
     #: By session: the store, key, digest and time of each file that was loaded between prompts.
     loaded: dict[str, list[tuple[str, str, str, int]]] = {}
     marks: dict[str, dict[str, set[int]]] = {}
+
+
+def awaits_a_call(state: ReplayState, notes: Sequence[HookNote]) -> bool:
+    """Say whether a file changed during a tool call that has not ended, and may yet be credited."""
+    running = {(session, id) for session, turn in state.turns.items() for id in turn.calls}
+    awaited: set[tuple[str, str]] = set()
+    for note in notes:
+        awaited |= running if note.changes else set()
+        if (event := note.event) is None:
+            continue
+        if event.hook_event_name == "PreToolUse" and event.may_change_files:
+            running.add(event.call)
+        elif event.ends_a_call:
+            running.discard(event.call)
+        elif event.hook_event_name in (*ENDS_A_TURN, "UserPromptSubmit"):
+            running = {call for call in running if call[0] != event.session_id}
+    return not awaited.isdisjoint(running)
 
 
 class Replay:
@@ -129,7 +146,7 @@ class Replay:
                 if "\0" not in path and (record := self._files.at(os.path.realpath(path))):
                     self._read(session, record)
         elif (turn := self._state.turns.get(session)) and name == "PreToolUse":
-            turn.calls.add(event.tool_use_id)
+            turn.calls.update([event.tool_use_id] * event.may_change_files)
         elif turn and event.ends_a_call:
             turn.calls.discard(event.tool_use_id)
             self._take_result(turn, event)
@@ -199,8 +216,9 @@ class Replay:
         branch, inputs = self._branch(session), self._state.turns[session].inputs
         texts = [_text_of(text) for _, text in inputs]
         for at, sentences in explaining(self._new_lines(change, origin), texts).items():
+            name = inputs[at][0] if self._settings.content else without_place(inputs[at][0])
             excerpt = self._capture("\n".join(sentences))
-            branch.add(ev.SourceEvent(*branch.header(), inputs[at][0], excerpt))
+            branch.add(ev.SourceEvent(*branch.header(), name, excerpt))
         self._write(branch, change, origin)
 
     def _new_lines(self, change: NotedChange, origin: NotedChange | None) -> list[str]:
