@@ -24,7 +24,7 @@ from whowrote.settings import Settings
 
 SHARE_TRACES = 250
 #: Ranking takes about ten times the size of a group's evidence in memory.
-_GROUP_BYTES = 768 << 10
+GROUP_BYTES = 768 << 10
 _KEPT_TEXTS = 300
 #: Ranking this many traces takes long enough to deserve a message.
 _MANY_TRACES = 20_000
@@ -106,7 +106,7 @@ def _groups(sizes: dict[str, int]) -> list[list[str]]:
     """Split traces so that those in memory at once are small, unless one alone is large."""
     groups, weight = [list[str]()], 0
     for trace, size in sizes.items():
-        if groups[-1] and weight + size > _GROUP_BYTES:
+        if groups[-1] and weight + size > GROUP_BYTES:
             groups.append([])
             weight = 0
         groups[-1].append(trace)
