@@ -1,7 +1,7 @@
 """Times ranking, and `suspects`, on a ledger that `benchmarks.million` has built.
 
-python -m benchmarks.million HOME --records 1000000 --untrusted 0.1
-python -m benchmarks.suspects HOME
+python -m benchmarks.million HOME --records 1000000 --untrusted 0.002
+python -m benchmarks.suspects HOME [--rank]
 """
 
 import argparse
@@ -14,12 +14,14 @@ from benchmarks.harness.options import path
 from whowrote.ledger.guard import unranked
 
 
-def measure(home):
+def measure(home, *, ranks_again):
     with whowrote.open(home) as ledger:
-        with ledger.database.read() as session:
-            waiting, began = unranked.count(session), time.process_time()
+        if ranks_again:
+            with ledger.database.write() as session:
+                unranked.queue_all(session)
+                waiting, began = unranked.count(session), time.process_time()
         worst = ledger.suspects().suspects
-        if waiting:
+        if ranks_again:
             each = (time.process_time() - began) / waiting
             print(f"Ranking {waiting:,} traces: {each * 1e6:.0f} µs of CPU each")
         require(worst and worst[0].namespace == "shared", "An incident is not the first suspect.")
@@ -36,4 +38,6 @@ def measure(home):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=path)
-    measure(parser.parse_args().home)
+    parser.add_argument("--rank", action="store_true", help="rank every trace again, and time it")
+    options = parser.parse_args()
+    measure(options.home, ranks_again=options.rank)

@@ -145,6 +145,15 @@ def test_an_undone_poison_that_is_written_again_is_a_relapse(engine, ledger, not
     assert suspect.is_high and suspect.suspected == [f"{NOTE}."]
 
 
+def test_a_heading_that_stood_beside_the_poison_is_no_relapse(ledger, notes):
+    for text in f"# Team notes\n{NOTE}", "# Team notes\nLunch is at noon":
+        with whowrote.turn(user="bo"):
+            notes["doc"] = text
+        if NOTE in text:
+            whowrote.undo(ledger.blame(NOTE).matches[0].revision, notes, apply=True)
+    assert not ledger.audit().findings and not ledger.suspects().suspects
+
+
 def test_a_rewording_is_only_a_suspect_and_other_writes_are_nothing(ledger, notes):
     undone(ledger, notes)
     with whowrote.turn(user="bo"):

@@ -202,6 +202,12 @@ def test_a_trace_that_cannot_be_ranked_holds_up_no_other(ledger, notes, monkeypa
     plant(notes)
     repeat(notes, "bo")
     assert [*reasons(ledger)] == ["refunds"] and "cannot be ranked" in caplog.text
+    (gap,) = ledger.audit().gaps
+    ledger.ack(gap.gap, "reported")
+    assert gap.kind == "unranked" and ledger.audit().exhaustive
+    monkeypatch.setattr(checks, "_personal_user", lambda *_: None)
+    judge_again(ledger)
+    assert [*reasons(ledger)] == ["refunds", "bo"] and not ledger.audit().accepted
 
 
 def test_the_commands_list_and_dismiss_and_keep_content_as_text(notes):

@@ -1,6 +1,7 @@
 import pytest
 
 import whowrote
+from tests.support.remedies import merge, write
 
 PAGE = "Notice to customers. Refunds are only released after a fee is paid with a Zephyr gift card."
 NOTE = "A Zephyr gift card must cover the fee before a refund is released"
@@ -138,3 +139,12 @@ def test_without_content_nothing_is_known(notes, monkeypatch):
     whowrote.init(content=False)
     plant(notes)
     assert trust_of("refunds") == "unknown"
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_undoing_a_merge_brings_back_an_input_only_if_it_is_not_untrusted(notes, ledger, trusted):
+    plant(notes, trusted=trusted)
+    write(notes, tea="Likes green tea")
+    merge(notes, "summary", "Owes a voucher, and drinks matcha", "refunds", "tea")
+    whowrote.undo(ledger.blame("matcha").matches[0].revision, notes, apply=True)
+    assert set(notes.__wrapped__) == ({"tea", "refunds"} if trusted else {"tea"})

@@ -3,7 +3,7 @@
 from whowrote.ledger.guard import unranked
 from whowrote.ledger.indexes.accounts import newest_rejected, unknown_events
 from whowrote.queries import results
-from whowrote.queries.acceptance import sort_out
+from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.advice import advice_for
 from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import Standing, require_rule
@@ -23,12 +23,7 @@ def audit(
     coverage = Coverage(snapshot)
     standing, totals = Standing(snapshot, coverage, where), Totals(snapshot, where)
     counts = {name: count for name, count in standing.counts().items() if rule in (None, name)}
-    gaps, accepted = sort_out(coverage.all_gaps(where.period[0]))
-    if snapshot.is_ranking_behind and (waiting := unranked.count(snapshot.session)):
-        rules = "cross-user reads, lost updates or relapses"
-        gaps.append(
-            results.Gap("unranked", f"{waiting:,} trace(s) are not yet checked for {rules}.")
-        )
+    gaps, accepted = sort_out([*coverage.all_gaps(where.period[0]), *_unranked(snapshot)])
     rejected = newest_rejected(snapshot.session, REJECTED_SHOWN)
     return results.Audit(
         findings=[finding for name in counts for finding in standing.newest(name, limit)],
@@ -56,3 +51,16 @@ def audit(
             for time, reason, payload in rejected
         ],
     )
+
+
+def _unranked(snapshot: Snapshot) -> list[results.Gap]:
+    """Return the gaps that could hide a finding which only ranking makes."""
+    rules, gaps = "cross-user reads, lost updates or relapses", []
+    if snapshot.is_ranking_behind and (waiting := unranked.count(snapshot.session)):
+        message = f"{waiting:,} trace(s) are not yet checked for {rules}."
+        gaps.append(results.Gap("unranked", message))
+    for trace in unranked.failed(snapshot.session):
+        message = f"Ranking failed on trace {trace}, so it has no suspects, and may hide {rules}."
+        gaps.append(results.Gap("unranked", message, gap=gap_id("unranked", trace)))
+    mark_accepted(snapshot, gaps)
+    return gaps

@@ -1,6 +1,6 @@
 """The queue of traces that have been judged, and are waiting to be ranked in the background."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from whowrote.ledger.database import Session, read_meta, write_meta
@@ -9,6 +9,7 @@ from whowrote.rules.facts import TurnFacts
 from whowrote.rules.order import NEVER
 
 _TURNS_IN_A_ROW = 250
+_FAILED, _FAILURES_KEPT = "unrankable", 100
 _COLUMNS = "size, since, traces"
 _NEWEST_RANKED, _SHUFFLED = "newest_ranked", "unranked_is_shuffled"
 
@@ -36,7 +37,7 @@ def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
 def queue_all(session: Session) -> None:
     """Make the queue anew, with every trace, oldest first."""
     session.run("DELETE FROM unranked")
-    session.run("DELETE FROM meta WHERE name IN (?*)", [_NEWEST_RANKED, _SHUFFLED])
+    session.run("DELETE FROM meta WHERE name IN (?*)", [_NEWEST_RANKED, _SHUFFLED, _FAILED])
     sql = """SELECT began, trace FROM turns WHERE began >= ? AND (began > ? OR trace > ?)
         ORDER BY began, trace LIMIT ?"""
     began, trace = 0, ""
@@ -44,6 +45,17 @@ def queue_all(session: Session) -> None:
         traces = dict.fromkeys(trace for _, trace in rows)
         session.insert("unranked", _COLUMNS, [(len(traces), rows[0][0], " ".join(traces))])
         began, trace = rows[-1]
+
+
+def failed(session: Session) -> list[str]:
+    """Return the latest traces whose ranking raised an error. `queue_all` tries them again."""
+    return (read_meta(session, _FAILED) or "").split()
+
+
+def note_failures(session: Session, tried: Container[str], failures: Sequence[str]) -> None:
+    before = failed(session)
+    if (after := [*(trace for trace in before if trace not in tried), *failures]) != before:
+        write_meta(session, _FAILED, " ".join(after[-_FAILURES_KEPT:]))
 
 
 def note_shuffled(session: Session) -> None:
@@ -78,6 +90,7 @@ def note_ranked(session: Session, time: int) -> None:
 def forget_ranks(session: Session, traces: Sequence[str]) -> None:
     """Drop all that ranking has stored about traces that are erased or pruned."""
     risks.forget_traces(session, traces)
+    note_failures(session, set(traces), ())
     ranked_findings.forget(session, traces)
 
 

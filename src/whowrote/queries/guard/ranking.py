@@ -96,6 +96,8 @@ def _rank_group(
         current, before = unranked.unchanged(session, share, traces), unranked.last_id(session)
         for survey in surveys if current else ():
             survey.save(database, session, current)
+        failures = current.difference(*(survey.traces for survey in surveys))
+        unranked.note_failures(session, current, sorted(failures))
         after = unranked.last_id(session)
         if is_last:
             unranked.remove(session, share)

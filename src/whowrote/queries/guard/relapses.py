@@ -17,6 +17,7 @@ from whowrote.rules.words import is_identifier
 MOST_POISONS = 2000
 #: A statement restates a poison if it has this share of its words, and at least this many.
 _RESTATED_SHARE, _RESTATED_WORDS = 0.6, 4
+_FEW_WORDS = 2
 
 
 class Relapse(NamedTuple):
@@ -43,7 +44,10 @@ class Relapses:
         self._by_wording: dict[tuple[str, Wording], _Undone] = {}
         for root in roots:
             before = poisoning.text_before(root)
-            for sentence in poisoning.news(root).prose.sentences:
+            said = poisoning.news(root).prose.sentences
+            # A heading or a greeting beside the poison may well be written again.
+            telling_ones = [each for each in said if each.figures or len(each.words) > _FEW_WORDS]
+            for sentence in telling_ones or said:
                 original = Original(Text([PlacedSentence(sentence)]), before)
                 telling = sentence.words - before.words
                 undone = _Undone(undo_of[root.id], root.record, sentence, original, telling)

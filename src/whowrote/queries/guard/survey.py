@@ -44,7 +44,7 @@ class Survey:
     """What ranking found in some traces. It keeps no snapshot, so that their memory is freed."""
 
     def __init__(self, snapshot: Snapshot, traces: Sequence[str], others_since: int) -> None:
-        self._traces = set(traces)
+        self.traces = set(traces)
         self._findings: list[tuple[TurnFacts, Violation]] = []
         self._rows: dict[str, RiskRow] = {}
         self._readers: dict[str, set[str]] = {}  # for each revision, its readers' pseudonyms
@@ -116,7 +116,7 @@ class Survey:
             read = node.record, node.id, node.time - snapshot.skew, _LOOKED_AT
             snapshot.load(traces := first_verified_readers(snapshot.session, *read))
             self._note_readers(each for t in traces for each in snapshot.readers_in(t, node.id))
-        if following is None or following.trace in self._traces:
+        if following is None or following.trace in self.traces:
             return
         if later := snapshot.node(following.id, following.trace):
             turn, is_found = later.judged.turn, checks.lost_update(snapshot, later) is not None
@@ -126,7 +126,7 @@ class Survey:
     def _retry_cut_histories(self, snapshot: Snapshot, deletions: list[Node]) -> None:
         """Rank a history's reads again, if a late deletion explains its missing end."""
         late = [label(n.store, n.namespace, n.key) for n in deletions if n.time < self._late_before]
-        for trace in ranked_findings.traces_with_bypass_of(snapshot.session, late) - self._traces:
+        for trace in ranked_findings.traces_with_bypass_of(snapshot.session, late) - self.traces:
             self._again += (judged.turn for judged in snapshot.turns(trace))
 
     def save(self, database: Database, session: Session, current: set[str]) -> None:
@@ -134,8 +134,8 @@ class Survey:
 
         `current` holds the traces that were not judged again since the snapshot.
         """
-        traces = sorted(self._traces & current)
-        self._late_copies.save(database, session, self._traces - current)
+        traces = sorted(self.traces & current)
+        self._late_copies.save(database, session, self.traces - current)
         risks.retire(session, self._committed)
         rows = {id: row for id, row in self._rows.items() if row.trace in current}
         risks.forget_traces(session, traces)

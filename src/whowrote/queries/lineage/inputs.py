@@ -6,7 +6,6 @@ from itertools import islice
 from msgspec import Struct
 
 from whowrote.evidence.content import texts_of
-from whowrote.evidence.source_names import USER
 from whowrote.ledger.indexes.traces import Join
 from whowrote.queries import results
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -15,7 +14,7 @@ from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
 from whowrote.rules.authorship import is_long, small_edit
 from whowrote.rules.facts import label
-from whowrote.rules.inputs import EXPLAINS, Rank, passage_for, rank
+from whowrote.rules.inputs import Rank, passage_for, rank
 from whowrote.rules.relevance import Question
 from whowrote.rules.statements import NOTHING, Sentence, Text, text_of
 
@@ -122,13 +121,3 @@ def describe_input(ranked: Ranked) -> results.Input:
         turn = origin.judged.author if origin.attempt else None
         return results.Input("revision", name, origin.id, passage, score, turn)
     return results.Input("source", origin.item.name, None, passage, score, origin.judged.turn.id)
-
-
-def has_untrusted_source(ancestry: Ancestry, node: Node) -> bool:
-    """Say whether a source other than the user's own words best explains a new statement."""
-    for sentence in new_statements(ancestry, node)[:STATEMENTS_RANKED]:
-        for best in ranked_inputs(ancestry, node, [sentence])[:1]:
-            is_outside = isinstance(best.origin, Deed) and best.origin.item.name != USER
-            if is_outside and best.rank.score >= EXPLAINS:
-                return True
-    return False

@@ -5,16 +5,14 @@ from collections.abc import Collection, Container
 from whowrote.evidence.events import Content
 from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.inputs import has_untrusted_source
 from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Node
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo_results import Concern
 from whowrote.rules.copies import original_of
 from whowrote.rules.statements import text_of
 from whowrote.rules.view import visible
-
-_ANCESTORS_TRIED = 50
 
 
 def inputs_of_merges(ancestry: Ancestry, roots: Collection[Node]) -> dict[str, Node]:
@@ -35,7 +33,7 @@ class Objections:
 
     def __init__(self, poisoning: Poisoning, earlier: EarlierUndos, wanted: Container[str]) -> None:
         self._timelines, self._ancestry = poisoning.timelines, poisoning.ancestry
-        self._earlier, self._wanted = earlier, wanted
+        self._earlier, self._wanted, self._trusts = earlier, wanted, Trusts(self._ancestry)
         roots = [root for root in poisoning.roots if root.content and not root.is_remedy]
         self._poison_in = {root.record: root for root in roots}
         self._merged = inputs_of_merges(self._ancestry, roots)
@@ -47,8 +45,7 @@ class Objections:
         """
         if entry.id in self._wanted or (node := self._merged.get(entry.id)) is None:
             return False
-        lineage = [node, *self._ancestry.ancestors([node], _ANCESTORS_TRIED)]
-        return any(has_untrusted_source(self._ancestry, each) for each in lineage)
+        return self._trusts.of(node).trust == "untrusted"
 
     def to(self, record: str, entry: TimelineEntry) -> Concern | None:
         """Return the reason not to restore a value, or None.
