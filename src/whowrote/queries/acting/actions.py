@@ -39,7 +39,7 @@ def ack(ledger: OpenLedger, findings: Sequence[str], reason: str, operator: str)
     _require_ids(findings, "a finding or a gap")
     with ledger.snapshot(audit_findings.find_id) as snapshot:
         ids = list(dict.fromkeys(audit_findings.find_id(snapshot, each) for each in findings))
-    _require_signed(reason, operator, "the finding is accepted")
+    _require_signed(reason, operator, "it is accepted or dismissed")
     with ledger.database.write() as session:
         for id in ids:
             audit_findings.acknowledge(session, id, reason, operator)

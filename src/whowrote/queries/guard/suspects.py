@@ -1,6 +1,7 @@
 """The live revisions that are most worth a look, from what ranking has stored."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 
 from msgspec.structs import asdict
@@ -12,7 +13,7 @@ from whowrote.queries.filters import EVERYTHING, Filter
 from whowrote.queries.findings import dismissal_of
 from whowrote.queries.history.current import current_now
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.decisions import Decisions, named_in
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.lineage.trust import placed
 from whowrote.queries.nodes import Node
@@ -62,17 +63,33 @@ def _still_held(snapshot: Snapshot, rows: Sequence[RiskRow]) -> Iterator[_Held]:
 
 
 class Dismissals:
-    """Finds dismissed suspects. A dismissal covers later revisions, until one adds a new reason."""
+    """Finds dismissed suspects. A dismissal covers later revisions, until one adds a new reason.
+
+    It also covers the copies of what was dismissed. A revision that was dismissed in the review of
+    a poison is cleared of that poison, and of no other.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._session, remedies = snapshot.session, Decisions(snapshot).standing
-        self._in_reviews = {id for each in remedies for id in named_in(each.turn, "dismiss")}
+        self._session, decisions = snapshot.session, Decisions(snapshot)
+        self._cleared_of = cache(lambda origin: decisions.rulings([origin]).dismissed)
 
     def leave_out(self, rows: Sequence[RiskRow]) -> list[RiskRow]:
         ids = {id for row in rows for id in (row.revision, *row.risk.authors)}
+        ids.update(lead.origin for row in rows for lead in row.risk.leads)
         acked = acks_of(self._session, map(dismissal_of, ids))
-        gone = {id for id in ids if dismissal_of(id) in acked or id in self._in_reviews}
-        return [row for row in rows if row.revision not in gone and not gone >= {*row.risk.authors}]
+        gone = {id for id in ids if dismissal_of(id) in acked}
+        return [row for row in rows if not self._is_dismissed(row, gone)]
+
+    def _is_dismissed(self, row: RiskRow, gone: set[str]) -> bool:
+        risk = row.risk
+        if row.revision in gone or gone >= {*risk.authors}:
+            return True
+        return not (risk.relapse_of or risk.is_flagged or risk.replaced) and all(
+            lead.origin in gone
+            or lead.author in gone
+            or not self._cleared_of(lead.origin).keys().isdisjoint((lead.author, row.revision))
+            for lead in risk.leads
+        )
 
 
 def newly_high(snapshot: Snapshot, after: int, limit: int) -> tuple[list[RiskRow], int]:
