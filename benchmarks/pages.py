@@ -42,7 +42,7 @@ def addresses(home):
         "record": [links.record(r.store, r.namespace, r.key) for r in revisions],
         "namespace": [links.record(r.store, r.namespace) for r in revisions],
         "one user's memory": [
-            links.url("/memory", view="state", user=r.user) for r in revisions[:3]
+            f"{links.record(r.store, r.namespace)}&user={r.user}" for r in revisions
         ],
         "latest writes": ["/memory", *(links.url("/memory", user=r.user) for r in revisions)],
         "turn": [links.turn(r.turn) for r in revisions],

@@ -113,8 +113,8 @@ def test_derived_is_drawn_solid_and_exposed_dashed(page, site):
     expect(page.locator(".graph .line.exposed").first).to_have_css("stroke-dasharray", "5px, 4px")
 
 
-def test_a_revision_gives_its_undo_plan_and_its_gaps(page, site):
-    page.goto(links.revision(site.ids.poison))
+def test_an_incident_gives_its_undo_plan_and_its_gaps(page, site):
+    page.goto(links.incident(site.ids.poison))
     restore, review = page.locator("#undo .step").all()
     expect(restore).to_contain_text(re.compile("restore.*notes/a.*is paid monthly", re.S))
     expect(review).to_contain_text(re.compile("review.*1 suspect", re.S))

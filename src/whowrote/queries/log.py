@@ -32,6 +32,7 @@ def log(
     where: Filter = EVERYTHING,
     limit: int = 1000,
     after: str | None = None,
+    statements: bool = True,
 ) -> results.Log:
     """List the revisions of a record or a namespace, or with neither, the recent writes.
 
@@ -52,7 +53,8 @@ def log(
     current = _current(snapshot, nodes, time, older)
     reads, entries = tallies(snapshot, nodes), []
     revisions = describe_revisions(ancestry := Ancestry(snapshot), nodes)
-    Authors(ancestry).add_statements(nodes, revisions)
+    if statements:
+        Authors(ancestry).add_statements(nodes, revisions)
     for node, revision in zip(nodes, revisions, strict=True):
         place = places[node.id]
         if place.previous:

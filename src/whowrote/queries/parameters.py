@@ -29,6 +29,7 @@ _MEANINGS = {
     "status": "Only turns with this status.",
     "after": "The `after` of the page before.",
     "acknowledged": "List the findings that people have accepted instead.",
+    "statements": "Give the author of each statement too. Without them, the answer is quicker.",
     "incomplete": "Also turns that are not proved complete.",
     "source": "Also all that was written after a source that holds this text.",
     "include": "Also these revisions or turns.",

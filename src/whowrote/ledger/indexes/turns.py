@@ -1,6 +1,6 @@
 """Lists turns. A turn is overdue if its grace period began before `overdue_before`."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from whowrote.evidence.ids import indexed_column, pseudonym
@@ -98,15 +98,14 @@ def newest_writers(
     )
 
 
-def revisions_written_by(session: Session, criteria: Criteria) -> set[str]:
-    """Return every revision that a turn which fits has written."""
+def revisions_written_by(session: Session, criteria: Criteria, traces: Container[str]) -> set[str]:
+    """Return the revisions that the turns which fit have written, in some traces."""
     condition, values = criteria.on_turns()
-    rows = session.run(
-        f"SELECT revision FROM (SELECT trace, turn FROM turns WHERE {condition}) AS fitting"
-        " JOIN writes ON writes.trace = fitting.trace AND writes.turn = fitting.turn",
-        *values,
-    )
-    return {revision for (revision,) in rows}
+    rows = session.run(f"SELECT trace, turn FROM turns WHERE {condition}", *values)
+    turns = {(trace, turn) for trace, turn in rows if trace in traces}
+    sql = "SELECT trace, turn, revision FROM writes WHERE trace IN (?*)"
+    written = session.run(sql, [*{trace for trace, _ in turns}])
+    return {revision for trace, turn, revision in written if (trace, turn) in turns}
 
 
 def turns_of_person(session: Session, user: str | None, tenant: str | None) -> list[TurnKey]:

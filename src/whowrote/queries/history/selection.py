@@ -149,7 +149,9 @@ def _find(
 def _ever_written_by(
     snapshot: Snapshot, histories: list[History], where: Filter, time: int
 ) -> list[History]:
-    theirs = revisions_written_by(snapshot.session, replace(where, since=None, until=None).criteria)
+    criteria = replace(where, since=None, until=None).criteria
+    traces = {each.trace for history in histories for each in history.revisions}
+    theirs = revisions_written_by(snapshot.session, criteria, traces)
     return [
         history
         for history in histories

@@ -40,8 +40,6 @@ def describe_revisions(
     ancestry.explore(ordered)
     described = [_describe(ancestry, node, ranked) for node in ordered]
     trusts = Trusts(ancestry).of_many(ordered, weigh_all=ranked)
-    described = [_describe(ancestry, node, ranked) for node in ordered]
-    trusts = Trusts(ancestry).of_many(ordered, weigh_all=ranked)
     suspended = revisions_among(ancestry.snapshot.session, {node.record for node in ordered})
     for revision, trust in zip(described, trusts, strict=True):
         revision.trust, revision.suspended = trust, revision.revision in suspended

@@ -32,7 +32,7 @@ def spelt(value: Any, indent: int | None = None) -> str:
 
 def of_match(text: str, query: str, limit: int) -> Excerpt:
     """Mark the query in the text. If it is not there, give the text's start."""
-    return _cut(text, *(Needle(query).span_in(text) or (0, 0)), limit)
+    return _cut(text, *((query and Needle(query).span_in(text)) or (0, 0)), limit)
 
 
 def of_diff(lines: Sequence[str], limit: int) -> Iterator[tuple[str, Excerpt]]:

@@ -27,7 +27,9 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
         if at is None and view == "state":
             at = moment(snapshot.now)
         is_table = key is None and (namespace is None or at is not None)
-        listed = log(snapshot, key, namespace, at, where, PAGE_SIZE, visit.get("after"))
+        listed = log(
+            snapshot, key, namespace, at, where, PAGE_SIZE, visit.get("after"), statements=False
+        )
         readers = {
             entry.revision: list_readers(snapshot, entry.revision, READERS_SHOWN)
             for entry in listed.revisions

@@ -31,7 +31,7 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
         counts = totals.overview(snapshot, since)
         if not counts.account.emitted:
             return Page("welcome.html", {})
-        writes = log(snapshot, limit=RECENT).revisions[::-1]
+        writes = log(snapshot, limit=RECENT, statements=False).revisions[::-1]
         findings = list_findings(snapshot, limit=RECENT).findings if counts.rules else []
         advice = advice_for(snapshot)[:RECENT] if counts.turns["incomplete"] else []
     periods = counts.periods

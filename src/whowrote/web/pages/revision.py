@@ -27,7 +27,12 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
     level = visit.number("reach", len(REACHES))
     reach = REACHES[level - 1]
     further = visit.changed(reach=level + 1) if level < len(REACHES) else None
-    found: dict[str, Any] = {"impact": None, "plan": None, "further": further, "walk": reach.walk}
+    found: dict[str, Any] = {
+        "impact": None,
+        "remaining": None,
+        "further": further,
+        "walk": reach.walk,
+    }
     blamed = None
     try:
         with ledger.snapshot() as snapshot:
@@ -38,8 +43,8 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
                 found["previous"] = previous.id
             found["suspensions"], blamed = suspensions_of(snapshot, node), story
             found |= _consequences(snapshot, visit, impact(snapshot, node.id, limit=reach.walk))
-            if story.matches[0].state not in ("aborted", "no-effect", "refused"):
-                found["plan"] = plan = undo_plan(snapshot, node.id, limit=reach.walk)
+            if found["impact"].undone_by:
+                plan = undo_plan(snapshot, node.id, limit=max(reach.walk, REACHES[1].walk))
                 found["remaining"] = remaining_of(plan)
     except DeadlineError:
         if blamed is None:
@@ -55,7 +60,9 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
 def _entry(snapshot: Snapshot, revision: Revision) -> Entry | None:
     """Return its place in its record's history. A value that no write left has none."""
     where = Filter(store=revision.store, since=revision.time, until=revision.time)
-    entries = log(snapshot, revision.key, revision.namespace, where=where).revisions
+    entries = log(
+        snapshot, revision.key, revision.namespace, where=where, statements=False
+    ).revisions
     return next((entry for entry in entries if entry.revision == revision.revision), None)
 
 
