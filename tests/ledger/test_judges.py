@@ -14,7 +14,7 @@ from tests.simulation.world import LOSSES, MISDEEDS
 from tests.support.cluster import everything_stored
 from tests.support.collector import eventually
 from tests.support.evidence import Sender, content
-from tests.support.postgres import sql
+from tests.support.postgres import WAITERS, sql
 from whowrote.ledger.database import BusyError
 from whowrote.ledger.indexes.traces import load_traces
 from whowrote.ledger.intake import append, backlog, pack
@@ -28,7 +28,6 @@ from whowrote.ledger.upkeep.tables import all_tables
 from whowrote.ledger.upkeep.verifying import LogCheck
 
 TRACES = "SELECT trace FROM traces"
-WAITERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
 #: These hold positions or times of arrival, or are compared through the traces that they make up.
 NOT_COMPARED = {"meta", "log", "traces", "texts", "rejected", "unranked"}
 NOT_COMPARED |= {"names"}  # it keeps ids that a trace no longer has, and queries pass over those

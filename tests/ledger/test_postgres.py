@@ -12,7 +12,7 @@ import pytest
 
 import whowrote
 from tests.support.collector import eventually
-from tests.support.postgres import has_citus, sql
+from tests.support.postgres import WAITERS, has_citus, sql
 from whowrote.errors import DeadlineError, LedgerError, UsageError
 from whowrote.evidence.events import Identity, Open
 from whowrote.ledger.database import BusyError, TransientError, deadline, retrying
@@ -22,8 +22,6 @@ from whowrote.ledger.opening import connect
 from whowrote.ledger.postgres import citus, pool
 from whowrote.ledger.postgres import database as postgres
 from whowrote.settings import Settings
-
-WAITERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
 
 
 @pytest.fixture

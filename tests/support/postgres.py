@@ -7,6 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+#: The connections that wait for a lock of this schema's ledger. The server may have other ledgers.
+WAITERS = """SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted
+    AND current_schema::regnamespace IN (classid, objid)"""
+
 
 def find_binaries():
     if chosen := os.environ.get("WHOWROTE_TEST_POSTGRES"):
