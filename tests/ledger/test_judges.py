@@ -197,6 +197,38 @@ def test_a_write_that_was_not_forecast_has_its_reader_judged_again(opened, postg
     assert (verified_reads(postgres_url), rejudged) == (1, [reader * 2])
 
 
+def test_a_rotation_that_an_earlier_judge_files_reaches_a_draft(opened, postgres_url):
+    sender = Sender(opened())
+    sender.open()
+    sender.step("rotation", entity="credential", name="key", generation=2)
+    sender.close()
+    sender.send()
+    late = sender.whole_turn("value", credential="key", generation=1)
+    sender.send(final=True)
+    for judge in Judge(opened()).draft(), Judge(opened()).draft():
+        judge.commit()
+    assert sql(postgres_url, "SELECT turn FROM turns WHERE breached = 1") == [(late,)]
+
+
+def test_a_drafted_trace_that_an_earlier_judge_judges_again_keeps_no_old_rows(opened, tmp_path):
+    sender = Sender(database := opened())
+    sender.whole_turn("value")
+    write, sender.events = sender.events, []
+    sender.open()
+    sender.read(version="7")  # each write gives it another row in `awaited_versions`
+    sender.read("other", content=content("older"))
+    items = sender.send()
+    settle.settle(database, SETTINGS)
+    write[2]["version"], sender.events = "3", write
+    items += sender.send()
+    sender.write("more", version="8")
+    sender.close()
+    items += sender.send(final=True)
+    for judge in Judge(opened()).draft(), Judge(opened()).draft():
+        judge.commit()
+    assert contents(database) == judged_alone(items, tmp_path / "alone.db")
+
+
 def test_a_forecast_of_a_judge_that_fails_is_not_believed(opened, postgres_url):
     write_then_read(opened())
     first, second = Judge(opened()).draft(), Judge(opened()).draft()
