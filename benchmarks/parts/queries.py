@@ -17,8 +17,8 @@ LISTED = 20  # as the command line does
 def sample_writes(ledger, count, seed):
     """Return turns with a revision that each wrote, from all over the agents' history."""
     rng = random.Random(seed)
-    query = """SELECT turn, revision FROM writes JOIN traces USING (trace)
-        WHERE traces.rowid = ? AND store = 'memories' LIMIT 1"""
+    query = """SELECT turn, revision FROM writes WHERE trace = (
+        SELECT trace FROM traces WHERE rowid = ?) AND store = 'memories' LIMIT 1"""
     with ledger.database.read() as session:
         last = session.run("SELECT MAX(rowid) FROM traces")[0][0] or 0
         places = rng.sample(range(1, last + 1), min(last, 10 * count))

@@ -8,6 +8,8 @@ import pytest
 
 import whowrote
 from tests.support.evidence import Sender, content
+from whowrote.ledger.indexes.criteria import Criteria
+from whowrote.ledger.indexes.turns import revisions_written_by
 from whowrote.ledger.opening import connect, connect_even_if_partial
 from whowrote.ledger.sqlite import segments
 from whowrote.ledger.upkeep import tables
@@ -111,15 +113,18 @@ def test_every_look_up_by_key_seeks(divided, monkeypatch):
         (match,) = ledger.blame("value 3").matches
         ledger.show(match.turn[:15]), ledger.impact(match.revision), ledger.why("copy 3")
         ledger.log("copies"), ledger.audit(store="notes"), ledger.blame(match.revision)
+        with ledger.snapshot() as snapshot:
+            assert len(revisions_written_by(snapshot.session, Criteria(user="user 2"))) == 4
     whowrote.erase(user="user 1", apply=True)
     keyed = [
         (table, sql)
         for sql in statements
         for table, first in segments.TABLES.items()
-        if f"FROM {table} " in sql and re.search(rf"( |{table}\.){first} (=|IN|>=) ", sql)
+        if re.search(f"(FROM|JOIN) {table} ", sql)
+        and re.search(rf"( |{table}\.){first} (=|IN|>=) ", sql)
     ]
     assert len(keyed) > 10
     with closing(real(divided.database.name)) as file:
         for table, sql in keyed:
             steps = [row[3] for row in file.execute(f"EXPLAIN QUERY PLAN {sql}")]
-            assert not any(step.startswith(f"SCAN {table}") for step in steps), sql
+            assert not re.search(f"SCAN {table}|{table} USING AUTOMATIC", str(steps)), sql

@@ -23,7 +23,7 @@ from whowrote.ledger.judging.settle import Background, settle
 from whowrote.ledger.opening import connect
 from whowrote.settings import Settings
 
-CACHE_MIB = 32  # about what a whole transaction changes
+CACHE_MIB = 16  # enough for the newest segment, and the upper levels of the other indexes
 
 
 class _Child(NamedTuple):

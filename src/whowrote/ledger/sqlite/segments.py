@@ -40,6 +40,7 @@ _LOOK_UP = re.compile(
         for table, first in TABLES.items()
     )
 )
+_JOINED = re.compile(rf"\bJOIN ({'|'.join(TABLES)}) ON ")
 _ORDERED = re.compile(rf"\bFROM ({'|'.join(TABLES)}) +(?=ORDER BY)")
 _READS_SINCE = re.compile(r"[^?]+ FROM reads WHERE record = \? AND until >?= \?")
 
@@ -77,12 +78,13 @@ def _definition(session: Session, table: str) -> str:
 
 @lru_cache(maxsize=512)
 def is_segmented(sql: str) -> bool:
-    return bool(_LOOK_UP.search(sql) or _ORDERED.search(sql))
+    return bool(_LOOK_UP.search(sql) or _JOINED.search(sql) or _ORDERED.search(sql))
 
 
 @lru_cache(maxsize=512)
 def in_segments(sql: str, segments: tuple[int, ...]) -> str:
     condition = f"segment IN ({', '.join(map(str, segments))})"
+    sql = _JOINED.sub(rf"\g<0>\1.{condition} AND ", sql)
     return _ORDERED.sub(rf"\g<0>WHERE {condition} ", _LOOK_UP.sub(rf"\g<0>{condition} AND ", sql))
 
 

@@ -14,7 +14,7 @@ from whowrote.ledger.blobs import Blob, DamagedError, decompress, unpacked_size
 from whowrote.ledger.database import Database, Session, read_meta, retrying, write_meta
 from whowrote.ledger.indexes.acks import all_acks
 from whowrote.ledger.indexes.producers import record_streams
-from whowrote.ledger.indexes.traces import JUDGEMENT, Judgement, delete_traces, store_traces
+from whowrote.ledger.indexes.traces import JUDGEMENT, Join, Judgement, delete_traces, store_traces
 from whowrote.ledger.log.blocks import Packed, Placement, append_evidence
 from whowrote.ledger.log.entries import add_notes
 from whowrote.ledger.schema import UPGRADED_UNTIL
@@ -27,8 +27,10 @@ _logger = logging.getLogger("whowrote")
 
 
 class _FirstJudgement(Struct):
-    """As much of a format 1 judgement as is needed to judge its trace again."""
+    """A judgement as format 1 stored it. It stands until its trace is judged again."""
 
+    joins: list[list[Join]] = []
+    breaches: dict[str, str] = {}
     reads: list[tuple[str, int]] = []
     texts: list[int] = []
 
@@ -92,7 +94,7 @@ def _converted(judgement: bytes) -> bytes:
     except DamagedError:
         return b""  # reading it fails, as it did before
     reads = [(bytes.fromhex(record), until) for record, until in old.reads]
-    return JUDGEMENT.dump(Judgement(texts=old.texts, reads=reads))
+    return JUDGEMENT.dump(Judgement(old.joins, old.breaches, old.texts, reads))
 
 
 def _move(session: Session, blobs: dict[str, bytes]) -> dict[str, Placement]:
