@@ -11,7 +11,9 @@ from whowrote.errors import LedgerError
 POLL_SECONDS, AFTER_FAILURE_SECONDS = 0.5, 10.0
 #: With more events than this waiting to be judged, ranking waits too.
 BUSY_EVENTS = 1000
-#: While requests are arriving, ranking rests this many seconds for each second of work.
+#: It also waits while events arrive faster than this.
+BUSY_PER_SECOND = 10_000
+#: While requests arrive or text is indexed, ranking rests this many seconds for each of work.
 REST_PER_SECOND = 2
 
 
@@ -19,6 +21,7 @@ class Ranker(Watcher):
     def __init__(self, ingest: Ingest) -> None:
         super().__init__()
         self._ingest = ingest
+        self._looked_at, self._arrivals = time.monotonic(), 0
 
     def _watch(self) -> None:
         pause, is_failing = POLL_SECONDS, False
@@ -33,10 +36,18 @@ class Ranker(Watcher):
 
     def _step(self) -> float:
         """Rank one share, and return how long to rest."""
-        if self._ingest.settler.backlog > BUSY_EVENTS:
+        if self._is_flooded() or self._ingest.settler.backlog > BUSY_EVENTS:
             return POLL_SECONDS
         began, requests = time.monotonic(), self._ingest.requests[200]
         if not self._ingest.worker.rank():
             return max(POLL_SECONDS, REST_PER_SECOND * (time.monotonic() - began))
-        is_receiving = self._ingest.requests[200] != requests
-        return REST_PER_SECOND * (time.monotonic() - began) if is_receiving else 0.0
+        is_needed = self._ingest.requests[200] != requests or self._ingest.settler.is_indexing
+        return REST_PER_SECOND * (time.monotonic() - began) if is_needed else 0.0
+
+    def _is_flooded(self) -> bool:
+        """Judging may keep up with a flood, and still have no time to spare."""
+        before, since = self._arrivals, self._looked_at
+        self._arrivals, self._looked_at = self._ingest.settler.arrivals, time.monotonic()
+        return self._arrivals - before > BUSY_PER_SECOND * max(
+            self._looked_at - since, POLL_SECONDS
+        )

@@ -29,6 +29,8 @@ class Settler:
         self._changed = threading.Condition()
         self._counted = 0  # the backlog after the last step
         self._arrived = 0  # events that were stored since that step ended
+        self.arrivals = 0  # all the events that this collector has stored
+        self.is_indexing = False
         self._is_moving = True
         self._has_news = self._is_stopping = False
         self._failures = 0
@@ -69,6 +71,7 @@ class Settler:
             if not self.backlog:
                 self._clear_at = time.monotonic()
             self._arrived += count
+            self.arrivals += count
             self._has_news = True
             self._changed.notify_all()
             self._changed.wait_for(
@@ -101,8 +104,10 @@ class Settler:
             self._rest(LINGER_SECONDS, until_many=True)
         elif not left:
             self._rest(QUIET_SECONDS if judged else 0.0)
-            if not self._has_news and not self._worker.index_text():
-                self._rest(POLL_SECONDS, until_news=True)  # another process may append too
+            if not self._has_news:
+                self.is_indexing = self._worker.index_text()
+                if not self.is_indexing:
+                    self._rest(POLL_SECONDS, until_news=True)  # another process may append too
 
     def _rest(self, seconds: float, *, until_news: bool = False, until_many: bool = False) -> None:
         def is_over() -> bool:
