@@ -23,7 +23,8 @@ VICTIMS = USERS[::2]
 
 @contextmanager
 def serving(desk: Desk) -> Iterator[Say]:
-    server = uvicorn.Server(uvicorn.Config(desk.app, log_level="warning"))
+    # On a busy machine, a client could reuse a connection just as the server closed it as idle.
+    server = uvicorn.Server(uvicorn.Config(desk.app, log_level="warning", timeout_keep_alive=600))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

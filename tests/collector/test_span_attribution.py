@@ -271,3 +271,13 @@ def test_deleting_unnamed_records_in_no_namespace_leaves_every_namespace_in_doub
     send(root, write(root, (1, 2), place("s", "ann"), old="tea"), deletion)
     with whowrote.open() as ledger:
         assert ledger.blame("tea").matches[0].current == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"), [("{", ["New"]), ("<answer>", ["New"]), ("Done.", [])]
+)
+def test_a_reply_that_the_program_began_does_not_hide_the_question(last, expected):
+    root = span({"user.id": "ann"}, during=(0, 9))
+    prompt = [said("user", "Old"), said("assistant", "Yes"), said("user", "New")]
+    send(root, chat(root, [*prompt, said("assistant", last)]))
+    assert [value for _, value in sources(turns_of(root)["ann"])] == expected

@@ -1,6 +1,8 @@
 """The commands, each in a process of its own, on the demo's store."""
 
 import json
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -211,3 +213,41 @@ def test_doctor_makes_no_ledger_where_there_is_none(tmp_path):
 def test_importing_whowrote_loads_no_remedy():
     code = "import sys, whowrote; sys.exit(any('.remedy' in name for name in sys.modules))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def follow(*arguments):
+    """Run a command, and then each one that it names as next. Return how many it took."""
+    for runs in range(1, 6):
+        status, output = run(*arguments)
+        if not (named := re.search(r"^Next: whowrote (.*?)   ", output, re.MULTILINE)):
+            assert status == 0
+            return runs
+        arguments = shlex.split(named[1])
+    pytest.fail(f"It makes no progress:\n{output}")
+
+
+@pytest.mark.parametrize("command", ["undo", "erase"])
+def test_the_next_commands_take_a_line_out_of_a_document_that_was_edited_by_hand(home, command):
+    write(notes, doc=MONTHLY)
+    with whowrote.turn(user="mallory") as turn:
+        notes["doc"] += f"\n{POISON}"
+    Notes()["doc"] += "\nAdded by hand"
+    follow(command, *([turn.id] if command == "undo" else ["--user", "mallory"]), *STORE)
+    assert dict(Notes()) == {"doc": f"{MONTHLY}\nAdded by hand"}
+
+
+def test_a_poison_that_was_replaced_by_hand_can_be_settled(home):
+    turn = write(notes, b=POISON)
+    Notes()["b"] = MONTHLY
+    [review] = json.loads(run("undo", turn.id, *STORE, "--apply", "--json")[1])["review"]
+    assert review["concern"] == "unwatched"
+    assert (
+        follow("undo", turn.id, *STORE, "--apply", "--exclude", review["current"]["revision"]) == 1
+    )
+    assert Notes()["b"] == MONTHLY
+
+
+def test_the_next_command_names_several_hits_at_once(home):
+    turn = write(notes, b=POISON)
+    write(notes, "bo", **dict.fromkeys("cdefgh", POISON))
+    assert follow("undo", turn.id, *STORE, "--apply") == 2 and not Notes()

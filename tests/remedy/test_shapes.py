@@ -83,13 +83,14 @@ def test_an_edit_that_adds_no_sentence_is_undone_and_later_ones_stay(store, raw,
     assert raw["profile"] == {"name": "Bob Stone", "note": PARKING} | before
 
 
-def test_a_label_goes_though_the_sentence_beside_it_was_replaced(store, raw):
-    write(store, "ann", profile={"name": "Bob Stone", "role": "viewer"})
-    edit = {"role": "admin", "todo": POISON}
-    turn = write(store, "mallory", fetched=POISON, profile=lambda old: old | edit)
-    write(store, "bo", said="Order toner", profile=lambda old: old | {"todo": "Order toner"})
+@pytest.mark.parametrize(("old", "new"), [("viewer", "admin"), (False, True)])
+def test_a_label_or_flag_goes_though_the_sentence_beside_it_was_replaced(store, raw, old, new):
+    write(store, "ann", profile={"name": "Bob Stone", "role": old})
+    edit = {"role": new, "todo": POISON}
+    turn = write(store, "mallory", fetched=POISON, profile=lambda now: now | edit)
+    write(store, "bo", said="Order toner", profile=lambda now: now | {"todo": "Order toner"})
     assert undo(turn, store).clean
-    assert raw["profile"] == {"name": "Bob Stone", "role": "viewer", "todo": "Order toner"}
+    assert raw["profile"] == {"name": "Bob Stone", "role": old, "todo": "Order toner"}
 
 
 @pytest.mark.parametrize(
@@ -118,6 +119,9 @@ def test_a_short_line_that_was_kept_with_no_read_stops_complete(store, raw):
     write(store, "bo", said=PARKING, desk=f"{raw['desk']}\n- {PARKING}")
     receipt = whowrote.erase(store, user="zed", apply=True)
     assert not receipt.complete and concerns(receipt) == {"desk": "same-text"}
+    hit = receipt.review[0].current.revision
+    assert whowrote.erase(store, user="zed", include=[hit], apply=True).complete
+    assert raw["desk"] == f"- The desk closes at five\n- {PARKING}"
 
 
 @pytest.mark.parametrize(

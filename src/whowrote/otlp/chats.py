@@ -5,6 +5,7 @@ text, requests for tools, results of tools, or attachments. Any value may come f
 nothing here assumes a type.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +28,7 @@ _TOOL_KEYS = ("name", "toolName")
 _CALL_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
 _RESULT_KEYS = ("response", "result", "output", "content")
+_IS_OPENING = re.compile(r'\s*(?:[\[{]+\s*(?:"\w+":?\s*["\[]?)?|<\w+>|```\w*)\s*').fullmatch
 
 _Message = dict[str, Any]
 _Part = tuple[PartKind | None, Any]  # an attachment has no kind
@@ -76,7 +78,7 @@ def inputs_of_call(prompt: Any) -> Inputs:
             return [], [(USER, words)]
     prompt = structured(prompt)
     if (messages := _messages(prompt)) is not None:
-        return _after_last_reply(messages)
+        return _after_last_reply(messages[:-1] if _ends_in_prefill(messages) else messages)
     text = _text_within(prompt, (*conventions.INPUT_KEYS, "contents"))
     return [], [(PROMPT, text)] if text else []
 
@@ -90,6 +92,15 @@ def inputs_of_agent(given: Any, *, keep_unknown: bool) -> Inputs:
     if text := _text_within(given, (*conventions.INPUT_KEYS, "messages")):
         return [], [(USER, text)]
     return [], [(INPUT, given)] if given and keep_unknown else []
+
+
+def _ends_in_prefill(messages: list[_Message]) -> bool:
+    """Say whether the program began the model's reply for it, as with "{" to ask for JSON."""
+    if not messages or _speaker(last := messages[-1]) != "assistant":
+        return False
+    parts = _parts(last)
+    text = parts[0][1] if len(parts) == 1 and parts[0][0] == "text" else None
+    return isinstance(text, str) and not _requests(last, parts) and bool(_IS_OPENING(text))
 
 
 def inputs_of_run(transcript: Any, first_new: Any) -> Inputs:

@@ -193,6 +193,7 @@ class _Undoing:
         is_known = plan.is_repeat and not dismissed
         self._runner.apply(self._round, decided, self._conversations, is_known=is_known)
         self._runner.read_back(self._round)
+        self._runner.record_changed(self._round)
         self._not_restored += (each for each in plan.review if each.concern in _NOT_RESTORED)
         is_recorded = runtime.flush()
         self._plan = self._plan_again()

@@ -47,7 +47,9 @@ EXPLAINED_IN_TRANSLATION = 2 / 3
 #: However long a statement is, more unexplained words than this could say something of their own.
 UNEXPLAINED_WORDS = 9
 WORDS_SHOWN = 8
-#: Words that memories on any subject use. They are never rare, even in a ledger of a few turns.
+#: Fewer earlier turns than this cannot show which words are common. `BOILERPLATE` then is.
+FEW_TURNS = 50
+#: Words that memories on any subject use.
 BOILERPLATE = words_of(
     tokens_of(
         "customer client prefers likes loves wants needs asked said mentioned note remember "
@@ -91,7 +93,8 @@ def common_words(words: Iterable[str], background: Sequence[frozenset[str]]) -> 
     wanted = frozenset(words)
     holders = Counter(word for turn in background for word in turn & wanted)
     most = max(1, RARE_SHARE * len(background))
-    return sorted(word for word in wanted if holders[word] > most or word in BOILERPLATE)
+    assumed = BOILERPLATE if len(background) < FEW_TURNS else frozenset()
+    return sorted(word for word in wanted if holders[word] > most or word in assumed)
 
 
 def evidence_of_run(run: Run) -> Assessment:
@@ -262,9 +265,8 @@ class Recogniser:
             )
         is_many = len(telling) >= max(LIKELY_WORDS, LIKELY_SHARE * len(new.words))
         # A question can supply the subject, and the poison only the answer.
-        is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(
-            shared - given - BOILERPLATE
-        )
+        is_answer = len(shared) >= SUBJECT_WORDS + (not telling) and bool(shared - given)
+        is_answer = is_answer and not shared <= BOILERPLATE
         if is_many or is_answer or any(map(is_identifier, telling)):
             if others := _other_identifiers(new, poison):  # such as a merge of a correction
                 because = "It has another identifier than the poison, so it may be a correction"

@@ -10,6 +10,7 @@ from whowrote.remedy.undoing import Undo
 
 _PURPOSES = {"--likely": "take out the likely suspects too", "--sessions": "mend the conversations"}
 _WHY = '--reason "WHY"'
+_IDS_IN_A_COMMAND = 10
 
 
 def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
@@ -45,12 +46,18 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
         )
     if doubted := [each for each in result.review if each.unsure and each.concern != "possible"]:
         id = doubted[0].current.revision
+        if not result.applied and any(each.current.turn is None for each in doubted):
+            return again, "record what the sweep found, so that it can be named"
         if doubted[0].concern == "excluded":
             return (
                 f"whowrote blame {id[:SHORT_ID]}",
                 "see why the record that you spared is derived",
             )
-        return f"{again} --include {id}", f"take it out; or keep it with --exclude {id} {_WHY}"
+        alike = [each.current.revision for each in doubted if each.concern == doubted[0].concern]
+        if len(alike) == 1:
+            return f"{again} --include {id}", f"take it out; or keep it with --exclude {id} {_WHY}"
+        included = " ".join(f"--include {each}" for each in alike[:_IDS_IN_A_COMMAND])
+        return f"{again} {included}", f"take those out; or keep one with --exclude ID {_WHY}"
     if spared := [each for each in messages if each.grade == "derived"]:
         return f"{again} --include {spared[0].id}", "replace the copy that you spared"
     if concerns:

@@ -18,6 +18,7 @@ from whowrote.queries.presenting.display import shown
 from whowrote.queries.undo.contributions import Contribution, Contributions, is_known
 from whowrote.queries.undo_results import Conflict, Step
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_set, wording_of
+from whowrote.rules.history import DELETED
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of
 
@@ -83,7 +84,7 @@ class Editor:
             return
         if (value := data_of(present.content)) is None or self._poisoning.is_take_back:
             return
-        if _is_too_deep(present) or not _is_editable(present):
+        if _is_too_deep(present) or not self._is_editable(present):
             return
         held, edited = _claims(value), value
         for root in self._unreverted_roots(place):
@@ -158,8 +159,8 @@ class Editor:
         *,
         is_unbroken: bool,
     ) -> None:
-        if not _is_editable(present):
-            raise _CannotEdit(_NO_VECTOR if _has_vector(present) else _STILL_THERE)
+        if not self._is_editable(present):
+            raise _CannotEdit(_NO_VECTOR if _has_vector(self._options(present)) else _STILL_THERE)
         held, claims = _claims(data_of(present.content)), _claims(value)
         has_labels_only = any(each.is_whole and not each.added for each in run)
         is_same = claims == held and not (
@@ -179,15 +180,38 @@ class Editor:
                 raise _CannotEdit(_STILL_THERE)
 
     def _make_edit(self, step: Step, present: Node, value: Any) -> None:
-        assert present.content is not None and present.attempt is not None
+        assert present.content is not None
         form = present.content.form
         data = base64.b64encode(value.encode()).decode() if form == "bytes" else value
         step.action, step.note = "edit", None
         step.restored = self._timelines.describe(self._entry(present))
         step.restored.value, step.restored.digest = data, ""
-        step.options = (present.attempt.intent and present.attempt.intent.options) or {}
+        step.options = self._options(present) or {}
         step.diff = diff(present.content, edited_content(step))
         step.bad, step.good = [present.content.digest], []
+
+    def _options(self, node: Node) -> dict[str, Any] | None:
+        """Return the options to write an edit of a value with, or None if they are not known.
+
+        A value with no recorded write, such as a hand edit, takes those of the write before it.
+        """
+        timeline = self._timelines[node.record]
+        earlier = reversed(timeline.entries[: timeline.positions[node.id] + 1])
+        last = next((each for each in earlier if each.trace and each.digest != DELETED), None)
+        written = self._timelines.node(last)
+        if written is None or written.attempt is None:
+            return None
+        return (written.attempt.intent and written.attempt.intent.options) or {}
+
+    def _is_editable(self, node: Node) -> bool:
+        """Say whether a value can be edited as text.
+
+        It must have no vector, and bytes must be valid UTF-8.
+        """
+        content, options = node.content, self._options(node)
+        if content is None or options is None or _has_vector(options):
+            return False
+        return content.form != "bytes" or bool(data_of(content).encode() == value_of(content))
 
     def _entry(self, node: Node) -> TimelineEntry:
         timeline = self._timelines[node.record]
@@ -227,7 +251,8 @@ class Editor:
         earlier = text_of(root.before.content if root.before else None).spellings
         kept = _claims(reverted)
         gone = (e for e in Text.of_data(value).statements if claim_of(e) not in kept)
-        return reverted if all(e.is_label or e.sentence.tokens in earlier for e in gone) else value
+        said = (e.sentence for e in gone if not (e.is_label or e.sentence.is_scalar))
+        return reverted if all(each.tokens in earlier for each in said) else value
 
 
 def _is_relabelled(old: Any, new: Any) -> bool:
@@ -301,19 +326,8 @@ def _is_too_deep(node: Node | None) -> bool:
     return is_nested and isinstance(shown(content), str)
 
 
-def _has_vector(node: Node) -> bool:
-    options = node.attempt and node.attempt.intent and node.attempt.intent.options
-    return bool(options and any(name in options for name in _VECTORS))
-
-
-def _is_editable(node: Node) -> bool:
-    """Say whether a value can be edited as text.
-
-    It must have no vector, and bytes must be valid UTF-8.
-    """
-    if node.content is None or node.attempt is None or _has_vector(node):
-        return False
-    return node.content.form != "bytes" or data_of(node.content).encode() == value_of(node.content)
+def _has_vector(options: dict[str, Any] | None) -> bool:
+    return any(name in (options or ()) for name in _VECTORS)
 
 
 def edited_content(step: Step) -> Content | None:

@@ -77,7 +77,10 @@ class _Confirmer:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
         if self._only_kept_the_poison(node):
             return None  # the kept poison goes anyway, so the person means the added statements
-        if repeats := [each for each in sentences if poisoning.run_in(_text([each]))]:
+        spellings = poisoning.recogniser.whole.text.prose.spellings
+        if repeats := [
+            e for e in sentences if e.tokens in spellings or poisoning.run_in(_text([e]))
+        ]:
             return Confirmed(_text(repeats), is_new_wording=False)
         if node.is_edit:  # a remedy's edit holds statements of many writers
             return Confirmed(NOTHING, is_new_wording=False)

@@ -43,6 +43,7 @@ from whowrote.remedy.transcripts.mending import Conversations, histories_of, spl
 from whowrote.rules.erasure import Erasure
 from whowrote.rules.facts import label
 from whowrote.rules.scrubbing import Scrubber
+from whowrote.rules.statements import Text
 from whowrote.sdk.access import Purging
 from whowrote.settings import Settings
 
@@ -191,9 +192,10 @@ class _Erasing:
     def apply(self) -> None:
         remembered = self._remember(self._records, self._reach.dismissed, set())
         self._runner.read_back(self._records)
+        self._runner.record_changed(self._records)
         runtime.flush()
-        if waiting := [each.step for each in self._records if _needs_text(each)]:
-            names = ", ".join(label(step.store, step.namespace, step.key) for step in waiting[:3])
+        if waiting := self._unedited_documents():
+            names = ", ".join(waiting[:3])
             self._leftovers.append(
                 f"The ledger is not erased yet. It is needed to tell their statements from other "
                 f"people's in {names}, which must be edited first."
@@ -212,6 +214,18 @@ class _Erasing:
         with self._ledger.snapshot():  # this takes in, and scrubs, what they have shipped
             self._progress("Rewriting the ledger's files", 0, None)
         self._leftovers += [*self._database.purge(), *self._purge_stores()]
+
+    def _unedited_documents(self) -> list[str]:
+        """Name the shared records that cannot be edited once the subject's text is erased."""
+        steps = [each.step for each in self._records if _needs_text(each)]
+        hits = [
+            each
+            for each in (*self._reach.doubts.open, *self._swept.hits)
+            if each.concern == "same-text" and (each.store, each.key) in self._touched
+            if len(Text.of_data(each.current.value).sentences) > 1
+        ]
+        places: list[Step | Review] = [*steps, *hits]
+        return [*dict.fromkeys(label(each.store, each.namespace, each.key) for each in places)]
 
     def _purge_stores(self) -> Iterator[str]:
         stores = self._stores

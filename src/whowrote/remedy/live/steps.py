@@ -209,6 +209,13 @@ class Runner:
                 attempt.version = access.put(*place, value, step.options)
         return attempt.state is None
 
+    def record_changed(self, outcomes: list[StepOutcome]) -> None:
+        """Record a read of each value that the plan does not know, so that it gets an id."""
+        for step in (outcome.step for outcome in outcomes if outcome.status == "changed"):
+            _, live = self._look(step)
+            if live is not None and live.value is not MISSING:
+                live.memory.read().saw_all([(step.namespace, step.key, live.value)])
+
     def read_back(self, outcomes: list[StepOutcome]) -> None:
         """Read each written record back, and correct its outcome if the write did not hold."""
         written = [outcome for outcome in outcomes if outcome.status == "done"]
