@@ -135,7 +135,7 @@ def test_a_value_that_no_write_left_says_so(get, site):
         ("/revisions/0000000000000000", 404, "No revision has the id"),
         ("/turns/%3Cb%3E%00", 404, "No turn or trace has the id '<b>"),
         ("/turns?status=fine", 400, "There is no status 'fine'"),
-        ("/turns?after=0", 400, "the page before this one gave"),
+        ("/turns?after=0", 400, "is not a cursor"),
         ("/search?q=a&after=x", 400, "after cannot be 'x'"),
         ("/compare?from=abcd", 400, "Choose two revisions"),
         ("/turns?since=0001-01-01T00:00%2B05:00", 400, "Give a time such as"),
