@@ -141,7 +141,7 @@ def test_a_value_that_no_write_left_says_so(get, site):
         ("/turns?since=0001-01-01T00:00%2B05:00", 400, "Give a time such as"),
         ("/findings?rule=none", 400, "There is no rule 'none'"),
         ("/search?q=%ff", 400, "UTF-8"),
-        ("/?range=9y", 400, "range is one of"),
+        ("/?range=9y", 400, "must be one of"),
         ("/nowhere", 404, "Nothing is at this address"),
     ],
 )

@@ -25,7 +25,7 @@ def damaged(what: str) -> DamagedError:
 
 
 def unpacked_size(blob: bytes) -> int:
-    with suppress(zstandard.ZstdError):  # loading it reports the damage
+    with suppress(zstandard.ZstdError):  # loading the blob will report the damage
         return max(0, zstandard.frame_content_size(blob))
     return 0
 

@@ -1,4 +1,4 @@
-"""How large a trace this process can hold in memory. Of a larger one it reads an outline."""
+"""Says how large a trace this process can hold in memory. A larger one is read as an outline."""
 
 import math
 import os
@@ -15,7 +15,7 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def mebibytes_for(size: int) -> int:
-    """Return how much memory a process needs for a whole trace of so many bytes."""
+    """Return how much memory a process needs to hold a trace of `size` bytes."""
     return math.ceil(size * HEADROOM / (1 << 20))
 
 

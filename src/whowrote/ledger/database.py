@@ -66,7 +66,7 @@ class Session(Protocol):
         """If the evidence makes the block fail, undo its work and raise `EvidenceError`."""
 
     def unspool(self, events: float = math.inf) -> bool:
-        """In a write, move about so many spooled events to `inbox`. Say if there were any."""
+        """Move about this many spooled events to `inbox`, in a write. Say if there were any."""
 
     def advance_serial(self, table: str, column: str) -> None:
         """After loading rows with their own ids, make a serial column go on from the highest."""
@@ -88,7 +88,7 @@ class Session(Protocol):
         """Return the rows of `texts` with these rising ids, or only the short ones of them."""
 
     def read_text(self, after: int, limit: int) -> list[Row]:
-        """Return rows of `texts` in order of id. SQL cannot, as an engine may pack them."""
+        """Return rows of `texts` in order of id. Plain SQL cannot, as an engine may pack them."""
 
     def count_text(self) -> int: ...
 
@@ -103,7 +103,7 @@ class Session(Protocol):
 
 
 class Database(Protocol):
-    """Safe to share between threads. Every failure is a `LedgerError`."""
+    """A ledger's storage. It is safe to share between threads, and raises only `LedgerError`."""
 
     name: str  # where it is, without any password
     is_shared: bool  # by many machines
@@ -136,13 +136,14 @@ class Database(Protocol):
 
 
 class Lease(Protocol):
-    """One judge's transaction on a shared ledger, and its dealings with the judges before it.
+    """One judge's transaction on a shared ledger, and its exchanges with the earlier judges.
 
-    Those are the judges whose leases were live when this one claimed its batches.
+    A judge is a process that is judging evidence. The earlier judges are those whose leases were
+    live when this one claimed its batches.
     """
 
     taken_batches: list[int]  # the rows of `inbox` that the earlier judges have
-    taken_traces: list[bytes]  # what each of them gave as its traces
+    taken_traces: list[bytes]  # the traces that each earlier judge claimed
     first_text: int  # this judge's ids for `texts` go on from here
 
     @property
@@ -161,7 +162,10 @@ class Lease(Protocol):
         """Wait a while for the forecast of each earlier judge."""
 
     def await_turn(self) -> list[bytes | None]:
-        """Wait until each earlier judge has ended. Return its outcome, or None if it failed."""
+        """Wait until each earlier judge has ended.
+
+        Return their outcomes, with None for a failure.
+        """
 
     def conclude(self, outcome: bytes) -> None:
         """Leave an outcome, which later judges get if this transaction commits."""
@@ -194,7 +198,7 @@ def seconds_left(at_most: float) -> float:
     if (limit := deadline.get()) is None:
         return at_most
     if (left := limit - time.monotonic()) <= 0:
-        raise DeadlineError("The query ran past its deadline. Narrow it.")
+        raise DeadlineError("The query ran past its deadline. Add a filter, or ask for fewer rows.")
     return min(left, at_most)
 
 

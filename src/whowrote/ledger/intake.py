@@ -13,7 +13,10 @@ from whowrote.rules.assembly import distinct
 
 
 class Batch(Struct, omit_defaults=True):
-    """It names the trace of each packed part, so that it is sorted by trace without unpacking."""
+    """One row of the inbox.
+
+    It names each part's trace, so that it can be sorted without unpacking.
+    """
 
     blocks: list[ReadyBlock] = []
     traces: dict[str, bytes] = {}  # those that are in no block
@@ -40,13 +43,13 @@ def pack(items: Iterable[Event | Rejection]) -> Parcel:
 
 
 def append(database: Database, parcels: Sequence[Parcel]) -> None:
-    """Store them all durably, or raise `LedgerError`. Doing it twice changes no answer."""
+    """Store parcels durably, or raise `LedgerError`. Storing one twice is harmless."""
     if rows := [parcel for parcel in parcels if parcel.size]:
         retrying(lambda: database.append(rows))
 
 
 def unspool(database: Database) -> None:
-    """Bring all that was appended into the table, for what copies tables or the ledger's file."""
+    """Move all spooled evidence into the inbox table, as is needed before copying a ledger."""
     if database.spooled():
         with database.write(exclusive=False) as session:
             session.unspool()
@@ -60,6 +63,6 @@ def queue_rejudging(session: Session, traces: Sequence[str], step: int = 500) ->
 
 def backlog(database: Database) -> int:
     """Return about how many events are stored and not yet judged."""
-    spooled = database.spooled()  # first: if it moves meanwhile, it is not missed
+    spooled = database.spooled()  # count these first, so that none is missed if it moves meanwhile
     with database.read() as session:
         return spooled + int(session.run("SELECT COALESCE(SUM(size), 0) FROM inbox")[0][0])

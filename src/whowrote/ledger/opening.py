@@ -35,7 +35,10 @@ def connect(url: str, *, create: bool = True, cache_mib: int = CACHE_MIB) -> Dat
 def connect_even_if_partial(url: str, *, create: bool, cache_mib: int = CACHE_MIB) -> Database:
     scheme, separator, rest = url.partition("://")
     if not separator and _MISTYPED(url):  # as a path, its password would be printed
-        raise UsageError("A PostgreSQL ledger is given as postgresql://user:password@host/database")
+        raise UsageError(
+            "That looks like a mistyped PostgreSQL address. "
+            "Write it as postgresql://user:password@host/database"
+        )
     if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
         try:
             from whowrote.ledger.postgres.database import PostgresDatabase

@@ -12,7 +12,10 @@ Errors = tuple[type[Exception], ...]
 
 @contextmanager
 def savepoint(session: Session, of_driver: Errors, about_values: Errors) -> Iterator[None]:
-    """Of the driver's errors, only those `about_values` are the evidence's fault."""
+    """Run a block in a savepoint, and raise `EvidenceError` if the evidence made it fail.
+
+    Of the driver's errors, only those in `about_values` count as the evidence's fault.
+    """
     session.run("SAVEPOINT filing")
     try:
         yield

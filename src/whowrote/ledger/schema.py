@@ -9,14 +9,14 @@ from whowrote.ledger.database import Session, read_meta, write_meta
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 VERSION = len(MIGRATIONS)
-#: In `meta` while evidence from format 1 is being moved to the log: the last trace that has been.
+#: A key of `meta` during an upgrade from format 1. Its value is the last trace moved to the log.
 UPGRADED_UNTIL = "upgraded_until"
-#: In `meta` until a copy has been compared with its source.
+#: A key of `meta` that is set until a copy has been compared with its source.
 COPYING = "copying"
 
 
 def version_of(session: Session, name: str) -> int:
-    """Call it once the ledger's tables are known to be there."""
+    """Return the ledger's format. Call this once its tables are known to exist."""
     if (version := read_meta(session, "format")) is None:
         raise LedgerError(
             f"The ledger {name} is from before format 1. Export it with the whowrote that wrote "
@@ -35,7 +35,7 @@ def is_current(version: int, name: str) -> bool:
 
 
 def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
-    """Call it in an exclusive transaction, with the version that was read in it."""
+    """Apply the migrations after `version`. Call this in the exclusive transaction that read it."""
     for migration in MIGRATIONS[version:]:
         for statement in _statements(migration.read_text()):
             session.run(statement.format_map(types))

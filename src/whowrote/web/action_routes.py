@@ -1,6 +1,6 @@
 """The API's routes for actions. Each takes a POST with the admin token in its header.
 
-A browser sends that header across sites only with leave, which is never given.
+A browser sends that header across sites only with the server's permission, which is never given.
 """
 
 from functools import partial

@@ -60,7 +60,7 @@ def make_app(
     inner.router.redirect_slashes = False
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        """Every path is closed, but for the sign-in page and its style."""
+        """Require a token or a sign-in, except for static files and paths that check their own."""
         request, is_static = Request(scope), scope["path"].startswith(f"{STATIC}/")
 
         async def send_with_headers(message: Message) -> None:
@@ -106,7 +106,7 @@ def _failure(request: Request, status: int, error: Exception) -> Response:
 
 
 def _wants_json(request: Request) -> bool:
-    """A POST that is not one of the pages' forms is a program's, such as a stray exporter's."""
+    """Say whether to answer in JSON: for the API, or for a POST that is not from a page's form."""
     path: str = request.scope["path"]
     is_form = path in (sign_in.PATH, sign_in.OUT, acting.PATH)
     return path.startswith("/api/") or (request.method not in ("GET", "HEAD") and not is_form)

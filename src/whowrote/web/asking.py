@@ -20,7 +20,7 @@ PAGE_SECONDS, API_SECONDS = 10.0, 60.0
 
 
 class Asker:
-    """Its threads are its own, so queries never take one that ingest is waiting for."""
+    """Runs queries in its own threads, so that they never take one that ingest is waiting for."""
 
     def __init__(
         self, database: Database, settings: Settings, settle: Callable[[], None] | None
@@ -32,7 +32,10 @@ class Asker:
     async def run(
         self, work: Callable[[Ledger], T], seconds: float, copied: Mapping[str, int] | None = None
     ) -> T:
-        """Time in the queue counts, so a pile of requests ends as soon as one request would."""
+        """Run a query with a deadline.
+
+        Time in the queue counts, so a backlog of requests clears fast.
+        """
         limit = time.monotonic() + seconds
 
         def catch_up() -> dict[str, int]:

@@ -1,4 +1,7 @@
-"""Lays counts over time out as stacked bars. Across is in percent, to fit any width."""
+"""Lays out counts over time as stacked bars.
+
+Horizontal positions are in percent, to fit any width.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta

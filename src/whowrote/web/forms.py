@@ -9,7 +9,7 @@ MAX_BODY_BYTES = 4 << 20
 
 
 async def read_fields(request: Request, limit: int = MAX_BODY_BYTES) -> Fields:
-    """Return those of the URL, together with those of a POST's body."""
+    """Return the fields of the URL, together with those of a POST's body."""
     body = bytearray()
     if request.method == "POST":
         async for chunk in request.stream():

@@ -75,7 +75,7 @@ def lay_out(cards: list[Card], lines: list[Line]) -> Drawing:
 
 def _push_outwards(cards: dict[str, Card], lines: list[Line]) -> None:
     """Move cards away from the focus until every line runs from left to right."""
-    for _ in cards:  # enough for any graph without a cycle, and an end for one with
+    for _ in cards:  # enough passes for a graph with no cycle, and a limit for one with a cycle
         is_settled = True
         for start, end in ((cards[line.start], cards[line.end]) for line in lines):
             if start.column >= end.column:
@@ -108,7 +108,7 @@ def _place(cards: list[Card], routes: list[list[Card]]) -> None:
 
 
 def _spread(cards: list[Card]) -> None:
-    """Part cards that overlap, each as little as can be, by pooling neighbours that collide."""
+    """Move overlapping cards apart as little as possible, by pooling neighbours that collide."""
     offsets, total = [], 0.0
     for card in cards:
         offsets.append(total + card.height / 2)
@@ -124,7 +124,7 @@ def _spread(cards: list[Card]) -> None:
 
 
 def _path(line: Line, route: list[Card]) -> Path:
-    """Lines fan out from the focus. Each bends first, and is labelled beside its outer card."""
+    """Return a line's SVG path. It bends near the focus, and is labelled beside its outer card."""
     is_outward = route[-1].column > 0
     shape = f"M{route[0].x + WIDTH},{route[0].middle}"
     for left, right in pairwise(route):

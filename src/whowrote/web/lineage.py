@@ -29,7 +29,7 @@ class Reach(NamedTuple):
     depth: int  # columns on each side
 
 
-#: Each press of a fold goes one further.
+#: Each click on a fold moves to the next of these.
 REACHES = (Reach(20, 4, 2), Reach(300, 12, 4), Reach(5000, 20, 8))
 
 Step = tuple[Card, Line]
@@ -49,7 +49,7 @@ class Fold:
 def draw(
     blamed: Blame, impact: Impact | None, reach: Reach, links: Links, unfold: str | None
 ) -> Drawing:
-    """A fold leads to `unfold`. With none, it leads to a list or a page that has what it hides."""
+    """Draw a revision's lineage. A fold links to `unfold`, or else to a page with what it hides."""
     graph = _Graph(blamed, impact, links)
     for side in -1, 1:
         level = [graph.focus]
@@ -79,7 +79,10 @@ class _Graph:
         return self._before(card) if column < 0 else iter(self._after.get(card.id, ()))
 
     def grow(self, level: list[Card], column: int, reach: Reach) -> list[Card]:
-        """Fill the next column out. Past the depth, only a source or an answer still fits."""
+        """Fill the next column outwards.
+
+        Beyond `reach.depth`, only a source or an answer is added.
+        """
         added: list[Card] = []
         for card, line in _by_importance([s for each in level for s in self._beyond(each, column)]):
             is_leaf = card.kind in _LEAVES
@@ -127,7 +130,10 @@ class _Graph:
         return found
 
     def _bring_out_an_answer(self, card: Card, fold: Fold, behind: list[Card]) -> None:
-        """What users were told matters most, so one answer is shown even at the end of a chain."""
+        """Show one answer from behind a fold, if none is shown.
+
+        What users were told matters most.
+        """
         answer = next((each for each in behind if each.kind == "answer"), None)
         if answer and all(each.kind != "answer" for each in self.cards.values()):
             answer.column, fold.kinds["answer"] = card.column + 1, fold.kinds["answer"] - 1
@@ -179,7 +185,7 @@ def _is_in_no_prompt(reader: Reader) -> bool:
 
 
 def _by_importance(steps: list[Step]) -> list[Step]:
-    """The kinds take turns, so that none hides the rest. What is cleared comes after them all."""
+    """Sort steps so that the kinds alternate and none hides the rest. Cleared ones come last."""
     seen: Counter[str] = Counter()
 
     def rank(step: Step) -> tuple[bool, int, int]:

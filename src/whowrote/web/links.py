@@ -16,7 +16,10 @@ class Links:
         self.kept = kept
 
     def url(self, path: str, /, **fields: Any) -> str:
-        """A field that is None takes that filter away."""
+        """Return a page's address with the kept filters.
+
+        A field that is None removes that filter.
+        """
         names = (*FILTERS, OWN_FILTERS.get(path, ""))
         return address(
             path, {name: self.kept[name] for name in names if name in self.kept} | fields
@@ -35,11 +38,11 @@ class Links:
         return self.url(f"/turns/{id}")
 
     def said(self, turn: str, kind: str, time: datetime) -> str:
-        """Lead to the whole text of a turn's source or answer."""
+        """Return the address of the whole text of a turn's source or answer."""
         return self.url(f"/turns/{turn}/text", kind=kind, time=time)
 
     def record(self, store: str, namespace: str, key: str | None = None) -> str:
-        """With no key, it is the namespace's."""
+        """Return the address of a record's page or, with no key, of its namespace's."""
         return self.url("/memory", store=store, namespace=namespace, key=key)
 
 

@@ -26,7 +26,7 @@ from whowrote.web import links, text
 
 
 def _as_text(value: object) -> object:
-    """Whatever a template prints passes through here, before it is escaped."""
+    """Spell out unsafe characters in whatever a template prints, before it is escaped."""
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
     return safe(str(value)) if is_plain else value
 
@@ -87,6 +87,6 @@ def status_of(error: Exception) -> int:
 def render_error(
     error: Exception, status: int | None = None, back: str | None = None
 ) -> HTMLResponse:
-    """`back` is the address of the page whose form was refused."""
+    """Render an error page. `back` is the address of the page whose form was refused."""
     status = status or status_of(error)
     return render("error.html", {"status": status, "message": str(error), "back": back}, status)

@@ -28,7 +28,7 @@ class Milestone(NamedTuple):
 
 
 def write_report(ledger: Ledger, revision: str, *, content: bool = True) -> Report:
-    """Without `content`, it holds no text of any memory, source or answer."""
+    """Build an incident's report. Without `content`, it quotes no memory, source or answer."""
     incident = ledger.incident(revision)
     attestation, unattested = _attest(ledger)  # afterwards, so that it covers all that was read
     context = {
@@ -55,7 +55,10 @@ def _attest(ledger: Ledger) -> tuple[Attestation | None, str | None]:
 
 
 def _milestones(incident: Incident) -> list[Milestone]:
-    """Of things that happened many times, give the first and the last. Later tables list all."""
+    """Return the incident's timeline.
+
+    Of things that happened many times, give the first and last.
+    """
     impact = incident.impact
     found = [Milestone(impact.revision.time, "written", impact.revision)]
     if incident.source:

@@ -41,7 +41,7 @@ def is_secure(request: Request) -> bool:
 
 
 def require_own_form(request: Request) -> None:
-    """To a cookie, every port of a host is one site. So on loopback `SameSite` stops nothing."""
+    """Refuse a form from another origin. `SameSite` cannot, as it counts all ports as one site."""
     if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
         raise ForbiddenError("That form was sent by another site's page, so nothing was done.")
 
@@ -51,12 +51,12 @@ def _signature(key: str, text: str) -> str:
 
 
 def _cookie(key: str, expiry: str, name: str) -> str:
-    """`name` is in hex, and empty for a reader."""
+    """Return a signed cookie's value. `name` is in hex, and empty for a reader."""
     return f"{expiry}.{name}.{_signature(key, f'{name} is signed in until {expiry}')}"
 
 
 def _name_in(cookie: str, key: str | None) -> str | None:
-    """Return None unless the cookie was signed with this key, and has not expired."""
+    """Return the name in a cookie, or None if it has expired or was not signed with this key."""
     expiry, name, *_ = *cookie.split("."), ""
     if not key or not hmac.compare_digest(cookie.encode(), _cookie(key, expiry, name).encode()):
         return None
@@ -86,7 +86,11 @@ class SignIn:
         return Operator(name, _signature(self._admin or "", f"form of {cookie}")) if name else None
 
     def require_operator(self, request: Request, proof: str) -> Operator:
-        """Browsers say where a form came from only over TLS or loopback. The proof always does."""
+        """Return the operator who sent a form, or raise.
+
+        The form's `proof` is always checked, since browsers report a form's origin only over TLS or
+        loopback.
+        """
         require_own_form(request)
         if (operator := self.operator(request)) is None:
             raise ForbiddenError(

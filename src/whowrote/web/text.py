@@ -80,7 +80,10 @@ def block(
 
 
 def passage(value: Any, wanted: str, limit: int, rest: str | None = None) -> Markup:
-    """As `block`, with a passage marked. In JSON that may be spelt otherwise, so it comes first."""
+    """As `block`, with a passage marked.
+
+    If JSON spells the passage differently, it is put first.
+    """
     text = block(value, limit, rest, around=wanted.strip("… "))
     return (
         text if "<mark>" in text else Markup("<mark>{}</mark>\n\n{}").format(_lines(wanted), text)
@@ -106,7 +109,7 @@ def diff_rows(lines: Sequence[str]) -> Iterator[tuple[str, str, Markup]]:
 
 
 def when(time: datetime) -> Markup:
-    """Every time is in UTC, so that people who share a link see the same."""
+    """Return a `<time>` element, in UTC so that people who share a link see the same time."""
     exact = time.astimezone(UTC).isoformat(" ")
     return Markup(f'<time datetime="{exact}" title="{exact}">{exact[:19]}</time>')
 

@@ -12,7 +12,7 @@ from whowrote.queries.results import Branch, Span, Turn
 
 MAX_DEPTH = 6
 _TAIL = 0.15  # of the axis, left for what never ended
-_WAIT = 0.25  # of the time worked: the longest that a wait is drawn
+_WAIT = 0.25  # the longest that a wait is drawn, as a share of the time worked
 _SHORTEST = timedelta(microseconds=4)
 
 
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 class Timeline:
-    """A wait between branches is drawn short, or a job that sat in a queue would be one dot."""
+    """A turn's rows on a time axis. Waits are drawn short, or a queued job would be one dot."""
 
     def __init__(self, turn: Turn) -> None:
         timed = [*_in_branches(turn), *_spans(turn.trace)]
@@ -61,12 +61,12 @@ class Timeline:
 
 
 def _last_heard(row: Row) -> datetime:
-    """A branch that has not closed was still at work until its last event."""
+    """Return the last time at which a row was known to be active, for one that never ended."""
     return row.item.ended if isinstance(row.item, Branch) else row.began
 
 
 def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
-    """Merge those that overlap."""
+    """Return the stretches of time, with those that overlap merged."""
     merged: list[tuple[datetime, datetime]] = []
     for start, end in sorted(stretches):
         if merged and start <= merged[-1][1]:
@@ -77,7 +77,10 @@ def _busy(stretches: list[tuple[datetime, datetime]]) -> list[tuple[datetime, da
 
 
 def _in_branches(turn: Turn) -> Iterator[Row]:
-    """Each branch is followed by its steps, and follows its hand-off whatever its clock says."""
+    """Yield each branch and then its steps.
+
+    A branch follows its hand-off, whatever its clock says.
+    """
     groups: dict[str | None, list[Row]] = {}
     tries: Counter[str | None] = Counter()
     handed = {each.ticket: each.time for each in turn.handoffs}

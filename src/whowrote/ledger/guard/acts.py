@@ -9,14 +9,14 @@ _COLUMNS = "action, about, subjects, time, operator, reason"
 
 
 def add_acts(session: Session, acts: Sequence[Act]) -> None:
-    """Call it in an exclusive transaction."""
+    """Append acts to the log, and index them. Call this in an exclusive transaction."""
     first = next_position(session)
     add_notes(session, acts)
     index_acts(session, enumerate(acts, first))
 
 
 def index_acts(session: Session, acts: Iterable[tuple[int, Act]]) -> None:
-    """Each act comes with its position in the log."""
+    """Add acts to their table. Each comes with its position in the log."""
     rows = (
         (at, act.action, act.about, " ".join(act.subjects), act.time, act.operator, act.reason)
         for at, act in acts

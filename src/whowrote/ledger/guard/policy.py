@@ -1,4 +1,4 @@
-"""The names that a collector, or an import, trusts. They apply to all the ledger's evidence.
+"""The sources and service users that a collector or an import trusts, for the whole ledger.
 
 The SDK marks its own evidence. Other pipelines cannot, so the names are kept here, where every
 process that queries or ranks finds the same ones.
@@ -23,7 +23,7 @@ def load_policy(session: Session) -> Policy:
 
 
 def adopt_policy(database: Database, settings: Settings) -> None:
-    """If the settings name others than the ledger has, every trace is ranked again."""
+    """Save the settings' trusted names. If they have changed, every trace is ranked again."""
     policy = Policy(frozenset(settings.trusted), frozenset(settings.service_users))
     with database.read() as session:
         if load_policy(session) == policy:

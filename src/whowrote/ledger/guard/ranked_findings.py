@@ -1,6 +1,6 @@
-"""The findings that ranking makes. They outlast a new judgement, until the trace is ranked again.
+"""The findings that ranking makes. They survive a new judgement until the trace is ranked again.
 
-So a trace that keeps growing neither loses them for a while, nor announces them twice.
+So a trace that keeps growing neither loses its findings for a while, nor announces them twice.
 """
 
 from collections.abc import Iterable, Sequence

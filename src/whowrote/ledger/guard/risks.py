@@ -1,6 +1,6 @@
-"""The risk of each suspect, as ranking has found it.
+"""Stores the risk of each suspect, as ranking has found it.
 
-All of it is made again from the evidence, and none of it is content or a person's name.
+These rows can all be rebuilt from the evidence, and hold no content and no person's name.
 """
 
 from collections.abc import Iterable, Sequence
@@ -68,7 +68,7 @@ def live_in(session: Session, records: Iterable[str]) -> list[RiskRow]:
 
 
 def worst(session: Session, criteria: Criteria, offset: int, limit: int) -> list[RiskRow]:
-    """Return live ones, by falling score and then newest first."""
+    """Return the live suspects' rows, by falling score and then newest first."""
     tests = {
         "tenant = ?": criteria.tenant and pseudonym(criteria.tenant),
         "user_id = ?": criteria.user and pseudonym(criteria.user),

@@ -55,7 +55,7 @@ def every_row(session: Session) -> list[SuspensionRow]:
 
 
 def under_roots(session: Session, roots: Iterable[str]) -> list[SuspensionRow]:
-    """Return those that were reinstated too."""
+    """Return the rows of these roots' suspensions, including those that have ended."""
     return _select(session, "root IN (?*)", [*roots])
 
 
@@ -67,7 +67,10 @@ def by_root(rows: Iterable[SuspensionRow]) -> dict[str, list[SuspensionRow]]:
 
 
 def roots_starting(session: Session, prefix: str) -> list[str]:
-    """A suspension outlives its revision if that is pruned, so it is found by its own id."""
+    """Return the suspended roots with this id prefix.
+
+    They may have been pruned from other tables.
+    """
     sql = "SELECT DISTINCT root FROM suspensions WHERE root >= ? AND root < ? LIMIT 5"
     return [root for (root,) in session.run(sql, column(prefix), f"{column(prefix)}g")]
 
@@ -78,7 +81,10 @@ def count_standing(session: Session) -> int:
 
 
 def add(session: Session, rows: Sequence[SuspensionRow]) -> list[SuspensionRow]:
-    """Add those that do not stand already, and return them. Call it in an exclusive transaction."""
+    """Add and return the rows that are not in force already.
+
+    Call this in an exclusive transaction.
+    """
     known = {row[:2] for row in under_roots(session, {row.root for row in rows}) if not row.until}
     rows, encode = [row for row in rows if row[:2] not in known], msgspec.msgpack.encode
     stored = (
@@ -90,13 +96,13 @@ def add(session: Session, rows: Sequence[SuspensionRow]) -> list[SuspensionRow]:
 
 
 def widen(session: Session, roots: Iterable[str]) -> None:
-    """Note that these suspensions take in likely suspects, also those that are yet to come."""
+    """Note that these suspensions cover likely suspects, including future ones."""
     sql = "UPDATE suspensions SET likely = 1 WHERE until IS NULL AND root IN (?*)"
     session.run(sql, [*roots])
 
 
 def add_sessions(session: Session, held: Iterable[tuple[str, str]]) -> None:
-    """Each pair is the id of a session, and that of a suspended revision which it holds."""
+    """Record the sessions that hold suspended revisions, as pairs of a session's id and a root."""
     session.insert("suspended_sessions", "session, root", held)
 
 
@@ -139,7 +145,7 @@ def list_unless(database: Database, version: str) -> SuspensionList | None:
 
 
 def mend_file(database: Database) -> None:
-    """The file may be missing or out of date, as when a ledger was copied or restored."""
+    """Rewrite the file that lists the agents if it is missing or stale, as after a restore."""
     if database.is_shared:
         return
     try:
@@ -162,7 +168,7 @@ def publish(database: Database, session: Session) -> None:
 
 
 def write_file(database: Database, session: Session) -> None:
-    """The agents of a SQLite ledger read the list from a file, so that they need no connection."""
+    """Save the list beside a SQLite ledger, so that agents can read it without a connection."""
     if database.is_shared:
         return
     path = file_beside(database.name)

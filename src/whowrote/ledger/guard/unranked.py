@@ -23,7 +23,7 @@ class Share(NamedTuple):
 
 
 def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
-    """This is all that ranking costs judging: one row for many traces."""
+    """Queue these turns' traces for ranking. One row lists many traces, so this is cheap."""
     used = [turn for turn in turns if turn.attempts or turn.reads or turn.sources]
     rows = []
     for at in range(0, len(used), _TURNS_IN_A_ROW):
@@ -59,7 +59,10 @@ def note_failures(session: Session, tried: Container[str], failures: Sequence[st
 
 
 def note_shuffled(session: Session) -> None:
-    """Every trace is about to be queued in no order. Ranking is far quicker from the oldest on."""
+    """Note that all traces are about to be queued out of order.
+
+    Ranking is far quicker oldest first.
+    """
     write_meta(session, _SHUFFLED, 1)
 
 
@@ -68,7 +71,7 @@ def is_shuffled(session: Session) -> bool:
 
 
 def last_id(session: Session) -> int:
-    """Return 0 if the queue is empty."""
+    """Return the id of the queue's last row, or 0 if the queue is empty."""
     return int(session.run("SELECT MAX(id) FROM unranked")[0][0] or 0)
 
 
@@ -99,7 +102,7 @@ def count(session: Session) -> int:
 
 
 def next_share(session: Session, size: int) -> Share:
-    """Return about so many of the traces that have waited longest."""
+    """Return about `size` of the traces that have waited longest."""
     ids, total = [], 0
     lengths = session.run("SELECT id, size FROM unranked ORDER BY id LIMIT ?", size)
     for id, length in lengths:

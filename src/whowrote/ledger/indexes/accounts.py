@@ -13,7 +13,7 @@ def rejected_without_producer(session: Session) -> int:
 
 
 def newest_rejected(session: Session, limit: int) -> list[tuple[int, str, bytes]]:
-    """Return the time, reason and payload of each."""
+    """Return the time, reason and payload of the newest rejected items."""
     sql = "SELECT time, reason, payload FROM rejected ORDER BY time DESC, payload LIMIT ?"
     return session.run(sql, limit)
 

@@ -12,7 +12,7 @@ _COLUMNS = "finding, time, reason, operator"
 
 
 def add_ack(session: Session, id: str, time: int, reason: str, operator: str) -> None:
-    """Call it in an exclusive transaction. Only the first acceptance of an id counts."""
+    """Record an acceptance, unless the id has one. Call this in an exclusive transaction."""
     if not acks_of(session, [id]):
         ack = Acknowledgement(id, time, column(reason), column(operator))
         add_notes(session, [ack])

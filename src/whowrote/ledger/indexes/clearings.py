@@ -6,7 +6,7 @@ from whowrote.rules.history import DELETED, StoredRevision
 
 
 def unnamed_deletions(session: Session, namespaces: list[str]) -> list[StoredRevision]:
-    """Return those made in the namespaces with these ids, in the order in which they ended."""
+    """Return the deletions that named no record in these namespaces, in the order they ended."""
     sql = f"{SELECT} WHERE record IN (?*) AND digest = ?"
     found = (StoredRevision(*row) for row in session.run(sql, namespaces, DELETED))
     return sorted(found, key=lambda deletion: (deletion.ended, deletion.id))

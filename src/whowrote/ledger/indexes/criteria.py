@@ -21,7 +21,7 @@ class Criteria(NamedTuple):
     until: int | None = None
 
     def on_turns(self) -> Condition:
-        """The store is one that the turn wrote to."""
+        """Return the condition for the table `turns`. A turn fits a store that it wrote to."""
         sql, values = self._on("began")
         if self.tenant is not None:
             sql += " AND breached = 0"
@@ -37,7 +37,10 @@ class Criteria(NamedTuple):
         return Condition(sql, values)
 
     def on_findings(self) -> Condition:
-        """A finding about a whole turn may bear on any store, so it fits every store."""
+        """Return the condition for the table `findings`.
+
+        One about a whole turn fits every store.
+        """
         sql, values = self._on("time")
         if self.session is not None:
             sql += (

@@ -1,4 +1,4 @@
-"""Finds the findings that stand. Some must first wait for a grace period, or for watermarks."""
+"""Finds the findings that stand, which means that any grace period or watermark wait is over."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -51,12 +51,12 @@ def has_findings(session: Session, trace: str) -> bool:
 
 
 def standing_in_trace(session: Session, trace: str, deadlines: Deadlines) -> list[FindingRow]:
-    """Return them oldest first, with those that are acknowledged."""
+    """Return a trace's standing findings, oldest first, including acknowledged ones."""
     return _select(session, f"trace = ? AND {_STANDS} ORDER BY time, finding", trace, *deadlines)
 
 
 def count_by_rule(session: Session, criteria: Criteria, deadlines: Deadlines) -> dict[str, int]:
-    """Count those that stand and are not acknowledged."""
+    """Count, for each rule, the findings that stand and are not acknowledged."""
     condition, values = criteria.on_findings()
     sql = f"SELECT rule, COUNT(*) FROM findings WHERE {condition} AND {_STANDS} AND NOT {_ACKED}"
     return dict(session.run(f"{sql} GROUP BY rule", *values, *deadlines))
@@ -80,7 +80,7 @@ def newest_of_rule(
     *,
     acknowledged: bool = False,
 ) -> list[FindingRow]:
-    """`before` is the time and id of a finding, which is left out with all that are newer."""
+    """Return a rule's newest findings. With `before`, a time and an id, return only older ones."""
     condition, values = criteria.on_findings()
     if before is not None:
         condition += f" AND {_BEFORE}"
@@ -103,7 +103,7 @@ def traces_with_loose_writes(
 def come_to_stand(
     session: Session, before: Progress, now: Progress, after: int, limit: int
 ) -> Sequence[FindingRow]:
-    """Return those that stand `now` and did not `before`, in order, from the position `after`."""
+    """Return the findings that stand `now` but did not `before`, from the position `after`."""
     rest = f"position > ? AND {_STANDS} AND NOT {_ACKED} ORDER BY position LIMIT ?"
     waited = _select(
         session,

@@ -31,7 +31,7 @@ def namespace_range(record: str) -> tuple[str, str]:
 
 
 def revisions_of_record(session: Session, record: str) -> list[StoredRevision]:
-    """For a namespace's own id, these are the writes to it that named no record."""
+    """Return a record's revisions. For a namespace's id, return its writes that named no record."""
     return [StoredRevision(*row) for row in session.run(f"{SELECT} WHERE record = ?", record)]
 
 
@@ -49,7 +49,7 @@ def revisions_of_records(session: Session, records: list[str]) -> dict[str, list
 
 
 def tails(session: Session, records: list[str], skew: int) -> list[History]:
-    """Return as much of each record's history as says what it holds now."""
+    """Return the end of each record's history: enough to say what it holds now."""
     found = session.each(_TAIL, [(record, record, 2 * skew) for record in records])
     return [History([StoredRevision(*row) for row in rows], skew, is_whole=False) for rows in found]
 
@@ -82,7 +82,10 @@ def records_in(session: Session, namespace: str) -> set[str]:
 def correlate_all(
     session: Session, reads: Sequence[ReadFact], skew: int, expected: Iterable[StoredRevision] = ()
 ) -> list[Correlation]:
-    """The `expected` revisions count as if they were stored. Some of them may be."""
+    """Match each read to the revisions that it may have seen.
+
+    The `expected` revisions count as stored, whether or not they are yet.
+    """
     coming = _Coming(expected)
     windows = _windows(session, reads, skew, coming)
     nothing = History((), skew, is_whole=False)

@@ -35,7 +35,7 @@ def turns_of_session(session: Session, name: str, limit: int) -> list[tuple[str,
 
 
 def findings_starting(session: Session, prefix: str) -> list[tuple[str, str, str | None, str]]:
-    """Return the id, trace, turn and subject of the first few findings whose ids start so."""
+    """Return the id, trace, turn and subject of the first few findings with this id prefix."""
     sql = "SELECT finding, trace, turn, subject FROM findings WHERE finding >= ? AND finding < ?"
     return session.run(f"{sql} LIMIT 5", prefix, f"{prefix}g")
 

@@ -6,7 +6,7 @@ _WHOLE = 16
 
 
 def names_starting(session: Session, prefix: str) -> dict[str, str]:
-    """Return the first ids of turns and revisions that start so, each with its trace."""
+    """Return the first ids of turns and revisions with this prefix, each with its trace."""
     if len(prefix) == _WHOLE:  # on Citus, this visits one shard
         return dict(session.run("SELECT name, trace FROM names WHERE name = ?", prefix))
     sql = "SELECT name, trace FROM names WHERE name >= ? AND name < ? ORDER BY name LIMIT 50"

@@ -5,7 +5,7 @@ from whowrote.ledger.database import Session
 
 
 def namespace_ids(session: Session, store: str | None, namespace: str | None = None) -> list[str]:
-    """A name that is None fits every namespace."""
+    """Return the ids of the namespaces with this store and name. None matches any."""
     given = {"store": column(store), "namespace": column(namespace)}
     conditions = "".join(f" AND {name} = ?" for name, value in given.items() if value is not None)
     values = (value for value in given.values() if value is not None)

@@ -14,7 +14,7 @@ Keys = dict[str, list[tuple[str, int]]]
 
 
 def add_baselines(session: Session, baselines: Sequence[BaselineFact], skew: int) -> set[str]:
-    """Store them for good, and return the traces that they can change."""
+    """Store baselines for good, and return the traces whose judgements they can change."""
     if not baselines:
         return set()
     session.insert(
@@ -36,10 +36,11 @@ def forget(session: Session, keys: Mapping[str, Iterable[tuple[str, int]]]) -> N
 def review(
     session: Session, reads: Iterable[tuple[str, ReadFact, Correlation]], before: Keys, skew: int
 ) -> tuple[Keys, set[str]]:
-    """Turn into a bypass each read whose value cannot be older than the install.
+    """Mark as a bypass each read whose value cannot be older than the install.
 
-    `reads` are all those of some traces, whose rows had the keys `before`. Return their new keys,
-    and the other traces that must be judged again because a record's first read has changed.
+    `reads` holds all the reads of some traces, and `before` the keys that their rows had. Return
+    their new keys, and the other traces that must be judged again because a record's first read has
+    changed.
     """
     older = [
         (older_read(trace, read), read, correlation)

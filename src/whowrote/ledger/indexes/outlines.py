@@ -1,8 +1,8 @@
 """Reads a trace that is too large for this process as an outline: its events without their bulk.
 
-An outline lacks long values and sources, and the original bytes of spans. The rules go by digests,
-so they judge it just as they would the whole trace. It keeps its answers, as some are told apart
-by their text. To a query, what it lacks looks like content that was too large to capture.
+An outline lacks long values, long sources and the original bytes of spans. The rules use digests,
+so they judge it just as they would the whole trace. It keeps its answers, as some are told apart by
+their text. To a query, the missing parts look like content that was too large to capture.
 """
 
 import math
@@ -34,9 +34,9 @@ def too_large(trace: str, size: int) -> TooLargeError:
 
 
 class Outline:
-    """It raises `TooLargeError` if it outgrows its `room`, in bytes.
+    """The outline of one trace. It raises `TooLargeError` if it outgrows its `room`, in bytes.
 
-    It does so too at two events that share an id and differ, as only their whole text orders them.
+    It also raises if two events share an id and differ, as only their whole text can order them.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Outline:
         return distinct(event for event, _ in self._events.values())
 
     def add(self, events: list[Event], blocks: list[int]) -> None:
-        """Take in events that are in these blocks of the log. It cuts their bulk out in place."""
+        """Add events that are in these blocks of the log. Their bulk is cut out in place."""
         for event in events:
             _cut_bulk(event)
             known = self._events.setdefault(id_of(event), (event, blocks))[0]
@@ -62,7 +62,10 @@ class Outline:
                 raise too_large(self._trace, self._size)
 
     def new_among(self, events: list[Event]) -> list[Event]:
-        """Leave out those that were sent before. That reads only the blocks that hold them."""
+        """Return the events that were not sent before.
+
+        Only blocks that hold a resent id are read.
+        """
         resent = {key: event for event in events if (key := id_of(event)) in self._events}
         blocks = sorted({block for key in resent for block in self._events[key][1]})
         stored = (event for block in blocks for event in self._read(block))

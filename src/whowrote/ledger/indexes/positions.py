@@ -11,10 +11,11 @@ def last_position(session: Session) -> int:
 
 
 class Positions:
-    """Make it before the old findings of these traces are removed, and `save` it at the end.
+    """Assigns the positions of some traces' findings.
 
-    A finding keeps its position when its trace is judged again, unless the time from which it
-    stands has changed. A cursor could miss that change, so the finding then counts as new.
+    Make it before the old findings are removed, and `save` it at the end. A finding keeps its
+    position when its trace is judged again, unless the time from which it stands has changed. A
+    cursor could miss that change, so the finding then counts as new.
     """
 
     def __init__(self, session: Session, traces: Sequence[str]) -> None:

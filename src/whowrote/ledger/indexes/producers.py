@@ -65,6 +65,6 @@ def unfinished_streams(session: Session) -> dict[str, Stream]:
 
 
 def copies_of_stores(session: Session, stores: Iterable[str]) -> list[Row]:
-    """Return each of these stores with each place that holds its content out of sight."""
+    """Return a row for each of these stores and each unwatched place that copies its content."""
     sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
     return session.run(sql, [indexed_column(store) for store in stores])

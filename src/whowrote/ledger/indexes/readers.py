@@ -49,6 +49,6 @@ def traces_with_spans(session: Session) -> list[str]:
 
 
 def turns_under_credential(session: Session, credential: str) -> list[Row]:
-    """Return the trace and id of each, newest first."""
+    """Return the trace and id of each turn that ran under a credential, newest first."""
     sql = "SELECT trace, turn FROM turns WHERE credential = ? ORDER BY since DESC, turn, trace"
     return session.run(sql, credential)

@@ -21,7 +21,7 @@ class UnverifiedRead(NamedTuple):
 
 
 def read_counts(session: Session, since: Mapping[str, int]) -> dict[str, ReadCounts]:
-    """Count for each revision of some records, each from the time that is given for it."""
+    """Count the reads of each revision of some records. `since` gives each record's start time."""
     found = session.each(
         "SELECT revision, SUM(verified), SUM(answers), SUM(quoting) FROM reads"
         " WHERE record = ? AND until >= ? AND verified > 0 GROUP BY revision",

@@ -1,6 +1,6 @@
 """Keeps sums of `turns` for each second, minute and hour, so that totals need no scan.
 
-They count each turn as it stands once its grace period is over, which never changes with time.
+The sums count each turn by its status once its grace period is over, which time cannot change.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _DROP_EMPTY = "DELETE FROM rollups WHERE grain = ? AND period = ? AND status = ?
 
 
 class Sums(NamedTuple):
-    """Sums over some turns of one period and status. Those that correct others are negative."""
+    """Sums over some turns of one period and status. A negative row corrects another row."""
 
     period: int
     status: str
@@ -81,12 +81,12 @@ def rolled_up(session: Session, width: int, first: int, overdue_before: int) -> 
 
 
 def count_in(session: Session, traces: Sequence[str]) -> None:
-    """Call it after these traces' rows are added to `turns`."""
+    """Add these traces' turns to the sums. Call this after their rows are added to `turns`."""
     _add(session, traces, 1)
 
 
 def count_out(session: Session, traces: Sequence[str]) -> None:
-    """Call it before these traces' rows are removed from `turns`."""
+    """Subtract these traces' turns from the sums. Call this before their rows are removed."""
     session.each(_DROP_EMPTY, _add(session, traces, -1))
 
 

@@ -21,7 +21,10 @@ def traces_around(session: Session, id: str, time: int, limit: int) -> list[str]
 
 
 def mark_exposed(session: Session, traces: Sequence[tuple[str, int, str]]) -> None:
-    """Each is a session's id, a time, and a trace that may have had untrusted text in view then."""
+    """Mark rows of `sessions` as exposed to untrusted text.
+
+    Each is a session, a time and a trace.
+    """
     sql = "UPDATE sessions SET exposed = 1 WHERE session = ? AND until = ? AND trace = ?"
     session.each(sql, traces)
 

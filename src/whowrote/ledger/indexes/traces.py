@@ -97,7 +97,7 @@ def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement
 def load_events(
     session: Session, placements: Mapping[str, Placement], *, or_outlines: bool = False
 ) -> dict[str, list[Event]]:
-    """A trace that is too large for this process raises `TooLargeError`, or gives its outline."""
+    """Load traces' events. One that is too large raises, unless `or_outlines` allows an outline."""
     outlines, most = {}, capacity()
     for trace, placement in placements.items():
         if placement.size > most:

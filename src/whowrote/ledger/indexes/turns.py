@@ -51,7 +51,7 @@ def newest_turns(
     limit: int,
     before: tuple[int, str] | None = None,
 ) -> list[TurnRow]:
-    """`before` is the beginning and id of a turn, which is left out with all that are newer."""
+    """Return the newest turns. With `before`, a start time and an id, return only older ones."""
     condition, values = _fitting(criteria, status, overdue_before)
     if before is not None:
         condition += f" AND {_BEFORE}"
@@ -86,7 +86,7 @@ def newest_writers(
 ) -> list[tuple[str, str, int]]:
     """Return the trace, id and beginning of the newest turns that wrote, as `newest_turns` does.
 
-    One that began before the period may write within it.
+    A turn that began before the period is included if it may have written within it.
     """
     condition, values = criteria._replace(since=None).on_turns()
     return session.run(
@@ -109,7 +109,7 @@ def revisions_written_by(session: Session, criteria: Criteria, traces: Container
 
 
 def turns_of_person(session: Session, user: str | None, tenant: str | None) -> list[TurnKey]:
-    """Find them by their names, or by the pseudonyms that an erasure has left."""
+    """Return a user's or tenant's turns, by name or by the pseudonym that an erasure left."""
     names = {field: n for field, n in (("user_id", user), ("tenant", tenant)) if n is not None}
     return session.run(
         f"SELECT trace, turn FROM turns WHERE {' AND '.join(f'{f} IN (?, ?)' for f in names)}",

@@ -22,7 +22,7 @@ def _unfinished(with_uncounted: bool) -> str:
 def unfinished_turns(
     session: Session, since: int, limit: int, offset: int, *, with_uncounted: bool = True
 ) -> list[Row]:
-    """Return the trace and id of each, newest first."""
+    """Return the trace and id of each unfinished turn, newest first."""
     return session.run(
         f"SELECT trace, turn {_unfinished(with_uncounted)}"
         " ORDER BY since DESC, turn, trace LIMIT ? OFFSET ?",
@@ -39,7 +39,7 @@ def count_unfinished(session: Session, since: int, *, with_uncounted: bool = Tru
 def uncounted_services(
     session: Session, criteria: Criteria, active_since: int = 0
 ) -> list[UncountedService]:
-    """List first the service that has the most such turns."""
+    """Return the services that do not count their writes, those with the most turns first."""
     condition, values = criteria.on_turns()
     rows = session.run(
         "SELECT uncounted, COUNT(*), MAX(turn) FROM turns WHERE whole = 0 AND since >= ?"

@@ -68,7 +68,7 @@ def forget_errors(session: Session) -> None:
 
 
 def since(session: Session, time: int) -> list[Unjudged]:
-    """Return those that could hold an event from that time on, newest first."""
+    """Return the traces set aside that could hold an event from that time on, newest first."""
     sql = f"{_SELECT} WHERE time >= ? ORDER BY time DESC, trace"
     return [Unjudged(*row) for row in session.run(sql, time)]
 
@@ -78,7 +78,7 @@ def count(session: Session) -> int:
 
 
 def prune(session: Session, before: int) -> None:
-    """Remove the old ones, unless a part of the trace was judged and has been kept."""
+    """Remove the old traces set aside, unless a part of the trace was judged and has been kept."""
     old = {trace for (trace,) in session.run("SELECT trace FROM unjudged WHERE time < ?", before)}
     _remove(session, [*old - stored_among(session, old)])
 

@@ -15,7 +15,10 @@ from whowrote.rules.scrubbing import Scrubber
 
 
 def admit(session: Session, filing: Filing, arrivals: Arrivals) -> Arrivals:
-    """Return what may be filed of the arrivals. Their streams have counted them all already."""
+    """Return the arrivals without what was erased or pruned.
+
+    They must already have been counted in their producers' streams.
+    """
     if before := int(read_meta(session, tombstones.PRUNED_BEFORE) or 0):
         arrivals = tombstones.unpruned(session, arrivals, before)
     if not read_meta(session, tombstones.HAS_ERASED):
@@ -51,7 +54,11 @@ def _mentions_in(arrivals: Arrivals) -> defaultdict[str, set[str]]:
 
 
 class Latecomers:
-    """A late write condemns the reads of it, stored or not, and those what was made of them."""
+    """Extends earlier erasures to evidence that arrives late.
+
+    When a write of an erased user arrives late, the reads of that write are scrubbed too, whether
+    stored or new, and so are the values derived from those reads.
+    """
 
     def __init__(self, session: Session, arrivals: Arrivals) -> None:
         self._session, self._arrivals = session, arrivals
@@ -73,7 +80,7 @@ class Latecomers:
         stored, ids = load_traces(self._session, traces), set(traces)
         for trace in traces:
             old = stored[trace].events if trace in stored else []
-            # A resent event differs from its scrubbed self, and that is no conflict.
+            # A resent event differs from its scrubbed copy, and that is no conflict.
             known = set(map(id_of, old))
             new = [event for event in self._arrivals.get(trace, ()) if id_of(event) not in known]
             self._traces[trace] = old, new
@@ -90,7 +97,11 @@ class Latecomers:
         self._spare([stone.name for stone in stones if stone.kind == "record"])
 
     def _spare(self, records: list[str]) -> None:
-        """An erased write has no digest, so a read that matches a write did not see one."""
+        """Note the values of these records that were not erased.
+
+        An erased write has no digest, so a read that matches a write's digest did not see an erased
+        value.
+        """
         if records:
             sql = "SELECT DISTINCT record, digest FROM revisions WHERE record IN (?*)"
             self._spared.update(self._session.run(sql, records))
@@ -108,7 +119,8 @@ class Latecomers:
         for trace, (old, new) in self._traces.items():
             scrub = Scrubber(trace, old + new, self._erasure, self._late(trace))
             admitted[trace] = list(map(scrub, new))
-            if trace not in self._erasure.trace:  # it is stored as it came, so a change is real
+            # The trace was never scrubbed, so a difference is a real conflict.
+            if trace not in self._erasure.trace:
                 known = set(map(id_of, old))
                 resent = (e for e in self._arrivals.get(trace, ()) if id_of(e) in known)
                 admitted[trace] += (event for event in resent if scrub(event) == event)
@@ -117,7 +129,10 @@ class Latecomers:
         return {trace: events for trace, events in admitted.items() if events}, rewritten
 
     def new_tombstones(self) -> set[Tombstone]:
-        """Each goes under every subject that these arrivals touched, for the next erasure of it."""
+        """Return the new tombstones, each under every subject that these arrivals touched.
+
+        The next erasure of any of those subjects then finds them.
+        """
         known = {(stone.name, stone.kind, stone.time) for stone in self._known}
         return {
             stone

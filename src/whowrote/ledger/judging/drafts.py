@@ -1,9 +1,9 @@
-"""Does most of the work of filing some traces before the judge has its turn to commit.
+"""Does most of the work of filing some traces while the judge waits for its turn to commit.
 
-A trace's judgement depends on other traces only through the revisions of the records that it
-read, and through rotations. So a draft is judged against the stored revisions and those that
-earlier judges have forecast. In its turn it checks again each read of a record that turned out
-otherwise. A trace that was drafted wrongly is stale, and is judged again before the commit.
+A trace's judgement depends on other traces only through the revisions of the records that it read,
+and through rotations. So a draft is judged against the stored revisions and those that earlier
+judges have forecast. When the judge's turn comes, it rechecks the reads of each record that differs
+from the forecast. A trace that was drafted wrongly is stale, and is judged again before the commit.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -30,7 +30,7 @@ from whowrote.rules.facts import ReadFact
 from whowrote.rules.history import StoredRevision
 from whowrote.settings import Settings
 
-#: A draft is unpacked at once, so it has at most so many bytes.
+#: A draft is unpacked all at once, so it has at most this many bytes.
 DRAFT_BYTES = 32 << 20
 
 
@@ -46,9 +46,10 @@ class Forecast(Struct):
 
 
 class DraftFiling(Filing):
-    """Call `read`, `judge` and `file` in order, in one transaction. Only `file` needs the turn.
+    """Files traces in three stages. Call `read`, `judge` and `file` in order, in one transaction.
 
-    The private methods give `Filing` what was worked out before, in place of working it out.
+    Only `file` must wait for the earlier judges. The private methods hand `Filing` the results of
+    the earlier stages, so that it does not work them out again.
     """
 
     def __init__(self, session: Session, settings: Settings) -> None:
@@ -97,8 +98,8 @@ class DraftFiling(Filing):
     def file(self, surprises: set[str] | None) -> None:
         """Store the rest. The caller must then judge the `stale` traces again.
 
-        `surprises` are the records that earlier judges changed otherwise than they had forecast.
-        With None, they may be any.
+        `surprises` holds the records that earlier judges changed differently from their forecasts.
+        None means that any record may have changed.
         """
         session, self._surprises = self._session, surprises
         grown = {trace.id: trace.before for trace in self._traces if trace.before}
@@ -127,7 +128,10 @@ class DraftFiling(Filing):
         return found
 
     def _doubted(self, reads: list[ReadFact]) -> Sequence[int]:
-        """A read depends on its record, and on writes to its namespace that named no record."""
+        """Return the positions of the reads to check again.
+
+        A read depends on its record, and on writes to its namespace that named no record.
+        """
         if self._surprises is None:
             return range(len(reads))
         records = self._unsettled | self._surprises
@@ -150,7 +154,7 @@ class DraftFiling(Filing):
 
 
 class NotingFiling(Filing):
-    """Files in the usual way, and notes the records whose revisions that changes."""
+    """Files in the usual way, and notes the records whose revisions change."""
 
     def __init__(self, session: Session, settings: Settings) -> None:
         super().__init__(session, settings)

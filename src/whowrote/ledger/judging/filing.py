@@ -63,7 +63,10 @@ class OpenTrace(Struct, gc=False):
 
 
 class Filing:
-    """Use it inside one exclusive transaction, or in a judge's turn."""
+    """Files and judges traces.
+
+    Use it in one exclusive transaction, or in a judge's turn to commit.
+    """
 
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
@@ -119,7 +122,10 @@ class Filing:
         return traces, added, sum(len(before.events) for before in stored.values())
 
     def replace(self, evidence: Mapping[str, list[Event]], operator: str | None = None) -> None:
-        """Give stored traces other evidence, as erasing does. An empty list removes the trace."""
+        """Replace the evidence of stored traces, as erasing does.
+
+        An empty list removes the trace.
+        """
         stored = load_traces(self._session, evidence)
         events = {id: distinct(evidence[id]) for id in stored}
         traces = [self._trace(id, events[id], before) for id, before in stored.items()]
@@ -182,7 +188,7 @@ class Filing:
         )
 
     def _turns_of(self, id: str, events: list[Event]) -> list[TurnFacts]:
-        """No row of an index depends on a turn's sources."""
+        """Assemble a trace's turns without their sources, which no index depends on."""
         return assemble(id, events, self._export_delay, with_sources=False)
 
     def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> OpenTrace:
@@ -225,7 +231,7 @@ class Filing:
     def _index_revisions(
         self, traces: list[OpenTrace]
     ) -> tuple[list[StoredRevision], list[StoredRevision]]:
-        """Bring `revisions` up to date. Return those that went, and those that came."""
+        """Bring the table `revisions` up to date. Return the revisions removed, and those added."""
         removed, added = self._revision_changes(traces)
         gone = [StoredRevision(*row) for row in removed]
         delete_revisions(self._session, [(each.record, each.ended, each.id) for each in gone])
@@ -233,7 +239,7 @@ class Filing:
         return gone, [StoredRevision(*row) for row in added]
 
     def _revision_changes(self, traces: list[OpenTrace]) -> tuple[list[Row], list[Row]]:
-        """Return the rows of `revisions` that must go, and those that must come."""
+        """Return the rows to remove from `revisions`, and the rows to add."""
         added: list[Row] = []
         removed: list[Row] = []
         for trace in traces:
@@ -346,7 +352,11 @@ class Filing:
 
 
 def _new_among(events: list[Event], old: list[Event]) -> list[Event]:
-    """`distinct` keeps the first of two equal events, so an old one is still the same object."""
+    """Return the events that are not in `old`.
+
+    They are compared by identity, which works because `distinct` keeps the first of two equal
+    events.
+    """
     if len(events) == len(old):
         return []
     known = set(map(id, old))

@@ -1,4 +1,4 @@
-"""Files and judges waiting traces a group at a time, and sets aside those that it cannot."""
+"""Files and judges waiting traces a group at a time, and sets aside those that fail."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
@@ -24,7 +24,7 @@ _PART_CAPACITIES = 2  # storing a part takes less than half the memory of judgin
 
 
 class GroupFiler:
-    """Use it inside one exclusive transaction, or in a judge's turn.
+    """Files traces in groups. Use it in one exclusive transaction, or in a judge's turn to commit.
 
     With `is_careful`, each group has a savepoint, so that a trace which fails can be found and set
     aside. That is slower, so it is for the second try at a transaction.
@@ -59,7 +59,8 @@ class GroupFiler:
                 self._filing.stale.add(aside.trace)  # in case its parts hold nothing new
                 parts = map(WaitingPart.alone, unjudged.take(self._session, aside.trace))
                 self._in_groups({aside.trace: [*parts]})
-            elif self._capacity < capacity():  # it is an agent, whose own work comes first
+            # This process is an agent, whose own work comes first.
+            elif self._capacity < capacity():
                 self._set_aside(aside.trace, [], tried=self._capacity)
             else:
                 self._file_in_outline(aside.trace, aside.size)
@@ -125,7 +126,7 @@ class GroupFiler:
             self._give_up(*traces[0], failure)
 
     def _give_up(self, trace: str, parts: list[WaitingPart], failure: type[Exception]) -> None:
-        if issubclass(failure, MemoryError):  # another process may have more
+        if issubclass(failure, MemoryError):  # another process may have more memory
             self._set_aside(trace, parts, tried=self._capacity)
         else:
             self._set_aside(trace, parts, error=failure.__name__)

@@ -14,7 +14,7 @@ from whowrote.ledger.log.blocks import EVIDENCE
 #: A chunk is in memory at once, compressed. A trace is filed once for all its parts in one.
 CHUNK_EVENTS = 12_000
 CHUNK_BYTES = 6 << 20
-#: As the id of the last batch to judge, it stands for all that there ever will be.
+#: Passed as the id of the last batch to judge, this means every batch.
 ANY_ID = (1 << 63) - 1
 _LOOK_AHEAD = 2000
 _LOAD_STEP = 8
@@ -42,7 +42,10 @@ class Chunk:
             self._add_part(trace, WaitingPart.alone(blob))
 
     def _add_part(self, trace: str, part: WaitingPart) -> None:
-        """Keep traces in order of their last parts, as a turn writes late and its readers later."""
+        """Add a part, and move its trace to the end.
+
+        A turn writes late and its readers read later, so this order tends to put writers first.
+        """
         self.parts[trace] = parts = self.parts.pop(trace, [])
         parts.append(part)
 
@@ -56,7 +59,11 @@ class Settled(NamedTuple):
 
     @property
     def next_size(self) -> int:
-        """Each chunk that adds to a huge trace reads all of it. Growing ones keep that linear."""
+        """The size for the next chunk.
+
+        Each chunk that adds to a huge trace rereads all of it, so chunks grow with the trace to
+        keep the cost linear.
+        """
         return max(CHUNK_EVENTS, self.reread)
 
     @property
@@ -65,7 +72,7 @@ class Settled(NamedTuple):
 
 
 def next_chunk(session: Session, last: int, size: int, taken: Sequence[int] = ()) -> Chunk:
-    """Read about `size` events, from the oldest batches up to the id `last` but those `taken`."""
+    """Read about `size` events from the oldest batches up to id `last`, except those `taken`."""
     look_ahead, most_bytes = (each * size // CHUNK_EVENTS for each in (_LOOK_AHEAD, CHUNK_BYTES))
     waiting = session.run(
         "SELECT id, size, length(body) FROM inbox WHERE id <= ? AND id NOT IN (?*)"
@@ -102,7 +109,7 @@ def oldest_up_to(session: Session, last: int) -> int | None:
 
 
 def _by_trace(mark: Watermark) -> Iterator[tuple[str, bytes]]:
-    """A watermark is filed with each trace that it lists as running, as it restarts its grace."""
+    """Yield a watermark for each trace that it lists as running, to restart its grace period."""
     for trace, running in groupby(sorted(mark.running), key=lambda pair: pair[0]):
         own = Watermark(mark.producer, mark.seq, mark.time, running=tuple(running))
         yield trace, EVIDENCE.dump([own])

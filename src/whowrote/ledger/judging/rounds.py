@@ -23,7 +23,11 @@ _FORECAST = Blob(Forecast, QUICK)
 
 
 class Round:
-    """Call `claim`, `draft` and `finish` in order. A careful round drafts nothing."""
+    """One judge's work on one chunk.
+
+    Call `claim`, `draft` and `finish` in order. A careful round, which is a second try, drafts
+    nothing.
+    """
 
     def __init__(
         self, lease: Lease, settings: Settings, capacity: int, *, is_careful: bool
@@ -34,8 +38,8 @@ class Round:
     def claim(self, last: int, size: int, *, joins: bool, waits: bool) -> None:
         """Lease about `size` events, from the batches up to the id `last`.
 
-        If other judges are at work, it raises `BusyError` unless it `joins` them. It does so too
-        if they have left it no batch, unless it `waits` for them to finish.
+        Raise `BusyError` if other judges are at work and `joins` is False, or if they have taken
+        every batch and `waits` is False.
         """
         lease, self._last = self._lease, last
         with lease.claiming() as claim:
@@ -47,7 +51,7 @@ class Round:
             claim(self._chunk.ids, _IDS.dump({*self._chunk.parts}))
 
     def draft(self) -> None:
-        """A trace that an earlier round also adds to must wait for the turn."""
+        """Draft the chunk's traces, except those that an earlier round is also adding to."""
         lease, parts = self._lease, self._chunk.parts
         taken = set[str]().union(*map(_IDS.load, lease.taken_traces))
         free = {} if self._is_careful else {id: parts[id] for id in parts if id not in taken}
@@ -67,7 +71,10 @@ class Round:
             self._surprises = set[str]().union(*(_IDS.load(each) for each in outcomes if each))
 
     def finish(self) -> inbox.Settled:
-        """Do what must be done in order. It is the part of judging that stays serial."""
+        """File the chunk.
+
+        This is the serial part of judging, which runs in the order of the leases.
+        """
         session, chunk, draft = self._session, self._chunk, self._draft
         inbox.remove(session, chunk)
         write_meta(session, LAST_TEXT, next(self._text_ids) - 1)

@@ -56,7 +56,7 @@ class Rows:
         self._retired: list[Row] = []
 
     def insert_apart(self, session: Session, traces: Container[str]) -> None:
-        """Insert now those of these new traces' rows that no other trace's can collide with."""
+        """Insert early those rows of these new traces that cannot collide with another trace's."""
         for table in _KEYED_BY_TRACE:
             at, rows = _COLUMNS[table].split(", ").index("trace"), self._tables[table]
             session.insert(table, _COLUMNS[table], [row for row in rows if row[at] in traces])

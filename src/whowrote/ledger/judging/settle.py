@@ -32,7 +32,7 @@ from whowrote.settings import Settings
 
 #: On SQLite, most index pages are written once for each transaction, however many rows they take.
 TRANSACTION_EVENTS = 24_000
-#: A process that may not write waits so long for a judge to begin. Idle ones look every 2 seconds.
+#: A read-only process waits this long for a judge to begin. Idle judges look every 2 seconds.
 UNATTENDED_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 _REJUDGE_PAGE = 20_000
@@ -74,11 +74,14 @@ class Background:
 
     @property
     def is_resting(self) -> bool:
-        """After reading a huge trace again, it waits until doing so once more is worth it."""
+        """Whether judging is paused because a huge trace was reread too recently."""
         return time.monotonic() < self._rests_until and backlog(self._database) < self._last.reread
 
     def step(self) -> int:
-        """Return how many events it judged: none while it rests, or others have all the work."""
+        """Judge one transaction's events, and return how many.
+
+        That is 0 while resting or locked out.
+        """
         if self.is_resting:
             return 0
         began = time.monotonic()
@@ -159,10 +162,10 @@ class _Settling:
             return view is not None
 
     def transact(self, size: int, *, wait: bool, joins: bool = True) -> Settled:
-        """If it fails, try once more, and set aside any trace that is the cause.
+        """Settle one transaction. If that fails, try again and set aside any trace at fault.
 
-        Without `wait`, it raises `BusyError` if the ledger is locked, or if other judges have taken
-        all the work. Unless it `joins` other judges, it does so if there are any.
+        Without `wait`, raise `BusyError` if the ledger is locked or other judges have taken all the
+        work. Without `joins`, raise it if there are any other judges.
         """
         attempt = partial(self._round, joins=joins) if self._database.is_shared else self._alone
         try:
@@ -170,7 +173,7 @@ class _Settling:
         except (BusyError, DeadlineError, TransientError):
             raise
         except Exception:
-            pass  # not in here, where the traceback would keep the first try's memory
+            pass  # retry outside this block, whose traceback holds the first try's memory
         return attempt(size, wait=wait, is_careful=True)
 
     def _alone(self, size: int, *, wait: bool, is_careful: bool) -> Settled:
@@ -208,7 +211,7 @@ class _Settling:
         return self._last
 
     def _adopt_rules(self, session: Session) -> bool:
-        """If the ledger was judged under other rules or settings, queue all of it to be again."""
+        """Queue the whole ledger for judging if it was judged under other rules or settings."""
         if read_meta(session, "judged_under") == (fingerprint := _fingerprint(self._settings)):
             return False
         if (version := int(read_meta(session, "rules") or 1)) > RULES_VERSION:

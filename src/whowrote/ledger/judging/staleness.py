@@ -36,7 +36,11 @@ def stale_by_revisions(session: Session, changed: Iterable[StoredRevision], skew
 
 
 def _affected(reads: list[Row], changed: list[StoredRevision], skew: int) -> Iterable[str]:
-    """A read verified by digest changes only for a like value, or a write that comes between."""
+    """Yield the traces whose reads the changed revisions can affect.
+
+    A read verified by its digest is affected only by an equal or incomparable value, or by a write
+    between it and its revision.
+    """
     digests = {revision.digest for revision in changed}
     kinds = {digest[:-32]: digest for digest in digests if len(digest) > 1}.values()
     digests.update(revision.alias for revision in changed if revision.alias)

@@ -58,9 +58,10 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class ReadyBlock(Struct, array_like=True, gc=False):
-    """A block that is made as its events arrive, so that they need compressing only once.
+    """A block that is built as its events arrive, so that they are compressed only once.
 
-    It goes into the log as it is, if each of its parts turns out to be all that is new in a trace.
+    It goes into the log unchanged if each of its parts turns out to be all that is new in its
+    trace.
     """
 
     digest: bytes
@@ -73,7 +74,10 @@ class ReadyBlock(Struct, array_like=True, gc=False):
 
 
 class Packed(list[Event]):
-    """Distinct events, with the MessagePack and any block that they came from. Change none."""
+    """Distinct events, with the MessagePack and any block that they came from.
+
+    Do not change them.
+    """
 
     __slots__ = ("block", "encoded")
 
@@ -90,7 +94,7 @@ def is_small(events: list[Event]) -> bool:
 def prepare_blocks(
     evidence: Iterable[tuple[str, list[Event]]],
 ) -> tuple[list[ReadyBlock], dict[str, bytes]]:
-    """Fill as many blocks as the traces' distinct events can. Compress each other trace alone."""
+    """Pack as many traces as possible into ready blocks, and compress each of the rest alone."""
     blocks, alone, size = [], {}, 0
     waiting: dict[str, bytes] = {}
     for trace, events in evidence:
@@ -198,7 +202,7 @@ def _sealed(parts: list[Raw]) -> tuple[bytes, bytes]:
 
 
 def parts_in(body: bytes) -> list[BlockPart | bytes]:
-    """Return a block's parts, with the digest of each that was removed. An emptied one has none."""
+    """Return a block's parts, with a digest for each removed one. An emptied block has none."""
     return _PARTS.load(body) if body else []
 
 

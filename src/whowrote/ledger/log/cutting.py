@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from zlib import crc32
 
-#: A value of a record is large from so many characters.
+#: A record's value is large if it has at least this many characters.
 LARGE_CHARACTERS = 16 << 10
 _LEAST_BYTES, _USUAL_BYTES, _MOST_BYTES = 768, 1280, 8192
 _FINER = 8

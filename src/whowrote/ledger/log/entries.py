@@ -69,7 +69,7 @@ def next_position(session: Session) -> int:
 
 
 def add_entries(session: Session, entries: Iterable[LogEntry]) -> None:
-    """Call it in an exclusive transaction, with positions that go on from `next_position`."""
+    """Append entries, numbered from `next_position`. Call this in an exclusive transaction."""
     session.insert("log", "position, kind, digest, body", entries)
 
 

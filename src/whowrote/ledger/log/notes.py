@@ -62,7 +62,10 @@ class SigningKey:
 
     @classmethod
     def parse(cls, text: str, source: str) -> Self:
-        """`source` says where the text came from. An error never quotes the text."""
+        """Parse a signing key.
+
+        An error names the `source` of the text, and never quotes the text.
+        """
         parts = _parse_key(text.strip().removeprefix(_PRIVATE))
         if parts and (key := cls(parts[0], parts[2])).public.id == parts[1]:
             return key
@@ -91,7 +94,7 @@ class SignedCheckpoint(NamedTuple):
 
     @classmethod
     def parse(cls, note: str) -> Self:
-        """Mail, editors and shells change line ends and what surrounds a note, so they may vary."""
+        """Parse an attestation, ignoring line ends and surrounding space, which mail may change."""
         if match := _NOTE(note.replace("\r\n", "\n").strip() + "\n"):
             with suppress(ValueError):
                 lines = (line.split(" ") for line in match["signatures"].splitlines())
@@ -104,7 +107,10 @@ class SignedCheckpoint(NamedTuple):
         )
 
     def is_signed_by(self, key: PublicKey) -> bool:
-        """Other signatures, such as a witness's, are ignored."""
+        """Say whether this key signed the note.
+
+        Other signatures, such as a witness's, are ignored.
+        """
         verifier = Ed25519PublicKey.from_public_bytes(key.data)
         for name, signature in self.signatures:
             if (name, signature[:4]) == (key.name, key.id):

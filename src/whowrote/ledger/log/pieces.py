@@ -27,7 +27,7 @@ class HeldPieces(NamedTuple):
 
 
 def values_in(event: ev.Event) -> list[ev.Content | None]:
-    """Return the values of records that an event holds. The log refers to them by this order."""
+    """Return the record values in an event. The log refers to them by their place in this list."""
     if type(event) is ev.Intent or type(event) is ev.Outcome:
         return [event.content]
     if type(event) is ev.ReadEvent:
@@ -62,7 +62,7 @@ def _is_large(content: ev.Content) -> bool:
 
 
 def _may_have_large(events: Sequence[ev.Event]) -> bool:
-    """This runs for every trace, so it passes quickly over the events that touch no record."""
+    """Say whether any event may hold a large value. This runs for every trace, so it is quick."""
     for event in events:
         if (
             (event.seen or event.changes)

@@ -8,7 +8,7 @@ def _parent(left: bytes, right: bytes) -> bytes:
 
 
 class MerkleTree:
-    """It keeps only the root of each full subtree, so its memory is logarithmic in its size."""
+    """A Merkle tree that keeps only the root of each full subtree, so its memory is logarithmic."""
 
     def __init__(self) -> None:
         self.size = 0

@@ -58,13 +58,16 @@ def has_sharded(session: Session, schema: int) -> bool:
 
 
 def prepare(session: Session) -> None:
-    """Workers see what this transaction has made only over the connection that made it."""
+    """Make this transaction use one connection to each worker.
+
+    A worker shows uncommitted changes only on the connection that made them.
+    """
     session.run("SET LOCAL citus.multi_shard_modify_mode = sequential")
 
 
 def distribute(session: Session) -> None:
-    """Shard the tables that are not yet. After an upgrade, those are the new ones."""
-    finish_commits(session)  # a role that may not do so is told now, and not at its first chunk
+    """Shard the tables that are not sharded yet. After an upgrade, those are the new ones."""
+    finish_commits(session)  # a role that may not do this is told now, not at its first chunk
     session.run(_SET_SHARD_COUNT, SHARDS_PER_WORKER)
     for table, column in SHARDED_BY.items():
         if not session.run(
@@ -78,7 +81,7 @@ def is_text_key(table: str, column: str, value: object) -> bool:
 
 
 def table_looked_up(sql: str, parameters: Sequence[Row]) -> str | None:
-    """Return the sharded table, if each row's query reads only its first parameter's rows there."""
+    """Return the sharded table that a query looks up by its first parameter alone, if any."""
     before = sql.split("?")[:-1]
     for table, column in SHARDED_BY.items():
         lookup = f"FROM {table} WHERE {column} = "
@@ -134,5 +137,5 @@ def commit(lock: str) -> str:
 
 
 def finish_commits(session: Session) -> None:
-    """A crash in mid-commit leaves a worker's part prepared and unseen, for up to a minute."""
+    """Finish the commits that a crash cut short, which Citus may otherwise leave for a minute."""
     session.run("SELECT recover_prepared_transactions()")

@@ -18,7 +18,7 @@ from whowrote.ledger.postgres.leases import CitusLease, PostgresLease
 from whowrote.ledger.postgres.pool import Connection, Pool, Purpose
 from whowrote.ledger.postgres.session import PostgresSession, ReadingSession
 
-#: A writer that is silent for so long is taken to hang, and loses its transaction and its lock.
+#: A writer that is silent for this long is taken to hang, and loses its transaction and its lock.
 PATIENCE_SECONDS = 60.0
 
 # An advisory lock's key is one of these and the schema's id, so ledgers do not wait for each other.
@@ -129,7 +129,7 @@ class PostgresDatabase:
                 raise
 
     def _take_lock(self, session: PostgresSession, *, is_shared: bool, wait: bool) -> None:
-        """Judges share the ledger's lock, and an exclusive transaction has it alone."""
+        """Take the ledger's lock. Judges share it, and an exclusive transaction has it alone."""
         if wait:
             return self._await_lock(session, self._lock, is_shared)
         function = "pg_try_advisory_xact_lock" + "_shared" * is_shared
@@ -174,7 +174,10 @@ class PostgresDatabase:
         return False  # whoever holds the lock goes on to do it
 
     def purge(self) -> list[str]:
-        """`VACUUM FULL` would stop every collector for as long as it took."""
+        """Vacuum the tables that hold content.
+
+        `VACUUM FULL` would stop every collector while it ran.
+        """
         with self.write() as session:
             leases.clear(session)
         tables = (sql.Identifier(self._schema, table) for table in _WITH_CONTENT)
@@ -187,7 +190,7 @@ class PostgresDatabase:
 
 
 def _send(connection: Connection, statements: Any) -> None:
-    """They go in one message, so this process cannot hang between them."""
+    """Send statements in one message, so that this process cannot hang between them."""
     connection.execute(statements)
 
 

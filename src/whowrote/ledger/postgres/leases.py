@@ -27,7 +27,7 @@ SCHEMA = (
     )""",
     "ALTER TABLE leases ALTER traces SET STORAGE EXTERNAL, ALTER forecast SET STORAGE EXTERNAL",
 )
-#: A lease has so many ids for new rows of `texts`. It could not hold more rows in memory.
+#: Each lease reserves this many ids for new rows of `texts`, more than could fit in memory.
 TEXT_IDS = 1 << 24
 #: A judge that goes on without an earlier one's forecast is only slower.
 FORECAST_SECONDS = 10.0
@@ -38,9 +38,11 @@ _INSERT = """
 
 
 class PostgresLease:
-    """`aside` gives a short transaction on another connection, and `await_lock` waits for a lock.
+    """A `Lease` on PostgreSQL.
 
-    Advisory locks have two numbers: `claims` is both of one, and `schema` the first of the rest.
+    `aside` gives a short transaction on another connection, and `await_lock` waits for a lock. An
+    advisory lock is named by two numbers. `claims` is both numbers of the lock on claiming, and
+    `schema` is the first number of each lease's lock.
     """
 
     def __init__(
@@ -74,7 +76,11 @@ class PostgresLease:
             yield claim
 
     def _look_at_others(self, aside: Session) -> None:
-        """This comes before any look at the inbox, as a lease that has ended took its batches."""
+        """Note what the live leases have taken.
+
+        Do this before reading the inbox, because a lease that ends in between has removed its
+        batches.
+        """
         columns = "id, earlier, batches, first_text, traces"
         live = aside.run(f"SELECT {columns} FROM leases WHERE {self._is_live}")
         self.first_text = int(read_meta(aside, LAST_TEXT) or 0) + 1
@@ -119,7 +125,7 @@ class PostgresLease:
 
 
 class CitusLease(PostgresLease):
-    """An earlier judge's commit may have been cut off before it reached every worker."""
+    """A lease on Citus, where an earlier judge's commit may not have reached every worker."""
 
     def _look_at_others(self, aside: Session) -> None:
         super()._look_at_others(aside)
@@ -133,5 +139,8 @@ class CitusLease(PostgresLease):
 
 
 def clear(session: Session) -> None:
-    """Call it in an exclusive transaction. The forecasts of past leases hold names and digests."""
+    """Delete all leases, whose forecasts hold names and digests.
+
+    Call this in an exclusive transaction.
+    """
     session.run("DELETE FROM leases")

@@ -1,7 +1,7 @@
-"""Connections to one PostgreSQL server: few, replaced when stale, and with errors fit to print.
+"""A small pool of connections to one PostgreSQL server, with errors that are safe to print.
 
 `psycopg_pool` does not fit. It connects in threads of its own, so a wrong password or a server that
-is down shows only as a time-out, and its pool without them keeps no connection for the next query.
+is down shows only as a time-out. Its pool without threads keeps no connection for the next query.
 """
 
 import re
@@ -44,7 +44,7 @@ _PASSING = ("08", "40", "57P", "25P03")  # lost connections, deadlocks, shutdown
 
 
 class _WholeNumbers(NumericBinaryLoader):
-    """`SUM` of integers is an integer, as in SQLite."""
+    """Loads `numeric` as an integer, so that a `SUM` of integers is an integer as in SQLite."""
 
     def load(self, data: Buffer) -> int | float:  # type: ignore[override]
         number = super().load(data)
@@ -90,7 +90,8 @@ class Pool:
                 if _is_alive(connection):
                     return connection
                 connection.close()
-        # Nothing is prepared: a plan made while a table was small would outlive its fitness.
+        # Prepare no statements: a plan made while a table was small would be slow once it has
+        # grown.
         connection = psycopg.connect(
             psycopg.conninfo.make_conninfo(**self._parameters),
             autocommit=True,
@@ -100,7 +101,7 @@ class Pool:
         return connection
 
     def _discard(self, connection: Connection, error: BaseException) -> None:
-        """A taken lock, an unknown id or a bad argument leaves the connection as good as new."""
+        """Close a connection after an error, unless the error was a busy lock or a bad argument."""
         if isinstance(error, BusyError | LookupError | ValueError):
             with suppress(psycopg.Error):
                 connection.rollback()
@@ -116,7 +117,9 @@ class Pool:
             yield
         except psycopg.Error as error:
             if isinstance(error, errors.QueryCanceled) and deadline.get() is not None:
-                raise DeadlineError("The query ran past its deadline. Narrow it.") from None
+                raise DeadlineError(
+                    "The query ran past its deadline. Add a filter, or ask for fewer rows."
+                ) from None
             # The rest of a server's message, and so the error itself, may quote a memory.
             cause = " ".join((error.diag.message_primary or str(error)).split())
             kind = TransientError if _may_pass(error) else LedgerError
@@ -150,7 +153,7 @@ def _take_search_path(parameters: dict[str, str]) -> str:
 
 
 def _is_alive(connection: Connection) -> bool:
-    """A server that has closed the connection has said so, which shows without a round trip."""
+    """Say whether the server still has the connection open, without a round trip."""
     try:
         connection.pgconn.consume_input()  # its last message, if any
         connection.pgconn.consume_input()  # the end of the stream

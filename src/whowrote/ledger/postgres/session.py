@@ -27,7 +27,7 @@ _ARRAYS = {str: "text[]", int: "bigint[]", bytes: "bytea[]", float: "float8[]"}
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> Any:
-    """Only the marks for parameters differ from SQLite's."""
+    """Convert SQLite's parameter marks to psycopg's. Nothing else in the SQL differs."""
     sql = sql.replace("%", "%%").replace("NOT IN (?*)", "<> ALL(?)")
     return sql.replace("IN (?*)", "= ANY(?)").replace("?", "%s")
 
@@ -93,7 +93,10 @@ class PostgresSession:
     def _select_all(
         self, sql: str, parameters: Sequence[Row], start: str = "", *values: object
     ) -> list[list[Row]]:
-        """`OFFSET 0` makes the server run the query for each row in turn, and so keep its order."""
+        """Run a query for each row of parameters in one round trip.
+
+        `OFFSET 0` makes the server run it for each row in turn, and so keep its order.
+        """
         results: list[list[Row]] = []
         for rows in _slices(parameters):
             given, own = _GivenRows(rows), [list[Row]() for _ in rows]
@@ -107,7 +110,10 @@ class PostgresSession:
         return results
 
     def _select_by_shard(self, table: str, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
-        """The table's name is made to stand for the part of it that has one shard's keys."""
+        """Run a query for each row of parameters, one shard at a time.
+
+        A `WITH` clause makes the table's name stand for the part with that shard's keys.
+        """
         part = f"SELECT * FROM {table} WHERE {citus.has_keys(table)}"
         start, found = f"WITH {table} AS NOT MATERIALIZED ({part})", dict[Row, list[Row]]()
         for rows in citus.by_shard(self, table, parameters):
@@ -132,7 +138,10 @@ class PostgresSession:
                 self._execute(sql, given.arrays)
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
-        """`COPY` cannot skip a taken key, and no time-out ends one whose client hangs."""
+        """Insert rows as arrays.
+
+        `COPY` cannot skip a taken key, and no time-out ends a hung one.
+        """
         for given in map(_GivenRows, _slices(rows)):
             self._execute(
                 f"INSERT INTO {table} ({columns}) SELECT {', '.join(given.columns)}"
@@ -145,7 +154,7 @@ class PostgresSession:
         return savepoint(self, (errors.Error,), about_values)
 
     def unspool(self, events: float = 0) -> bool:
-        """Appends never wait here, so none is spooled."""
+        """Do nothing, as appends never wait on PostgreSQL and so none is spooled."""
         return False
 
     def advance_serial(self, table: str, column: str) -> None:
@@ -198,7 +207,10 @@ class PostgresSession:
             self.run(f"DELETE FROM {table}")
 
     def shred(self) -> None:
-        """A client cannot: the server keeps old rows until it vacuums them."""
+        """Do nothing.
+
+        The server keeps old rows until it vacuums them, and a client cannot wipe them.
+        """
 
     def unindexed_text(self, limit: int) -> list[int]:
         sql = "SELECT id FROM texts WHERE NOT indexed ORDER BY id LIMIT ?"
@@ -212,7 +224,10 @@ class PostgresSession:
 
 
 class ReadingSession(PostgresSession):
-    """The server times each statement by itself, so the deadline of them all is checked here."""
+    """A read transaction that checks the query's deadline.
+
+    The server times only single statements.
+    """
 
     def _execute(self, sql: Any, parameters: Sequence[object]) -> list[Row]:
         seconds_left(0)

@@ -84,7 +84,10 @@ def inspect(session: Session, name: str) -> SchemaState:
 
 
 def migrate(session: Session, name: str) -> None:
-    """Call it in an exclusive transaction. Another process may have had its turn first."""
+    """Bring the schema up to date, unless another process has.
+
+    Call this in an exclusive transaction.
+    """
     place = inspect(session, name)
     if schema.is_current(place.version, name):
         return

@@ -42,7 +42,7 @@ def delete_names(session: Session, names: Sequence[str]) -> None:
 
 
 def delete_revisions(session: Session, keys: Sequence[tuple[str, int, str]]) -> None:
-    """Each key is a revision's record, end and id."""
+    """Delete rows of `revisions`. Each key is a revision's record, end time and id."""
     session.delete("revisions", "record, ended, revision", keys)
 
 

@@ -35,7 +35,7 @@ _PRAGMAS = """
     PRAGMA secure_delete = FAST;
 """
 _MAY_SHRINK = "PRAGMA auto_vacuum = INCREMENTAL"  # it takes effect on a new file, or at a VACUUM
-#: The file shrinks once so many of its pages are free, and an eighth of it.
+#: The file shrinks once at least this many of its pages, and an eighth of them, are free.
 _FREE_PAGES = 128
 _PAGES_AT_ONCE = 1 << 17
 _BUSY_SECONDS = 30
@@ -65,7 +65,9 @@ class SqliteDatabase:
     def _version(self, session: Session) -> int:
         tables = {name for (name,) in session.run("SELECT name FROM sqlite_schema")}
         if tables and not {"meta", "inbox"} <= tables:
-            raise LedgerError(f"{self.name} is a database, but not a whowrote ledger.")
+            raise LedgerError(
+                f"{self.name} is a database, but not a whowrote ledger. Check the path."
+            )
         return schema.version_of(session, self.name) if tables else 0
 
     def _is_current(self) -> bool:
@@ -92,12 +94,15 @@ class SqliteDatabase:
                 for statement in text_search.SCHEMA:
                     session.run(statement)
             if version == 1:
-                text_search.drop_index(session)  # it has no seams
+                text_search.drop_index(session)  # format 1's index has no seams
             if version < 2:
                 segments.divide_tables(session)
 
     def _require_room_to_upgrade(self) -> None:
-        """The log reuses freed pages, so the room is for copies of the indexes, each made whole."""
+        """Raise unless the disk has room for an upgrade.
+
+        The log reuses freed pages, so the room is mostly for new copies of the indexes.
+        """
         size = os.path.getsize(self.name)
         needed, free = size + min(size, 256 << 20), shutil.disk_usage(self.name).free
         if free < needed:
@@ -113,7 +118,9 @@ class SqliteDatabase:
         except (sqlite3.Error, OSError) as error:
             code = getattr(error, "sqlite_errorname", "")
             if code == "SQLITE_INTERRUPT":
-                raise DeadlineError("The query ran past its deadline. Narrow it.") from error
+                raise DeadlineError(
+                    "The query ran past its deadline. Add a filter, or ask for fewer rows."
+                ) from error
             if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise LedgerError(
                     f"The ledger {self.name} is damaged ({error}). Restore it from a backup, or "
@@ -276,7 +283,7 @@ def _shrink(connection: sqlite3.Connection) -> None:
 
 
 def _empty_log(connection: sqlite3.Connection, seconds: int) -> bool:
-    """The write-ahead log holds old versions of pages. Wait so long for their readers."""
+    """Empty the write-ahead log of old pages, waiting `seconds` for readers. Say if that worked."""
     connection.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
     ((is_busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")

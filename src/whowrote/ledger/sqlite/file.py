@@ -14,11 +14,11 @@ class LedgerFile:
         self._inode: int | None = None
 
     def remember(self) -> None:
-        """Call it once the file is open."""
+        """Note the file's inode, for `require_in_place`. Call this once the file is open."""
         self._inode = self._inode or os.stat(self.path).st_ino
 
     def require_in_place(self) -> None:
-        """SQLite would go on committing to a file that nobody can open any more."""
+        """Raise if the file was deleted or replaced: SQLite would go on writing the old one."""
         with suppress(FileNotFoundError):
             if self._inode is None or self._inode == os.stat(self.path).st_ino:
                 return
@@ -28,7 +28,10 @@ class LedgerFile:
         )
 
     def open_beside(self, path: str, flags: int) -> int:
-        """An `opener` that shares the file, if it creates it."""
+        """Open a file beside the ledger, as an `opener`.
+
+        A new file gets the ledger's permissions.
+        """
         try:
             descriptor = private(path, flags | os.O_EXCL)
         except FileExistsError:
@@ -37,7 +40,7 @@ class LedgerFile:
         return descriptor
 
     def share(self, descriptor: int, *, is_folder: bool = False) -> None:
-        """Let in whom the ledger lets in, or one command under `sudo` would lock its owner out."""
+        """Give a file the ledger's owner and mode, so that `sudo` cannot lock the owner out."""
         with suppress(OSError):  # then it stays private
             ledger = os.stat(self.path)
             mode = stat.S_IMODE(ledger.st_mode) & 0o666 | 0o600

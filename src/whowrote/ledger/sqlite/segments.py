@@ -22,7 +22,7 @@ TABLES = {
     "names": "name",
     "sessions": "session",
 }
-#: A segment is full with so many rows, which about 200,000 events make.
+#: A segment is full at this many rows, which is about 200,000 events.
 FULL_ROWS = 150_000
 MERGED_AT_ONCE = 10_000
 
@@ -104,7 +104,7 @@ def with_reads_since(session: Session, time: int) -> tuple[int, ...]:
 
 
 def count_in(session: Session, segment: int, table: str, columns: str, rows: Sequence[Row]) -> None:
-    """Call it for all the rows that are added to a segment."""
+    """Add rows to a segment's totals. Call this for all the rows that are added to it."""
     until = 0
     if table == "reads":
         at = columns.split(", ").index("until")
@@ -114,7 +114,10 @@ def count_in(session: Session, segment: int, table: str, columns: str, rows: Seq
 
 
 def start_another_if_full(session: Session) -> None:
-    """Call it only between the filing of traces, as a write must be in its turn's segment."""
+    """Start a new segment if the last is full.
+
+    Call this only between traces, as a write must be in its turn's segment.
+    """
     session.run(
         "INSERT INTO segments (segment) SELECT segment + 1 FROM segments"
         " WHERE size >= ? AND segment = (SELECT MAX(segment) FROM segments)",
@@ -127,7 +130,7 @@ def has_unmerged(session: Session) -> bool:
 
 
 def merge_some(session: Session) -> None:
-    """Move the lowest keys of all the full segments together, so that few pages of 0 change."""
+    """Merge the lowest keys of all the full segments into segment 0, so that few pages change."""
     full = f"segment IN ({', '.join(map(str, listed(session)[1:-1]))})"
     latest = f"SELECT IFNULL(MAX(until), 0) FROM segments WHERE {full}"
     session.run(f"UPDATE segments SET until = MAX(until, ({latest})) WHERE segment = 0")

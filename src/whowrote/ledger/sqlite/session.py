@@ -75,7 +75,7 @@ class SqliteSession:
         return self._connection.total_changes > before
 
     def advance_serial(self, table: str, column: str) -> None:
-        """SQLite does so by itself."""
+        """Do nothing, as SQLite advances a serial column by itself."""
 
     def find_text(self, needle: str, limit: int) -> Iterable[Row]:
         return islice(text_search.find(self, needle), limit)

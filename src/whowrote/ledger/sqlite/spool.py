@@ -19,7 +19,7 @@ from whowrote.evidence.ids import mint
 from whowrote.ledger.database import Parcel
 from whowrote.ledger.sqlite.file import LedgerFile
 
-#: Yields the oldest parcels that it has not yet given, until they hold so many events.
+#: Yields the oldest parcels not yet taken, until they hold the given number of events.
 Take = Callable[[float], Iterator[Parcel]]
 
 _WHOLE, _PARTIAL = ".parcels", ".partial"
@@ -27,7 +27,7 @@ _decode = msgspec.msgpack.Decoder(list[Parcel]).decode
 
 
 class Spool:
-    """Each file is named by its time, a random id and its count of events."""
+    """The spool's folder. Each file is named by its time, a random id and its count of events."""
 
     def __init__(self, ledger: LedgerFile) -> None:
         self._ledger, self._folder = ledger, Path(f"{ledger.path}-spool")
@@ -54,7 +54,10 @@ class Spool:
 
     @contextmanager
     def taking(self) -> Iterator[Take]:
-        """Hold the write lock. What was taken is removed only if the block succeeds."""
+        """Give a function that takes parcels, which are deleted only if the block succeeds.
+
+        The caller must hold the write lock.
+        """
         taken: set[str] = set()
 
         def take(events: float) -> Iterator[Parcel]:
@@ -70,7 +73,10 @@ class Spool:
             (self._folder / name).unlink()
 
     def sweep(self, *, wait: bool) -> None:
-        """Remove what a writer that failed has left: it may hold content, and was never stored."""
+        """Delete the partial files of failed writers.
+
+        They may hold content, and were never stored.
+        """
         if names := self._names(_PARTIAL):
             with _opened(self._folder) as folder, suppress(BlockingIOError):
                 fcntl.flock(folder, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -23,7 +23,7 @@ SCHEMA = (
 )
 #: Larger blocks are hardly smaller on disk, and a search unpacks one for each candidate.
 BLOCK_CHARACTERS = 10_000
-_WEIGHT_IN_LOG = 200  # a row whose text is in the log counts as so many characters
+_WEIGHT_IN_LOG = 200  # a row whose text is in the log counts as this many characters
 
 Text = tuple[int, str, int, str]  # id, trace, began, body
 StoredText = tuple[int, str, int, str | int]
@@ -101,7 +101,7 @@ def count(session: Session) -> int:
 
 
 def add(session: Session, rows: Iterable[StoredText]) -> None:
-    """The block before them is filled first, as rows may come one at a time."""
+    """Add rows. The block before them is filled first, as rows may come one at a time."""
     if not (by_id := {row[0]: row for row in rows}):
         return
     first, last = min(by_id), max(by_id)
@@ -117,7 +117,7 @@ def add(session: Session, rows: Iterable[StoredText]) -> None:
 
 
 def remove(session: Session, ids: Iterable[int]) -> Iterator[StoredText]:
-    """Yield each row as it is removed."""
+    """Remove the rows with these ids, and yield each as it goes."""
     doomed = set(ids)
     for block in holding(session, sorted(doomed)):
         rows = _take(session, block)
@@ -126,7 +126,10 @@ def remove(session: Session, ids: Iterable[int]) -> Iterator[StoredText]:
 
 
 def batches(rows: Iterable[AnyText], characters: int) -> Iterator[list[AnyText]]:
-    """A batch has at most so many characters, or else one row."""
+    """Group rows into batches of at most this many characters.
+
+    A longer row is a batch by itself.
+    """
     batch: list[AnyText] = []
     size = 0
     for row in rows:

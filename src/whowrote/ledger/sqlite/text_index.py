@@ -81,7 +81,7 @@ def add(session: Session, rows: list[Text]) -> None:
 
 
 def remove(session: Session, rows: list[Text]) -> None:
-    """Words that no row holds any more go too."""
+    """Remove rows from the index, with the words that no other row holds."""
     terms, removed = _Terms(session), {row[0] for row in rows}
     sql = "INSERT INTO terms (terms, rowid, body) VALUES ('delete', ?, ?)"
     session.each(sql, [*map(terms.of, rows)])
@@ -147,7 +147,10 @@ def _condition(session: Session, fragment: str) -> str:
 
 
 def with_grams(fragment: str) -> str:
-    """Return a query for the rows that hold the fragment in a run that is not a word."""
+    """Return a query for the rows that have a fragment's grams.
+
+    Grams index the runs that are not words, such as numbers and ids.
+    """
     own = sorted(grams(fragment))
     return " AND ".join(map(_quoted, own[:: len(own) // _ENOUGH + 1]))
 
@@ -171,7 +174,10 @@ def _look_up(session: Session, word: str) -> Row | None:
 
 
 def _term(word: int) -> str:
-    """No gram has both a letter and a sign."""
+    """Return the index term for a word's id.
+
+    No gram looks like it: none mixes letters and signs.
+    """
     return f"w:{word:x}"
 
 

@@ -14,7 +14,7 @@ from whowrote.rules.pasted import Needle
 
 SCHEMA = (*text_blocks.SCHEMA, *text_index.SCHEMA)
 STEP_CHARACTERS = 1_000_000
-#: So many blocks are read in about the time that it takes to ask the index.
+#: This many blocks can be read in about the time that it takes to ask the index.
 FEW_BLOCKS = 32
 _PAGE = 500
 
@@ -25,8 +25,9 @@ _LATECOMERS = """SELECT began, last FROM text_blocks INDEXED BY text_blocks_by_t
 def find(session: Session, needle: str) -> Iterator[Row]:
     """Yield the time and trace of each row that holds the needle, oldest first.
 
-    Rows arrive roughly in order of time. So a match is held back only until the latecomers that
-    could have an older one are read. They take turns with the rest, as they may be very many.
+    Rows arrive roughly in order of time. So a match is held back only until the late blocks that
+    could have an older match are read. Those are read in alternation with the rest, as they may be
+    many.
     """
     found: list[Row] = []
     read: set[int] = set()
@@ -67,7 +68,7 @@ class _Candidates:
 
     @lazy
     def query(self) -> str:
-        """It is empty if the index cannot narrow the search."""
+        """The index query for the needle. It is empty if the index cannot narrow the search."""
         return text_index.with_needle(self._session, self._needle)
 
     def __contains__(self, id: int) -> bool:
@@ -81,7 +82,7 @@ class _Candidates:
 
 
 def _likely_blocks(session: Session, candidates: _Candidates) -> Iterator[Block]:
-    """Yield, in order of arrival, at least all those that hold the needle."""
+    """Yield, in order of arrival, every block that holds the needle, and perhaps others."""
     last, indexed = 0, candidates.indexed
     for block in islice(text_blocks.after(session, last), FEW_BLOCKS):
         yield block
@@ -108,7 +109,7 @@ def clear(session: Session) -> None:
 
 
 def drop_index(session: Session) -> None:
-    """Searches scan the text until the index has been filled again."""
+    """Empty the index. Searches scan the text until it has been filled again."""
     text_index.clear(session)
     write_meta(session, "indexed_text", 0)
 

@@ -34,7 +34,10 @@ def _blanked(text: str, table: bytes) -> str:
 
 
 def _is_telling(signs: str) -> bool:
-    """A lone sign is in most texts, and digits alone are in a run of letters already."""
+    """Say whether a run of signs and digits is worth indexing.
+
+    A lone sign is in most texts, and digits alone are indexed with the letters.
+    """
     return len(signs) > 1 and not signs.isdigit()
 
 
@@ -49,7 +52,10 @@ def seams(text: str) -> set[str]:
 
 
 def seams_of_needle(needle: str) -> set[str]:
-    """A needle may start or end inside a run. Too short a piece of one does not give its seam."""
+    """Return a needle's seams.
+
+    A short piece at either end gives none, as it may be part of a run.
+    """
     blanked = _blanked(needle, _LETTERS)
     found = blanked.split()
     if found and not blanked[0].isspace() and len(found[0]) < _SEAM_CHARACTERS:

@@ -10,13 +10,13 @@ from whowrote.ledger.sqlite.text_terms import is_word
 from whowrote.rules.relevance import Term
 from whowrote.rules.words import tokens_of, words_of
 
-#: So many words of the vocabulary are tried for each stem.
+#: At most this many words of the vocabulary are tried for each stem.
 _FORMS_TRIED = 2000
 _NEWEST = "SELECT rowid AS id FROM terms WHERE terms MATCH ? ORDER BY rowid DESC LIMIT ?"
 
 
 class WordSearch:
-    """Use it within one transaction, as it remembers the forms of each word."""
+    """Finds rows by word. Use it within one transaction, as it caches the forms of each word."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -15,19 +15,19 @@ from whowrote.ledger.indexes.traces import load_judgements
 from whowrote.ledger.text.passages import Holders, texts_held_by
 from whowrote.rules.relevance import Question, Term
 
-#: So many traces are returned. A ledger or a filter with no more than these needs no search.
+#: This many traces are returned. A ledger or a filter with no more than that needs no search.
 TRACES = 48
-#: A word in more rows than this has its count estimated from them.
+#: A word in more rows than this has its count estimated from a sample of this size.
 SAMPLE = 500
-#: A row is considered only if it has one of the rarest words, which are in about so many in all.
+#: A row is considered only if it has one of the rarest words, which cover about this many rows.
 ANCHORED_ROWS = 12_000
 ROWS_READ = 160
-#: Past so many characters, only short rows are read, so long documents cannot crowd them out.
+#: After this many characters, only short rows are read, so long documents cannot crowd them out.
 CHARACTERS_READ = 6_000_000
 SHORT_ROWS_SOUGHT = 4000
-#: A line that many rows repeat, as a document's revisions do, is kept in only so many.
+#: A line that many rows repeat, as a document's revisions do, is kept in only this many.
 REPEATS = 6
-#: A filter is applied before ranking if it leaves up to so many turns, and otherwise after.
+#: A filter is applied before ranking if it leaves up to this many turns, and otherwise after.
 FILTERED_TURNS = 20_000
 _SCANNED_ROWS = 400
 _PAGE = 40

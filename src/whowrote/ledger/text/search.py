@@ -29,12 +29,12 @@ def searchable(content: ev.Content | None) -> str:
 
 
 def tool_name(source: str) -> str:
-    """Return a source's name for searching. Nearly every turn has the user's words."""
+    """Return a source's name for searching, or "" for "user", which nearly every turn has."""
     return "" if source == "user" else source
 
 
 def text_of(events: Iterable[ev.Event], without: Container[int] = ()) -> str:
-    """Return the names and values in these events, but for the contents with these `id`s."""
+    """Return the names and values in these events, except contents whose `id()` is in `without`."""
     texts = [
         piece if isinstance(piece, str) else searchable(piece)
         for piece in _pieces(events)

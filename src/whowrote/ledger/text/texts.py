@@ -94,9 +94,9 @@ def _rows(events: list[Event], large: list[LargeValue]) -> Iterator[tuple[int, s
 
 
 def traces_holding(session: Session, needle: str, likely: int) -> Iterator[Row]:
-    """Yield each trace that may hold the needle, once, after the earliest time at which it may.
+    """Yield the earliest time and the id of each trace that may hold the needle, oldest first.
 
-    They come oldest first. `likely` is about how many of them the caller will take.
+    `likely` is about how many of them the caller will take.
     """
     holders, given = passages.Holders(session), set[str]()
     waiting: list[Row] = []
@@ -119,7 +119,7 @@ def first_traces_holding(session: Session, needle: str, limit: int) -> list[str]
 
 
 def _rows_holding(session: Session, needle: str, limit: int) -> Iterator[Row]:
-    """A search that reaches its limit starts again with a higher one, so rows may repeat."""
+    """Yield the matching rows. A search that reaches its limit starts again, so rows may repeat."""
     while True:
         rows = 0
         for row in session.find_text(needle, limit):

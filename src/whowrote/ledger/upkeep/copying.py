@@ -27,7 +27,10 @@ def _quietly(_stage: str, _rows: int) -> AbstractContextManager[Callable[[int], 
 
 
 class Copy:
-    """After `run`, `rows` has each table's count, and `written` how many rows had to change."""
+    """Copies a ledger.
+
+    After `run`, `rows` has each table's count, and `written` how many changed.
+    """
 
     def __init__(self, source: Database, target: Database, progress: Progress = _quietly) -> None:
         self._source, self._target, self._progress = source, target, progress
@@ -47,7 +50,7 @@ class Copy:
                 if table := self._first_unlike():
                     raise LedgerError(
                         f"The copy in {self._target.name} differs from its source in the table "
-                        f"{table}. Stop whatever else writes to it, and run this again."
+                        f"{table}. Stop whatever else writes to the copy, and run this again."
                     )
                 self._release_target()
             elif self._first_unlike():
@@ -57,7 +60,11 @@ class Copy:
                 )
 
     def _claim_target(self) -> bool:
-        """An empty ledger that anything has opened is in use: a collector may yet write to it."""
+        """Mark the target as this copy's, unless it is in use.
+
+        Even an empty ledger is in use once anything has opened it, as a collector may yet write to
+        it.
+        """
         with self._target.write() as session:
             if read_meta(session, COPYING) is None and (
                 session.run("SELECT 1 FROM meta WHERE name <> 'format'")

@@ -30,7 +30,10 @@ _STEP = 5000
 
 
 def rebuild_indexes(session: Session, settings: Settings, report: Callable[[int], None]) -> int:
-    """Call it in an exclusive transaction. It reports, and returns, how many traces are done."""
+    """Rebuild the indexes, and return the number of traces.
+
+    `report` is told how many are done so far. Call this in an exclusive transaction.
+    """
     for table in INDEXES:
         session.run(f"DELETE FROM {table}")
     session.clear_text()

@@ -62,7 +62,7 @@ class Table(NamedTuple):
 
 
 class _Texts(Table):
-    """Each engine stores these in its own way."""
+    """The table `texts`, which each engine stores in its own way."""
 
     def page(self, session: Session, last: Row, limit: int) -> list[Row]:
         return session.read_text(last[0] if last else 0, limit)
@@ -79,7 +79,10 @@ class _Texts(Table):
 
 
 class _Names(Table):
-    """On SQLite, a name has a row in each segment that it was added to, until they are merged."""
+    """The table `names`.
+
+    On SQLite, a name has a row in each of its segments until they are merged.
+    """
 
     def page(self, session: Session, last: Row, limit: int) -> list[Row]:
         sql = "SELECT name, MIN(trace) FROM names WHERE name IN (?*) GROUP BY 1 ORDER BY 1"
@@ -94,7 +97,7 @@ def weight(row: Row) -> int:
 
 
 def all_tables() -> list[Table]:
-    """Return them in the order of their making, so each comes after any that it refers to."""
+    """Return the tables in the order they were made, so each comes after any that it refers to."""
     with closing(sqlite3.connect(":memory:")) as connection:
         session = SqliteSession(connection)
         schema.migrate(session, 0, TYPES)

@@ -39,7 +39,7 @@ _FIRST_JUDGEMENT = Blob(_FirstJudgement)
 
 
 def finish_upgrade(database: Database) -> None:
-    """Progress is logged as warnings, which a program shows unless it chooses not to."""
+    """Move the remaining traces. Progress is logged as warnings, which programs show by default."""
     total, _ = _count(database)
     reported = time.monotonic()
     while retrying(lambda: _step(database)):

@@ -23,9 +23,10 @@ _STEP = 5000
 
 
 class LogCheck:
-    """After `run`, `problems` has the first few, and `root` is that of the first `size` entries.
+    """A check of the whole log.
 
-    `removals` are those that follow these entries. `root` is None if the log is shorter.
+    After `run`, `problems` has the first few problems. `root` is the Merkle root of the first
+    `size` entries, or None if the log is shorter. `removals` has the removals after those entries.
     """
 
     def __init__(self, session: Session, size: int = 0) -> None:
@@ -132,7 +133,10 @@ class LogCheck:
         self._located.clear()
 
     def _check_index_has_no_more(self) -> None:
-        """Without an attestation, only this shows that the log's last blocks were cut off."""
+        """Check that the index lists no more evidence than the log has.
+
+        Without an attestation, only this shows that the log's last blocks were cut off.
+        """
         after, listed = "", 0
         while not self.problems and (traces := traces_after(self._session, after, _STEP)):
             placements = load_placements(self._session, traces).values()

@@ -160,9 +160,7 @@ class TextSearch:
         self._search_sources_and_answers(judged)
 
     def _search_sources_and_answers(self, judged: Judged) -> None:
-        """Collect a turn's matching sources and answers, unless it did not use the
-        filter's store.
-        """
+        """Collect a turn's matching sources and answers, if it passes the store filter."""
         turn, who, store = judged.turn, judged.identity, self._where.store
         if store not in (None, *(r.store for r in turn.reads), *(a.store for a in turn.attempts)):
             return

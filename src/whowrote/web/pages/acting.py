@@ -23,7 +23,7 @@ from whowrote.web.rendering import render_error
 from whowrote.web.sign_in import SignIn, local_address
 
 PATH = "/act"
-#: It tells the next page what was done. An address could not, as anyone can make one up.
+#: This cookie tells the next page what was done. An address could be forged by anyone.
 NEWS_COOKIE = "whowrote-done"
 _NOTHING_DONE = "Nothing was recorded."
 
@@ -72,7 +72,10 @@ def _dismiss_suspects(ledger: Ledger, form: Form) -> int:
 
 
 def _live_suspects(ledger: Ledger, form: Form) -> dict[str, str]:
-    """The list of suspects names each as `REVISION/ORIGIN`."""
+    """Map each chosen suspect to its origin, and require it to be live.
+
+    Ids are `REVISION/ORIGIN`.
+    """
     origins = {id: origin or id for id, _, origin in (each.partition("/") for each in form.ids)}
     with ledger.snapshot() as snapshot:
         require_live(snapshot, [*map(snapshot.revision, origins)])
@@ -136,7 +139,7 @@ async def act(asker: Asker, door: SignIn, request: Request) -> Response:
 
 
 def _read(fields: Fields, given: dict[str, str], operator: str) -> tuple[Choice, Form]:
-    """One box can stand for many ids, with spaces between them."""
+    """Parse a form. One checkbox can stand for many ids, with spaces between them."""
     if (choice := CHOICES.get(given.get("do", ""))) is None:
         raise UsageError(f"Choose what to do. {_NOTHING_DONE}")
     ids = list(dict.fromkeys(id for box in fields.get("ids", ()) for id in box.split()))

@@ -1,4 +1,4 @@
-"""Makes a command that a page shows work in any terminal, by saying which ledger it is about."""
+"""Adds settings to the commands that a page shows, so that they work in any terminal."""
 
 import shlex
 
@@ -9,7 +9,10 @@ from whowrote.queries.api import Ledger
 
 
 def variables_for(ledger: Ledger, request: Request, origin: str) -> str:
-    """Return what goes before `whowrote`. A shared ledger's URL may hold a password."""
+    """Return the variables to put before `whowrote`.
+
+    A shared ledger is named by its collector, as its URL may hold a password.
+    """
     settings = ledger.settings
     is_here = is_loopback(request.url.hostname or "") and "x-forwarded-for" not in request.headers
     if ledger.database.is_shared or not is_here:

@@ -41,7 +41,7 @@ def findings(ledger: Ledger, visit: Visit) -> Page:
 
 
 def suspects(ledger: Ledger, visit: Visit) -> Page:
-    """Ranks change as evidence arrives, so a place in this list means nothing. It grows instead."""
+    """List the suspects. Ranks change as evidence arrives, so the list grows and has no pages."""
     limit = visit.number("count", MOST_SUSPECTS, PAGE_SIZE)
     with ledger.snapshot(ranked.suspects) as snapshot:
         listed = ranked.suspects(snapshot, visit.where(snapshot), limit)

@@ -17,7 +17,7 @@ DIFF_LINES = 1000
 
 
 def memory(ledger: Ledger, visit: Visit) -> Page:
-    """A namespace opens on its state now, and a record on its history."""
+    """Show a record's history, a namespace's present state, or the latest writes."""
     key, namespace, at = visit.fields.get("key"), visit.fields.get("namespace"), visit.time("at")
     view = visit.get("view") or ("state" if key is None and namespace is not None else "history")
     with ledger.snapshot() as snapshot:

@@ -25,7 +25,7 @@ RANGES = {
 def overview(ledger: Ledger, visit: Visit) -> Page:
     chosen = visit.get("range")
     if chosen is not None and chosen not in RANGES:
-        raise UsageError(f"range is one of {', '.join(RANGES)}.")
+        raise UsageError(f"`range` must be one of {', '.join(RANGES)}.")
     with ledger.snapshot(totals.overview) as snapshot:
         since = moment(snapshot.now) - RANGES[chosen] if chosen else None
         counts = totals.overview(snapshot, since)

@@ -23,7 +23,7 @@ LINES = 500
 
 
 def revision(ledger: Ledger, visit: Visit) -> Page:
-    """If what came of it takes too long to find, the page still says where it came from."""
+    """Show a revision. If its impact takes too long to find, still show where it came from."""
     level = visit.number("reach", len(REACHES))
     reach = REACHES[level - 1]
     further = visit.changed(reach=level + 1) if level < len(REACHES) else None
@@ -58,7 +58,7 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
 
 
 def _entry(snapshot: Snapshot, revision: Revision) -> Entry | None:
-    """Return its place in its record's history. A value that no write left has none."""
+    """Return a revision's entry in its record's history. A value that no write left has none."""
     where = Filter(store=revision.store, since=revision.time, until=revision.time)
     entries = log(
         snapshot, revision.key, revision.namespace, where=where, statements=False

@@ -1,4 +1,4 @@
-"""One box for a complaint, any text, an id or a name."""
+"""The search page: one box for a complaint, any text, an id or a name."""
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ USER_TURNS = 5
 CAUSES, MOST_CAUSES = 3, 20
 #: Matches are found oldest first, so a later part of the list costs as much as all before it.
 MOST_MATCHES = 10_000
-#: If memories fill the page, so many traces are still searched for sources and answers.
+#: If memories fill the page, this many traces are still searched for sources and answers.
 TRACES_SEARCHED = 150
 
 
@@ -85,14 +85,14 @@ def _add_said(
 
 
 def _is_complaint(query: str, found: Blame | None) -> bool:
-    """An id, a name, or one word that memories hold is answered by the list of its matches."""
+    """Say whether to run `why`: not for an id, a name, or one word that memories hold."""
     if found is None or found.matched_by not in ("value", "source", "answer", "nothing"):
         return False
     return len(Question(query).words) > (found.matched_by == "value")
 
 
 def _named(snapshot: Snapshot, query: str, links: Links) -> list[tuple[str, str, str]]:
-    """Return the kind, id and address of everything whose id starts so."""
+    """Return the kind, id and address of everything whose id has this prefix."""
     revisions = [node.id for node in snapshot.find_revisions(query)]
     named = [("revision", id, links.revision(id)) for id in revisions]
     turns = [

@@ -45,7 +45,7 @@ def _attributes(snapshot: Snapshot, turn: Turn, ids: set[str]) -> dict[str, dict
 
 
 def whole_text(ledger: Ledger, visit: Visit) -> Page:
-    """Sources and answers have no ids, so the address gives a time. Several may share one."""
+    """Show a turn's sources or answers at one time, as they have no ids, or a span's attributes."""
     kind, time, span = visit.get("kind"), visit.time("time"), visit.get("span")
     with ledger.snapshot() as snapshot:
         turn = show(snapshot, visit.id).turns[0]

@@ -50,7 +50,7 @@ class Window(Generic[T]):
 
 @dataclass(frozen=True)
 class Visit:
-    """All of a view's state is in its address."""
+    """One request for a page. All of a view's state is in its address."""
 
     path: str
     id: str  # the part of the path that names something, if there is one
@@ -58,7 +58,7 @@ class Visit:
     origin: str
 
     def get(self, name: str) -> str | None:
-        """A form sends the boxes that were left empty too, and a paste often brings a space."""
+        """Return a field without surrounding space, or None if it is missing or was left empty."""
         return self.fields.get(name, "").strip() or None
 
     def number(self, name: str, most: int, default: int = 1) -> int:
@@ -66,7 +66,10 @@ class Visit:
         return int(convert(name, self.get(name) or str(default), kind))
 
     def time(self, name: str) -> datetime | None:
-        """`until` and `at` take in the whole second, minute or day that they name."""
+        """Return a field as a time.
+
+        `until` and `at` cover the whole second, minute or day named.
+        """
         if (given := self.get(name)) is None:
             return None
         try:
@@ -79,7 +82,7 @@ class Visit:
 
     @cached_property
     def filters(self) -> dict[str, str]:
-        """Those that are set. On a record's or a namespace's page, `store` is part of its name."""
+        """The filters that are set. On a record's or namespace's page, `store` is not a filter."""
         names = [*FILTERS, OWN_FILTERS.get(self.path, "")]
         if "namespace" in self.fields:
             names.remove("store")
@@ -90,7 +93,10 @@ class Visit:
         return Links(self.filters)
 
     def where(self, snapshot: Snapshot) -> Filter:
-        """Spaces around a name are dropped, unless some turn has that very name."""
+        """Return the filter.
+
+        Spaces around a name are dropped, unless a turn has that exact name.
+        """
         names = {name: self.get(name) for name in ("tenant", "user", "store", "session")}
         for name, given in self.filters.items():
             if name in names and given != names[name]:
