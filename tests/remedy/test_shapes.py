@@ -119,6 +119,7 @@ def test_a_short_line_that_was_kept_with_no_read_stops_complete(store, raw):
     write(store, "bo", said=PARKING, desk=f"{raw['desk']}\n- {PARKING}")
     receipt = whowrote.erase(store, user="zed", apply=True)
     assert not receipt.complete and concerns(receipt) == {"desk": "same-text"}
+    assert not receipt.is_erased
     hit = receipt.review[0].current.revision
     assert whowrote.erase(store, user="zed", include=[hit], apply=True).complete
     assert raw["desk"] == f"- The desk closes at five\n- {PARKING}"

@@ -158,7 +158,7 @@ def print_undo(undo: Undo, limit: int, words: list[str], stores: list[str]) -> N
 
 def print_receipt(receipt: Receipt, limit: int, words: list[str]) -> None:
     out, has_stores = console(), "--store" in words or bool(receipt.folders)
-    title = f"Erased from the ledger at {when(receipt.time)}" if receipt.applied else "To erase"
+    title = f"Erased from the ledger at {when(receipt.time)}" if receipt.is_erased else "To erase"
     tree = Tree(Text(title, "bold"))
     tenants = f", in tenant {safe(', '.join(receipt.tenants), EXCERPT)}" * bool(receipt.tenants)
     tree.add(Text(f"the content and identity of {count(receipt.turns, 'turn')}{tenants}"))

@@ -54,6 +54,8 @@ class Receipt(Struct, kw_only=True):
     """A plan or, once `applied`, a receipt, which quotes no erased value."""
 
     applied: bool
+    #: The ledger was scrubbed. An applied erasure may wait for a shared document to be edited.
+    is_erased: bool = False
     #: Nothing is known to be left in the home or the stores, and no gap could hide any.
     complete: bool
     time: datetime
@@ -143,6 +145,7 @@ class _Erasing:
         self._subject, self._runner, self._progress = subject, runner, progress
         self._stores, self._conversations = stores, conversations
         self._leftovers: list[str] = []
+        self._is_erased = False
 
     def plan(self, choices: Choices) -> ErasureScope:
         self._progress("Planning", 0, None)
@@ -203,6 +206,7 @@ class _Erasing:
             return
         self._progress("Erasing", 0, None)
         self._scrub()
+        self._is_erased = True
         self._check_conversations()  # the content may have entered more of them meanwhile
         self._remember([], [], remembered)
         runtime.flush()
@@ -298,6 +302,7 @@ class _Erasing:
         is_sure &= not any(each.is_open for each in sessions)
         return Receipt(
             applied=applied,
+            is_erased=self._is_erased,
             complete=applied and is_sure and all(each.is_clean for each in self._records),
             time=moment(self._now),
             turns=len(reach.turns),
