@@ -1,6 +1,6 @@
 import copy
 import shelve
-from collections import Counter
+from collections import Counter, OrderedDict
 from datetime import date
 from http import HTTPMethod
 from uuid import uuid4
@@ -23,6 +23,14 @@ def test_a_copy_is_apart_from_the_store(duplicate, home):
     del duplicate(store)["a"]
 
     assert list(reversed(store)) == ["b", "a"]
+
+
+def test_an_ordered_dict_gives_up_its_oldest_item(ledger):
+    store = whowrote.watch(OrderedDict())
+    with whowrote.turn():
+        store.update(a=MONTHLY, b=TEA)
+        assert store.popitem(last=False) == ("a", MONTHLY)
+    assert ledger.blame(MONTHLY).matches[0].current == "no"
 
 
 def test_a_shelf_is_watched_inside_its_with_block(tmp_path, ledger):

@@ -92,9 +92,11 @@ class WatchedMapping(MutableMapping[Any, Any]):
             raise KeyError(key)
         return default
 
-    def popitem(self) -> tuple[Any, Any]:
-        key = next(reversed(self), MISSING) if isinstance(self.__wrapped__, dict) else MISSING
-        if key is MISSING:  # otherwise it is a dict, which gives up its newest item
+    def popitem(self, last: bool = True) -> tuple[Any, Any]:
+        """`last` is as for an `OrderedDict`, with which a program evicts its oldest item."""
+        is_newest = last and isinstance(self.__wrapped__, dict)
+        key = next(reversed(self), MISSING) if is_newest else MISSING
+        if key is MISSING:  # the inherited method gives up the first item
             return super().popitem()
         return key, self.pop(key)
 
