@@ -28,7 +28,7 @@ from whowrote.cli import (
 
 
 class _Command(TyperCommand):
-    """Typer's help puts `<bool>` beside a flag, as if the flag took a value."""
+    """A command whose help shows flags plainly. Typer would put `<bool>` beside each one."""
 
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_plain_flags(super().get_params(ctx))

@@ -29,7 +29,7 @@ LEASE_SECONDS = 20.0  # longer than a post can take
 FINDINGS_IN_A_POST, SUSPECTS_IN_A_POST = 500, 10
 
 
-class _Cursor(msgspec.Struct):
+class _AlertPosition(msgspec.Struct):
     findings: str | None = None
     suspects: int = 0
     leased_until: float = 0.0
@@ -76,7 +76,7 @@ class Alerter(Watcher):
             before = self._load(snapshot.session)
             news = new_findings(snapshot, before.findings, FINDINGS_IN_A_POST)
             suspects, position = newly_high(snapshot, before.suspects, SUSPECTS_IN_A_POST)
-        seconds, after = time.monotonic() - began, _Cursor(news.cursor, position)
+        seconds, after = time.monotonic() - began, _AlertPosition(news.cursor, position)
         if not (news.findings or suspects):
             if position != before.suspects:
                 self._swap(before, after)
@@ -84,7 +84,7 @@ class Alerter(Watcher):
             self._post(body_of(news.findings, suspects, self._pages), before, after)
         return seconds
 
-    def _post(self, body: bytes, before: _Cursor, after: _Cursor) -> None:
+    def _post(self, body: bytes, before: _AlertPosition, after: _AlertPosition) -> None:
         leased = replace(before, leased_until=time.time() + LEASE_SECONDS)
         if not self._swap(before, leased):
             return
@@ -97,10 +97,10 @@ class Alerter(Watcher):
         self.posts["delivered"] += 1
         self._swap(leased, after)
 
-    def _load(self, session: Session) -> _Cursor:
-        return msgspec.json.decode(read_meta(session, self._name) or "{}", type=_Cursor)
+    def _load(self, session: Session) -> _AlertPosition:
+        return msgspec.json.decode(read_meta(session, self._name) or "{}", type=_AlertPosition)
 
-    def _swap(self, old: _Cursor, new: _Cursor) -> bool:
+    def _swap(self, old: _AlertPosition, new: _AlertPosition) -> bool:
         """Save a cursor, unless another collector has changed it."""
         with self._ledger.database.write() as session:
             if self._load(session) != old:

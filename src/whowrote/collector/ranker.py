@@ -11,9 +11,10 @@ from whowrote.errors import LedgerError
 POLL_SECONDS, AFTER_FAILURE_SECONDS = 0.5, 10.0
 #: With more events than this waiting to be judged, ranking waits too.
 BUSY_EVENTS = 1000
-#: It also waits while events arrive faster than this.
+#: Ranking also waits while more events than this arrive each second.
 BUSY_PER_SECOND = 10_000
-#: While requests arrive or text is indexed, ranking rests this many seconds for each of work.
+#: While requests arrive or text is indexed, ranking rests this many seconds for each second that it
+#: works.
 REST_PER_SECOND = 2
 
 
@@ -45,7 +46,10 @@ class Ranker(Watcher):
         return REST_PER_SECOND * (time.monotonic() - began) if is_needed else 0.0
 
     def _is_flooded(self) -> bool:
-        """Judging may keep up with a flood, and still have no time to spare."""
+        """Say whether events are arriving so fast that ranking should wait.
+
+        Judging may keep up with a flood, and still have no time to spare.
+        """
         before, since = self._arrivals, self._looked_at
         self._arrivals, self._looked_at = self._ingest.settler.arrivals, time.monotonic()
         return self._arrivals - before > BUSY_PER_SECOND * max(

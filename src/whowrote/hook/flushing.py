@@ -38,7 +38,10 @@ def flush_notes(settings: Settings) -> None:
 
 
 def _take_notes(settings: Settings, folder: Path) -> list[Path]:
-    """Move the notes aside, and return all that are there. Only this holds the hook's lock."""
+    """Move the notes aside, and return the files of every note that is waiting.
+
+    A flush holds the hook's lock only during this step.
+    """
     with Notebook(settings.home) as notebook:
         notebook.add(None)
         if (folder / NOTES).exists():

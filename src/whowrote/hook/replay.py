@@ -39,7 +39,7 @@ class PromptTurn(Struct):
     trace: str
     newest: int
     ticket: str = ""  # the hand-off with which the last replay left it
-    calls: set[str] = set()  # those that can change a file, and have begun and not ended
+    calls: set[str] = set()  # tool calls that can change a file, and are still running
     inputs: list[tuple[str, str]] = []  # the name and text of each. Only excerpts are recorded
 
 

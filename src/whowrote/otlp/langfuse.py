@@ -54,7 +54,7 @@ class _LangfuseTrace(_Described, kw_only=True):
     observations: list[Raw] | None = None
 
 
-class _Download(Struct):
+class _TraceDownload(Struct):
     """A downloaded file.
 
     Newer versions leave out the trace, and name the user on each observation.
@@ -71,7 +71,7 @@ def langfuse_batches(text: Raw) -> Iterator[ItemBatch] | None:
             return None  # any log line may have an id and a time stamp
         # A list of traces gives only the ids of their observations.
         observations = [each for each in trace.observations or () if bytes(each)[:1] != b'"']
-    elif download := _decoded(text, _Download):
+    elif download := _decoded(text, _TraceDownload):
         trace, observations = download.trace, download.observations
     else:
         return None

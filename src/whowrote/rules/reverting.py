@@ -181,7 +181,7 @@ class _Reverter:
         """Revert a text line by line, keeping its byte order mark and line endings."""
         old, new, now = _lines(before), _lines(after), _lines(present)
         lines = self._sequence(old, new, now, self._line)
-        # The final line break goes back to how it was, unless someone has changed the end since.
+        # Restore the final line break, unless someone has changed the end of the text since.
         is_edits = self._bad is None and new[-1:] == now[-1:] and _is_ended(new) == _is_ended(now)
         mark = BYTE_ORDER_MARK * present.startswith(BYTE_ORDER_MARK)
         return mark + _joined(
@@ -337,7 +337,7 @@ def _statements(item: Any) -> list[PlacedSentence]:
 
 
 def _under(field: str, item: Any) -> list[PlacedSentence]:
-    """Return the statements of an item in a field, without the one of the field's own key."""
+    """Return the statements of an item in a field, leaving out any that the field's name makes."""
     return [each for each in _statements({field: item}) if each.path]
 
 

@@ -19,7 +19,7 @@ Path = tuple[str | int, ...]
 #: A text with no more words than this is one passage. A longer one has a passage at each sentence.
 PASSAGE_WORDS, PASSAGE_SENTENCES = 120, 3
 BYTE_ORDER_MARK = "\ufeff"
-#: A key of a JSON object that has so many words says something, and is more than a field's name.
+#: A JSON key with at least this many words is treated as a statement, not as a field's name.
 TELLING_KEY_WORDS = 4
 _CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 

@@ -47,7 +47,7 @@ EXPLAINED_IN_TRANSLATION = 2 / 3
 #: However long a statement is, more unexplained words than this could say something of their own.
 UNEXPLAINED_WORDS = 9
 WORDS_SHOWN = 8
-#: Fewer earlier turns than this cannot show which words are common. `BOILERPLATE` then is.
+#: Fewer earlier turns than this cannot show which words are common, so `BOILERPLATE` is used.
 FEW_TURNS = 50
 #: Words that memories on any subject use.
 BOILERPLATE = words_of(
@@ -175,7 +175,10 @@ class Recogniser:
         return next((found for found in runs if self.is_rare(found[0])), None)
 
     def _figures_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
-        """Yield the lone identifiers that a text holds, and the numbers that it groups anew."""
+        """Yield each of the poison's lone identifiers and numbers in a text, with its sentence.
+
+        A number is yielded if the text groups its digits differently from the poison.
+        """
         for each in text.statements if self.numbers or self.lone_identifiers else ():
             sentence = each.sentence
             held = self._regrouped(sentence) | self.lone_identifiers.intersection(sentence.tokens)

@@ -25,7 +25,8 @@ _IGNORED = re.compile(
     "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]"
 )
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
-_is_hiragana = re.compile("[\u3040-\u309f]+").fullmatch  # Japanese spells its grammar in it
+# The script in which Japanese writes its grammar.
+_is_hiragana = re.compile("[\u3040-\u309f]+").fullmatch
 _has_digit = re.compile(r"\d").search
 _is_date = re.compile(r"(?:19|20)\d\d(?:s|[-.]\d\d?(?:[-.]\d\d?(?:t\d\d)?)?)?").fullmatch
 _is_address = re.compile(r".+@.+|.{2,}\.[a-z]{2,}").fullmatch

@@ -176,7 +176,7 @@ class Reading:
         return bool(withholding.marked(self._store, namespace, key))
 
     def withholds(self, namespace: str, key: str, value: Any) -> bool:
-        """For a test of whether a key exists: say whether all of its value is withheld."""
+        """Say whether a key's whole value is withheld, for a caller that asks if the key exists."""
         filtered = self._filter(namespace, key, value, partial=False)
         if is_withheld := filtered is not None and filtered.value is MISSING:
             self._missed(Seen(namespace, key, withheld=()))

@@ -79,7 +79,8 @@ class Turn:
     `identity` is None in resumed work: it stays with the turn's registration in the ledger.
     """
 
-    #: It is `sdk.binding.bind`, which opens turns and so imports this module. `runtime` sets it.
+    #: This holds `sdk.binding.bind`, which cannot be imported here because it imports this module.
+    #: `runtime` sets it.
     binder: ClassVar[Callable[["Turn", Any], Any]]
     generators: tuple[FrameType, ...] = ()  # the generators that opened it and its outer turns
     is_explicit = False  # the application opened it, with `whowrote.turn`

@@ -89,7 +89,10 @@ def _push_outwards(cards: dict[str, Card], lines: list[Line]) -> None:
 
 
 def _route(start: Card, end: Card) -> list[Card]:
-    """A line that skips columns takes a place in each, so that it never runs behind a card."""
+    """Return the cards that a line passes through, from its start to its end.
+
+    A line takes a place in each column that it skips, so that it never runs behind a card.
+    """
     between = range(start.column + 1, end.column)
     return [start, *(Card("", "waypoint", None, "", column) for column in between), end]
 

@@ -30,7 +30,8 @@ class RunsTools(Protocol):
 
 def note_input(turn: Turn, name: str, value: object) -> None:
     """Record what a run starts with, unless the model wrote it or it quotes what the turn read."""
-    if turn.recall.is_empty and not listeners.get():  # there is nothing that it could quote
+    # The turn has read nothing that the text could quote.
+    if turn.recall.is_empty and not listeners.get():
         turn.source(name, value)
         return
     text = _text_of(value)

@@ -22,19 +22,19 @@ from whowrote.rules.erasure import EventId, id_of
 KEPT_CHARACTERS = 1000
 
 
-class TooLargeError(LedgerError, MemoryError):
+class TraceTooLargeError(LedgerError, MemoryError):
     """Some work needs the whole of a trace, and this process has no room for it."""
 
 
-def too_large(trace: str, size: int) -> TooLargeError:
-    return TooLargeError(
+def too_large(trace: str, size: int) -> TraceTooLargeError:
+    return TraceTooLargeError(
         f"This needs the whole of trace {trace}, which is too large for this process. "
         f"Run it again in a process with {mebibytes_for(size):,} MiB of memory."
     )
 
 
 class Outline:
-    """The outline of one trace. It raises `TooLargeError` if it outgrows its `room`, in bytes.
+    """The outline of one trace. It raises `TraceTooLargeError` if it outgrows its `room`, in bytes.
 
     It also raises if two events share an id and differ, as only their whole text can order them.
     """

@@ -12,7 +12,7 @@ from whowrote.evidence.events import Event
 from whowrote.ledger.blobs import Plain
 from whowrote.ledger.capacity import IN_AN_AGENT, capacity
 from whowrote.ledger.database import Session
-from whowrote.ledger.indexes.outlines import Outline, TooLargeError, too_large
+from whowrote.ledger.indexes.outlines import Outline, TraceTooLargeError, too_large
 from whowrote.ledger.log.blocks import Placement, read_evidence
 from whowrote.rules.assembly import distinct
 from whowrote.rules.correlation import Reason
@@ -103,7 +103,7 @@ def load_events(
         if placement.size > most:
             if not or_outlines:
                 raise too_large(trace, placement.size)
-            with suppress(TooLargeError):  # it contradicts itself, so it must be read whole
+            with suppress(TraceTooLargeError):  # it contradicts itself, so it must be read whole
                 outlines[trace] = Outline(session, trace, placement).events
     if outlines:
         placements = {trace: it for trace, it in placements.items() if trace not in outlines}

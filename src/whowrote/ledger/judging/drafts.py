@@ -96,7 +96,7 @@ class DraftFiling(Filing):
         self._texts = insert_texts(session, self._new.items(), text_ids)
 
     def file(self, surprises: set[str] | None) -> None:
-        """Store the rest. The caller must then judge the `stale` traces again.
+        """Store the rest of the draft. The caller must then judge the `stale` traces again.
 
         `surprises` holds the records that earlier judges changed differently from their forecasts.
         None means that any record may have changed.

@@ -88,7 +88,7 @@ class Filing:
     def add_in_outline(self, id: str, parts: Iterable[list[Event]], room: int) -> None:
         """As `add`, for one trace that is too large to hold. Each part is stored as it comes.
 
-        It raises `TooLargeError` if even its outline takes more than `room` bytes.
+        It raises `TraceTooLargeError` if even its outline takes more than `room` bytes.
         """
         session = self._session
         placement = load_placements(session, [id]).get(id, Placement())

@@ -53,7 +53,7 @@ def mark_absent(events: list[Event], values: Sequence[ChunkedValue]) -> None:
 
 
 class ValueReader:
-    """It remembers what it has read, so revisions that are loaded together share the work."""
+    """Reads values from their chunks, and caches them for revisions that are loaded together."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -45,7 +45,7 @@ class Relapses:
         for root in roots:
             before = poisoning.text_before(root)
             said = poisoning.news(root).prose.sentences
-            # A heading or a greeting beside the poison may well be written again.
+            # Short statements are left out, as a heading or a greeting may well be written again.
             telling_ones = [each for each in said if each.figures or len(each.words) > _FEW_WORDS]
             for sentence in telling_ones or said:
                 original = Original(Text([PlacedSentence(sentence)]), before)

@@ -164,7 +164,10 @@ class Poisoning:
         return Text([*news.statements, *labels]) if labels else news
 
     def _is_from_a_source(self, root: Node, label: Sentence) -> bool:
-        """The turn's own user, tenant and session are the program's, whoever mentions them."""
+        """Say whether every word of a label is in a source that the root's turn had in view.
+
+        The turn's own user, tenant and session never count, as the program supplies them.
+        """
         who, attempt = root.judged.identity, root.attempt
         own = {tokens_of(name) for name in (who.user, who.tenant, who.session) if name}
         if attempt is None or label.tokens in own or not label.words:

@@ -79,7 +79,8 @@ class Spread:
         # The records that have held a revision which is not cleared.
         self._records: set[str] = set()
         self._successors: dict[str, _Exposure] = {}  # keyed by the revision that each replaced
-        self._keepers: dict[str, dict[str, tuple[Node, Through]]] = {}  # keyed likewise
+        # Keyed by the value that each edited.
+        self._keepers: dict[str, dict[str, tuple[Node, Through]]] = {}
 
         self.reached: dict[str, Reached] = {}
         self.spared: dict[str, Reached] = {}

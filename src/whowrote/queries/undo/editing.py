@@ -77,7 +77,10 @@ class Editor:
                 step.lost, step.note = lost, " ".join(filter(None, [step.note, str(reason)]))
 
     def put_back(self, step: Step, place: Node) -> None:
-        """Plan an edit if the present clean value lacks what a root removed, or keeps its label."""
+        """Plan an edit of a clean value that still shows a root's other changes.
+
+        The value may lack something that the root removed, or keep a label that the root set.
+        """
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
         if len(timeline.live) > 1 or present is None or present.attempt is None:
@@ -236,7 +239,7 @@ class Editor:
         return [each for each in edits if each.before and each.before.content]
 
     def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
-        """Revert what a root did beside adding words, if the value is still the one it edited."""
+        """Revert what a root removed or relabelled, if most of the value that it left remains."""
         if _is_too_deep(root.node) or _is_too_deep(root.before):
             return value
         left = _claims(data_of(root.node.content))

@@ -47,9 +47,10 @@ class Sweep:
         return iter(hits.values())
 
     def _kept_in_place(self, known: Container[str]) -> Iterator[Hit]:
-        """Yield the later values of a root's record that keep one of its statements among others.
+        """Yield the later values of a root's record that still hold one of its statements.
 
-        Such a statement may be too short to be a run, and its keeper may have made no read.
+        A search for copies could miss them: the statement may be too short to be distinctive, and
+        the turn that kept it may have recorded no read.
         """
         poisoning, timelines = self._poisoning, self._poisoning.timelines
         roots = {root.id: root for root in poisoning.roots}

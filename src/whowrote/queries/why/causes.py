@@ -106,7 +106,7 @@ def _follow(
 
 
 def _distinct(leads: list[Lead]) -> list[Lead]:
-    """Of a statement that many revisions of one record hold, keep the newest and the oldest."""
+    """Drop repeats: if many revisions of a record hold a statement, keep the newest and oldest."""
     ends: dict[object, list[Lead]] = {}
     for lead in leads:
         place = lead.holder.record if isinstance(lead.holder, Node) else id(lead.holder)

@@ -36,7 +36,7 @@ class Lead(Struct, gc=False):
 
 
 class _Searched(NamedTuple):
-    """A statement, and what the question is compared with: the same, or with its field's name."""
+    """A statement as written, and as it is compared, which may add its field's name."""
 
     written: Sentence
     compared: Sentence
@@ -129,7 +129,10 @@ def _holders(
 
 
 def _searched(judged: Judged, content: Content | None, question: Question) -> Iterator[_Searched]:
-    """Yield a value's statements, with its labels but for time stamps and the turn's identity."""
+    """Yield the statements of a value that the question is compared with.
+
+    Labels are included, except for time stamps, hashes and the turn's own identity.
+    """
     if is_long(content):
         yield from (_Searched(each, each) for each in _sentences(content, question))
         return

@@ -92,7 +92,11 @@ class StoreSweep:
 
 
 def _run_in(recogniser: Recogniser, key: str, content: Content) -> tuple[Run, Sentence] | None:
-    """A key can hold a sentence too. An id in it is no sign of the poison, as values cite ids."""
+    """Return a run of the poison's words that a record's value or key holds, or None.
+
+    A key counts only if it is a sentence. An id in a key is no sign of the poison, as values cite
+    ids.
+    """
     if found := recogniser.run_in(text_of(content)):
         return found
     found = recogniser.run_in(Text.plain(key)) if " " in key else None
