@@ -317,6 +317,25 @@ def test_spans_leave_no_byte_among_their_neighbours_in_blocks_and_segments(
     assert len(ledger.blame("likes tea").matches) == 80 and whowrote.verify().verified
 
 
+def test_a_store_that_spans_name_for_its_user_loses_its_name_once_it_is_empty(home, ledger):
+    def tell(operation, second, **records):
+        root = spans.span(
+            {"user.id": ANN, "mutation_emitted_count": 1}, during=(second, second + 1)
+        )
+        place = {"gen_ai.memory.store.id": f"user:{ANN}", **records}
+        sent = root, spans.operation(operation, place, parent=root, during=(second, second + 0.5))
+        [batch] = Request("traces", spans.request(*sent).SerializeToString()).batches()
+        send(ledger, Translator()(batch, Tally()))
+
+    tell("upsert_memory", 0, **spans.records(k=FACT))
+    assert whowrote.erase(user=ANN, apply=True).records[0].step.store == f"user:{ANN}"
+    tell("delete_memory", 5, **{"gen_ai.memory.record.id": "k"})
+    whowrote.erase(user=ANN, apply=True)
+
+    assert not holders(home, ledger, CANARY, ANN)
+    assert whowrote.verify().verified and not ledger.audit().findings
+
+
 @pytest.mark.parametrize("subject", [{}, {"user": ""}, {"user": "u", "record": "notes/a"}])
 def test_it_must_be_told_what_to_erase(home, subject):
     with pytest.raises(whowrote.UsageError, match="Say what to erase"):

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whowrote.evidence import events as ev
-from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, derive, pseudonym, record_id, store_id
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.facts import AttemptFact, TurnFacts
 from whowrote.rules.lineage import derived_in_turn, written_after
@@ -29,7 +29,7 @@ class Erasure(Struct):
     trace: dict[str, int] = {}  # traces whose sources, answers and spans may repeat erased content
     record: dict[str, int] = {}  # records that held an erased value
     revision: dict[str, int] = {}  # revisions that must be removed from their stores
-    name: dict[str, int] = {}  # records and namespaces whose names are erased too
+    name: dict[str, int] = {}  # records, namespaces and stores whose names are erased too
     #: The erased values, by record and digest. They are never stored, and last for one scrubbing.
     values: dict[tuple[str, str], ev.Content] = {}
     #: For late evidence: the values that were not erased. Any other might have been.
@@ -89,6 +89,8 @@ def ids_in(events: Iterable[ev.Event]) -> set[str]:
             records.update(record_id(event.store, e.namespace, e.key) for e in event.seen)
         if isinstance(event, ev.ForeignSpan):
             records.update(record_id(event.store, e.namespace, e.key) for e in event.changes)
+            if event.store:
+                ids.add(store_id(event.store))
     return ids | records | {record[:NAMESPACE_WIDTH] for record in records}
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from whowrote.evidence import events as ev
-from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, record_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, record_id, store_id
 from whowrote.evidence.source_names import without_place
 from whowrote.rules.assembly import assemble, distinct
 from whowrote.rules.erasure import (
@@ -187,6 +187,9 @@ class Scrubber:
 
         span = replace(
             span,
+            store=pseudonym(store)
+            if time <= self._erasure.name.get(store_id(store), -1)
+            else store,
             seen=tuple(map(seen, span.seen)),
             changes=tuple(change(each, is_all) for each in span.changes),
             claims=tuple(change(each, is_echo) for each in span.claims),

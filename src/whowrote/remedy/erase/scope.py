@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym
+from whowrote.evidence.ids import NAMESPACE_WIDTH, pseudonym, store_id
 from whowrote.ledger.indexes.histories import records_in, traces_touching
+from whowrote.ledger.indexes.namespaces import namespace_ids
 from whowrote.ledger.indexes.reads import readers_of
 from whowrote.ledger.removal import tombstones
 from whowrote.ledger.removal.erasures import traces_of_loose_writes, traces_renaming
@@ -321,9 +322,23 @@ class ErasureScope:
         emptied = {id for id in spaces if records_in(session, id) - {id} <= gone}
         # Erasing a name a second time would only drop its record from the indexes.
         named = {id for id in gone if pseudonym(key := places[id].key or "") != key}
-        return (named - spaces) | {
+        namespaces = {
             id[:NAMESPACE_WIDTH]
             for id in gone
             if id[:NAMESPACE_WIDTH] in emptied
             if pseudonym(places[id].namespace) != places[id].namespace
         }
+        stores = {places[id].store for id in gone if places[id].judged.turn.foreign}
+        return (named - spaces).union(namespaces, *(self._own_store(each, gone) for each in stores))
+
+    def _own_store(self, store: str, gone: set[str]) -> set[str]:
+        """Return the ids of a store and its namespaces, if it is the subject's own and is empty.
+
+        Spans often name a store for its user, as in `user:ann@example.com`.
+        """
+        session, name = self._snapshot.session, self._subject.user or self._subject.tenant
+        if not name or name not in store or pseudonym(store) == store:
+            return set()
+        spaces = namespace_ids(session, store)
+        is_empty = all(records_in(session, id) - {id} <= gone for id in spaces)
+        return {store_id(store), *spaces} if is_empty else set()
