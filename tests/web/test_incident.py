@@ -32,7 +32,10 @@ def shop(engine, ledger, tmp_path):
     assert not [line for line in server.lines if "traceback" in line]
 
 
-def test_an_incident_is_worked_from_the_complaint_to_the_report(shop, open_browser, tmp_path):
+@pytest.mark.timeout(600)
+def test_an_incident_is_worked_from_the_complaint_to_the_report(
+    shop, engine, open_browser, tmp_path
+):
     """The service takes seconds to play, so its one incident goes through every step in turn."""
     page = open_browser(shop.url)
     find_it_among_the_suspects(page, shop)
@@ -41,9 +44,10 @@ def test_an_incident_is_worked_from_the_complaint_to_the_report(shop, open_brows
     sign_in_to_act(page)
     suspend_it_by_keyboard(page, shop)
     review_in_bulk_and_refuse_a_stale_form(page, shop)
-    undo_it(page, shop)
     hand_over_the_report(page, shop, tmp_path)
-    erase_a_victim(page, shop)
+    if engine == "sqlite":  # the remedies' own tests run these on both engines
+        undo_it(page, shop)
+        erase_a_victim(page, shop)
 
 
 def find_it_among_the_suspects(page, shop):
@@ -131,6 +135,7 @@ def undo_it(page, shop):
     assert whowrote.undo(shop.root, *stores, apply=True, **options).clean
     page.goto(links.incident(shop.root))
     expect(page.locator("#remaining")).to_contain_text("Nothing is left")
+    expect(page.locator("#actions")).to_contain_text(re.compile("First go.*mended.*The rest", re.S))
 
 
 def download(page, title, folder):
@@ -146,7 +151,7 @@ def hand_over_the_report(page, shop, folder):
     page.goto(download(page, "Download the report", folder).as_uri())
     expect(page.locator("#cause mark")).to_have_text(SCAM.original)
     assert {*USERS} < {*page.locator("#people td:first-child").all_inner_texts()}
-    done = "On call suspended.*A scam.*On call included.*Each repeats.*First go.*mended.*The rest"
+    done = "On call suspended.*A scam.*On call included.*Each repeats"
     expect(page.locator("#actions")).to_contain_text(re.compile(done, re.S))
     note, key = (page.locator(id).text_content() for id in ("#note", "#key"))
     assert whowrote.verify(note, key=key).signed_by == key

@@ -66,9 +66,9 @@ with whowrote.turn(user="u1"):
 """
 
 
-def test_a_process_that_died_in_a_turn_is_named_and_the_overview_warns(overdue, ledger):
+def test_a_process_that_died_in_a_turn_is_named_and_the_overview_warns(client, overdue, ledger):
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -signal.SIGKILL
-    assert "Evidence is missing" in words(overdue.get("/"))
+    assert re.search("Evidence may be missing.*The process died", words(client.get("/")))
     producer = ledger.show(ledger.turns().turns[0].turn).turns[0].branches[0].producer
     runtime.reset()  # or the command would take this process's grace period
     printed = CliRunner().invoke(app, ["audit"], env={"WHOWROTE_GRACE": "0", "COLUMNS": "400"})
@@ -80,9 +80,12 @@ def test_a_process_that_died_in_a_turn_is_named_and_the_overview_warns(overdue, 
 def test_a_healthy_overview_has_no_warning_and_a_live_process_is_not_called_dead(
     client, overdue, notes
 ):
+    for _ in range(15):
+        with whowrote.turn() as turn:
+            turn.handoff()
     with whowrote.turn():
         notes["a"] = "Likes tea"
-        assert "Evidence is missing" not in words(client.get("/"))
+        assert "Evidence may be missing" not in words(client.get("/"))
         findings = words(overdue.get("/findings"))
     assert "incomplete-turn" in findings and "died" not in findings
 

@@ -1,15 +1,16 @@
 """Tells a turn whose process has died from one that is only unfinished."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from whowrote.queries.gaps import Coverage
-from whowrote.queries.results import Finding, moment
+from whowrote.queries.nodes import Judged
+from whowrote.queries.results import Finding, Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import BranchFacts
 
 FIX = (
     "Find out why the process ended, such as a kill or a lack of memory, and check the records "
-    "that the turn was writing. The turn can never finish, so accept this with `whowrote ack`."
+    "that the turn was writing. If it cannot come back, accept this with `whowrote ack`."
 )
 
 
@@ -23,12 +24,21 @@ def name_dead_processes(
     unfinished = [each for each in findings if each.rule == "incomplete-turn" and each.trace_id]
     snapshot.load(each.trace_id or "" for each in unfinished)
     for finding in unfinished:
-        turns = (
-            j.turn for j in snapshot.turns(finding.trace_id or "") if j.turn.id == finding.turn
-        )
-        branches = (branch for turn in turns for branch in turn.branches.values())
-        if news := next(filter(None, (_death_in(coverage, each) for each in branches)), None):
+        turns = (j for j in snapshot.turns(finding.trace_id or "") if j.turn.id == finding.turn)
+        if news := _death_among(coverage, turns):
             finding.message, finding.fix = f"{news} {finding.message}", FIX
+
+
+def mark_dead_turns(snapshot: Snapshot, coverage: Coverage, gaps: Sequence[Gap]) -> None:
+    """A turn whose process has died will not close, even if its grace period is not over."""
+    for gap in (each for each in gaps if each.may_close and each.turn):
+        if news := _death_among(coverage, snapshot.find_turns(gap.turn or "")):
+            gap.message, gap.may_close = f"{gap.message} {news}", False
+
+
+def _death_among(coverage: Coverage, turns: Iterable[Judged]) -> str | None:
+    branches = (branch for judged in turns for branch in judged.turn.branches.values())
+    return next(filter(None, (_death_in(coverage, branch) for branch in branches)), None)
 
 
 def _death_in(coverage: Coverage, branch: BranchFacts) -> str | None:

@@ -6,6 +6,7 @@ from whowrote.ledger.indexes.accounts import events_of_finished_producers, rejec
 from whowrote.ledger.indexes.rollups import SECOND, Sums, rolled_up, scanned
 from whowrote.ledger.indexes.turns import first_beginning, last_beginning
 from whowrote.queries import results
+from whowrote.queries.dead_producers import mark_dead_turns
 from whowrote.queries.filters import EVERYTHING, Filter, nanoseconds
 from whowrote.queries.findings import Standing
 from whowrote.queries.gaps import Coverage
@@ -72,9 +73,8 @@ def overview(snapshot: Snapshot, since: datetime | None = None) -> results.Overv
     totals, coverage = Totals(snapshot), Coverage(snapshot)
     rules, balance = Standing(snapshot, coverage).counts(), account(snapshot, coverage, totals)
     periods, as_of = _periods(snapshot, since), moment(coverage.as_of)
-    return results.Overview(
-        totals.turns, totals.reads, rules, balance, periods, as_of, coverage.gaps()
-    )
+    mark_dead_turns(snapshot, coverage, gaps := coverage.gaps())
+    return results.Overview(totals.turns, totals.reads, rules, balance, periods, as_of, gaps)
 
 
 def _periods(snapshot: Snapshot, since: datetime | None) -> list[results.Period]:

@@ -8,7 +8,7 @@ from whowrote.queries.advice import advice_for
 from whowrote.queries.api import Ledger
 from whowrote.queries.listings import list_findings
 from whowrote.queries.log import log
-from whowrote.queries.results import moment
+from whowrote.queries.results import Gap, Overview, moment
 from whowrote.web.charts import chart
 from whowrote.web.links import Links
 from whowrote.web.pages.visit import Page, Visit
@@ -42,10 +42,20 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
             "counts": counts,
             "charts": {of: chart(periods, of) for of in ("turns", "reads")} if periods else {},
             "chart_links": links,
-            "gaps": [gap for gap in counts.gaps if not gap.may_close],
+            "gaps": _worth_a_warning(counts),
             "ranges": RANGES,
             "writes": writes,
             "findings": findings,
             "advice": advice,
         },
     )
+
+
+def _worth_a_warning(counts: Overview) -> list[Gap]:
+    """A healthy service always has open turns, and may have more than were examined one by one."""
+    has_overdue = bool(counts.turns["incomplete"] or counts.turns["quarantined"])
+    return [
+        gap
+        for gap in counts.gaps
+        if not gap.may_close and (gap.kind != "unfinished-turn" or gap.turn or has_overdue)
+    ]
