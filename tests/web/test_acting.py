@@ -1,5 +1,7 @@
 """The pages' forms: who may send them, from where, and what a stale one does."""
 
+import re
+
 import pytest
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
@@ -148,3 +150,16 @@ def test_an_accepted_finding_shows_who_accepted_it_and_why(ledger):
     assert "Accepted by Ann" in shown.output
     again = client.post("/act", data=form)
     assert again.status_code == 409 and "Ann accepted" in words(again)
+
+
+def test_an_incidents_gaps_are_accepted_from_its_page(notes, ledger):
+    with whowrote.turn(user="c") as turn:
+        notes["poison"]
+        turn.handoff()
+    client, address = client_of(ledger, "admin"), links.incident(ids(ledger)[0])
+    page = client.get(address)
+    gaps = re.findall(r'name="ids" value="(gap-\w+)"', page.text)
+    assert "1 gap in the evidence" in words(page)
+    chosen = {"ids": gaps, "reason": "The queue was lost"}
+    page = words(client.post("/act", data=form_of(page, "ack") | chosen))
+    assert "gap in the evidence" not in page and "Ann accepted 1 gapThe queue was lost" in page

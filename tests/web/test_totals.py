@@ -18,7 +18,8 @@ SECOND = 10**9
 def spans_of_turns(rng, now):
     """Turns over three days. Some lose a span or give no count, and some read a version to come."""
     for number in range(120):
-        began = now - int(rng.choice([20, 2000, 250_000]) * SECOND * rng.uniform(0.1, 1))
+        # None is near the end of its grace period, which would pass while the test runs.
+        began = now - int(rng.choice([20, 4000, 250_000]) * SECOND * rng.uniform(0.1, 1))
         trace, root = f"{number + 1:032x}", f"{number + 1:016x}"
         counters = Counters(emitted=rng.choice([None, 1, 1, 1, 2]))
         base = ForeignSpan(trace, root, "", "turn", began, began + 10**6, "host", store="s")

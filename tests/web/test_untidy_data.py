@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import whowrote
 from tests.support.collector import Collector
+from tests.web.evidence import break_rules
 from tests.web.reading import addresses, link, next_in, section, words
 from whowrote import runtime
 from whowrote.cli.app import app
@@ -372,3 +373,23 @@ def test_a_turns_last_answer_is_the_users_and_not_a_reflections(client, notes):
         whowrote.current_turn().answer("The user awaits a parcel")
     page = words(client.get("/turns"))
     assert "on its way" in page and "awaits" not in page
+
+
+def test_every_odd_kind_of_revision_has_its_pages_and_a_report(client, ledger):
+    """These are old, loose, deleted, in doubt, bypassed, empty, binary, undone and erased."""
+    store = whowrote.watch({"old": "From before the install"}, name="odd")
+    store["loose"] = "Has no turn"
+    with whowrote.turn(user="ada"):
+        store["old"]
+        store.update(empty="", binary=b"\xff\x00", nested={"a": [1, None]})
+        del store["loose"]
+    write(store, "secret", "Allergic to peanuts", user="bob")
+    break_rules()
+    whowrote.undo(latest(ledger, "nested"), store, apply=True)
+    whowrote.erase(store, user="bob", apply=True)
+    revisions = {each.revision for each in ledger.log().revisions}
+    revisions |= {ledger.blame(text).matches[0].revision for text in ("the install", "its back")}
+    assert len(revisions) > 10
+    for id in revisions:
+        for path in "revisions/{}", "revisions/{}/lines", "incidents/{}", "incidents/{}/report":
+            assert client.get(f"/{path.format(id)}").status_code == 200, path
