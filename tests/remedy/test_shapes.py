@@ -214,3 +214,23 @@ def test_an_operator_or_an_emoji_makes_a_new_statement(store, ledger):
 def test_blame_takes_other_quotation_marks_and_accents(store, ledger, written, pasted):
     write(store, "ann", note=written)
     assert [each.key for each in ledger.blame(pasted).matches] == ["note"]
+
+
+def test_an_erasure_reaches_their_sentence_in_the_tool_result_of_a_turn_with_no_read(
+    store, home, ledger
+):
+    sentence = "Zed Quux suffers from severe epilepsy"
+    write(store, "zed", said=sentence, health=sentence)
+    write(store, "bo", fetched=json.dumps({"crm": f"Note: {sentence}"}))
+    assert whowrote.erase(store, user="zed", apply=True).complete
+    assert not holders(home, ledger, "quux")
+
+
+def test_taking_back_an_undo_after_an_erasure_leaves_the_document(store, raw):
+    write(store, "ann", doc="The desk closes at five")
+    turn = write(store, "zed", said=POISON, doc=lambda old: f"{old}\n{POISON}")
+    write(store, "bo", said=PARKING, doc=lambda old: f"{old}\n{PARKING}")
+    first = undo(turn, store)
+    assert whowrote.erase(store, user="zed", apply=True).complete
+    assert concerns(undo(first.turn, store)) == {"doc": "not-restorable"}
+    assert raw["doc"] == f"The desk closes at five\n{PARKING}"

@@ -43,7 +43,7 @@ CONCERNS: dict[Concern, str] = {
     "not-reached": "It replaced the poison, and the walk stopped before it got this far.",
     "possible": "Its writer had the poison in view, and nothing shows that it is innocent.",
     "untrusted-input": "It went into the merge, and came from a tool or a document. It stays out.",
-    "not-restorable": "A merge removed it, and its value is not in the ledger.",
+    "not-restorable": "A merge or an undo replaced it, and its value is no longer in the ledger.",
     "left-deleted": "A merge removed it. It stays deleted, as an earlier undo was aimed at it.",
     "undone-before": "It is not restored, because an earlier undo was aimed at it or its origin.",
     "same-input": "It is not restored, because it came from the same turn or source as the poison.",

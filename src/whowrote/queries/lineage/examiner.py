@@ -120,7 +120,8 @@ class Examiner:
             return assessment
         is_ours = clean_before is None  # then the statements it kept may be the poison's too
         poison = poisoning.recogniser.whole.text.spellings - new.spellings if is_ours else ()
-        for each in (*text.sentences, *text.labels) if is_ours else new.sentences:
+        kept_labels = (each for each in text.labels if each.tokens in before.label_spellings)
+        for each in (*text.sentences, *kept_labels) if is_ours else new.sentences:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
                 return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
         return assessment

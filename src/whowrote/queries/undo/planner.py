@@ -154,6 +154,10 @@ class Planner:
                 step.note = f"It cannot be restored: its last clean value is {value.absent}."
                 if current.digest == DELETED:
                     self._reviews.add(node, clean, "not-restorable")
+                elif self._poisoning.is_take_back:  # what an undo wrote is no poison to remove
+                    self._reviews.add(node, clean, "not-restorable")
+                    step.bad, step.good = [], [current.digest]
+                    return
         if current.digest != target:
             self._editor.refine(step, node, clean, self._tainted_inputs)
             if step.action != "leave":

@@ -17,7 +17,7 @@ from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.copies import starts_in
+from whowrote.rules.copies import RUN_TOKENS, Original, is_whole, starts_in
 from whowrote.rules.lineage import TIME
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.suspicion import Recogniser
@@ -57,15 +57,30 @@ def quoting_sources(
                 is_quote = recogniser.suspect(text, [], []).suspicion == "likely"
             if is_quote:
                 yield judged, source.time
-    # With no lineage, a source is taken for a quote only if a model or a read can have given it.
+    # With no lineage, a source is taken for a quote only if a model or a read can have given it,
+    # or if it holds a whole sentence that the subject said.
+    said = Original(_said_in(spread.poisoning.subject or ()))
     for judged in swept:
         turn, nesting = judged.turn, families.of(judged).nesting
         for source in (each for each in turn.sources if each.time >= spread.poisoning.since):
             is_after_read = any(read.time < source.time for read in turn.reads[:1])
             is_recalled = is_after_read and source.name != USER
             may_quote = is_recalled or not nesting.is_from_outside(turn, source)
-            if may_quote and recogniser.run_in(text_of(source.content)):
+            text = text_of(source.content)
+            if (may_quote or _repeats_whole(said, judged, text)) and recogniser.run_in(text):
                 yield judged, source.time
+
+
+def _said_in(turns: Iterable[Judged]) -> Text:
+    messages = (each for judged in turns for each in judged.turn.sources if each.name == USER)
+    return Text(statement for each in messages for statement in text_of(each.content).statements)
+
+
+def _repeats_whole(said: Original, judged: Judged, text: Text) -> bool:
+    """Say whether a text holds a sentence of `said` that its turn's own user did not say too."""
+    runs = ((run, old, new) for new in text.sentences for run, old in said.runs_in(new))
+    is_held = any(len(run) >= RUN_TOKENS and is_whole(old, new) for run, old, new in runs)
+    return is_held and not any(said.repeated_in(_said_in([judged])))
 
 
 def quoting_spans(snapshot: Snapshot, recogniser: Recogniser) -> Iterator[str]:
