@@ -9,7 +9,9 @@ from tests.simulation.truth import GRACE, NEVER, SKEW
 
 def check_audit(view, is_final):
     audit = view.ledger.audit(limit=10**6)
-    view.tally["findings"] += len(audit.findings)
+    # These agents take no locks, so they lose updates even when nothing else is wrong.
+    view.tally["lost updates"] += (lost := audit.rules.get("lost-update", 0))
+    view.tally["findings"] += len(audit.findings) - lost
     owners = {shown.turn: turn for turn, shown in view.shown.items()}
     by_trace = {turn.trace: turn for turn in view.world.turns}
     found = {}
@@ -88,11 +90,25 @@ def _read_has_cause(view, read, rule):
     return _is_out_of_sight(view, source.intent, read)
 
 
+def _loses_update(view, turn, attempt):
+    """It replaced another turn's value, which its own turn's reads of the record had not seen."""
+    held = attempt.record.held
+    if attempt not in held:
+        return False
+    known = [each for each in held[: held.index(attempt)] if view.has(each.intent)]
+    if not known or known[-1].turn is turn or known[-1].value in (None, attempt.value):
+        return False
+    reads = [read for read in turn.reads if read.record is attempt.record and view.has(read.sent)]
+    return bool(reads) and not any(known[-1] in read.saw for read in reads)
+
+
 def _has_cause(view, turn, rule):
     if rule in turn.misdeeds:
         return True
     if rule in ("bypass", "stale-read", "late-capture", "diverged", "cross-tenant-read"):
         return any(_read_has_cause(view, r, rule) for r in turn.reads if r in view.reads)
+    if rule == "lost-update":
+        return any(_loses_update(view, turn, attempt) for attempt in turn.attempts)
     if rule == "unmatched-claim":
         return any(a is None or _is_out_of_sight(view, a.intent, a) for _, a in turn.claims)
     if rule == "identity-rotated":

@@ -41,7 +41,7 @@ def test_with_a_few_faults_at_a_time_no_answer_is_wrong(tmp_path):
     tally = sum((play(seed, str(tmp_path / f"{seed}.db")) for seed in range(12)), Counter())
     claims = "exhaustive impacts", "turns with mutations none", "complete turns", "verified reads"
     doubts = "incomplete turns", "quarantined turns", "unverified reads", "quarantined reads"
-    assert all(tally[answer] for answer in (*claims, *doubts))
+    assert all(tally[answer] for answer in (*claims, *doubts, "lost updates"))
     check_shares(tally)
 
 

@@ -12,7 +12,7 @@ from whowrote.rules.causes import cause
 from whowrote.rules.correlation import is_verified
 from whowrote.rules.facts import label
 from whowrote.rules.findings import Violation, Wait
-from whowrote.rules.history import DELETED
+from whowrote.rules.history import DELETED, StoredRevision
 from whowrote.rules.order import NEVER, precedes
 from whowrote.rules.ownership import names_user
 from whowrote.rules.statements import text_of
@@ -58,6 +58,8 @@ def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
         return None
     if base is not None and not _has_text(base):
         return None
+    if not _came_unseen(snapshot, node.judged, base, ordered[at - 1], attempt):
+        return None
     _, added = changes(data_of(base.content if base else None), data_of(other.content))
     kept = (text_of(each.content).sentences for each in (node, base) if each is not None)
     present = {wording_of(sentence) for sentences in kept for sentence in sentences}
@@ -66,6 +68,29 @@ def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
     finding = update_lost_by(node)
     finding.leads.append(cause("last-held-by", other.id))
     return finding
+
+
+def _came_unseen(
+    snapshot: Snapshot,
+    judged: Judged,
+    base: Node | None,
+    other: StoredRevision,
+    attempt: facts.AttemptFact,
+) -> bool:
+    """Say whether `other` surely came after `base`, unseen, and was what the attempt replaced."""
+    turn, history = judged.turn, snapshot.history(attempt.record)
+    if turn.dropped or any(branch.lost for branch in turn.branches.values()):
+        return False  # what is missing may be a read
+    is_vague = any(
+        read.store == attempt.store and (read.seen.key is None or read.seen.since is not None)
+        for read in turn.reads
+        if read.seen.namespace in ("", attempt.namespace)
+    )
+    if is_vague or other.id in judged.reads_of:
+        return False
+    if base and base.attempt and not precedes(base.attempt, other, snapshot.skew):
+        return False
+    return {each.id for each in history.candidates(attempt)} - {attempt.id} == {other.id}
 
 
 def update_lost_by(node: Node) -> Violation:
