@@ -57,7 +57,7 @@ def _repository(project: str) -> str:
 def with_places_of(
     known: Places, project: str, memories: list[str], event: dict[str, object]
 ) -> Places:
-    """Add the usual places, and any instruction file that an event names."""
+    """Return the `known` places, the usual ones, and any instruction file that the event names."""
     places = {root: list(parts) for root, parts in known.items()}
 
     def add(root: str, *parts: str) -> None:

@@ -89,7 +89,10 @@ def _note(home: str, project: str, event: dict[str, object]) -> None:
 
 
 def _flush_in_background(home: str) -> None:
-    """Claude Code waits for a hook's output to close, so the child is given none of it."""
+    """Start `whowrote hook flush` in a child process whose output goes to the hook's log.
+
+    The child must not inherit the hook's output, because Claude Code waits for that to close.
+    """
     log = open_log(home)
     os.posix_spawn(
         sys.executable,

@@ -51,7 +51,9 @@ class Webhook:
             )
         except urllib3.exceptions.HTTPError as error:
             cause = type(error.__cause__ or error).__name__
-            raise DeliveryError(f"The webhook is out of reach ({cause}).") from None
+            raise DeliveryError(
+                f"The webhook could not be reached ({cause}). Check its URL and that it is running."
+            ) from None
         reply.close()
         if not 200 <= reply.status < 300:
             raise DeliveryError(f"The webhook answered {reply.status}.")

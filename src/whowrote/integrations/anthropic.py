@@ -40,7 +40,7 @@ class WatchedMemoryTool(Proxy):
 
     def _key(self, path: object) -> str:
         if not isinstance(path, str) or not path.startswith(_ROOT):
-            raise UsageError(f"A memory's path starts with {_ROOT}.")
+            raise UsageError(f"The path is not a memory's path. Give one that starts with {_ROOT}.")
         return self.__whowrote__.folder.key_of(path.removeprefix(_ROOT).lstrip("/"))
 
     def _locked(self, steps: Steps[T]) -> Steps[T]:

@@ -37,7 +37,7 @@ class LedgerSink:
         return list_unless(self._opened(), version)
 
     def idle(self) -> None:
-        """Judge a little now, so that the first query does not have to judge it all."""
+        """Judge a little of the waiting evidence now, so that the first query has less to judge."""
         if self._has_work and self._background and self._database:
             has_more = self._background.is_resting or self._background.step() > 0
             self._has_work = has_more or self._database.index_text()

@@ -52,7 +52,7 @@ _SIZES = [
 
 
 class Rest(NamedTuple):
-    """What a cursor leads to: a list or a text, from some place on."""
+    """The part of a list or a text that a cursor leads to, which is `whole` from `start` on."""
 
     whole: list[Any] | str
     start: int
@@ -151,7 +151,7 @@ class Draft:
 
 
 def _fields(result: Struct) -> list[tuple[str, Any]]:
-    """List the fields that have something to say. A memory's value becomes one text."""
+    """List a result's fields, except None and bookkeeping. A memory's value becomes one string."""
     return [
         (name, _as_text(part) if name == "value" else part)
         for name, part in msgspec.structs.asdict(result).items()

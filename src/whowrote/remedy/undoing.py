@@ -73,7 +73,8 @@ def undo(
     `target` is the id of a revision or a turn, or a plan from `Ledger.undo_plan`. `source` starts
     from what was written after a source that holds that text. `include` and `exclude` take ids.
     `likely` also removes the likely suspects, and `sessions` mends the conversations.
-    `dismiss_possible` dismisses all that are possible now. `reason` is kept with each decision.
+    `dismiss_possible` dismisses every suspect that is now rated `possible`.
+    `reason` is kept with each decision.
     A folder that was watched with this home need not be among the `stores`.
     """
     require_lists(include, exclude)

@@ -25,7 +25,10 @@ def follow(after: str, host: str, time: int) -> str:
 
 
 def follow_both(one: str, other: str) -> str:
-    """Join two values of `Interval.after`, keeping each host's later hand-off."""
+    """Merge two lists of hand-offs, keeping the latest time for each host.
+
+    Each list is a string of `host=time` pairs, as in `Interval.after`.
+    """
     latest = dict(sorted([*handed_off(one).items(), *handed_off(other).items()]))
     return " ".join(f"{host}={time}" for host, time in latest.items())
 

@@ -25,7 +25,10 @@ _BLANK = bytes(1 << 14)
 
 
 class JournalState(msgspec.Struct):
-    """The newest event that was shipped or dropped, which the segments no longer show."""
+    """The number and time of the newest event that a journal has shipped or dropped.
+
+    They are stored separately, because that event is no longer in the journal's segments.
+    """
 
     boot: str = ""
     seq: int = 0

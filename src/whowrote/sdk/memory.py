@@ -41,7 +41,9 @@ class Memory:
         strict: bool = True,
     ) -> None:
         if not isinstance(name, str) or not name:
-            raise UsageError("A store's name is a string, as in whowrote.memory('notes').")
+            raise UsageError(
+                "A store's name must be a non-empty string, as in whowrote.memory('notes')."
+            )
         self.name, self.shared, self.access = name, bool(shared), access
         self.transcripts = tuple(transcripts)
         self._is_strict = bool(strict)

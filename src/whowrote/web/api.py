@@ -44,7 +44,7 @@ async def _answer(asker: Asker, query: Query, request: Request) -> Response:
 
 
 def copied_by(request: Request) -> dict[str, int]:
-    """Return the running producers whose journals the client has just shipped."""
+    """Map each running producer whose journal the client has shipped to the last event's number."""
     shipped = single(decode_fields(request.headers.get(COPIED, "").encode()))
     return {producer: convert(COPIED, seq, int) for producer, seq in shipped.items()}
 

@@ -71,7 +71,7 @@ def _stack(counts: dict[str, int], top: int) -> list[Segment]:
 
 
 def _round_up(count: int) -> int:
-    """Return a round number whose half is whole."""
+    """Round a count up to 2, 4, 6, 8 or 10 times a power of ten, so that its half is whole."""
     power: int = 10 ** (len(str(max(count - 1, 0))) - 1)
     return next(n * power for n in (2, 4, 6, 8, 10) if n * power >= count)
 

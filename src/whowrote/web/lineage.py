@@ -37,7 +37,7 @@ Step = tuple[Card, Line]
 
 @dataclass
 class Fold:
-    """All that is hidden behind one card, however far it is from there."""
+    """The number of hidden cards of each kind that lie behind one card, at any distance."""
 
     kinds: Counter[str]
     is_open_ended: bool = False  # the walk stopped early, so there may be more
@@ -130,9 +130,9 @@ class _Graph:
         return found
 
     def _bring_out_an_answer(self, card: Card, fold: Fold, behind: list[Card]) -> None:
-        """Show one answer from behind a fold, if none is shown.
+        """Show one of the answers that a fold hides, if the graph shows no answer yet.
 
-        What users were told matters most.
+        An answer is what a user was told, so it is the most important kind of card.
         """
         answer = next((each for each in behind if each.kind == "answer"), None)
         if answer and all(each.kind != "answer" for each in self.cards.values()):

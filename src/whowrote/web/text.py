@@ -24,7 +24,7 @@ def excerpt(value: Any, limit: int = 160, around: str = "") -> Markup:
 
 
 def with_words(value: Any, words: Sequence[str], limit: int = 300) -> Markup:
-    """As `excerpt`, around the first of some words, and with each of them marked."""
+    """Return a one-line excerpt of a value around the first of `words`, and mark all of them."""
     part = of_match(spelt(value), words[0] if words else "", limit)
     text = part.before + part.marked + part.after
     pattern = "|".join(map(re.escape, sorted(filter(None, words), key=len, reverse=True)))
@@ -42,7 +42,7 @@ def gist(value: Any) -> str:
 
 
 def plain(value: Any, limit: int = 160) -> Markup:
-    """As `excerpt`, with no tags, for a title or an attribute."""
+    """Return a one-line excerpt of a value with no tags, for use in a title or an attribute."""
     return _marked(of_match(spelt(value), "", limit))
 
 
@@ -71,7 +71,10 @@ def _lines(text: str) -> Markup:
 def block(
     value: Any, limit: int | None = None, rest: str | None = None, around: str = ""
 ) -> Markup:
-    """Return a value with its lines kept, for a `pre`. A cut has a count, and leads to `rest`."""
+    """Return a value as HTML for a `pre` element, with its line breaks kept.
+
+    Where text is cut, a note says how much is missing and links to the address `rest`.
+    """
     text = spelt(value, indent=2)
     part = of_match(text, around, limit or len(text))
     marked = Markup("<mark>{}</mark>").format(_lines(part.marked)) if part.marked else ""
@@ -80,9 +83,9 @@ def block(
 
 
 def passage(value: Any, wanted: str, limit: int, rest: str | None = None) -> Markup:
-    """As `block`, with a passage marked.
+    """Return a value as `block` does, with the passage `wanted` marked.
 
-    If JSON spells the passage differently, it is put first.
+    If the passage is not found, as when JSON escapes it, it is shown above the value instead.
     """
     text = block(value, limit, rest, around=wanted.strip("… "))
     return (

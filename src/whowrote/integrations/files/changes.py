@@ -11,7 +11,7 @@ Look = Callable[[str], FileValue]
 
 
 class FileChanges(NamedTuple):
-    """By key: what the files hold now, and what they are meant to hold."""
+    """The values that some files hold now and the values that a call will give them, by key."""
 
     before: dict[str, FileValue]
     intended: dict[str, FileValue]

@@ -17,7 +17,7 @@ FileValue: TypeAlias = str | Fingerprint | Missing
 
 
 def recorded_form(read: str | tuple[str, int] | list[Any] | None) -> FileValue:
-    """Convert what `disk.read_file` returned."""
+    """Convert a result of `disk.read_file` to the file's text, a `Fingerprint` or `MISSING`."""
     if read is None or isinstance(read, str):
         return MISSING if read is None else read
     sha256, size = read

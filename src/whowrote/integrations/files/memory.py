@@ -114,7 +114,7 @@ class FileMemory(Memory):
                     self.register.note(changed, _digest_of(new))
 
     def catch_up(self, keys: Iterable[str] | None = None) -> None:
-        """Record what was done outside to these files, or else to all that have been recorded."""
+        """Record the outside changes to the files in `keys`, or else to every recorded file."""
         if not os.path.isdir(self.folder.root):
             return
         with self.lock():
@@ -184,10 +184,10 @@ class FileMemory(Memory):
                     self._settle(attempt, before[key], intended[key], has_failed)
 
     def changing_by(self, plan: Callable[[], FileChanges]) -> AbstractContextManager[None]:
-        """As `changing`, for a library's call.
+        """Wrap a library's call as `changing` does, with the changes that `plan` predicts.
 
-        If `plan` meets a bad path or argument, nothing is recorded and the library reports the
-        error.
+        If `plan` fails on a bad path or argument, nothing is recorded, and the library is left to
+        report the error.
         """
         try:
             changes = plan()

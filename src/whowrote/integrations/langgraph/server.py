@@ -36,7 +36,9 @@ class ServerStore(BaseStore):
             listed = items.search_items(op.namespace_prefix, **page)["items"]
             return [SearchItem(**_fields(each)) for each in listed]
         if not isinstance(op, PutOp):
-            raise NotImplementedError("Undo, erase and adopt never list namespaces.")
+            raise NotImplementedError(
+                "This store cannot list namespaces. It supports only get, search, put and delete."
+            )
         if op.value is None:
             items.delete_item(op.namespace, op.key)
         else:

@@ -85,9 +85,10 @@ class StoreAccess:
             self._sql.purge()
 
     def _drop_vectors(self, namespace: str, key: str) -> None:
-        """Delete a record's vectors.
+        """Delete a record's vectors, which the store's own methods can leave behind.
 
-        A put replaces only those it makes, and SQLite's delete none.
+        A put replaces only the vectors that it computes, and SQLite's store keeps them all when the
+        record is deleted.
         """
         store = self._store
         if not getattr(store, "index_config", None):

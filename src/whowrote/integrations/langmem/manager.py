@@ -55,9 +55,9 @@ class _PassStore(WatchedStore):
 
     @contextmanager
     def _keeping_refusal(self) -> Iterator[None]:
-        """Save a refused write's error to raise later.
+        """Save the error of a refused write, so that it can be raised later.
 
-        `invoke` writes from a pool and ignores errors.
+        LangMem's `invoke` writes from a thread pool and ignores the errors.
         """
         try:
             yield

@@ -75,7 +75,10 @@ class Server:
 
     @cached_property
     def blocking(self) -> "Server":
-        """The same server for code that cannot await: uploads block even on an async client."""
+        """Return a `Server` for the same Qdrant database whose calls need no `await`.
+
+        Uploads need this, because they are synchronous even on an asynchronous client.
+        """
         if not isinstance(self.client, AsyncQdrantClient):
             return self
         if isinstance(self.client._client, AsyncQdrantLocal):

@@ -17,7 +17,10 @@ _NEWEST = "ORDER BY time DESC, finding DESC"
 
 
 class Deadlines(NamedTuple):
-    """What decides, at one moment, whether a finding that waits stands."""
+    """The cut-off times that decide whether a finding is reported yet.
+
+    Some findings wait for a grace period to end, or for the producers' watermarks to pass.
+    """
 
     overdue_before: int  # a grace period that began before this is over
     heard_until: int  # every live producer has sent all up to this time

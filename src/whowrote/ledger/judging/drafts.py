@@ -48,8 +48,9 @@ class Forecast(Struct):
 class DraftFiling(Filing):
     """Files traces in three stages. Call `read`, `judge` and `file` in order, in one transaction.
 
-    Only `file` must wait for the earlier judges. The private methods hand `Filing` the results of
-    the earlier stages, so that it does not work them out again.
+    Several judges work at once and commit in order. Only `file` has to wait until the judges ahead
+    of this one have committed. The private methods give `Filing` the results of `read` and `judge`,
+    so that it does not compute them again.
     """
 
     def __init__(self, session: Session, settings: Settings) -> None:

@@ -86,9 +86,10 @@ class Filing:
         return reread
 
     def add_in_outline(self, id: str, parts: Iterable[list[Event]], room: int) -> None:
-        """As `add`, for one trace that is too large to hold. Each part is stored as it comes.
+        """File one trace that is too large to hold in memory, storing each part as it arrives.
 
-        It raises `TraceTooLargeError` if even its outline takes more than `room` bytes.
+        The trace is judged from its outline, which lacks long texts. If even the outline takes more
+        than `room` bytes, this raises `TraceTooLargeError`.
         """
         session = self._session
         placement = load_placements(session, [id]).get(id, Placement())

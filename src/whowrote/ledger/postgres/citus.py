@@ -114,11 +114,11 @@ def has_keys(table: str) -> str:
 
 
 def pin_snapshots(session: Session, lock: str) -> tuple[str, str]:
-    """Return the SQL to put before and after a read's BEGIN. The first part ends this transaction.
+    """Return the SQL to run before and after a read's BEGIN, so that all Citus workers agree.
 
-    Each worker takes its snapshot when it is first asked something, and commits by itself. So a
-    read asks them all at once, over the one connection that it will go on using, while no commit
-    is under way.
+    Each worker takes its snapshot at its first query, and commits independently of the others. So
+    the SQL takes a lock that holds off commits, and queries every worker over the one connection
+    that the read will go on using. The first string also commits the current transaction.
     """
     ((workers,),) = session.run(_WORKERS)
     tries = 16 * workers

@@ -74,7 +74,10 @@ def texts_held_by(session: Session, traces: list[str]) -> set[int]:
 
 
 def findable_start(session: Session, needle: str) -> str:
-    """Return as much of a needle as is sure to be found in one row, wherever it occurs."""
+    """Return the text to look up in the index for a needle: all of it, or only its start.
+
+    A long needle may be split between two passages, but its start is always whole in one of them.
+    """
     start = _start_of_needle(needle)
     return start[0] if start and session.run("SELECT 1 FROM passages LIMIT 1") else needle
 

@@ -96,17 +96,17 @@ def _came_unseen(
 def update_lost_by(node: Node) -> Violation:
     """Return a lost-update finding.
 
-    It waits for watermarks, since a write that has yet to arrive may be the one that dropped the
-    text.
+    The finding waits for watermarks, because a write that has yet to arrive may be the one that
+    dropped the text.
     """
     subject, causes = label(node.store, node.namespace, node.key), [cause("update-lost", node.id)]
     return Violation("lost-update", causes, node.time, subject, Wait.WATERMARKS)
 
 
 def relapse(node: Node, found: Relapse | None) -> Violation | None:
-    """Return a finding for a proved relapse.
+    """Return a finding if an undone poison is proved to have been written again.
 
-    One that only resembles the poison is just a suspect.
+    A revision that only resembles the poison is a suspect, and gets no finding.
     """
     if found is None or not found.is_proved:
         return None
@@ -115,7 +115,10 @@ def relapse(node: Node, found: Relapse | None) -> Violation | None:
 
 
 def cut_histories(snapshot: Snapshot, judged: Judged) -> Iterator[Violation]:
-    """Find each chat history that ended before a row which a recorded write had surely left."""
+    """Yield a finding for each read of a chat history whose end was cut off.
+
+    The end was cut off if a recorded write had certainly stored the row after the last one read.
+    """
     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
         if read.seen.next is None or join.reason != "digest":
             continue

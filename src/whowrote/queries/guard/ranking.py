@@ -38,7 +38,10 @@ class RankingProgress(NamedTuple):
 
 
 def rank_waiting(database: Database, settings: Settings, most: float = math.inf) -> bool:
-    """Rank the traces that are waiting now, unless there are over `most`. Say whether it did."""
+    """Rank the traces that are waiting now, and return whether all of them were ranked.
+
+    If more than `most` traces are waiting, none is ranked.
+    """
     with database.read() as session:
         last, count = unranked.last_id(session), unranked.count(session)
     if count > most:
@@ -57,10 +60,10 @@ def rank_waiting(database: Database, settings: Settings, most: float = math.inf)
 def rank_share(
     database: Database, settings: Settings, last: int = NEVER, *, is_frugal: bool = False
 ) -> RankingProgress:
-    """Rank the traces that have waited longest, if they are in a row up to the id `last`.
+    """Rank the traces that have waited longest, unless all were queued after the row `last`.
 
-    Ranking a trace twice does no harm, so several processes may do this at once. With `is_frugal`
-    it gives memory back as it goes, which would be slow in a process with many objects of its own.
+    Ranking a trace twice does no harm, so several processes may do this at once. With `is_frugal`,
+    garbage is collected after each group, which would be slow in a process with many other objects.
     """
     with database.read() as session:
         share = unranked.next_share(session, SHARE_TRACES)

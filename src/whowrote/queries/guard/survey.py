@@ -41,7 +41,10 @@ class _Retrial(NamedTuple):
 
 
 class Survey:
-    """What ranking found in some traces. It keeps no snapshot, so that their memory is freed."""
+    """The suspects and findings that ranking found in some traces.
+
+    A survey keeps no reference to the snapshot, so that the loaded traces can be freed.
+    """
 
     def __init__(self, snapshot: Snapshot, traces: Sequence[str], others_since: int) -> None:
         self.traces = set(traces)
@@ -155,7 +158,7 @@ class Survey:
         unranked.note_ranked(session, self._newest)
 
     def _with_readers(self, session: Session, rows: dict[str, RiskRow]) -> list[RiskRow]:
-        """Add each user who read a suspect that another wrote. Return all the rows to be saved."""
+        """Note on each suspect which other users have read it. Return all the rows to be saved."""
         stored = risks.of_revisions(session, self._readers.keys() - rows.keys())
         for id, row in (stored | rows).items():
             known = row.risk.readers

@@ -93,9 +93,10 @@ class Dismissals:
 
 
 def newly_high(snapshot: Snapshot, after: int, limit: int) -> tuple[list[RiskRow], int]:
-    """Return the suspects that became high after a position, and the position to go on from.
+    """Return the suspects whose score became high after position `after`, and the next position.
 
-    One that has since been replaced is given as the live revision that kept its statements, if any.
+    If a suspect has since been replaced, the live revision that kept its statements is returned in
+    its place. If there is no such revision, the suspect is left out.
     """
     while rows := risks.high_after(snapshot.session, after, limit):
         after, authors = rows[-1].position, {id for row in rows for id in row.risk.authors}
@@ -128,7 +129,7 @@ def _unhandled(snapshot: Snapshot, rows: Sequence[RiskRow]) -> list[RiskRow]:
 
 
 def origin_of(row: RiskRow) -> str:
-    """Return the revision to suspend, so that all copies of what is suspected go with it."""
+    """Return the revision to suspend so that every copy of the suspected text is withheld too."""
     risk = row.risk
     return risk.leads[0].origin if risk.leads and not risk.marked else risk.authors[0]
 

@@ -22,10 +22,10 @@ _PLACE = itemgetter(0)
 def recent_writes(
     snapshot: Snapshot, where: Filter, limit: int, after: str | None
 ) -> tuple[list[Node], str | None]:
-    """Return the writes of the newest turns, oldest first, and the cursor of those before them.
+    """Return the writes of the newest turns, oldest first, and a cursor for the earlier page.
 
-    The index has turns by time, and not writes. So a page is cut in the order of turns, which
-    keeps a job's late write from falling between two pages.
+    The index orders turns by time, but it does not order writes. So pages are divided in the order
+    of turns. A write that a background job makes late then stays with its turn, and is not skipped.
     """
     turn, write = positions_in(after, 2) if after else (_LAST, _LAST)
     sources = [_in_turns(snapshot, where, turn, limit + 1)]

@@ -64,7 +64,10 @@ class Pruner:
         if isinstance(older_than, timedelta):
             older_than = now - min(older_than, now - moment(0))
         if not isinstance(older_than, datetime) or older_than.astimezone() > now:
-            raise UsageError("Prune by an age, such as timedelta(days=90), or a time in the past.")
+            raise UsageError(
+                "The cut-off for pruning is not valid. Give an age, such as timedelta(days=90), or "
+                "a time in the past."
+            )
         self._ledger, self._database = ledger, ledger.database
         self._progress, self._stop = progress, stop or threading.Event()
         self._before = nanoseconds(older_than)

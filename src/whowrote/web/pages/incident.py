@@ -1,4 +1,4 @@
-"""One poison, from its cause to what is left before the store is clean."""
+"""The incident page, which shows a poison's cause and what remains to be cleaned up."""
 
 from whowrote.ledger.guard.acts import acts_about
 from whowrote.queries.api import Ledger

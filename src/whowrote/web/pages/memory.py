@@ -1,4 +1,4 @@
-"""A record, a namespace, the latest writes, and two revisions side by side."""
+"""The pages for a record, a namespace, the latest writes, and a comparison of two revisions."""
 
 from msgspec.structs import replace
 

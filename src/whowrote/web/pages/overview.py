@@ -52,7 +52,11 @@ def overview(ledger: Ledger, visit: Visit) -> Page:
 
 
 def _worth_a_warning(counts: Overview) -> list[Gap]:
-    """A healthy service always has open turns, and may have more than were examined one by one."""
+    """Return the gaps that the overview should warn about.
+
+    A healthy service always has open turns, and may have too many to examine one by one. So the gap
+    that only counts them is left out, unless some turn is incomplete or quarantined.
+    """
     has_overdue = bool(counts.turns["incomplete"] or counts.turns["quarantined"])
     return [
         gap

@@ -74,7 +74,10 @@ def search(ledger: Ledger, visit: Visit) -> Page | Redirect:
 def _add_said(
     snapshot: Snapshot, found: Blame, query: str, where: Filter, limit: int, traces: int | None
 ) -> bool:
-    """Find the sources and answers that memories crowded out. Say if there may be still more."""
+    """Search sources and answers alone, because matching memories may have used up the limit.
+
+    The matches are put in `found`. Return whether there may be still more.
+    """
     said = TextSearch(snapshot, Ancestry(snapshot), query, where, limit)
     said.run_without_values(traces)
     if len(said.sources) >= len(found.sources):
@@ -85,7 +88,10 @@ def _add_said(
 
 
 def _is_complaint(query: str, found: Blame | None) -> bool:
-    """Say whether to run `why`: not for an id, a name, or one word that memories hold."""
+    """Say whether the search text should be treated as a complaint and given to `why`.
+
+    An id, a name, or a single word that was found in memories is not a complaint.
+    """
     if found is None or found.matched_by not in ("value", "source", "answer", "nothing"):
         return False
     return len(Question(query).words) > (found.matched_by == "value")

@@ -45,7 +45,10 @@ def _attributes(snapshot: Snapshot, turn: Turn, ids: set[str]) -> dict[str, dict
 
 
 def whole_text(ledger: Ledger, visit: Visit) -> Page:
-    """Show a turn's sources or answers at one time, as they have no ids, or a span's attributes."""
+    """Show the full text of a turn's sources or answers, or of a span's attributes.
+
+    Sources and answers have no ids, so the address picks them by their time.
+    """
     kind, time, span = visit.get("kind"), visit.time("time"), visit.get("span")
     with ledger.snapshot() as snapshot:
         turn = show(snapshot, visit.id).turns[0]

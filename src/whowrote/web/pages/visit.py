@@ -1,4 +1,4 @@
-"""What a page is asked for, and what it gives back."""
+"""The request that a page function receives, and the result that it returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -111,7 +111,7 @@ class Visit:
         return address(self.path, kept | fields)
 
     def moved(self, **fields: Any) -> str:
-        """As `changed`, with the other lists left where they are."""
+        """Return this view's address with other fields, keeping the position of each list."""
         return address(self.path, {**self.fields, **fields})
 
     def window(
