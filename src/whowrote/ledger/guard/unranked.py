@@ -81,6 +81,12 @@ def ranked_until(session: Session, after: int = 0) -> int:
     return NEVER if since is None else int(since)
 
 
+def others_since(session: Session, share: Share, later: Sequence[str]) -> int:
+    """Return when the earliest turn began, of those behind a share and in its `later` traces."""
+    rows = session.run("SELECT began FROM turns WHERE trace IN (?*)", [*later])
+    return min([ranked_until(session, share.ids[-1]), *(int(began) for (began,) in rows)])
+
+
 def newest_ranked(session: Session) -> int:
     return int(read_meta(session, _NEWEST_RANKED) or 0)
 

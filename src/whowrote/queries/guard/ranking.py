@@ -91,7 +91,8 @@ def _rank_group(
 ) -> int:
     """Rank some traces of a share. Return the id of the last row that this queued, or 0."""
     with in_bulk(), database.read() as session:
-        others_since = unranked.ranked_until(session, share.ids[-1] if is_last else 0)
+        later = [] if is_last else share.traces[share.traces.index(traces[-1]) + 1 :]
+        others_since = unranked.others_since(session, share, later)
         surveys = [*_surveys(Snapshot(session, settings, {}), traces, others_since)]
     with database.write() as session:
         if not unranked.is_waiting(session, share):
