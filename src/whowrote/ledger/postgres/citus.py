@@ -80,6 +80,11 @@ def is_text_key(table: str, column: str, value: object) -> bool:
     return SHARDED_BY.get(table) == column and isinstance(value, str)
 
 
+def reads_shards(sql: str) -> bool:
+    """A wrong "no" gives no wrong answer: Citus then refuses the statement, or runs it slowly."""
+    return not SHARDED_BY.keys().isdisjoint(sql.split())
+
+
 def table_looked_up(sql: str, parameters: Sequence[Row]) -> str | None:
     """Return the sharded table that a query looks up by its first parameter alone, if any."""
     before = sql.split("?")[:-1]

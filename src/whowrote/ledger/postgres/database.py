@@ -96,8 +96,9 @@ class PostgresDatabase:
         with self._transaction("exclusive" if exclusive else "append", wait=wait) as session:
             if exclusive:
                 self._take_lock(session, is_shared=False, wait=wait)
-                if self._is_sharded:
-                    citus.finish_commits(session)
+                if self._is_sharded:  # apart, as it locks out the cluster's other ledgers
+                    with self._transaction("lease", wait=True) as aside:
+                        citus.finish_commits(aside)
             yield session
 
     @contextmanager

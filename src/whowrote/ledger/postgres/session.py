@@ -76,7 +76,7 @@ class PostgresSession:
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
         if len(parameters) > _FEW and sql.startswith("SELECT") and "(?*)" not in sql:
-            if not self._is_sharded:
+            if not (self._is_sharded and citus.reads_shards(sql)):
                 return self._select_all(sql, parameters)
             if table := citus.table_looked_up(sql, parameters):
                 return self._select_by_shard(table, sql, parameters)
