@@ -26,10 +26,10 @@ def keys(ledger):
 
 
 def break_rules(patch, turn, error=ZeroDivisionError):
-    def assemble(trace, *rest, real=filing.assemble):
+    def assemble(trace, *rest, real=filing.assemble, **named):
         if trace == turn * 2:
             raise error("a secret memory")
-        return real(trace, *rest)
+        return real(trace, *rest, **named)
 
     patch.setattr(filing, "assemble", assemble)
 

@@ -102,7 +102,7 @@ class Filing:
                 known = len(placement.blocks)
                 self._append([trace], {id: new})
                 outline.add(new, placement.blocks[known:])
-        trace.turns = assemble(id, outline.events, self._export_delay)
+        trace.turns = self._turns_of(id, outline.events)
         self._file([trace])
 
     def _arrived(
