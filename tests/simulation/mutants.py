@@ -120,7 +120,7 @@ MUTANTS = {
         "ignore the emitted count": ("if received < counters.emitted:", "if False:"),
         "a hole is never quarantined": (" or (self.lost and overdue)", ""),
         "a hole is quarantined at once": ("(self.lost and overdue)", "self.lost"),
-        "ignore a breach": (" or self.breach", ""),
+        "ignore a breach": (" or self.breach or", " or"),
         "`none` needs no proof": ('"none" if known.is_whole and', '"none" if True and'),
         "`none` ignores claims": ("known.is_whole and not turn.claims", "known.is_whole"),
         "`no` needs no proof": ("if not known.is_whole or turn.claims:", "if False:"),

@@ -9,7 +9,7 @@ MUTANTS = {
         "a sub-agent's task is from outside": ("if turn.outer is None or ", "if True or "),
     },
     "rules/words.py": {
-        "a script without spaces has no words": ("words.add(token + after[0])", "pass"),
+        "a script without spaces has no words": ("words.add(pair)", "pass"),
     },
     "rules/statements.py": {
         "a flag is poison": ("if not sentence.is_scalar]", "if True]"),
@@ -92,7 +92,7 @@ MUTANTS = {
         ),
     },
     "queries/lineage/decisions.py": {
-        "a dismissal is forgotten": ('self.about(subjects, "dismiss")', "()"),
+        "a dismissal is forgotten": ('self.about(subjects, "dismiss"):', "():"),
     },
     "queries/undo/including.py": {
         "an included restore takes its undo back": ('if link.basis == "restore"]', "if False]"),
