@@ -81,7 +81,7 @@ def sign_in_and_suspend(page, poison):
     expect(page.get_by_role("status")).to_contain_text("Suspended")
     assert [cookie["secure"] for cookie in page.context.cookies()] == [True, True]
     command = page.locator("#undo pre").inner_text()
-    page.close()  # before its server stops
+    page.context.close()  # or the server would wait for its connections as it stops
     return command
 
 
