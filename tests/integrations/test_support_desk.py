@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -21,14 +22,18 @@ from tests.support.desk import poisoned_desk
 
 @contextmanager
 def traffic(say):
-    """Each customer asks again every five seconds, in their old thread, while the block runs."""
+    """Each customer asks again every five seconds, in their old thread, while the block runs.
+
+    On a slow machine they wait longer, as a thread that is never idle cannot be mended.
+    """
     stop, replies = threading.Event(), []
 
     def keep_asking(user):
         pause = USERS.index(user) / 4
         while not stop.wait(pause):
-            pause = 5
+            began = time.monotonic()
             replies.append(say(user, REFUND if user in VICTIMS else SHIPPING))
+            pause = max(5, 20 * (time.monotonic() - began))
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(at_once, keep_asking)

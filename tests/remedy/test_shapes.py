@@ -234,3 +234,15 @@ def test_taking_back_an_undo_after_an_erasure_leaves_the_document(store, raw):
     assert whowrote.erase(store, user="zed", apply=True).complete
     assert concerns(undo(first.turn, store)) == {"doc": "not-restorable"}
     assert raw["doc"] == f"The desk closes at five\n{PARKING}"
+
+
+def test_a_deletion_of_records_that_could_not_be_listed_leaves_earlier_values_in_doubt(ledger):
+    memory = whowrote.memory("facts")
+    with whowrote.turn(user="ann"):
+        with memory.write("ann", "old", "Likes tea"):
+            pass
+        with memory.delete("", "*") as reset:
+            reset.state = "in-doubt"
+        with memory.write("ann", "new", "Likes coffee"):
+            pass
+    assert [each.current for each in ledger.blame("Likes").matches] == ["unknown", "yes"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
+from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id, record_id
 from whowrote.ledger.indexes.clearings import is_read_after, unnamed_deletions
 from whowrote.ledger.indexes.namespaces import stores_of
 from whowrote.queries.nodes import Node
@@ -20,7 +20,7 @@ class Clearings:
 
     def __init__(self, snapshot: Snapshot, nodes: Iterable[Node]) -> None:
         self._snapshot = snapshot
-        scopes = {scope for node in nodes for scope in _scopes(node)}
+        scopes = {scope for node in nodes for scope in _scopes(node) | _wildcards(node)}
         self._deletions: dict[str, list[StoredRevision]] = {}
         for deletion in unnamed_deletions(snapshot.session, [*scopes]) if scopes else ():
             self._deletions.setdefault(deletion.record, []).append(deletion)
@@ -51,6 +51,9 @@ class Clearings:
         snapshot, skew = self._snapshot, self._snapshot.skew
         held = node.attempt or Interval("", node.time, node.time, "")
         lag = skew + int(snapshot.settings.export_delay * 1e9)
+        for record in _wildcards(node):
+            doubts = (each for each in self._deletions.get(record, ()) if each.ended == NEVER)
+            yield from ((each, False) for each in doubts if each.began >= held.began)
         for scope in _scopes(node):
             for deletion in self._deletions.get(scope, ()):
                 if precedes(deletion, held, skew):
@@ -79,6 +82,11 @@ def last_clearings(snapshot: Snapshot, namespaces: list[str]) -> dict[str, int]:
     deletions = unnamed_deletions(snapshot.session, [*{*namespaces, *wide.values()}])
     ends = {each.record: each.ended for each in deletions if each.ended != NEVER}
     return {id: max(ends.get(id, 0), ends.get(wide.get(id, id), 0)) for id in namespaces}
+
+
+def _wildcards(node: Node) -> set[str]:
+    """Return the records under which an adapter files a deletion whose records it cannot list."""
+    return {record_id(node.store, namespace, "*") for namespace in (node.namespace, "")}
 
 
 def _scopes(node: Node) -> set[str]:

@@ -7,6 +7,7 @@ from whowrote.evidence.ids import NAMESPACE_WIDTH, column
 from whowrote.ledger.indexes.adoptions import with_revisions
 from whowrote.ledger.indexes.histories import records_in, tails
 from whowrote.ledger.indexes.namespaces import namespace_ids
+from whowrote.queries.history.bulk_deletions import last_clearings
 from whowrote.queries.history.timelines import TimelineEntry, Timelines
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo_results import Holding
@@ -38,19 +39,24 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
 
 
 def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[TimelineEntry]]:
-    """Yield what each record may hold now. If a write to it has committed, its tail says so."""
-    uncommitted = []
+    """Yield what each record may hold now.
+
+    Its tail says so if a write to it has committed, and its namespace was never cleared.
+    """
+    others = []
+    cleared = last_clearings(snapshot, sorted({record[:NAMESPACE_WIDTH] for record in records}))
     for record, tail in zip(records, tails(snapshot.session, records, snapshot.skew), strict=True):
-        if any(revision.ended != NEVER for revision in tail.revisions):
+        is_committed = any(revision.ended != NEVER for revision in tail.revisions)
+        if is_committed and not cleared[record[:NAMESPACE_WIDTH]]:
             live = sorted(tail.current_at(2 * MAX_TIME), key=lambda each: (each.began, each.id))
             yield [
                 TimelineEntry(each.id, each.trace, each.time, each.digest, True) for each in live
             ]
         else:
-            uncommitted.append(record)
+            others.append(record)
     timelines = Timelines(snapshot)
-    timelines.load(uncommitted)
-    yield from (timelines[record].live for record in uncommitted)
+    timelines.load(others)
+    yield from (timelines[record].live for record in others)
 
 
 def recorded(snapshot: Snapshot, records: Sequence[str] = ()) -> list[str]:
