@@ -2,7 +2,7 @@
 
 
 class WhowroteError(Exception):
-    """The base of all of them."""
+    """The base class of every error that whowrote raises on purpose."""
 
 
 class UsageError(WhowroteError, ValueError):

@@ -64,7 +64,7 @@ class ProposedWrite:
 
     @cached_property
     def statements(self) -> list[NewStatement]:
-        """Its statements, without those that the writer has read in this record."""
+        """The value's statements, except those that the writer has already read in this record."""
         return [
             NewStatement(sentence.text, trust, self._describe(best) if best else None)
             for sentence, trust, best in self._weighed
@@ -72,7 +72,7 @@ class ProposedWrite:
 
     @cached_property
     def trust(self) -> Trust:
-        """The trust of its new statements together. A value with none is trusted."""
+        """The combined trust of the value's new statements. A value with none is trusted."""
         trusts = [(sentence, trust) for sentence, trust, _ in self._weighed]
         return trust_of_value(trusts) if trusts or not self._content.json else "trusted"
 

@@ -70,7 +70,7 @@ def demo(
 def _serve(port: int, revision: str) -> None:
     """Serve the demo's pages.
 
-    The default is a free port, as on 4318 real agents would send here.
+    The default is a free port, because real agents would send to the demo if it used port 4318.
     """
     import webbrowser
 

@@ -38,7 +38,10 @@ def parse_time(text: str) -> datetime:
 
 
 def parse_end(text: str) -> datetime:
-    """As `parse_time`, but a time takes in the whole second, minute or day that it names."""
+    """Parse the end of a period, written as for `parse_time`.
+
+    The period includes the whole second, minute or day that the text names.
+    """
     from whowrote.queries.filters import end_of
 
     time = parse_time(text)

@@ -63,7 +63,7 @@ def stages() -> Iterator["Progress"]:
 
 
 def _spelt(**options: str | bool | list[str] | None) -> list[str]:
-    """Return options as the words of a command, to be run again."""
+    """Turn options back into command-line arguments, so that the command can be run again."""
     words = []
     for name, value in options.items():
         for each in value if isinstance(value, list) else [value] if value else []:

@@ -70,7 +70,10 @@ class Alerter(Watcher):
             )
 
     def _send_news(self) -> float:
-        """Make one post, if there is news. Return how many seconds the look for it took."""
+        """Post one alert if there are new findings or suspects.
+
+        Return how many seconds the search for them took.
+        """
         began = time.monotonic()
         with self._ledger.snapshot(new_findings) as snapshot:
             before = self._load(snapshot.session)

@@ -50,10 +50,11 @@ class Found:
 
 
 class Census:
-    """Reads traces by the ledger's own rules, without holding a whole file in memory.
+    """Counts what an import holds, by the ledger's rules, without keeping a whole file in memory.
 
-    A trace is counted once a step of the import has added nothing to it. If it goes on later in
-    the file, its turns are not counted again, but a question that its parts repeat may be.
+    A trace is counted once a step of the import has added nothing to it. If the trace continues
+    later in the file, its turns are not counted again. A question that both parts repeat may be
+    counted twice.
     """
 
     def __init__(self) -> None:

@@ -73,7 +73,7 @@ class Ingest:
 
     @property
     def obstacle(self) -> str | None:
-        """Why requests are being turned away, if they are."""
+        """The reason why the collector is refusing requests, or None if it accepts them."""
         if self._is_stopping or not self._thread.is_alive():
             return "The collector is stopping."
         if self.settler.is_swamped:

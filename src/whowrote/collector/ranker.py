@@ -36,7 +36,7 @@ class Ranker(Watcher):
                 pause, is_failing = AFTER_FAILURE_SECONDS, True
 
     def _step(self) -> float:
-        """Rank one share, and return how long to rest."""
+        """Rank one batch of the waiting traces, and return how many seconds to rest."""
         if self._is_flooded() or self._ingest.settler.backlog > BUSY_EVENTS:
             return POLL_SECONDS
         began, requests = time.monotonic(), self._ingest.requests[200]

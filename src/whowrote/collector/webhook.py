@@ -56,7 +56,10 @@ class Webhook:
             ) from None
         reply.close()
         if not 200 <= reply.status < 300:
-            raise DeliveryError(f"The webhook answered {reply.status}.")
+            raise DeliveryError(
+                f"The webhook answered {reply.status}, so the alert was not delivered. "
+                "Check its URL and its log."
+            )
 
 
 def _parse(url: str) -> urllib3.util.Url:

@@ -46,7 +46,7 @@ class _Header(msgspec.Struct):
 
 
 class _Envelope(_Header):
-    """The fields that an event of any kind has. One that is in no trace lacks the last four."""
+    """The fields that every kind of event has. An event outside any trace lacks the last four."""
 
     type: str
     time: int

@@ -57,11 +57,11 @@ class Identity(EventPart):
 
 
 class Seen(EventPart):
-    """One thing that a store returned.
+    """One result that a store returned to a read.
 
-    With no key it speaks of the whole namespace: a namespace-wide version, or else results
-    without record ids. With `since` it is a range of keys that ends at `key`; `content` is then
-    the last item, and `version` a rolling digest of them all.
+    A result with no key is about the whole namespace: it gives a namespace-wide version, or stands
+    for results without record ids. A result with `since` is a range of keys that ends at `key`.
+    Then `content` is the last item, and `version` is a rolling digest of all the items.
     """
 
     namespace: str
@@ -92,7 +92,10 @@ class Numbered(EventPart, tag_field="type", tag=_type_of):
 
 @final
 class Watermark(Numbered):
-    """Everything that this producer emitted before `time` has a lower `seq`."""
+    """A producer's report of how far its stream of events has got.
+
+    Every event that the producer emitted before `time` has a lower `seq` than this one.
+    """
 
     final: bool = False
     running: tuple[tuple[str, str], ...] = ()  # (trace, turn) of turns that are quiet but open
@@ -130,7 +133,7 @@ class Resume(TraceEvent):
 
 @final
 class Close(TraceEvent):
-    """Ends a branch. Its `n` is the branch's count."""
+    """Ends a branch. `n` is the number of events in the branch, so that missing ones show."""
 
     error: str | None = None  # the exception's type, never its message
     outlived: int = 0  # writers that were still running
@@ -277,7 +280,7 @@ class Change(EventPart):
 
 
 class Counters(EventPart):
-    """Another pipeline's own account of a trace, from its root span."""
+    """The counts and timings that another pipeline reports for a trace, on its root span."""
 
     emitted: int | None = None
     evicted: int = 0

@@ -41,7 +41,10 @@ def credit_for(
 
 
 def _had_started(end: HookNote, change: NotedChange) -> bool:
-    """Say whether a program was running by then. An editor reports what it found, instead."""
+    """Say whether a tool call had started by the time that a file changed.
+
+    An editing tool always passes, because it reports what it found in the file instead.
+    """
     if not end.event or end.event.is_editor or end.event.duration_ms is None or not change.changed:
         return True
     return change.changed >= end.time - end.event.duration_ms * 1e6 - _LATENCY_NS

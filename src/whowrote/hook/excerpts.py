@@ -52,7 +52,10 @@ def explaining(lines: Iterable[str], inputs: Sequence[Text]) -> dict[int, list[s
 
 
 def _without_secrets(sentence: Sentence, statement: Sentence) -> str:
-    """Blank what could be a secret, unless the write holds it too. Cut a long sentence short."""
+    """Return a sentence with possible secrets blanked, except those that `statement` holds too.
+
+    A long sentence is cut down to the part that is most like `statement`.
+    """
     written, text = statement.text.casefold(), sentence.text
     if len(text) > _SENTENCE_CHARACTERS:
         size = _SENTENCE_CHARACTERS

@@ -51,7 +51,7 @@ class HookEvent(Struct):
 
     @property
     def runs_programs(self) -> bool:
-        """Whether its tool can change any file without saying so."""
+        """Whether the event's tool can change any file without saying so."""
         return self.tool_name in _SHELLS or self.tool_name.startswith("mcp__")
 
     @property
@@ -64,7 +64,7 @@ class HookEvent(Struct):
 
     @property
     def target(self) -> str | None:
-        """The real path of the file that its tool was given."""
+        """The real path of the file that the event's tool was given."""
         path = self.tool_input.get("file_path") or self.tool_input.get("notebook_path")
         return os.path.realpath(path) if isinstance(path, str) and "\0" not in path else None
 
@@ -75,13 +75,13 @@ class HookEvent(Struct):
 
     @property
     def original(self) -> str | None:
-        """What an editor found in the file, with Unix line ends."""
+        """The text that an editing tool found in the file before its edit, with Unix line ends."""
         found = isinstance(self.tool_response, dict) and self.tool_response.get("originalFile")
         return found if isinstance(found, str) else None
 
     @property
     def result(self) -> str:
-        """The text that its tool brought in from outside."""
+        """The text that the event's tool brought in from outside."""
         if self.tool_name in _NOT_FROM_OUTSIDE:
             return ""
         echoes = set(leaves(self.tool_input))
@@ -89,7 +89,7 @@ class HookEvent(Struct):
 
     @property
     def source_name(self) -> str:
-        """The tool, with the page or the file that it was given."""
+        """The source name for the tool's result: the tool, and the page or file it was given."""
         address = _ADDRESS.search(str(self.tool_input.get("url") or self.arguments))
         place = address[1] + address[2] if address else self.target
         name = "tool" if self.tool_name in ("", "user") else self.tool_name

@@ -42,7 +42,7 @@ class Recording:
 
 
 class RecordedBranch:
-    """One stretch of a turn in a recording."""
+    """Adds the events of one branch of a turn to a `Recording`."""
 
     def __init__(self, recording: Recording, trace: str, turn: str, id: str) -> None:
         self._recording, self._names, self._count = recording, (trace, turn, id), 0

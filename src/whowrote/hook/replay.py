@@ -1,7 +1,7 @@
 """Turns the hook's notes into evidence, in order. Each prompt is a turn.
 
-A query may replay the notes in the middle of a turn. That stretch then ends with a hand-off, which
-the next replay resumes, so the turn counts as unfinished in between.
+A query may replay the notes in the middle of a turn. The part of the turn so far then ends with a
+hand-off, which the next replay resumes. Between the two replays, the turn counts as unfinished.
 """
 
 import getpass

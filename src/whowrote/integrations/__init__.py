@@ -107,8 +107,9 @@ def _built_in(adapter: BuiltIn) -> Adapter:
         return import_module(f"{__name__}.{adapter.module}")
     except ImportError as error:
         raise UsageError(
-            f"Watching this needs a package that is missing, or of another version ({error}). "
-            f"Install it with: pip install 'whowrote[{adapter.extra}]'"
+            f"The adapter for {adapter.distribution} needs a package that is missing, or of "
+            f"another version ({error}). Install it with: "
+            f"pip install 'whowrote[{adapter.extra}]'"
         ) from error
 
 

@@ -191,7 +191,10 @@ class _MappingAccess:
 
     def put(self, namespace: str, key: str, value: Any, options: Mapping[str, Any]) -> None:
         if (held := self._key(namespace, key)) is MISSING:
-            raise UsageError(f"A {namespace} key cannot be made again. Restore its record by hand.")
+            raise UsageError(
+                f"A {namespace} key cannot be made again from its recorded name. "
+                "Restore its record by hand."
+            )
         self._inner[held] = value
 
     def delete(self, namespace: str, key: str) -> None:
@@ -207,5 +210,8 @@ class _MappingAccess:
 
 def watch(target: MutableMapping[Any, Any], name: str | None, shared: bool) -> WatchedMapping:
     if isinstance(target, Counter):
-        raise UsageError("A Counter adds where a mapping replaces. Watch a defaultdict(int).")
+        raise UsageError(
+            "A Counter cannot be watched, as its update() adds to values instead of replacing "
+            "them. Watch a defaultdict(int)."
+        )
     return WatchedMapping(target, name or "mapping", shared)

@@ -52,7 +52,7 @@ class SocketWork:
         self.latest.work().identify(identity)
 
     def continue_in(self, turn: Turn) -> None:
-        """Take the identity of a turn around the whole connection, for each message's turn."""
+        """Give each message's turn the identity of `turn`, which spans the whole connection."""
         self.identity = turn.identity or self.identity
 
     def end(self, error: BaseException | None = None) -> None:

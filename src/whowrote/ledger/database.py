@@ -150,9 +150,9 @@ class Lease(Protocol):
     def session(self) -> Session: ...
 
     def claiming(self) -> AbstractContextManager[Callable[[Sequence[int], bytes], None]]:
-        """Set the fields above, and give a function to claim batches and their traces with.
+        """Fill in the lease's fields, and give a function that claims batches and their traces.
 
-        No other judge claims any until the block ends.
+        No other judge can claim a batch until the block ends.
         """
 
     def announce(self, forecast: bytes) -> None:
@@ -168,7 +168,7 @@ class Lease(Protocol):
         """
 
     def conclude(self, outcome: bytes) -> None:
-        """Leave an outcome, which later judges get if this transaction commits."""
+        """Store this judge's outcome. Later judges get it if this transaction commits."""
 
 
 class SharedDatabase(Database, Protocol):

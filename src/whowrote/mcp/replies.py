@@ -52,7 +52,7 @@ _SIZES = [
 
 
 class Rest(NamedTuple):
-    """The part of a list or a text that a cursor leads to, which is `whole` from `start` on."""
+    """The part of a list or a text that was cut from a reply: `whole`, from `start` on."""
 
     whole: list[Any] | str
     start: int
@@ -92,7 +92,7 @@ class Replies:
 
 
 class Draft:
-    """One attempt at a reply.
+    """Builds a reply at one `Size`, and collects the parts that it cuts.
 
     Each string is marked as untrusted, unless it is an id or one of the fixed words in the
     `vocabulary`. So a new field of a result is marked too.

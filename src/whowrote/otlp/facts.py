@@ -120,7 +120,10 @@ _shapes: dict[tuple[str, ...], _AttributeNames] = {}
 
 
 def facts_of(attributes: Any, role: Role = "other") -> tuple[Role, Facts]:
-    """Return an item's role, unless it is given, and the facts that matter for that role."""
+    """Return an item's role, and the facts that matter for that role.
+
+    The role is worked out from the attributes, unless the caller gives one.
+    """
     names = tuple(attributes)
     if (shape := _shapes.get(names)) is None:
         shape = _AttributeNames(names)

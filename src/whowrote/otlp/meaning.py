@@ -126,7 +126,10 @@ def _namespace(facts: Facts) -> str:
 
 
 def _records(facts: Facts, capture: Capture) -> list[_Record]:
-    """Return the records that a memory operation touched, with one unnamed for all the rest."""
+    """Return the key, value and version of each record that a memory operation touched.
+
+    One entry with no key stands for all the records that the span does not list.
+    """
     key, version = _text(facts.get("key")), _text(facts.get("version"))
     content = capture(facts["content"]) if "content" in facts else None
     records: list[_Record] = []
@@ -264,7 +267,7 @@ def _model_call(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -
 
 
 def _agent(span: ForeignSpan, role: Role, facts: Facts, capture: Capture) -> None:
-    """Fill in an agent's input and output. One in an unknown form is kept only for a root span."""
+    """Fill in an agent's input and output. An unknown format is kept only for a root span."""
     if _SAID.isdisjoint(facts) or conventions.GRAPH_STEP in str(facts.get("metadata")):
         return
     span.actor, is_root = "agent", span.remote or not span.parent

@@ -400,7 +400,9 @@ class Ledger:
         try:
             return self.show(id).turns
         except LookupError as unknown:
-            raise error(f"Nothing is proved of a turn that the ledger lacks. {unknown}") from None
+            raise error(
+                f"The turn is not in the ledger, so it cannot be checked. {unknown}"
+            ) from None
 
     def require_complete(self, id: str) -> None:
         """Raise `AmbiguousTraceError` unless the turn, or each in the trace, is complete."""
@@ -414,7 +416,9 @@ class Ledger:
             causes = [EXPLANATIONS[r.reason] for r in turn.reads if r.correlation != "verified"]
             if causes:
                 count = f"{len(causes)} of {len(turn.reads)} reads of turn {turn.turn}"
-                raise EntityCorrelationError(f"{count} are not verified. The first: {causes[0]}.")
+                raise EntityCorrelationError(
+                    f"{count} are not verified. The first cause: {causes[0]}."
+                )
             # Reads that were lost, or may be yet to come, are not verified either.
             if turn.status == "quarantined" or turn.may_lack_reads:
                 raise EntityCorrelationError(f"Turn {turn.turn} is {turn.status}: {why(turn)}.")

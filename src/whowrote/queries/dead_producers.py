@@ -30,7 +30,10 @@ def name_dead_processes(
 
 
 def mark_dead_turns(snapshot: Snapshot, coverage: Coverage, gaps: Sequence[Gap]) -> None:
-    """A turn whose process has died will not close, even if its grace period is not over."""
+    """Mark the gaps of turns whose process has died as never closing, and say so in each.
+
+    This applies even if the turn's grace period is not over.
+    """
     for gap in (each for each in gaps if each.may_close and each.turn):
         if news := _death_among(coverage, snapshot.find_turns(gap.turn or "")):
             gap.message, gap.may_close = f"{gap.message} {news}", False

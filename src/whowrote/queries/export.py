@@ -1,4 +1,4 @@
-"""Turns for evaluation and training, a page at a time, with nothing in them that is unproved."""
+"""Exports turns for evaluation and training, a page at a time, without anything unproved."""
 
 import re
 from collections import Counter

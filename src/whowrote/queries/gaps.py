@@ -72,7 +72,7 @@ class Coverage:
 
     @lazy
     def heard_until(self) -> int:
-        """As `as_of`, and no later than any event that was overtaken and may still arrive."""
+        """Return `as_of`, or the earlier time from which an out-of-order event may still arrive."""
         holes = (hole for stream in self.streams.values() for hole in stream.holes)
         awaited = (hole.began for hole in holes if not self._snapshot.is_overdue(hole.ended))
         return min([self.as_of, *awaited])

@@ -1,4 +1,4 @@
-"""How many answers were verified against each revision, beside when it was live."""
+"""Counts the answers that were verified against each revision, and says when it was live."""
 
 from collections import Counter
 

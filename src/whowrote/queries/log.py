@@ -88,7 +88,7 @@ def _current(
 
 
 class Neighbours:
-    """Where a revision stands in its record's history."""
+    """The revisions before and after one revision in its record's history."""
 
     def __init__(self, snapshot: Snapshot, node: Node) -> None:
         ordered, positions = snapshot.history(node.record).by_beginning

@@ -41,7 +41,7 @@ class Judged:
 
     @property
     def author(self) -> str | None:
-        """The id of the turn that its writes are credited to, if there is one."""
+        """The id of the turn that this turn's writes are credited to, or None if none is."""
         return None if self.is_outside else self.turn.id or None
 
     @lazy
@@ -58,7 +58,7 @@ class Judged:
 
     @lazy
     def deleted(self) -> set[str]:
-        """The records that it deleted."""
+        """The records that the turn deleted."""
         return {e.record for e in self.turn.attempts if e.operation == "delete" and e.is_revision}
 
     @lazy
@@ -121,7 +121,7 @@ class Node(Struct, eq=False, gc=False):
 
     @property
     def is_held(self) -> bool:
-        """Whether it is a write that names a turn whose opening has not arrived."""
+        """Whether this revision was written in a turn whose opening event has not arrived."""
         turn, attempt = self.judged.turn, self.attempt
         return bool(attempt and attempt.is_revision and turn.id and turn.identity is None)
 

@@ -98,7 +98,10 @@ class Replacement(Struct, kw_only=True, gc=False):
 
 
 class Revision(Struct, kw_only=True, gc=False):
-    """A value that a record held. With no turn, it is older than the install or unattributed."""
+    """A value that a record held.
+
+    If `turn` is None, the value is older than the install, or its write was not tied to a turn.
+    """
 
     revision: str
     store: str
@@ -167,7 +170,7 @@ class Blame(Struct):
 
 
 class Hop(Struct, kw_only=True, gc=False):
-    """A revision or an answer on a cause's path, and how the statement came to it."""
+    """A revision or an answer on a cause's path, and how the statement got there."""
 
     kind: Literal["revision", "answer"]
     how: How
@@ -181,7 +184,7 @@ class Hop(Struct, kw_only=True, gc=False):
 
 
 class Cause(Revision, kw_only=True):
-    """The revision that introduced a statement. Its `words` are the question's that match."""
+    """The revision that introduced a statement. `words` lists the question's words that match."""
 
     statement: str
     score: float  # it ranks the causes of one question, and is never proof
@@ -335,7 +338,7 @@ class Log(Struct):
 
 
 class Account(Struct):
-    """Of events and spans: emitted = stored + held + rejected + missing."""
+    """Counts of events and spans, where emitted = stored + held + rejected + missing."""
 
     emitted: int = 0
     stored: int = 0

@@ -159,7 +159,7 @@ class Snapshot:
         return text
 
     def content(self, revision: str, trace: str, digest: str) -> Content | None:
-        """Return the value of a revision whose digest is known, which seldom needs its turn."""
+        """Return a revision's value, given its digest. This usually avoids assembling its turn."""
         if stored := self._stored.get(trace):
             if trace not in self._values:
                 self._values[trace] = values_written(stored.events)

@@ -99,7 +99,7 @@ class Step(Struct, kw_only=True, gc=False):
 
     @property
     def is_computed(self) -> bool:
-        """Whether it writes a value that the record never held, so that no digest is known."""
+        """Whether this step writes a value that the record never held, so no digest is known."""
         return self.action == "edit" or bool(self.restored and not self.restored.digest)
 
 

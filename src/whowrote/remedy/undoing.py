@@ -87,7 +87,8 @@ def undo(
         source or include or exclude or likely or dismiss_possible
     ):
         raise UsageError(
-            "A plan cannot be adjusted. Give the options to Ledger.undo_plan() instead."
+            "A plan cannot be adjusted with source, include, exclude, likely or dismiss_possible. "
+            "Give those options to Ledger.undo_plan() instead."
         )
     reached, hearing = Stores(stores), Hearing(judge)
     (include, included_messages), (exclude, excluded_messages) = map(split_ids, (include, exclude))

@@ -29,7 +29,7 @@ _BEST_FIRST: tuple[State, ...] = ("committed", "in-doubt", "no-effect", "aborted
 
 
 class Completeness(Struct, gc=False):
-    """What is missing from a turn. Only its status depends on the present time."""
+    """The evidence that a turn is missing. Only the status depends on the present time."""
 
     since: int  # the grace period runs from here
     lost: list[FindingCause] = []  # a count proves that these were emitted
@@ -68,7 +68,7 @@ class Completeness(Struct, gc=False):
 
     @property
     def lacks_only_a_count(self) -> bool:
-        """Whether nothing is known to be wrong, except that its pipeline does not count writes."""
+        """Whether the turn's only known fault is that its pipeline does not count writes."""
         faults = self.lost or self.outstanding or self.awaited or self.dropped or self.partial
         return not (self.is_counted or faults or self.is_contradictory or self.breach)
 

@@ -156,7 +156,7 @@ class Original:
         return _held(self.runs, sentence)
 
     def repeated_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
-        """Yield the runs that a text repeats with no figure changed, each with where it does.
+        """Yield each run that a text repeats with no figure changed, and the sentence holding it.
 
         Labels are searched too: a field such as `account_id` can hold the poison's number.
         """
@@ -168,10 +168,10 @@ class Original:
     def is_copied_in(
         self, text: Text, sources: Callable[[], Sequence[Text]], *, in_place: bool
     ) -> bool:
-        """Say whether a new value took a statement from here that its own sources do not explain.
+        """Say whether a new value copied one of these statements, unexplained by its own sources.
 
-        `in_place` says that the value replaces this one in its record. A rewrite in place that
-        keeps no statement whole is taken for a correction.
+        `in_place` says that the new value replaces the original in the same record. A rewrite in
+        place that keeps no statement whole is taken for a correction.
         """
         is_label_kept = in_place and self._main and self._main.tokens in text.label_spellings
         if is_label_kept or (in_place and not self._telling.isdisjoint(text.spellings)):
@@ -239,7 +239,10 @@ def _is_renumbered(old: Sentence, new: Sentence) -> bool:
 def is_explained(
     old: Sentence, new: Sentence, sources: Sequence[Text], *, kept_whole: bool = False
 ) -> bool:
-    """Say whether a source explains the new sentence as well as the old, or gave its new part."""
+    """Say whether the sources explain `new`, so that it need not be a copy of `old`.
+
+    They do if they supply as many of its words as `old` does, or enough of the words that it adds.
+    """
     if not sources:
         return False
     if len(supplied(new.words, sources)) >= len(new.words & old.words):

@@ -32,7 +32,7 @@ class StoredRevision(Interval):
 
     @property
     def time(self) -> int:
-        """When it was written, or else adopted."""
+        """When the revision was written or, if that is not known, adopted."""
         return self.ended if self.began == UNKNOWN_START else self.began
 
 
@@ -57,7 +57,7 @@ def revision_of(turn: TurnFacts, attempt: AttemptFact) -> StoredRevision:
 
 
 def _later(one: Interval, other: Interval) -> Interval:
-    """Return the later start of two intervals on one host, with the hand-offs of both."""
+    """Return the later-starting of two intervals on one host, with the hand-offs of both."""
     later = other if other.began > one.began else one
     if not (one.after or other.after):
         return later
@@ -129,7 +129,7 @@ class History:
 
     @lazy
     def by_beginning(self) -> tuple[list[StoredRevision], dict[str, int]]:
-        """The revisions in the order to show them in, and the position of each."""
+        """The revisions sorted by start time, as they are shown, and each one's position by id."""
         ordered = sorted(self.revisions, key=lambda revision: (revision.began, revision.id))
         return ordered, {revision.id: position for position, revision in enumerate(ordered)}
 

@@ -34,7 +34,7 @@ def follow_both(one: str, other: str) -> str:
 
 
 def horizon(operation: Interval, host: str, skew: int) -> int:
-    """Return the time on `host` before which anything that ended precedes the operation."""
+    """Return a time on `host`'s clock: whatever ended before it surely precedes the operation."""
     if host == operation.host:
         return operation.began
     if operation.after:

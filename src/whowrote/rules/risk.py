@@ -55,7 +55,10 @@ class Risk(Struct, omit_defaults=True, gc=False):
     is_trimmed: bool = False  # the rows of its record's earlier revisions have its other leads
 
     def trim(self, revision: str) -> None:
-        """Drop most of what a replaced revision only kept, so that a record's rows stay small."""
+        """Drop most of the statements that a replaced revision kept from earlier ones.
+
+        This keeps a record's rows small.
+        """
         self.leads = [
             lead for at, lead in enumerate(self.leads) if not at or lead.author == revision
         ]

@@ -104,7 +104,10 @@ def _turn_for_each_user(
     parents: Parents,
     export_delay: int,
 ) -> dict[str | None, facts.TurnFacts]:
-    """Build a turn for each user. It is registered by a root, or by a span under another user's."""
+    """Build a turn for each user.
+
+    A turn counts as opened if it has a root span, or a span whose parent belongs to another user.
+    """
     root_ids, turns = {root.span for root in roots}, dict[str | None, facts.TurnFacts]()
     by_user = sorted(spans, key=lambda span: ids[user_of[span.span]])
     for user, group in groupby(by_user, lambda span: user_of[span.span]):
@@ -259,9 +262,10 @@ class _Owners:
                 self._names.add((turn.id, pseudonym(user)))
 
     def of(self, span: ForeignSpan) -> facts.TurnFacts | str:
-        """Return the turn of its nearest ancestor that has one, or else the last to start.
+        """Return the turn of a span's nearest ancestor that has one, or else the latest turn.
 
-        If that turn is another user's, return a turn of the span's own user, or else that user.
+        The latest turn is the last one to start before the span ended. If the chosen turn is
+        another user's, return a turn of the span's own user or, if there is none, that user's name.
         """
         turn = self._turn_above.at(span.span)
         if turn is None:
@@ -360,7 +364,10 @@ def _verdicts(span: ForeignSpan) -> Iterator[facts.VerdictFact]:
 def _unmatched(
     claims: Iterable[tuple[ForeignSpan, Change]], attempts: list[facts.AttemptFact]
 ) -> list[str]:
-    """Return the claims with no write to their key or, if they name none, no write at all."""
+    """Return the names of the records that spans claim were written, with no matching write.
+
+    A claim that names no key is matched by any write.
+    """
     keys = {attempt.key for attempt in attempts if attempt.state != "aborted"}
     return [
         facts.label(span.store, claim.namespace, claim.key)

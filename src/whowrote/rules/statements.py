@@ -66,7 +66,7 @@ class Sentence:
 
     @lazy
     def numbers(self) -> frozenset[str]:
-        """The digits of its long numbers, which are the same however they are spaced."""
+        """The digits of the sentence's long numbers, which are the same however they are spaced."""
         return long_numbers(self.text) if self.figures else frozenset()
 
 
@@ -84,13 +84,13 @@ class PlacedSentence(Struct, frozen=True, gc=False):
 
     @property
     def is_id(self) -> bool:
-        """Whether it is a label that names a person or a thing, as `account_id` does."""
+        """Whether the statement is a label that names a person or a thing, as `account_id` does."""
         is_named = self.is_key or bool(_is_id_key(self.field))
         return self.is_label and is_named and not self.is_bookkeeping
 
     @property
     def is_bookkeeping(self) -> bool:
-        """Whether it is a time stamp or a hash, which a program renews with every write."""
+        """Whether the statement is a time stamp or a hash, which programs renew at each write."""
         if not self.is_label or self.is_key:
             return False
         text = self.sentence.text

@@ -72,7 +72,7 @@ class Stream(Struct, omit_defaults=True):
 
     @property
     def newest(self) -> int:
-        """The time of its newest event. Every event is a watermark for those before it."""
+        """The time of the stream's newest event, which acts as a watermark for earlier ones."""
         return self.runs[-1].ended if self.runs else 0
 
     @property
@@ -93,6 +93,6 @@ class Stream(Struct, omit_defaults=True):
     def may_touch(self, stores: Iterable[str]) -> bool:
         """Say whether the producer may use any of these stores.
 
-        It may until a watermark lists its own.
+        The answer is yes until a watermark has listed the producer's stores.
         """
         return not self.stores or any(store in self.stores for store in stores)

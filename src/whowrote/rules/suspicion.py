@@ -306,7 +306,7 @@ class Recogniser:
         return script not in self._scripts and (script != "LATIN" or len(new.tokens) > 5)
 
     def _nearest_part(self, words: frozenset[str], given: frozenset[str]) -> frozenset[str]:
-        """Return the words of the part that has most in common with a statement."""
+        """Return the words of the part of the poison that has most in common with a statement."""
         if len(self._words) == 1:
             return self._words[0]
         weights: Counter[int] = Counter()
@@ -332,7 +332,7 @@ def _given(words: frozenset[str], sources: Sequence[Text]) -> frozenset[str]:
 
 
 def replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) -> frozenset[str]:
-    """Return the figures that the user gave, and that have the shape of one of the poison's."""
+    """Return the figures in `new` that the user gave, and that are of a kind the poison has."""
     if not (own := new.figures - poison):
         return own
     old = list(filter(is_figure, poison))
@@ -345,7 +345,10 @@ def replacements(new: Sentence, poison: frozenset[str], said: Sequence[Text]) ->
 
 
 def _other_identifiers(new: Sentence, poison: frozenset[str]) -> frozenset[str]:
-    """Return the identifiers that stand in the place of the poison's, if it keeps none of those."""
+    """Return the identifiers in `new` that stand in the place of the poison's identifiers.
+
+    Return none if `new` keeps any identifier of the poison.
+    """
     old = set(filter(is_identifier, poison)) if new.figures else set()
     shapes = set(map(shape_of, old)) if old.isdisjoint(new.words) else set()
     return frozenset(f for f in new.figures if is_identifier(f) and shape_of(f) in shapes)

@@ -57,7 +57,8 @@ def trust_of_statement(
 def _stands_out(sentence: Sentence, inputs: Sequence[Text], ranks: Sequence[Rank]) -> bool:
     """Say whether the best input, though weak, has several words and is far ahead of the next.
 
-    A long rewording keeps a small share of its words. That is enough to doubt it, not to trust it.
+    A long rewording keeps only a small share of its input's words. Such a weak match is enough to
+    make a statement untrusted, but not to make it trusted.
     """
     best, runner_up = ranks[0], ranks[1].score if len(ranks) > 1 else 0.0
     shared = supplied(sentence.words, [inputs[best.position]])

@@ -79,7 +79,7 @@ class Nesting:
         self._owners = {branch: turn for turn in turns for branch in turn.branches}
 
     def outers(self, turn: TurnFacts) -> list[tuple[TurnFacts, str]]:
-        """Return each turn around this one, innermost first, with the branch that it was in."""
+        """Return each turn that encloses `turn`, innermost first, with its enclosing branch."""
         found: dict[str, tuple[TurnFacts, str]] = {}
         while turn.outer and (outer := self._owners.get(turn.outer)) and outer.id not in found:
             found[outer.id] = outer, turn.outer

@@ -48,9 +48,9 @@ class FullListing(Protocol):
 
     @property
     def lists_every_namespace(self) -> bool:
-        """Whether this lists the whole store.
+        """Whether this object lists the whole store.
 
-        It does not if other objects with the same name hold other parts.
+        It does not if other objects with the same store name hold other parts of the store.
         """
 
     def full_records(self) -> Iterable[FullRecord]: ...

@@ -62,7 +62,7 @@ class Follower:
         raise NotImplementedError
 
     def stop(self) -> None:
-        """End any thread."""
+        """Stop the background thread, if this follower has one."""
 
 
 class FileFollower(Follower):

@@ -16,9 +16,10 @@ class Unfinished(Exception):
 class Jobs:
     """Issues the tickets of a bound function. Each call is a job, or a retry of one that raised.
 
-    The first job takes the ticket that `bind` issued, and `owner` issues the others'. When it no
-    longer can, a relay does: a branch that resumes the first ticket only to hand it on. A pickled
-    copy has a first ticket of its own, and no owner.
+    The first job takes the ticket that `bind` issued, and the turn `owner` issues the tickets of
+    later jobs. When `owner` no longer can, a relay issues them. A relay is a branch that resumes
+    the first ticket only to hand the turn on. A pickled copy has a first ticket of its own, and no
+    owner.
     """
 
     def __init__(self, ticket: Ticket, owner: Turn | None = None) -> None:
@@ -51,7 +52,7 @@ class Jobs:
             cancel(str(self._first))
 
     def _restate(self, owner: Turn) -> None:
-        """Record the hand-off again, now.
+        """Record the hand-off again, so that the job has in view what was read since `bind`.
 
         In `submit(bind(f), store[k])`, the read comes after `bind`.
         """

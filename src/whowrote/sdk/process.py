@@ -28,7 +28,7 @@ class Process:
         self._make, self._check = make, check
 
     def prepare(self) -> None:
-        """Do at start-up what cannot wait for the first event, which may come in any thread."""
+        """Handle SIGTERM and check the settings now, as the first event may come in any thread."""
         self.termination.expect()
         if self._producer is None and self._check is not None:
             self._check()
@@ -60,7 +60,10 @@ class Process:
 
     @contextmanager
     def _finished(self) -> Iterator[None]:
-        """Give the final count. Until the block ends, other threads wait at their next write."""
+        """Close the producer, which reports its final count of events.
+
+        Until the block ends, other threads wait at their next write.
+        """
         with self._lock, brief_blocking():
             self.close()
             yield

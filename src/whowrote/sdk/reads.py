@@ -143,8 +143,9 @@ class Reading:
     ) -> tuple[Mapping[int, Any], Sequence[Sighting | None]]:
         """Record results as `saw_all` does, and say which of them a suspension changes.
 
-        The first part gives, by position, each value to hand over in place of the store's, which
-        is `MISSING` for a result to leave out. The second has a sighting for every other result.
+        Return a pair. Its first item maps a result's position to the value to hand over in place of
+        the store's, or to `MISSING` if the result must be left out. Its second item has a sighting
+        for each result that is not left out.
         """
         filtered = {}
         if hints := self._withholding().hints:

@@ -12,9 +12,9 @@ NOBODY = Identity()
 
 
 class ServedWork:
-    """A `Work` for one request, message or task. Every context that is copied from it shares it.
+    """The `Work` of one request, message or task, shared by every copy of its context.
 
-    So a thread that opens the turn, or gives its identity, does so for the whole request.
+    So a thread that opens the turn, or sets the identity, does so for the whole request.
     """
 
     __slots__ = ("_before", "_held", "_lock", "_name", "_turn", "has_ended", "identity")
@@ -54,7 +54,7 @@ class ServedWork:
             self.identity, self._turn = identity, None
 
     def sequel(self) -> "ServedWork":
-        """Return new work that continues this work, which has ended."""
+        """Return a new `ServedWork` that continues this one after it has ended."""
         work = ServedWork(self._name, self.identity)
         work._before = self._before
         return work

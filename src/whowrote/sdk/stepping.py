@@ -16,7 +16,7 @@ GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 class Enterable(Protocol):
-    """A turn, or a visit to one."""
+    """What a generator can run in: a `Turn`, or a `JoinedTurn`."""
 
     def activate(self) -> tuple[Any, ...]: ...
 
@@ -50,7 +50,10 @@ def is_mixed(turn: Turn) -> bool:
 
 
 class _Steps:
-    """Enters the generator's own context for one step, and keeps what the step left in it."""
+    """Makes a generator's turn current for one step at a time.
+
+    Any turn or compaction that a step leaves open is restored for the next step.
+    """
 
     def __init__(self, turn: Enterable) -> None:
         self._turn = turn

@@ -29,7 +29,7 @@ class Termination:
         self._is_busy, self._finished = is_busy, finished
 
     def expect(self) -> None:
-        """Take SIGTERM's default action over, or else listen in on the application's handler."""
+        """Install a SIGTERM handler. If the application already has one, wrap that handler."""
         handler = signal.getsignal(signal.SIGTERM)
         if handler == self._terminate or isinstance(handler, _Relay):
             return

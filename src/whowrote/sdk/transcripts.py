@@ -28,10 +28,10 @@ class Transcripts(Protocol):
 
     @property
     def name(self) -> str:
-        """What turns give to `Turn.in_session`. It must be the same in every process."""
+        """The name that turns give to `Turn.in_session`. It must be the same in every process."""
 
     def sessions(self) -> Iterable[str]:
-        """Yield the id of each session that it holds."""
+        """Yield the id of each session that is kept here."""
 
     def messages(self, session: str) -> Sequence[Message]:
         """Return all that a session holds, oldest first. Raise if any of it cannot be read."""
@@ -65,7 +65,7 @@ class RecordHistories(Transcripts, Protocol):
 
     @property
     def history_of(self) -> str:
-        """The name of that store."""
+        """The name of the store whose earlier values these transcripts hold."""
 
 
 def transcripts_of(watched: object) -> Sequence[Transcripts]:

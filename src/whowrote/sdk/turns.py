@@ -40,7 +40,7 @@ class Work(Protocol):
     """A request, a message or a task. It gives its turn to code that has none of its own."""
 
     def turn(self) -> "Turn | None":
-        """Return that turn, and open it if this is its first use."""
+        """Return the turn of this work, opening it on first use."""
 
     def identify(self, identity: Identity) -> None: ...
 
@@ -146,18 +146,18 @@ class Turn:
 
     @property
     def is_open(self) -> bool:
-        """False once it has closed, and in a process that only inherited it by a fork."""
+        """Whether this turn is still open. It is not in a process that inherited it by a fork."""
         return not self.branch.closed
 
     def is_for(self, user: str) -> bool:
-        """Say whether that is this turn's user. Resumed work can tell from its ticket."""
+        """Say whether `user` is this turn's user. Resumed work can tell from its ticket."""
         if self.identity is not None:
             return self.identity.user == user
         return self._mark() == user_mark(self.id, user)
 
     @property
     def is_anonymous(self) -> bool:
-        """Whether it has no user only because whowrote opened it, and knew of none."""
+        """Whether whowrote opened this turn by itself, without knowing its user."""
         return self._mark() == user_mark(self.id, None)
 
     def _mark(self) -> str:

@@ -9,11 +9,11 @@ from whowrote.sdk.turns import Turn, active, compactions, current_turn
 
 
 class JoinedTurn:
-    """One call's stay in a turn. Use it with `with`, or give it to `step_through`.
+    """Gives one call a turn to run in. Use it with `with`, or give it to `step_through`.
 
-    The call joins the open turn, unless it names another user. Then it opens a nested turn.
-    `is_owner` is for a call whose user only owns the memory, and may not be the one who acts.
-    Such a call also joins a turn that has another user, or that the application opened itself.
+    The call joins the open turn. If the call names another user, it opens a nested turn instead.
+    `is_owner` is for a call whose user only owns the memory, and may not be the one who acts. Such
+    a call also joins a turn that has another user, or that the application opened itself.
     """
 
     __slots__ = ("_tokens", "is_new", "is_outermost", "turn")

@@ -45,7 +45,10 @@ class Withholding:
         return grouped
 
     def marked(self, store: str, namespace: str, key: str | None) -> Marked:
-        """Return the record with its marks if it is on the list. No key means any key."""
+        """Return a record's id and marks in a list, which is empty if nothing in it is suspended.
+
+        With no key, list every such record of the namespace.
+        """
         if key is None:
             return self._by_namespace.get(namespace_id(store, namespace), [])
         if hint_of(key) not in self.hints:

@@ -98,7 +98,7 @@ def _route(start: Card, end: Card) -> list[Card]:
 
 
 def _place(cards: list[Card], routes: list[list[Card]]) -> None:
-    """From the focus outwards, put each card level with those that it hangs from."""
+    """From the focus outwards, put each card level with the inner cards that it is joined to."""
     anchors: dict[Card, list[Card]] = {}
     for pair in (pair for route in routes for pair in pairwise(route)):
         inner, outer = sorted(pair, key=lambda card: abs(card.column))

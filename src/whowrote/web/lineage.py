@@ -99,7 +99,7 @@ class _Graph:
         return added
 
     def finish_folds(self, reach: Reach, unfold: str | None) -> None:
-        """Give each column's hidden cards a fold. Each card is counted behind only one fold."""
+        """Add a summary card (a fold) for each column's hidden cards, counting each card once."""
         counted = set(self.cards)
         for column, steps in self._hidden.items():
             self.lines += (line for card, line in steps if card.id in self.cards)

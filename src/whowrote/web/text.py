@@ -47,9 +47,9 @@ def plain(value: Any, limit: int = 160) -> Markup:
 
 
 def verbatim(text: str) -> Markup:
-    """Return a field's value, so that its form sends back what was given.
+    """Escape a form field's value, so that the form sends back exactly what was given.
 
-    Only what HTML cannot carry is spelt out.
+    Only the characters that HTML cannot carry are replaced by visible escapes.
     """
     return escape(_UNCARRIED(lambda match: safe(match[0]), text))
 
@@ -134,7 +134,7 @@ def compact(number: int) -> str:
 
 
 def prose(message: str) -> Markup:
-    """Show what a message of ours puts in backticks as code."""
+    """Return one of whowrote's messages as HTML, with the parts in backticks shown as code."""
     parts = (escape(safe(part)) for part in message.split("`"))
     forms = Markup("{}"), Markup("<code>{}</code>")
     return Markup().join(forms[at % 2].format(part) for at, part in enumerate(parts))

@@ -17,7 +17,7 @@ _NAMED = {"session": "Written in that session:", "finding": "That finding is abo
 
 
 def _denial(blame: Blame, user: str | None) -> str:
-    """Say that no memory holds the text, without denying those that a filter left out."""
+    """Return the line that says no memory holds the text, and how many a filter left out."""
     if not blame.filtered_out:
         return f"No memory {'so far ' * bool(blame.more)}holds that text"
     whose = f"{safe(user, 60)}'s memories" if user else "the memories that fit those filters"

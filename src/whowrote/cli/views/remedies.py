@@ -74,7 +74,7 @@ def _review(review: Review) -> Tree:
 
 
 def _print_lists(title: str, result: Undo | Receipt, limit: int, has_stores: bool) -> Tree:
-    """Print the records, reviews and sessions. Return what is to be said of the evidence."""
+    """Print the records, reviews and sessions. Return the summary of gaps and checks, unprinted."""
     out, records, review = console(), result.records, result.review
     tree = Tree(Text(f"{title}: {count(len(records), 'record')}", "bold"))
     ordered = sorted(records, key=lambda each: each.is_clean or each.status == "ready")

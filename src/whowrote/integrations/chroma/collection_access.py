@@ -42,7 +42,10 @@ class ChromaAccess:
         self._embedders: dict[str, Any] = {}
 
     def remember(self, collection: Any) -> None:
-        """Keep a handle that was given an embedding function: the server may not know of it."""
+        """Keep a collection's handle if it has a custom embedding function.
+
+        The server may not know of that function.
+        """
         if not isinstance(collection._embedding_function, DefaultEmbeddingFunction | None):
             namespace = namespace_of(collection.name, collection.tenant, collection.database)
             self._embedders[namespace] = collection

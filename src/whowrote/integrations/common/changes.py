@@ -62,7 +62,7 @@ Look = Callable[[Changes], Found]
 
 
 def by_key(find: Callable[[list[str]], Steps[Mapping[str, Any]]]) -> Look:
-    """Make a `Look` from a lookup in one namespace, which gives the records that exist."""
+    """Make a `Look` from `find`, which takes keys in one namespace and returns those that exist."""
 
     def look(changes: Changes) -> Found:
         found = yield from find([change.key for change in changes])
@@ -159,7 +159,10 @@ def unknown_records(namespace: str) -> ExpectedChange:
 
 
 def unforeseen(memory: Memory, namespace: str, call: Callable[[], Any]) -> Steps[Any]:
-    """Make a call whose records are not known. It stays in doubt, which the audit reports."""
+    """Make a store call without knowing which records it changes.
+
+    The write is recorded as in doubt, and the audit reports it.
+    """
     return apply(memory, [unknown_records(namespace)], call)
 
 

@@ -36,7 +36,10 @@ def _watch_routes(target: CompositeBackend, name: str | None, shared: bool) -> C
     A route to an unsupported backend, such as the graph's own state, is left as it is.
     """
     if name is not None:
-        raise UsageError("Each route is a store of its own. To name one, watch that backend first.")
+        raise UsageError(
+            "A CompositeBackend cannot be given a name, as each route is a store of its own. "
+            "To name one, watch that route's backend first."
+        )
     backends = [target.default, *target.routes.values()]
     watched = [watch(backend, None, shared) for backend in backends]
     if not any(watched):

@@ -43,13 +43,16 @@ class Cells(Protocol):
     def load(self, thread: str) -> Iterator[Cell]: ...
 
     def store(self, thread: str, cells: Sequence[Cell]) -> None:
-        """Overwrite all of these, or none."""
+        """Overwrite these cells of a thread: either all of them, or none."""
 
     def purge(self) -> None: ...
 
 
 def cells_of(saver: BaseCheckpointSaver[Any]) -> Cells:
-    """Return the way into a checkpointer's cells, by class name, as its package may be absent."""
+    """Return an object that reads and changes a checkpointer's cells.
+
+    The checkpointer is recognised by its class name, as its package may not be installed.
+    """
     names = {kind.__name__ for kind in type(saver).__mro__}
     if isinstance(saver, InMemorySaver):
         return _MemoryCells(saver)

@@ -119,7 +119,7 @@ class Rewriter:
         return fields if all(map(_same, new.values(), fields.values())) else new
 
     def _object(self, packed: Ext, site: Site) -> Ext | None:
-        """Return None if nothing in it changed."""
+        """Rewrite the texts in a packed object. Return the new object, or None if none changed."""
         old = msgspec.msgpack.decode(packed.data)
         if packed.code == EXT_DELTA_SNAPSHOT:
             new = self(old, site)
@@ -136,7 +136,11 @@ def _same(new: object, old: object) -> bool:
 
 
 def _is_json_object(value: object) -> bool:
-    """Middleware may put objects among a tool's arguments. Their texts are then visited singly."""
+    """Say whether a value is a dict of plain JSON data.
+
+    Middleware may put Python objects among a tool's arguments. The texts of such arguments are
+    visited one by one.
+    """
     with suppress(TypeError, ValueError):
         return isinstance(value, dict) and bool(json.loads(json.dumps(value)) == value)
     return False

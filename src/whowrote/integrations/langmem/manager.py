@@ -26,7 +26,7 @@ _HOOKS = {"_store": "", "namespace": "", "_apply_manager_output": ""}
 
 
 class _PassStore(WatchedStore):
-    """The store as one pass sees it."""
+    """The watched store that one run of a manager uses. It links the run's writes to its reads."""
 
     def __init__(self, store: WatchedStore, current: Pass) -> None:
         vars(self).update(vars(store), _pass=current)
@@ -104,7 +104,10 @@ class _WatchedManager(MemoryStoreManager):  # type: ignore[misc]
             raise current.refusals[0]
 
     def _apply_manager_output(self, output: Any, stored: Any, found: Any, new: Any) -> Any:
-        """Plan the pass's lineage. Only here are its removals known before it writes."""
+        """Work out which records each write of this run will be made from.
+
+        This method is the only place where the run's removals are known before it writes.
+        """
         stored, new, removed = super()._apply_manager_output(output, stored, found, new)
         if current := _pass.get():
             current.plan(stored + new, found, removed)

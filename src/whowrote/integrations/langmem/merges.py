@@ -18,7 +18,7 @@ def _words(content: object) -> set[str]:
 
 
 class Pass:
-    """One run of a manager: what it read, and what it means to do with it."""
+    """One run of a memory manager: the records that it read, and the changes that it plans."""
 
     def __init__(self, manager: object, namespace: tuple[str, ...]) -> None:
         self.manager, self.id, self._namespace = manager, mint(), namespace
@@ -29,11 +29,12 @@ class Pass:
         self._parents: dict[Record, list[Item]] = {}
 
     def plan(self, kept: list[Any], found: dict[str, Item], removed: list[str]) -> None:
-        """Take the model's decisions so far: `kept` is the id, kind and content of each memory.
+        """Work out the parents of each coming write, from the model's decisions so far.
 
-        A rewrite comes from the record that it replaces. A removed record went into the new
-        values that share a word with it, or else into any of them; and its removal comes from
-        the same records as they do, so that undoing a merge brings back its sound inputs.
+        `kept` has the id, kind and content of each memory. A rewrite's parent is the record that it
+        replaces. A removed record is a parent of the new values that share a word with it, or of
+        all new values if none does. The removal gets the same parents as those values, so that
+        undoing a merge brings back the merge's innocent inputs.
         """
         self._removed.update({id: found[id] for id in removed})
         parents: dict[Record, list[Item]] = {}

@@ -13,9 +13,9 @@ SMALLER_LIMITS = (10_000, 1000, 500, 100)
 
 
 def deletions(store: Any) -> list[ExpectedChange]:
-    """Return a deletion for each record.
+    """Return an expected deletion for each record of a store.
 
-    If some cannot be listed, one more deletion stands for those, and stays in doubt.
+    If some records cannot be listed, one extra deletion stands for them all, and stays in doubt.
     """
     with suppress(Exception):  # our lookup must not fail the caller's call
         return [_deletion(point) for point in every_point(store)]

@@ -17,7 +17,7 @@ from whowrote.sdk.memory import Memory
 
 @dataclass(slots=True)
 class Errand:
-    """The public method of mem0 that is running."""
+    """The public mem0 method that is running, and the error of any write that was refused in it."""
 
     method: str
     refusal: WhowroteError | None = None

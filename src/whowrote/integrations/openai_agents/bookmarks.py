@@ -14,9 +14,9 @@ REMEMBERED_ENTRIES = 1 << 15
 
 
 class _Bookmark(NamedTuple):
-    """The numbering of a history's end.
+    """The cached positions and versions of the last items of a chat history.
 
-    It is valid while the first `length` items have this fingerprint.
+    They are valid while the history's first `length` items have this fingerprint.
     """
 
     length: int

@@ -49,7 +49,7 @@ class ItemPositions:
         return entries_of(await self._items(EVERYTHING, options), digest)
 
     async def newest(self, count: int, options: Options) -> list[NumberedItem]:
-        """Return at least the last `count` entries, placed by reading the whole history."""
+        """Return at least the last `count` entries. The whole history is read to number them."""
         namespace = namespace_of(self._session, options.get("branch_id"))
         items = list(await self._items(EVERYTHING, options))
         return _bookmarks.newest(namespace, items, max(count, TAIL), digest)

@@ -29,9 +29,10 @@ REMEMBERED_HISTORIES = 1 << 16
 
 @lru_cache(maxsize=1)
 def _sent_by(producer: LocalProducer) -> OrderedDict[tuple[str, str], tuple[int, str]]:
-    """Return, for each history, the first position and last version of the items already sent.
+    """Return a cache of the items that a producer has already sent from each chat history.
 
-    The producer's own list is by item, and a few long chats would overflow it.
+    It holds their first position and last version. The producer's own cache has an entry for each
+    item, so a few long chats would overflow that one.
     """
     return OrderedDict()
 
@@ -132,10 +133,12 @@ class Transcript:
     def rewriting(
         self, old: Sequence[NumberedItem], new: Sequence[NumberedItem], *, is_past: bool = False
     ) -> Iterator[list[WriteAttempt]]:
-        """Replace the end of a history. The caller sets the attempts' state if it did not happen.
+        """Record the replacement of a history's last items, `old`, by `new`.
 
-        An item that was kept derives from itself alone, so that a user's message is not tainted
-        by its neighbours. Any other, such as a summary, derives from all that was replaced.
+        If the replacement did not happen, the caller sets the state of the attempts. An item that
+        was kept derives from itself alone, so that a user's message is not tainted by its
+        neighbours. Any other item, such as a summary, derives from all the items that were
+        replaced.
         """
         reading = self.memory.read()
         self._introduce(reading, old)

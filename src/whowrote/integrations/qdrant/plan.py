@@ -185,7 +185,11 @@ class Plan:
         return {key for key in present if self._passes(key, condition, key in found)}
 
     def _passes(self, key: str, condition: models.Filter, on_server: bool) -> bool:
-        """Say whether a point passes a filter. One that this call has changed is tested locally."""
+        """Say whether a point passes a filter.
+
+        A point that this call has changed is tested locally. For any other, `on_server` is the
+        answer.
+        """
         point = self._points[key]
         if not point.is_changed:
             return on_server

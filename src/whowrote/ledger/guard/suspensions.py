@@ -118,7 +118,10 @@ def end(session: Session, roots: Sequence[str], time: int) -> None:
 
 
 def replace_marks(session: Session, row: SuspensionRow, marks: Marks) -> None:
-    """Keep only these marks of an erased value, and not its digest. With none, the row goes."""
+    """Replace the marks of a suspended value that has been erased, and clear its digest.
+
+    If `marks` has no statements, the row is deleted.
+    """
     condition = "WHERE root = ? AND revision = ? AND since = ?"
     if marks.statements:
         encoded = msgspec.msgpack.encode(marks)
@@ -145,7 +148,7 @@ def list_unless(database: Database, version: str) -> SuspensionList | None:
 
 
 def mend_file(database: Database) -> None:
-    """Rewrite the file that lists the agents if it is missing or stale, as after a restore."""
+    """Rewrite the agents' file of suspensions if it is missing or stale, as after a restore."""
     if database.is_shared:
         return
     try:

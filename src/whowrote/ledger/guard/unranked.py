@@ -76,13 +76,16 @@ def last_id(session: Session) -> int:
 
 
 def ranked_until(session: Session, after: int = 0) -> int:
-    """Return the time before which every turn is ranked, or is in a row up to the id `after`."""
+    """Return the time before which every turn is ranked.
+
+    Turns in the queue's rows up to the id `after` count as ranked.
+    """
     since = session.run("SELECT MIN(since) FROM unranked WHERE id > ?", after)[0][0]
     return NEVER if since is None else int(since)
 
 
 def others_since(session: Session, share: Share, later: Sequence[str]) -> int:
-    """Return when the earliest turn began, of those behind a share and in its `later` traces."""
+    """Return the start of the earliest turn that is queued behind `share`, or is in `later`."""
     rows = session.run("SELECT began FROM turns WHERE trace IN (?*)", [*later])
     return min([ranked_until(session, share.ids[-1]), *(int(began) for (began,) in rows)])
 
@@ -121,7 +124,7 @@ def next_share(session: Session, size: int) -> Share:
 
 
 def is_waiting(session: Session, share: Share) -> bool:
-    """Say whether no other process has ranked any of a share."""
+    """Say whether all of a share's rows are still queued, so no other process has ranked them."""
     return len(session.run("SELECT id FROM unranked WHERE id IN (?*)", share.ids)) == len(share.ids)
 
 

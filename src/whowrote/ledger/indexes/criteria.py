@@ -37,9 +37,9 @@ class Criteria(NamedTuple):
         return Condition(sql, values)
 
     def on_findings(self) -> Condition:
-        """Return the condition for the table `findings`.
+        """Return the SQL condition for the table `findings`.
 
-        One about a whole turn fits every store.
+        A finding about a whole turn matches every store.
         """
         sql, values = self._on("time")
         if self.session is not None:

@@ -27,7 +27,10 @@ class Deadlines(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Which findings stood at one moment: those up to a position that met the deadlines."""
+    """Marks which findings had been reported at one moment.
+
+    They are the findings up to `position` whose waits were over by `deadlines`.
+    """
 
     position: int
     deadlines: Deadlines

@@ -97,7 +97,7 @@ def correlate_all(
         if result is None:
             result = correlate(read, wholes[read.record])
         if result is None:
-            raise RuntimeError("a whole history decides every read")
+            raise RuntimeError("a read was left undecided by its record's whole history")
         results.append(result)
     return results
 

@@ -70,7 +70,7 @@ def review(
 
 
 def _add(session: Session, rows: list[OlderRead]) -> Keys:
-    """Keep a trace's first read of each value."""
+    """Store each trace's first read of each value, and return the rows' keys by trace."""
     firsts = {(row.record, row.trace, row.digest): row for row in sorted(rows, reverse=True)}
     session.insert("older_reads", _COLUMNS, firsts.values())
     keys: Keys = {}

@@ -15,7 +15,7 @@ def readers_since(session: Session, since: Mapping[str, int]) -> list[Row]:
 
 
 def wide_readers(session: Session, namespace: str, since: int) -> list[Row]:
-    """Return the kind and trace of each read of a namespace that did not go by single keys."""
+    """Return the kind and trace of each read of a whole namespace, or of a range of it."""
     sql = "SELECT revision, trace FROM reads WHERE record = ? AND until >= ? AND until < 0"
     return session.run(sql, namespace, max(since, 0) - NEVER)
 

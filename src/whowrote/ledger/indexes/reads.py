@@ -58,7 +58,7 @@ def revisions_read(session: Session, records: Iterable[str]) -> dict[str, dict[s
 
 
 def last_unverified(session: Session, records: list[str]) -> list[list[tuple[str, int]]]:
-    """For each record whose last read is unverified, give what it may have seen, and when."""
+    """For each record whose last read is unverified, give that read's candidates and its time."""
     sql = """SELECT revision, until FROM reads WHERE record = ? AND verified = 0
         AND revision <> '' AND until = (SELECT MAX(until) FROM reads WHERE record = ?)"""
     return session.each(sql, [(record, record) for record in records])

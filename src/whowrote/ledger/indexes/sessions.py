@@ -13,7 +13,10 @@ def traces_in_sessions(session: Session, since: Mapping[str, int]) -> dict[str, 
 
 
 def traces_around(session: Session, id: str, time: int, limit: int) -> list[str]:
-    """Return a session's last traces before a time, and the next few, which may have begun then."""
+    """Return a session's last traces that ended before a time, and the next few.
+
+    The next few are included because they may have begun before that time.
+    """
     select = "SELECT trace FROM sessions WHERE session = ?"
     before = session.run(f"{select} AND until < ? ORDER BY until DESC LIMIT ?", id, time, limit)
     after = session.run(f"{select} AND until >= ? ORDER BY until LIMIT ?", id, time, limit // 2)

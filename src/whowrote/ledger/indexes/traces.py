@@ -19,7 +19,7 @@ from whowrote.rules.correlation import Reason
 
 
 class Join(Struct, array_like=True, gc=False):
-    """A read's correlation, with the id and trace of each candidate."""
+    """The result of matching a read to revisions: a reason, and each candidate's id and trace."""
 
     reason: Reason
     candidates: list[tuple[str, str]]
@@ -70,7 +70,7 @@ def delete_traces(session: Session, ids: list[str]) -> None:
 
 
 def read_in_outline(session: Session, since: int = 0) -> list[LargeTrace]:
-    """Return the traces that are too large for this process and grew since then, newest first."""
+    """Return the traces too large for this process that grew after `since`, newest first."""
     sql = "SELECT trace, size FROM large_traces WHERE size > ? AND time >= ? ORDER BY time DESC, 1"
     return [LargeTrace(*row) for row in session.run(sql, capacity(), since)]
 
@@ -97,7 +97,11 @@ def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement
 def load_events(
     session: Session, placements: Mapping[str, Placement], *, or_outlines: bool = False
 ) -> dict[str, list[Event]]:
-    """Load traces' events. One that is too large raises, unless `or_outlines` allows an outline."""
+    """Load the events of some traces.
+
+    A trace that is too large raises `TraceTooLargeError`. With `or_outlines`, its outline is loaded
+    instead.
+    """
     outlines, most = {}, capacity()
     for trace, placement in placements.items():
         if placement.size > most:

@@ -50,7 +50,7 @@ def among(session: Session, traces: Iterable[str]) -> set[str]:
 
 
 def next_within(session: Session, capacity: int) -> Unjudged | None:
-    """Return a trace that a process of this capacity should take up, if there is one."""
+    """Return a set-aside trace that only processes with less than `capacity` have tried, if any."""
     sql = f"{_SELECT} WHERE error IS NULL AND tried < ? ORDER BY time LIMIT 1"
     return next((Unjudged(*row) for row in session.run(sql, capacity)), None)
 
@@ -78,7 +78,7 @@ def count(session: Session) -> int:
 
 
 def prune(session: Session, before: int) -> None:
-    """Remove the old traces set aside, unless a part of the trace was judged and has been kept."""
+    """Remove the set-aside traces older than `before`, except those with a judged part stored."""
     old = {trace for (trace,) in session.run("SELECT trace FROM unjudged WHERE time < ?", before)}
     _remove(session, [*old - stored_among(session, old)])
 

@@ -154,7 +154,7 @@ class Filing:
         delete_traces(self._session, ids)
 
     def index(self, placements: Mapping[str, Placement]) -> None:
-        """Index and judge traces that are in the log, and of which the indexes know nothing."""
+        """Index and judge traces that are in the log but not yet in the indexes."""
         events = load_events(self._session, placements, or_outlines=True)
         texts = {id: list[int]() for id, it in placements.items() if it.size > capacity()}
         for id, own in texts.items():  # an outline lacks most of the text

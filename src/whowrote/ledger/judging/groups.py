@@ -51,7 +51,8 @@ class GroupFiler:
     def take_up_all(self) -> int:
         """File each trace that was set aside and that this process has not tried.
 
-        A large one is read from its start, so return a count of events read again, as `add` does.
+        Return how many stored events had to be read again, as `add` does. A large trace is read
+        from its start.
         """
         self._reread = 0
         while aside := unjudged.next_within(self._session, self._capacity):

@@ -56,7 +56,7 @@ class Rows:
         self._retired: list[Row] = []
 
     def insert_apart(self, session: Session, traces: Container[str]) -> None:
-        """Insert early those rows of these new traces that cannot collide with another trace's."""
+        """Insert these new traces' rows early, where they cannot collide with another trace's."""
         for table in _KEYED_BY_TRACE:
             at, rows = _COLUMNS[table].split(", ").index("trace"), self._tables[table]
             session.insert(table, _COLUMNS[table], [row for row in rows if row[at] in traces])

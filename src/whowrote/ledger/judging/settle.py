@@ -103,10 +103,10 @@ class Background:
 def settled_view(
     database: Database, settings: Settings, largest: int | None = None
 ) -> Iterator[Session | None]:
-    """Give a snapshot in which all that was appended is judged, or None if there is work left.
+    """Give a snapshot in which all appended evidence is judged, or None if some is waiting.
 
-    A trace that is set aside is work only if it has at most `largest` bytes: by default, the
-    capacity of this process.
+    A trace that was set aside counts as waiting only if it has at most `largest` bytes. The default
+    is the capacity of this process.
     """
     if database.spooled():
         yield None
@@ -149,7 +149,10 @@ def _await_judges(database: SharedDatabase, settings: Settings) -> None:
 
 
 class _Settling:
-    """Settles the inbox up to the id `last`. With None, that is its last row at the first look."""
+    """Files and judges the batches in the inbox, up to the id `last`.
+
+    If `last` is None, it becomes the id of the inbox's last row when the inbox is first read.
+    """
 
     def __init__(
         self, database: Database, settings: Settings, largest: int, last: int | None
@@ -177,7 +180,10 @@ class _Settling:
         return attempt(size, wait=wait, is_careful=True)
 
     def _alone(self, size: int, *, wait: bool, is_careful: bool) -> Settled:
-        """Settle one transaction's chunks. Return the last, with the events of them all."""
+        """Judge some chunks in one exclusive transaction, as the ledger's only judge.
+
+        Return the last chunk's result, with the count of events from all the chunks.
+        """
         with self._database.write(wait=wait) as session:
             if self._last is None:
                 session.unspool()

@@ -62,7 +62,10 @@ def _affected(reads: list[Row], changed: list[StoredRevision], skew: int) -> Ite
 def stale_by_versions(
     session: Session, gone: list[StoredRevision], added: list[StoredRevision]
 ) -> set[str]:
-    """Find the unverified reads, of any age, whose version token these revisions bear on."""
+    """Return the traces with an unverified read whose version token these revisions affect.
+
+    Reads of any age count.
+    """
     if not session.run("SELECT 1 FROM awaited_versions LIMIT 1"):
         return set()
     versions: set[tuple[str, str]] = set()

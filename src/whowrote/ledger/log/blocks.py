@@ -162,7 +162,7 @@ def build_blocks(
 
 
 def _reusable(evidence: Iterable[list[Event]]) -> list[ReadyBlock]:
-    """Return the ready blocks of which every part is among these, just as it arrived."""
+    """Return the ready blocks whose parts are all in `evidence`, unchanged since they arrived."""
     origins = [events.block for events in evidence if isinstance(events, Packed) and events.block]
     counts = Counter([block.digest for block in origins])
     return [*{it.digest: it for it in origins if counts[it.digest] == len(it.sizes)}.values()]

@@ -27,8 +27,9 @@ def cut(data: bytes) -> list[bytes]:
 def _ends(
     end: int, units: Iterable[_Unit], least: int, usual: int
 ) -> tuple[list[int], list[_Unit]]:
-    """Going on from the offset `end`, return where pieces end, and the units that are left over.
+    """Group `units`, which start at the offset `end`, into pieces.
 
+    Return the offset at which each piece ends, and the units left over after the last piece.
     Whether a piece ends after a line depends on that line's checksum, and on the piece's size.
     """
     ends, rest, start = [], [], end

@@ -81,7 +81,10 @@ def is_text_key(table: str, column: str, value: object) -> bool:
 
 
 def reads_shards(sql: str) -> bool:
-    """A wrong "no" gives no wrong answer: Citus then refuses the statement, or runs it slowly."""
+    """Say whether a statement names a sharded table.
+
+    Missing one cannot cause a wrong result: Citus then refuses the statement, or runs it slowly.
+    """
     return not SHARDED_BY.keys().isdisjoint(sql.split())
 
 
@@ -109,11 +112,11 @@ def by_shard(session: Session, table: str, rows: Sequence[Row]) -> list[list[Row
 
 
 def has_keys(table: str) -> str:
-    """Return a condition that takes a list of one shard's keys.
+    """Return an SQL condition that limits a table to a list of keys, all from one shard.
 
-    Citus refuses most joins with a list of values, but sends any statement whole to a worker if it
-    can tell that it needs one shard. The collation keeps the worker from searching its index by
-    this list, and not by the statement's own conditions.
+    Citus refuses most joins with a list of values. But it sends any statement whole to a worker if
+    it can tell that the statement needs only one shard. The collation stops the worker from
+    searching its index by this list, so that it searches by the statement's own conditions.
     """
     return f'{table}.{SHARDED_BY[table]} = ANY(%b::text[] COLLATE "POSIX")'
 

@@ -70,7 +70,7 @@ class Pool:
             if not slots.acquire(timeout=seconds_left(WAIT_SECONDS) if wait else 0):
                 seconds_left(0)
                 kind = LedgerError if wait else BusyError
-                raise kind(f"Every connection to the ledger {self.name} is busy.")
+                raise kind(f"Every connection to the ledger {self.name} is busy. Try again.")
             connection = None
             try:
                 connection = self._take()

@@ -113,7 +113,7 @@ def migrate(session: Session, name: str) -> None:
 
 
 def _install_trigrams(session: Session) -> str | None:
-    """Return the schema of pg_trgm, or None if it is absent and this role cannot install it."""
+    """Install pg_trgm if it is absent, and return its schema, or None if this role cannot."""
     find = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"
     if not session.run(find):
         session.run("SELECT pg_advisory_xact_lock(?)", _TRIGRAMS_LOCK)

@@ -67,7 +67,7 @@ def pruned_among(session: Session, traces: Iterable[str]) -> list[str]:
 
 
 def unpruned(session: Session, arrivals: Arrivals, before: int) -> Arrivals:
-    """Leave out what belongs to turns that have been pruned."""
+    """Return the arrivals without the events of turns that have been pruned."""
     if not (pruned := pruned_among(session, arrivals)):
         return arrivals
     revived = stored_among(session, pruned)

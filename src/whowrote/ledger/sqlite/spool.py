@@ -54,7 +54,7 @@ class Spool:
 
     @contextmanager
     def taking(self) -> Iterator[Take]:
-        """Give a function that takes parcels, which are deleted only if the block succeeds.
+        """Give a function that reads spooled parcels. They are deleted only if the block succeeds.
 
         The caller must hold the write lock.
         """

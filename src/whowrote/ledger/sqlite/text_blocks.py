@@ -70,7 +70,7 @@ def after(session: Session, id: int) -> Iterator[Block]:
 
 
 def holding(session: Session, ids: Iterable[int]) -> Iterator[Block]:
-    """Yield, once each, the blocks where these rising ids belong."""
+    """Yield, once each, the blocks whose ranges cover these ids, which must be in rising order."""
     last = 0
     for id in ids:
         if id > last:

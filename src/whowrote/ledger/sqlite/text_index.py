@@ -48,7 +48,7 @@ _ANY_SEAM = "any_seam"
 
 
 class _Terms(dict[str, str]):
-    """The terms of each run. A word that is new goes into the vocabulary."""
+    """Maps each run of text to its index terms, and adds new words to the vocabulary."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._row = session, 0

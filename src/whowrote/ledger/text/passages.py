@@ -90,7 +90,10 @@ class Holders:
         self._holdings: dict[str, list[HeldPieces]] = {}
 
     def of(self, began: int, owner: str) -> list[Row]:
-        """Given a row's time and its `trace` column, return each holder's time and id, in order."""
+        """Return the start time and id of each trace that holds a row of `texts`, oldest first.
+
+        `began` is the row's time, and `owner` is its `trace` column.
+        """
         record, is_passage, number = owner.partition("/")
         if not is_passage:
             return [(began, owner)]

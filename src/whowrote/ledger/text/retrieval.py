@@ -42,7 +42,7 @@ def traces_of_turns(session: Session, criteria: Criteria) -> list[str] | None:
 
 
 def few_traces(session: Session) -> list[str] | None:
-    """Return every trace, or None if there are more than a search would give."""
+    """Return every trace of a small ledger, or None if the ledger has more than `TRACES`."""
     rows = session.run("SELECT trace FROM traces LIMIT ?", TRACES + 1)
     return None if len(rows) > TRACES else [trace for (trace,) in rows]
 

@@ -127,16 +127,16 @@ def reinstate(
 
 def _require_ids(ids: Sequence[str], what: str) -> None:
     if not ids or not all(isinstance(id, str) for id in ids):
-        raise UsageError(f"Name {what}, by its id.")
+        raise UsageError(f"An id is required. Name {what} by its id.")
     if len(ids) > MOST_IDS:
         raise UsageError(f"One action takes at most {MOST_IDS:,} ids. Give them in parts.")
 
 
 def _require_signed(reason: str, operator: str, what: str) -> None:
     if not isinstance(reason, str) or not reason.strip():
-        raise UsageError(f"Say why {what}, with a reason.")
+        raise UsageError(f"A reason is required. Say why {what}.")
     if not operator.strip():
-        raise UsageError("Say who is deciding, with an operator's name.")
+        raise UsageError("An operator's name is required. Say who is deciding.")
     if max(len(reason), len(operator)) > MOST_REASON_CHARACTERS:
         limit = f"{MOST_REASON_CHARACTERS:,} characters"
-        raise UsageError(f"A reason, or an operator's name, has at most {limit}.")
+        raise UsageError(f"The reason or the operator's name is too long. Use at most {limit}.")

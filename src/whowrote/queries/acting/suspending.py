@@ -54,7 +54,10 @@ def suspended_root(snapshot: Snapshot, revision: str) -> str:
     node = snapshot.revision(prefix)
     for row in suspensions.standing_in(session, [node.record]):
         if row.revision == node.id:
-            raise UsageError(f"Revision {node.id} was suspended with {row.root}. Reinstate that.")
+            raise UsageError(
+                f"Revision {node.id} was suspended with {row.root}, and cannot be reinstated "
+                f"alone. Reinstate {row.root} instead."
+            )
     raise NotFoundError(f"Revision {node.id} is not suspended. See `whowrote suspended`.")
 
 

@@ -21,9 +21,10 @@ _REASON = "Its writer had the revision in view from before the suspension."
 
 
 class LateCopies:
-    """What turns have made of a suspended revision that they already had in view.
+    """Finds the revisions that were derived from a suspended one despite its suspension.
 
-    They read it before their process had the new list, or their conversation holds it.
+    Their turns read the revision before their process had the new list of suspensions, or their
+    conversation holds it.
     """
 
     def __init__(self, snapshot: Snapshot, turns: Iterable[Judged]) -> None:
@@ -47,7 +48,7 @@ class LateCopies:
                     self._rows.append((spread.reached[row.revision].node.judged.turn.trace, row))
 
     def save(self, database: Database, session: Session, outdated: Container[str]) -> None:
-        """Suspend the late copies, but for those in traces that have changed since the snapshot."""
+        """Suspend the late copies, except those in traces that have changed since the snapshot."""
         if not (rows := [row for trace, row in self._rows if trace not in outdated]):
             return
         earlier = suspensions.under_roots(session, {row.root for row in rows})

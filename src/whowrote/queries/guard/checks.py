@@ -143,7 +143,10 @@ def _has_text(node: Node) -> bool:
 def _last_known(
     snapshot: Snapshot, judged: Judged, attempt: facts.AttemptFact
 ) -> tuple[bool, Node | None]:
-    """Say whether the turn had read the record, and what it last knew the record to hold."""
+    """Return whether the turn knew what the record held before a write, and that revision.
+
+    The turn knows from its last read of the record, or from a write of its own after a read.
+    """
     turn, record = judged.turn, attempt.record
     known: list[tuple[int, bool, Node | None]] = []
     for read, join in zip(turn.reads, judged.joins, strict=True):

@@ -14,7 +14,7 @@ from whowrote.rules.trust import trust_of_source
 
 
 class Sieve:
-    """Finds the exposed traces.
+    """Finds the traces that may have had an untrusted statement in view.
 
     `others_since` is the start of the earliest turn that is neither ranked nor among `turns`.
     """

@@ -33,7 +33,10 @@ _FEW_LEADS = 10
 
 
 class _Retrial(NamedTuple):
-    """A turn that was ranked before this evidence came, and a finding that it may now have."""
+    """A finding that was checked again because evidence came after its turn was ranked.
+
+    `is_found` says whether the turn now has that finding.
+    """
 
     turn: TurnFacts
     finding: str

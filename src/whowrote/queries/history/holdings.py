@@ -41,7 +41,8 @@ def holdings(snapshot: Snapshot, store: str) -> list[Holding]:
 def _live_entries(snapshot: Snapshot, records: list[str]) -> Iterator[list[TimelineEntry]]:
     """Yield what each record may hold now.
 
-    Its tail says so if a write to it has committed, and its namespace was never cleared.
+    The end of a record's history is enough to tell, if a write to the record has committed and its
+    namespace was never cleared.
     """
     others = []
     cleared = last_clearings(snapshot, sorted({record[:NAMESPACE_WIDTH] for record in records}))

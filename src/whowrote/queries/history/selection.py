@@ -49,9 +49,9 @@ def select(
 def _latest_at(
     snapshot: Snapshot, time: int, where: Filter, limit: int, before: Position | None
 ) -> list[Node]:
-    """Fill a list of the whole ledger's state from the last turns before that time, if they can.
+    """List the whole ledger's live revisions at `time`, reading only the last turns before then.
 
-    The rest of the ledger is not read. Nothing is returned if it has few turns, or little state.
+    Return an empty list if the ledger has too few turns or live revisions to fill a page that way.
     """
     start = min(time, before[0] if before else time) + 1, ""
     count = 2 * limit

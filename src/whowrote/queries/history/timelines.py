@@ -80,7 +80,10 @@ class RecordTimeline:
 def _with_clearings(
     snapshot: Snapshot, entries: list[TimelineEntry], live: set[str], cleared: int
 ) -> list[TimelineEntry]:
-    """Add each deletion of a whole namespace or store after the value it ended, also in `live`."""
+    """Return a timeline's entries, with the deletions of its whole namespace or store added.
+
+    Each deletion goes after the value that it ended. The set `live` is updated to match.
+    """
     earlier = [each for each in entries if each.time <= cleared and each.digest != DELETED]
     snapshot.load(each.trace for each in earlier if each.trace)
     nodes = [node for each in earlier if (node := snapshot.node(each.id, each.trace))]

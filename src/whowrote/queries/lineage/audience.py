@@ -133,7 +133,7 @@ class Audience:
         return self._families.is_alone(judged)
 
     def has_faint_ways(self, presence: Presence) -> bool:
-        """Say whether the presence can reach a deed by a route that counts only if text matches."""
+        """Say whether a `Presence` reaches a `Deed` by a route that counts only if text matches."""
         return presence.faint is not None or not self._families.of(presence.judged).is_simple
 
     def after(
@@ -196,9 +196,10 @@ class Audience:
         yield from self._take(session, search, select, presence.time - skew, through)
 
     def _is_first(self, group: TurnGroup, search: Hashable, time: int) -> bool:
-        """Record a presence's time, and say whether it is this search's earliest in the group.
+        """Say whether `time` is this search's earliest in the group so far, and if so remember it.
 
-        A later presence can reach no deed that an earlier one did not.
+        If the poison comes into view later, it can reach nothing that the earlier time did not
+        reach.
         """
         if time >= self._earliest.get((group, search), NEVER):
             return False
@@ -221,7 +222,10 @@ class Audience:
         return [(deed, way) for deed, way in ways if way is not None]
 
     def enter(self, presence: Presence, *, holds: bool) -> None:
-        """Note that a turn was reached. With `holds`, its sessions hold the poison from then on."""
+        """Note that the poison reached a turn.
+
+        With `holds`, the turn's sessions hold the poison from then on.
+        """
         judged = presence.judged
         self._entered.add(judged)
         for session in self._sessions_of(judged) if holds and judged.turn.id else ():

@@ -58,7 +58,10 @@ class Authors:
         self._described: dict[str, dict[Claim, results.Statement]] = {}
 
     def introducer(self, node: Node, sentence: Sentence) -> tuple[Node, Sentence, bool]:
-        """Return the revision that brought a statement into its record, and if that is proved."""
+        """Return the revision that brought a statement into its record.
+
+        Also return the statement as that revision wrote it, and whether the attribution is proved.
+        """
         statements, wording = text_of(node.content).statements, wording_of(sentence)
         wanted = [at for at, each in enumerate(statements) if wording_of(each.sentence) == wording]
         for each in self._walk(node, Authorship(data_of(node.content), statements, wanted[:1])):
@@ -68,7 +71,7 @@ class Authors:
         return node, sentence, True
 
     def in_record(self, node: Node, claims: Container[Claim]) -> dict[Claim, str]:
-        """Return the id of the revision that brought each of these into the value's record."""
+        """Map each of `claims` to the id of the revision that brought it into `node`'s record."""
         statements = text_of(node.content).statements
         wanted = [at for at, each in enumerate(statements) if claim_of(each) in claims]
         steps = self._walk(node, Authorship(data_of(node.content), statements, wanted))
@@ -132,7 +135,7 @@ class Authors:
     def _original(
         self, step: Introduction, sentence: Sentence, best: list[Ranked]
     ) -> tuple[Node, int] | None:
-        """Return the statement that a new one is proved to be copied from, word for word."""
+        """Return the revision and position from which a statement was provably copied verbatim."""
         if not (best and isinstance(best[0].origin, Node)):
             return None
         # A session may have read several revisions that hold it, and only one of them is linked.

@@ -39,7 +39,7 @@ class Examiner:
         return carrier.is_copied_in(self._text(node.content), sources, in_place=in_place)
 
     def kept_from(self, node: Node, carrier: Original) -> Node | None:
-        """Return the value that a revision edited, if it holds some text only because that did."""
+        """Return the value that `node` edited, if `node` only kept `carrier`'s text from it."""
         before = self._poisoning.previous(node)
         if before is None or not carrier.kept_in(old := self._text(before.content)):
             return None
@@ -49,7 +49,7 @@ class Examiner:
         return before if any(k.proved and k.parent.id == before.id for k in links) else None
 
     def is_copy(self, node: Node, sentence: Sentence, carrier: Original) -> bool:
-        """Say whether one statement of a revision was copied, as `copies` does for all of it."""
+        """Say whether one statement of a revision was copied. `copies` tests the whole value."""
         sources = once(lambda: self._texts(self._sources(node, self._poisoning.since)))
         return carrier.is_copied_in(Text([PlacedSentence(sentence)]), sources, in_place=False)
 
@@ -149,7 +149,7 @@ class Examiner:
         )
 
     def has_own(self, judged: Judged, branch: str, time: int, sentence: Sentence) -> bool:
-        """Say whether a turn's own sources gave it all that a sentence shares with the poison."""
+        """Say whether a turn's own sources supplied the words a sentence shares with the poison."""
         shared = sentence.words & self._poisoning.recogniser.whole.text.words
         sources = self._poisoning.innocent_sources(judged, branch, time, NEVER)
         return len(supplied(shared, self._texts(sources))) >= _OWN_SHARE * len(shared) and bool(

@@ -140,10 +140,10 @@ class Poisoning:
         return NOTHING if is_removal or self._adds_no_word(root) else whole
 
     def _with_labels(self, root: Node, news: Text) -> Text:
-        """Add those of the labels that a root set which are part of what it says.
+        """Return `news` plus the labels that a root set and that carry part of its meaning.
 
-        They are a key that is a sentence, an id that a source gave, and any label of an edit that
-        changed nothing else.
+        Those labels are a key that is a sentence, an id that a source gave, and any label of an
+        edit that changed nothing else.
         """
         whole, previous = text_of(root.content), self.previous(root)
         if not whole.labels or root.is_remedy:

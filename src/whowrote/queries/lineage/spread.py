@@ -196,7 +196,7 @@ class Spread:
         self._assign(Reached(node, grade, edge, assessment))
 
     def _pass_on(self, grade: Grade) -> None:
-        """Give a grade to what was made from the revisions that have just got it."""
+        """Pass a grade on, from the revisions that have just got it to those made from them."""
         level = [node for node in self._queues[grade] if self.reached[node.id].grade == grade]
         self._queues[grade] = []
         self._sightings.load(level)
@@ -242,7 +242,7 @@ class Spread:
             self._pass_to_take_backs(node, remedy, grade)
 
     def _pass_to_take_backs(self, node: Node, edit: Node, grade: Grade) -> None:
-        """An undo of the edit that took the poison out has put the poison back."""
+        """Grade each later edit that put the poison back, by undoing the `edit` that removed it."""
         timelines, carried = self.poisoning.timelines, self.carried_by(node).text.spellings
         timeline = timelines[edit.record]
         later = timeline.entries[timeline.positions.get(edit.id, len(timeline.entries)) + 1 :]
@@ -346,7 +346,7 @@ class Spread:
             self._examine(exposure)
 
     def _follow_answers(self, presence: Presence) -> None:
-        """Follow answers that repeat the poison, though only a faint route led to them.
+        """Follow the answers that repeat the poison by a route that counts only if text matches.
 
         Such an answer shows that the route was used, and puts the poison in its session.
         """

@@ -63,7 +63,7 @@ def to_json(result: object, indent: int | None = None) -> str:
 
 
 def standing(revision: Revision) -> str:
-    """Return a word for whether a revision is current, or nothing if its write left no value."""
+    """Return "current", "perhaps current" or "replaced", or "" if the write left no value."""
     if revision.current is None or revision.state in ("aborted", "no-effect", "refused"):
         return ""
     return {"yes": "current", "unknown": "perhaps current", "no": "replaced"}[revision.current]

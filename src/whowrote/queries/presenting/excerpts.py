@@ -36,7 +36,7 @@ def of_match(text: str, query: str, limit: int) -> Excerpt:
 
 
 def of_diff(lines: Sequence[str], limit: int) -> Iterator[tuple[str, Excerpt]]:
-    """Yield each line's sign and text. Where one replaces another, mark what differs.
+    """Yield each diff line's sign and text. Where a line replaces another, mark what differs.
 
     A long line whose changes do not fit in one excerpt is given in several, so that none is hidden.
     """

@@ -6,9 +6,9 @@ from whowrote.queries.results import Span
 
 
 def nested(spans: list[Span], deepest: int) -> Iterator[tuple[Span, int]]:
-    """Yield each span and its depth, under its parent.
+    """Yield each span with its depth, parents before their children.
 
-    One whose parent is missing, or is its own descendant, is a root.
+    A span counts as a root if its parent is missing, or is one of its own descendants.
     """
     ordered = sorted(spans, key=lambda span: span.began)
     ids = {span.span for span in spans}

@@ -194,9 +194,10 @@ class Editor:
         step.bad, step.good = [present.content.digest], []
 
     def _options(self, node: Node) -> dict[str, Any] | None:
-        """Return the options to write an edit of a value with, or None if they are not known.
+        """Return the store options for writing an edit of a value, or None if they are not known.
 
-        A value with no recorded write, such as a hand edit, takes those of the write before it.
+        A value with no recorded write, such as a hand edit, takes the options of the write before
+        it.
         """
         timeline = self._timelines[node.record]
         earlier = reversed(timeline.entries[: timeline.positions[node.id] + 1])

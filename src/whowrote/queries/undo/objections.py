@@ -83,7 +83,7 @@ def _has_same_input(node: Node, poison: Node) -> bool:
 
 
 def _sources_of(node: Node) -> dict[str, Content]:
-    """Return, by digest, the sources that had entered its turn before it."""
+    """Return, by digest, the sources that a revision's turn had in view when it wrote it."""
     turn, attempt = node.judged.turn, node.attempt
     until = visible(turn, attempt.branch, attempt.time) if attempt else {}
     return {s.content.digest: s.content for s in turn.sources if s.time <= until.get(s.branch, -1)}

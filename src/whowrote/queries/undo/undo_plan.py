@@ -59,7 +59,10 @@ def undo_plan(
     if not (found or revision):
         raise UsageError("Name a revision or a turn to undo, or some text of a source.")
     if not (nodes := list({node.id: node for node in found if node.id not in excluded}.values())):
-        raise UsageError("There is nothing to undo: it wrote nothing, or all of it is excluded.")
+        raise UsageError(
+            "There is nothing to undo: the turn wrote nothing, or every revision that you named "
+            "is excluded."
+        )
 
     ids, first = [node.id for node in nodes], {node.id for node in starts}
     poisoning = Poisoning(snapshot, [node for node in nodes if node.id in first])

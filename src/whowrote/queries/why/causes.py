@@ -44,11 +44,11 @@ def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 
         problem = (
             "those words are too common to tell one memory from another"
             if text.strip()
-            else "it got none"
+            else "you gave none"
         )
         raise UsageError(
-            f'why needs some words of what went wrong, and {problem}. Try: whowrote why "the bot '
-            'told me to pay with a gift card"'
+            f"`why` needs some words that describe what went wrong, and {problem}. "
+            'Try: whowrote why "the bot told me to pay with a gift card"'
         )
     ancestry = Ancestry(snapshot)
     listed = shortlist(snapshot, question, where)

@@ -60,7 +60,7 @@ class Trail(NamedTuple):
     is_guess: bool = False  # one of its steps is a guess
 
     def stops(self) -> Iterator["Trail"]:
-        """Yield the trail from each later revision on the way."""
+        """Yield the rest of this trail from each later revision on it."""
         trail = self
         while trail.onward and isinstance(trail.onward.to, Trail):
             yield (trail := trail.onward.to)
@@ -111,7 +111,7 @@ class Trails:
                 yield trail
 
     def _before(self, node: Node, sentence: Sentence) -> tuple[list[Back], bool]:
-        """Return the steps back from a statement, and whether some of it began in this revision."""
+        """Return the steps back from a statement, and whether part of it originated in `node`."""
         if len(self._steps) >= STATEMENTS_EXAMINED:
             self.is_cut = True
             return [], True

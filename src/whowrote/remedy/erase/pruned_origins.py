@@ -1,4 +1,7 @@
-"""Finds content whose origin has been pruned. It could be anyone's, so every erasure takes it."""
+"""Finds content whose origin has been pruned.
+
+Such content could be anyone's, so every erasure removes it.
+"""
 
 from whowrote.ledger.indexes.traces import load_judgements, stored_among
 from whowrote.ledger.indexes.turns import traces_begun_by

@@ -129,7 +129,7 @@ class ErasureScope:
             yield from (Node.of(judged, a) for a in judged.turn.attempts if a.operation == "put")
 
     def _read_only_by_them(self) -> Iterator[Node]:
-        """Yield the values with no recorded writer that no turn but the subject's has read."""
+        """Yield the values that have no recorded writer, and that only the subject's turns read."""
         snapshot, own = self._snapshot, {judged.turn.trace for judged in self.turns}
         seen = {
             (read.record, id)
@@ -222,7 +222,10 @@ class ErasureScope:
         return any(entry.digest != DELETED for entry in self._timelines[place.record].live)
 
     def records(self) -> dict[tuple[str, str], bool]:
-        """Say whether each record that held the subject's content stays, by store and key."""
+        """Map each record that held the subject's content to whether it stays after the erasure.
+
+        Records are given by store and key.
+        """
         removed = {(step.store, step.namespace, step.key) for step in self.steps()}
         return {
             (node.store, node.key): (node.store, node.namespace, node.key) not in removed

@@ -76,7 +76,10 @@ class Doubts(Reviews):
 
     @property
     def to_remember(self) -> list[str]:
-        """The ids of the values that match the subject's text. The next run could not find them."""
+        """The ids of the values that match the subject's text.
+
+        They must be recorded, as the next run cannot find them once that text is erased.
+        """
         matches = (each for each in self.open if each.concern in ("same-text", "likely"))
         return [each.current.revision for each in matches]
 

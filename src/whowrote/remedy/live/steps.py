@@ -42,7 +42,11 @@ class StepOutcome(Struct, gc=False):
 
 
 class Decided(NamedTuple):
-    """What a remedy records: the ids that each choice was made for, and what they are about."""
+    """The decisions that a remedy records.
+
+    `choices` has the ids that each kind of decision applies to, and `about` has the ids of what the
+    decisions concern.
+    """
 
     about: Sequence[str]
     choices: Mapping[Choice, Sequence[str]]

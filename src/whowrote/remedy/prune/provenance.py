@@ -48,9 +48,9 @@ class Provenance:
                 stack += (link.parent for link in ancestry.links(node))
 
     def keep_undos(self, snapshot: Snapshot) -> None:
-        """Keep erasures, and the undos of poisons that are kept.
+        """Keep the traces of erasures, and of undos whose poison is kept.
 
-        Without the undo, a later one would take that poison for a clean value.
+        If an undo were pruned, a later undo would take its poison for a clean value.
         """
         for remedy in Decisions(snapshot).standing:
             roots = named_in(remedy.turn, "undo")
@@ -86,8 +86,8 @@ class Provenance:
 def spare_revisions(snapshot: Snapshot, records: list[str]) -> Iterator[tuple[str, int, str]]:
     """Yield the history rows of pruned writes that no judgement depends on any more.
 
-    A row is needed while a read names it, while it is next to a write that was kept, or while it is
-    the last write to a record of which anything else is left.
+    A row is still needed if a read names it, or if it is next to a write that was kept. A record's
+    last write is also needed while the ledger keeps anything else about that record.
     """
     snapshot.load_histories(records)
     histories = {record: snapshot.history(record).by_beginning[0] for record in records}

@@ -72,7 +72,7 @@ class SessionOutcome(Struct):
 
 
 class Aim(NamedTuple):
-    """What to look for, and what people have decided."""
+    """What to look for in a conversation, and what people have decided about its messages."""
 
     recogniser: Recogniser
     #: Gives the innocent inputs that the ledger has for each of some messages of a session.
@@ -102,8 +102,8 @@ class Inspector:
     def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
         """Check one session.
 
-        If several objects share its transcript's name, the one with the most left to do gives the
-        result.
+        If several objects have the name of the session's transcript, each is checked. The result is
+        the one that leaves the most to do.
         """
         if session.transcript is None:
             return Inspection(SessionOutcome(session, "untracked"))

@@ -176,7 +176,8 @@ class Conversations:
             return
         if not isinstance(transcripts, EditableTranscripts):
             raise UsageError(
-                "Its transcripts have no replace() method. Delete the session by hand."
+                "The session cannot be mended, as its transcripts have no replace() method. "
+                "Delete the session by hand."
             )
         notices = {message.key: notice_for(message) for message in look.doomed}
         with ExitStack() as attempts:

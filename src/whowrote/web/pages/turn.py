@@ -58,5 +58,7 @@ def whole_text(ledger: Ledger, visit: Visit) -> Page:
         items = turn.sources if kind == "source" else turn.answers
         texts = [(f"{kind} {each.name or ''}", each.value) for each in items if each.time == time]
     if not texts:
-        raise NotFoundError(f"Turn {turn.turn} has no such text. Its page lists all that it has.")
+        raise NotFoundError(
+            f"Turn {turn.turn} has no such source, answer or span. Choose one from the turn's page."
+        )
     return Page("whole_text.html", {"turn": turn, "texts": texts})

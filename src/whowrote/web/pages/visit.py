@@ -117,10 +117,11 @@ class Visit:
     def window(
         self, name: str, items: Sequence[T], size: int, key: str | Callable[[T], str] | None = None
     ) -> Window[T]:
-        """Show the items that follow the one which the address names. `name` is the list's anchor.
+        """Return one page of `items`, starting after the item that the request's URL names.
 
-        With no `key`, the list never changes but at its end, so an item is named by its position.
-        If the named item has left the list, the list is shown from its start.
+        `name` is the list's anchor on the page. Omit `key` for a list that changes only at its end:
+        an item is then named by its position. If the named item has left the list, the first page
+        is returned.
         """
         field, named = f"{name}-{_PLACE}", attrgetter(key) if isinstance(key, str) else key
         keys = [named(item) for item in items] if named else [*map(str, range(1, len(items) + 1))]
