@@ -106,7 +106,8 @@ class Trails:
             if key not in self._steps:
                 self._steps[key] = self._before(trail.node, trail.sentence)
             steps, began_here = self._steps[key]
-            trails += (_extended(trail, step) for step in steps)
+            # A guess that rests on another guess would lead to most of a user's memories.
+            trails += (_extended(trail, s) for s in steps if not (trail.is_guess and s.is_guess))
             if began_here:
                 yield trail
 
