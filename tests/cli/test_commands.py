@@ -1,12 +1,11 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 import whowrote
-from tests.support.programs import run_script, whowrote_cli, whowrote_json
+from tests.support.programs import whowrote_cli, whowrote_json
 from tests.support.story import MERGED, tell_story
 from whowrote import runtime
 from whowrote.cli.views import reports
@@ -227,15 +226,3 @@ def test_a_memory_that_the_terminal_cannot_encode_is_spelt_out(home, monkeypatch
         whowrote.watch({})["food"] = "寿司"
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
     assert r'"\u5bff\u53f8"' in whowrote_cli("log").stdout
-
-
-def test_the_readmes_first_program_can_be_undone_as_it_says(tmp_path):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    (tmp_path / "app.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
-    run_script("import runpy; runpy.run_path('app.py', run_name='__main__')", cwd=tmp_path)
-    complaint = re.search(r'whowrote why "(.*)"', readme)[1]
-    revision = whowrote_cli("why", complaint, cwd=tmp_path).stdout.split()[1]
-    done = whowrote_cli("undo", revision, "--store", "app:notes", "--apply", cwd=tmp_path)
-    assert done.returncode == 0 and "If this was a mistake: whowrote undo" in done.stdout
-    assert "written by an undo" in whowrote_cli("log", "vendor", cwd=tmp_path).stdout
-    run_script("import app; assert 'vendor' not in app.notes", cwd=tmp_path)

@@ -55,7 +55,7 @@ def test_the_pages_and_the_terminal_give_the_advice_and_the_link(backend, tmp_pa
     with Collector(tmp_path / "home", trace_url=backend) as collector:
         for path in "/", "/findings":
             page = collector.get(path).body.decode()
-            assert page.count("Advice for <strong>&lt;b&gt;shop") == 1 and "4 turns" in page
+            assert page.count("Advice for <strong><bdi>&lt;b&gt;shop") == 1 and "4 turns" in page
         for trace in root.trace_id.hex(), batch.trace_id.hex():
             page = collector.get(f"/turns/{trace}").body.decode()
             assert (f'href="{BACKEND.format(trace_id=trace)}"' in page) == bool(backend)

@@ -16,6 +16,7 @@ from tests.integrations.drivers.chroma import DRIVERS, Words
 from tests.support.trail import assert_agrees, committed, reads, states, writes
 from whowrote.integrations import chroma
 from whowrote.integrations.chroma import records
+from whowrote.integrations.chroma.handles import WatchedChromaClient
 from whowrote.integrations.chroma.server import WatchedServer
 from whowrote.sdk import producer
 from whowrote.sdk.memory import memory_of
@@ -74,7 +75,7 @@ def held(collection):
 def test_every_public_method_is_classed():
     assert not chroma.COLLECTION.unclassified(Collection, AsyncCollection)
     assert not chroma.CLIENT.unclassified(Client, AsyncClient)
-    assert chroma.CLIENT.writes <= vars(chroma.WatchedClient).keys()
+    assert chroma.CLIENT.writes <= vars(WatchedChromaClient).keys()
 
 
 def test_every_call_from_a_collection_to_its_server_is_recorded_or_harmless():

@@ -67,7 +67,7 @@ def held(client, name="notes"):
 def test_every_public_method_is_classed_and_each_read_or_write_is_wrapped():
     assert not qdrant.CLIENT.unclassified(QdrantClient, AsyncQdrantClient)
     for name in qdrant.CLIENT.reads | qdrant.CLIENT.writes:
-        assert isinstance(getattr(qdrant.WatchedClient, name), operation)
+        assert isinstance(getattr(qdrant.WatchedQdrantClient, name), operation)
 
 
 def random_operation(chance):

@@ -12,7 +12,7 @@ from whowrote.evidence.events import ForeignSpan
 from whowrote.ledger.judging.filing import Filing
 from whowrote.ledger.opening import connect
 from whowrote.ledger.sqlite import text_blocks, text_index, text_search, text_terms
-from whowrote.ledger.text.search import fold
+from whowrote.ledger.text.search import fold, searchable
 from whowrote.ledger.upkeep import tables
 from whowrote.rules.pasted import Needle
 from whowrote.settings import load_settings
@@ -109,7 +109,8 @@ def test_the_text_of_spans_is_found_in_the_log_while_traces_come_and_go(database
         new = [(id, f"{id:032x}", 100 + id - rng.choice([0, 5, 90]), some_text(rng)) for id in ids]
         ever += new
         gone = [row[1] for row in rng.sample(rows, len(rows) // 10)]
-        rows = [row for row in rows + new if row[1] not in gone]
+        searched = [(*row[:3], fold(searchable(Capture()(row[3])))) for row in new]
+        rows = [row for row in rows + searched if row[1] not in gone]
         with database.write() as session:
             filing = Filing(session, load_settings())
             filing.add(dict(answered(id, began, text) for id, _, began, text in new))

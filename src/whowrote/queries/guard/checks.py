@@ -60,6 +60,8 @@ def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
         return None
     if not _came_unseen(snapshot, node.judged, base, ordered[at - 1], attempt):
         return None
+    if not _is_written_back(node, attempt, base):
+        return None
     _, added = changes(data_of(base.content if base else None), data_of(other.content))
     kept = (text_of(each.content).sentences for each in (node, base) if each is not None)
     present = {wording_of(sentence) for sentences in kept for sentence in sentences}
@@ -68,6 +70,31 @@ def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
     finding = update_lost_by(node)
     finding.leads.append(cause("last-held-by", other.id))
     return finding
+
+
+def _is_written_back(node: Node, attempt: facts.AttemptFact, base: Node | None) -> bool:
+    """Say whether a write builds on its turn's read: it is in that branch, or keeps some of it.
+
+    A job that replaces a value which its turn once looked at has lost no update.
+    """
+    turn = node.judged.turn
+    branches = {read.branch for read in turn.reads if read.record == attempt.record}
+    branches.update(miss.branch for miss in _misses_before(turn, attempt))
+    if attempt.branch in branches:
+        return True
+    if base is None or (base.attempt and base.judged is node.judged):
+        return False  # a retry keeps the text of its first attempt, which was never read
+    return not text_of(base.content).spellings.isdisjoint(text_of(node.content).spellings)
+
+
+def _misses_before(turn: facts.TurnFacts, attempt: facts.AttemptFact) -> list[facts.Miss]:
+    """Return the turn's earlier lookups of the attempt's record that found nothing."""
+    place = attempt.store, attempt.namespace, attempt.key
+    return [
+        miss
+        for miss in turn.misses
+        if (miss.store, miss.namespace, miss.key) == place and miss.ended < attempt.time
+    ]
 
 
 def _came_unseen(
@@ -88,6 +115,10 @@ def _came_unseen(
     )
     if is_vague or other.id in judged.reads_of:
         return False
+    slack = 0 if other.host == attempt.host else snapshot.skew
+    misses = _misses_before(turn, attempt) if base is None else []
+    if any(other.ended <= miss.began + slack for miss in misses):
+        return False  # it was gone before the turn looked, as when it expires
     if base and base.attempt and not precedes(base.attempt, other, snapshot.skew):
         return False
     return {each.id for each in history.candidates(attempt)} - {attempt.id} == {other.id}
@@ -155,14 +186,7 @@ def _last_known(
             if join.reason == "older-than-install" and read.digest:
                 seen = Node("", judged, record, "", "", None, read.seen.content, read.time, None)
             known.append((read.time, seen is not None, seen))
-    for miss in turn.misses:
-        is_same = (miss.store, miss.namespace, miss.key) == (
-            attempt.store,
-            attempt.namespace,
-            attempt.key,
-        )
-        if is_same and miss.ended < attempt.time:
-            known.append((miss.ended, not miss.is_withheld, None))
+    known += ((miss.ended, not miss.is_withheld, None) for miss in _misses_before(turn, attempt))
     if not known:
         return False, None
     for own in turn.attempts:
