@@ -48,6 +48,7 @@ def questions(ledger):
         "blame --lines": ("blame", [{"query": each.revision, "lines": True} for each in memories]),
         "impact": ("impact", revisions),
         "undo's plan, with the sweep": ("undo_plan", revisions),
+        "incident": ("incident", revisions),
         "readers": ("readers", revisions),
         "log": ("log", [LISTED]),
         "log of a namespace": ("log", [{"namespace": e.namespace, **LISTED} for e in memories]),

@@ -12,6 +12,7 @@ from whowrote.queries.lineage import naming
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.lines import with_authors
+from whowrote.queries.lineage.naming import SURELY_AN_ID
 from whowrote.queries.lineage.revisions import describe_revisions, describe_source
 from whowrote.queries.lineage.text_search import TextSearch
 from whowrote.queries.nodes import Judged, Node
@@ -19,8 +20,6 @@ from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.rules.pasted import other_spellings
 
 ANCESTORS, _MOST_COUNTED = 50, 1_000_000
-#: A query shorter than this may be text, such as an account number, so text is tried first.
-SURELY_AN_ID = 12
 
 
 def blame(

@@ -33,8 +33,10 @@ def with_authors(snapshot: Snapshot, record: str, where: Filter) -> results.Revi
 
 
 def _choose(snapshot: Snapshot, timelines: Timelines, name: str, where: Filter) -> Node:
-    records = naming.records_named(snapshot, name, where.store)
-    if not records and snapshot.find_revisions(name):
+    is_id = bool(snapshot.find_revisions(name))
+    is_surely_id = is_id and len(name) >= naming.SURELY_AN_ID
+    records = set() if is_surely_id else naming.records_named(snapshot, name, where.store)
+    if is_id and not records:
         return snapshot.revision(name)
     timelines.load(records)
     nodes = [node for record in records if (node := _last_value(timelines, record, where))]

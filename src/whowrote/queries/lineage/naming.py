@@ -10,6 +10,8 @@ from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.rules.facts import label
 
+#: A query shorter than this may be text, such as an account number, so text is tried first.
+SURELY_AN_ID = 12
 _MOST_PARTS = 20  # text with more slashes than this is not tried as a path
 _IS_FINDING = re.compile(r"[0-9a-f]{8,32}").fullmatch
 

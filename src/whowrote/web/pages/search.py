@@ -7,7 +7,8 @@ from whowrote.queries.answers import describe_answer
 from whowrote.queries.api import Ledger
 from whowrote.queries.filters import Filter
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.blame import SURELY_AN_ID, blame
+from whowrote.queries.lineage.blame import blame
+from whowrote.queries.lineage.naming import SURELY_AN_ID
 from whowrote.queries.lineage.revisions import describe_source
 from whowrote.queries.lineage.text_search import TextSearch
 from whowrote.queries.listings import list_turns
