@@ -114,7 +114,8 @@ def test_every_look_up_by_key_seeks(divided, monkeypatch):
         ledger.show(match.turn[:15]), ledger.impact(match.revision), ledger.why("copy 3")
         ledger.log("copies"), ledger.audit(store="notes"), ledger.blame(match.revision)
         with ledger.snapshot() as snapshot:
-            assert len(revisions_written_by(snapshot.session, Criteria(user="user 2"))) == 4
+            traces = {each.trace_id for each in ledger.turns().turns}
+            assert len(revisions_written_by(snapshot.session, Criteria(user="user 2"), traces)) == 4
     whowrote.erase(user="user 1", apply=True)
     keyed = [
         (table, sql)

@@ -41,7 +41,7 @@ def mark_dead_turns(snapshot: Snapshot, coverage: Coverage, gaps: Sequence[Gap])
 
 def _death_among(coverage: Coverage, turns: Iterable[Judged]) -> str | None:
     branches = (branch for judged in turns for branch in judged.turn.branches.values())
-    return next(filter(None, (_death_in(coverage, branch) for branch in branches)), None)
+    return min(filter(None, (_death_in(coverage, branch) for branch in branches)), default=None)
 
 
 def _death_in(coverage: Coverage, branch: BranchFacts) -> str | None:
