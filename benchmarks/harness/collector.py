@@ -48,5 +48,5 @@ class Collector(Server):
         wait_until(has_caught_up, "the text was indexed", 0.1, patience=3600)
 
     def require_balanced(self, emitted):
-        account = self.ledger.audit().account
+        account = self.ledger.overview().account  # the audit would first rank every trace
         require(account.emitted == account.stored == emitted, f"Of {emitted:,}: {account}")
