@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 #: What `str.split` takes for white space, spelled so that PostgreSQL reads it as Python does.
 _SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
@@ -30,6 +31,14 @@ class Needle:
 
     def is_in(self, text: str) -> bool:
         return self._may_be_in(text) and (self.is_exact or bool(re.search(self.pattern, text)))
+
+    def lines_in(self, text: str) -> Iterator[str]:
+        """Yield the lines of a text that hold the needle, without splitting all of it."""
+        end = -1
+        while end < len(text) and (at := text.find(self._longest, end + 1)) >= 0:
+            start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at) % (len(text) + 1)
+            if self.is_in(line := text[start:end]):
+                yield line
 
     def span_in(self, text: str) -> tuple[int, int] | None:
         """Return the span at which a text holds the needle, in any letter case."""

@@ -1,6 +1,7 @@
 """Stores the large values of records as chunks, which all the record's revisions share."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import accumulate
 
@@ -13,6 +14,8 @@ from whowrote.ledger.log.cutting import cut
 from whowrote.ledger.log.pieces import HeldPieces, LargeValue, SharedPieces, as_steps, values_in
 
 CHUNKS = SharedPieces("chunks", "chunk_holders")
+#: A walk through a long document's history meets the same chunks in every revision.
+_decompress_once = lru_cache(maxsize=512)(decompress)
 
 
 class ChunkedValue(Struct, array_like=True, gc=False):
@@ -72,7 +75,7 @@ class ValueReader:
         if wanted := [number for number in numbers if number not in chunks]:
             sql = "SELECT number, body FROM chunks WHERE record = ? AND number IN (?*)"
             rows = self._session.run(sql, value.record, wanted)
-            chunks |= {number: decompress(body) for number, body in rows}
+            chunks |= {number: _decompress_once(body) for number, body in rows}
         data = b"".join([chunks.get(number, b"") for number in numbers])
         if sha256(data).digest() != value.digest:
             raise damaged("a chunk of a large value is missing or has been changed")

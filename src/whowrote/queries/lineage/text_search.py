@@ -127,10 +127,9 @@ class TextSearch:
         A revision that changes such a line is a new match, and has not only kept the text.
         """
         if node.id not in self._lines:
-            is_in = self._needle.is_in
-            lines = fold("\n".join(texts_of(node.content))).split("\n")
-            is_key = is_in(fold(node.key or ""))
-            self._lines[node.id] = frozenset([node.id] if is_key else filter(is_in, lines))
+            lines = self._needle.lines_in(fold("\n".join(texts_of(node.content))))
+            is_key = self._needle.is_in(fold(node.key or ""))
+            self._lines[node.id] = frozenset([node.id] if is_key else lines)
         return self._lines[node.id]
 
     def _listed(self) -> dict[str, Node]:
