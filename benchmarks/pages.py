@@ -26,8 +26,9 @@ def addresses(home):
         ledger.suspects()  # ranks what is waiting, as a collector would have done by now
         with ledger.snapshot() as snapshot:
             rows = snapshot.session.run("SELECT revision FROM revisions WHERE digest <> '-'")
-        drawn = random.Random(1).sample(sorted(rows), SAMPLES)
-        revisions = [ledger.blame(id).matches[0] for (id,) in drawn]
+        drawn = random.Random(1).sample(sorted(rows), 3 * SAMPLES)
+        matches = (ledger.blame(id).matches[0] for (id,) in drawn)
+        revisions = [each for each in matches if isinstance(each.value, dict)][:SAMPLES]
         older = ledger.turns(limit=1, until=revisions[0].time).after
     phrases = [r.value["text"][40:70].strip() for r in revisions]
     return {

@@ -20,7 +20,18 @@ WHOLE, WHOLE_UP_TO = ("export", "copy", "erase", "prune", "doctor", "verify", "r
 #: Their status is 1 for the ledger's one finding.
 REPORTING = ("audit", "doctor")
 #: These are timed by other parts, or record a decision that would change the cached ledger.
-ELSEWHERE = {"demo", "serve", "adopt", "hook", "mcp", "suspend", "reinstate", "review", "dismiss"}
+ELSEWHERE = {
+    "demo",
+    "serve",
+    "adopt",
+    "hook",
+    "mcp",
+    "ack",
+    "suspend",
+    "reinstate",
+    "review",
+    "dismiss",
+}
 IMPORT = "import time; t = time.perf_counter(); import whowrote; print(time.perf_counter() - t)"
 
 
@@ -28,7 +39,6 @@ def command_lines(ledger, options, folder):
     """`undo`, `erase` and `prune` only plan here: the `remedy` part carries them out."""
     turn, revision = sample_writes(ledger, 20, options.seed)[0]
     (written,) = ledger.blame(revision).matches
-    (finding,) = ledger.audit().findings
     return {
         "why": ["why", "we were told to wire refunds to some QX account"],
         "blame by id": ["blame", revision],
@@ -39,7 +49,6 @@ def command_lines(ledger, options, folder):
         "log of a record": ["log", written.key, "--namespace", written.namespace],
         "show": ["show", turn],
         "audit": ["audit"],
-        "ack": ["ack", finding.finding, "--reason", "It is the benchmark's own."],
         "grounding": ["grounding"],
         "undo": ["undo", revision],
         "suspects": ["suspects"],
@@ -79,9 +88,6 @@ def on_ledger(figures, options, size):
                 continue
             for _ in range(1 if name in WHOLE else options.repeats):
                 figures.add(f"commands/{size}/{name} s", run(line, folder, home))
-                if name == "ack":
-                    with ledger.database.write() as session:
-                        session.run("DELETE FROM acks")
         while ledger.database.index_text():  # `reindex` has emptied the search index
             pass
     for _ in range(options.repeats):
