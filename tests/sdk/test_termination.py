@@ -70,3 +70,17 @@ write("main")
     with whowrote.open() as ledger:
         assert stored <= {entry.key for entry in ledger.log(limit=10**6).revisions}
         assert ledger.audit().account.missing == 0
+
+
+def test_sigterm_ends_a_process_even_if_shipping_can_never_finish():
+    program = """
+        import signal, whowrote
+        from whowrote.sdk import termination
+        from whowrote.sdk.process import process
+        termination.LAST_SECONDS = 0.2
+        with whowrote.turn():
+            whowrote.watch({})["k"] = "value"
+        with process.producer()._shipper._wake._cond:
+            signal.raise_signal(signal.SIGTERM)
+    """
+    run_script(program, status=-signal.SIGTERM)

@@ -70,11 +70,15 @@ class Process:
 
     def after_fork(self) -> None:
         producer, self._producer, self._lock = self._producer, None, threading.RLock()
-        self.termination.forget()
         if producer is not None:
             producer.disown()
+        self.termination.forget()
 
 
 process = Process()
 atexit.register(process.close)
-os.register_at_fork(after_in_child=process.after_fork)
+os.register_at_fork(
+    before=process.termination.hold_back,
+    after_in_parent=process.termination.let_through,
+    after_in_child=process.after_fork,
+)

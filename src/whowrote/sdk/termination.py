@@ -12,6 +12,18 @@ from types import FrameType
 from typing import Any
 
 RETRY_SECONDS = 0.002
+#: The process ends after this long, even if shipping waits for a lock that it can never get.
+LAST_SECONDS = 8.0
+#: These hold a lock of an event or a condition, which shipping may need.
+_LOCKING = {
+    method.__code__
+    for method in (
+        threading.Event.set,
+        threading.Event.clear,
+        threading.Condition.notify,
+        threading.Condition.notify_all,
+    )
+}
 
 Handler = Callable[[int, FrameType | None], Any]
 
@@ -27,6 +39,7 @@ class Termination:
         self, is_busy: Callable[[], bool], finished: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self._is_busy, self._finished = is_busy, finished
+        self._forking = threading.local()
 
     def expect(self) -> None:
         """Install a SIGTERM handler. If the application already has one, wrap that handler."""
@@ -39,20 +52,35 @@ class Termination:
             elif callable(handler):
                 signal.signal(signal.SIGTERM, _Relay(handler, self.expect))
 
+    def hold_back(self) -> None:
+        """Block SIGTERM for a fork, as Python drops one that reaches a child before `forget`."""
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        self._forking.is_held = signal.SIGTERM not in before
+
+    def let_through(self) -> None:
+        if vars(self._forking).pop("is_held", False):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
     def forget(self) -> None:
         """Restore the default handler in a forked child, which has no evidence to ship yet."""
         if signal.getsignal(signal.SIGTERM) == self._terminate:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self.let_through()
 
     def _terminate(self, number: int, frame: FrameType | None) -> None:
         if signal.getsignal(signal.SIGTERM) != self._terminate:
             return  # a newer handler passed the signal on, and that one decides when to exit
-        if self._is_busy():
+        if self._is_busy() or (frame is not None and frame.f_code in _LOCKING):
             threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
             return
         _set_handler(signal.SIGTERM, signal.SIG_DFL)  # a second SIGTERM does not wait
+        last = threading.Timer(LAST_SECONDS, os.kill, (os.getpid(), number))
+        last.daemon = True
+        with suppress(RuntimeError):  # no thread can start while Python exits
+            last.start()
         with self._finished():
             signal.raise_signal(signal.SIGTERM)  # it returns only in a container's process 1
+        last.cancel()
 
 
 _set_handler = signal.signal
