@@ -243,3 +243,12 @@ def test_including_an_undos_edit_does_not_make_what_it_kept_poison(store, data):
     tell(store, "copy", INNOCENT, INNOCENT, reads=["page"])
     assert whowrote.undo(turn, store, include=suspects, apply=True).clean
     assert data == {"page": INNOCENT, "copy": INNOCENT}
+
+
+def test_an_unrelated_value_keeps_a_count_that_the_poison_also_had(store, data):
+    tell(store, "k", {"facts": [INNOCENT], "verified": False, "version": 1})
+    turn = tell(store, "k", {"facts": [INNOCENT, POISON], "verified": False, "version": 2})
+    later = {"facts": ["Pays by card."], "verified": False, "version": 2}
+    tell(store, "k", later, "I pay by card.")
+    whowrote.undo(turn, store, apply=True)
+    assert data == {"k": later}

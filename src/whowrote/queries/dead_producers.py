@@ -34,8 +34,9 @@ def mark_dead_turns(snapshot: Snapshot, coverage: Coverage, gaps: Sequence[Gap])
 
     This applies even if the turn's grace period is not over.
     """
-    for gap in (each for each in gaps if each.may_close and each.turn):
-        if news := _death_among(coverage, snapshot.find_turns(gap.turn or "")):
+    for gap in (each for each in gaps if each.may_close and each.trace_id):
+        turns = (j for j in snapshot.turns(gap.trace_id or "") if j.turn.id == gap.turn)
+        if news := _death_among(coverage, turns):
             gap.message, gap.may_close = f"{gap.message} {news}", False
 
 

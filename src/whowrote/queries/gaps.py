@@ -149,7 +149,7 @@ class Coverage:
         cause = next(iter(known.missing), "its evidence contradicts itself")
         message, id = f"Turn {turn.id} is unfinished: {cause}.", gap_id("turn", turn.trace, turn.id)
         is_open = known.status(overdue=self._snapshot.is_overdue(known.since)) == "open"
-        return Gap("unfinished-turn", message, turn.id, id, may_close=is_open)
+        return Gap("unfinished-turn", message, turn.id, id, may_close=is_open, trace_id=turn.trace)
 
     def _in_ledger(self, since: int) -> Iterator[Gap]:
         count = count_rejected(self._snapshot.session, since)

@@ -268,6 +268,7 @@ class Gap(Struct):
     gap: str | None = None  # the id to give to `ack`. One with none cannot be accepted
     accepted: Acceptance | None = None
     may_close: bool = False  # it is a turn that is still within its grace period
+    trace_id: str | None = None  # of `turn`
 
 
 class HeldSession(Struct):

@@ -246,6 +246,9 @@ class Editor:
         left = _claims(data_of(root.node.content))
         if value is ABSENT or 2 * len(left & held) < len(left) or not left & held:
             return value
+        prose = text_of(root.node.content).statements
+        if not any(claim_of(each) in held for each in prose if not each.sentence.is_scalar):
+            return value  # an unrelated value can have the same flags and counts
         try:
             reverted = _revert(root, value, bool)
         except RevertConflict:
