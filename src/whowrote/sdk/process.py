@@ -18,7 +18,7 @@ class Process:
         self._check: Callable[[], None] | None = None
         self._producer: LocalProducer | None = None
         self._lock = threading.RLock()  # a signal's handler may interrupt its holder
-        self.termination = Termination(self._is_mid_event, self._finished)
+        self.termination: Termination = Termination(self._is_mid_event, self._finished)
 
     def configure(
         self, make: Callable[[], LocalProducer], check: Callable[[], None] | None = None
