@@ -70,7 +70,8 @@ def open_browser(browser):
         contexts.append(browser.new_context(base_url=url, viewport=viewport, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(30_000)
-        page.on("console", note)
+        # Chromium says so when a test fills a field before the page's autofocus has run.
+        page.on("console", lambda said: said.text.startswith("Autofocus processing") or note(said))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("request", lambda sent: _IS_LOCAL(sent.url) or faults.append(sent.url))
         return page
