@@ -1,9 +1,8 @@
 """Tells a turn whose process has died from one that is only unfinished."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from whowrote.queries.gaps import Coverage
-from whowrote.queries.nodes import Judged
 from whowrote.queries.results import Finding, Gap, moment
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.facts import BranchFacts
@@ -24,8 +23,7 @@ def name_dead_processes(
     unfinished = [each for each in findings if each.rule == "incomplete-turn" and each.trace_id]
     snapshot.load(each.trace_id or "" for each in unfinished)
     for finding in unfinished:
-        turns = (j for j in snapshot.turns(finding.trace_id or "") if j.turn.id == finding.turn)
-        if news := _death_among(coverage, turns):
+        if news := _death_of(snapshot, coverage, finding):
             finding.message, finding.fix = f"{news} {finding.message}", FIX
 
 
@@ -35,12 +33,13 @@ def mark_dead_turns(snapshot: Snapshot, coverage: Coverage, gaps: Sequence[Gap])
     This applies even if the turn's grace period is not over.
     """
     for gap in (each for each in gaps if each.may_close and each.trace_id):
-        turns = (j for j in snapshot.turns(gap.trace_id or "") if j.turn.id == gap.turn)
-        if news := _death_among(coverage, turns):
+        if news := _death_of(snapshot, coverage, gap):
             gap.message, gap.may_close = f"{gap.message} {news}", False
 
 
-def _death_among(coverage: Coverage, turns: Iterable[Judged]) -> str | None:
+def _death_of(snapshot: Snapshot, coverage: Coverage, about: Finding | Gap) -> str | None:
+    """Describe the death of a process inside the turn that a finding or a gap names."""
+    turns = (j for j in snapshot.turns(about.trace_id or "") if j.turn.id == about.turn)
     branches = (branch for judged in turns for branch in judged.turn.branches.values())
     return min(filter(None, (_death_in(coverage, branch) for branch in branches)), default=None)
 
