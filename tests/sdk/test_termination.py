@@ -45,6 +45,23 @@ def test_the_programs_own_handler_still_decides(program):
     assert run_script(START + program + TERMINATE + "print('alive')").stdout == "mine\nalive\n"
 
 
+@pytest.mark.parametrize("start", ["", "if os.fork(): os._exit(0)"], ids=["itself", "a child"])
+def test_sigterm_ends_a_process_whose_main_thread_never_returns_from_c(tmp_path, start):
+    stuck = """
+import ctypes
+libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+libc.pthread_mutex_lock(mutex)
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
+libc.pthread_mutex_lock(mutex)
+"""
+    program = START + "whowrote.watch({})\n" + start + WRITE + stuck
+    run_script(program, status=0 if start else -signal.SIGTERM)  # it waits for a child's output too
+
+    assert not journals(tmp_path)
+    with whowrote.open() as ledger:
+        assert ledger.blame("written").matches and ledger.audit().exhaustive
+
+
 def test_no_write_of_a_busy_program_escapes_the_final_count(tmp_path):
     busy = """
 class Printing(dict):

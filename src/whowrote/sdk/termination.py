@@ -3,6 +3,7 @@
 A container's disk goes with it, so no later process can take that journal in.
 """
 
+import faulthandler
 import os
 import signal
 import threading
@@ -12,6 +13,8 @@ from types import FrameType
 from typing import Any
 
 RETRY_SECONDS = 0.002
+#: How long the main thread has to run the handler, before another thread acts for it.
+STANDBY_SECONDS = 0.25
 #: The process ends after this long, even if shipping waits for a lock that it can never get.
 LAST_SECONDS = 8.0
 #: These hold a lock of an event or a condition, which shipping may need.
@@ -40,6 +43,8 @@ class Termination:
     ) -> None:
         self._is_busy, self._finished = is_busy, finished
         self._forking = threading.local()
+        self._pipe: tuple[int, int] | None = None
+        self._standby: threading.Thread | None = None
 
     def expect(self) -> None:
         """Install a SIGTERM handler. If the application already has one, wrap that handler."""
@@ -49,8 +54,22 @@ class Termination:
         with suppress(ValueError):  # only the main thread may set a handler
             if handler == signal.SIG_DFL:
                 signal.signal(signal.SIGTERM, self._terminate)
+                self._note_arrivals()
             elif callable(handler):
                 signal.signal(signal.SIGTERM, _Relay(handler, self.expect))
+
+    def stand_by(self) -> None:
+        """Start the thread that acts on a SIGTERM that the main thread does not get to.
+
+        Python runs a handler only in the main thread, between two instructions. That never
+        happens if the thread is in a long call to C, or began to wait just as the signal came.
+        """
+        if self._pipe is not None and self._standby is None:
+            self._standby = threading.Thread(
+                target=self._await_arrival, args=self._pipe[:1], name="whowrote-term", daemon=True
+            )
+            with suppress(RuntimeError):  # no thread can start while Python exits
+                self._standby.start()
 
     def hold_back(self) -> None:
         """Block SIGTERM for a fork, as Python drops one that reaches a child before `forget`."""
@@ -64,8 +83,38 @@ class Termination:
     def forget(self) -> None:
         """Restore the default handler in a forked child, which has no evidence to ship yet."""
         if signal.getsignal(signal.SIGTERM) == self._terminate:
+            faulthandler.unregister(signal.SIGTERM)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for end in self._pipe or ():
+            os.close(end)
+        self._pipe = self._standby = None
         self.let_through()
+
+    def _note_arrivals(self) -> None:
+        """Have each SIGTERM write to a pipe at once, whatever the main thread is doing.
+
+        `signal.set_wakeup_fd` would do the same, but a process has only one, and event loops
+        need it. A handler that the application installs later replaces this one too.
+        """
+        if self._pipe is None:
+            self._pipe = os.pipe()
+            for end in self._pipe:
+                os.set_blocking(end, False)
+        faulthandler.unregister(signal.SIGTERM)  # or else a second call would change nothing
+        faulthandler.register(signal.SIGTERM, self._pipe[1], all_threads=False, chain=True)
+
+    def _await_arrival(self, pipe: int) -> None:
+        has_arrived, never = False, threading.Event()
+        while not (has_arrived and signal.getsignal(signal.SIGTERM) == self._terminate):
+            try:
+                has_arrived = bool(os.read(pipe, 1 << 16))
+            except BlockingIOError:
+                has_arrived = False
+            never.wait(STANDBY_SECONDS)
+        import ctypes  # `signal.signal` works only in the main thread
+
+        ctypes.CDLL(None).signal(signal.SIGTERM, None)
+        self._ship_and_end()
 
     def _terminate(self, number: int, frame: FrameType | None) -> None:
         if signal.getsignal(signal.SIGTERM) != self._terminate:
@@ -74,7 +123,10 @@ class Termination:
             threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
             return
         _set_handler(signal.SIGTERM, signal.SIG_DFL)  # a second SIGTERM does not wait
-        last = threading.Timer(LAST_SECONDS, os.kill, (os.getpid(), number))
+        self._ship_and_end()
+
+    def _ship_and_end(self) -> None:
+        last = threading.Timer(LAST_SECONDS, os.kill, (os.getpid(), signal.SIGTERM))
         last.daemon = True
         with suppress(RuntimeError):  # no thread can start while Python exits
             last.start()
