@@ -146,3 +146,24 @@ def test_a_changed_chunk_is_caught(engine, ledger):
     assert "has been changed" in whowrote.verify().problems[0]
     with pytest.raises(whowrote.LedgerError, match="damaged"):
         ledger.log("document")
+
+
+def test_a_long_history_of_edits_anywhere_keeps_its_values_origins_and_authors(ledger):
+    notes, lines, chance = whowrote.watch({}), LINES[:200], random.Random(3)
+    turns, values = [write(notes, document="\n".join(lines)).id], ["\n".join(lines)]
+    authors = dict.fromkeys(lines, turns[0])
+    for line in LINES[200:255]:
+        with whowrote.turn(user="ann") as turn:
+            lines = notes["document"].split("\n")
+            lines.insert(chance.randint(0, len(lines)), line)
+            notes["document"] = "\n".join(lines)
+        turns.append(turn.id)
+        values.append("\n".join(lines))
+        authors[line] = turn.id
+    revisions = sorted(ledger.log("document").revisions, key=lambda each: each.time)
+    assert [each.value for each in revisions] == values
+    found = ledger.blame(revisions[-1].revision)
+    assert (len(found.ancestors), found.more_ancestors) == (50, 5)
+    assert found.matches[0].origins == turns
+    assert {each.text: each.turn for each in found.matches[0].statements} == authors
+    assert ledger.why(LINES[254]).causes[0].origins == turns

@@ -19,6 +19,7 @@ from whowrote.ledger.indexes.histories import (
 from whowrote.ledger.indexes.names import names_starting, traces_starting
 from whowrote.ledger.indexes.reads import readers_of
 from whowrote.ledger.indexes.traces import Join, StoredTrace, load_traces, read_in_outline
+from whowrote.ledger.log.chunks import ValueReader
 from whowrote.ledger.removal.tombstones import PRUNED_BEFORE
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
@@ -54,6 +55,7 @@ class Snapshot:
         self.skew, self.grace = int(settings.skew * 1e9), int(settings.grace * 1e9)
         self.overdue_before = self.now - self.grace
         self._export_delay = int(settings.export_delay * 1e9)
+        self._reader = ValueReader(session)
         self._stored: dict[str, StoredTrace | None] = {}  # fetched, and not yet assembled
         self._values: dict[str, dict[str, Content | None]] = {}  # in those, by digest
         self._traces: dict[str, list[Judged]] = {}
@@ -91,7 +93,9 @@ class Snapshot:
 
     def fresh(self) -> "Snapshot":
         """Return a view of the same evidence with nothing loaded, for one page of a long job."""
-        return Snapshot(self.session, self.settings, self.copied)
+        fresh = Snapshot(self.session, self.settings, self.copied)
+        fresh._reader = self._reader
+        return fresh
 
     def is_overdue(self, since: int) -> bool:
         return since < self.overdue_before
@@ -104,7 +108,7 @@ class Snapshot:
         for at in range(0, len(wanted), _LOAD_STEP):
             seconds_left(0)
             self._stored |= dict.fromkeys(step := wanted[at : at + _LOAD_STEP])
-            self._stored |= load_traces(self.session, step, or_outlines=True)
+            self._stored |= load_traces(self.session, step, or_outlines=True, reader=self._reader)
 
     def load(self, traces: Iterable[str]) -> None:
         """Fetch and assemble traces together, ahead of their use."""

@@ -27,9 +27,13 @@ _SIGNS = re.compile(
     r"&&|\|\||!=|[<>=+%$\xa2-\xa5\u20a0-\u20bf\u2260-\u2265\u2600-\u27bf\U0001f300-\U0001faff]"
     r"|(?<!\w)-(?=\d)"
 )
+#: Matches the start of a JSON string whose text is not itself JSON.
+_is_prose = re.compile(r'"(?:\s|\\[nrt])*[^\s\\\[{\ufeff]').match
+_JSON_LINE_BREAK = re.compile(r"(?<!\\)\\n")
 #: A statement with fewer tokens than this changes its meaning if it moves to another field.
 _SELF_CONTAINED = 4
 _MOST_DEPTH = 50
+_COMPARED_AT_ONCE = 4**7  # characters
 #: Queries avoid splitting the whole of a value with more characters than this into statements.
 LONG_VALUE = 10_000
 
@@ -45,7 +49,8 @@ def wording_of(sentence: Sentence) -> Wording:
     mark = LINE_MARK.match(sentence.text)
     text = sentence.text[mark.end() :] if mark else sentence.text
     if not _SIGNS.search(text):
-        return tokens_of(text) or sentence.tokens
+        is_numbered = mark and any(map(str.isdigit, mark[0]))
+        return (is_numbered and tokens_of(text)) or sentence.tokens
     pieces = zip(_SIGNS.split(text), [*_SIGNS.findall(text), ""], strict=True)
     return tuple(filter(None, (each for part, sign in pieces for each in (*tokens_of(part), sign))))
 
@@ -65,6 +70,23 @@ def changes(old: Any, new: Any) -> tuple[list[PlacedSentence], list[PlacedSenten
     return Text.of_data(went).statements, Text.of_data(came).statements
 
 
+def changes_between(
+    old: Content | None, new: Content | None
+) -> tuple[list[PlacedSentence], list[PlacedSentence]]:
+    """Return the `changes` between two stored values, without decoding the whole of a document."""
+    if not (old and new and _is_document(old) and _is_document(new)):
+        return changes(data_of(old), data_of(new))
+    went, came = _unshared_lines(*_json_middles(old.json or "", new.json or ""))
+    return Text.of_data(went).statements, Text.of_data(came).statements
+
+
+def _is_document(content: Content) -> bool:
+    json = content.json or ""
+    return (
+        is_long(content) and content.form != "bytes" and bool(_is_prose(json)) and json[-1] == '"'
+    )
+
+
 def labels_set(old: Any, new: Any) -> list[PlacedSentence]:
     """Return the labels that an edit added or changed, without time stamps and hashes."""
     went, came = changes(old, new)
@@ -81,7 +103,7 @@ def small_edit(old: Content | None, new: Content | None) -> Text | None:
     """If `new` is a small edit of a long `old` value, return the statements that it adds."""
     if not (is_long(old) and new and is_long(new)):
         return None
-    went, came = changes(data_of(old), data_of(new))
+    went, came = changes_between(old, new)
     is_small = 4 * sum(len(each.sentence.text) for each in came) < len(new.json or "")
     return Text(came).without(Text(went)) if is_small else None
 
@@ -89,8 +111,7 @@ def small_edit(old: Content | None, new: Content | None) -> Text | None:
 def _differences(old: Any, new: Any, depth: int) -> tuple[Any, Any]:
     old, new = (embedded_json(each) or each if type(each) is str else each for each in (old, new))
     if isinstance(old, str) and isinstance(new, str):
-        before, after = _unshared(*(part.split("\n") for part in _middles(old, new)))
-        return "\n".join(before), "\n".join(after)
+        return _unshared_lines(old, new)
     if isinstance(old, dict) and isinstance(new, dict) and depth:
         fields = {name: _differences(old.get(name), new.get(name), depth - 1) for name in old | new}
         return {name: fields[name][0] for name in old}, {name: fields[name][1] for name in new}
@@ -101,26 +122,49 @@ def _differences(old: Any, new: Any, depth: int) -> tuple[Any, Any]:
     return (None, None) if type(old) is type(new) and old == new else (old, new)
 
 
-def _middles(old: str, new: str) -> tuple[str, str]:
-    """Return two texts without the whole lines that they share at their starts and ends."""
+def _unshared_lines(old: str, new: str) -> tuple[str, str]:
+    start, end = _shared_ends(old, new)
+    start = old.rfind("\n", 0, start) + 1
+    line_end = old.find("\n", len(old) - end)
+    end = len(old) - line_end if line_end >= 0 else 0
+    before, after = _unshared(*(each[start : len(each) - end].split("\n") for each in (old, new)))
+    return "\n".join(before), "\n".join(after)
+
+
+def _json_middles(old: str, new: str) -> list[str]:
+    """Decode two strings of JSON, leaving out most of the lines that they start and end with."""
+    start, end = _shared_ends(old, new)
+    # A line break is spelled `\n`. After another backslash, those characters may be something else.
+    while (start := old.rfind("\\n", 0, start)) > 0 and old[start - 1] == "\\":
+        pass
+    line_break = _JSON_LINE_BREAK.search(old, len(old) - end + 1)
+    start, end = max(start, 1), len(old) - line_break.start() if line_break else 1
+    return [json_of(Content("", f'"{each[start : len(each) - end]}"')) for each in (old, new)]
+
+
+def _shared_ends(old: str, new: str) -> tuple[int, int]:
+    """Return how many characters two texts share at their starts, and then at their ends."""
     size, start, end = min(len(old), len(new)), 0, 0
-    step = 1 << size.bit_length()
-    while step := step >> 1:
+    step = _COMPARED_AT_ONCE
+    while step:
         if start + step <= size and new.startswith(old[start : start + step], start):
             start += step
-    start = old.rfind("\n", 0, start) + 1
-    step = 1 << size.bit_length()
-    while step := step >> 1:
+        else:
+            step >>= 2
+    step = _COMPARED_AT_ONCE
+    while step:
         stop = len(old) - end
         if end + step <= size - start and new.endswith(old[stop - step : stop], 0, len(new) - end):
             end += step
-    line_end = old.find("\n", len(old) - end)
-    end = len(old) - line_end if line_end >= 0 else 0
-    return old[start : len(old) - end], new[start : len(new) - end]
+        else:
+            step >>= 2
+    return start, end
 
 
 def _unshared(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Return each list without the items that the other also has, in any position."""
+    if set(old).isdisjoint(new):
+        return old, new
     return list(_surplus(old, new)), list(_surplus(new, old))
 
 
@@ -142,7 +186,7 @@ class Authorship:
     """Walks a record's history backwards from one value, until each statement has its author."""
 
     def __init__(
-        self, value: Any, statements: Sequence[PlacedSentence], wanted: Iterable[int]
+        self, value: Content | None, statements: Sequence[PlacedSentence], wanted: Iterable[int]
     ) -> None:
         """Prepare a walk.
 
@@ -157,14 +201,14 @@ class Authorship:
             self._sought.setdefault(claims[position], set()).add(position)
 
     def step_back(
-        self, older: Any, *, is_undo: bool = False
+        self, older: Content | None, *, is_undo: bool = False
     ) -> tuple[list[Introduced], list[PlacedSentence]]:
         """Move to the previous value, and return what the newer one introduced and removed.
 
         An undo introduces nothing. The walk continues to the revision that first wrote what the
         undo put back.
         """
-        went, came = changes(older, self._value)
+        went, came = changes_between(older, self._value)
         went_claims, came_claims = [*map(claim_of, went)], [*map(claim_of, came)]
         gone = [claim for claim in went_claims if not self._counts[claim]]
         self._value = older
@@ -205,6 +249,8 @@ class Authorship:
 
 def _earlier_forms(gone: list[Claim], new: list[Claim]) -> dict[Claim, list[Claim]]:
     """Map each new statement that was only moved or re-wrapped to its earlier forms."""
+    if not gone:
+        return {}
     by_wording = {claim[1]: claim for claim in gone}
     forms = {
         claim: [old]

@@ -15,14 +15,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, filterfalse, pairwise
+from itertools import accumulate, chain, filterfalse, pairwise
 from typing import Generic, TypeVar
 
-from whowrote.rules.common_tokens import COMMON
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy
 from whowrote.rules.statements import NOTHING, Sentence, Text
-from whowrote.rules.words import is_figure, is_identifier, stem, tokens_of
+from whowrote.rules.words import is_identifier, stem, tokens_of
 
 RUN_TOKENS, RUN_CHARACTERS = 4, 16
 SHORT_CHARACTERS = 8
@@ -37,11 +36,6 @@ T = TypeVar("T")
 
 _FLAGS = frozenset(map(stem, ("true", "false")))
 _COUNTER = re.compile(r"\W*(?:[^\W\d]+ ?)?#?\d{1,6}\s*[:.)\]|\-]\s")
-
-
-@lru_cache(maxsize=256)
-def _uncommon(sentence: Sentence) -> Run:
-    return tuple(filterfalse(COMMON.__contains__, sentence.tokens))
 
 
 def _long_runs(tokens: Run) -> Iterator[Run]:
@@ -59,7 +53,7 @@ def _runs(sentence: Sentence, *, is_main: bool) -> Iterator[Run]:
     Only a value's main statement may be very short, because other short statements are usually
     fields that many values share.
     """
-    tokens = _uncommon(sentence)
+    tokens = sentence.uncommon
     long_runs = list(_long_runs(tokens))
     yield from long_runs
     if not is_main and len(tokens) < 2:
@@ -73,18 +67,9 @@ def _runs(sentence: Sentence, *, is_main: bool) -> Iterator[Run]:
         yield tokens
 
 
-def starts_in(sentence: Sentence) -> set[Run]:
-    """Return the start of every run that the sentence could hold: its first two tokens."""
-    tokens = _uncommon(sentence)
-    starts: set[Run] = set(pairwise(tokens))
-    starts.update(
-        (token,) for token in tokens if len(token) >= SHORT_CHARACTERS and is_figure(token)
-    )
-    return starts
-
-
-#: One new sentence is compared with many old ones in a row.
-_recent_starts_in = lru_cache(maxsize=256)(starts_in)
+def starts_in(sentence: Sentence) -> Iterator[Run]:
+    """Yield the start of every run that the sentence could hold: two tokens, or one identifier."""
+    return chain(pairwise(sentence.uncommon), zip(filterfalse(str.isalpha, sentence.uncommon)))
 
 
 def _holds(tokens: Run, run: Run) -> bool:
@@ -128,6 +113,11 @@ class Original:
         }
 
     @lazy
+    def _starts(self) -> set[Run]:
+        """These are far quicker to list than the runs, and rule out most sentences."""
+        return {*chain.from_iterable(map(starts_in, self.text.sentences))}
+
+    @lazy
     def runs(self) -> dict[Run, dict[Run, Sentence]]:
         """Each distinctive run with its sentence, indexed by the run's first two tokens."""
         found: dict[Run, dict[Run, Sentence]] = {}
@@ -153,7 +143,9 @@ class Original:
 
     def runs_in(self, sentence: Sentence) -> Iterator[tuple[Run, Sentence]]:
         """Yield each run that the sentence holds, with the original sentence that it is from."""
-        return _held(self.runs, sentence)
+        return (
+            iter(()) if self._starts.isdisjoint(starts_in(sentence)) else _held(self.runs, sentence)
+        )
 
     def repeated_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
         """Yield each run that a text repeats with no figure changed, and the sentence holding it.
@@ -200,7 +192,7 @@ class Original:
             if old not in tried:
                 # An identifier alone also survives rewording, and may be in a warning.
                 kept_whole = is_whole(old, new)
-                if kept_whole or len(run) >= min(RUN_TOKENS, len(_uncommon(old))):
+                if kept_whole or len(run) >= min(RUN_TOKENS, len(old.uncommon)):
                     tried.add(old)
                     yield old, kept_whole
 
@@ -213,8 +205,8 @@ def original_of(text: Text) -> Original:
 def _held(
     runs: dict[Run, dict[Run, Sentence]], sentence: Sentence
 ) -> Iterator[tuple[Run, Sentence]]:
-    if runs and (starts := sorted(runs.keys() & _recent_starts_in(sentence))):
-        tokens = _uncommon(sentence)
+    if runs and (starts := sorted(runs.keys() & starts_in(sentence))):
+        tokens = sentence.uncommon
         for start in starts:
             own = runs[start]
             if len(own) <= _FEW_RUNS:
@@ -318,7 +310,7 @@ class CopyIndex(Generic[T]):
 def possible_runs(text: Text) -> set[Run]:
     """Return the text's statements, and the first four tokens of any run that it could hold."""
     found = set(text.spellings)
-    for tokens in map(_uncommon, text.sentences):
+    for tokens in (each.uncommon for each in text.sentences):
         for size in range(1, RUN_TOKENS + 1):
             found.update(zip(*(tokens[offset:] for offset in range(size)), strict=False))
     return found

@@ -11,6 +11,7 @@ it. And a message takes part of its meaning from its neighbours, as "Yes, in May
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from math import fsum, log
 
 from msgspec import Struct
@@ -45,6 +46,8 @@ def rank(sentences: Iterable[Sentence], inputs: Sequence[Text]) -> list[Rank]:
 
 def _speakers(inputs: Sequence[Text]) -> dict[int, str]:
     """Return the first name of each message's speaker, if the inputs hold a dialogue."""
+    if len(inputs) < 3:
+        return {}
     found = {
         at: name[0]
         for at, text in enumerate(inputs)
@@ -60,15 +63,19 @@ def _speakers(inputs: Sequence[Text]) -> dict[int, str]:
 
 def _rank_for(sentence: Sentence, inputs: Sequence[Text], speakers: dict[int, str]) -> list[Rank]:
     shared = {at: held for at, text in enumerate(inputs) if (held := sentence.words & text.words)}
-    holders = Counter(word for held in shared.values() for word in held)
-    weights = {word: log(1 + len(inputs) / max(holders[word], 1)) for word in sentence.words}
+    if not shared:
+        return []
+    weights = dict.fromkeys(sentence.words, log(1 + len(inputs)))
+    if len(shared) > 1:
+        holders = Counter(chain.from_iterable(shared.values()))
+        weights |= {word: log(1 + len(inputs) / n) for word, n in holders.items() if n > 1}
 
     def weigh(words: frozenset[str]) -> float:
         return fsum(map(weights.__getitem__, words))
 
     whole = weigh(sentence.words)
     names, ranks = set(speakers.values()), []
-    subject = next((token for token in sentence.tokens if token in names), None)
+    subject = next(filter(names.__contains__, sentence.tokens), None)
     for at, held in shared.items():
         weight = weigh(held & inputs[at].passages[inputs[at].best_passages(held, weigh)[0]])
         if at in speakers:
@@ -84,6 +91,8 @@ def passage_for(sentence: Sentence, text: Text) -> list[Sentence]:
     """Return the fewest neighbouring sentences of a text that hold most of a statement's words."""
     text = text.as_input
     sentences, words = text.sentences, sentence.words
+    if len(sentences) == 1:
+        return [] if words.isdisjoint(text.words) else sentences[:]
     starts: Sequence[int] = range(len(sentences))
     if len(text.passages) > 1:
         best = text.best_passages(words)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 
 from msgspec import Struct
 
 from whowrote.evidence.content import json_of, texts_of
 from whowrote.evidence.escapes import embedded_json
 from whowrote.evidence.events import Content, Form
+from whowrote.rules.common_tokens import COMMON
 from whowrote.rules.lazy import lazy
 from whowrote.rules.words import is_figure, is_identifier, long_numbers, tokens_of, words_of
 
@@ -61,8 +62,13 @@ class Sentence:
         return words_of(self.tokens)
 
     @lazy
+    def uncommon(self) -> tuple[str, ...]:
+        """The tokens in order, without the common ones."""
+        return tuple(filterfalse(COMMON.__contains__, self.tokens))
+
+    @lazy
     def figures(self) -> frozenset[str]:
-        return frozenset(filter(is_figure, self.words))
+        return frozenset(filter(is_figure, filterfalse(str.isalpha, self.words)))
 
     @lazy
     def numbers(self) -> frozenset[str]:
@@ -139,6 +145,8 @@ class Text:
 
     @lazy
     def words(self) -> frozenset[str]:
+        if len(self.sentences) == 1:
+            return self.sentences[0].words
         return frozenset(chain.from_iterable(sentence.words for sentence in self.sentences))
 
     @lazy
@@ -297,7 +305,8 @@ def _is_label(key: str, leaf: str) -> bool:
     """
     if len(leaf) > _LABEL_CHARACTERS:
         return False
-    tokens = tokens_of(leaf)
-    if _is_time_stamp(leaf) or (_is_id_key(key) and len(tokens) <= 2):
+    if _is_time_stamp(leaf):
         return True
-    return bool(_is_label_key(key)) and len(tokens) <= 2 and not any(map(is_identifier, tokens))
+    if len(tokens := tokens_of(leaf)) > 2:
+        return False
+    return bool(_is_id_key(key) or (_is_label_key(key) and not any(map(is_identifier, tokens))))

@@ -8,6 +8,7 @@ without spaces, a token is one character and a word is two neighbouring ones.
 import re
 import threading
 import unicodedata
+from bisect import bisect_right
 from functools import cache, lru_cache
 
 import Stemmer
@@ -45,6 +46,7 @@ _STEMMERS = {
     0x0900: "hindi",
     0x0980: "",
 }
+_SCRIPT_STARTS = sorted(_STEMMERS)
 #: Stems are cut to this length, which roughly stems the other languages in the Latin script.
 _STEM_LENGTH = 7
 _HANGUL_STEM_LENGTH = 2
@@ -95,7 +97,7 @@ def stem(token: str) -> str:
         return token if is_plain else token.replace("-", "").replace(",", "")
     if "\uac00" <= token[0] <= "\ud7a3":
         return token[:_HANGUL_STEM_LENGTH]
-    if language := _STEMMERS[max(start for start in _STEMMERS if start <= ord(token[0]))]:
+    if language := _STEMMERS[_SCRIPT_STARTS[bisect_right(_SCRIPT_STARTS, ord(token[0])) - 1]]:
         if language == "arabic":  # Snowball cuts the article and prepositions off unevenly
             token = _ARABIC_PREFIX.sub("", token)
         with _stemming:

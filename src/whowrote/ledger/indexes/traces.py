@@ -14,6 +14,7 @@ from whowrote.ledger.capacity import IN_AN_AGENT, capacity
 from whowrote.ledger.database import Session
 from whowrote.ledger.indexes.outlines import Outline, TraceTooLargeError, too_large
 from whowrote.ledger.log.blocks import Placement, read_evidence
+from whowrote.ledger.log.chunks import ValueReader
 from whowrote.rules.assembly import distinct
 from whowrote.rules.correlation import Reason
 
@@ -95,7 +96,11 @@ def load_judgements(session: Session, ids: Iterable[str]) -> dict[str, Judgement
 
 
 def load_events(
-    session: Session, placements: Mapping[str, Placement], *, or_outlines: bool = False
+    session: Session,
+    placements: Mapping[str, Placement],
+    *,
+    or_outlines: bool = False,
+    reader: ValueReader | None = None,
 ) -> dict[str, list[Event]]:
     """Load the events of some traces.
 
@@ -113,16 +118,20 @@ def load_events(
         placements = {trace: it for trace, it in placements.items() if trace not in outlines}
     return outlines | {
         trace: parts[0] if len(parts) == 1 else distinct(chain(*parts))
-        for trace, parts in read_evidence(session, placements).items()
+        for trace, parts in read_evidence(session, placements, reader=reader).items()
     }
 
 
 def load_traces(
-    session: Session, ids: Iterable[str], *, or_outlines: bool = False
+    session: Session,
+    ids: Iterable[str],
+    *,
+    or_outlines: bool = False,
+    reader: ValueReader | None = None,
 ) -> dict[str, StoredTrace]:
     rows = session.run("SELECT trace, placement, judgement FROM traces WHERE trace IN (?*)", [*ids])
     placements = {trace: _PLACEMENT.load(placement) for trace, placement, _ in rows}
-    events = load_events(session, placements, or_outlines=or_outlines)
+    events = load_events(session, placements, or_outlines=or_outlines, reader=reader)
     return {
         trace: StoredTrace(events[trace], JUDGEMENT.load(judgement), placements[trace])
         for trace, _, judgement in rows

@@ -216,18 +216,24 @@ def digest_of(body: bytes) -> bytes:
 
 
 def read_evidence(
-    session: Session, placements: Mapping[str, Placement], *, with_chunks: bool = True
+    session: Session,
+    placements: Mapping[str, Placement],
+    *,
+    with_chunks: bool = True,
+    reader: ValueReader | None = None,
 ) -> dict[str, list[list[Event]]]:
     """Return each trace's parts. Without chunks, the large values of records are absent."""
     found: dict[str, list[list[Event]]] = {trace: [] for trace in placements}
-    reader = ValueReader(session)
+    reader, values = reader or ValueReader(session), dict[bytes, str]()
     positions = sorted({at for placement in placements.values() for at in placement.blocks})
     for _, body in entries.bodies_at(session, positions):
         for part in parts_in(body):
             if type(part) is BlockPart and part.trace in found:
                 found[part.trace].append(events := EVIDENCE.decode(part.events))
-                if part.values:
-                    (reader.put_back if with_chunks else mark_absent)(events, part.values)
+                if part.values and with_chunks:
+                    reader.put_back(events, part.values, values)
+                elif part.values:
+                    mark_absent(events, part.values)
     for trace, placement in placements.items():
         if len(found[trace]) < len(placement.blocks):
             raise damaged(f"the log lacks some of the evidence of trace {trace}")

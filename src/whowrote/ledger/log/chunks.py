@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from itertools import accumulate
+from operator import eq
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from whowrote.ledger.log.pieces import HeldPieces, LargeValue, SharedPieces, as_
 CHUNKS = SharedPieces("chunks", "chunk_holders")
 #: A walk through a long document's history meets the same chunks in every revision.
 _decompress_once = lru_cache(maxsize=512)(decompress)
+_RECORDS_KEPT = 32
 
 
 class ChunkedValue(Struct, array_like=True, gc=False):
@@ -56,27 +58,56 @@ def mark_absent(events: list[Event], values: Sequence[ChunkedValue]) -> None:
 
 
 class ValueReader:
-    """Reads values from their chunks, and caches them for revisions that are loaded together."""
+    """Reads values from their chunks. Use it only while no chunk can be deleted.
+
+    A walk through a long document's history meets nearly the same value in every revision. So the
+    reader keeps the last value of a few records, and fetches and hashes only what differs from it.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._chunks: dict[str, dict[int, bytes]] = {}
-        self._values: dict[bytes, str] = {}
+        self._last: dict[str, _LastValue] = {}
 
-    def put_back(self, events: list[Event], values: Sequence[ChunkedValue]) -> None:
+    def put_back(
+        self, events: list[Event], values: Sequence[ChunkedValue], known: dict[bytes, str]
+    ) -> None:
+        """Put values into their events. Those with a digest in `known` share one string."""
         for value in values:
-            if value.digest not in self._values:
-                self._values[value.digest] = self.read(value).decode()
+            if value.digest not in known:
+                known[value.digest] = self.read(value).decode()
             if (content := values_in(events[value.event])[value.place]) is not None:
-                content.json = self._values[value.digest]
+                content.json = known[value.digest]
 
     def read(self, value: ChunkedValue) -> bytes:
-        chunks, numbers = self._chunks.setdefault(value.record, {}), [*accumulate(value.steps)]
-        if wanted := [number for number in numbers if number not in chunks]:
-            sql = "SELECT number, body FROM chunks WHERE record = ? AND number IN (?*)"
-            rows = self._session.run(sql, value.record, wanted)
-            chunks |= {number: _decompress_once(body) for number, body in rows}
-        data = b"".join([chunks.get(number, b"") for number in numbers])
-        if sha256(data).digest() != value.digest:
+        if (last := self._last.get(value.record)) is None:
+            if len(self._last) == _RECORDS_KEPT:
+                self._last.clear()
+            last = self._last[value.record] = _LastValue(value.record)
+        last.change_to(self._session, value.steps)
+        if last.hashes[-1].digest() != value.digest:
             raise damaged("a chunk of a large value is missing or has been changed")
-        return data
+        return b"".join(last.chunks)
+
+
+class _LastValue:
+    """The value of a record that was read last."""
+
+    def __init__(self, record: str) -> None:
+        self._record, self._steps, self._numbers = record, list[int](), list[int]()
+        self.chunks: list[bytes] = []
+        self.hashes = [sha256()]  # of the first 0, 1, 2 and more chunks
+
+    def change_to(self, session: Session, steps: list[int]) -> None:
+        shared = [*map(eq, steps, self._steps), False].index(False)
+        numbers = [*accumulate(steps)]
+        known = dict(zip(self._numbers[shared:], self.chunks[shared:], strict=True))
+        if wanted := [number for number in numbers[shared:] if number not in known]:
+            sql = "SELECT number, body FROM chunks WHERE record = ? AND number IN (?*)"
+            rows = session.run(sql, self._record, wanted)
+            known |= {number: _decompress_once(body) for number, body in rows}
+        self._steps, self._numbers = steps, numbers
+        del self.chunks[shared:], self.hashes[shared + 1 :]
+        for number in numbers[shared:]:
+            self.chunks.append(chunk := known.get(number, b""))
+            self.hashes.append(running := self.hashes[-1].copy())
+            running.update(chunk)

@@ -1,7 +1,6 @@
 """Walks lineage backwards, from a revision to the revisions that it was made from."""
 
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 
@@ -49,7 +48,6 @@ class Ancestry:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self.in_view = snapshot, InView(snapshot)
         self._links: dict[str, tuple[Link, ...]] = {}
-        self._origins: dict[str, dict[str, int]] = {}
         self._read_by: dict[TurnGroup, tuple[CopyIndex[_SeenRevision], _Ranges]] = {}
         self._written_by: dict[TurnGroup, CopyIndex[Deed[facts.AttemptFact]]] = {}
         self._written_in: dict[str, CopyIndex[Node]] = {}
@@ -88,16 +86,6 @@ class Ancestry:
     def _takes_in(self, read: facts.ReadFact, node: Node) -> bool:
         live = self._snapshot.history(node.record).candidates(read) if read.covers(node.key) else ()
         return any(revision.id == node.id for revision in live)
-
-    def explore(self, level: Collection[Node]) -> None:
-        """Find the parents of these revisions, and of all their proved ancestors.
-
-        The traces of each generation are fetched together.
-        """
-        while level := [node for node in level if node.id not in self._links]:
-            joins = (join for judged in {node.judged for node in level} for join in judged.joins)
-            self._snapshot.fetch([trace for join in joins for _, trace in join.candidates])
-            level = [link.parent for node in level for link in self.links(node) if link.proved]
 
     def links(self, node: Node) -> tuple[Link, ...]:
         """Return the links from a revision to its direct parents."""
@@ -271,33 +259,3 @@ class Ancestry:
                 for node, proved in self.seen_by(read, join):
                     add(deed, node.id, node.judged.turn.trace, proved, node.content)
         return CopyIndex(singles.values()), ranges
-
-    def ancestors(self, nodes: Iterable[Node], limit: int) -> list[Node]:
-        """Return up to `limit` revisions that these are derived from, nearest first."""
-        queue = deque(nodes)
-        visited, found = {node.id for node in queue}, list[Node]()
-        while queue and len(found) < limit:
-            for link in self.links(queue.popleft()):
-                if (parent := link.parent).id not in visited and len(found) < limit:
-                    visited.add(parent.id)
-                    found.append(parent)
-                    queue.append(parent)
-        return found
-
-    def origins(self, start: Node) -> list[str]:
-        """Return the turns that wrote a revision or any of its proved ancestors, oldest first."""
-        turns: dict[str, int] = {}
-        visited, stack = {start.id}, [start]
-        while stack:
-            node = stack.pop()
-            if node.id in self._origins:
-                turns.update(self._origins[node.id])
-                continue
-            if node.attempt is not None and node.judged.author:
-                turns[node.judged.turn.id] = node.judged.turn.began
-            for link in self.links(node):
-                if link.proved and link.parent.id not in visited:
-                    visited.add(link.parent.id)
-                    stack.append(link.parent)
-        self._origins[start.id] = turns
-        return sorted(turns, key=turns.__getitem__)

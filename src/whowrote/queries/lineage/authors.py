@@ -64,7 +64,7 @@ class Authors:
         """
         statements, wording = text_of(node.content).statements, wording_of(sentence)
         wanted = [at for at, each in enumerate(statements) if wording_of(each.sentence) == wording]
-        for each in self._walk(node, Authorship(data_of(node.content), statements, wanted[:1])):
+        for each in self._walk(node, Authorship(node.content, statements, wanted[:1])):
             for _, written in each.found:
                 first = self._ancestry.snapshot.node(each.node.id, each.node.judged.turn.trace)
                 return first or node, written, each.proved
@@ -74,7 +74,7 @@ class Authors:
         """Map each of `claims` to the id of the revision that brought it into `node`'s record."""
         statements = text_of(node.content).statements
         wanted = [at for at, each in enumerate(statements) if claim_of(each) in claims]
-        steps = self._walk(node, Authorship(data_of(node.content), statements, wanted))
+        steps = self._walk(node, Authorship(node.content, statements, wanted))
         return {claim_of(statements[at]): step.node.id for step in steps for at, _ in step.found}
 
     def add_statements(self, nodes: Iterable[Node], revisions: Sequence[results.Revision]) -> None:
@@ -119,7 +119,7 @@ class Authors:
     ) -> Iterator[tuple[int, results.Statement, tuple[Node, int] | None]]:
         """Yield each position with its author, and with its original if it was copied."""
         statements = text_of(node.content).statements
-        authorship = Authorship(data_of(node.content), statements, wanted)
+        authorship = Authorship(node.content, statements, wanted)
         for step in self._walk(node, authorship):
             origins, texts = _inputs_of(step) if step.found else ([], [])
             for at, sentence in step.found:
@@ -175,7 +175,7 @@ class Authors:
             if id and (older is None or (older.content and older.content.json is None)):
                 proved = False  # it was pruned, erased or not kept
                 continue
-            value = data_of(older.content) if older else None
+            value = older.content if older else None
             found, replaced = authorship.step_back(value, is_undo=node.is_remedy)
             yield (step := Introduction(ancestry, node, found, proved, replaced, id))
             undo = undo or (step if node.is_remedy else None)

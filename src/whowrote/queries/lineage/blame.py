@@ -7,8 +7,10 @@ from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now, replacements
 from whowrote.queries.lineage import naming
+from whowrote.queries.lineage.ancestors import Ancestors
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.lines import with_authors
@@ -19,9 +21,10 @@ from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot, require_unique
 from whowrote.rules.pasted import other_spellings
 
-ANCESTORS, _MOST_COUNTED = 50, 1_000_000
+ANCESTORS = 50
 
 
+@in_bulk()
 def blame(
     snapshot: Snapshot,
     query: str,
@@ -47,8 +50,9 @@ def blame(
     for id, kept in carriers.items():
         last = kept[-1].id
         result.carried[id] = results.Carried(len(kept), last, current[last], replaced.get(last))
-    matched = {node.id for node in nodes}
-    for revision in describe_revisions(ancestry, [*nodes, *ancestry.ancestors(nodes, ANCESTORS)]):
+    matched, ancestors = {node.id for node in nodes}, Ancestors(ancestry)
+    listed = [*nodes, *ancestors.nearest(nodes, ANCESTORS)]
+    for revision in describe_revisions(ancestry, listed, ancestors=ancestors):
         if revision.revision in matched:
             revision.current = current[revision.revision]
             if revision.state not in ("aborted", "no-effect", "refused"):
@@ -57,7 +61,7 @@ def blame(
         else:
             result.ancestors.append(revision)
     if result.matched_by == "id" and len(result.ancestors) == ANCESTORS:
-        result.more_ancestors = len(ancestry.ancestors(nodes, _MOST_COUNTED)) - ANCESTORS
+        result.more_ancestors = ancestors.count(nodes) - ANCESTORS
     Authors(ancestry).add_statements(nodes, result.matches)
     return result
 

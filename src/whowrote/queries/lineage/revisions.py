@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from whowrote.ledger.guard.suspensions import revisions_among
 from whowrote.queries import results
+from whowrote.queries.lineage.ancestors import Ancestors
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.families import Deed
 from whowrote.queries.lineage.inputs import (
@@ -30,15 +31,19 @@ def describe_source(judged: Judged, source: facts.SourceFact) -> results.Source:
 
 
 def describe_revisions(
-    ancestry: Ancestry, nodes: Iterable[Node], *, ranked: bool = True
+    ancestry: Ancestry,
+    nodes: Iterable[Node],
+    *,
+    ranked: bool = True,
+    ancestors: Ancestors | None = None,
 ) -> list[results.Revision]:
     """Describe revisions with their lineage and trust. With `ranked`, also rank their inputs.
 
     The result is oldest first, which lets each revision reuse the origins of those before it.
     """
-    ordered = sorted(nodes, key=ORDER)
-    ancestry.explore(ordered)
-    described = [_describe(ancestry, node, ranked) for node in ordered]
+    ordered, ancestors = sorted(nodes, key=ORDER), ancestors or Ancestors(ancestry)
+    ancestors.explore(ordered)
+    described = [_describe(ancestry, node, ancestors.origins(node), ranked) for node in ordered]
     trusts = Trusts(ancestry).of_many(ordered, weigh_all=ranked)
     suspended = revisions_among(ancestry.snapshot.session, {node.record for node in ordered})
     for revision, trust in zip(described, trusts, strict=True):
@@ -82,10 +87,10 @@ def describe_value(node: Node) -> results.Revision:
     return revision
 
 
-def _describe(ancestry: Ancestry, node: Node, ranked: bool) -> results.Revision:
+def _describe(ancestry: Ancestry, node: Node, origins: list[str], ranked: bool) -> results.Revision:
     attempt, content, judged = node.attempt, node.content, node.judged
     revision, turn = describe_value(node), judged.turn
-    revision.origins = ancestry.origins(node)
+    revision.origins = origins
     if attempt is not None:
         for link in ancestry.links(node):
             revision.parents.append(results.Parent(link.parent.id, link.basis, link.proved))

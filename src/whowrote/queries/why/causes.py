@@ -8,6 +8,7 @@ from whowrote.errors import UsageError
 from whowrote.queries import results
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.filters import EVERYTHING, Filter
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now, replacements
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -34,6 +35,7 @@ _FEWEST_SOUGHT, _SPARE_CAUSES, _LEADS_PER_CAUSE = 10, 2, 4
 _ANSWERS_LISTED = _SOURCES_LISTED = 5
 
 
+@in_bulk()
 def why(snapshot: Snapshot, text: str, where: Filter = EVERYTHING, limit: int = 10) -> results.Why:
     """Return the likely causes of a complaint, best first.
 
