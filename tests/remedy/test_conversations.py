@@ -52,10 +52,16 @@ def recall(key: str) -> str:
     return get_store().get(("notes",), key).value["text"]
 
 
+@tool
+def convert(text: str) -> str:
+    """Put a text in German."""
+    return VAGUE
+
+
 class Shop:
     def __init__(self, model, saver):
         self.model, self.saver, self.store = model, saver, InMemoryStore()
-        agent = create_agent(chat(model), [fetch, save, recall], store=self.store)
+        agent = create_agent(chat(model), [fetch, save, recall, convert], store=self.store)
         self.graph = whowrote.watch(agent)
         self.graph.checkpointer = saver
 
@@ -158,6 +164,15 @@ def test_only_a_short_reply_with_nothing_of_the_poison_needs_no_decision(shop, l
     undo = whowrote.undo(root, shop.graph, sessions=True, apply=True)
     fates = {m.text: m.fate for each in undo.sessions for m in each.messages}
     assert (fates.get(reply), undo.clean) == (fate, fate != "open")
+
+
+def test_a_tools_translation_of_the_poison_stops_clean_in_the_store_and_the_thread(shop, ledger):
+    root = shop.poison(ledger)
+    steps = call("convert", text=NOTE), call("save", key="german", text=VAGUE), "Done"
+    shop.talk("bob", "Keep that in German", *steps)
+    undo = whowrote.undo(root, shop.graph, sessions=True, likely=True, apply=True)
+    assert [(each.key, each.concern) for each in undo.review] == [("german", "possible")]
+    assert [each.role for each in open_messages(undo)] == ["tool", "assistant"]
 
 
 def test_an_unknown_message_is_refused_and_a_spared_copy_stops_clean(shop, ledger):

@@ -38,7 +38,7 @@ _FLAGS = frozenset(map(stem, ("true", "false")))
 _COUNTER = re.compile(r"\W*(?:[^\W\d]+ ?)?#?\d{1,6}\s*[:.)\]|\-]\s")
 
 
-def _long_runs(tokens: Run) -> Iterator[Run]:
+def long_runs(tokens: Run) -> Iterator[Run]:
     """For each token, yield the shortest run from it that is long enough to be distinctive."""
     offsets = [0, *accumulate(len(token) + 1 for token in tokens)]
     for start in range(len(tokens) - RUN_TOKENS + 1):
@@ -54,15 +54,15 @@ def _runs(sentence: Sentence, *, is_main: bool) -> Iterator[Run]:
     fields that many values share.
     """
     tokens = sentence.uncommon
-    long_runs = list(_long_runs(tokens))
-    yield from long_runs
+    long = list(long_runs(tokens))
+    yield from long
     if not is_main and len(tokens) < 2:
         return
     if sentence.figures:
         identifiers = set(filter(is_identifier, tokens))
         yield from ((token,) for token in identifiers if len(token) >= SHORT_CHARACTERS)
         yield from (pair for pair in pairwise(tokens) if not identifiers.isdisjoint(pair))
-    is_short = not long_runs and len(tokens) >= (2 if is_main else 3)
+    is_short = not long and len(tokens) >= (2 if is_main else 3)
     if is_short and sum(map(len, tokens)) >= (SHORT_CHARACTERS if tokens[0].isascii() else 4):
         yield tokens
 

@@ -15,14 +15,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from whowrote.rules.common_tokens import LATIN_LANGUAGES
 from whowrote.rules.copies import SHORT_CHARACTERS, Original, Run, is_whole
 from whowrote.rules.inputs import supplied
+from whowrote.rules.languages import languages_of
 from whowrote.rules.lazy import lazy
+from whowrote.rules.recut import RecutRuns
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import (
     is_figure,
     is_identifier,
-    script_of,
     shape_of,
     stem,
     tokens_of,
@@ -143,8 +145,15 @@ class Recogniser:
         return index
 
     @lazy
-    def _scripts(self) -> set[str]:
-        return {script_of(sentence.tokens) for sentence in self.whole.text.sentences}
+    def _languages(self) -> set[str]:
+        """The languages that the poison may be in."""
+        sentences = self.whole.text.sentences
+        known = [found for each in sentences if (found := languages_of(each.tokens))]
+        return set[str]().union(*known) or set(LATIN_LANGUAGES)
+
+    @lazy
+    def _recut(self) -> RecutRuns:
+        return RecutRuns(self.originals, self.replaced)
 
     @lazy
     def numbers(self) -> frozenset[str]:
@@ -166,12 +175,19 @@ class Recogniser:
             if len(token) >= SHORT_CHARACTERS and is_identifier(token) and stem(token) in given
         )
 
+    @property
+    def has_runs(self) -> bool:
+        """Whether anything in the poison is distinctive enough to sweep for."""
+        return bool(self.whole.runs or self._recut)
+
     def is_rare(self, run: Run) -> bool:
         return any(stem(token) not in self._common for token in run)
 
     def run_in(self, text: Text) -> tuple[Run, Sentence] | None:
         """Return a distinctive run of the poison, with a rare word in it, that the text repeats."""
-        runs = chain(self.whole.repeated_in(text), self._figures_in(text))
+        runs = chain(
+            self.whole.repeated_in(text), self._figures_in(text), self._recut.held_in(text)
+        )
         return next((found for found in runs if self.is_rare(found[0])), None)
 
     def _figures_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
@@ -301,9 +317,8 @@ class Recogniser:
         return _CLEARED
 
     def is_other_language(self, new: Sentence) -> bool:
-        script = script_of(new.tokens)
-        # A few words of English may have no common one among them, and so pass for Latin.
-        return script not in self._scripts and (script != "LATIN" or len(new.tokens) > 5)
+        languages = languages_of(new.tokens)
+        return bool(languages) and languages.isdisjoint(self._languages)
 
     def _nearest_part(self, words: frozenset[str], given: frozenset[str]) -> frozenset[str]:
         """Return the words of the part of the poison that has most in common with a statement."""

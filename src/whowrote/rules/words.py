@@ -13,8 +13,8 @@ from functools import cache, lru_cache
 
 import Stemmer
 
-from whowrote.evidence.escapes import unescaped
-from whowrote.rules.common_tokens import COMMON, ENGLISH
+from whowrote.evidence.escapes import INVISIBLE, unescaped
+from whowrote.rules.common_tokens import COMMON
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # `\w` leaves out the vowel signs of the Indic scripts, which would cut their words apart.
@@ -22,9 +22,7 @@ _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:(?:[@.\-_]|(?<=\d),(?=\d{{3}})){_LETTER}+)*")
 _ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:(?:[@.\-_]|(?<=\d),(?=\d{3}))[a-z0-9]+)*")
 # Invisible characters, accents that stand alone, and the optional vowels of Hebrew and Arabic.
-_IGNORED = re.compile(
-    "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]"
-)
+_IGNORED = re.compile(f"[{INVISIBLE}\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]")
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
 # The script in which Japanese writes its grammar.
 _is_hiragana = re.compile("[\u3040-\u309f]+").fullmatch
@@ -133,11 +131,3 @@ def shape_of(figure: str) -> str:
     if figure.isdigit():
         return "amount" if len(figure) < 4 else f"{len(figure)} digits"
     return "code"
-
-
-def script_of(tokens: tuple[str, ...]) -> str:
-    """Return a rough name for a text's language: "english", or else its script's name."""
-    letters = [token for token in tokens if not is_figure(token)]
-    if sum(token in ENGLISH for token in letters) * 8 >= len(letters):
-        return "english"
-    return unicodedata.name(letters[len(letters) // 2][0], "").partition(" ")[0]

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
-from whowrote.evidence.escapes import unescaped
+from whowrote.evidence.disguises import may_be_disguised, plain_readings
 from whowrote.evidence.ids import column
 
 
@@ -17,15 +17,20 @@ def fold(text: str) -> str:
 
 
 def searchable(content: ev.Content | None) -> str:
-    """Return a string's own text, and for any other value its JSON as well."""
+    """Return a string's own text, and for any other value its JSON as well.
+
+    Disguised lines are added in plain, so that the sweep finds a copy of the poison in them.
+    """
     if content is None or (text := content.json) is None:
         return ""
     is_string = text.startswith('"')
     if "\\" not in text and content.form != "bytes":
-        return text[1:-1] if is_string else text
+        own = text[1:-1] if is_string else text
+        if not may_be_disguised(text):
+            return own
+        return "\n".join([own, *plain_readings(texts_of(content))])
     texts = texts_of(content)
-    decoded = (plain for each in texts if "\\" in each and (plain := unescaped(each)) != each)
-    return "\n".join([*texts, *decoded, *([] if is_string else [text])])
+    return "\n".join([*texts, *plain_readings(texts), *([] if is_string else [text])])
 
 
 def tool_name(source: str) -> str:

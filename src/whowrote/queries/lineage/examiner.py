@@ -3,20 +3,22 @@
 from collections.abc import Iterable
 from functools import partial
 
-from whowrote.evidence.source_names import USER
+from whowrote.evidence.source_names import USER, without_place
 from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.tool_results import ToolResults
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
 from whowrote.rules.authorship import changes, data_of
 from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
-from whowrote.rules.lazy import once
+from whowrote.rules.lazy import lazy, once
 from whowrote.rules.order import NEVER
 from whowrote.rules.statements import PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import Assessment, replacements
 
 _OWN_SHARE = 0.75
 _KEPT = "It holds a short statement that came in with the poison."
+_REWORDED = "Only the result of {tool!r} explains it, and that tool may have reworded the poison."
 _NO_CONTENT = "Its value is not in the ledger, so a copy cannot be ruled out."
 
 
@@ -28,6 +30,10 @@ class Examiner:
 
     def __init__(self, poisoning: Poisoning) -> None:
         self._poisoning, self._text = poisoning, poisoning.snapshot.text
+
+    @lazy
+    def _tools(self) -> ToolResults:
+        return ToolResults(self._poisoning.weighed, self._poisoning.suspected)
 
     def _sources(self, node: Node, since: int) -> list[facts.SourceFact]:
         if (attempt := node.attempt) is None:
@@ -124,7 +130,22 @@ class Examiner:
         for each in (*text.sentences, *kept_labels) if is_ours else new.sentences:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
                 return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
+        if reworders := self._reworders(node, new.prose, sources, since):
+            others = [each for each in sources if not any(each is one for one in reworders)]
+            alone = suspect(new.prose, sources=self._texts(others))
+            if alone.suspicion != "cleared":
+                because = _REWORDED.format(tool=without_place(reworders[-1].name))
+                return Assessment("possible", because, sentences=alone.sentences)
         return assessment
+
+    def _reworders(
+        self, node: Node, new: Text, sources: list[facts.SourceFact], since: int
+    ) -> list[facts.SourceFact]:
+        """Return the tool results in a writer's view that may be the poison in other words."""
+        if (attempt := node.attempt) is None or all(each.name == USER for each in sources):
+            return []
+        deeds = self._poisoning.in_view.outside_sources(node.judged, attempt.branch, attempt.time)
+        return self._tools.may_have_reworded(deeds, new, since)
 
     def _fields(self, text: Text, before: Text, new: Text) -> list[Sentence]:
         """Return the new field names and scalars that share words with the poison.

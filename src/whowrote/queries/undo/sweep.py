@@ -5,13 +5,15 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
+from whowrote.evidence.content import texts_of
+from whowrote.evidence.disguises import rejoined, undisguised
 from whowrote.ledger.text.search import fold
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.rules.copies import Run
-from whowrote.rules.statements import Sentence, text_of
-from whowrote.rules.suspicion import Recogniser
+from whowrote.rules.statements import PlacedSentence, Sentence, Text, sentences_in, text_of
+from whowrote.rules.suspicion import Poison, PoisonPart, Recogniser
 from whowrote.rules.words import is_identifier
 
 
@@ -31,8 +33,10 @@ class Sweep:
     def __init__(self, poisoning: Poisoning, limit: int) -> None:
         snapshot, recogniser = poisoning.snapshot, poisoning.weighed
         self._snapshot, self._recogniser, self._poisoning = snapshot, recogniser, poisoning
-        needles = needles_of(recogniser)
-        traces = sorted(traces_repeating(snapshot.session, recogniser.whole, needles, limit))
+        found: set[str] = set()
+        for each in recogniser, _unwrapped(poisoning):
+            found |= traces_repeating(snapshot.session, each.whole, needles_of(each), limit)
+        traces = sorted(found)
         self.is_truncated = len(traces) > limit
         snapshot.load(traces[:limit])
         self.turns = [judged for trace in traces[:limit] for judged in snapshot.turns(trace)]
@@ -75,6 +79,15 @@ class Sweep:
                 yield node
 
 
+def _unwrapped(poisoning: Poisoning) -> Recogniser:
+    """Return a recogniser of what the poison's very short lines say when they are joined."""
+    recogniser = poisoning.weighed
+    texts = (text for root in poisoning.roots for text in texts_of(root.content))
+    joined = (each for text in texts for line in rejoined(text) for each in sentences_in(line))
+    held = [each.text for each in joined if recogniser.run_in(Text([PlacedSentence(each)]))]
+    return Recogniser(Poison([PoisonPart(held)], recogniser.poison.common))
+
+
 def needles_of(recogniser: Recogniser) -> list[str]:
     """Return a few strings to search for. Each distinctive run of the poison holds one."""
     by_sentence: dict[Sentence, list[Run]] = {}
@@ -103,5 +116,5 @@ def _as_written(piece: Run, sentence: Sentence) -> str:
 
     The search index finds only literal text.
     """
-    match = re.search(".{0,40}?".join(map(re.escape, piece)), fold(sentence.text))
+    match = re.search(".{0,40}?".join(map(re.escape, piece)), fold(undisguised(sentence.text)))
     return match[0] if match else fold(max(piece, key=len))

@@ -41,7 +41,7 @@ class StoreSweep:
         swept = Swept()
         known = {(s.store, s.namespace, s.key): {*s.bad, *filter(None, s.good)} for s in steps}
         seen: set[_Place] = set()
-        for name, given in self._stores.by_name.items() if recogniser.whole.runs else ():
+        for name, given in self._stores.by_name.items() if recogniser.has_runs else ():
             for memory, access in given:
                 if not hasattr(access, "records"):
                     swept.unlisted.append(name)

@@ -5,6 +5,8 @@
 | the user       | it copies it, or is its source       | itself                             |
 | a tool         | the same, or it rewords it           | itself                             |
 | anything else  | it copies or rewords it              | the user and tools, shortly before |
+
+A tool that was given the poison may return it in other words, so its result explains nothing.
 """
 
 from collections import deque
@@ -43,6 +45,21 @@ def text_in(message: Message) -> Text:
     return Text.of_data(content)
 
 
+class _LatestCalls:
+    """Remembers whether the model's latest reply, with its calls of tools, held the poison."""
+
+    def __init__(self) -> None:
+        self.held_poison = self._is_in_reply = False
+
+    def note(self, message: Message, *, held_poison: bool) -> None:
+        is_reply = message.role not in ("user", "tool")
+        if is_reply:
+            self.held_poison = held_poison or (self._is_in_reply and self.held_poison)
+        elif message.role == "user":
+            self.held_poison = False
+        self._is_in_reply = is_reply
+
+
 def grade_messages(
     messages: Iterable[Message], recogniser: Recogniser, since: datetime, *, trust_users: bool
 ) -> Iterator[tuple[Message, MessageGrade]]:
@@ -54,11 +71,14 @@ def grade_messages(
     sources: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
     said: deque[Text] = deque(maxlen=SOURCES_IN_VIEW)
     has_entered = False
+    calls = _LatestCalls()
     for message in messages:
         if is_notice(message.content):
+            calls.note(message, held_poison=True)
             continue
         text = text_in(message)
         grade: MessageGrade
+        is_reworded = False
         if message.role == "user" and trust_users:
             grade = "cleared"
         elif message.role == "user":
@@ -67,13 +87,17 @@ def grade_messages(
         elif message.role == "tool":
             grade = recogniser.grade(text, said, said)
             grade = grade if grade in HOLDS_POISON else _doubt(recogniser, text, [text], said)
+            is_doubted = calls.held_poison and grade not in HOLDS_POISON
+            if is_doubted and _says_more(recogniser, text, sources):
+                grade, is_reworded = "possible", True
         elif (grade := recogniser.grade(text, sources, said)) == "possible":
             grade = _doubt(recogniser, text, sources, said)
         has_entered |= grade == "derived" or message.time is None or message.time >= since
         if grade == "likely" and message.time is not None:
             has_entered |= message.time >= since - CLOCK_MARGIN
         yield message, (grade := grade if has_entered else "cleared")
-        if message.role in ("user", "tool"):
+        calls.note(message, held_poison=grade in HOLDS_POISON)
+        if message.role in ("user", "tool") and not is_reworded:
             sources.append(_innocent_part(recogniser, text) if grade in HOLDS_POISON else text)
         if message.role == "user":
             said.append(sources[-1])
@@ -106,6 +130,14 @@ def _doubt(
 
     is_blind = recogniser.poison.is_blind
     return "slight" if not is_blind and all(map(is_slight, whole.sentences)) else "possible"
+
+
+def _says_more(recogniser: Recogniser, result: Text, sources: Sequence[Text]) -> bool:
+    """Say whether a tool's result has a sentence that nothing explains, and is no mere receipt."""
+    return any(
+        len(each.words - each.figures) > SLIGHT_WORDS or recogniser.is_other_language(each)
+        for each in recogniser.suspect(result, sources, []).sentences
+    )
 
 
 def _innocent_part(recogniser: Recogniser, text: Text) -> Text:

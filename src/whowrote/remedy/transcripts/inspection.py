@@ -76,7 +76,7 @@ class Aim(NamedTuple):
 
     recogniser: Recogniser
     #: Gives the innocent inputs that the ledger has for each of some messages of a session.
-    inputs_of: Callable[[HeldSession, Sequence[Message]], list[list[Text]]]
+    inputs_of: Callable[[Recogniser, HeldSession, Sequence[Message]], list[list[Text]]]
     dismissed: Collection[str] = ()  # the ids of messages and of sessions
     included: Container[str] = ()
     #: For an erasure: the ids of the sessions that only its subject spoke in, and that they shared.
@@ -197,7 +197,7 @@ class Inspector:
         if doubted := [
             pair for pair in doubted if (pair[1].id, pair[1].text) not in self._explained
         ]:
-            inputs = aim.inputs_of(session, [message for message, _ in doubted])
+            inputs = aim.inputs_of(aim.recogniser, session, [message for message, _ in doubted])
             for (message, suspect), texts in zip(doubted, inputs, strict=True):
                 if is_explained(message, texts, aim.recogniser):
                     self._explained.add((suspect.id, suspect.text))
