@@ -36,7 +36,7 @@ def database(tmp_path, monkeypatch):
     monkeypatch.setattr(text_index, "_PAGE", 2)
     monkeypatch.setattr(text_terms, "_AT_ONCE", 7)
     monkeypatch.setattr(text_search, "STEP_CHARACTERS", 2000)
-    monkeypatch.setattr(text_search, "FEW_BLOCKS", 1)
+    monkeypatch.setattr(text_search, "FEW_BLOCKS", 3)
     monkeypatch.setattr(text_search, "_PAGE", 2)
     monkeypatch.setattr(text_blocks, "_WEIGHT_IN_LOG", 0)
     with closing(connect(str(tmp_path / "ledger.db"))) as database:

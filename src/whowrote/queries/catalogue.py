@@ -67,7 +67,9 @@ class Query:
         self.summary = self.help.partition("\n")[0]
         self.path = f"{PREFIX}/{self.name}"
         self.result = get_type_hints(function)["return"]
-        self.parameters = dict(list(parameters_of(function).items())[1:])
+        # The first parameter is the snapshot. Those after a `*` are for other queries to give.
+        named = inspect.getfullargspec(inspect.unwrap(function)).args[1:]
+        self.parameters = {k: v for k, v in parameters_of(function).items() if k in named}
         self._is_filtered = self.parameters.pop("where", None) is not None
         if self._is_filtered:
             self.parameters |= parameters_of(Filter)

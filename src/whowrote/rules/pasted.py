@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from whowrote.rules.lazy import lazy
+
 #: What `str.split` takes for white space, spelled so that PostgreSQL reads it as Python does.
 _SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 _JSON_SIGNS = ":,{}[]"
@@ -29,8 +31,12 @@ class Needle:
         self._length = sum(map(len, self.pieces))
         self.is_exact = self._longest == text
 
+    @lazy
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self.pattern.replace(_SPACE, r"\s"))  # which is far quicker to compile
+
     def is_in(self, text: str) -> bool:
-        return self._may_be_in(text) and (self.is_exact or bool(re.search(self.pattern, text)))
+        return self._may_be_in(text) and (self.text in text or bool(self._regex.search(text)))
 
     def lines_in(self, text: str) -> Iterator[str]:
         """Yield the lines of a text that hold the needle, without splitting all of it."""
@@ -42,7 +48,7 @@ class Needle:
 
     def span_in(self, text: str) -> tuple[int, int] | None:
         """Return the span at which a text holds the needle, in any letter case."""
-        match = len(text) >= self._length and re.search(self.pattern, text, re.IGNORECASE)
+        match = len(text) >= self._length and re.search(self._regex.pattern, text, re.IGNORECASE)
         return match.span() if match else None
 
     def _may_be_in(self, text: str) -> bool:

@@ -112,19 +112,26 @@ def merge(session: Session) -> None:
         session.run(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
 
 
-def with_needle(session: Session, needle: str) -> str:
-    """Return a query for the rows that may hold the needle, or nothing if any row may."""
+def with_needle(session: Session, needle: str, *, is_rough: bool = False) -> str:
+    """Return a query for the rows that may hold the needle, or nothing if any row may.
+
+    A rough query leaves out the words that the needle cuts through. Each of those stands for many
+    words of the vocabulary, which makes a query slow.
+    """
     longest = sorted(dict.fromkeys(fragments(needle)), key=len, reverse=True)[:_ENOUGH]
+    if is_rough:
+        longest = [
+            each for each in longest if each == padded(run := each.strip()) or not is_word(run)
+        ]
     conditions = [_condition(session, fragment) for fragment in longest]
     if own := sorted(seams_of_needle(needle))[:_ENOUGH]:
         conditions.append(f"({' AND '.join(map(_quoted, own))}) OR {_quoted(_ANY_SEAM)}")
     return " AND ".join(f"({condition})" for condition in conditions if condition)
 
 
-def matching(session: Session, query: str, after: int) -> Iterator[int]:
-    """Yield the rising ids of the rows that match."""
+def matching(session: Session, query: str, after: int, size: int = _PAGE) -> Iterator[int]:
+    """Yield the rising ids of the rows that match. The first page has `size` of them."""
     sql = "SELECT rowid FROM terms WHERE terms MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?"
-    size = _PAGE
     while True:
         page = session.run(sql, query, after, size)
         yield from (id for (id,) in page)

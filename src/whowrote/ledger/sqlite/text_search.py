@@ -67,11 +67,21 @@ class _Candidates:
         self._covered = range(0)
 
     @lazy
+    def few(self) -> list[int] | None:
+        """All the indexed candidates, if a rough query leaves only a few, as for most phrases."""
+        if not (query := text_index.with_needle(self._session, self._needle, is_rough=True)):
+            return None
+        ids = list(islice(text_index.matching(self._session, query, 0, FEW_BLOCKS), FEW_BLOCKS))
+        return ids if len(ids) < FEW_BLOCKS else None
+
+    @lazy
     def query(self) -> str:
         """The index query for the needle. It is empty if the index cannot narrow the search."""
         return text_index.with_needle(self._session, self._needle)
 
     def __contains__(self, id: int) -> bool:
+        if id <= self.indexed and self.few is not None:
+            return id in self.few
         if id > self.indexed or not self.query:
             return True
         if id not in self._covered:
@@ -84,6 +94,12 @@ class _Candidates:
 def _likely_blocks(session: Session, candidates: _Candidates) -> Iterator[Block]:
     """Yield, in order of arrival, every block that holds the needle, and perhaps others."""
     last, indexed = 0, candidates.indexed
+    if candidates.few is not None:
+        for block in text_blocks.holding(session, candidates.few):
+            yield block
+            last = block.last
+        yield from text_blocks.after(session, max(last, indexed))
+        return
     for block in islice(text_blocks.after(session, last), FEW_BLOCKS):
         yield block
         last = block.last

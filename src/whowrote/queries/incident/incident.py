@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from whowrote.errors import UsageError
 from whowrote.ledger.guard import suspensions
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now
 from whowrote.queries.incident.audience import replies_of, users_of
 from whowrote.queries.incident.measures import actions_about
 from whowrote.queries.incident.results import Incident, Remaining
-from whowrote.queries.lineage.impact import impact
+from whowrote.queries.lineage.decisions import Decisions
+from whowrote.queries.lineage.impact import describe_impact, walk_from
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Input, Revision, Source
 from whowrote.queries.snapshot import Snapshot
@@ -17,6 +19,7 @@ from whowrote.queries.undo_results import UndoPlan
 from whowrote.rules.inputs import EXPLAINS
 
 
+@in_bulk()
 def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Incident:
     root = snapshot.revision(revision)
     if root.attempt is not None and not root.attempt.is_revision:
@@ -24,7 +27,10 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
             f"The write {root.id} left nothing in its record, so it caused no incident. "
             "`whowrote log` lists the record's revisions."
         )
-    found, plan = impact(snapshot, root.id, limit=limit), undo_plan(snapshot, root.id, limit=limit)
+    decisions = Decisions(snapshot)
+    spread = walk_from(snapshot, root, decisions, limit)
+    found = describe_impact(spread, decisions)
+    plan = undo_plan(snapshot, root.id, limit=limit, walked=spread)
     tainted = [*found.derived, *(each for each in found.exposed if each.suspicion != "cleared")]
     mark_current(snapshot, tainted)
     replies = replies_of(found.readers, plan.poison)

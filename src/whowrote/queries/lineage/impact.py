@@ -12,7 +12,7 @@ from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.revisions import describe_revisions
 from whowrote.queries.lineage.spread import Reached, Spread
-from whowrote.queries.nodes import ORDER
+from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.suspicion import SEVERITY
 
@@ -30,10 +30,24 @@ def impact(
     `where` narrows only what is listed: the walk always follows everything. `judged` holds a
     judge's scores for some suspects, each as `ID=SCORE`.
     """
-    root, decisions = snapshot.revision(revision), Decisions(snapshot)
-    poisoning = Poisoning(snapshot, [root])
-    spread = Spread(poisoning, limit, decisions.rulings([root.id], judged=judged))
+    decisions = Decisions(snapshot)
+    spread = walk_from(snapshot, snapshot.revision(revision), decisions, limit, judged)
+    return describe_impact(spread, decisions, where)
+
+
+def walk_from(
+    snapshot: Snapshot, root: Node, decisions: Decisions, limit: int, judged: Sequence[str] = ()
+) -> Spread:
+    spread = Spread(Poisoning(snapshot, [root]), limit, decisions.rulings([root.id], judged=judged))
     spread.follow_suspects()
+    return spread
+
+
+def describe_impact(
+    spread: Spread, decisions: Decisions, where: Filter = EVERYTHING
+) -> results.Impact:
+    poisoning = spread.poisoning
+    snapshot, root = poisoning.snapshot, poisoning.roots[0]
     derived = [node for node in sorted(spread.derived, key=ORDER) if node.is_admitted_by(where)]
     exposed = [
         each for each in sorted(spread.exposed, key=worst_first) if each.node.is_admitted_by(where)

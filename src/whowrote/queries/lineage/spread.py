@@ -94,6 +94,11 @@ class Spread:
         while self._queues["derived"]:
             self._pass_on("derived")
 
+    def is_walk_of(self, poisoning: Poisoning, limit: int, rulings: Rulings) -> bool:
+        """Say whether a new walk with these arguments would only repeat this one."""
+        own, other = ([root.id for root in each.roots] for each in (self.poisoning, poisoning))
+        return (own, self._limit, self._rulings) == (other, limit, rulings)
+
     def graded(self, *grades: Grade) -> list[Reached]:
         """Return what the walk reached with one of these grades. The roots are left out."""
         return [each for each in self.reached.values() if each.grade in grades and each.edge]

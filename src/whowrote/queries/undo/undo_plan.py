@@ -37,11 +37,14 @@ def undo_plan(
     roots: Sequence[str] = (),
     judged: Sequence[str] = (),
     limit: int = 100_000,
+    *,
+    walked: Spread | None = None,
 ) -> UndoPlan:
     """Return the plan for undoing a revision, or all that was written from a source.
 
     `revision`, and each of `include` and `exclude`, may also be the id of a turn. To make an
-    earlier plan again, pass its `roots`. `judged` is as for `impact`.
+    earlier plan again, pass its `roots`. `judged` is as for `impact`. If the walk of an
+    impact is given as `walked`, the plan uses it where it would make the same one.
     """
     excluded = ids_named(snapshot, exclude)
     starts = [node for id in filter(None, [revision, *roots]) for node in nodes_named(snapshot, id)]
@@ -69,9 +72,12 @@ def undo_plan(
     poisoning = with_included(poisoning, nodes, limit)
     decisions = Decisions(snapshot, ids)
     rulings = decisions.rulings(ids, exclude=excluded, judged=judged)
-    spread = Spread(poisoning, limit, rulings)
-    if not poisoning.is_take_back:
-        spread.follow_suspects()
+    if walked and not poisoning.is_take_back and walked.is_walk_of(poisoning, limit, rulings):
+        spread, poisoning = walked, walked.poisoning
+    else:
+        spread = Spread(poisoning, limit, rulings)
+        if not poisoning.is_take_back:
+            spread.follow_suspects()
     taint = Taint(spread, likely=likely)
     taint.add_removals(excluded, limit)
     reviews = Reviews(spread, dict(rulings.dismissed))
