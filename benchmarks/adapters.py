@@ -17,6 +17,7 @@ import tempfile
 import warnings
 from statistics import median
 from time import thread_time_ns
+from types import SimpleNamespace
 from uuid import uuid4
 
 import whowrote
@@ -153,6 +154,24 @@ def chroma():
     )
 
 
+@functools.cache
+def _metered_chroma():
+    collection, _, write, read = chroma()
+    calls = SimpleNamespace(write=lambda n: write(collection, n), read=lambda: read(collection))
+    return calls, Meter(calls, "write read")
+
+
+def mapping_cold():
+    """As `mapping`, but just after an unwatched call to Chroma, which empties the CPU's caches."""
+    (calls, meter), (plain, _, write, read) = _metered_chroma(), mapping()
+    return (
+        plain,
+        meter,
+        lambda store, n: (calls.write(n), write(store, n)),
+        lambda store: (calls.read(), read(store)),
+    )
+
+
 def qdrant():
     from qdrant_client import QdrantClient, models
 
@@ -193,6 +212,7 @@ CASES = (
     langmem,
     openai_agents,
     chroma,
+    mapping_cold,
     qdrant,
     mem0,
     celery,

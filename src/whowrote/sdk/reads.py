@@ -120,6 +120,8 @@ class Reading:
                 self.saw_nothing(searched)
             return ()
         read = self._emit(producer, turn, all_seen)
+        if len(all_seen) == 1:
+            return (Sighting(read, 0),)
         return [*map(Sighting, repeat(read), range(len(all_seen)))]
 
     def serve(self, namespace: str, key: str, value: Any) -> Served:
@@ -147,18 +149,17 @@ class Reading:
         the store's, or to `MISSING` if the result must be left out. Its second item has a sighting
         for each result that is not left out.
         """
-        filtered = {}
-        if hints := self._withholding().hints:
+        withholding = self._withholding()
+        if hints := withholding.hints:
+            filtered = {}
             for at, (namespace, key, value) in enumerate(results):
-                if hint_of(key) in hints and (one := self._filter(namespace, key, value, partial)):
-                    filtered[at] = one
-        if not filtered:
-            return _UNCHANGED, self.saw_all(
-                results, partial=partial, searched=searched, hollow=hollow
-            )
-        return {at: one.value for at, one in filtered.items()}, self._saw_filtered(
-            results, filtered, partial, hollow
-        )
+                if hint_of(key) in hints and value is not MISSING:
+                    place, capture = (self._store, namespace, key), process.producer().capture
+                    if one := withholding.filter(place, value, capture, partial):
+                        filtered[at] = one
+            if filtered:
+                return self._saw_filtered(results, filtered, partial, hollow)
+        return _UNCHANGED, self.saw_all(results, partial=partial, searched=searched, hollow=hollow)
 
     def allowed(self, namespace: str, key: str | None, value: Any, *, partial: bool = False) -> Any:
         """Return what `serve` would hand over, and record nothing.
@@ -180,7 +181,7 @@ class Reading:
         """Say whether a key's whole value is withheld, for a caller that asks if the key exists."""
         filtered = self._filter(namespace, key, value, partial=False)
         if is_withheld := filtered is not None and filtered.value is MISSING:
-            self._missed(Seen(namespace, key, withheld=()))
+            self._missed(_context()[1], Seen(namespace, key, withheld=()))
         return is_withheld
 
     def _withholding(self) -> Withholding:
@@ -193,9 +194,10 @@ class Reading:
         self, namespace: str, key: str | None, value: Any, partial: bool
     ) -> Filtered | None:
         withholding = self._withholding()
-        if value is MISSING or not (marked := withholding.marked(self._store, namespace, key)):
+        place = self._store, namespace, key
+        if value is MISSING or not withholding.hints or not withholding.marked(*place):
             return None
-        return withholding.filter(marked, value, process.producer().capture, partial=partial)
+        return withholding.filter(place, value, process.producer().capture, partial)
 
     def _saw_filtered(
         self,
@@ -203,41 +205,45 @@ class Reading:
         filtered: Mapping[int, Filtered],
         partial: bool,
         hollow: object,
-    ) -> list[Sighting | None]:
-        """Record results of which some were filtered.
+    ) -> tuple[Mapping[int, Any], Sequence[Sighting | None]]:
+        """Finish `serve_all` for results of which some were filtered.
 
         Each is recorded with the store's whole value, so that it joins to the store's revision.
         """
         producer, turn = _context()
+        changed: dict[int, Any] = {}
         all_seen: dict[int, Seen] = {}
         for at, (namespace, key, value) in enumerate(results):
-            seen, one = Seen(namespace, key, None, None, None, partial), filtered.get(at)
-            if one is not None and one.value is MISSING:
-                self._missed(Seen(namespace, key, withheld=()))
-                continue
-            if one is not None:
-                seen.withheld = () if partial else one.positions
+            seen = Seen(namespace, key)
+            if one := filtered.get(at):
+                changed[at], seen.withheld = one.value, () if partial else one.positions
+                if one.value is MISSING:
+                    self._missed(turn, seen)
+                    continue
+            seen.partial = partial
             if value is not MISSING:
                 seen.hollow = hollow is not MISSING and value == hollow
                 seen.content = self._capture(producer, turn, seen, value, one)
             all_seen[at] = seen
-        if not all_seen:
+        sightings: list[Sighting | None] = [None] * len(results)
+        if all_seen:
+            read = self._emit(producer, turn, [*all_seen.values()])
+            for position, at in enumerate(all_seen):
+                sightings[at] = Sighting(read, position)
+        else:
             for listener in listeners.get():
                 listener.on_read(None)
-            return [None] * len(results)
-        read = self._emit(producer, turn, [*all_seen.values()])
-        sightings = {at: Sighting(read, position) for position, at in enumerate(all_seen)}
-        return [sightings.get(at) for at in range(len(results))]
+        return changed, sightings
 
     def saw_nothing(self, namespace: str, key: str | None = None) -> None:
         """Record that a search of a namespace, or a lookup of one key, found nothing."""
-        self._missed(Seen(str(namespace), None if key is None else str(key)))
+        self._missed(_context()[1], Seen(str(namespace), None if key is None else str(key)))
 
-    def _missed(self, missed: Seen) -> None:
-        producer, turn = _context()
-        if turn is not None and turn.is_open:
-            read = ReadEvent(*turn.header, self._store, self._began, [], missed=missed)
-            producer.emit(turn.branch, read)
+    def _missed(self, turn: Turn | None, missed: Seen) -> None:
+        if turn is not None and not turn.branch.closed:
+            read = ReadEvent(*turn.header, self._store, self._began, [])
+            read.missed = missed
+            turn.producer.emit(turn.branch, read)
 
     def _capture(
         self,
@@ -263,7 +269,8 @@ class Reading:
                 )
         held = hash((self._store, seen.namespace, seen.key, digest))
         if held in producer.sent:
-            return Content(digest, None, "json", None, capture.alias(encoded))
+            alias = "" if type(value) is str else capture.alias(encoded)
+            return Content(digest, None, "json", None, alias)
         producer.note_sent(held)
         return capture.of_encoded(value, encoded, digest)
 

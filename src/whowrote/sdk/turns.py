@@ -82,10 +82,8 @@ class Turn:
     #: This holds `sdk.binding.bind`, which cannot be imported here because it imports this module.
     #: `runtime` sets it.
     binder: ClassVar[Callable[["Turn", Any], Any]]
-    generators: tuple[FrameType, ...] = ()  # the generators that opened it and its outer turns
     is_explicit = False  # the application opened it, with `whowrote.turn`
     is_served = False  # it lasts as long as a request, and as any run that joins it
-    bad_ticket: str | None = None  # why its job could not be resumed. Its writes have no turn
     _holds = 0
     _ending: tuple[BaseException | None] | None = None  # a `close` that waits for the holds
 
@@ -114,6 +112,8 @@ class Turn:
         self.occurrences: dict[int, int] = {}  # by the hash of a record and a digest
         self.on_close: list[Callable[[BaseException | None], None]] = []
         self.source_hashes: set[int] = set()  # of the sources that are plain text
+        self.generators: tuple[FrameType, ...] = ()  # those that opened it and its outer turns
+        self.bad_ticket: str | None = None  # why its job was not resumed. Its writes have no turn
         self.writing = 0  # attempts with no outcome yet
         self.writer_tasks: set[Task[Any]] = set()
         self._owner_tasks: set[Task[Any] | None] = set()
@@ -158,13 +158,15 @@ class Turn:
     @property
     def is_anonymous(self) -> bool:
         """Whether whowrote opened this turn by itself, without knowing its user."""
+        if self.identity is not None:
+            return self.identity.user is None and not self.is_explicit
         return self._mark() == user_mark(self.id, None)
 
     def _mark(self) -> str:
-        if self._user_mark is not None:
-            return self._user_mark
-        user = self.identity.user if self.identity else None
-        return user_mark(self.id, "" if user is None and self.is_explicit else user)
+        if self._user_mark is None:
+            user = self.identity.user if self.identity else None
+            self._user_mark = user_mark(self.id, "" if user is None and self.is_explicit else user)
+        return self._user_mark
 
     def source(self, name: str, value: object, *, trusted: bool | None = None) -> None:
         """Record outside input: a user message, a tool result or a document.
@@ -306,5 +308,5 @@ def turn_in_context() -> Turn | None:
 
 def current_turn() -> Turn | None:
     """Return the turn that is open here, if any. In a request, this opens the request's turn."""
-    turn = turn_in_context()
-    return turn if turn is not None and turn.is_open else None
+    turn = active.get() or turn_in_context()
+    return None if turn is None or turn.branch.closed else turn

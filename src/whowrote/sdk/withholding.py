@@ -13,6 +13,8 @@ from whowrote.sdk.access import MISSING
 
 _REMEMBERED_BYTES, _ENTRY_BYTES = 32 << 20, 300
 
+#: A store, a namespace and a key. With no key, it stands for every record of the namespace.
+Place = tuple[str, str, str | None]
 Marked = list[tuple[str, Marks]]
 #: What is kept of a value, as JSON so that each reader gets a copy, and the positions of the rest.
 Cut = tuple[str | None, tuple[int, ...]]
@@ -34,7 +36,7 @@ class Withholding:
         #: A record is on the list only if `hint_of` its key is one of these.
         self.hints = frozenset(marks.hint for marks in listed.records.values())
         # Cutting a long document into statements is slow, so each value is cut only once.
-        self._known: dict[tuple[object, ...], Cut | None] = {}
+        self._known: dict[tuple[Place, bytes, bool], Cut | None] = {}
         self._known_bytes = 0
 
     @cached_property
@@ -57,32 +59,33 @@ class Withholding:
         return [(record, marks)] if (marks := self.listed.records.get(record)) else []
 
     def filter(
-        self, marked: Marked, value: Any, capture: Capture, *, partial: bool = False
+        self, place: Place, value: Any, capture: Capture, partial: bool = False
     ) -> Filtered | None:
-        """Return what a reader gets in place of a value, or None if it is unchanged."""
+        """Return what a reader gets in place of a record's value, or None if it is unchanged."""
         if (encoded := try_canonical(value)) is None:
             return None  # a value that cannot be encoded has no digest, so it cannot be suspended
-        digest = capture.digest(encoded)
-        place = digest, partial, *[record for record, _ in marked]
-        if (found := self._known.get(place, MISSING)) is MISSING:
-            if _is_marked_whole(marked, (digest, capture.alias(encoded)), partial):
+        if (found := self._known.get((place, encoded, partial), MISSING)) is MISSING:
+            if not (marked := self.marked(*place)):
+                return None
+            if _is_marked_whole(marked, (capture.digest(encoded), capture.alias(encoded)), partial):
                 found = None, ()
             else:
                 found = _cut(marked, _data_of(value, encoded))
-            self._known_bytes += len(encoded) + _ENTRY_BYTES * len(marked)
+            self._known_bytes += 2 * len(encoded) + _ENTRY_BYTES
             if self._known_bytes > _REMEMBERED_BYTES:
                 self._known, self._known_bytes = {}, 0
-            self._known[place] = found
+            self._known[place, encoded, partial] = found
         if found is None:
             return None
         if found[0] is None:
             return _NOTHING
         try:
-            return Filtered(
-                _shaped(value, _data_of(value, encoded), json.loads(found[0])), found[1]
-            )
+            kept = json.loads(found[0])
+            if type(value) is not str or type(kept) is not str:
+                kept = _shaped(value, _data_of(value, encoded), kept)
         except Exception:  # the value's own code ran, or its type cannot be made again
             return _NOTHING
+        return Filtered(kept, found[1])
 
 
 def _is_marked_whole(marked: Marked, digests: tuple[str, str], partial: bool) -> bool:

@@ -1,7 +1,7 @@
 """The stand-in for a mapping, which records each value that goes in or comes out."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from copy import deepcopy
 from typing import Any, Self
 
@@ -122,7 +122,7 @@ class WatchedMapping(MutableMapping[Any, Any], Proxy):
     def __or__(self, other: Any) -> Any:
         return self.copy() | other
 
-    def __ior__(self, other: Mapping[Any, Any]) -> Self:
+    def __ior__(self, other: Any) -> Self:
         self.update(other)
         return self
 

@@ -40,7 +40,7 @@ class Bookmarks:
         """
         try:
             fingerprint = _fingerprint(items, digest)
-        except (TypeError, ValueError):  # they are not plain JSON
+        except (TypeError, ValueError, OverflowError):  # they are not plain JSON
             return entries_of(items, digest)
         length, expected, ending = self._marks.get(namespace) or (0, "", [])
         start = length - len(ending)
@@ -67,4 +67,4 @@ class Bookmarks:
 
 
 def _fingerprint(items: Sequence[Any], digest: Digest) -> str:
-    return digest(msgspec.json.encode(items))
+    return digest(msgspec.msgpack.encode(items))

@@ -10,7 +10,8 @@ position and the rolling digest are after it.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ Digest = Callable[[bytes], str]
 
 WITHHELD = "[withheld by whowrote]"
 _NOTE = re.compile(rb"\[removed by whowrote (\d{1,9}) ([0-9a-f:]{0,41})\]")
+_is_stand_in = attrgetter("is_stand_in")
 
 
 class NumberedItem(Struct, frozen=True):
@@ -39,7 +41,7 @@ class NumberedItem(Struct, frozen=True):
 
 
 def key_at(position: int) -> str:
-    return f"{position:010d}"
+    return str(position).zfill(10)
 
 
 def entries_of(
@@ -61,12 +63,12 @@ def entries_of(
 
 
 def records_in(entries: Iterable[NumberedItem]) -> list[NumberedItem]:
-    return [entry for entry in entries if not entry.is_stand_in]
+    return [*filterfalse(_is_stand_in, entries)]
 
 
 def ranges_in(entries: Iterable[NumberedItem]) -> list[list[NumberedItem]]:
     """Split entries into ranges at the stand-ins. A rolling digest cannot vouch across one."""
-    runs = groupby(entries, lambda entry: entry.is_stand_in)
+    runs = groupby(entries, _is_stand_in)
     return [list(run) for is_stand_in, run in runs if not is_stand_in]
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from types import CoroutineType
 from typing import Any
 
 from whowrote.integrations.openai_agents.bookmarks import Bookmarks
@@ -13,6 +14,7 @@ Options = dict[str, Any]
 
 EVERYTHING = 2**31 - 1  # with no limit at all, a session applies its default one
 TAIL = 8
+_PASSED_ON = "wrapper", "branch_id"
 
 _bookmarks = Bookmarks()
 
@@ -28,7 +30,8 @@ def namespace_of(session: Any, branch: str | None = None) -> str:
 
 async def result_of(result: Any) -> Any:
     """Await a result if it is awaitable, since a session's methods may be plain functions."""
-    return await result if inspect.isawaitable(result) else result
+    is_awaitable = type(result) is CoroutineType or inspect.isawaitable(result)
+    return await result if is_awaitable else result
 
 
 class ItemPositions:
@@ -42,7 +45,7 @@ class ItemPositions:
         self._tail: tuple[object, list[NumberedItem]] = None, []
 
     async def _items(self, limit: int, options: Options) -> Any:
-        chosen = {name: options[name] for name in ("wrapper", "branch_id") if name in options}
+        chosen = options and {name: options[name] for name in _PASSED_ON if name in options}
         return await result_of(self._get_items(limit=limit, **chosen))
 
     async def history(self, **options: Any) -> list[NumberedItem]:

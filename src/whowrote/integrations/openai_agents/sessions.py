@@ -88,14 +88,16 @@ class SessionRecorder:
     def _transcript(self, branch: str | None = None) -> Transcript:
         return Transcript(self.memory, namespace_of(self.session, branch))
 
-    def _join(self, branch: str | None = None) -> None:
+    def _joined(self, branch: str | None = None) -> Transcript:
+        """Return the transcript, and record that the open turn takes part in its session."""
+        namespace = namespace_of(self.session, branch)
         if turn := current_turn():
-            turn.in_session(self.memory.name, namespace_of(self.session, branch))
+            turn.in_session(self.memory.name, namespace)
+        return Transcript(self.memory, namespace)
 
     async def _get(self, get: Method, *args: Any, **kwargs: Any) -> Any:
         options = dict(zip(self._parameters, args, strict=False), **kwargs)
-        transcript, reading = self._transcript(options.get("branch_id")), self.memory.read()
-        self._join(options.get("branch_id"))
+        reading, transcript = self.memory.read(), self._joined(options.get("branch_id"))
         items = await result_of(get(*args, **kwargs))
         if not items:
             return items
@@ -130,12 +132,10 @@ class SessionRecorder:
         if not items:
             return await result_of(add(items, *args, **options))
         items = items if isinstance(items, Sequence) else list(items)
-        self._join()
+        transcript = self._joined()
         ending = await self._positions.ending(options)
         added = entries_of(items, digest, ending)
-        result = await self._transcript().add(
-            added, lambda: result_of(add(items, *args, **options))
-        )
+        result = await transcript.add(added, lambda: result_of(add(items, *args, **options)))
         if self._positions.is_plain:
             self._positions.keep_tail(ending + added)
         else:

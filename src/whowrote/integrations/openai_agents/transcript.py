@@ -112,7 +112,7 @@ class Transcript:
 
     async def add(self, added: Sequence[NumberedItem], call: Callable[[], Awaitable[T]]) -> T:
         records = records_in(added)
-        attempts = [self._put(entry) for entry in records]
+        attempts = [*map(self._put, records)]
         with together(attempts):
             result = await call()
             for attempt, entry in zip(attempts, records, strict=True):

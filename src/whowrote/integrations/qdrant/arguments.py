@@ -23,7 +23,7 @@ _FROM_GRPC: dict[type, Callable[[Any], Any]] = {
 
 def sent_points(points: Any) -> Iterator[Sent]:
     """Yield each point's id, vectors and payload. It is lazy, so an odd shape fails no call."""
-    if isinstance(points, models.Batch):
+    if type(points) is not list and isinstance(points, models.Batch):  # Pydantic's check is slow
         vectors: Any = points.vectors
         yield from zip(points.ids, by_point(vectors), points.payloads or repeat(None), strict=False)
     else:

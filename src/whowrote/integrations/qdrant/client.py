@@ -23,6 +23,7 @@ from whowrote.integrations.qdrant.points import Server
 from whowrote.integrations.qdrant.reads import WatchedReads
 from whowrote.sdk.access import MISSING
 
+_COMPLETED = models.UpdateStatus.COMPLETED
 BATCHES_AT_ONCE = 32  # for each worker, when an upload is fed by an iterator
 
 
@@ -171,8 +172,9 @@ def _upsert(call: Call, points: Iterable[Sent]) -> Callable[[Plan], Steps[None]]
 
 
 def _is_pending(result: Any) -> bool:
-    results = result if isinstance(result, list) else [] if result is None else [result]
-    return any(each.status != models.UpdateStatus.COMPLETED for each in results)
+    if type(result) is list:
+        return any(map(_is_pending, result))
+    return result is not None and result.status != _COMPLETED
 
 
 def _pieces(items: Any, call: Call) -> Iterable[Any]:

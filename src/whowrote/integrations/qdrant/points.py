@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 from qdrant_client import AsyncQdrantClient, QdrantClient, grpc, models
 from qdrant_client.conversions.conversion import GrpcToRest
 from qdrant_client.local.async_qdrant_local import AsyncQdrantLocal
@@ -23,7 +23,7 @@ ALIAS_SECONDS = 10.0
 
 def key_of(point_id: Any) -> str:
     """Return a point's id as a key. A UUID is normalised to the spelling that Qdrant returns."""
-    if isinstance(point_id, grpc.PointId):
+    if type(point_id) is grpc.PointId:
         point_id = GrpcToRest.convert_point_id(point_id)
     return str(normalize_point_id(point_id) if isinstance(point_id, str) else point_id)
 
@@ -36,15 +36,16 @@ def pack_vectors(vectors: Any) -> dict[str, Any]:
     """Return a point's vectors by name, as JSON data. The unnamed one is under ""."""
     if vectors is None:
         return {}
-    named = vectors if isinstance(vectors, dict) else {"": vectors}
     try:
-        return {name: _pack(vector) for name, vector in named.items()}
+        if not isinstance(vectors, dict):
+            return {"": _pack(vectors)}
+        return {name: _pack(vector) for name, vector in vectors.items()}
     except (struct.error, OverflowError, TypeError, ValueError):
         return {}  # not vectors at all, as Qdrant is about to say
 
 
 def _pack(vector: Any) -> Any:
-    if isinstance(vector, BaseModel):  # a sparse vector, or a document for Qdrant to embed
+    if hasattr(vector, "model_dump"):  # a sparse vector, or a document for Qdrant to embed
         return vector.model_dump(mode="json", exclude_none=True)
     is_multiple = len(vector) and hasattr(vector[0], "__len__")
     return [pack(row) for row in vector] if is_multiple else pack(vector)
