@@ -2,9 +2,14 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 import whowrote
+from whowrote.ledger.indexes import namespaces
+from whowrote.ledger.sqlite.session import SqliteSession
 from whowrote.queries import grounding
 from whowrote.queries.history import selection
+from whowrote.queries.lineage import text_search
 
 
 def write(notes, key, value):
@@ -44,3 +49,68 @@ def test_grounding_leads_with_what_recent_answers_used_and_counts_all_of_them(le
             turn.answer("Yes", prompt=notes[key])
     (first,) = ledger.grounding(limit=1).revisions
     assert (first.revision.key, first.answers) == ("b", 4)
+
+
+def crowd(users):
+    """Each of these users writes one memory, in a namespace of their own."""
+    memory = whowrote.memory("memories")
+    for user in users:
+        with whowrote.turn(user=user), memory.write(user, "drink", f"{user} likes green tea"):
+            pass
+
+
+def narrow_queries(ledger):
+    """Record a small store and a quiet user, and return some queries that are about only them."""
+    settings, memory = whowrote.watch({}, name="settings"), whowrote.memory("memories")
+    for user, key in ("ann", "language"), ("ann", "currency"), ("bob", "currency"):
+        with whowrote.turn(user=user), memory.write("ann", key, f"{user} has tea with {key}"):
+            settings[key] = f"what {user} chose"
+    then = datetime.now(UTC)
+    return {
+        "a user's state": lambda: ledger.log(at=then, user="ann").revisions,
+        "a user's state in a store": lambda: ledger.log(at=then, user="ann", store="settings"),
+        "a store's state": lambda: ledger.log(at=then, store="settings").revisions,
+        "a store's writes": lambda: ledger.log(store="settings").revisions,
+        "a store's turns": lambda: ledger.turns(store="settings").turns,
+        "a store's grounding": lambda: ledger.grounding(store="settings"),
+        "a store's holdings": lambda: ledger.holdings("settings"),
+        "a namespace": lambda: ledger.log(namespace="ann").revisions,
+        "a user's text": lambda: ledger.blame("tea", user="ann").matches,
+    }
+
+
+@pytest.mark.parametrize("few_traces", [0, 300])
+def test_a_narrow_query_finds_what_a_scan_does(engine, ledger, monkeypatch, few_traces):
+    crowd("cdefg")
+    queries = narrow_queries(ledger)
+    monkeypatch.setattr(text_search, "_OTHERS_SEARCHED", 2)
+    monkeypatch.setattr(text_search, "_FEW_TRACES", few_traces)
+    found = {name: query() for name, query in queries.items()}
+    assert [len(found[name]) for name in ("a user's state", "a user's text")] == [4, 2]
+    assert ledger.blame("tea", user="ann").filtered_out == 2
+
+    monkeypatch.setattr(text_search, "_OTHERS_SEARCHED", 100)
+    monkeypatch.setattr(selection, "_FEW_TURNS", 0)
+    monkeypatch.setattr(namespaces, "FEW_REVISIONS", 0)
+    assert found == {name: query() for name, query in queries.items()}
+
+
+def test_a_narrow_query_does_no_more_work_as_the_ledger_grows(ledger, monkeypatch):
+    steps, start = [], SqliteSession.__init__
+
+    def start_counting(session, connection, *rest):
+        connection.set_progress_handler(lambda: steps.append(1), 10)
+        start(session, connection, *rest)
+
+    def work_of(query):
+        query()  # this judges what is waiting
+        steps.clear()
+        query()
+        return len(steps)
+
+    monkeypatch.setattr(SqliteSession, "__init__", start_counting)
+    crowd(f"early-{number}" for number in range(60))
+    queries = narrow_queries(ledger)
+    before = {name: work_of(query) for name, query in queries.items()}
+    crowd(f"late-{number}" for number in range(600))
+    assert [name for name, query in queries.items() if work_of(query) > 1.5 * before[name]] == []

@@ -52,14 +52,17 @@ class Filter(Struct, frozen=True):
         return nanoseconds(self.since) if self.since else 0, until
 
     def admits(self, who: Identity, store: str | None, time: int) -> bool:
-        return (
+        return self == EVERYTHING or (
             (self.tenant is None or column(self.tenant) == column(who.tenant))
             and (self.user is None or column(self.user) == column(who.user))
             and (self.session is None or column(self.session) == column(who.session))
-            and (self.store is None or store is None or column(self.store) == column(store))
+            and self.admits_store(store)
             and (self.since is None or self.period[0] <= time)
             and (self.until is None or time <= self.period[1])
         )
+
+    def admits_store(self, store: str | None) -> bool:
+        return self.store is None or store is None or column(self.store) == column(store)
 
     @property
     def criteria(self) -> Criteria:

@@ -21,7 +21,7 @@ def _denial(blame: Blame, user: str | None) -> str:
     if not blame.filtered_out:
         return f"No memory {'so far ' * bool(blame.more)}holds that text"
     whose = f"{safe(user, 60)}'s memories" if user else "the memories that fit those filters"
-    return f"None of {whose} holds that text ({blame.filtered_out:,} filtered out)"
+    return f"None of {whose} holds that text ({blame.filtered_out:,} or more filtered out)"
 
 
 def no_match(blame: Blame, user: str | None) -> str:

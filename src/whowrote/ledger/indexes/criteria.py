@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from whowrote.evidence.ids import column, indexed_column
+from whowrote.ledger.database import Session
+from whowrote.ledger.indexes.namespaces import writers_of_small_store
 
 
 class Condition(NamedTuple):
@@ -20,7 +22,7 @@ class Criteria(NamedTuple):
     since: int | None = None
     until: int | None = None
 
-    def on_turns(self) -> Condition:
+    def on_turns(self, session: Session) -> Condition:
         """Return the condition for the table `turns`. A turn fits a store that it wrote to."""
         sql, values = self._on("began")
         if self.tenant is not None:
@@ -34,6 +36,9 @@ class Criteria(NamedTuple):
                 " AND writes.turn = turns.turn AND writes.store = ?)"
             )
             values.append(column(self.store))
+            # No index leads from a store to its turns, so a small store's would be slow to find.
+            if (traces := writers_of_small_store(session, self.store)) is not None:
+                sql, values = f"trace IN (?*) AND {sql}", [traces, *values]
         return Condition(sql, values)
 
     def on_findings(self) -> Condition:

@@ -43,7 +43,7 @@ class Sums(NamedTuple):
 
 def scanned(session: Session, criteria: Criteria, overdue_before: int) -> list[Sums]:
     """Sum the turns that fit, from their own rows, as one period."""
-    condition, values = criteria.on_turns()
+    condition, values = criteria.on_turns(session)
     rows = session.run(
         "SELECT 0, status, COUNT(*), SUM(verified), SUM(unverified), SUM(quarantined),"
         " SUM(spans), SUM(lost_spans), SUM(held) FROM ("

@@ -33,8 +33,10 @@ def _select(session: Session, overdue_before: int, rest: str, *values: object) -
     return [TurnRow(*row) for row in session.run(sql, overdue_before, *values)]
 
 
-def _fitting(criteria: Criteria, status: str | None, overdue_before: int) -> Condition:
-    condition, values = criteria.on_turns()
+def _fitting(
+    session: Session, criteria: Criteria, status: str | None, overdue_before: int
+) -> Condition:
+    condition, values = criteria.on_turns(session)
     if status is not None:
         # The first half is implied by the second, but lets the database use its partial index.
         condition += f" AND status {'=' if status == 'complete' else '<>'} 'complete'"
@@ -52,7 +54,7 @@ def newest_turns(
     before: tuple[int, str] | None = None,
 ) -> list[TurnRow]:
     """Return the newest turns. With `before`, a start time and an id, return only older ones."""
-    condition, values = _fitting(criteria, status, overdue_before)
+    condition, values = _fitting(session, criteria, status, overdue_before)
     if before is not None:
         condition += f" AND {_BEFORE}"
         values += before[0], *before
@@ -63,7 +65,7 @@ def newest_turns(
 def count_turns(
     session: Session, criteria: Criteria, status: str | None, overdue_before: int, most: int
 ) -> int:
-    condition, values = _fitting(criteria, status, overdue_before)
+    condition, values = _fitting(session, criteria, status, overdue_before)
     sql = f"SELECT COUNT(*) FROM (SELECT 1 FROM turns WHERE {condition} LIMIT ?) AS fitting"
     return int(session.run(sql, *values, most)[0][0])
 
@@ -72,7 +74,7 @@ def turns_after(
     session: Session, criteria: Criteria, after: tuple[int, str], overdue_before: int, limit: int
 ) -> list[TurnRow]:
     """Return the turns that follow the one with this beginning and id, oldest first."""
-    (condition, values), (began, turn) = criteria.on_turns(), after
+    (condition, values), (began, turn) = criteria.on_turns(session), after
     rest = f"{condition} AND began >= ? AND (began > ? OR turn > ?) ORDER BY began, turn, trace"
     return _select(session, overdue_before, f"{rest} LIMIT ?", *values, began, began, turn, limit)
 
@@ -88,7 +90,7 @@ def newest_writers(
 
     A turn that began before the period is included if it may have written within it.
     """
-    condition, values = criteria._replace(since=None).on_turns()
+    condition, values = criteria._replace(since=None).on_turns(session)
     return session.run(
         f"SELECT trace, turn, began FROM turns WHERE {condition} AND since >= ? AND {_BEFORE}"
         " AND EXISTS ("
@@ -100,7 +102,7 @@ def newest_writers(
 
 def revisions_written_by(session: Session, criteria: Criteria, traces: Container[str]) -> set[str]:
     """Return the revisions that the turns which fit have written, in some traces."""
-    condition, values = criteria.on_turns()
+    condition, values = criteria.on_turns(session)
     rows = session.run(f"SELECT trace, turn FROM turns WHERE {condition}", *values)
     turns = {(trace, turn) for trace, turn in rows if trace in traces}
     sql = "SELECT trace, turn, revision FROM writes WHERE trace IN (?*)"

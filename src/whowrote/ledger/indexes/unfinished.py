@@ -40,7 +40,7 @@ def uncounted_services(
     session: Session, criteria: Criteria, active_since: int = 0
 ) -> list[UncountedService]:
     """Return the services that do not count their writes, those with the most turns first."""
-    condition, values = criteria.on_turns()
+    condition, values = criteria.on_turns(session)
     rows = session.run(
         "SELECT uncounted, COUNT(*), MAX(turn) FROM turns WHERE whole = 0 AND since >= ?"
         f" AND uncounted IS NOT NULL AND {condition} GROUP BY uncounted",

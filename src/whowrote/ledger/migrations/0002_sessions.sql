@@ -206,5 +206,8 @@ CREATE INDEX risks_by_trace ON risks (trace);
 CREATE INDEX risks_by_origin ON risks (origin, time) WHERE origin <> record;
 CREATE INDEX risks_by_position ON risks (position) WHERE position > 0;
 
+CREATE INDEX namespaces_by_store ON namespaces (substr(store, 1, 200));
+CREATE INDEX namespaces_by_name ON namespaces (substr(namespace, 1, 200), substr(store, 1, 200));
+
 -- Every trace is judged again, which fills the new tables.
 DELETE FROM meta WHERE name = 'judged_under';

@@ -35,7 +35,7 @@ _PAGE = 40
 
 def traces_of_turns(session: Session, criteria: Criteria) -> list[str] | None:
     """Return the traces of the turns that fit, or None if there are too many."""
-    condition, values = criteria.on_turns()
+    condition, values = criteria.on_turns(session)
     sql = f"SELECT trace FROM turns WHERE {condition} LIMIT ?"
     rows = session.run(sql, *values, FILTERED_TURNS + 1)
     return None if len(rows) > FILTERED_TURNS else [*dict.fromkeys(trace for (trace,) in rows)]

@@ -17,6 +17,8 @@ from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.history import DELETED, History, StoredRevision
 
 _PAGE = 500
+#: Loading up to this many turns is taken to be quicker than reading every history in the ledger.
+_FEW_TURNS = 10_000
 
 
 def select(
@@ -34,12 +36,14 @@ def select(
     With `older`, values from before the install count too, at the time when they were first read.
     In a state, a user's records are all that they have ever written, whoever wrote them last.
     """
+    is_whole_ledger = key is None and namespace is None
     if time is not None and where.names_someone:
-        histories = _find(snapshot, key, namespace, where.store, None)[0]
+        histories = _written_by_few(snapshot, where, time) if is_whole_ledger else None
+        if histories is None:
+            histories = _find(snapshot, key, namespace, where.store, None)[0]
         theirs = _ever_written_by(snapshot, histories, where, time)
         anyones = replace(where, tenant=None, user=None, session=None)
         return _newest(snapshot, theirs, [], time, anyones, limit, None, before)
-    is_whole_ledger = key is None and namespace is None
     if is_whole_ledger and time and (nodes := _latest_at(snapshot, time, where, limit, before)):
         return nodes, 1
     found = _find(snapshot, key, namespace, where.store, None if where.names_someone else older)
@@ -144,6 +148,20 @@ def _find(
         unwritten = older.in_records(records) if older else []
     snapshot.load_histories(records)
     return [*map(snapshot.history, records)], unwritten
+
+
+def _written_by_few(snapshot: Snapshot, where: Filter, time: int) -> list[History] | None:
+    """Return the records that someone's turns wrote by `time`, or None if those turns are many."""
+    criteria = replace(where, since=None, until=None).criteria
+    rows = newest_writers(snapshot.session, criteria, (time + 1, ""), _FEW_TURNS + 1)
+    if len(rows) > _FEW_TURNS:
+        return None
+    attempts = (
+        a for each in snapshot.judged([row[:2] for row in rows]) for a in each.turn.attempts
+    )
+    records = {each.record for each in attempts if where.admits_store(each.store)}
+    snapshot.load_histories(records)
+    return [*map(snapshot.history, records)]
 
 
 def _ever_written_by(

@@ -1,9 +1,13 @@
 """Finds the values, sources and answers that hold a text."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.events import Content
+from whowrote.ledger.database import Row
+from whowrote.ledger.indexes.criteria import Criteria
+from whowrote.ledger.text.retrieval import traces_of_turns
 from whowrote.ledger.text.search import fold, searchable, tool_name
 from whowrote.ledger.text.texts import traces_holding
 from whowrote.queries import results
@@ -17,6 +21,9 @@ from whowrote.rules.pasted import Needle
 from whowrote.rules.view import visible
 
 _STEP = 200
+#: To search up to this many traces of one person is quicker than to pick them from the index.
+_FEW_TRACES = 300
+_OTHERS_SEARCHED = 50
 _OTHERS_PER_MATCH = 50
 #: A folded search passes over at most this many revisions that only kept the text.
 _MOST_CARRIERS = 5000
@@ -52,8 +59,7 @@ class TextSearch:
         return self._is_cut + max(0, len(self._listed()) - self._limit)
 
     def run(self) -> None:
-        likely = self._limit + 2 * _STEP
-        unsearched = traces_holding(self._snapshot.session, self._needle.text, likely)
+        unsearched = self._traces(self._limit + 2 * _STEP)
         for began, first in unsearched:
             if self._has_enough_before(began):
                 self._is_cut = True
@@ -82,6 +88,25 @@ class TextSearch:
         self._is_cut = next(traces, None) is not None
         self._sort()
 
+    def _traces(self, likely: int) -> Iterator[Row]:
+        """Yield the traces to search, each with a time before which it holds no match.
+
+        If the filter names someone, only the first few traces of others are searched. They show
+        that the filter leaves something out.
+        """
+        session, where = self._snapshot.session, self._where
+        holding = traces_holding(session, self._needle.text, likely)
+        yield from (first := list(islice(holding, _OTHERS_SEARCHED * where.names_someone)))
+        theirs = None
+        if where.names_someone and len(first) == _OTHERS_SEARCHED:
+            theirs = traces_of_turns(session, Criteria(where.tenant, where.user, where.session))
+        if theirs is None:
+            yield from holding
+        elif len(wanted := set(theirs) - {trace for _, trace in first}) <= _FEW_TRACES:
+            yield from ((0, trace) for trace in sorted(wanted))
+        else:
+            yield from (row for row in holding if row[1] in wanted)
+
     def _sort(self) -> None:
         for found in (self.sources, self.answers):
             found.sort(key=lambda pair: (pair[1].time, pair[0].turn.id, pair[0].turn.trace))
@@ -92,7 +117,7 @@ class TextSearch:
         Only matches older than that count, as a long trace can hold newer matches than the next
         trace.
         """
-        if len(self.sources) + len(self.answers) > _OTHERS_PER_MATCH * self._limit:
+        if time and len(self.sources) + len(self.answers) > _OTHERS_PER_MATCH * self._limit:
             return True
         return len(self._values) >= self._limit and (
             len(self._values) > self._limit + _MOST_CARRIERS
