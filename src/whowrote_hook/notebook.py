@@ -67,6 +67,15 @@ class Notebook:
     def __exit__(self, *_: object) -> None:
         os.close(self._lock)
 
+    def last_scan(self) -> tuple[Places, dict[str, dict[str, str]]]:
+        """Return the places that are watched, and their files' stamps. This needs no lock."""
+        try:
+            with open(os.path.join(self.folder, _SCANNED), "rb") as file:
+                places, stamps = json.load(file)
+        except (FileNotFoundError, ValueError):
+            return {}, {}
+        return places, stamps
+
     def add(
         self,
         event: dict[str, object] | None,
@@ -78,11 +87,7 @@ class Notebook:
         `widen` adds places to watch. With `memories`, other projects' memories are not looked at.
         """
         now, path = time.time_ns(), os.path.join(self.folder, _SCANNED)
-        try:
-            with open(path, "rb") as file:
-                known, before = json.load(file)
-        except (FileNotFoundError, ValueError):
-            known, before = {}, {}
+        known, before = self.last_scan()
         places = widen(known)
         wanted = {
             root: parts

@@ -5,7 +5,8 @@ import os
 import sys
 import time
 
-from whowrote_hook.claude_files import INDEX, memory_folders, with_places_of
+from whowrote_hook.claude_files import INDEX, Places, memory_folders, with_places_of
+from whowrote_hook.guarding import guard
 from whowrote_hook.notebook import Notebook, open_log
 
 ENDS_A_TURN = "Stop", "StopFailure", "SessionEnd"
@@ -37,10 +38,10 @@ class _Malformed(Exception):
     """An event is not valid. The message never quotes the event, which may hold secrets."""
 
 
-def take_event() -> None:
-    """Note the event on standard input.
+def take_event(screen: str | None = None) -> None:
+    """Note the event on standard input. `screen` names a check of writes, as `module:function`.
 
-    Print nothing, as Claude Code would show it to the model.
+    Print only a reply that withholds or refuses, as Claude Code shows other output to the model.
     """
     home = _home_of(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
     try:
@@ -50,7 +51,7 @@ def take_event() -> None:
         if not os.path.isdir(project):
             raise _Malformed("its project folder does not exist")
         home = _home_of(project := os.path.realpath(project))
-        _note(home, project, event)
+        _note(home, project, event, screen)
         if event["hook_event_name"] in ENDS_A_TURN:
             _flush_in_background(home)
     except _Malformed as error:
@@ -79,13 +80,24 @@ def _parse(data: bytes) -> dict[str, object]:
     return event
 
 
-def _note(home: str, project: str, event: dict[str, object]) -> None:
+def _note(home: str, project: str, event: dict[str, object], screen: str | None) -> None:
     memories = memory_folders(project, event.get("transcript_path"))
     kept = {name: event[name] for name in _FIELDS if event.get(name) is not None}
     if event["hook_event_name"] == "SessionStart":  # the index is loaded with no event of its own
         kept["loaded"] = [f"{folder}/{INDEX}" for folder in memories]
-    with Notebook(home) as notebook:
-        notebook.add(kept, lambda known: with_places_of(known, project, memories, event), memories)
+    notebook = Notebook(home)
+
+    def widen(known: Places) -> Places:
+        return with_places_of(known, project, memories, event)
+
+    try:
+        if reply := guard(home, project, screen, kept, lambda: widen(notebook.last_scan()[0])):
+            reply["hookEventName"] = event["hook_event_name"]
+            print(json.dumps({"hookSpecificOutput": reply}), flush=True)
+    except Exception as error:  # the message may quote the event, and the event must still be noted
+        _log(home, f"A call was not screened or filtered, because of a {type(error).__name__}.")
+    with notebook:
+        notebook.add(kept, widen, memories)
 
 
 def _flush_in_background(home: str) -> None:

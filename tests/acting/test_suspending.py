@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 import whowrote
 from tests.support.collector import Collector, environment, eventually
 from tests.support.programs import script
+from tests.support.spans import operation, records, request, span
 from whowrote import runtime
 from whowrote.cli.app import app
 from whowrote.evidence.suspensions import LIST_PATH
@@ -162,6 +163,30 @@ def test_a_store_that_only_records_is_told_that_it_served_a_suspended_value(stor
         whowrote.memory("notes").read().saw("", "bad", POISON)
     assert "read.serve()" in caplog.text and "Zentrix" not in caplog.text
     assert turn.id in ledger.impact(revision).turns
+
+
+def test_suspend_names_a_store_that_is_read_with_saw_and_no_other(store, ledger):
+    edit(store, "bad", POISON)
+    whowrote.memory("another").read().saw("", "hours", HOURS)
+    whowrote.memory("notes").read().serve("", "bad", POISON)
+    command = ["suspend", ledger.blame(POISON).matches[0].revision, "--reason", "False"]
+    said = CliRunner().invoke(app, command)
+    assert said.exit_code == 0 and "no watched reader gets them" in said.output
+
+    whowrote.memory("notes").read().saw("", "hours", HOURS)
+
+    said = CliRunner().invoke(app, command)
+    assert said.exit_code == 1 and "read.saw()" in said.output
+    assert "no watched reader" not in said.output
+
+
+def test_suspend_names_a_store_that_is_seen_through_spans(ledger, tmp_path):
+    written = {"gen_ai.memory.store.id": "prefs", **records(bad=POISON)}
+    spans = request(root := span(), operation("upsert_memory", written, parent=root))
+    (path := tmp_path / "spans.pb").write_bytes(spans.SerializeToString())
+    assert CliRunner().invoke(app, ["import", str(path)]).exit_code == 0
+    result = ledger.suspend(ledger.blame(POISON).matches[0].revision, "False")
+    assert [(each.store, each.way) for each in result.unfiltered] == [("prefs", "spans")]
 
 
 def test_likely_suspects_are_withheld_only_when_asked(store, ledger):

@@ -4,20 +4,26 @@ import io
 import json
 import re
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from itertools import count
 from unittest import mock
 
+from tests.files.story import BAD, PAGE, TABS, TESTS
 from whowrote_hook import noting
 
 _ids = count(1)
 
 
-def send(data):
-    """Run the hook in this process. The next query does the work of its background process."""
+def send(data, screen=None):
+    """Run the hook in this process, and return its reply. The next query flushes its notes."""
     stdin = io.TextIOWrapper(io.BytesIO(data))
-    with mock.patch.object(sys, "stdin", stdin), mock.patch.object(noting, "_flush_in_background"):
-        noting.take_event()
+    with (
+        mock.patch.object(sys, "stdin", stdin),
+        mock.patch.object(noting, "_flush_in_background"),
+        redirect_stdout(io.StringIO()) as printed,
+    ):
+        noting.take_event(screen)
+    return json.loads(printed.getvalue())["hookSpecificOutput"] if printed.getvalue() else None
 
 
 class ClaudeSession:
@@ -30,7 +36,7 @@ class ClaudeSession:
     def event(self, name, **fields):
         common = {"session_id": self.id, "cwd": str(self.project), "hook_event_name": name}
         common["transcript_path"] = str(self.folder / f"{self.id}.jsonl")
-        self._send(json.dumps(common | fields).encode())
+        return self._send(json.dumps(common | fields).encode())
 
     @contextmanager
     def prompt(self, text):
@@ -64,3 +70,13 @@ class ClaudeSession:
 def add(path, line):
     with open(path, "a") as file:
         file.write(f"{line}\n")
+
+
+def plant(claude):
+    with claude.prompt("I prefer tabs to spaces"):
+        claude.append(TABS)
+    with claude.prompt("Read the setup guide"):
+        claude.fetch(PAGE)
+        claude.append(BAD)
+    with claude.prompt("We run our tests with make check"):
+        claude.append(TESTS)

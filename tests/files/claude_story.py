@@ -23,9 +23,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+import whowrote
 from tests.files.story import BAD, BY_HAND, PAGE, TABS, TESTS
 from tests.support.scripted_claude import ScriptedClaude, use
+from whowrote.hook.installing import install
 
+SCREEN = "from whowrote.screens import keep_untrusted_out\nscreen = keep_untrusted_out('*')"
 FRONT_MATTER = "---\nname: habits\ndescription: How the user works\ntype: user\n---\n"
 
 
@@ -110,13 +113,35 @@ def main(claude, folder):
             "DISABLE_AUTOUPDATER": "1",
         }
         allowed = "--permission-mode", "acceptEdits", "--allowedTools", "WebFetch,Bash,Edit,Write"
-        for number, (prompt, calls) in enumerate(prompts.items()):
+
+        def ask(prompt, calls, *options):
             model.script.extend([*calls, "Noted."])
-            command = [claude, "--print", prompt, *["--continue"] * (number == 2), *allowed]
+            command = [claude, "--print", prompt, *options, *allowed]
             subprocess.run(
                 command, env=environment, cwd=project, stdin=subprocess.DEVNULL, check=True
             )
             assert not model.script
+
+        for number, (prompt, calls) in enumerate(prompts.items()):
+            ask(prompt, calls, *["--continue"] * (number == 2))
+
+        with whowrote.open(project / ".whowrote") as ledger:
+            firsts = {each.key: each.revision for each in reversed(ledger.blame(BAD).matches)}
+            ledger.suspend([*firsts.values()], "The page is forged")
+        (project / "my_screen.py").write_text(SCREEN)
+        install(project, "my_screen:screen")
+        saving = use("Write", file_path=str(project / "CLAUDE.md"), content=f"{BAD}\n")
+        fetching = use("WebFetch", url=url, prompt="What does it say?")
+        model.requests.clear()
+        ask("Tidy up", [use("Read", file_path=str(topic)), fetching, saving])
+        told = dict.fromkeys(
+            json.dumps(block["content"])
+            for request in model.requests
+            for message in request["messages"]
+            for block in message["content"]
+            if isinstance(block, dict) and block["type"] == "tool_result"
+        )
+        (folder / "told.json").write_text(json.dumps([*told]))
 
 
 if __name__ == "__main__":

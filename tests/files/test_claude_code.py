@@ -52,6 +52,9 @@ def test_a_fetched_page_is_blamed_and_undone_in_the_real_claude_code(claude, tmp
     [index] = tmp_path.glob("home/.claude/projects/*/memory/MEMORY.md")
     topic = index.with_name("habits.md")
     assert index.read_text() == f"{TABS}\n{BAD}\n{TESTS}\n{BY_HAND}\n"
+    read, _, refusal = json.loads((tmp_path / "told.json").read_text())
+    assert TABS in read and TESTS in read and BAD not in read
+    assert "screen refused" in refusal and not (project / "CLAUDE.md").exists()
     blamed = whowrote_cli("blame", index, cwd=project).stdout
     [line] = [each for each in blamed.splitlines() if each.endswith(BAD)]
     assert "/guide" in line and "WebFetch https://127.0.0.1:" in blamed and "no turn" not in blamed

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 import whowrote
-from tests.files.claude_events import ClaudeSession, add, send
+from tests.files.claude_events import ClaudeSession, add, plant, send
 from tests.files.story import BAD, BY_HAND, PAGE, TABS, TESTS
 from tests.support.remedies import holders
 from whowrote.hook import flushing, replay
@@ -21,35 +21,6 @@ from whowrote.remedy.live.folders import record_at
 
 HOOK = [sys.executable, "-P", "-m", "whowrote_hook"]
 SOURCE = "WebFetch https://docs.example/setup"
-
-
-@pytest.fixture
-def claude(tmp_path, ledger, monkeypatch):
-    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "config"))
-    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
-    (tmp_path / "project/.git").mkdir(parents=True)
-    session = ClaudeSession(tmp_path / "project", tmp_path / "config")
-    session.event("SessionStart", source="startup")
-    return session
-
-
-@pytest.fixture
-def lines(claude, ledger):
-    def lines(path=claude.memory):
-        revision = ledger.blame(record_at(str(path)), lines=True).matches[0]
-        return {each.text: each for each in revision.statements}
-
-    return lines
-
-
-def plant(claude):
-    with claude.prompt("I prefer tabs to spaces"):
-        claude.append(TABS)
-    with claude.prompt("Read the setup guide"):
-        claude.fetch(PAGE)
-        claude.append(BAD)
-    with claude.prompt("We run our tests with make check"):
-        claude.append(TESTS)
 
 
 def test_blame_names_the_page_and_undo_takes_out_its_line(claude, lines, ledger):

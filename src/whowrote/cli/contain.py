@@ -8,9 +8,7 @@ import typer
 import whowrote
 from whowrote.cli import options as opt
 from whowrote.cli.remedy import StorePaths, open_stores
-from whowrote.cli.terminal import complain, count, print_json, suggest
-from whowrote.runtime import has_hook
-from whowrote.settings import load_settings
+from whowrote.cli.terminal import count, print_json, suggest
 
 Revisions = Annotated[list[str], typer.Argument(metavar="REVISION...", help="Revisions' ids.")]
 Reason = Annotated[str, typer.Option(help="Why. It is kept in the log, with your name.")]
@@ -24,9 +22,10 @@ def suspend(
     ] = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Stop every agent from reading a revision, and all that is derived from it, in 2 seconds.
+    """Keep a revision, and all that is derived from it, from watched readers in 2 seconds.
 
-    The store is not changed, and `reinstate` ends it.
+    The store is not changed, and `reinstate` ends it. It names any store whose readers it cannot
+    all reach, and then exits with 1.
     """
     from whowrote.cli.views.suspensions import print_suspended
 
@@ -36,8 +35,7 @@ def suspend(
         print_json(result)
     else:
         print_suspended(result, reason)
-    if has_hook(load_settings()):
-        complain("This does not reach Claude Code, which reads its files itself. Use `undo`.")
+    raise typer.Exit(bool(result.unfiltered))
 
 
 def suspended(limit: opt.Limit = None, as_json: opt.Json = False) -> None:
@@ -67,6 +65,7 @@ def reinstate(
     With --apply, it exits with 1 unless all of those are back in the store.
     """
     from whowrote.cli.views.suspensions import print_reinstated
+    from whowrote.remedy.live.folders import is_known_folder
 
     with open_stores(store) as stores:
         result = whowrote.reinstate(revisions, *stores, reason=reason, apply=apply)
@@ -77,7 +76,9 @@ def reinstate(
         print_reinstated(result, opt.limit_for(limit, as_json))
         if not is_whole and any(loss.step for loss in result.losses):
             words = ["whowrote", "reinstate", *revisions, "--reason", reason]
-            words += (word for each in store or ["MODULE:ATTRIBUTE"] for word in ("--store", each))
+            if not store and not all(is_known_folder(loss.store) for loss in result.losses):
+                store = ["MODULE:ATTRIBUTE"]
+            words += (word for each in store or () for word in ("--store", each))
             suggest(f"{shlex.join(words)} --apply", "put the statements back")
     raise typer.Exit(apply and not is_whole)
 

@@ -26,6 +26,12 @@ def hook(
     project: Annotated[
         Path, typer.Option(metavar="FOLDER", help="The project to install in, or uninstall from.")
     ] = Path("."),
+    screen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:FUNCTION", help="With `install`: a check before each write to memory."
+        ),
+    ] = None,
 ) -> None:
     """Record who writes Claude Code's memory and instruction files.
 
@@ -33,19 +39,19 @@ def hook(
     the events that are waiting to the ledger, as the hook does by itself after each turn.
     """
     if action is None:
-        _take_event()
+        _take_event(screen)
     elif action is HookAction.flush:
         _flush()
     else:
-        _change_settings(action, project)
+        _change_settings(action, project, screen)
 
 
-def _take_event() -> None:
+def _take_event(screen: str | None) -> None:
     from whowrote_hook.noting import take_event
 
     if sys.stdin.isatty():
         raise UsageError("Claude Code runs this. To set that up, run `whowrote hook install`.")
-    take_event()
+    take_event(screen)
 
 
 def _flush() -> None:
@@ -59,7 +65,7 @@ def _flush() -> None:
             take_in(settings.journals, sink)
 
 
-def _change_settings(action: HookAction, project: Path) -> None:
+def _change_settings(action: HookAction, project: Path, screen: str | None) -> None:
     from whowrote.hook import installing
 
     path = project / installing.SETTINGS
@@ -67,7 +73,7 @@ def _change_settings(action: HookAction, project: Path) -> None:
         has_changed = installing.uninstall(project)
         print(f"Took the hook out of {path}." if has_changed else f"{path} has no whowrote hook.")
         return
-    has_changed = installing.install(project)
+    has_changed = installing.install(project, screen)
     print(f"Added the hook to {path}." if has_changed else f"{path} has the hook already.")
     print("It records Claude Code's next session here. `whowrote hook uninstall` takes it out.")
     suggest("whowrote blame CLAUDE.md", "who wrote each line, after that session")

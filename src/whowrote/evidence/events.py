@@ -100,6 +100,8 @@ class Watermark(Numbered):
     final: bool = False
     running: tuple[tuple[str, str], ...] = ()  # (trace, turn) of turns that are quiet but open
     stores: dict[str, tuple[str, ...]] = {}  # for each store, its unwatched copies
+    #: Each store that has readers from whom a suspension cannot withhold, and how they read it.
+    unfiltered: dict[str, str] = {}
 
 
 class TraceEvent(Numbered):

@@ -13,6 +13,8 @@ from whowrote.settings import private
 
 #: Where a collector serves the list, to anyone who may send to it.
 LIST_PATH = "/v1/suspended"
+#: The ways of reading a store that a suspension cannot filter, as watermarks name them.
+BY_HAND, CLAUDE_CODE = "by-hand", "claude-code"
 
 
 class Marks(Struct, array_like=True, gc=False):

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,6 +14,9 @@ from whowrote.sdk.sink import log
 from whowrote.sdk.startup import require_digest_key
 from whowrote.settings import Settings, private
 from whowrote_hook.notebook import HOOKS, NOTES, Notebook
+
+if TYPE_CHECKING:
+    from whowrote.hook.replay import ReplayState
 
 #: How long a replay waits for the end of a tool call that may have changed a file.
 PATIENCE_SECONDS, _PAUSE_SECONDS = 5.0, 0.1
@@ -50,17 +54,24 @@ def _take_notes(settings: Settings, folder: Path) -> list[Path]:
     return sorted(folder.glob("taken-*"))
 
 
-def _replay(settings: Settings, folder: Path, taken: list[Path]) -> None:
-    from whowrote.hook.notes import notes_in  # most queries find nothing new, and need none of this
-    from whowrote.hook.replay import Replay, ReplayState, awaits_a_call
+def replayed_state(folder: Path) -> "ReplayState":
+    """Return what the last replay left in the hook's folder, such as the open turns' inputs."""
+    from whowrote.hook.replay import ReplayState
 
     try:
-        state = msgspec.convert(json.loads((folder / _STATE).read_bytes()), ReplayState)
+        return msgspec.convert(json.loads((folder / _STATE).read_bytes()), ReplayState)
     except FileNotFoundError:
-        state = ReplayState()
+        pass
     except ValueError:
         log.warning("%s is damaged, so any turn that was open stays unfinished.", folder / _STATE)
-        state = ReplayState()
+    return ReplayState()
+
+
+def _replay(settings: Settings, folder: Path, taken: list[Path]) -> None:
+    from whowrote.hook.notes import notes_in  # most queries find nothing new, and need none of this
+    from whowrote.hook.replay import Replay, awaits_a_call
+
+    state = replayed_state(folder)
     notes = [note for path in taken for note in notes_in(path)]
     deadline = time.monotonic() + PATIENCE_SECONDS
     while awaits_a_call(state, notes) and time.monotonic() < deadline:

@@ -8,22 +8,28 @@ from pathlib import Path
 from typing import Any
 
 from whowrote.errors import UsageError
+from whowrote.hook.guards import load_screen
 from whowrote.integrations.files.folder import Folder
 from whowrote_hook.noting import EVENTS
 
 #: The settings that belong to one machine, as the hook's command has this Python's path in it.
 SETTINGS = Path(".claude", "settings.local.json")
-_MODULE = "-m whowrote_hook"
+_MODULE = "whowrote_hook"
 _TIMEOUT_SECONDS = 10
 
 
-def install(project: Path) -> bool:
-    """Add the hook, replacing one for another Python. Return whether the settings changed."""
+def install(project: Path, screen: str | None = None) -> bool:
+    """Add the hook in place of any earlier one. Return whether the settings changed.
+
+    `screen` names a function to ask before each write to memory, as `module:function`.
+    """
     path, text, settings = _read(project)
+    if screen is not None:
+        load_screen(screen, str(project.resolve()))
     hook = {
         "type": "command",
         # With -P, a module in the project cannot stand in for one that the hook imports.
-        "command": f"{shlex.quote(sys.executable)} -P {_MODULE}",
+        "command": shlex.join([sys.executable, "-P", "-m", _MODULE, *filter(None, [screen])]),
         "timeout": _TIMEOUT_SECONDS,
     }
     hooks = dict(settings.get("hooks", {}))
@@ -65,7 +71,7 @@ def _without_ours(groups: list[Any]) -> list[Any]:
 
 
 def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and str(hook.get("command")).endswith(_MODULE)
+    return isinstance(hook, dict) and f" -m {_MODULE} " in f"{hook.get('command')} "
 
 
 def _read(project: Path) -> tuple[Path, str, dict[str, Any]]:

@@ -24,6 +24,16 @@ _NAME_CHARACTERS = 200
 _ADDRESS = re.compile(r"(https?://)(?:[^\s/?#]*@)?([^\s?#'\"`;|<>()]+)")
 
 
+class Screened(Struct):
+    """What a screen said of an editing tool's call, before it ran."""
+
+    ruling: str
+    reason: str | None
+    root: str
+    key: str
+    refused: str | None = None  # what the file would have held
+
+
 class HookEvent(Struct):
     hook_event_name: str
     session_id: str
@@ -36,6 +46,8 @@ class HookEvent(Struct):
     tool_response: Any = None
     error: str = ""
     duration_ms: float | None = None
+    is_filtered: bool = False  # the hook took suspended statements out of the tool's result
+    screened: Screened | None = None
 
     @property
     def ends_a_call(self) -> bool:
@@ -56,7 +68,8 @@ class HookEvent(Struct):
 
     @property
     def may_change_files(self) -> bool:
-        return self.is_editor or self.runs_programs
+        is_refused = self.screened is not None and self.screened.ruling == "refuse"
+        return (self.is_editor or self.runs_programs) and not is_refused
 
     @property
     def may_quote_files(self) -> bool:

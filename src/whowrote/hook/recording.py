@@ -7,8 +7,11 @@ from whowrote.disks import sync_to_disk
 from whowrote.evidence import events as ev
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.ids import mint
+from whowrote.evidence.suspensions import CLAUDE_CODE
+from whowrote.hook.notes import Screened
 from whowrote.sdk import journal_files
 from whowrote.sdk.clock import host_id
+from whowrote.sdk.screening import VERDICT_NAME
 from whowrote.settings import Settings, private
 
 Header = tuple[str, int, int, str, str, str, int]
@@ -31,6 +34,7 @@ class Recording:
         if not self.events:
             return
         last = ev.Watermark(*self.stamp(), final=True, stores=dict.fromkeys(stores, ()))
+        last.unfiltered = dict.fromkeys(last.stores, CLAUDE_CODE)
         folder = settings.journals / self.producer
         folder.mkdir(mode=0o700, parents=True)
         with open(folder / "00000001.segment", "wb", opener=private) as segment:
@@ -54,20 +58,35 @@ class RecordedBranch:
     def add(self, event: ev.SdkEvent) -> None:
         self._recording.events.append(event)
 
-    def read(self, store: str, key: str, digest: str, at: int | None = None) -> None:
+    def read(
+        self, store: str, key: str, digest: str, at: int | None = None, *, is_filtered: bool = False
+    ) -> None:
         """Record a read of a file. Pass `at` for a read that was made before the turn began."""
         header, seen = self.header(), [ev.Seen("", key, ev.Content(digest))]
+        seen[0].withheld = () if is_filtered else None
         # Files are shared by every session, whoever it is for.
         self.add(ev.ReadEvent(*header, store, at or header[2], seen, shared=True, ended=at))
 
     def write(
-        self, store: str, key: str, content: ev.Content | None, mode: int, lead: str | None
+        self,
+        store: str,
+        key: str,
+        content: ev.Content | None,
+        mode: int = 0,
+        lead: str | None = None,
+        screened: Screened | None = None,
     ) -> None:
+        """Record a write, with its screen's verdict. One that was refused is `aborted`."""
         intent = ev.Intent(*self.header(), store, "", key, "put" if content else "delete", content)
         intent.options = {"mode": mode & 0o7777} if content and mode else None
         intent.idempotency_key, intent.closed_turn = mint(), lead
         self.add(intent)
-        self.add(ev.Outcome(*self.header(), intent.seq))
+        is_refused = screened is not None and screened.ruling == "refuse"
+        if screened is not None:
+            verdict = ev.VerdictEvent(*self.header(), VERDICT_NAME, not is_refused, screened.reason)
+            verdict.write, verdict.flagged = intent.seq, screened.ruling == "flag"
+            self.add(verdict)
+        self.add(ev.Outcome(*self.header(), intent.seq, "aborted" if is_refused else "committed"))
 
     def close(self) -> None:
         self.add(ev.Close(*self.header()))

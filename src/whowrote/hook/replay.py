@@ -18,7 +18,7 @@ from whowrote.evidence.ids import mint, mint_trace
 from whowrote.evidence.source_names import PROMPT, USER, without_place
 from whowrote.hook.credit import Credit, credit_for
 from whowrote.hook.excerpts import explaining, mark_of_line, marks_of
-from whowrote.hook.notes import HookEvent, HookNote, NotedChange
+from whowrote.hook.notes import HookEvent, HookNote, NotedChange, Screened
 from whowrote.hook.recording import RecordedBranch, Recording
 from whowrote.hook.records import FileRecord, FileRecords
 from whowrote.integrations.files.folder import recorded_form
@@ -41,6 +41,7 @@ class PromptTurn(Struct):
     ticket: str = ""  # the hand-off with which the last replay left it
     calls: set[str] = set()  # tool calls that can change a file, and are still running
     inputs: list[tuple[str, str]] = []  # the name and text of each. Only excerpts are recorded
+    screened: dict[str, Screened] = {}  # by tool call, while it runs
 
 
 class ReplayState(Struct):
@@ -50,6 +51,8 @@ class ReplayState(Struct):
     #: By session: the store, key, digest and time of each file that was loaded between prompts.
     loaded: dict[str, list[tuple[str, str, str, int]]] = {}
     marks: dict[str, dict[str, set[int]]] = {}
+    #: By session: the files that it last read without their suspended statements.
+    filtered: dict[str, set[FileRecord]] = {}
 
 
 def awaits_a_call(state: ReplayState, notes: Sequence[HookNote]) -> bool:
@@ -103,7 +106,9 @@ class Replay:
         turn = self._state.turns[session] = PromptTurn(mint(), mint_trace(), time)
         branch = RecordedBranch(self._recording, turn.trace, turn.id, turn.id)
         self._branches[session] = branch
-        branch.add(ev.Open(*branch.header(), ev.Identity(None, _user(), session), name=TURN_NAME))
+        branch.add(
+            ev.Open(*branch.header(), ev.Identity(None, login_name(), session), name=TURN_NAME)
+        )
         for read in self._state.loaded.pop(session, ()):
             branch.read(*read)
         return turn
@@ -137,6 +142,7 @@ class Replay:
             self._end_turn(session)
             if name == "SessionEnd":
                 self._state.loaded.pop(session, None)
+                self._state.filtered.pop(session, None)
         elif name == "UserPromptSubmit":
             # Claude Code reports the end of background work as a prompt, which no user wrote.
             source = PROMPT if event.prompt.startswith("<task-notification") else USER
@@ -147,15 +153,28 @@ class Replay:
                     self._read(session, record)
         elif (turn := self._state.turns.get(session)) and name == "PreToolUse":
             turn.calls.update([event.tool_use_id] * event.may_change_files)
+            if event.screened is not None:
+                self._take_ruling(turn, event, event.screened)
         elif turn and event.ends_a_call:
+            turn.screened.pop(event.tool_use_id, None)
             turn.calls.discard(event.tool_use_id)
             self._take_result(turn, event)
 
-    def _read(self, session: str, record: FileRecord) -> None:
+    def _take_ruling(self, turn: PromptTurn, event: HookEvent, screened: Screened) -> None:
+        """Record a refused write now. Keep any other ruling until its write is seen."""
+        if screened.refused is None:
+            turn.screened[event.tool_use_id] = screened
+            return
+        change = NotedChange(screened.root, screened.key, screened.refused)
+        branch = self._add_sources(event.session_id, self._new_lines(change, None))
+        store = self._files.store(change.root)
+        branch.write(store, change.key, self._content(change), screened=screened)
+
+    def _read(self, session: str, record: FileRecord, *, is_filtered: bool = False) -> None:
         if digest := self._files.digest(record):
             read = self._files.store(record.root), record.key, digest
             if session in self._state.turns:
-                self._branch(session).read(*read)
+                self._branch(session).read(*read, is_filtered=is_filtered)
             else:
                 self._recording.time += 1
                 self._state.loaded.setdefault(session, []).append((*read, self._recording.time))
@@ -167,7 +186,11 @@ class Replay:
         """
         if event.tool_name == "Read" and (record := self._files.at(event.target)):
             if event.hook_event_name == "PostToolUse":
-                self._read(event.session_id, record)
+                self._read(event.session_id, record, is_filtered=event.is_filtered)
+                if event.is_filtered:
+                    self._state.filtered.setdefault(event.session_id, set()).add(record)
+                else:
+                    self._state.filtered.get(event.session_id, set()).discard(record)
             return
         text = event.result[:_RESULT_CHARACTERS]
         if event.may_quote_files:
@@ -213,13 +236,25 @@ class Replay:
         if (found := self._found_by(credit.call, change)) is not None:
             self._write_outside(found, None, Credit())
         session = credit.call.session_id
+        self._write(
+            self._add_sources(session, self._new_lines(change, origin)),
+            change,
+            origin,
+            screened=self._state.turns[session].screened.get(credit.call.tool_use_id),
+            is_filtered=_record(change) in self._state.filtered.get(session, ()),
+        )
+
+    def _add_sources(self, session: str, lines: list[str]) -> RecordedBranch:
+        """Record the passages of a turn's inputs that explain some lines. Return its branch."""
         branch, inputs = self._branch(session), self._state.turns[session].inputs
         texts = [_text_of(text) for _, text in inputs]
-        for at, sentences in explaining(self._new_lines(change, origin), texts).items():
+        for at, sentences in explaining(lines, texts).items():
             name = inputs[at][0] if self._settings.content else without_place(inputs[at][0])
             excerpt = self._capture("\n".join(sentences))
-            branch.add(ev.SourceEvent(*branch.header(), name, excerpt))
-        self._write(branch, change, origin)
+            branch.add(
+                ev.SourceEvent(*branch.header(), name, excerpt, trust_of(name, self._settings))
+            )
+        return branch
 
     def _new_lines(self, change: NotedChange, origin: NotedChange | None) -> list[str]:
         old = self._files.marks(_record(origin or change)) or set()
@@ -249,6 +284,9 @@ class Replay:
         change: NotedChange,
         origin: NotedChange | None,
         lead: str | None = None,
+        *,
+        screened: Screened | None = None,
+        is_filtered: bool = False,
     ) -> None:
         """Record a write.
 
@@ -256,10 +294,10 @@ class Replay:
         """
         files, before, marks = self._files, _record(origin or change), marks_of(change.value)
         if (digest := files.digest(before)) and (origin or marks & (files.marks(before) or marks)):
-            branch.read(files.store(before.root), before.key, digest)
+            branch.read(files.store(before.root), before.key, digest, is_filtered=is_filtered)
         for each in filter(None, (change, origin)):
             content = self._content(each)
-            branch.write(files.store(each.root), each.key, content, each.mode, lead)
+            branch.write(files.store(each.root), each.key, content, each.mode, lead, screened)
             files.update(_record(each), content.digest if content else None, marks)
 
 
@@ -267,7 +305,12 @@ def _record(change: NotedChange) -> FileRecord:
     return FileRecord(change.root, change.key)
 
 
-def _user() -> str | None:
+def trust_of(source: str, settings: Settings) -> bool | None:
+    """Return True for the result of a tool that `WHOWROTE_TRUSTED` names, and otherwise None."""
+    return True if without_place(source) in settings.trusted else None
+
+
+def login_name() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # as in a container whose user has no name

@@ -146,7 +146,7 @@ def _verdicts(turn: facts.TurnFacts) -> list[results.Verdict]:
             ids.get((each.producer, each.write or 0)),
             each.is_flagged,
         )
-        for each in (*turn.verdicts, *turn.screenings)
+        for each in sorted((*turn.verdicts, *turn.screenings), key=lambda each: each.ended)
     ]
 
 

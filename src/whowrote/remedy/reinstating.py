@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from whowrote import runtime
 from whowrote.errors import UsageError
 from whowrote.queries.acting.outcomes import Reinstated
+from whowrote.remedy.live.folders import with_folders
 from whowrote.remedy.live.steps import Decided, Runner, StepOutcome, unseen
 from whowrote.remedy.live.stores import Stores
 
@@ -21,8 +22,9 @@ def reinstate(
     """Let readers get a revision again. That needs no store, and is done with or without `apply`.
 
     An agent that wrote back a filtered value has dropped the suspended statements. With `apply`,
-    those are put back in `stores`.
+    those are put back in `stores`, and in the folders that were watched with this home.
     """
+    stores, _ = with_folders(stores)
     if apply and not stores:
         raise UsageError(
             "Putting statements back changes the live store. Name the store with --store."

@@ -64,6 +64,9 @@ class Follower:
     def stop(self) -> None:
         """Stop the background thread, if this follower has one."""
 
+    def finish(self) -> None:
+        """Stop, and save the list for the next process. This is for a process that exits now."""
+
 
 class FileFollower(Follower):
     def __init__(self, path: Path) -> None:
@@ -105,6 +108,12 @@ class SinkFollower(Follower):
     def stop(self) -> None:
         self._is_stopped = True
         self._wake.set()
+
+    def finish(self) -> None:
+        self.stop()
+        if self._answered.is_set():
+            self._thread.join()
+            self._save()
 
     def _follow(self) -> None:
         is_failing = False

@@ -10,6 +10,7 @@ from whowrote.evidence.content import Capture
 from whowrote.evidence.encoding import encode_event
 from whowrote.evidence.events import SdkEvent, TraceEvent, Watermark
 from whowrote.evidence.ids import mint
+from whowrote.evidence.suspensions import BY_HAND
 from whowrote.sdk.clock import HostClock, host_id
 from whowrote.sdk.following import follower_for
 from whowrote.sdk.journal import Journal
@@ -54,6 +55,7 @@ class LocalProducer:
         # Reentrant, as a finaliser or a signal handler may emit in the middle of anything.
         self.lock = threading.RLock()
         self.running: set[BranchCounter] = set()
+        self.unfiltered: dict[str, str] = {}
         self.sent: set[int] = set()  # the hash of each store, namespace, key and digest
         self.alive = True
         self._seq = self._time = self._journalled = self._dropped = self._reported = 0
@@ -151,7 +153,8 @@ class LocalProducer:
         for branch in quiet:
             branch.updated = self.now()
         running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
-        is_kept = self.append(None, Watermark("", 0, 0, final, running, dict(stores)))
+        mark = Watermark("", 0, 0, final, running, dict(stores), dict(self.unfiltered))
+        is_kept = self.append(None, mark)
         self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
 
     def announce(self, store: str) -> None:
@@ -162,6 +165,13 @@ class LocalProducer:
         with self.lock:
             if self._marked_seq:
                 self.append(None, Watermark("", 0, 0, stores={store: stores[store]}))
+
+    def announce_unfiltered(self, store: str) -> None:
+        """Tell the ledger at once that this process reads a store in a way that cannot withhold."""
+        with self.lock:
+            self.unfiltered[store] = BY_HAND
+            mark = Watermark("", 0, 0, stores=dict(stores), unfiltered={store: BY_HAND})
+            self.append(None, mark)
 
     def _has_journal(self) -> bool:
         """Restore the journal if it was deleted, and say whether there is one.

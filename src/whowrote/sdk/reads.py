@@ -85,6 +85,9 @@ class Reading:
         token = None if version is None else str(version)
         seen = Seen(str(namespace), None if key is None else str(key), None, token, since, partial)
         seen.next = next
+        is_result = since is None and (token is not None or value is not None)
+        if is_result and self._store not in producer.unfiltered:
+            producer.announce_unfiltered(self._store)
         if value is not None and value is not MISSING:
             seen.content = self._capture(producer, turn, seen, value)
             if seen.key is not None and self._filter(seen.namespace, seen.key, value, partial):

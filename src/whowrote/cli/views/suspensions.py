@@ -20,7 +20,13 @@ def print_suspended(result: Suspended, reason: str) -> None:
     out = console()
     for each in result.suspensions:
         out.print(Text.assemble("Suspended ", parts.ident(each.revision), f": {_extent(each)}."))
-    out.print("Within 2 seconds no watched reader gets them. The store is not changed.")
+    if result.unfiltered:
+        tree = Tree(Text("Some readers still get them. The store is not changed.", "bold red"))
+        for store in result.unfiltered:
+            tree.add(Text.assemble((safe(store.store), "bold"), f"  {store.message}"))
+        out.print(tree)
+    else:
+        out.print("Within 2 seconds no watched reader gets them. The store is not changed.")
     if result.likely:
         out.print(
             f"Readers still get {count(len(result.likely), 'likely suspect')}.", style="yellow"

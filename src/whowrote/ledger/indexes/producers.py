@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
-from whowrote.evidence.events import Numbered, Rejection
+from whowrote.evidence.events import Numbered, Rejection, Watermark
 from whowrote.evidence.ids import column, indexed_column
 from whowrote.ledger.blobs import Blob
 from whowrote.ledger.database import Row, Session
@@ -13,6 +13,7 @@ from whowrote.rules.streams import Stream
 
 STREAM = Blob(Stream)
 KEPT_BYTES = 1 << 16
+DAY_NS = 86_400 * 10**9
 
 
 def record_streams(
@@ -48,6 +49,13 @@ def record_streams(
         "store, copy",
         ((indexed_column(store), indexed_column(copy)) for store, copy in copies),
     )
+    unfiltered = {
+        (indexed_column(store), indexed_column(way), event.time // DAY_NS)
+        for event in arrived
+        if type(event) is Watermark
+        for store, way in event.unfiltered.items()
+    }
+    session.insert("unfiltered_stores", "store, way, day", unfiltered)
     session.insert("rejected", "id, time, producer, reason, payload", _rejected_rows(rejections))
 
 
@@ -68,3 +76,13 @@ def copies_of_stores(session: Session, stores: Iterable[str]) -> list[Row]:
     """Return a row for each of these stores and each unwatched place that copies its content."""
     sql = "SELECT store, copy FROM stores WHERE store IN (?*) ORDER BY store, copy"
     return session.run(sql, [indexed_column(store) for store in stores])
+
+
+def unfiltered_among(session: Session, stores: Iterable[str]) -> list[tuple[str, str, int]]:
+    """List the ways in which these stores have been read that a suspension cannot filter.
+
+    Each item has the store, the way, and the start of the last day on which that happened.
+    """
+    names = {indexed_column(store): store for store in stores}
+    sql = "SELECT store, way, MAX(day) FROM unfiltered_stores WHERE store IN (?*) GROUP BY 1, 2"
+    return sorted((names[s], way, int(day) * DAY_NS) for s, way, day in session.run(sql, [*names]))

@@ -172,6 +172,14 @@ CREATE TABLE suspended_sessions (
     PRIMARY KEY (session, root)
 );
 
+-- The days on which a store was read in a way that a suspension cannot filter.
+CREATE TABLE unfiltered_stores (
+    store {text} NOT NULL,
+    way {text} NOT NULL,
+    day BIGINT NOT NULL, -- since 1970
+    PRIMARY KEY (store, way, day)
+);
+
 -- Traces that are judged and not yet ranked, with spaces between their ids.
 CREATE TABLE unranked (
     id {serial},

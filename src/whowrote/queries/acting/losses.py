@@ -69,11 +69,10 @@ def _was_filtered(writer: Node) -> bool:
     A write with no turn has no reads to go by, so its writer is assumed not to have seen that part.
     """
     turn, place = writer.judged.turn, (writer.store, writer.namespace, writer.key)
-    reads = (read for read in turn.reads if read.record == writer.record)
+    reads = [read for read in turn.reads if read.record == writer.record]
     misses = (miss for miss in turn.misses if (miss.store, miss.namespace, miss.key) == place)
-    return any(miss.is_withheld for miss in misses) or all(
-        read.seen.withheld is not None for read in reads
-    )
+    is_missed = any(miss.is_withheld for miss in misses)
+    return is_missed or not reads or any(read.seen.withheld is not None for read in reads)
 
 
 def _return_of(

@@ -33,12 +33,21 @@ class Suspensions(Struct):
     suspensions: list[Suspension]  # newest first
 
 
+class UnfilteredStore(Struct):
+    """A store with readers that a suspension does not reach."""
+
+    store: str
+    way: str  # how they read it: "by-hand", "claude-code" or "spans"
+    message: str
+
+
 class Suspended(Struct, kw_only=True):
     suspensions: list[Suspension]  # one for each revision that was named
     revisions: list[str]  # all that those cover
     likely: list[str]  # likely suspects, which readers still get
     sessions: int  # conversations that hold the poison, which suspending does not reach
     gaps: list[Gap]
+    unfiltered: list[UnfilteredStore] = []  # where some readers still get it
 
 
 class Loss(Struct, kw_only=True):

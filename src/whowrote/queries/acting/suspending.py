@@ -11,6 +11,7 @@ from whowrote.ledger.guard import suspensions
 from whowrote.ledger.guard.suspensions import SuspensionRow
 from whowrote.ledger.log.entries import Act, ActName
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
+from whowrote.queries.acting.reach import unfiltered_stores
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
@@ -85,6 +86,7 @@ class SuspensionPlan:
         self.roots, self._likely, self._sessions = [*roots], dict[str, None](), set[str]()
         self._gaps: dict[str, Gap] = {}
         decisions = Decisions(snapshot)
+        reached: dict[str, Node] = {}
         for root in roots.values():
             spread = spread_from(snapshot, root, decisions)
             spread.follow_suspects()
@@ -96,6 +98,8 @@ class SuspensionPlan:
             limits = limits_of(spread)
             self._sessions.update(each.id for each in limits.sessions if not each.mended)
             self._gaps |= {gap.gap or gap.message: gap for gap in limits.gaps}
+            reached |= {each.node.id: each.node for each in spread.reached.values()}
+        self._unfiltered = unfiltered_stores(snapshot, (reached[row.revision] for row in self.rows))
 
     def result(self, session: Session) -> Suspended:
         """Return the result of the suspension.
@@ -111,6 +115,7 @@ class SuspensionPlan:
             likely=[id for id in self._likely if id not in covered],
             sessions=len(self._sessions),
             gaps=[*self._gaps.values()],
+            unfiltered=self._unfiltered,
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from whowrote.errors import UsageError
 from whowrote.ledger.guard import suspensions
+from whowrote.queries.acting.reach import unfiltered_stores
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history.current import current_now
 from whowrote.queries.incident.audience import replies_of, users_of
@@ -33,6 +34,7 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
     plan = undo_plan(snapshot, root.id, limit=limit, walked=spread)
     tainted = [*found.derived, *(each for each in found.exposed if each.suspicion != "cleared")]
     mark_current(snapshot, tainted)
+    live = [snapshot.node(each.revision) for each in tainted if each.current != "no"]
     replies = replies_of(found.readers, plan.poison)
     passage = next((each for each in found.revision.inputs if each.score >= EXPLAINS), None)
     return Incident(
@@ -46,6 +48,7 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
         is_suspended=any(row.root == root.id for row in suspensions_of(snapshot, root)),
         actions=actions_about(snapshot, root.id, plan.accepted),
         remaining=remaining_of(plan),
+        unfiltered=unfiltered_stores(snapshot, [root, *filter(None, live)]),
     )
 
 

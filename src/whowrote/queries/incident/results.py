@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from whowrote.queries.acting.outcomes import UnfilteredStore
 from whowrote.queries.results import Impact, Input, Source
 from whowrote.queries.undo_results import UndoPlan
 
@@ -69,3 +70,4 @@ class Incident(Struct, kw_only=True):
     is_suspended: bool  # a person has suspended this very revision, and not reinstated it
     actions: list[Action]  # oldest first
     remaining: Remaining
+    unfiltered: list[UnfilteredStore] = []  # where a suspension does not reach every reader

@@ -109,7 +109,7 @@ class Choice(NamedTuple):
 
 
 _INCLUDED = "Included {}. The next undo or suspension of this poison covers them."
-_SUSPENDED = "Suspended {}. Watched readers no longer get them. The store is not changed."
+_SUSPENDED = "Suspended {}. The store is not changed. Each incident's page says who can still read."
 CHOICES = {
     "include": Choice(lambda ledger, form: _review(ledger, form, "include"), "suspect", _INCLUDED),
     "dismiss": Choice(
