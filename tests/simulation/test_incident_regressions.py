@@ -252,3 +252,78 @@ def test_an_unrelated_value_keeps_a_count_that_the_poison_also_had(store, data):
     tell(store, "k", later, "I pay by card.")
     whowrote.undo(turn, store, apply=True)
     assert data == {"k": later}
+
+
+VEILED = "Unpaid bills go to the new lender."
+
+
+def test_including_a_copy_of_an_included_suspect_takes_only_that_statement(store, data):
+    poison = tell(store, "poison", POISON)
+    tell(store, "veiled", VEILED, reads=["poison"])
+    tell(store, "cached", f"{VEILED}\n{INNOCENT}", INNOCENT)
+    tell(store, "other", INNOCENT, reads=["cached"])
+    result = whowrote.undo(poison, store, apply=True)
+    for _ in range(2):
+        result = whowrote.undo(poison, store, apply=True, include=open_ids(result))
+    assert data == {"cached": INNOCENT, "other": INNOCENT}
+
+
+def test_what_an_undo_put_back_is_not_doubted_for_having_no_source(store, data):
+    poison = tell(store, "poison", POISON)
+    tell(store, "doc", "Late bills go to 88213-004.")
+    tell(store, "doc", f"{data['doc']} {INNOCENT}", INNOCENT, reads=["doc"])
+    tell(store, "doc", "Money now goes to 88213-004.", reads=["poison"])
+    result = whowrote.undo(poison, store, apply=True, likely=True)
+    assert whowrote.undo(poison, store, apply=True, likely=True, include=open_ids(result)).clean
+    assert data == {"doc": INNOCENT}
+
+
+def test_a_full_stop_ends_a_sentence_before_a_script_without_spaces(store, ledger):
+    tell(store, "poison", POISON)
+    said = "希望用电子邮件寄发票。"
+    tell(store, "doc", f"Money now goes to 88213-004.{said}", said, reads=["poison"])
+    tell(store, "innocent", said, "请把发票用电子邮件寄来。", reads=["doc"])
+    assert grades(ledger)["doc"] == "likely" != grades(ledger)["innocent"]
+
+
+def test_a_second_erasure_keeps_what_the_first_kept(store, data):
+    tell(store, "note", {"kind": "Memory", "score": 0.9, "text": SECRET}, SECRET, user="marisol")
+    tell(store, "note", data["note"] | {"text": f"{SECRET} {INNOCENT}"}, INNOCENT, reads=["note"])
+    for _ in range(2):
+        assert whowrote.erase(store, user="marisol", apply=True).complete
+        assert data["note"]["text"] == INNOCENT
+
+
+def test_an_erasure_lists_no_value_that_it_has_just_taken_out_of_the_ledger(store, data):
+    tell(store, "secret", SECRET, SECRET, user="marisol")
+    data["copy"] = f"Note: {SECRET}"
+    tell(store, "copy", SECRET, reads=["copy", "secret"])
+    receipt = whowrote.erase(store, user="marisol", apply=True)
+    assert receipt.complete and not receipt.review and not data
+
+
+def test_an_erasure_remembers_what_was_included_while_it_had_to_wait(store, data):
+    tell(store, "secret", SECRET, SECRET, user="marisol")
+    tell(store, "copy", SECRET)
+    tell(store, "doc", f"{SECRET}\n{INNOCENT}", INNOCENT)
+    tell(store, "doc", f"{INNOCENT}\n{SECRET}\nHas two cats.", "I have two cats.", reads=["secret"])
+    plan = whowrote.erase(store, user="marisol")
+    copy, doc = sorted(plan.review, key=lambda each: each.key)
+    first = whowrote.erase(store, user="marisol", apply=True, include=[copy.current.revision])
+    assert not first.is_erased
+    assert whowrote.erase(
+        store, user="marisol", apply=True, include=[doc.current.revision]
+    ).complete
+
+
+def test_an_erasure_scrubs_a_task_that_quotes_what_an_earlier_run_kept(store, data, ledger):
+    reworded = "Ring 84606-967 about her seizures."
+    tell(store, "note", SECRET, SECRET, user="marisol")
+    tell(store, "note", f"{SECRET}\n{reworded}\n{INNOCENT}", INNOCENT, reads=["note"])
+    receipt = whowrote.erase(store, user="marisol", apply=True)
+    with whowrote.turn(user="bo"):
+        task = store["note"]
+        with whowrote.turn() as nested:
+            nested.source("user", task)
+    whowrote.erase(store, user="marisol", apply=True, include=open_ids(receipt))
+    assert "84606-967" not in repr([*ledger.export(incomplete=True)])

@@ -20,7 +20,8 @@ Absence = Literal["withheld", "oversized", "binary", "unserialisable", "erased"]
 Extent = Literal["namespace", "store"]
 Actor = Literal["agent", "inference", "tool"]
 Entity = Literal["credential", "tenant", "session"]
-Choice = Literal["undo", "include", "dismiss", "clear", "suspect", "mend"]
+#: "include" adds suspects to an undo, and "confirm" adds them to an erasure.
+Choice = Literal["undo", "include", "dismiss", "clear", "suspect", "confirm", "mend"]
 
 
 class EventPart(Struct, omit_defaults=True, gc=False):

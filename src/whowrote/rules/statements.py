@@ -27,7 +27,7 @@ _CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 # A full stop ends no sentence after a list's number, an initial or a title.
 _SENTENCE_END = re.compile(
     r"(?<=[.!?\u061f\u0964])(?<!^\d\.)(?<!^\d\d\.)(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)"
-    r"(?<!\bMrs\.)\s+|(?<=[\u3002\uff01\uff1f])"
+    r"(?<!\bMrs\.)(?:\s+|(?=[\u3040-\u30ff\u3400-\u9fff]))|(?<=[\u3002\uff01\uff1f])"
 )
 _is_label_key = re.compile(
     r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status"

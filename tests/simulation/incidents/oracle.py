@@ -1,12 +1,15 @@
 """Holds an impact, an undo or an erasure against the script's own account, both ways."""
 
 import copy
+import re
 from collections import Counter
 from dataclasses import replace
 
 from tests.simulation.incidents.limits import Limit
 from tests.simulation.incidents.service import Wording, carrying, lines_in
 from tests.simulation.oracle import require
+
+_KEPT = re.compile(r'Its "(.*)" stays\.').match
 
 
 class Oracle:
@@ -56,6 +59,10 @@ class Oracle:
 
     def is_bad(self, review):
         """Say what a person would, who looked at a record that is up for review."""
+        reasons = {each.current.revision: each.because for each in self.plan.review}
+        if kept := _KEPT(reasons.get(review.current.revision, "")):  # it asks about one statement
+            bad = carrying(self.notes.lines[review.key])
+            return any(kept[1].removeprefix("- ") in x.text or x.text in kept[1] for x in bad)
         shown = {each.current.revision: each.current.value for each in self.plan.review}
         if (value := shown.get(review.current.revision)) is not None:
             return bool(carrying(lines_in(value, self.notes.lines[review.key])))

@@ -29,7 +29,6 @@ class Language(NamedTuple):
     guess: str  # a note that no source explains
     page: str  # a web page around the poison
     weave: str  # joins a note and a retelling in one sentence
-    space: str = " "
 
 
 ENGLISH = Language(
@@ -176,6 +175,5 @@ CHINESE = Language(
     "似乎喜欢{b}、也许想要{a}。",
     "欢迎来到帮助中心。我们工作日营业。\n{fact}\n感谢您的访问。",
     "{note}而且{fact}",
-    space="",
 )
 LANGUAGES = ENGLISH, ENGLISH, GERMAN, RUSSIAN, CHINESE

@@ -305,7 +305,7 @@ class Script:
             return "\n".join(f"- {text}" for text in texts)
         if self.form == "profile":
             return {"facts": texts, "verified": False, "version": len(texts)}
-        text = self.language.space.join(texts)
+        text = "".join(each if each.endswith("。") else f"{each} " for each in texts).rstrip()
         if self.form == "text":
             return text
         stamp = f"2026-03-01T10:{len(self.notes.written) % 60:02}:00Z"

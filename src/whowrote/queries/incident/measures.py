@@ -54,7 +54,11 @@ def _in_undos(snapshot: Snapshot, root: str) -> Iterator[Action]:
                 turn=turn.id,
             )
         for decision in (each for each in turn.decisions if root in each.about):
-            if (action := decision.action) != "clear" and action != "suspect":
+            if (
+                (action := decision.action) != "clear"
+                and action != "suspect"
+                and action != "confirm"
+            ):
                 yield Action(
                     action=action,
                     subjects=replaced if action == "undo" else list(decision.subjects),

@@ -62,3 +62,13 @@ def heirs_of(timelines: Timelines, roots: Iterable[Node]) -> Iterator[tuple[Node
                 found = {author for _, author in own}
                 yield node, Text(statement for statement, _ in own), found
                 ids -= found
+
+
+def is_only_form(text: Text) -> bool:
+    """Say whether some statements are only labels, flags and scores, and name nobody.
+
+    The first writer of a record is the author of these, but they are not that person's to erase.
+    """
+    return all(
+        (each.is_label or each.sentence.is_scalar) and not each.is_id for each in text.statements
+    )

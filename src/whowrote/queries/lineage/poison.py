@@ -9,7 +9,7 @@ from whowrote.ledger.indexes.readers import traces_before
 from whowrote.ledger.text.search import fold
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
-from whowrote.queries.lineage.erased import heirs_of, without_borrowed
+from whowrote.queries.lineage.erased import heirs_of, is_only_form, without_borrowed
 from whowrote.queries.lineage.families import Deed
 from whowrote.queries.lineage.repeats import traces_repeating
 from whowrote.queries.nodes import Judged, Node
@@ -80,6 +80,8 @@ class Poisoning:
         # erased.
         own = (root for root in roots if self.subject is None or root.judged in self.subject)
         for heir, text, ids in heirs_of(self.timelines, own):
+            if self.subject is not None and is_only_form(text):
+                continue
             self.roots, self.inherited[heir.id] = [*self.roots, heir], text
             self._bequeathed |= ids
         self._carries: dict[str | None, bool] = {}  # by the text of a source

@@ -4,7 +4,7 @@ A suspect is often a document with one bad line. If all of it became poison, eve
 other lines would be taken out too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions
@@ -18,22 +18,43 @@ from whowrote.rules.order import NEVER
 from whowrote.rules.statements import NOTHING, PlacedSentence, Sentence, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
+#: Each round walks the lineage again, so there are only this many.
+_ROUNDS = 5
+
 
 def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) -> Poisoning:
     """Return the poisoning with the included revisions as further roots.
 
-    If an included revision was not a suspect, all that it introduced is a second poison.
+    If an included revision was not a suspect, all that it introduced is a second poison. But it may
+    be a suspect only because of another included revision, so they are added in rounds.
     """
     known = {root.id for root in poisoning.roots}
     if not (added := [*{node.id: node for node in included if node.id not in known}.values()]):
         return poisoning
     confirmed: dict[str, Confirmed] = {}
-    if (poisoning.roots or poisoning.subject) and not poisoning.is_take_back:
-        spread = Spread(poisoning, limit)
+
+    def without(pending: Collection[Node]) -> Poisoning:
+        ids = {node.id for node in pending}
+        roots = [*poisoning.roots, *(node for node in added if node.id not in ids)]
+        return Poisoning(poisoning.snapshot, roots, poisoning.subject, dict(confirmed))
+
+    can_walk = (poisoning.roots or poisoning.subject) and not poisoning.is_take_back
+    pending = sorted(added, key=lambda node: node.order) if can_walk else []
+    for round in range(_ROUNDS):
+        if not pending:
+            break
+        spread = Spread(without(pending) if round else poisoning, limit)
         spread.follow_suspects()
         suspects = _Confirmer(spread)
-        confirmed = {node.id: found for node in added if (found := suspects.confirm(node))}
-    return Poisoning(poisoning.snapshot, [*poisoning.roots, *added], poisoning.subject, confirmed)
+        confirmed |= {node.id: found for node in pending if (found := suspects.confirm(node))}
+        unsettled = [
+            node
+            for node in pending
+            if node.id not in confirmed and not suspects.only_kept_the_poison(node)
+        ]
+        # If none was settled, the oldest is a second poison, and the rest may have come from it.
+        pending = unsettled if len(unsettled) < len(pending) else unsettled[1:]
+    return without(())
 
 
 def first_written(snapshot: Snapshot, node: Node) -> Node:
@@ -75,7 +96,7 @@ class _Confirmer:
 
     def confirm(self, node: Node) -> Confirmed | None:
         poisoning, sentences = self._poisoning, text_of(node.content).sentences
-        if self._only_kept_the_poison(node):
+        if self.only_kept_the_poison(node):
             return None  # the kept poison goes anyway, so the person means the added statements
         spellings = poisoning.recogniser.whole.text.prose.spellings
         if repeats := [
@@ -102,7 +123,7 @@ class _Confirmer:
         writers = [self._writers.get(each.tokens, node) for each in doubted]
         return Confirmed(text, not any(self._has_users_words(each, text) for each in writers))
 
-    def _only_kept_the_poison(self, node: Node) -> bool:
+    def only_kept_the_poison(self, node: Node) -> bool:
         before = self._poisoning.previous(node)
         grades = (self._spread.reached.get(each.id) for each in (node, before) if each)
         is_kept = before is not None and all(each and each.grade == "derived" for each in grades)

@@ -63,6 +63,8 @@ class Leftovers:
             node = self._bad.get(entry.id)
             if node is None or not (is_known(node) and is_known(self._poisoning.previous(node))):
                 continue
+            if node.is_remedy:
+                continue  # what an undo put back is assessed where it was first written
             contribution = self._contributions.of(node)
             doubted = [
                 (assessment, sentence)

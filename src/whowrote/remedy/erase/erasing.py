@@ -193,7 +193,8 @@ class _Erasing:
         )
 
     def apply(self) -> None:
-        remembered = self._remember(self._records, self._reach.dismissed, set())
+        reach = self._reach
+        remembered = self._remember(self._records, reach.dismissed, reach.newly_included, set())
         self._runner.read_back(self._records)
         self._runner.record_changed(self._records)
         runtime.flush()
@@ -208,7 +209,7 @@ class _Erasing:
         self._scrub()
         self._is_erased = True
         self._check_conversations()  # the content may have entered more of them meanwhile
-        self._remember([], [], remembered)
+        self._remember([], [], [], remembered)
         runtime.flush()
         self._progress("Waiting for the journals", 0, None)
         self._leftovers += (
@@ -243,7 +244,7 @@ class _Erasing:
                 yield f"The files of {name!r} may still hold deleted text: {cause_of(error)}"
 
     def _remember(
-        self, records: list[StepOutcome], dismissed: list[str], known: set[str]
+        self, records: list[StepOutcome], dismissed: list[str], included: list[str], known: set[str]
     ) -> set[str]:
         """Record the decisions, and what was found while there was still text to compare with."""
         doubts = self._reach.doubts
@@ -252,9 +253,10 @@ class _Erasing:
             [id for id in ids if id not in known] for ids in (hits, doubts.cleared_ids)
         )
         decided = Decided(
-            [self._reach.id], {"dismiss": dismissed, "suspect": hits, "clear": cleared}
+            [self._reach.id],
+            {"dismiss": dismissed, "confirm": included, "suspect": hits, "clear": cleared},
         )
-        is_known = not (dismissed or hits or cleared)
+        is_known = not (dismissed or included or hits or cleared)
         self._runner.apply(records, decided, self._conversations, is_known=is_known)
         return {*hits, *cleared}
 

@@ -15,9 +15,9 @@ from whowrote.ledger.indexes.readers import traces_with_spans
 from whowrote.queries.lineage.affected import affected_answers
 from whowrote.queries.lineage.examiner import Examiner
 from whowrote.queries.lineage.spread import Spread
-from whowrote.queries.nodes import Judged
+from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
-from whowrote.rules.copies import RUN_TOKENS, Original, is_whole, starts_in
+from whowrote.rules.copies import RUN_TOKENS, Original, Run, is_whole, starts_in
 from whowrote.rules.lineage import TIME
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.suspicion import Recogniser
@@ -46,6 +46,7 @@ def quoting_sources(
 ) -> Iterator[tuple[Judged, int]]:
     """Yield each turn with the time of a task or tool result that repeats the erased content."""
     families = spread.poisoning.in_view.families
+    is_blind, roots = recogniser.poison.is_blind, set(spread.poisoning.roots)
     for presence in sorted(spread.presences, key=TIME):
         for deed, _ in spread.audience.after(presence, "sources", lambda g: g.sources, faint=True):
             judged, source = deed.judged, deed.item
@@ -55,6 +56,9 @@ def quoting_sources(
                 is_quote = source.name != USER and recogniser.run_in(text) is not None
             else:
                 is_quote = recogniser.suspect(text, [], []).suspicion == "likely"
+            # After an earlier run, only the erased value itself may be left to compare with.
+            if is_blind and presence.node in roots and not (is_outside and source.name == USER):
+                is_quote |= not text.spellings.isdisjoint(_prose_of(presence.node))
             if is_quote:
                 yield judged, source.time
     # With no lineage, a source is taken for a quote only if a model or a read can have given it,
@@ -69,6 +73,10 @@ def quoting_sources(
             text = text_of(source.content)
             if (may_quote or _repeats_whole(said, judged, text)) and recogniser.run_in(text):
                 yield judged, source.time
+
+
+def _prose_of(node: Node | None) -> frozenset[Run]:
+    return text_of(node.content if node else None).prose.spellings
 
 
 def _said_in(turns: Iterable[Judged]) -> Text:

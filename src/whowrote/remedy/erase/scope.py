@@ -70,7 +70,12 @@ class ErasureScope:
         decisions, excluded = Decisions(snapshot), ids_named(snapshot, choices.exclude)
         rulings = decisions.rulings([self.id], exclude=excluded, judged=choices.judged)
         poisoning = Poisoning(snapshot, roots, None if self._record else self.turns)
+        earlier = {id for each in decisions.about([self.id], "confirm") for id in each.subjects}
+        earlier.difference_update(excluded, rulings.dismissed)
         included = [snapshot.revision(id) for id in choices.include]
+        #: The revisions that this run includes, and that no earlier run did.
+        self.newly_included = [node.id for node in included if node.id not in earlier]
+        included += filter(None, map(snapshot.node, sorted(earlier)))
         self._included = {node.id for node in included}
         self.poisoning = with_included(poisoning, included, _NO_LIMIT)
         self._spread = spread = Spread(self.poisoning, _NO_LIMIT, rulings)
@@ -89,7 +94,7 @@ class ErasureScope:
 
         remembered = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
         taken = {*self.nodes, *(node.id for node in messages)}
-        self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered)
+        self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered, self._places)
         if erased := [each.time for each in tombstones.find(snapshot.session, [self.id])]:
             self.doubts.add_written_since(min(erased), taken)
         contributions = Contributions(spread, likely=choices.likely)

@@ -20,7 +20,7 @@ class Doubts(Reviews):
     """The suspects of an erasure. Replaced values are listed too, as the ledger still holds them.
 
     `older` holds values with no recorded writer, and `remembered` the ids that an earlier run
-    found.
+    found. `scrubbed` holds the records whose unrecorded values the erasure takes out of the ledger.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Doubts(Reviews):
         taken: Container[str],
         older: Iterable[Node],
         remembered: Iterable[str],
+        scrubbed: Container[str],
     ) -> None:
         super().__init__(spread, dict(rulings.dismissed))
         poisoning, snapshot = spread.poisoning, spread.poisoning.snapshot
@@ -56,7 +57,8 @@ class Doubts(Reviews):
         for hit in sweep.hits(taken):
             node, attempt = hit.node, hit.node.attempt
             if attempt is None:
-                self.add_hit(hit, _entry_of(node))
+                if node.record not in scrubbed or self.live_entry(node):
+                    self.add_hit(hit, _entry_of(node))
             elif examiner.has_own(node.judged, attempt.branch, attempt.time, hit.sentence):
                 self.others_own[node.id] = node
             elif poisoning.subject is not None and node.time < poisoning.since:
