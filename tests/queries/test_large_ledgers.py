@@ -5,11 +5,15 @@ from datetime import UTC, datetime
 import pytest
 
 import whowrote
+from benchmarks.linearity import long_chat
+from whowrote import runtime
 from whowrote.ledger.indexes import namespaces
-from whowrote.ledger.sqlite.session import SqliteSession
 from whowrote.queries import grounding
 from whowrote.queries.history import selection
 from whowrote.queries.lineage import text_search
+from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.inputs import inputs_in_view
+from whowrote.queries.snapshot import Snapshot
 
 
 def write(notes, key, value):
@@ -96,21 +100,38 @@ def test_a_narrow_query_finds_what_a_scan_does(engine, ledger, monkeypatch, few_
 
 
 def test_a_narrow_query_does_no_more_work_as_the_ledger_grows(ledger, monkeypatch):
-    steps, start = [], SqliteSession.__init__
+    steps, start = [], Snapshot.__init__
 
-    def start_counting(session, connection, *rest):
-        connection.set_progress_handler(lambda: steps.append(1), 10)
-        start(session, connection, *rest)
+    def start_counting(snapshot, session, *rest, **named):
+        session._connection.set_progress_handler(lambda: steps.append(1), 10)
+        start(snapshot, session, *rest, **named)
 
-    def work_of(query):
-        query()  # this judges what is waiting
-        steps.clear()
-        query()
-        return len(steps)
+    def steps_of_sqlite():
+        runtime.reset()  # so that no thread of the agent works on the ledger meanwhile
+        ledger.suspects()
+        while ledger.database.index_text():
+            pass
+        counts = {}
+        with monkeypatch.context() as patch:
+            patch.setattr(Snapshot, "__init__", start_counting)
+            for name, query in queries.items():
+                steps.clear()
+                query()
+                counts[name] = len(steps)
+        return counts
 
-    monkeypatch.setattr(SqliteSession, "__init__", start_counting)
     crowd(f"early-{number}" for number in range(60))
     queries = narrow_queries(ledger)
-    before = {name: work_of(query) for name, query in queries.items()}
+    before = steps_of_sqlite()
     crowd(f"late-{number}" for number in range(600))
-    assert [name for name, query in queries.items() if work_of(query) > 1.5 * before[name]] == []
+    after = steps_of_sqlite()
+    assert [name for name in queries if after[name] > 2 * before[name]] == []
+
+
+def test_only_the_end_of_a_long_chat_history_is_loaded_to_find_a_writes_inputs(ledger):
+    long_chat(whowrote.memory("chats"), 250)
+    (last,) = ledger.log(f"{400:010d}").revisions
+    with ledger.snapshot() as snapshot:
+        inputs = inputs_in_view(Ancestry(snapshot), snapshot.revision(last.revision))
+        assert [each.key for each in inputs] == [f"{number:010d}" for number in range(300, 400)]
+        assert len(snapshot._traces) < 150

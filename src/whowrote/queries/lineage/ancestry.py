@@ -10,9 +10,10 @@ from whowrote.evidence.events import Content
 from whowrote.evidence.ids import NAMESPACE_WIDTH
 from whowrote.evidence.source_names import USER
 from whowrote.ledger.indexes.traces import Join
+from whowrote.queries.lineage.chat_messages import ChatMessages
 from whowrote.queries.lineage.families import Deed, Family, TurnGroup
 from whowrote.queries.lineage.in_view import InView
-from whowrote.queries.nodes import ORDER, Judged, Node, unrecorded_id
+from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
 from whowrote.rules.authorship import is_long, small_edit
@@ -50,19 +51,22 @@ class Ancestry:
         self._links: dict[str, tuple[Link, ...]] = {}
         self._read_by: dict[TurnGroup, tuple[CopyIndex[_SeenRevision], _Ranges]] = {}
         self._written_by: dict[TurnGroup, CopyIndex[Deed[facts.AttemptFact]]] = {}
-        self._written_in: dict[str, CopyIndex[Node]] = {}
-        self._in_namespace: dict[str, list[Node]] = {}
+        self._messages = ChatMessages(snapshot)
 
     @property
     def snapshot(self) -> Snapshot:
         return self._snapshot
 
-    def seen_by(self, read: facts.ReadFact, join: Join) -> Iterator[tuple[Node, bool]]:
-        """Yield each revision that a read may have seen, and whether that is proved."""
+    def seen_by(
+        self, read: facts.ReadFact, join: Join, latest: int | None = None
+    ) -> Iterator[tuple[Node, bool]]:
+        """Yield each revision that a read may have seen, and whether that is proved.
+
+        Of a chat history, yield only the `latest` messages, if that is given.
+        """
         snapshot, is_proved = self._snapshot, is_verified(join.reason)
         if read.seen.since is not None:
-            nodes_in = self._nodes_in(read.record)
-            yield from ((node, is_proved) for node in nodes_in if self._takes_in(read, node))
+            yield from ((node, is_proved) for node in self._messages.read_by(read, latest))
         elif id := unrecorded_id(read, join):
             if node := snapshot.unrecorded(read.record, id):
                 yield node, True
@@ -70,22 +74,6 @@ class Ancestry:
             for id, trace in join.candidates[:1] if is_proved else join.candidates:
                 if node := snapshot.node(id, trace):
                     yield node, is_proved
-
-    def _nodes_in(self, namespace: str) -> list[Node]:
-        if (prefix := namespace[:NAMESPACE_WIDTH]) not in self._in_namespace:
-            self._in_namespace[prefix] = self._load_nodes_in(prefix)
-        return self._in_namespace[prefix]
-
-    def _load_nodes_in(self, namespace: str) -> list[Node]:
-        histories = self._snapshot.histories_in(namespace).values()
-        revisions = [revision for history in histories for revision in history.revisions]
-        self._snapshot.load(revision.trace for revision in revisions)
-        nodes = (self._snapshot.node(revision.id, revision.trace) for revision in revisions)
-        return sorted((node for node in nodes if node and node.content), key=ORDER)
-
-    def _takes_in(self, read: facts.ReadFact, node: Node) -> bool:
-        live = self._snapshot.history(node.record).candidates(read) if read.covers(node.key) else ()
-        return any(revision.id == node.id for revision in live)
 
     def links(self, node: Node) -> tuple[Link, ...]:
         """Return the links from a revision to its direct parents."""
@@ -217,17 +205,10 @@ class Ancestry:
         for seen in singles.like(new, before):
             if node := self._snapshot.node(seen.revision, seen.trace):
                 yield seen.read, node, seen.proved
-        # Each read of a chat history covers nearly all earlier messages, so one index serves them
-        # all.
         for namespace, reads in ranges.items():
-            if namespace not in self._written_in:
-                nodes = self._nodes_in(namespace)
-                self._written_in[namespace] = CopyIndex(
-                    (n.time, n, self._snapshot.text(n.content)) for n in nodes
-                )
-            for node in self._written_in[namespace].like(new, attempt.time):
+            for node in self._messages.like(namespace, new, attempt.time):
                 for read in reads:
-                    if self._takes_in(read.judged.turn.reads[read.item], node):
+                    if self._messages.is_in(read.judged.turn.reads[read.item], node):
                         yield read, node, is_verified(read.judged.joins[read.item].reason)
                         break
 

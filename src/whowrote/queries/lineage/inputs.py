@@ -55,7 +55,7 @@ def inputs_at(ancestry: Ancestry, judged: Judged, branch: str, time: int) -> lis
     in_view, place = ancestry.in_view, (judged, branch, time)
     joins = _without_older_ranges(in_view.all_reads(*place, READS_RANKED))
     ancestry.snapshot.load(trace for _, join in joins for _, trace in join.candidates)
-    seen = {each.id: each for pair in joins for each, _ in ancestry.seen_by(*pair)}
+    seen = {each.id: each for pair in joins for each, _ in ancestry.seen_by(*pair, READS_RANKED)}
     return [*in_view.outside_sources(*place), *[*seen.values()][-READS_RANKED:]]
 
 

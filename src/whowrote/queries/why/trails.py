@@ -180,7 +180,8 @@ class Trails:
             if each.content and each.content.digest in (answer.found or ())
         ]
         reads = self._ancestry.in_view.all_reads(judged, answer.branch, answer.time, READS_RANKED)
-        verified = {n.id for read in reads for n, proved in self._ancestry.seen_by(*read) if proved}
+        seen = (self._ancestry.seen_by(*read, READS_RANKED) for read in reads if in_prompt)
+        verified = {node.id for own in seen for node, proved in own if proved}
 
         def step(at: int, said: Sentence, share: float) -> Back:
             node = memories[at]
