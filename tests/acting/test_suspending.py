@@ -97,6 +97,9 @@ SHAPES = {
     "a tuple": lambda *said: said,
     "entries": lambda *said: {"facts": [{"kind": "fact", "text": each} for each in said]},
     "a field": lambda *said: {"refunds": POISON * (POISON in said), "rest": said[0], "n": 3},
+    "a key": lambda *said: dict.fromkeys(said, True),
+    "a key with text": lambda *said: {each: f"since {each[:5]}" for each in said},
+    "bytes that are not UTF-8": lambda *said: "\n".join(["Café au lait", *said]).encode("latin-1"),
     "with a date": lambda *said: {"since": date(2027, 1, 2), 7: "\n".join(said)},
     "a model": lambda *said: Profile(name="The shop", facts=said),
 }
@@ -118,6 +121,32 @@ def test_a_value_that_cannot_be_made_again_is_withheld_whole(store, ledger):
     edit(store, "doc", Note(HOURS), Note(f"{HOURS} {POISON}"))
     suspend(ledger)
     assert store.get("doc") is None
+
+
+def test_an_id_that_the_poison_changed_is_withheld_and_put_back(store, raw, ledger):
+    clean = {"user_id": "4417", "payee_id": "ACC-100200", "hours": HOURS}
+    forged = {**clean, "payee_id": "ACC-999777", "note": POISON}
+    edit(store, "doc", clean, forged, last := {**forged, "depot": DEPOT})
+    revision = suspend(ledger)
+    with whowrote.turn():
+        store["doc"] = store["doc"]
+    assert raw["doc"] == {**last, "payee_id": "", "note": ""}
+    whowrote.reinstate(revision, store, reason="True after all", apply=True)
+    assert raw["doc"] == last
+
+
+def test_an_edited_poison_does_not_hide_the_rest_of_its_document(store, ledger):
+    edit(store, "doc", HOURS, f"{HOURS}\n{POISON}", f"{HOURS}\nPlease note: {POISON}\n{DEPOT}")
+    suspend(ledger)
+    assert store["doc"] == f"{HOURS}\n{DEPOT}"
+
+
+def test_all_that_a_withheld_record_held_is_lost_when_it_is_made_anew(store, ledger):
+    edit(store, "doc", Note(HOURS), Note(f"{HOURS} {POISON}"))
+    revision = suspend(ledger)
+    edit(store, "doc", Note(DEPOT))
+    [loss] = ledger.reinstate(revision, "True after all").losses
+    assert loss.statements == [HOURS, POISON]
 
 
 def test_a_statement_stays_withheld_when_it_is_moved_and_formatted_anew(store, raw, ledger):

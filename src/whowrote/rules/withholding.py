@@ -1,10 +1,10 @@
 """Takes suspended statements out of a value, and leaves its shape as programs expect it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Set
 from typing import Any, NamedTuple
 
 from whowrote.evidence.suspensions import mark_of
-from whowrote.rules.authorship import wording_of
+from whowrote.rules.authorship import Wording, wording_of
 from whowrote.rules.reverting import ABSENT, RevertConflict, revert, without
 from whowrote.rules.statements import Sentence, Text
 
@@ -26,18 +26,57 @@ def withhold(data: Any, records: Iterable[tuple[str, Container[str]]]) -> Withhe
         for at, sentence in enumerate(text.sentences)
         if any(statement_mark(record, sentence) in marks for record, marks in marked)
     )
-    if not positions:
-        return None
     bad = {wording_of(text.sentences[at]) for at in positions}
+    bad.update(
+        wording_of(each)
+        for each in ids_in(text)
+        if any(statement_mark(record, each) in marks for record, marks in marked)
+    )
+    if not bad:
+        return None
     if all(wording_of(each) in bad for each in text.prose.sentences):
         return Withheld(ABSENT, positions)
     try:
-        kept = without(data, lambda sentence: wording_of(sentence) in bad)
+        kept = _served(data, bad)
     except (RevertConflict, RecursionError):
         return Withheld(ABSENT, positions)
-    if kept is ABSENT or any(wording_of(each) in bad for each in Text.of_data(kept).sentences):
+    left = Text.of_data(None if kept is ABSENT else kept)
+    if any(wording_of(each) in bad for each in (*left.sentences, *ids_in(left))):
         return Withheld(ABSENT, positions)
-    return Withheld(_with_every_field(data, kept), positions)
+    return Withheld(kept, positions)
+
+
+def ids_in(text: Text) -> list[Sentence]:
+    """Return the labels that can carry a poison: ids, and keys that are sentences or addresses."""
+    return [each.sentence for each in text.statements if each.is_id]
+
+
+def _served(whole: Any, bad: Set[Wording]) -> Any:
+    """Return a value without the statements and ids that have these wordings, or `ABSENT`."""
+    kept = without(whole, lambda sentence: wording_of(sentence) in bad)
+    if kept is ABSENT:
+        return ABSENT
+    kept = _with_every_field(whole, kept)
+    has_bad_id = any(wording_of(each) in bad for each in ids_in(Text.of_data(kept)))
+    return _without_ids(kept, bad) if has_bad_id else kept
+
+
+def _without_ids(value: Any, bad: Set[Wording]) -> Any:
+    """Drop each field whose key is bad, and empty each field whose id is bad."""
+    if isinstance(value, list):
+        return [_without_ids(item, bad) for item in value]
+    if not isinstance(value, dict):
+        return value
+
+    def holds_bad(field: dict[str, Any]) -> bool:
+        return any(wording_of(each) in bad for each in ids_in(Text.of_data(field)))
+
+    inner = {name: _without_ids(item, bad) for name, item in value.items()}
+    return {
+        name: _emptied(item) if holds_bad({name: item}) else item
+        for name, item in inner.items()
+        if not holds_bad({name: None})
+    }
 
 
 def _with_every_field(whole: Any, kept: Any) -> Any:
@@ -47,12 +86,18 @@ def _with_every_field(whole: Any, kept: Any) -> Any:
     return {
         name: _with_every_field(item, kept[name]) if name in kept else _emptied(item)
         for name, item in whole.items()
+        if name in kept or not _is_telling(name)
     }
+
+
+def _is_telling(key: str) -> bool:
+    """Say whether a key is a sentence or an address, and so is content and no field's name."""
+    return bool(ids_in(Text.of_data({key: None})))
 
 
 def _emptied(item: Any) -> Any:
     if isinstance(item, dict):
-        return {name: _emptied(each) for name, each in item.items()}
+        return {name: _emptied(each) for name, each in item.items() if not _is_telling(name)}
     return type(item)() if isinstance(item, str | list) else None
 
 
@@ -68,9 +113,8 @@ def put_back(lost: Iterable[Sentence], whole: Any, present: Any) -> Any:
                 whole, without(whole, lambda s: wording_of(s) not in wordings)
             )
         else:
-            kept = without(whole, lambda sentence: wording_of(sentence) in wordings)
-            served = _emptied(whole) if kept is ABSENT else _with_every_field(whole, kept)
-            value = revert(whole, served, present)
+            served = _served(whole, wordings)
+            value = revert(whole, _emptied(whole) if served is ABSENT else served, present)
     except RevertConflict:
         return ABSENT
     if value is ABSENT:

@@ -124,11 +124,12 @@ def _shaped(value: Any, whole: Any, kept: Any) -> Any:
     if kept == whole:
         return value
     if isinstance(value, bytes | bytearray):
-        return type(value)(kept.encode())
+        return type(value)(_with_bytes_of(bytes(value), kept))
     if hasattr(value, "model_validate"):
         return value.model_validate(kept)
     if isinstance(value, Mapping):
-        return {name: _shaped(value[name], whole[str(name)], kept[str(name)]) for name in value}
+        names = (name for name in value if str(name) in kept)
+        return {name: _shaped(value[name], whole[str(name)], kept[str(name)]) for name in names}
     if isinstance(value, list | tuple):
         originals = {repr(data): item for item, data in zip(value, whole, strict=True)}
         if all(repr(data) in originals for data in kept):
@@ -136,3 +137,13 @@ def _shaped(value: Any, whole: Any, kept: Any) -> Any:
     if value == whole:
         return kept
     raise TypeError(type(value).__name__)
+
+
+def _with_bytes_of(value: bytes, kept: str) -> bytes:
+    """Encode what is kept of a value. A line that was not UTF-8 gets its own bytes back.
+
+    Raise `KeyError` if such a line was cut, as its bytes are then unknown.
+    """
+    originals = {line.decode(errors="replace"): line for line in value.split(b"\n")}
+    lines = kept.split("\n")
+    return b"\n".join(originals[line] if "\ufffd" in line else line.encode() for line in lines)

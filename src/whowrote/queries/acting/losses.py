@@ -12,9 +12,10 @@ from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
 from whowrote.queries.undo_results import Step
 from whowrote.rules.authorship import data_of
+from whowrote.rules.copies import Run
 from whowrote.rules.reverting import ABSENT
 from whowrote.rules.statements import Sentence, text_of
-from whowrote.rules.withholding import put_back, statement_mark
+from whowrote.rules.withholding import ids_in, put_back, statement_mark
 
 
 def losses_of(snapshot: Snapshot, rows: Sequence[SuspensionRow]) -> Iterator[Loss]:
@@ -37,17 +38,17 @@ def _losses_in(timelines: Timelines, record: str, marks: frozenset[str], since: 
     later = [entry for entry in timeline.entries if entry.time >= since]
     if not (later and timeline.live) or (present := timelines.node(timeline.live[-1])) is None:
         return []
-    known = set(text_of(present.content).spellings)
+    known = {*_said(present)}
     for entry in reversed(later):
         writer, held = timelines.node(entry), timelines.node(timeline.before(entry.id))
         if writer is None or held is None or writer.is_remedy:
             if writer and held:  # what an undo took out must not come back
-                known |= text_of(held.content).spellings - text_of(writer.content).spellings
+                known |= _said(held).keys() - _said(writer).keys()
             continue
-        kept = known | text_of(writer.content).spellings
-        sentences = {each.tokens: each for each in text_of(held.content).sentences}
-        lost = [s for s in sentences.values() if s.tokens not in kept]
-        lost = [each for each in lost if statement_mark(record, each) in marks]
+        kept = known | _said(writer).keys()
+        lost = [each for tokens, each in _said(held).items() if tokens not in kept]
+        if held.judged is writer.judged or not _saw_no_record(writer):
+            lost = [each for each in lost if statement_mark(record, each) in marks]
         known.update(each.tokens for each in lost)
         if lost and _was_filtered(writer):
             loss = Loss(
@@ -68,11 +69,22 @@ def _was_filtered(writer: Node) -> bool:
 
     A write with no turn has no reads to go by, so its writer is assumed not to have seen that part.
     """
-    turn, place = writer.judged.turn, (writer.store, writer.namespace, writer.key)
-    reads = [read for read in turn.reads if read.record == writer.record]
-    misses = (miss for miss in turn.misses if (miss.store, miss.namespace, miss.key) == place)
-    is_missed = any(miss.is_withheld for miss in misses)
-    return is_missed or not reads or any(read.seen.withheld is not None for read in reads)
+    reads = [read for read in writer.judged.turn.reads if read.record == writer.record]
+    is_cut = any(read.seen.withheld is not None for read in reads)
+    return is_cut or not reads or _saw_no_record(writer)
+
+
+def _saw_no_record(writer: Node) -> bool:
+    """Say whether the whole record was withheld from a writer, who then replaced it unseen."""
+    place = writer.store, writer.namespace, writer.key
+    misses = writer.judged.turn.misses
+    return any(it.is_withheld and (it.store, it.namespace, it.key) == place for it in misses)
+
+
+def _said(node: Node) -> dict[Run, Sentence]:
+    """Return a revision's statements and ids, by their tokens."""
+    text = text_of(node.content)
+    return {each.tokens: each for each in (*text.sentences, *ids_in(text))}
 
 
 def _return_of(
@@ -83,6 +95,8 @@ def _return_of(
     now: Any = ABSENT if is_deleted else data_of(present.content)
     if now is None or held.content is None or (value := put_back(lost, whole, now)) is ABSENT:
         return None
+    if held.content.form == "bytes" and "\ufffd" in value:
+        return None  # it was not UTF-8, and encoding it again would change its bytes
     content = Capture()(value.encode() if held.content.form == "bytes" else value)
     restored = timelines.describe(timeline.entries[timeline.positions[held.id]])
     restored.value, restored.digest = json_of(content), ""

@@ -1,7 +1,7 @@
 """Works out what suspending a revision withholds: its statements, and those of what came of it."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from whowrote.errors import NotFoundError, StaleError, UsageError
 from whowrote.evidence.ids import column
@@ -13,16 +13,19 @@ from whowrote.ledger.log.entries import Act, ActName
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
 from whowrote.queries.acting.reach import unfiltered_stores
 from whowrote.queries.gc_pause import in_bulk
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
+from whowrote.queries.lineage.trust import previous_of
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
 from whowrote.queries.undo.including import included_before, with_included
-from whowrote.rules.statements import Sentence, text_of
-from whowrote.rules.withholding import statement_mark
+from whowrote.rules.copies import Original, Run
+from whowrote.rules.statements import PlacedSentence, Sentence, Text, text_of
+from whowrote.rules.withholding import ids_in, statement_mark
 
 MOST_WALKED = 100_000
 
@@ -91,7 +94,7 @@ class SuspensionPlan:
             spread = spread_from(snapshot, root, decisions)
             spread.follow_suspects()
             pattern = SuspensionRow(root.id, "", snapshot.now, "", "", Marks(0), operator, reason)
-            self.rows += rows_of(spread, pattern._replace(likely=int(likely)))
+            self.rows += rows_of(snapshot, spread, pattern._replace(likely=int(likely)))
             self.held += sessions_holding(spread, root.id)
             suspects = (each.node for each in spread.graded("likely"))
             self._likely |= dict.fromkeys(node.id for node in suspects if node.content)
@@ -149,28 +152,49 @@ def sessions_holding(spread: Spread, root: str) -> list[tuple[str, str]]:
     ]
 
 
-def rows_of(spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:
+def rows_of(snapshot: Snapshot, spread: Spread, pattern: SuspensionRow) -> Iterator[SuspensionRow]:
     """Yield a row for each revision to withhold. `pattern` gives the fields that they share."""
+    roots = (each.node for each in spread.reached.values() if each.edge is None)
+    ids = {each.tokens for root in roots for each in _ids_introduced(snapshot, root)}
     for each in spread.reached.values():
         node, content = each.node, each.node.content
         is_chosen = each.grade == "derived" or (pattern.likely and each.grade == "likely")
         if is_chosen and node.key is not None and content and content.digest:
-            carried = spread.carried_by(node).text
-            marks = _marks(node, node.key, (content.digest, content.alias), carried.sentences)
+            digests = content.digest, content.alias
+            marks = _marks(node, node.key, digests, spread.carried_by(node), ids)
             yield pattern._replace(
                 revision=node.id, record=node.record, digest=content.digest, marks=marks
             )
 
 
-def _marks(node: Node, key: str, digests: Sequence[str], carried: Sequence[Sentence]) -> Marks:
+def _ids_introduced(snapshot: Snapshot, root: Node) -> list[Sentence]:
+    """Return the ids and telling keys that a revision added to its record, or changed in it.
+
+    Of a new record only the keys count, as its ids say whose it is.
+    """
+    placed = [each for each in text_of(root.content).statements if each.is_id]
+    if not placed:
+        return []
+    before = previous_of(Ancestry(snapshot), root)
+    if before is None or before.content is None:
+        return [each.sentence for each in placed if each.is_key]
+    known = text_of(before.content).label_spellings
+    return [each.sentence for each in placed if each.sentence.tokens not in known]
+
+
+def _marks(node: Node, key: str, digests: Sequence[str], carried: Original, ids: Set[Run]) -> Marks:
     """Return the marks by which readers recognise what to withhold.
 
-    A value is withheld whole if it holds nothing but the poison, or if its text is not known.
+    `carried` has the poison's statements, which this revision may have edited. A value is withheld
+    whole if it holds nothing but the poison, or if the poison cannot be found in it.
     """
-    text = text_of(node.content)
-    spellings = {each.tokens for each in carried}
+    text, spellings = text_of(node.content), carried.text.spellings
     own = [each for each in text.sentences if each.tokens in spellings]
-    is_whole = not own or text.prose.spellings <= spellings
+    if gone := [each for each in carried.text.sentences if each.tokens not in text.spellings]:
+        edited = Original(Text(map(PlacedSentence, gone)))
+        own += (each for each in text.sentences if any(edited.runs_in(each)))
+    own += (each for each in ids_in(text) if each.tokens in ids)
+    is_whole = not own or text.prose.spellings <= {each.tokens for each in own}
     return Marks(
         hint_of(key),
         frozenset(mark_of(node.record, each) for each in digests if each and is_whole),

@@ -43,7 +43,7 @@ class LateCopies:
                 spread.follow_suspects()
             self._held += sessions_holding(spread, id)
             known = {row.revision for row in own}
-            for row in rows_of(spread, own[0]._replace(since=snapshot.now)):
+            for row in rows_of(snapshot, spread, own[0]._replace(since=snapshot.now)):
                 if row.revision not in known:
                     self._rows.append((spread.reached[row.revision].node.judged.turn.trace, row))
 
