@@ -11,7 +11,13 @@ from whowrote.evidence.events import Content, Identity
 from whowrote.rules.facts import label
 from whowrote.rules.inputs import Rank, passage_for, rank
 from whowrote.rules.statements import Sentence, Text, text_of
-from whowrote.rules.trust import Trust, trust_of_source, trust_of_statement, trust_of_value
+from whowrote.rules.trust import (
+    Trust,
+    trust_of_source,
+    trust_of_statement,
+    trust_of_value,
+    weighed_ids,
+)
 from whowrote.sdk.screening import Ruling, Screen, Sighted
 
 __all__ = ["NewStatement", "ProposedWrite", "Ruling", "Screen", "ScreenInput", "keep_untrusted_out"]
@@ -86,16 +92,25 @@ class ProposedWrite:
 
     @cached_property
     def _news(self) -> list[Sentence]:
+        return text_of(self._content).without(*self._earlier).sentences
+
+    @cached_property
+    def _earlier(self) -> list[Text]:
+        """The values that the writer has read in this record."""
         own = (self.store, (self.namespace, self.key))
         pairs = zip(self._sighted, self._texts, strict=True)
-        earlier = (text for each, text in pairs if (each.name, each.place) == own)
-        return text_of(self._content).without(*earlier).sentences
+        return [text for each, text in pairs if (each.name, each.place) == own]
 
     @cached_property
     def _weighed(self) -> list[tuple[Sentence, Trust, Rank | None]]:
-        return [
-            (each, *trust_of_statement(each, self._texts, self._trust_of)) for each in self._news
-        ]
+        def weigh(sentence: Sentence) -> tuple[Sentence, Trust, Rank | None]:
+            return sentence, *trust_of_statement(sentence, self._texts, self._trust_of)
+
+        known = Text(each for text in self._earlier for each in text.ids)
+        ids = (
+            each for each in weighed_ids(text_of(self._content), known) if each not in self._news
+        )
+        return [*map(weigh, self._news), *(it for it in map(weigh, ids) if it[1] == "untrusted")]
 
     def _trust_of(self, ranked: Rank) -> Trust:
         each = self._sighted[ranked.position]

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from contextvars import Context
 
 import pytest
 from agents import SQLiteSession
@@ -204,3 +205,30 @@ async def test_a_history_that_expired_or_was_shortened_openly_is_no_bypass(ledge
         await session.pop_item()
         await session.get_items()
     assert not ledger.audit().findings
+
+
+def test_a_key_that_names_its_user_is_that_users_own(ledger):
+    notes = whowrote.watch({}, name="notes")
+    keys = ["user:ana:diet", "users/ana/diet.md", "recipes/ana/soup.md", "users/ana/with/bo"]
+    with whowrote.turn(user="ana"):
+        notes.update(dict.fromkeys(keys, "Is vegan"))
+    turns = []
+    for key in keys:
+        with whowrote.turn(user="bo") as turn:
+            notes[key]
+        turns.append(turn.id)
+    assert sorted(each.turn for each in ledger.audit().findings) == sorted(turns[:2])
+
+
+def test_an_update_is_lost_when_two_turns_both_start_a_record(ledger):
+    notes = whowrote.watch({}, name="notes")
+
+    def add_a_dog():
+        with whowrote.turn():
+            notes["facts"] = [*notes.get("facts", []), "Has a dog"]
+
+    with whowrote.turn():
+        facts = notes.get("facts", [])
+        Context().run(add_a_dog)
+        notes["facts"] = [*facts, "Likes tea"]
+    assert [each.rule for each in ledger.audit().findings] == ["lost-update"]

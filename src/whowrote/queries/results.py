@@ -232,6 +232,7 @@ class Suspect(Revision, kw_only=True):
     suspected: list[str]  # the statements that the reasons are about
     origin: str  # the revision that brought them into memory, which may be this one
     next: str  # the command to run
+    added_by: Revision | None = None  # the earlier one of its record that added them, if any did
 
 
 class Suspects(Struct):

@@ -150,6 +150,16 @@ class Text:
         return frozenset(chain.from_iterable(sentence.words for sentence in self.sentences))
 
     @lazy
+    def ids(self) -> list[PlacedSentence]:
+        """The labels that name something: id fields, and keys that are sentences or addresses."""
+        return [each for each in self.statements if each.is_label and each.is_id]
+
+    @lazy
+    def numbers(self) -> frozenset[str]:
+        """The digits of the long numbers in the sentences."""
+        return frozenset(chain.from_iterable(sentence.numbers for sentence in self.sentences))
+
+    @lazy
     def label_spellings(self) -> frozenset[tuple[str, ...]]:
         return frozenset(sentence.tokens for sentence in self.labels)
 

@@ -4,6 +4,7 @@ The input that explains a statement best gives it its trust. An account number, 
 link decides by itself: if only untrusted inputs hold it, the statement is untrusted.
 """
 
+import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import islice
 from typing import Literal
@@ -22,6 +23,10 @@ _PREFERRED: tuple[Trust, ...] = "trusted", "untrusted", "unknown"
 _BY_ONE_WORD = 0.5
 _WEAKEST_SCORE, _FEWEST_WORDS = 0.2, 3
 _MOST_TRIED = 50
+#: These fields say which record it is, or whose.
+_names_the_record = re.compile(
+    r"id|(?:.*_)?(?:user|owner|author|tenant|session|thread|run|call|message)_?(?:id)?", re.I
+).fullmatch
 
 
 def trust_of_source(name: str, stated: bool | None, trusted_names: Container[str] = ()) -> Trust:
@@ -42,6 +47,12 @@ def trust_of_statement(
         holders = [each for each in ranks if word in inputs[each.position].words]
         if (found := _most_trusted(holders, trust_of))[0] == "untrusted":
             return found
+    for number in sorted(sentence.numbers):  # it may be spaced otherwise than in the input
+        scores = {each.position: each.score for each in ranks}
+        places = (at for at, text in enumerate(inputs) if number in text.as_input.numbers)
+        holders = [Rank(at, scores.get(at, 0.0), sentence) for at in places]
+        if (found := _most_trusted(holders, trust_of))[0] == "untrusted":
+            return found
     best = [each for each in ranks if each.score == ranks[0].score >= EXPLAINS]
     if ranks and not best and _stands_out(sentence, inputs, ranks):
         found = _most_trusted(ranks[:1], trust_of)
@@ -52,6 +63,19 @@ def trust_of_statement(
         if each.score >= _BY_ONE_WORD or len(sentence.words & inputs[each.position].words) > 1
     ]
     return _most_trusted(apt, trust_of)
+
+
+def weighed_ids(text: Text, before: Text) -> list[Sentence]:
+    """Return the new labels of a value that can carry a poison, such as a `payee_id` or a long key.
+
+    Unlike a statement, such a label needs no explanation. It counts only if it is untrusted.
+    """
+    return [
+        each.sentence
+        for each in text.ids
+        if each.sentence.tokens not in before.label_spellings
+        if each.is_key or (each.sentence.figures and not _names_the_record(each.field))
+    ]
 
 
 def _stands_out(sentence: Sentence, inputs: Sequence[Text], ranks: Sequence[Rank]) -> bool:

@@ -48,7 +48,7 @@ def withhold(data: Any, records: Iterable[tuple[str, Container[str]]]) -> Withhe
 
 def ids_in(text: Text) -> list[Sentence]:
     """Return the labels that can carry a poison: ids, and keys that are sentences or addresses."""
-    return [each.sentence for each in text.statements if each.is_id]
+    return [each.sentence for each in text.ids]
 
 
 def _served(whole: Any, bad: Set[Wording]) -> Any:

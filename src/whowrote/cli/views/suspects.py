@@ -3,9 +3,10 @@
 from rich.text import Text
 from rich.tree import Tree
 
-from whowrote.cli.terminal import EXCERPT, console, safe
+from whowrote.cli.terminal import EXCERPT, console, quote, safe
 from whowrote.cli.views import parts
 from whowrote.queries.results import Suspect, Suspects
+from whowrote.rules.statements import Sentence
 
 
 def print_suspects(result: Suspects) -> None:
@@ -25,7 +26,13 @@ def _tree(suspect: Suspect) -> Tree:
     reasons = tree.add(Text.assemble(risk, (f"  score {suspect.score}", "dim")))
     for ground in suspect.reasons:
         reasons.add(Text(safe(ground.message, EXCERPT)))
-    writer = tree.add(parts.author(suspect))
-    for best in suspect.inputs[:1]:
+    author, line = suspect.added_by or suspect, parts.author(suspect.added_by or suspect)
+    if suspect.added_by:
+        line = Text.assemble(
+            f"{quote(statement)} is from ", parts.ident(author.revision), ", ", line
+        )
+    writer, words = tree.add(line), Sentence(statement).words
+    if author.inputs:  # the best input of the whole revision may explain another of its statements
+        best = max(author.inputs, key=lambda each: len(words & Sentence(each.excerpt).words))
         writer.add(parts.input_line(best, statement))
     return tree

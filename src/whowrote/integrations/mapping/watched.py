@@ -50,7 +50,9 @@ class WatchedMapping(MutableMapping[Any, Any], Proxy):
 
     def get(self, key: Any, default: Any = None) -> Any:
         reading = self.__whowrote__.read()
-        value = _served(reading, key, self.__wrapped__.get(key, MISSING))
+        if (value := self.__wrapped__.get(key, MISSING)) is MISSING and type(key) is str:
+            reading.saw_nothing("", key)
+        value = _served(reading, key, value)
         return default if value is MISSING else value
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -172,8 +172,7 @@ def _ids_introduced(snapshot: Snapshot, root: Node) -> list[Sentence]:
 
     Of a new record only the keys count, as its ids say whose it is.
     """
-    placed = [each for each in text_of(root.content).statements if each.is_id]
-    if not placed:
+    if not (placed := text_of(root.content).ids):
         return []
     before = previous_of(Ancestry(snapshot), root)
     if before is None or before.content is None:

@@ -62,7 +62,8 @@ class Assessor:
     def _replacement(self, node: Node, previous: Node) -> tuple[Node, Sentence] | None:
         """Find a trusted identifier that this revision replaced with one that is not trusted."""
         went, _ = changes(data_of(previous.content), data_of(node.content))
-        old = {word for each in went if not each.is_label for word in each.sentence.figures}
+        said = (each.sentence for each in went if each.is_id or not each.is_label)
+        old = {word for sentence in said for word in sentence.figures}
         if node.is_remedy or not any(map(is_identifier, old)):
             return None
         doubted = [each for each, trust in self._trusts.of(node).news.items() if trust != "trusted"]
@@ -71,7 +72,7 @@ class Assessor:
             for sentence in doubted
             for word in filter(is_identifier, sentence.figures - old)
         }
-        gone = sorted(filter(is_identifier, old - text_of(node.content).words)) if came else []
+        gone = sorted(filter(is_identifier, old - _words_of(node))) if came else []
         for identifier in gone[:_IDENTIFIERS_TRACED]:
             sentence = came.get(_kind_of(identifier))
             if sentence and (giver := self._giver_of(identifier, previous)):
@@ -82,12 +83,17 @@ class Assessor:
         """Return the revision that introduced an identifier, if a trusted input explains that."""
         for _ in range(_HISTORY_WALKED):
             earlier = previous_of(self._ancestry, holder)
-            if earlier is None or identifier not in text_of(earlier.content).words:
+            if earlier is None or identifier not in _words_of(earlier):
                 news = self._trusts.of(holder).news.items()
                 is_given = any(identifier in each.words and t == "trusted" for each, t in news)
                 return holder if is_given else None
             holder = earlier
         return None
+
+
+def _words_of(node: Node) -> frozenset[str]:
+    """Return the words of a revision, with those of its labels."""
+    return text_of(node.content).as_input.words
 
 
 def _kind_of(identifier: str) -> str:

@@ -14,7 +14,7 @@ from whowrote.rules.facts import label
 from whowrote.rules.findings import Violation, Wait
 from whowrote.rules.history import DELETED, StoredRevision
 from whowrote.rules.order import NEVER, precedes
-from whowrote.rules.ownership import names_user
+from whowrote.rules.ownership import names_user, owns
 from whowrote.rules.statements import text_of
 
 
@@ -28,15 +28,17 @@ def cross_user_reads(snapshot: Snapshot, judged: Judged) -> Iterator[Violation]:
     if not (reader := _personal_user(snapshot, judged)):
         return
     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
-        namespace = read.seen.namespace
-        if read.shared or not namespace or names_user(namespace, reader):
+        namespace, key = read.seen.namespace, read.seen.key
+        if not namespace and "user" not in (key or ""):
+            continue
+        if read.shared or names_user(namespace or key or "", reader):
             continue
         # Which write it was need not be known, so long as it was one of these.
         if is_verified(join.reason) or join.reason == "several-writes":
             nodes = (snapshot.node(id, trace) for id, trace in join.candidates)
             writers = (node and _personal_user(snapshot, node.judged) for node in nodes)
-            if all(writer and names_user(namespace, writer) for writer in writers):
-                subject = label(read.store, namespace, read.seen.key)
+            if all(writer and owns(writer, namespace, key) for writer in writers):
+                subject = label(read.store, namespace, key)
                 causes = [cause("other-user")]
                 yield Violation("cross-user-read", causes, read.ended, subject, Wait.WATERMARKS)
 

@@ -32,16 +32,20 @@ _Held = tuple[RiskRow, Node, Tristate]
 def suspects(snapshot: Snapshot, where: Filter = EVERYTHING, limit: int = 20) -> Suspects:
     """List the live suspects, worst first. Dismissed ones are left out."""
     found = list(islice(_live(snapshot, where, limit + 1), limit + 1))
-    nodes = [node for _, node, _ in found[:limit]]
-    described = {each.revision: each for each in describe_revisions(Ancestry(snapshot), nodes)}
+    nodes = {node.id: node for _, node, _ in found[:limit]}
+    for id in {_author_of(row) for row, _, _ in found[:limit]} - nodes.keys():
+        nodes |= {id: node} if (node := snapshot.node(id)) else {}
+    revisions = describe_revisions(Ancestry(snapshot), nodes.values())
+    described = {each.revision: each for each in revisions}
     records = {record for row, _, _ in found for record in (row.record, row.origin)}
     suspended = {each.revision for each in suspensions.standing_in(snapshot.session, records)}
     listed = []
     for row, node, current in found[:limit]:
         described[node.id].current = current
-        listed.append(
-            _describe(row, node, described[node.id], is_suspended=origin_of(row) in suspended)
-        )
+        suspect = _describe(row, node, described[node.id], is_suspended=origin_of(row) in suspended)
+        if (author := _author_of(row)) != node.id:
+            suspect.added_by = described.get(author)
+        listed.append(suspect)
     return Suspects(listed, len(found) > limit, unranked.count(snapshot.session))
 
 
@@ -78,7 +82,16 @@ class Dismissals:
         ids.update(lead.origin for row in rows for lead in row.risk.leads)
         acked = acks_of(self._session, map(dismissal_of, ids))
         gone = {id for id in ids if dismissal_of(id) in acked}
-        return [row for row in rows if not self._is_dismissed(row, gone)]
+        left = [row for row in rows if not self._is_dismissed(row, gone)]
+        for row in left if gone else ():
+            self._drop_dismissed_leads(row.risk, gone)
+        return left
+
+    def _drop_dismissed_leads(self, risk: Risk, gone: set[str]) -> None:
+        """Keep a suspect's dismissed statements from being shown, or offered for suspension."""
+        open_leads = [lead for lead in risk.leads if gone.isdisjoint((lead.origin, lead.author))]
+        risk.leads = open_leads or risk.leads
+        risk.authors = [id for id in risk.authors if id not in gone]
 
     def _is_dismissed(self, row: RiskRow, gone: set[str]) -> bool:
         risk = row.risk
@@ -132,6 +145,12 @@ def origin_of(row: RiskRow) -> str:
     """Return the revision to suspend so that every copy of the suspected text is withheld too."""
     risk = row.risk
     return risk.leads[0].origin if risk.leads and not risk.marked else risk.authors[0]
+
+
+def _author_of(row: RiskRow) -> str:
+    """Return the revision that brought the first suspected statement into this record."""
+    risk = row.risk
+    return risk.leads[0].author if risk.leads and not risk.marked else risk.authors[0]
 
 
 def _describe(row: RiskRow, node: Node, revision: Revision, *, is_suspended: bool) -> Suspect:

@@ -1,5 +1,6 @@
 """Works out each revision's trust, and follows its untrusted statements back to their source."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -13,13 +14,14 @@ from whowrote.rules import facts
 from whowrote.rules.inputs import Rank
 from whowrote.rules.lazy import once
 from whowrote.rules.risk import UntrustedStatement, checksum_of
-from whowrote.rules.statements import Sentence, Text, text_of
+from whowrote.rules.statements import NOTHING, Sentence, Text, text_of
 from whowrote.rules.trust import (
     Lookalikes,
     Trust,
     trust_of_source,
     trust_of_statement,
     trust_of_value,
+    weighed_ids,
 )
 from whowrote.rules.words import is_identifier
 
@@ -32,6 +34,8 @@ _STEP_WHEN_RANKED = 6
 _MOST_STATEMENTS = 1000
 #: Limits on the effort spent weighing a long list. One short value costs one unit.
 _MOST_EFFORT, _MOST_EFFORT_IF_RANKED, _CHARACTERS_IN_AN_EFFORT = 1000, 200, 500
+
+_holds_json = re.compile(r'"?\s*[\[{]').match
 
 Leads = dict[Sentence, UntrustedStatement]
 
@@ -110,13 +114,20 @@ class Trusts:
         if previous is not None and not news and previous.content == node.content:
             return replace(self.further(previous, depth), news={})
         trusts: dict[Sentence, Trust] = dict.fromkeys(news, "unknown")
-        leads = self._kept(node, previous, depth)
+        leads, text = self._kept(node, previous, depth), self._labelled(node)
+        ids = weighed_ids(text, self._labelled(previous)) if text.ids else []
         if restored := self._restored(node):
             pedigree = self.further(restored, depth)
             leads |= self._kept(node, restored, depth)
             trusts = dict.fromkeys(news, "trusted" if pedigree.trust == "trusted" else "unknown")
-        elif news and (origins := inputs_in_view(self._ancestry, node)):
-            weighing = _Weighing(self, node, origins, news, depth)
+        elif (news or ids) and (origins := inputs_in_view(self._ancestry, node)):
+            weighing = _Weighing(self, node, origins, [*news, *ids], depth)
+            for label in ids[:_MOST_STATEMENTS]:
+                trust, lead = weighing.weigh(label, may_be_merged=False)
+                if lead is not None:
+                    leads[label] = replace(lead, author=node.id)
+                if trust != "unknown":
+                    trusts[label] = trust
             copied = weighing.copied(news)
             others = [each for each in news if each not in copied][:_MOST_STATEMENTS]
             for sentence in (*copied, *others):
@@ -126,10 +137,16 @@ class Trusts:
                     leads[sentence] = replace(lead, author=node.id)
         return Pedigree("untrusted" if leads else trust_of_value([*trusts.items()]), leads, trusts)
 
+    def _labelled(self, node: Node | None) -> Text:
+        """Return a revision's text if it is JSON data, which alone has ids."""
+        json = node and node.content and node.content.json
+        return text_of(node.content) if node and json and _holds_json(json) else NOTHING
+
     def _kept(self, node: Node, earlier: Node | None, depth: int) -> Leads:
         if earlier is None or not (leads := self.leads_in(earlier, depth)):
             return {}
-        spellings = text_of(node.content).spellings
+        text = text_of(node.content)
+        spellings = text.spellings | text.label_spellings if text.ids else text.spellings
         return {each: lead for each, lead in leads.items() if each.tokens in spellings}
 
     def _restored(self, node: Node) -> Node | None:
@@ -203,7 +220,9 @@ class _Weighing:
             return "untrusted", leads[nearest]
         return "unknown", None
 
-    def weigh(self, sentence: Sentence) -> tuple[Trust, UntrustedStatement | None]:
+    def weigh(
+        self, sentence: Sentence, *, may_be_merged: bool = True
+    ) -> tuple[Trust, UntrustedStatement | None]:
         def trust_of(ranked: Rank) -> Trust:
             return self._of_input(ranked.position, sentence)[0]
 
@@ -214,6 +233,8 @@ class _Weighing:
             return "trusted", None
         if best is not None and trust == "untrusted":
             return self._of_input(best.position, sentence)
+        if not may_be_merged:
+            return trust, None
         if not self._declared or (trust == "trusted" and not isinstance(origin, Node)):
             return trust, None
         # A merge may reword an untrusted statement past recognition, or fold it into another.
@@ -237,7 +258,10 @@ class _Weighing:
 
 def placed(leads: Sequence[UntrustedStatement], text: Text) -> Leads:
     """Find stored leads' statements in a text. Of two leads for one statement, the last counts."""
-    sentences = {checksum_of(each): each for each in text.sentences} if leads else {}
+    if not leads:
+        return {}
+    said = *(each.sentence for each in text.ids), *text.sentences
+    sentences = {checksum_of(each): each for each in said}
     return {sentences[lead.checksum]: lead for lead in leads if lead.checksum in sentences}
 
 
