@@ -1,5 +1,6 @@
 """Queries that read only the end of a large ledger give what reading all of it would."""
 
+import weakref
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from benchmarks.linearity import long_chat
 from whowrote import runtime
 from whowrote.ledger.indexes import namespaces
 from whowrote.queries import grounding
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history import selection
 from whowrote.queries.lineage import text_search
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -135,3 +137,20 @@ def test_only_the_end_of_a_long_chat_history_is_loaded_to_find_a_writes_inputs(l
         inputs = inputs_in_view(Ancestry(snapshot), snapshot.revision(last.revision))
         assert [each.key for each in inputs] == [f"{number:010d}" for number in range(300, 400)]
         assert len(snapshot._traces) < 150
+
+
+def test_what_a_query_loads_is_freed_without_the_garbage_collector(ledger, monkeypatch):
+    long_chat(whowrote.memory("chats"), 3)
+    runtime.reset()
+    first = ledger.log().revisions[0].revision
+    loaded, start = weakref.WeakSet(), Snapshot.__init__
+
+    def remember(snapshot, *arguments, **named):
+        loaded.add(snapshot)
+        start(snapshot, *arguments, **named)
+
+    monkeypatch.setattr(Snapshot, "__init__", remember)
+    with in_bulk():
+        for query in ledger.blame, ledger.impact, ledger.incident, ledger.show, ledger.log:
+            assert query(first) and not loaded, query
+        assert ledger.why("the very first value").causes and not loaded

@@ -33,6 +33,7 @@ from whowrote.queries import (
 from whowrote.queries.acting import actions, outcomes, suspending
 from whowrote.queries.custom_judge import Hearing, Judge, suspects_of_impact, suspects_of_plan
 from whowrote.queries.filters import Filter
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.guard import ranking, suspects
 from whowrote.queries.history import holdings
 from whowrote.queries.incident import incident
@@ -139,8 +140,9 @@ class Ledger:
         require_limit(arguments)
 
         def ask() -> T:
-            with self.snapshot(query) as snapshot:
-                return query(snapshot, **arguments)
+            with self.snapshot(query) as snapshot, in_bulk():
+                # All that a fresh view loads is freed on return, before the collector can walk it.
+                return query(snapshot.fresh(), **arguments)
 
         return retrying(ask)
 

@@ -1,6 +1,7 @@
-"""Pauses Python's garbage collector during a walk, where it takes a third of the time.
+"""Pauses Python's garbage collector during a query, where it takes up to a third of the time.
 
 A walk makes millions of objects and frees none until it ends, so every collection is wasted.
+Nothing that a query loads may be in a cycle of references, or it would outlive the query.
 """
 
 import gc
@@ -15,7 +16,7 @@ _walking = threading.Lock()
 def in_bulk() -> Iterator[None]:
     """Turn the garbage collector off for the length of the block.
 
-    Only one walk at a time holds the pause, so overlapping walks cannot keep the collector off for
+    Only one query at a time holds the pause, so overlapping ones cannot keep the collector off for
     ever.
     """
     if not gc.isenabled() or not _walking.acquire(blocking=False):

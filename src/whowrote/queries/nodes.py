@@ -23,12 +23,16 @@ _NOBODY = Identity()
 class Judged:
     """A turn, with what was concluded about it from other traces."""
 
-    def __init__(self, turn: TurnFacts, joins: list[Join], breach: str | None) -> None:
+    def __init__(
+        self, turn: TurnFacts, joins: list[Join], breach: str | None, *, is_only_turn: bool
+    ) -> None:
         self.turn, self.joins, self.breach = turn, joins, breach
         who = turn.identity or _NOBODY
         if self.breach:
             who = Identity(None, who.user, who.session, who.credential, who.generation)
         self.identity = who
+        #: It has no session and no other turn in its trace, so it shares its reads with no turn.
+        self.is_alone = is_only_turn and not turn.conversations and who.session is None
 
     @property
     def is_remedy(self) -> bool:

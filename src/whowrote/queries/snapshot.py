@@ -93,7 +93,8 @@ class Snapshot:
 
     def fresh(self) -> "Snapshot":
         """Return a view of the same evidence with nothing loaded, for one page of a long job."""
-        fresh = Snapshot(self.session, self.settings, self.copied)
+        fresh = Snapshot(self.session, self.settings, self.copied, self.stuck)
+        fresh.is_ranking_behind = self.is_ranking_behind
         fresh._reader = self._reader
         return fresh
 
@@ -125,7 +126,8 @@ class Snapshot:
             return
         turns, judgement = assemble(trace, stored.events, self._export_delay), stored.judgement
         for turn, joins in zip(turns, judgement.joins, strict=True):
-            all_judged.append(judged := Judged(turn, joins, judgement.breaches.get(turn.id)))
+            breach = judgement.breaches.get(turn.id)
+            all_judged.append(judged := Judged(turn, joins, breach, is_only_turn=len(turns) == 1))
             for attempt in turn.attempts:
                 self._nodes[attempt.id] = Node.of(judged, attempt)
 

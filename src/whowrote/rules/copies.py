@@ -219,6 +219,8 @@ def _held(
 
 def is_whole(old: Sentence, new: Sentence) -> bool:
     """Say whether the new sentence holds the old word for word, ignoring a leading number."""
+    if old.tokens and old.tokens[-1] not in new.tokens:
+        return False
     counter = _COUNTER.match(old.text)
     tokens = old.tokens[len(tokens_of(counter[0])) :] if counter else old.tokens
     return _holds(new.tokens, tokens or old.tokens)

@@ -38,7 +38,7 @@ def affected_answers(spread: Spread) -> dict[Judged, Affected]:
     presences = [
         presence
         for presence in sorted(spread.presences, key=TIME)
-        if presence.judged.turn.answers or not audience.is_alone(presence.judged)
+        if presence.judged.turn.answers or not presence.judged.is_alone
     ]
     for faint in False, True:
         for presence in filter(audience.has_faint_ways, presences) if faint else presences:

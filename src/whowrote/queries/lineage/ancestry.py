@@ -99,7 +99,7 @@ class Ancestry:
                 yield Link(parent, basis, proved)
         if attempt.content is None or attempt.content.json is None:
             return
-        if len(declared) == len(judged.turn.reads) and self.in_view.families.is_alone(judged):
+        if len(declared) == len(judged.turn.reads) and judged.is_alone:
             return
         family, copied = self.in_view.families.of(judged), []
         if is_long(attempt.content) and family.is_simple and (edit := self._edited(node, attempt)):

@@ -108,7 +108,7 @@ class Audience:
     def load(self, turns: Iterable[Judged]) -> None:
         """Fetch the sessions of these turns together, ahead of their use."""
         families = self._families
-        sharing = (judged for judged in turns if not families.is_alone(judged))
+        sharing = (judged for judged in turns if not judged.is_alone)
         self._load({name for j in sharing for name in families.of(j).sessions_of(j)})
 
     def _load(self, names: Iterable[SessionName]) -> None:
@@ -123,14 +123,10 @@ class Audience:
             self._sessions[name] = SessionTurns(name, turns, self._mends)
 
     def _sessions_of(self, judged: Judged) -> list[SessionTurns]:
-        if self._families.is_alone(judged):
+        if judged.is_alone:
             return []
         self._load(names := self._families.of(judged).sessions_of(judged))
         return [self._sessions[name] for name in names]
-
-    def is_alone(self, judged: Judged) -> bool:
-        """Say whether a turn shares its reads with no other turn, by nesting or by a session."""
-        return self._families.is_alone(judged)
 
     def has_faint_ways(self, presence: Presence) -> bool:
         """Say whether a `Presence` reaches a `Deed` by a route that counts only if text matches."""

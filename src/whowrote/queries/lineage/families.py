@@ -126,16 +126,6 @@ class Families:
                 self._sort_out(turns)
         return self._families[judged]
 
-    def is_alone(self, judged: Judged) -> bool:
-        """Say whether a turn has no session and no other turn in its trace.
-
-        This is cheaper than building its family.
-        """
-        turn = judged.turn
-        if turn.conversations or judged.identity.session is not None:
-            return False
-        return len(self._snapshot.turns(turn.trace)) == 1
-
     def _sort_out(self, turns: list[Judged]) -> None:
         nesting = Nesting((judged.turn for judged in turns), self._snapshot.skew)
         under: dict[str, list[Judged]] = {}

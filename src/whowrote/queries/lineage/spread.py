@@ -61,6 +61,12 @@ class _Exposure(Struct, gc=False):
     since: int  # when its writer got the poison into view
 
 
+def _parent_among(reached: Mapping[str, Reached], node: Node) -> Node | None:
+    edge = reached[node.id].edge
+    parent = reached.get(edge.parent) if edge else None
+    return parent.node if parent else None
+
+
 class Spread:
     """The walk. The constructor finds the derived revisions, and `follow_suspects` the rest."""
 
@@ -71,7 +77,8 @@ class Spread:
         self.audience = Audience(snapshot, families, since, self._rulings.mends)
         self._sightings = Sightings(snapshot, since - snapshot.skew)
         self._examiner = Examiner(poisoning)
-        self._carriers = Carriers(poisoning, self._parent_of)
+        self.reached: dict[str, Reached] = {}
+        self._carriers = Carriers(poisoning, partial(_parent_among, self.reached))
         self._declarations: dict[tuple[Judged, Grade], Declarations] = {}
         self._queues: dict[Grade, list[Node]] = {"derived": [], "likely": [], "possible": []}
         self._unfollowed: list[Presence] = []
@@ -82,7 +89,6 @@ class Spread:
         # Keyed by the value that each edited.
         self._keepers: dict[str, dict[str, tuple[Node, Through]]] = {}
 
-        self.reached: dict[str, Reached] = {}
         self.spared: dict[str, Reached] = {}
         #: The reads of each root, and of each revision that is derived or likely.
         self.sightings: list[RevisionRead] = []
@@ -139,7 +145,7 @@ class Spread:
         This applies however the poison got there.
         """
         poisoning = self.poisoning
-        for judged in (j for j in swept if not self.audience.is_alone(j)):
+        for judged in (j for j in swept if not j.is_alone):
             results = (source for source in judged.turn.sources if source.name != USER)
             messages: list[SourceFact | AnswerFact] = [*results, *judged.turn.answers]
             for message in (each for each in messages if each.time >= poisoning.since):
@@ -154,12 +160,7 @@ class Spread:
 
     def carried_into(self, node: Node) -> Original:
         """Return the statements that carry the poison in the parent of a reached revision."""
-        return self._carriers.of(self._parent_of(node) or node)
-
-    def _parent_of(self, node: Node) -> Node | None:
-        edge = self.reached[node.id].edge
-        parent = self.reached.get(edge.parent) if edge else None
-        return parent.node if parent else None
+        return self._carriers.of(_parent_among(self.reached, node) or node)
 
     def _is_below(self, id: str, grade: Grade) -> bool:
         known = self.reached.get(id)
@@ -216,10 +217,20 @@ class Spread:
             self._pass_to_declared(sighting, grade if sighting.is_certain else "possible")
         presences = sorted(self._presences(level, sightings), key=lambda each: each.time)
         self.audience.load(presence.judged for presence in presences)
+        self._load_earlier_values({presence.judged for presence in presences}, grade)
         for presence in presences:
             is_doubtful = grade == "derived" and not presence.is_certain
             self._pass_to_copies(presence, "likely" if is_doubtful else grade)
             self._enter(presence, is_grave=grade != "possible")
+
+    def _load_earlier_values(self, turns: Iterable[Judged], grade: Grade) -> None:
+        """Fetch together the values that these turns replaced, which a copy is compared with."""
+        timelines = self.poisoning.timelines
+        attempts = (each for judged in turns for each in judged.turn.attempts[:_FEW_WRITES])
+        writes = [each for each in attempts if self._is_below(each.id, grade)]
+        timelines.load(each.record for each in writes)
+        earlier = (timelines[each.record].before(each.id) for each in writes)
+        self.poisoning.snapshot.fetch(each.trace for each in earlier if each and each.trace)
 
     def _was_withheld(self, sighting: RevisionRead) -> bool:
         """Say whether a suspension kept from the reader every statement that carries the poison."""
@@ -330,9 +341,12 @@ class Spread:
 
         This quick test avoids reading any text in the usual case.
         """
-        if not self.audience.is_alone(judged) or len(judged.turn.attempts) > _FEW_WRITES:
+        if len(attempts := judged.turn.attempts) > _FEW_WRITES:
             return False
-        return not any(self._is_below(attempt.id, grade) for attempt in judged.turn.attempts)
+        for attempt in attempts:
+            if self._is_below(attempt.id, grade):
+                return False
+        return judged.is_alone
 
     def _examine_exposed(self) -> None:
         presences = sorted(self._unfollowed, key=lambda each: each.time)
@@ -357,7 +371,7 @@ class Spread:
         """
         for deed, way in self.audience.after(presence, "told", lambda g: g.answers, faint=True):
             judged, answer = deed.judged, deed.item
-            is_faint = way in IF_TEXT_MATCHES and not self.audience.is_alone(judged)
+            is_faint = way in IF_TEXT_MATCHES and not judged.is_alone
             if is_faint and self._examiner.repeats(judged, answer, presence.time):
                 self._enter(Presence(presence.node, judged, deed.branch, deed.time, "same-source"))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -54,7 +55,7 @@ _UNKNOWN = Pedigree("unknown")
 class Trusts:
     def __init__(self, ancestry: Ancestry) -> None:
         self._ancestry, self._snapshot = ancestry, ancestry.snapshot
-        self._ranked_until = once(lambda: unranked.ranked_until(self._snapshot.session))
+        self._ranked_until = once(partial(unranked.ranked_until, self._snapshot.session))
         self._known: dict[str, Pedigree] = {}
 
     def of(self, node: Node, depth: int = DEPTH) -> Pedigree:
