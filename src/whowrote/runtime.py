@@ -34,9 +34,13 @@ def make_sink(settings: Settings) -> Sink:
         lister = settings.suspensions_endpoint
         other = CollectorSink(lister, settings.token) if lister else None
         return CollectorSink(settings.endpoint, settings.token, lister=other)
+    return Reopening(partial(_ledger_sink, settings), settings.ledger_url)
+
+
+def _ledger_sink(settings: Settings, database: "Database | None" = None) -> Sink:
     from whowrote.ledger.sink import LedgerSink
 
-    return Reopening(partial(LedgerSink, settings), settings.ledger_url)
+    return LedgerSink(settings, database)
 
 
 def init(
@@ -174,9 +178,7 @@ def flush_hook(settings: Settings) -> None:
 
 
 def catch_up_locally(settings: Settings, database: "Database") -> CatchUp:
-    from whowrote.ledger.sink import LedgerSink
-
-    return partial(_catch_up, settings, LedgerSink(settings, database))
+    return partial(_catch_up, settings, _ledger_sink(settings, database))
 
 
 def _catch_up_remotely(settings: Settings) -> CatchUp:

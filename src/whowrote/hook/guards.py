@@ -31,14 +31,14 @@ def filtered_text(settings: Settings, sink: Sink, root: str, key: str, text: str
     follower = follower_for(settings, sink)
     follower.catch_up()
     follower.finish()
-    withholding = follower.withholding
-    if not (marked := withholding.marked(default_name(settings, root), "", key)):
+    withholding, place = follower.withholding, (default_name(settings, root), "", key)
+    if not withholding.marked(*place):
         return None
     capture = Capture(settings.digest_key, keep=settings.content)
-    whole = withholding.filter(marked, read_file(f"{root}/{key}") or "", capture)
+    whole = withholding.filter(place, read_file(f"{root}/{key}") or "", capture)
     if whole is not None and whole.value is MISSING:
         return _NOTHING_LEFT
-    if whole is None or (part := withholding.filter(marked, text, capture)) is None:
+    if whole is None or (part := withholding.filter(place, text, capture)) is None:
         return None
     return _NOTHING_LEFT if part.value is MISSING else str(part.value)
 

@@ -4,6 +4,7 @@ It uses `http.client`, which OpenTelemetry does not instrument: shipping makes n
 in the application's traces.
 """
 
+import encodings.idna  # noqa: F401  (or a background thread would, perhaps during a fork)
 import http.client
 import re
 import threading

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from whowrote.evidence.suspensions import SuspensionList, file_beside, load_list, save_list
-from whowrote.sdk.blocking import brief_blocking
+from whowrote.sdk.blocking import brief_blocking, start
 from whowrote.sdk.sink import Sink, log
 from whowrote.sdk.withholding import Withholding
 from whowrote.settings import Settings
@@ -100,8 +100,7 @@ class SinkFollower(Follower):
             else:
                 if (listed := self._saved.read_if_changed()) is not None:
                     self.withholding, self._saved_version = Withholding(listed), listed.version
-                with suppress(RuntimeError):  # while the interpreter exits, no thread starts
-                    self._thread.start()
+                start(self._thread)
             if not self._answered.wait(self._patience):
                 self.fresh_until = math.inf
 

@@ -21,16 +21,19 @@ class Journal:
     """The files that a process appends its events to.
 
     The caller serialises `append` and `restore`. One other thread may ship, and another sync.
-    `prepare` is called before the folder is made: for the first record, and after a deletion.
+    `prepare` is called before the folder is made: with False for the first record, and with True
+    after a deletion.
     """
 
-    def __init__(self, folder: Path, limit: int, prepare: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, limit: int, prepare: Callable[[bool], None]) -> None:
         self.folder = folder
         self.has_lost = False  # a segment was deleted before it was shipped
         self._limit, self._prepare = limit, prepare
         self._segments: deque[JournalSegment] = deque()
         self._active: JournalSegment | None = None
         self._made = 0
+        self._is_changing = False
+        self._interruptions: deque[bytes] = deque()
         self._state = files.JournalState(files.boot_id())
         self._state_lock = threading.RLock()
         self._state_file: int | None = None
@@ -38,17 +41,38 @@ class Journal:
     def append(self, body: bytes) -> None:
         """Add one record, or raise `OSError` and add nothing."""
         record = files.frame(body)
+        if (active := self._active) is not None and not self._is_changing:
+            try:
+                # One call, as a finaliser or signal handler that emits may interrupt anything more.
+                active.map.write(record)
+            except ValueError:  # it does not fit
+                pass
+            else:
+                return
+        if self._is_changing:
+            self._interruptions.append(body)
+        else:
+            self._change(lambda: self._grow(len(record)).map.write(record))
+
+    def _change(self, change: Callable[[], object]) -> None:
+        """Change the files. A finaliser or signal handler that emits meanwhile has its record held.
+
+        If the change fails, those records wait for the next one.
+        """
         try:
-            # One call, as a finaliser or signal handler that emits may interrupt anything longer.
-            (self._active or self._grow(len(record))).map.write(record)
-        except ValueError:  # it does not fit
-            self._grow(len(record)).map.write(record)
+            self._is_changing = True
+            change()
+        finally:
+            self._is_changing = False
+        with suppress(OSError):  # the record is then a hole in the numbering, which is counted
+            while self._interruptions:
+                self.append(self._interruptions.popleft())
 
     @brief_blocking()
     def _grow(self, needed: int) -> JournalSegment:
         if self._state_file is None:
             self._create()
-        self.restore()
+        self._restore()
         size = max(needed, min(SEGMENT_BYTES, self._limit // 4))
         if self.waiting + size > self._limit:
             raise OSError(errno.ENOSPC, f"it has reached its limit of {self._limit} bytes")
@@ -72,13 +96,17 @@ class Journal:
 
     def restore(self) -> None:
         """Make the folder again if it was deleted, with the segment that is in use."""
+        if not self._is_changing:
+            self._change(self._restore)
+
+    def _restore(self) -> None:
         if self.is_deleted:
             self._create()
             if self._active is not None:
                 self._active.restore()
 
     def _create(self) -> None:
-        self._prepare()
+        self._prepare(self._state_file is not None)
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         with self._state_lock:

@@ -75,11 +75,11 @@ class LocalProducer:
             if has_abandoned(settings.journals):  # this process may be idle for long
                 self._shipper.start()
 
-    def _prepare(self) -> None:
+    def _prepare(self, was_deleted: bool) -> None:
         self._shipper.start()  # not before there is evidence: a program may yet want to fork
         create_home(self.settings)
         self._clock.share()
-        if self._journalled:
+        if was_deleted and self._journalled:
             log.error("%s was deleted. The audit will count what was lost.", self._journal.folder)
             self.sent.clear()
             self._was_deleted = True

@@ -17,9 +17,15 @@ from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.call_sites import call_site
 from whowrote.sdk.process import process
 from whowrote.sdk.sink import log
-from whowrote.sdk.stepping import GENERATORS, async_stepper, note_generator, step_through
+from whowrote.sdk.stepping import (
+    GENERATORS,
+    async_stepper,
+    is_context_locked,
+    note_generator,
+    step_through,
+)
 from whowrote.sdk.tickets import parse_ticket
-from whowrote.sdk.turns import Compaction, Turn, compactions
+from whowrote.sdk.turns import Compaction, Turn, active, compactions
 
 F = TypeVar("F", bound=Callable[..., Any])
 #: Marks the name of a turn that some other work asked for, when nothing says which.
@@ -55,13 +61,17 @@ class Scope:
         entered = _entered.get()
         for entry in self._entries[::-1]:
             if entry.turn in entered:
-                _entered.set(entry.outer)
                 break
         else:
             entry = self._entries[-1]
         self._entries.remove(entry)
-        entry.turn.deactivate(entry.tokens)
-        entry.turn.close(None if isinstance(error, GeneratorExit) else error)
+        is_abandoned = isinstance(error, GeneratorExit)
+        # A generator may be dropped while a later turn is running, which must stay current.
+        if not is_abandoned or (active.get() is entry.turn and not is_context_locked()):
+            if entry.turn in entered:
+                _entered.set(entry.outer)
+            entry.turn.deactivate(entry.tokens)
+        entry.turn.close(None if is_abandoned else error)
 
     async def __aenter__(self) -> Turn:
         return self._enter(sys._getframe(1))
@@ -209,11 +219,12 @@ class compaction:
         self._own = Compaction()
         compactions.set((*compactions.get(), self._own))
 
-    def __exit__(self, *_: object) -> None:
-        compactions.set(tuple(each for each in compactions.get() if each is not self._own))
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not GeneratorExit or not is_context_locked():
+            compactions.set(tuple(each for each in compactions.get() if each is not self._own))
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
-    async def __aexit__(self, *_: object) -> None:
-        self.__exit__()
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        self.__exit__(kind)

@@ -4,12 +4,11 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from whowrote.evidence.encoding import decode_event
 from whowrote.evidence.events import Numbered
 from whowrote.sdk import journal_files as files
-from whowrote.sdk.cooperative import without_blocking
+from whowrote.sdk.blocking import start, without_blocking
 from whowrote.sdk.journal import Journal
 from whowrote.sdk.recovery import take_in
 from whowrote.sdk.sink import Sink, deliver_or_set_aside, log
@@ -38,11 +37,9 @@ class Shipper:
     def start(self) -> None:
         if self._thread.ident is not None:
             return
-        # While the interpreter exits no thread starts, and the journal waits for the next process.
-        with suppress(RuntimeError):
-            self._thread.start()
-            if self._sync_interval:  # its own thread: a stalled sink must not delay it
-                threading.Thread(target=self._sync, name="whowrote-sync", daemon=True).start()
+        start(self._thread)  # if Python is exiting, the journal waits for the next process
+        if self._sync_interval:  # its own thread: a stalled sink must not delay it
+            start(threading.Thread(target=self._sync, name="whowrote-sync", daemon=True))
 
     def wait_for(self, seq: int, timeout: float) -> bool:
         """Wait until the sink has event `seq`. During shutdown, a failure also ends the wait."""

@@ -4,16 +4,17 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from whowrote.errors import LedgerError, RefusedError
 from whowrote.evidence.ids import mint
 from whowrote.evidence.suspensions import SuspensionList
+from whowrote.forks import gate
 from whowrote.sdk import journal_files as files
-from whowrote.sdk.cooperative import without_blocking
+from whowrote.sdk.blocking import without_blocking
 
+T = TypeVar("T")
 log = logging.getLogger("whowrote")
 
 
@@ -38,16 +39,16 @@ class Sink(Protocol):
 
 
 class Reopening:
-    """A sink on a file, which is reopened if the file is deleted.
+    """A sink on a ledger, which is made when it is first used, and again if its file is deleted.
 
-    Writes to a deleted file would succeed and be lost.
-
-    If `path` names no file, as a server's URL does not, it is opened once.
+    Making it imports the ledger's code, which the application's own threads should not wait for.
+    Writes to a deleted file would succeed and be lost. If `path` names no file, as a server's URL
+    does not, the sink is made once.
     """
 
     def __init__(self, make: Callable[[], Sink], path: str) -> None:
         self._make, self._path = make, path
-        self._sink = make()
+        self._sink: Sink | None = None
         self._opened: int | None = None
         self._lock = threading.Lock()
 
@@ -60,26 +61,36 @@ class Reopening:
     def _current(self) -> Sink:
         with self._lock:
             inode = self._inode()
-            if self._opened not in (None, inode):
-                self._sink.close()
+            if self._sink is None or self._opened not in (None, inode):
+                self.close()
                 self._sink = self._make()
             self._opened = inode
             return self._sink
 
+    def _use(self, work: Callable[[Sink], T]) -> T:
+        def before_any_fork() -> T:
+            with gate.entered():
+                return work(self._current())
+
+        return without_blocking(before_any_fork)
+
     def deliver(self, bodies: Sequence[bytes]) -> None:
-        sink = self._current()
-        without_blocking(partial(sink.deliver, bodies))
-        if self._current() is not sink:
-            raise LedgerError("The ledger was deleted while it was being written.")
+        def deliver_to(sink: Sink) -> None:
+            sink.deliver(bodies)
+            if self._current() is not sink:
+                raise LedgerError("The ledger was deleted while it was being written.")
+
+        self._use(deliver_to)
 
     def suspensions(self, version: str) -> SuspensionList | None:
-        return without_blocking(partial(self._current().suspensions, version))
+        return self._use(lambda sink: sink.suspensions(version))
 
     def idle(self) -> None:
-        without_blocking(self._current().idle)
+        self._use(lambda sink: sink.idle())
 
     def close(self) -> None:
-        self._sink.close()
+        if self._sink is not None:
+            self._sink.close()
 
 
 def deliver_or_set_aside(sink: Sink, bodies: Sequence[bytes], journals: Path) -> bool:

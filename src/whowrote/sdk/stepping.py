@@ -4,15 +4,23 @@ A plain `with` inside a generator would leak its turn to the consumer at every `
 interleaved streams would mix.
 """
 
+import gc
 import inspect
 import sys
+from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from contextvars import copy_context
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from whowrote.sdk.turns import Turn, active, compactions, current_turn, current_work
 
 GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+#: The garbage collector's latest phase is last. A callback in Python could swallow a Ctrl-C.
+_collector_phases = OrderedDict.fromkeys(("start", "stop"))
+if sys.version_info < (3, 12):
+    gc.callbacks.append(cast(Any, _collector_phases.move_to_end))
 
 
 class Enterable(Protocol):
@@ -35,6 +43,15 @@ def note_generator(turn: Turn, frame: FrameType) -> None:
         return
     outer = current_turn()
     turn.generators = (*(outer.generators if outer else ()), frame)
+
+
+def is_context_locked() -> bool:
+    """Say whether setting a context variable now could crash Python.
+
+    Python 3.11 may collect an abandoned generator in the middle of another `ContextVar.set`. If
+    that generator sets a variable too, the first call goes on with memory that has been freed.
+    """
+    return next(reversed(_collector_phases)) == "start"
 
 
 def _module_of(frame: FrameType | None) -> str:
@@ -81,6 +98,14 @@ def step_through(
 ) -> Generator[Any, Any, Any]:
     turn = begin()
     steps = _Steps(turn)
+
+    def throw(error: BaseException) -> Any:
+        with steps:
+            if isinstance(error, GeneratorExit) or not hasattr(inner, "throw"):
+                getattr(inner, "close", lambda: None)()
+                raise error
+            return inner.throw(error)
+
     try:
         with steps:
             inner: Any = start()
@@ -89,11 +114,7 @@ def step_through(
             try:
                 sent = yield item
             except BaseException as error:
-                with steps:
-                    if isinstance(error, GeneratorExit) or not hasattr(inner, "throw"):
-                        getattr(inner, "close", lambda: None)()
-                        raise
-                    item = inner.throw(error)
+                item = copy_context().run(throw, error) if is_context_locked() else throw(error)
             else:
                 with steps:
                     item = next(inner) if sent is None else inner.send(sent)

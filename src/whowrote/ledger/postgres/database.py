@@ -10,9 +10,9 @@ from psycopg import sql
 from psycopg.errors import LockNotAvailable
 
 from whowrote.errors import LedgerError
+from whowrote.forks import gate
 from whowrote.ledger import schema
 from whowrote.ledger.database import BusyError, Parcel, deadline, seconds_left
-from whowrote.ledger.forks import gate
 from whowrote.ledger.postgres import citus, leases, setup
 from whowrote.ledger.postgres.leases import CitusLease, PostgresLease
 from whowrote.ledger.postgres.pool import Connection, Pool, Purpose

@@ -17,8 +17,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import NumericBinaryLoader
 
 from whowrote.errors import DeadlineError, LedgerError, UsageError
+from whowrote.forks import gate
 from whowrote.ledger.database import BusyError, Row, TransientError, deadline, seconds_left
-from whowrote.ledger.forks import gate
 
 Connection = psycopg.Connection[Row]
 Purpose = Literal["read", "append", "exclusive", "lease"]

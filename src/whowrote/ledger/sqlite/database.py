@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 
 from whowrote.errors import DeadlineError, LedgerError
+from whowrote.forks import gate
 from whowrote.ledger import schema
 from whowrote.ledger.database import BusyError, Parcel, Session, deadline, read_meta
-from whowrote.ledger.forks import gate
 from whowrote.ledger.sqlite import segments, text_index, text_search
 from whowrote.ledger.sqlite.file import LedgerFile
 from whowrote.ledger.sqlite.session import SqliteSession

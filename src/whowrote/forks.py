@@ -1,17 +1,24 @@
-"""Closes every connection before a fork, as a child that inherits one can corrupt the ledger."""
+"""Makes a fork wait for work on a ledger, and closes every connection before it.
+
+A child that inherits a connection can corrupt the ledger. A child that inherits an import which a
+background thread had only begun can never use that module.
+"""
 
 import os
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-from whowrote.ledger.database import Database
+
+class Connected(Protocol):
+    def close(self) -> None: ...
 
 
 class ForkGate:
     def __init__(self) -> None:
-        self.databases: weakref.WeakSet[Database] = weakref.WeakSet()
+        self.databases: weakref.WeakSet[Connected] = weakref.WeakSet()
         self.reset()
 
     def reset(self) -> None:
