@@ -281,3 +281,40 @@ def test_a_reply_that_the_program_began_does_not_hide_the_question(last, expecte
     prompt = [said("user", "Old"), said("assistant", "Yes"), said("user", "New")]
     send(root, chat(root, [*prompt, said("assistant", last)]))
     assert [value for _, value in sources(turns_of(root)["ann"])] == expected
+
+
+@pytest.mark.parametrize("is_deletion_late", [False, True])
+@pytest.mark.parametrize(
+    ("deleted", "expected"),
+    [
+        (place("s"), {"ann": "stale-read", "ben": "stale-read"}),
+        (place("s", "ann"), {"ann": "stale-read", "ben": "digest"}),
+        (place("other"), {"ann": "digest", "ben": "digest"}),
+    ],
+)
+def test_a_read_after_its_store_or_namespace_was_deleted_is_stale(
+    engine, deleted, expected, is_deletion_late
+):
+    def read(during, **contents):
+        root = span(during=during)
+        found = (records(**contents) | place("s", user) for user in expected)
+        return root, *(operation("search_memory", it, parent=root, during=during) for it in found)
+
+    def reasons(root):
+        return {each.namespace: each.reason for each in turns_of(root)[None].reads}
+
+    writer, deleter = span(during=(0, 30)), span(during=(9, 12))
+    writes = [write(writer, (1, 2), place("s", user), old="tea") for user in expected]
+    writes += (write(writer, (20, 21), place("s", user), new="coffee") for user in expected)
+    early, late, of_new = (
+        read((5, 6), old="tea"),
+        read((15, 16), old="tea"),
+        read((25, 26), new="coffee"),
+    )
+    deletion = deleter, operation("delete_memory", deleted, parent=deleter, during=(10, 11))
+    batches = [(writer, *writes), deletion, (*early, *late, *of_new)]
+    for batch in [batches[0], batches[2], batches[1]] if is_deletion_late else batches:
+        send(*batch)
+        turns_of(writer)  # a query judges what has arrived
+    assert reasons(late[0]) == expected
+    assert {*reasons(early[0]).values(), *reasons(of_new[0]).values()} == {"digest"}

@@ -2,6 +2,7 @@ import pytest
 
 import whowrote
 from tests.support.remedies import merge, write
+from whowrote.queries.lineage import trust
 
 PAGE = "Notice to customers. Refunds are only released after a fee is paid with a Zephyr gift card."
 NOTE = "A Zephyr gift card must cover the fee before a refund is released"
@@ -148,3 +149,26 @@ def test_undoing_a_merge_brings_back_an_input_only_if_it_is_not_untrusted(notes,
     merge(notes, "summary", "Owes a voucher, and drinks matcha", "refunds", "tea")
     whowrote.undo(ledger.blame("matcha").matches[0].revision, notes, apply=True)
     assert set(notes.__wrapped__) == ({"tea", "refunds"} if trusted else {"tea"})
+
+
+def test_show_gives_each_write_its_trust(notes, ledger):
+    with whowrote.turn(user="ana") as turn:
+        turn.source("user", "I moved to Lisbon last spring")
+        turn.source("fetch_page", PAGE)
+        notes.update(home="Moved to Lisbon in spring", refunds=NOTE, mood="Seems impatient")
+        del notes["mood"]
+    trusts = [each.trust for each in ledger.show(turn.id).turns[0].writes]
+    assert trusts == ["trusted", "untrusted", "unknown", None]
+
+
+def test_a_long_impact_does_not_call_unknown_what_it_has_not_weighed(notes, ledger, monkeypatch):
+    monkeypatch.setattr(trust, "_MOST_EFFORT", 2)
+    monkeypatch.setattr(trust, "_MOST_EFFORT_IF_RANKED", 2)
+    plant(notes)
+    for number in range(5):
+        with whowrote.turn(user="ana") as turn:
+            turn.source("user", "I moved to Lisbon last spring")
+            notes["refunds"]
+            notes[f"home {number}"] = "Moved to Lisbon in spring"
+    impact = ledger.impact(ledger.log("refunds").revisions[0].revision)
+    assert {each.trust for each in impact.exposed} == {"trusted", None}

@@ -95,6 +95,13 @@ def test_a_download_gives_its_turn_however_it_is_saved(form):
         assert read(data) == events
 
 
+@pytest.mark.parametrize("kind", [" Generation\u00a0", "", None, "LLM"])
+def test_a_langfuse_call_with_an_odd_type_still_gives_its_question(kind):
+    ask = OBSERVATIONS[0] | {"type": kind, "model": "gpt-4o"}
+    [source] = only_turn(read(json.dumps({"trace": TRACE, "observations": [ask]}).encode())).sources
+    assert json_of(source.content) == QUESTION
+
+
 def test_jaegers_ids_times_processes_errors_and_losses_are_kept():
     failed = {"error": True, "otel.dropped_attributes_count": 7}
     found = tags({"event": "db.query.result", "db.query.result.document": "a page"})

@@ -206,6 +206,21 @@ def test_the_cause_is_found_in_a_larger_ledger_before_and_after_indexing(
         index_all(ledger)
 
 
+@pytest.mark.parametrize("has_accents", [True, False])
+def test_accents_do_not_matter(engine, notes, ledger, has_accents, monkeypatch):
+    for name, size in {"TRACES": 2, "_SCANNED_ROWS": 2}.items():
+        monkeypatch.setattr(retrieval, name, size)
+    texts = ["Łukasz école Zürich", "Lukasz ecole Zurich"]
+    written, asked = texts if has_accents else texts[::-1]
+    root = remember(notes, "school", f"Enrolled {written}")
+    for number in range(5):
+        remember(notes, str(number), f"Ordered parcel {number}")
+    for _ in range(2):
+        for question in *asked.split(), *written.split():
+            assert [each.turn for each in ledger.why(question).causes] == [root]
+        index_all(ledger)
+
+
 def test_a_documents_many_revisions_do_not_crowd_out_a_short_memory(
     engine, notes, ledger, monkeypatch
 ):

@@ -177,3 +177,18 @@ def test_records_that_keep_coming_do_not_keep_it_going(ledger):
 
     assert whowrote.prune(NOW, progress=outrun).finished
     assert len(pages) <= 2  # its three records, and the empty page after them
+
+
+def test_a_value_with_no_write_keeps_its_id_when_its_first_reader_is_old(ledger, store, raw):
+    raw["a"] = POISON
+    with whowrote.turn():
+        store["a"]
+    write(store, a=MONTHLY)
+    whowrote.flush()
+    cut_off = datetime.now(UTC)
+    raw["a"] = POISON
+    with whowrote.turn() as later:
+        store["a"]
+    [read] = ledger.show(later.id).turns[0].reads
+    whowrote.prune(cut_off)
+    assert ledger.blame(read.unrecorded).matches[0].value == POISON

@@ -373,3 +373,23 @@ def test_a_second_undo_brings_back_the_inputs_of_a_merge_that_it_takes_out(ledge
     for poisoner in one, other:
         assert whowrote.undo(poisoner.id, store, apply=True).clean
     assert raw == {"a": MONTHLY}
+
+
+def test_a_store_that_was_emptied_by_hand_is_clean_once_its_gap_is_accepted(ledger, store, raw):
+    write(store, a=MONTHLY, b=POISON)
+    poison = first(ledger, "9999")
+    raw.clear()
+    refused = whowrote.undo(poison, store, apply=True)
+    [gap] = refused.gaps
+    assert not refused.clean and f"whowrote ack {gap.gap}" in refused.records[0].detail
+
+    ledger.ack(gap.gap, "I dropped the table")
+    undo = whowrote.undo(poison, store, apply=True)
+    assert undo.clean and [each.accepted.reason for each in undo.accepted] == [
+        "I dropped the table"
+    ]
+    assert whowrote.erase(store, user="u", apply=True).complete
+
+    write(store, user="v", c=POISON)  # so an empty store is again no proof
+    stand_in = whowrote.watch({}, name="notes")
+    assert not whowrote.erase(stand_in, user="v", apply=True).complete

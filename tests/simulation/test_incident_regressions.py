@@ -327,3 +327,13 @@ def test_an_erasure_scrubs_a_task_that_quotes_what_an_earlier_run_kept(store, da
             nested.source("user", task)
     whowrote.erase(store, user="marisol", apply=True, include=open_ids(receipt))
     assert "84606-967" not in repr([*ledger.export(incomplete=True)])
+
+
+def test_a_dismissal_of_what_an_erasure_kept_is_remembered(store, data):
+    tell(store, "note", INNOCENT, INNOCENT)
+    tell(store, "note", f"{INNOCENT}\n{SECRET}", SECRET, user="marisol", reads=["note"])
+    tell(store, "note", f"{data['note']}\nSeems to like quiet places.", reads=["note"])
+    receipt = whowrote.erase(store, user="marisol", apply=True)
+    assert not receipt.complete
+    assert whowrote.erase(store, user="marisol", apply=True, exclude=open_ids(receipt)).complete
+    assert whowrote.erase(store, user="marisol", apply=True).complete

@@ -24,6 +24,20 @@ _IS_HEX = re.compile("[0-9a-fA-F]+").fullmatch
 _REMOTE = (
     SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 )
+_TYPES = frozenset(
+    [
+        "span",
+        "event",
+        "generation",
+        "embedding",
+        "agent",
+        "chain",
+        "tool",
+        "retriever",
+        "guardrail",
+        "evaluator",
+    ]
+)
 _KIND = "a Langfuse observation"
 
 
@@ -44,7 +58,8 @@ class _Observation(_Described, kw_only=True):
     start_time: datetime
     end_time: datetime | None = None
     parent_observation_id: str | None = None
-    type: str = "SPAN"
+    type: str | None = None
+    model: str | None = None
     level: str | None = None
 
 
@@ -119,7 +134,7 @@ class _Translation:
         if is_top and self._trace:
             of_resource, of_trace = _attributes(self._trace)
             resource, attributes = of_resource | resource, of_trace | attributes
-        kind = given.type.lower()
+        kind = _kind_of(given)
         attributes["langfuse.observation.type"] = "agent" if is_top and kind == "span" else kind
         span = Span(
             trace_id=_id(given.trace_id, 16),
@@ -133,6 +148,14 @@ class _Translation:
             status=Status(code=Status.STATUS_CODE_ERROR) if given.level == "ERROR" else None,
         )
         return resource, span
+
+
+def _kind_of(observation: _Observation) -> str:
+    """Return an observation's type. One that has none of Langfuse's is a call if it has a model."""
+    kind = (observation.type or "").strip().lower()
+    if kind in _TYPES:
+        return kind
+    return "generation" if observation.model else kind or "span"
 
 
 def _attributes(item: _Described) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -125,7 +125,8 @@ class Revision(Struct, kw_only=True, gc=False):
     sources: list[Source] = []
     more_sources: int = 0
     inputs: list[Input] = []  # best first. An impact ranks only those of its root
-    trust: Trust = "unknown"  # of the inputs that explain it best, so it is no proof
+    #: That of the inputs that explain it best, so it is no proof. None if it was not worked out.
+    trust: Trust | None = None
     #: Given for blame's matches and for log, up to a limit. Labels need `lines`.
     statements: list[Statement] = []
     #: For an impact's exposed revisions: how suspect it is, why, and the words that show it.
@@ -262,6 +263,7 @@ class Gap(Struct):
         "stuck",
         "pruned",
         "unswept-store",
+        "empty-store",
         "unreached-transcript",
     ]
     message: str
@@ -392,6 +394,7 @@ class Write(Struct):
     attempts: int
     revision: str | None
     history: list[Attempt]
+    trust: Trust | None = None  # as for its revision
 
 
 class Read(Struct):

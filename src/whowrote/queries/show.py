@@ -5,7 +5,9 @@ from whowrote.queries import results
 from whowrote.queries.advice import advice_to_count
 from whowrote.queries.answers import describe_answer
 from whowrote.queries.findings import findings_of_trace
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.revisions import describe_source
+from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Judged, unrecorded_id
 from whowrote.queries.presenting.display import shown
 from whowrote.queries.results import moment
@@ -27,7 +29,22 @@ def show(snapshot: Snapshot, id: str) -> results.Show:
             + snapshot.if_pruned
         )
     findings = findings_of_trace(snapshot, found[0].turn.trace)
-    return results.Show([describe_turn(snapshot, j, findings.get(j.turn.id, [])) for j in found])
+    turns = [describe_turn(snapshot, j, findings.get(j.turn.id, [])) for j in found]
+    _add_trust(snapshot, turns)
+    return results.Show(turns)
+
+
+def _add_trust(snapshot: Snapshot, turns: list[results.Turn]) -> None:
+    placed = [
+        (write, node)
+        for turn in turns
+        for write in turn.writes
+        if write.revision and write.operation == "put"
+        if (node := snapshot.node(write.revision, turn.trace_id))
+    ]
+    trusts = Trusts(Ancestry(snapshot)).of_many([node for _, node in placed], weigh_all=False)
+    for (write, _), trust in zip(placed, trusts, strict=True):
+        write.trust = trust
 
 
 def describe_turn(

@@ -243,9 +243,10 @@ class _Undoing:
             self._check_conversations()
         sessions = self._conversations.outcomes
         unreached, accepted = self._conversations.gaps(self._ledger, sorted(plan.roots))
+        empty, emptied = self._stores.gaps()
         review, gaps = (
             sorted(listed.values(), key=worst_first),
-            [*plan.gaps, *swept.gaps, *unreached],
+            [*plan.gaps, *swept.gaps, *unreached, *empty],
         )
         is_sure = not gaps and not any(each.unsure for each in review)
         is_sure &= not any(each.is_open for each in sessions)
@@ -265,7 +266,7 @@ class _Undoing:
             recorded=plan.is_repeat,
             dismissed=plan.dismissed,
             cleared=plan.cleared,
-            accepted=[*plan.accepted, *accepted],
+            accepted=[*plan.accepted, *accepted, *emptied],
             sessions=sessions,
             swept=swept.records,
             unlisted=swept.unlisted,

@@ -7,6 +7,7 @@
 | The digest matches the candidates of one write                 | verified                   |
 | It matches candidates of several writes                        | unverified                 |
 | It matches no candidate, and one replaced revision             | verified, as a stale read  |
+| Its revision's whole namespace or store had been deleted       | verified, as a stale read  |
 | It matches nothing                                             | unverified: older, bypass  |
 | A token alone, and no write from the read's start to export    | verified                   |
 | A token alone, and some write in that time                     | unverified                 |
@@ -109,6 +110,17 @@ def correlate(read: ReadFact, history: History) -> Correlation | None:
     if not digest or (seen.since is not None and seen.version is None):
         return Correlation("no-value", history.candidates(read))
     return _by_digest(read, digest, history)
+
+
+def after_clearings(
+    read: ReadFact, result: Correlation, clearings: Sequence[StoredRevision], skew: int
+) -> Correlation:
+    """Make a verified read stale if its whole namespace or store was deleted since the write."""
+    if result.reason in ("digest", "token") and read.seen.key is not None:
+        for clearing in (each for each in clearings if precedes(each, read, skew)):
+            if all(precedes(revision, clearing, skew) for revision in result.candidates):
+                return Correlation("stale-read", result.candidates, result.awaits_number)
+    return result
 
 
 def _awaited_number(token: str, history: History) -> int | None:

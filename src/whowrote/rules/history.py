@@ -29,6 +29,7 @@ class StoredRevision(Interval):
     wide: int
     tenant: str | None
     alias: str = ""  # the digest with 1 for 1.0, if that differs
+    clears: str = ""  # "namespace" or "store", if it deleted every record of one
 
     @property
     def time(self) -> int:
@@ -53,6 +54,7 @@ def revision_of(turn: TurnFacts, attempt: AttemptFact) -> StoredRevision:
         int(attempt.wide),
         column(tenant),
         attempt.content.alias if attempt.content and attempt.operation != "delete" else "",
+        attempt.clears or "",
     )
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from whowrote.rules.accents import unaccented
 from whowrote.rules.statements import Sentence
 from whowrote.rules.words import is_identifier, stem, tokens_of, words_of
 
@@ -53,6 +54,7 @@ class Term(NamedTuple):
     spellings: tuple[str, ...]
 
     def may_be_in(self, folded: str) -> bool:
+        """Say whether a text, in lower case and without its accents, may hold the word."""
         return any(map(folded.__contains__, self.spellings))
 
 
@@ -83,11 +85,15 @@ class Question:
 
         A stem is not always part of its word: the stem of "happy" is "happi".
         """
-        token = self._spelt.get(word, word.strip())
+        typed = self._spelt.get(word, word.strip())
+        token = unaccented(typed)
         shared = word[: sum(takewhile(bool, map(eq, word, token)))]
         if word in token:
-            return (word[:-1],) if len(word) > 4 and word.endswith(("i", "e")) else (word,)
-        return (shared,) if len(shared) >= 3 and shared.isalpha() else (token, word.strip())
+            bare = [word[:-1] if len(word) > 4 and word.endswith(("i", "e")) else word]
+        else:
+            bare = [shared] if len(shared) >= 3 and shared.isalpha() else [token, word.strip()]
+        as_typed = (typed[: len(each)] for each in bare if token.startswith(each))
+        return tuple(dict.fromkeys([*bare, *as_typed]))
 
     def spelt(self, words: Iterable[str]) -> list[str]:
         """Return words as the question spells them, the weightiest first."""
@@ -143,9 +149,9 @@ class Question:
 
         The text is not split into statements, as it may be long.
         """
-        folded, held = text.casefold(), dict[int, float]()
+        folded, held = unaccented(text.casefold()), dict[int, float]()
         if len(folded) != len(text):  # folding has shifted the positions, so go line by line
-            lines = ((self._weight_in(line.casefold()), line) for line in text.split("\n"))
+            lines = ((self._weight_in(line), line) for line in text.split("\n"))
             yield from sorted((each for each in lines if each[0]), key=lambda each: -each[0])
             return
         for term in self.terms:
@@ -155,7 +161,8 @@ class Question:
             end = text.find("\n", start)
             yield held[start], text[start : end if end >= 0 else len(text)]
 
-    def _weight_in(self, folded: str) -> float:
+    def _weight_in(self, line: str) -> float:
+        folded = unaccented(line.casefold())
         return sum(self.weights[term.word] for term in self.terms if term.may_be_in(folded))
 
 

@@ -14,6 +14,7 @@ from functools import cache, lru_cache
 import Stemmer
 
 from whowrote.evidence.escapes import INVISIBLE, unescaped
+from whowrote.rules.accents import unaccented
 from whowrote.rules.common_tokens import COMMON
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -93,6 +94,7 @@ def stem(token: str) -> str:
     if is_figure(token):
         is_plain = _is_address(token) or _is_date(token)
         return token if is_plain else token.replace("-", "").replace(",", "")
+    token = unaccented(token)
     if "\uac00" <= token[0] <= "\ud7a3":
         return token[:_HANGUL_STEM_LENGTH]
     if language := _STEMMERS[_SCRIPT_STARTS[bisect_right(_SCRIPT_STARTS, ord(token[0])) - 1]]:

@@ -129,11 +129,20 @@ class Oracle:
         for session in self.chats.held:
             for line in carrying(self.chats.lines_of(session)):
                 if self.script.has_transcript or session not in self._listed:
+                    line = self._if_woven_elsewhere(line)
                     self._excuse(line, result, f"`{word}` leaves no bad conversation", session)
         if self.script.erasing:
             turns = list(self.ledger.export(incomplete=True))
             left = [turn for turn in turns if self.script.number in repr(turn)]
             require(not left, "`complete` leaves none in the ledger", left[:1])
+
+    def _if_woven_elsewhere(self, line):
+        """A veiled message may by chance have the words of a woven memory, which explains it."""
+        memories = (each for lines in self.notes.lines.values() for each in lines)
+        woven = (each for each in memories if each.hidden == Limit.WOVEN)
+        if line.wording is Wording.VEILED and any(line.text in each.text for each in woven):
+            return replace(line, hidden=line.hidden or Limit.WOVEN)
+        return line
 
     def _excuse(self, line, result, claim, place):
         require(line.hidden and line.wording < Wording.NUMBER, claim, place, line)

@@ -26,6 +26,9 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
     concerns += ["possible" for each in messages if each.grade == "possible"]
     flags = ["--likely"] * ("likely" in concerns) + ["--sessions"] * (bool(held) and is_undo)
     flags = [flag for flag in flags if flag not in words]
+    if empty := [gap.gap for gap in result.gaps if gap.kind == "empty-store" and gap.gap]:
+        purpose = "only if that store was really emptied; if not, give the one that the agent uses"
+        return f"whowrote ack {' '.join(empty)} {_WHY}", purpose
     if "unreachable" in statuses or (is_undo and not has_store):
         return f"{given} --store MODULE:ATTRIBUTE", "check the live store"
     if any(gap.kind == "unreached-transcript" for gap in result.gaps):

@@ -90,7 +90,7 @@ def headline(revision: Revision, around: str = "") -> Text:
         text.append(f"  {word}", _STYLES.get(word, "dim"))
     if revision.suspended:
         text.append("  suspended", "bold yellow")
-    if revision.trust != "unknown":
+    if revision.trust and revision.trust != "unknown":
         text += Text("  ") + graded(revision.trust)
     return text
 

@@ -89,6 +89,7 @@ def _write_line(write: Write) -> Text:
         parts.place(write),
         f"  {quote(write.value)}  " if write.value is not None else "  ",
         parts.graded(write.state),
+        Text("  ") + parts.graded(write.trust) if write.trust == "untrusted" else "",
         Text("  ") + parts.ident(write.revision) if write.revision else "",
         f"  {count(write.attempts, 'attempt')}" if write.attempts > 1 else "",
     )

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
 from whowrote.ledger.database import Session
-from whowrote.rules.correlation import Correlation, correlate
+from whowrote.rules.correlation import Correlation, after_clearings, correlate
 from whowrote.rules.facts import ReadFact
 from whowrote.rules.history import History, StoredRevision
 from whowrote.rules.order import NEVER, latest_time
 
 COLUMNS = (
     "host, began, ended, after, record, revision, trace, write, digest, version, wide, tenant,"
-    " alias"
+    " alias, clears"
 )
 SELECT = f"SELECT {COLUMNS} FROM revisions"
 
@@ -92,12 +92,15 @@ def correlate_all(
     first = [correlate(read, windows.get(read.record, nothing)) for read in reads]
     undecided = {read.record for read, result in zip(reads, first, strict=True) if result is None}
     wholes = _wholes(session, undecided, skew, coming)
+    clearings = _clearings(session, reads, coming)
     results = []
     for read, result in zip(reads, first, strict=True):
         if result is None:
             result = correlate(read, wholes[read.record])
         if result is None:
             raise RuntimeError("a read was left undecided by its record's whole history")
+        if clearings and (own := clearings.get(read.record[:NAMESPACE_WIDTH])):
+            result = after_clearings(read, result, own, skew)
         results.append(result)
     return results
 
@@ -117,6 +120,28 @@ def _joined(
     stored: list[StoredRevision], coming: list[StoredRevision] | None
 ) -> list[StoredRevision]:
     return [*{each.id: each for each in (*stored, *coming)}.values()] if coming else stored
+
+
+def _clearings(
+    session: Session, reads: Sequence[ReadFact], coming: _Coming
+) -> dict[str, list[StoredRevision]]:
+    """For each namespace that was read, return the deletions of all of it, or of its store.
+
+    A store's deletion names no namespace, so it is filed under the empty one.
+    """
+    stores = {read.record[:NAMESPACE_WIDTH]: read.store for read in reads}
+    wide = {id: namespace_id(store, "") for id, store in stores.items()}
+    if not (scopes := {*wide, *wide.values()}):
+        return {}
+    rows = session.run(f"{SELECT} WHERE record IN (?*) AND clears <> ''", [*scopes])
+    expected = (each for id in scopes for each in coming.by_record.get(id, ()) if each.clears)
+    found: dict[str, list[StoredRevision]] = {}
+    for each in _joined([StoredRevision(*row) for row in rows], [*expected]):
+        found.setdefault(each.record, []).append(each)
+    return {
+        id: [*found.get(id, ()), *(e for e in found.get(store, ()) if e.clears == "store")]
+        for id, store in (wide.items() if found else ())
+    }
 
 
 def _windows(

@@ -11,7 +11,7 @@ from itertools import chain
 
 from msgspec import Struct
 
-from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
 from whowrote.ledger.database import Row, Session, read_meta
 from whowrote.ledger.indexes import histories, unjudged
 from whowrote.ledger.indexes.traces import Judgement, load_judgements, stored_sizes
@@ -131,7 +131,7 @@ class DraftFiling(Filing):
     def _doubted(self, reads: list[ReadFact]) -> Sequence[int]:
         """Return the positions of the reads to check again.
 
-        A read depends on its record, and on writes to its namespace that named no record.
+        A read depends on its record, and on writes to its namespace or store that named no record.
         """
         if self._surprises is None:
             return range(len(reads))
@@ -140,7 +140,9 @@ class DraftFiling(Filing):
         return [
             at
             for at, read in enumerate(reads)
-            if read.record in reached or read.record[:NAMESPACE_WIDTH] in records
+            if read.record in reached
+            or read.record[:NAMESPACE_WIDTH] in records
+            or namespace_id(read.store, "") in records
         ]
 
     def _conclude(

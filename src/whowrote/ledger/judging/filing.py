@@ -218,6 +218,11 @@ class Filing:
         gone, added = self._index_revisions(traces)
         stale = self.stale
         stale |= staleness.stale_by_revisions(session, [*gone, *added], self._skew)
+        if any(revision.clears for revision in (*gone, *added)):
+            turns = [turn for trace in traces for turn in trace.turns]
+            turns += (u for t in traces if t.before for u in self._turns_of(t.id, t.before.events))
+            attempts = (attempt for turn in turns for attempt in turn.attempts)
+            stale |= staleness.stale_by_clearings(session, attempts, self._skew)
         stale |= staleness.stale_by_versions(session, gone, added)
         stale |= staleness.stale_by_rotations(session, self._index_rotations(traces), self._skew)
         baselines = [each for t in traces for turn in t.turns for each in turn.baselines]

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from whowrote.evidence.ids import NAMESPACE_WIDTH, indexed_column
 from whowrote.ledger.database import Row, Session
 from whowrote.ledger.indexes.histories import namespace_range
+from whowrote.ledger.indexes.namespaces import namespace_ids
 from whowrote.rules.correlation import is_incomparable
-from whowrote.rules.facts import RotationFact
+from whowrote.rules.facts import AttemptFact, RotationFact
 from whowrote.rules.history import StoredRevision, number
 from whowrote.rules.order import NEVER
 
@@ -33,6 +34,20 @@ def stale_by_revisions(session: Session, changed: Iterable[StoredRevision], skew
             )
         stale.update(row[0] for row in rows)
     return stale
+
+
+def stale_by_clearings(session: Session, attempts: Iterable[AttemptFact], skew: int) -> set[str]:
+    """Return the traces that read any namespace of a store after it was deleted whole."""
+    select = "SELECT trace FROM reads WHERE record >= ? AND record < ? AND until >= ?"
+    bounds = [
+        (*namespace_range(id), attempt.began - skew)
+        for attempt in attempts
+        if attempt.clears == "store"
+        for id in namespace_ids(session, attempt.store)
+    ]
+    return (
+        {trace for rows in session.each(select, bounds) for (trace,) in rows} if bounds else set()
+    )
 
 
 def _affected(reads: list[Row], changed: list[StoredRevision], skew: int) -> Iterable[str]:

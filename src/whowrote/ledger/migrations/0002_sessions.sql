@@ -65,6 +65,8 @@ ALTER TABLE acks ADD operator {text};
 
 -- The value's digest with 1 for 1.0, if that differs from its own.
 ALTER TABLE revisions ADD alias {text} NOT NULL DEFAULT '';
+-- 'namespace' or 'store', for a deletion of every record in one.
+ALTER TABLE revisions ADD clears {text} NOT NULL DEFAULT '';
 
 -- Findings are numbered as they appear, for a reader that follows them with a cursor.
 ALTER TABLE findings ADD position BIGINT NOT NULL DEFAULT 0;

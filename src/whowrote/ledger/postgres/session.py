@@ -13,6 +13,7 @@ from whowrote.ledger.database import Row, seconds_left
 from whowrote.ledger.postgres import citus, text_words
 from whowrote.ledger.postgres.pool import Connection
 from whowrote.ledger.savepoints import savepoint
+from whowrote.rules.accents import with_any_accents
 from whowrote.rules.pasted import Needle
 from whowrote.rules.relevance import Term
 
@@ -181,6 +182,9 @@ class PostgresSession:
 
     def unindexed_texts_with(self, spellings: Sequence[str]) -> Iterator[Row]:
         holds_any = " OR ".join(["strpos(body, ?) > 0"] * len(spellings))
+        if words := [with_any_accents(each) for each in spellings if each.isalpha()]:
+            holds_any += " OR (octet_length(body) > length(body) AND body ~ ?)"
+            spellings = [*spellings, "|".join(words)]
         sql = f"{_TEXTS} WHERE NOT indexed AND id > ? AND ({holds_any}) ORDER BY id LIMIT ?"
         after = 0
         while rows := self.run(sql, after, *spellings, _TEXT_STEP):

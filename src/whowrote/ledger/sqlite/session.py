@@ -13,6 +13,7 @@ from whowrote.ledger.database import Row
 from whowrote.ledger.savepoints import savepoint
 from whowrote.ledger.sqlite import segments, text_blocks, text_search
 from whowrote.ledger.sqlite.spool import Take
+from whowrote.rules.accents import unaccented
 from whowrote.rules.lazy import lazy
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class SqliteSession:
 
     def unindexed_texts_with(self, spellings: Sequence[str]) -> Iterable[Row]:
         rows = text_search.unindexed(self)
-        return (row for row in rows if any(map(row[3].__contains__, spellings)))
+        return (row for row in rows if any(map(unaccented(row[3]).__contains__, spellings)))
 
     def texts_numbered(self, ids: list[int], *, only_short: bool = False) -> list[Row]:
         return text_blocks.numbered(self, ids, only_short=only_short)

@@ -13,6 +13,7 @@ from whowrote.ledger.database import Row, Session, read_meta, seconds_left
 from whowrote.ledger.indexes.criteria import Criteria
 from whowrote.ledger.indexes.traces import load_judgements
 from whowrote.ledger.text.passages import Holders, texts_held_by
+from whowrote.rules.accents import unaccented
 from whowrote.rules.relevance import Question, Term
 
 #: This many traces are returned. A ledger or a filter with no more than that needs no search.
@@ -72,8 +73,9 @@ def _scan(rows: Iterable[Row], terms: Sequence[Term]) -> dict[str, set[int]]:
     holders: dict[str, set[int]] = {term.word: set() for term in terms}
     for id, _, _, body in rows:
         seconds_left(0)
+        bare = unaccented(body)
         for term in terms:
-            if term.may_be_in(body):
+            if term.may_be_in(bare):
                 holders[term.word].add(id)
     return holders
 

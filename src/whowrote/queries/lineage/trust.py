@@ -70,11 +70,11 @@ class Trusts:
         known = self._known[node.id] = self._work_out(node, depth - steps)
         return known
 
-    def of_many(self, nodes: Sequence[Node], *, weigh_all: bool) -> Iterator[Trust]:
+    def of_many(self, nodes: Sequence[Node], *, weigh_all: bool) -> Iterator[Trust | None]:
         """Yield the trust of each revision.
 
         Ranking has stored which are untrusted. Unless `weigh_all` is set, only the first of the
-        others are weighed, and the rest are "unknown".
+        others are weighed, and the rest have None.
         """
         stored = risks.untrusted_among(self._snapshot.session, [node.id for node in nodes])
         effort = 0
@@ -86,7 +86,7 @@ class Trusts:
                 effort += 1 + _size_of(node) // _CHARACTERS_IN_AN_EFFORT
                 yield self.of(node).trust
             else:
-                yield "untrusted" if node.id in stored else "unknown"
+                yield "untrusted" if node.id in stored else None
 
     def of_source(self, source: facts.SourceFact) -> Trust:
         return trust_of_source(source.name, source.trusted, self._snapshot.policy.trusted)

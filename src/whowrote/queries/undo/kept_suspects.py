@@ -42,14 +42,14 @@ class Leftovers:
             # one.
             yield from (each for each in found if each[1].suspicion == "possible")
 
-    def edits_of(self, place: Node) -> Iterator[tuple[Node, bool]]:
-        """Yield each edit that a remedy made of a bad value, and whether that value is known."""
+    def edits_of(self, place: Node) -> Iterator[tuple[Node, Node]]:
+        """Yield each edit that a remedy made of a bad value, with that value."""
         timeline = self._timelines[place.record]
         for before, entry in pairwise(timeline.entries):
             if before.id in self._bad and entry.id not in self._bad:
                 node = self._timelines.node(entry)
                 if node and node.is_edit:
-                    yield node, is_known(self._bad[before.id])
+                    yield node, self._bad[before.id]
 
     def _bad_entries(self, place: Node) -> list[TimelineEntry]:
         """Return the record's bad values, with those that it had under earlier names."""

@@ -287,9 +287,10 @@ class _Erasing:
         reach, limits, swept = self._reach, self._reach.limits, self._swept
         listed = {each.current.revision: each for each in (*reach.doubts.open, *swept.hits)}
         unreached, accepted = self._conversations.gaps(self._ledger, [reach.id])
+        empty, emptied = self._stores.gaps()
         review, gaps = (
             sorted(listed.values(), key=worst_first),
-            [*limits.gaps, *swept.gaps, *unreached],
+            [*limits.gaps, *swept.gaps, *unreached, *empty],
         )
         dismissed, sessions = reach.doubts.dismissed, self._conversations.outcomes
         if applied:
@@ -319,7 +320,7 @@ class _Erasing:
             unguarded=sorted(self._runner.unguarded),
             dismissed=dismissed,
             cleared=reach.doubts.cleared,
-            accepted=[*limits.accepted, *accepted],
+            accepted=[*limits.accepted, *accepted, *emptied],
             sessions=sessions,
             swept=swept.records,
             unlisted=swept.unlisted,

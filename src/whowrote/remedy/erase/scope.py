@@ -18,7 +18,7 @@ from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
-from whowrote.queries.undo.contributions import Contributions
+from whowrote.queries.undo.contributions import Contributions, is_known
 from whowrote.queries.undo.earlier_undos import EarlierUndos
 from whowrote.queries.undo.editing import Editor
 from whowrote.queries.undo.including import with_included
@@ -215,11 +215,13 @@ class ErasureScope:
 
     def _review_edit(self, place: Node) -> None:
         """List what an earlier run's edit kept as suspect, until it is cleared or dismissed."""
-        for edit, is_comparable in self._leftovers.edits_of(place):
-            if is_comparable:
+        for edit, before in self._leftovers.edits_of(place):
+            if is_known(before):
                 suspects = self._leftovers.suspects(place, None)
                 if not sum(self.doubts.add_kept(*each) for each in suspects):
                     self.doubts.cleared_edits.append(edit.id)
+            elif before.id in self._rulings.dismissed:
+                continue  # an earlier receipt listed the kept statements under their writer's id
             elif edit.id not in self._rulings.judged and self._is_live(place):
                 self.doubts.add_kept(edit, _UNSETTLED)
 

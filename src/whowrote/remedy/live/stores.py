@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, key_of
 from whowrote.evidence.events import Content
+from whowrote.queries.acceptance import gap_id, mark_accepted, sort_out
 from whowrote.queries.api import Ledger
+from whowrote.queries.results import Gap
 from whowrote.queries.undo_results import Step
 from whowrote.remedy.live.notices import MessageAccess
 from whowrote.rules.history import DELETED
@@ -31,7 +33,7 @@ class Stores:
     def __init__(self, watched: Iterable[object]) -> None:
         self.by_name: dict[str, list[tuple[Memory, Access]]] = {}
         self.transcripts: dict[str, list[Transcripts]] = {}
-        self._empty: set[str] = set()
+        self._empty: dict[str, Gap] = {}
         self._messages: dict[str, list[tuple[Memory, Access]]] = {}
         for store in (part for each in watched for part in parts_of(each)):
             memory = memory_of(store)
@@ -94,13 +96,22 @@ class Stores:
     def disown_empty(self, ledger: Ledger, steps: Sequence[Step]) -> None:
         """Mark each store that is empty here, though the ledger says that it has records.
 
-        An in-memory store is empty outside the agent's process, and must not pass for clean.
+        An in-memory store is empty outside the agent's process, and must not pass for clean. If a
+        person has emptied the store, they can accept its gap. That lasts until the next write.
         """
-        for name in {step.store for step in steps} & self.by_name.keys():
-            if self._is_empty(name, steps) and any(
-                DELETED not in each.digests and not each.expires for each in ledger.holdings(name)
-            ):
-                self._empty.add(name)
+        for name in sorted({step.store for step in steps} & self.by_name.keys()):
+            holdings = ledger.holdings(name) if self._is_empty(name, steps) else []
+            if live := [e for e in holdings if DELETED not in e.digests and not e.expires]:
+                message = f"Store {name!r} is empty, though the ledger has records for it."
+                id = gap_id("empty", name, *sorted(each.revision for each in live))
+                gap = Gap("empty-store", message, gap=id)
+                with ledger.snapshot() as snapshot:
+                    mark_accepted(snapshot, [gap])
+                self._empty[name] = gap
+
+    def gaps(self) -> tuple[list[Gap], list[Gap]]:
+        """Return a gap for each store that was empty: those open, and those accepted."""
+        return sort_out(self._empty.values())
 
     def _is_empty(self, name: str, steps: Sequence[Step]) -> bool:
         looks = (self.look(name, s.namespace, s.key) for s in steps if s.store == name)
@@ -112,11 +123,11 @@ class Stores:
 
     def look(self, store: str, namespace: str, key: str) -> Live:
         """Read a record. If several objects share the store's name, ask each until one has it."""
-        if store in self._empty:
+        if (gap := self._empty.get(store)) and not gap.accepted:
             raise UsageError(
-                f"Store {store!r} is empty, though the ledger has records for it. Give the store "
-                "that the agent uses. If that is kept in the agent's process, do this from Python "
-                "in that process."
+                f"{gap.message} Give the store that the agent uses. If that is kept in the agent's "
+                "process, do this from Python in that process. If the store was really emptied, "
+                f"say so with `whowrote ack {gap.gap} --reason TEXT`."
             )
         found: Live | None = None
         refusal = UsageError(f"Store {store!r} was not given. Add it with --store.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from whowrote.evidence.encoding import MAX_TIME
 from whowrote.evidence.ids import NAMESPACE_WIDTH
+from whowrote.ledger.indexes.clearings import is_read_after
 from whowrote.ledger.indexes.reads import revisions_read
 from whowrote.ledger.indexes.traces import load_judgements, stored_among
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -11,6 +12,7 @@ from whowrote.queries.lineage.decisions import Decisions, named_in
 from whowrote.queries.nodes import unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import UNRECORDED
+from whowrote.rules.facts import ReadFact
 from whowrote.rules.history import DELETED, StoredRevision
 from whowrote.rules.order import NEVER
 
@@ -61,16 +63,22 @@ class Provenance:
                 self.traces.add(remedy.turn.trace)
 
     def keep_older_values(self, snapshot: Snapshot, traces: list[str]) -> None:
-        """Keep the reads of values from before the install, which have no other provenance."""
+        """Keep the reads of values from before the install, which have no other provenance.
+
+        A value that has been replaced is let go, unless a newer turn has read it again.
+        """
         for trace, judgement in load_judgements(snapshot.session, traces).items():
             if any(join.reason in UNRECORDED for joins in judgement.joins for join in joins):
                 for judged in snapshot.turns(trace):
                     for read, join in zip(judged.turn.reads, judged.joins, strict=True):
-                        if (id := unrecorded_id(read, join)) and not any(
-                            read.began < revision.ended < self._before
-                            for revision in snapshot.history(read.record).revisions
-                        ):
+                        id = unrecorded_id(read, join)
+                        if id and self._is_needed(snapshot, read, id):
                             self._keep_older_value(snapshot, read.record, id)
+
+    def _is_needed(self, snapshot: Snapshot, read: ReadFact, id: str) -> bool:
+        revisions = snapshot.history(read.record).revisions
+        is_replaced = any(read.began < each.ended < self._before for each in revisions)
+        return not is_replaced or is_read_after(snapshot.session, read.record, id, self._before)
 
     def _keep_older_value(self, snapshot: Snapshot, record: str, id: str) -> None:
         if id in self._walked or (node := snapshot.unrecorded(record, id)) is None:
