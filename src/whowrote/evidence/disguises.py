@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 
 from whowrote.evidence.escapes import INVISIBLE, unescaped
 
@@ -16,7 +17,7 @@ _without_invisible = re.compile(f"[{INVISIBLE}]").sub
 _is_form_encoded = re.compile(r"\+[^\s+]+\+\w").search
 #: Three or more lines in a row, each too short to be sure to hold a run. Lines of JSON are not.
 _SHORT_LINES = re.compile(r'^(?:[^\n"{}]{1,32}\n){2,}[^\n"{}]{1,32}$', re.MULTILINE)
-_MARGIN = re.compile(r"^[ \t>#*/|-]*[ \t]|\r$", re.MULTILINE)
+_MARGIN = re.compile(r"^[ \t]*(?:[>#|]|//)[ \t>#|]*|\r$", re.MULTILINE)
 
 
 def may_be_disguised(text: str) -> bool:
@@ -41,25 +42,39 @@ def plain_readings(texts: Iterable[str]) -> Iterator[str]:
         if "\\" in text or may_be_disguised(text):
             yield from _plain_stretches(text.split("\n"))
         for lines in _short_lines(text):
-            if (bare := _MARGIN.sub("", lines)) != lines:  # a search ignores line breaks anyway
+            if (bare := _bare(lines)) != lines:  # a search ignores line breaks anyway
                 yield bare
-            yield _unbroken(bare)
+            yield from _unbroken(bare)
 
 
 def rejoined(text: str) -> Iterator[str]:
-    """Yield each stretch of very short lines as one line, in both the ways that it may read."""
+    """Yield each stretch of very short lines as one line, in each way that it may read."""
     for lines in _short_lines(text):
-        yield (bare := _MARGIN.sub("", lines)).replace("\n", " ")
-        yield _unbroken(bare)
+        yield (bare := _bare(lines)).replace("\n", " ")
+        yield from _unbroken(bare)
 
 
 def _short_lines(text: str) -> list[str]:
     return _SHORT_LINES.findall(text) if "\n" in text else []
 
 
-def _unbroken(lines: str) -> str:
-    """Join lines that were cut inside words."""
-    return lines.replace("-\n", "").replace("\n", "")
+def _bare(lines: str) -> str:
+    """Take away a margin such as "> ", and mend the words that a hyphen breaks."""
+    return _MARGIN.sub("", lines).replace("-\n", "")
+
+
+def _unbroken(stretch: str) -> Iterator[str]:
+    """Yield as one line each run of lines that were cut at one width, even inside words.
+
+    The items of a list may be as long as each other too, but they start with a capital.
+    """
+    lines, at = stretch.split("\n"), 0
+    for _, group in groupby(lines, len):
+        start, at = at, at + len([*group])
+        cut = lines[start : at + 1]  # with the shorter last line
+        new_items = sum(one[-1:].islower() and two[:1].isupper() for one, two in pairwise(cut))
+        if at - start > 1 and 2 * new_items < len(cut) - 1:
+            yield "".join(cut)
 
 
 def _plain_stretches(lines: list[str]) -> Iterator[str]:
