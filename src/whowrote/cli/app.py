@@ -8,22 +8,19 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from whowrote.cli import (
-    adopt,
     attest,
     audit,
     contain,
     copy,
     demo,
-    doctor,
     hook,
     import_files,
     investigate,
-    mcp,
     remedy,
     report,
     serve,
+    stores,
     suspects,
-    why,
 )
 
 
@@ -57,7 +54,7 @@ app = typer.Typer(
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Investigate": (
-        why.why,
+        investigate.why,
         investigate.blame,
         investigate.impact,
         investigate.log,
@@ -72,15 +69,15 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         audit.ack,
         audit.grounding,
         audit.export,
-        doctor.doctor,
+        stores.doctor,
     ),
     "Prove": (report.report, attest.attest, attest.verify, attest.reindex),
     "Run": (
         demo.demo,
         hook.hook,
-        adopt.adopt,
+        stores.adopt,
         serve.serve,
-        mcp.mcp,
+        serve.mcp,
         import_files.import_files,
         copy.copy,
     ),

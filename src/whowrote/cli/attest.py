@@ -9,8 +9,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.remedy import stages
-from whowrote.cli.terminal import count, print_json, safe, when
+from whowrote.cli.terminal import count, print_json, safe, stages, when
 
 if TYPE_CHECKING:
     from whowrote.remedy.attesting import Rewrite, Verification

@@ -30,11 +30,7 @@ def audit(
 
     limit = opt.limit_for(limit, as_json)
     with whowrote.open() as ledger:
-        result = ledger.audit(
-            rule=rule,
-            limit=limit,
-            **where,
-        )
+        result = ledger.audit(rule=rule, limit=limit, **where)
     if as_json:
         print_json(result)
     else:
@@ -76,10 +72,7 @@ def grounding(
 
     with whowrote.open() as ledger:
         result = ledger.grounding(
-            key,
-            namespace=namespace,
-            limit=opt.limit_for(limit, as_json),
-            **where,
+            key, namespace=namespace, limit=opt.limit_for(limit, as_json), **where
         )
     (print_json if as_json else print_grounding)(result)
     raise typer.Exit(not result.revisions and not (key is namespace is None))
@@ -100,14 +93,8 @@ def export(
     """Write the complete turns as JSON Lines. A summary goes to standard error."""
     written, left_out = 0, Counter[str]()
     with whowrote.open() as ledger:
-        before = ledger.audit(
-            limit=1,
-            **where,
-        )
-        pages = ledger.export_pages(
-            incomplete=incomplete,
-            **where,
-        )
+        before = ledger.audit(limit=1, **where)
+        pages = ledger.export_pages(incomplete=incomplete, **where)
         with (
             open(output, "w", opener=private) if output else nullcontext(sys.stdout) as file,
             progress("Exporting", sum(before.turns.values())) as advance,

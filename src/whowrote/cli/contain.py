@@ -7,7 +7,6 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.remedy import StorePaths, open_stores
 from whowrote.cli.terminal import count, print_json, suggest
 
 Revisions = Annotated[list[str], typer.Argument(metavar="REVISION...", help="Revisions' ids.")]
@@ -53,7 +52,7 @@ def suspended(limit: opt.Limit = None, as_json: opt.Json = False) -> None:
 def reinstate(
     revisions: Revisions,
     reason: Reason,
-    store: StorePaths = None,
+    store: opt.StorePaths = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Put back the statements that agents dropped.")
     ] = False,
@@ -67,7 +66,7 @@ def reinstate(
     from whowrote.cli.views.suspensions import print_reinstated
     from whowrote.remedy.live.folders import is_known_folder
 
-    with open_stores(store) as stores:
+    with opt.open_stores(store) as stores:
         result = whowrote.reinstate(revisions, *stores, reason=reason, apply=apply)
     is_whole = sum(each.is_clean for each in result.records) == len(result.losses)
     if as_json:

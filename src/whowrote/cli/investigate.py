@@ -1,4 +1,4 @@
-"""The commands that follow lineage: `blame`, `impact`, `log` and `show`."""
+"""The commands that follow lineage: `why`, `blame`, `impact`, `log` and `show`."""
 
 import os
 import re
@@ -17,7 +17,46 @@ if TYPE_CHECKING:
     from whowrote.queries.api import Ledger, Where
     from whowrote.queries.results import Impact
 
+PEOPLE_CAUSES, PROGRAM_CAUSES = 3, 10
 _IS_ID = re.compile(r"[0-9a-f]{8,32}").fullmatch
+
+
+@opt.filtered
+def why(
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="A complaint, or a pasted answer.")
+    ],
+    *,
+    where: "Where",
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**9, metavar="N", help="At most so many: 3, or 10 with --json."),
+    ] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Go from loose words about what went wrong to the memory that caused it, and its source.
+
+    --user starts from what that user wrote or was told. The cause may be anyone's.
+    """
+    from whowrote.cli.views.causes import nothing_fits, print_why
+
+    with whowrote.open() as ledger:
+        result = ledger.why(
+            " ".join(text), limit=limit or (PROGRAM_CAUSES if as_json else PEOPLE_CAUSES), **where
+        )
+    if as_json:
+        print_json(result)
+    elif result.causes:
+        print_why(result)
+        suggest(f"whowrote impact {result.causes[0].revision[:12]}", "all that came of the first")
+    elif result.answers or result.sources:
+        print_why(result)
+        if turn := (result.answers or result.sources)[0].turn:
+            suggest(f"whowrote show {turn[:12]}", "the whole turn")
+    else:
+        complain(nothing_fits(result, is_filtered=any(where.values())))
+    note_left_out(result.pruned_before, result.unjudged, as_json)
+    raise typer.Exit(not result.causes)
 
 
 @opt.filtered
@@ -44,13 +83,7 @@ def blame(
     if os.path.lexists(query) and (record := _record_of_file(query)):
         query, lines = record, True
     with whowrote.open() as ledger:
-        result = ledger.blame(
-            query,
-            limit=limit,
-            fold=not as_json,
-            lines=lines,
-            **where,
-        )
+        result = ledger.blame(query, limit=limit, fold=not as_json, lines=lines, **where)
         if result.matched_by == "nothing" and not as_json:
             complain(_hint_for(ledger, query) or no_match(result, where["user"]))
     if as_json:
@@ -111,12 +144,7 @@ def impact(
     walk = max(limit or 0, opt.PROGRAM_LIMIT)
     with whowrote.open() as ledger:
         try:
-            result = ledger.impact(
-                revision,
-                limit=walk,
-                judge=opt.load_judge(judge),
-                **where,
-            )
+            result = ledger.impact(revision, limit=walk, judge=opt.load_judge(judge), **where)
         except NotFoundError as error:
             raise NotFoundError(_hint_for(ledger, revision) or str(error)) from None
     if as_json:
@@ -154,11 +182,7 @@ def log(
 
     with whowrote.open() as ledger:
         result = ledger.log(
-            key,
-            namespace=namespace,
-            at=at,
-            limit=opt.limit_for(limit, as_json),
-            **where,
+            key, namespace=namespace, at=at, limit=opt.limit_for(limit, as_json), **where
         )
     if as_json:
         print_json(result)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 from pkgutil import resolve_name
@@ -101,6 +101,23 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+StorePaths = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--store",
+        metavar="MODULE:ATTRIBUTE",
+        help="A watched store or graph; a function, context manager or app that opens one; or the "
+        "URL of a LangGraph Server. Repeatable.",
+    ),
+]
+
+
+def open_stores(paths: list[str] | None) -> AbstractContextManager[list[object]]:
+    from whowrote.remedy.live.opening import opened_stores
+
+    return opened_stores(paths or ())
 
 
 JudgePath = Annotated[

@@ -1,28 +1,14 @@
 """The commands that remove content: `undo`, `erase` and `prune`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.terminal import count, print_json, progress, when
+from whowrote.cli.terminal import count, print_json, stages, when
 
-if TYPE_CHECKING:
-    from whowrote.remedy.live.steps import Progress
-
-StorePaths = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--store",
-        metavar="MODULE:ATTRIBUTE",
-        help="A watched store or graph; a function, context manager or app that opens one; or the "
-        "URL of a LangGraph Server. Repeatable.",
-    ),
-]
 Include = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="Take this out too. Repeatable.")
 ]
@@ -38,30 +24,6 @@ Reason = Annotated[str | None, typer.Option(help="Why. It is kept with each deci
 Apply = Annotated[bool, typer.Option("--apply", help="Carry the plan out.")]
 
 
-def open_stores(paths: list[str] | None) -> AbstractContextManager[list[object]]:
-    from whowrote.remedy.live.opening import opened_stores
-
-    return opened_stores(paths or ())
-
-
-@contextmanager
-def stages() -> Iterator["Progress"]:
-    """Give a function that draws one bar for each stage of a long run."""
-    with ExitStack() as stack:
-        name, reached = "", 0
-        advance: Callable[[int], None] = lambda _: None  # noqa: E731
-
-        def tell(stage: str, done: int, total: int | None) -> None:
-            nonlocal name, reached, advance
-            if stage != name or done < reached:
-                stack.close()
-                name, reached, advance = stage, 0, stack.enter_context(progress(stage, total))
-            advance(done - reached)
-            reached = done
-
-        yield tell
-
-
 def _spelt(**options: str | bool | list[str] | None) -> list[str]:
     """Turn options back into command-line arguments, so that the command can be run again."""
     words = []
@@ -73,7 +35,7 @@ def _spelt(**options: str | bool | list[str] | None) -> list[str]:
 
 def undo(
     revision: Annotated[str | None, typer.Argument(help="A revision's id, or a turn's.")] = None,
-    store: StorePaths = None,
+    store: opt.StorePaths = None,
     source: Annotated[
         str | None, typer.Option(help="Start from what was written after a source with this text.")
     ] = None,
@@ -96,7 +58,7 @@ def undo(
     """
     from whowrote.cli.views.remedies import print_undo
 
-    with open_stores(store) as stores, stages() as tell:
+    with opt.open_stores(store) as stores, stages() as tell:
         result = whowrote.undo(
             revision,
             *stores,
@@ -130,7 +92,7 @@ def erase(
     record: Annotated[
         str | None, typer.Option(help="A record, as store/namespace/key, or one of its revisions.")
     ] = None,
-    store: StorePaths = None,
+    store: opt.StorePaths = None,
     include: Include = None,
     exclude: Exclude = None,
     likely: Likely = False,
@@ -148,7 +110,7 @@ def erase(
     """
     from whowrote.cli.views.remedies import print_receipt
 
-    with open_stores(store) as stores, stages() as tell:
+    with opt.open_stores(store) as stores, stages() as tell:
         receipt = whowrote.erase(
             *stores,
             user=user,

@@ -1,15 +1,17 @@
-"""The `serve` command."""
+"""The commands that keep running for other programs: `serve` and `mcp`."""
 
 import logging
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from whowrote.cli.options import parse_age
+from whowrote.errors import UsageError
 
 
 def serve(
@@ -62,3 +64,12 @@ def _make_web_app(*parts: Any) -> Any:
     from whowrote.web.app import make_app
 
     return make_app(*parts)
+
+
+def mcp() -> None:
+    """Serve the queries to a model as read-only MCP tools, over standard input and output."""
+    if find_spec("mcp") is None:
+        raise UsageError("The MCP server is an extra: pip install 'whowrote[mcp]'")
+    from whowrote.mcp.server import run
+
+    run()

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
@@ -13,6 +13,9 @@ from whowrote.queries.presenting.display import count as count
 from whowrote.queries.presenting.display import safe as safe
 from whowrote.queries.presenting.display import to_json as to_json
 from whowrote.queries.presenting.excerpts import Excerpt, of_match, spelt
+
+if TYPE_CHECKING:
+    from whowrote.remedy.live.steps import Progress
 
 EXCERPT = 200
 
@@ -77,3 +80,21 @@ def progress(what: str, total: int | None = None) -> Iterator[Callable[[int], No
     with Progress(*columns, console=terminal, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(safe(what)), total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
+def stages() -> Iterator["Progress"]:
+    """Give a function that draws one bar for each stage of a long run."""
+    with ExitStack() as stack:
+        name, reached = "", 0
+        advance: Callable[[int], None] = lambda _: None  # noqa: E731
+
+        def tell(stage: str, done: int, total: int | None) -> None:
+            nonlocal name, reached, advance
+            if stage != name or done < reached:
+                stack.close()
+                name, reached, advance = stage, 0, stack.enter_context(progress(stage, total))
+            advance(done - reached)
+            reached = done
+
+        yield tell

@@ -16,7 +16,7 @@ from celery import Celery, Task, signals, states
 from kombu.exceptions import EncodeError
 
 from whowrote.errors import UsageError
-from whowrote.sdk.jobs import Unfinished
+from whowrote.sdk.binding import Unfinished
 from whowrote.sdk.process import process
 from whowrote.sdk.scopes import UNKNOWN_ORIGIN, cancel, resume, unresumed
 from whowrote.sdk.serving import serving

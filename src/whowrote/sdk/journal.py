@@ -12,7 +12,7 @@ from pathlib import Path
 
 from whowrote.sdk import journal_files as files
 from whowrote.sdk.blocking import brief_blocking
-from whowrote.sdk.segments import JournalSegment
+from whowrote.sdk.journal_files import JournalSegment
 
 SEGMENT_BYTES = 1 << 20
 

@@ -14,12 +14,11 @@ from whowrote.evidence.events import Content, ReadEvent, Seen
 from whowrote.evidence.ids import mint_trace
 from whowrote.evidence.suspensions import hint_of
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.screening import Sighted
 from whowrote.sdk.sink import log
-from whowrote.sdk.turns import Turn, active, compactions, turn_in_context
+from whowrote.sdk.turns import Turn, active, compactions, listeners, turn_in_context
 from whowrote.sdk.withholding import Filtered, Withholding
 
 

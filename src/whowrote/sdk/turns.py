@@ -48,6 +48,17 @@ class Work(Protocol):
         """Use a turn that the application opened, and keep it open until the work is done."""
 
 
+class Listener(Protocol):
+    """Lets an adapter hear what the code that runs under it does with any watched store."""
+
+    def on_read(self, encoded: bytes | None) -> None:
+        """Take a value in its canonical form, or None for a lookup that found nothing."""
+
+    def on_write(self, value: object) -> None:
+        """Take a value that is about to be stored, or `MISSING` for a deletion."""
+
+
+listeners: ContextVar[tuple[Listener, ...]] = ContextVar("whowrote.listeners", default=())
 current_work: ContextVar[Work | None] = ContextVar("whowrote.work", default=None)
 active: ContextVar["Turn | None"] = ContextVar("whowrote.turn", default=None)
 compactions: ContextVar[tuple["Compaction", ...]] = ContextVar("whowrote.compactions", default=())

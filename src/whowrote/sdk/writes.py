@@ -1,6 +1,7 @@
 """One attempt at a write: an intent before the store is called, and an outcome after."""
 
 import functools
+import re
 from typing import Self
 
 from whowrote.errors import ScreenedError, UnattributedMutationError
@@ -8,15 +9,21 @@ from whowrote.evidence.events import Intent, Outcome, State, VerdictEvent
 from whowrote.evidence.ids import mint_trace
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.call_sites import call_site
-from whowrote.sdk.failures import state_after
-from whowrote.sdk.listeners import listeners
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.screening import VERDICT_NAME, Screening
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import is_mixed
-from whowrote.sdk.turns import Compaction, Turn, active, compactions, current_task, turn_in_context
+from whowrote.sdk.turns import (
+    Compaction,
+    Turn,
+    active,
+    compactions,
+    current_task,
+    listeners,
+    turn_in_context,
+)
 
 _NO_TURN = (
     "it was made outside any turn",
@@ -35,6 +42,14 @@ _NO_PARENTS = (
     "its compaction had read nothing",
     "Read the inputs inside compaction(), or pass derived_from=.",
 )
+
+# Client libraries share no base class for "the request may have got through", so match their
+# errors' names.
+_MAY_HAVE_ARRIVED = re.compile(
+    "Timeout|TimedOut|Deadline|Connect|Operational|Interface|Unavailable|Transport|Network"
+    "|Protocol|Rpc|ResponseHandling|UnexpectedResponse|Server|Internal|HTTP|Http|Cancel|EOF"
+)
+_REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, ConnectionRefusedError)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -210,3 +225,20 @@ class WriteAttempt:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
+
+
+def state_after(error: BaseException) -> State:
+    """Return a write's state after an error.
+
+    A failure in transit, or an interruption, leaves it in doubt, and any other error aborts it.
+    """
+    cause: BaseException | None = error
+    for _ in range(8):  # wrappers hide the cause, and a chain of causes can loop
+        if cause is None or isinstance(cause, _REFUSALS):
+            break
+        if isinstance(cause, OSError) or not isinstance(cause, Exception):
+            return "in-doubt"
+        if any(_MAY_HAVE_ARRIVED.search(kind.__name__) for kind in type(cause).__mro__):
+            return "in-doubt"
+        cause = cause.__cause__ or cause.__context__
+    return "aborted"

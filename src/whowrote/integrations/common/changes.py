@@ -16,13 +16,12 @@ from whowrote.evidence.events import State
 from whowrote.integrations.common.attempts import mark, together
 from whowrote.integrations.common.steps import Steps
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.failures import state_after
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
 from whowrote.sdk.sink import log
 from whowrote.sdk.turns import compactions, current_turn
-from whowrote.sdk.writes import WriteAttempt
+from whowrote.sdk.writes import WriteAttempt, state_after
 
 
 class _UnknownValue(enum.Enum):

@@ -10,9 +10,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from whowrote.evidence.content import try_canonical
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.listeners import listeners
 from whowrote.sdk.prompts import spellings, texts_in
-from whowrote.sdk.turns import Turn
+from whowrote.sdk.turns import Turn, listeners
 
 DISTINCTIVE_LENGTH = 8
 EXCERPT_WORDS = 5

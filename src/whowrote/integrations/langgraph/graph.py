@@ -27,11 +27,11 @@ from whowrote.integrations.langgraph.runs import identity_of, sources_in
 from whowrote.integrations.langgraph.store import watch_store, watched_already
 from whowrote.integrations.langgraph.threads import thread_of
 from whowrote.sdk import producer
+from whowrote.sdk.joining import JoinedTurn
 from whowrote.sdk.memory import Memory, memory_of
 from whowrote.sdk.sink import log
 from whowrote.sdk.stepping import async_stepper, step_through
 from whowrote.sdk.turns import active
-from whowrote.sdk.visits import JoinedTurn
 
 METHODS = Methods(
     writes="""invoke ainvoke stream astream batch abatch batch_as_completed abatch_as_completed

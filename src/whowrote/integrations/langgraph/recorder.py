@@ -15,8 +15,7 @@ from langgraph.types import Command
 
 from whowrote.integrations.common.sources import ToolCall
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.listeners import listeners
-from whowrote.sdk.turns import Turn, current_turn
+from whowrote.sdk.turns import Turn, current_turn, listeners
 
 
 def _content(value: object) -> object:

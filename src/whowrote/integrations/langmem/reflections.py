@@ -4,7 +4,7 @@ from langchain_core.runnables import RunnableConfig
 
 from whowrote.integrations.common.sources import NewMessages
 from whowrote.integrations.langgraph.runs import chat_in, identity_of
-from whowrote.sdk.visits import JoinedTurn
+from whowrote.sdk.joining import JoinedTurn
 
 _messages = NewMessages()
 

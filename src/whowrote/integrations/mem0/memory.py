@@ -18,10 +18,10 @@ from whowrote.integrations.mem0.buffer import watch_buffer
 from whowrote.integrations.mem0.transcripts import BufferTranscripts, HistoryTranscripts
 from whowrote.integrations.mem0.vector_store import Errand, WatchedVectorStore, errand
 from whowrote.sdk.access import MISSING
+from whowrote.sdk.joining import JoinedTurn
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.transcripts import Transcripts
 from whowrote.sdk.turns import current_turn
-from whowrote.sdk.visits import JoinedTurn
 
 
 class WatchedMemory(Proxy):

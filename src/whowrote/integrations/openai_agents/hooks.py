@@ -19,8 +19,7 @@ from agents.run_internal.turn_preparation import validate_run_hooks
 
 from whowrote.integrations.common.identity import field
 from whowrote.integrations.common.sources import Said, ToolCall, note_input, since_last_reply
-from whowrote.sdk.listeners import listeners
-from whowrote.sdk.turns import Turn
+from whowrote.sdk.turns import Turn, listeners
 
 _observer: ContextVar["Observer | None"] = ContextVar("whowrote.agents.observer", default=None)
 

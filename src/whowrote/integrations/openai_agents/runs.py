@@ -14,8 +14,8 @@ from whowrote.integrations.common.sessions import note_session
 from whowrote.integrations.openai_agents.hooks import Observer, observing
 from whowrote.integrations.openai_agents.stores import store_of, watch_session
 from whowrote.sdk import scopes
+from whowrote.sdk.joining import JoinedTurn
 from whowrote.sdk.turns import Turn
-from whowrote.sdk.visits import JoinedTurn
 
 Arguments = dict[str, Any]
 

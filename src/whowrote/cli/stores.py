@@ -1,4 +1,4 @@
-"""The `adopt` command."""
+"""The commands that read all of a live store, and change nothing in it: `adopt` and `doctor`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,8 +6,7 @@ import typer
 
 import whowrote
 from whowrote.cli import options as opt
-from whowrote.cli.remedy import StorePaths, stages
-from whowrote.cli.terminal import complain, count, print_json, safe, suggest
+from whowrote.cli.terminal import complain, count, print_json, safe, stages, suggest
 
 if TYPE_CHECKING:
     from whowrote.remedy.adopt.adopting import AdoptedStore
@@ -16,7 +15,7 @@ INTERRUPTED = 130
 
 
 def adopt(
-    store: StorePaths = None,
+    store: opt.StorePaths = None,
     owner: Annotated[
         str | None,
         typer.Option(
@@ -51,3 +50,18 @@ def _summary(result: "AdoptedStore") -> str:
     if result.without_user:
         text += f" No user was found for {result.without_user:,} of the adopted ones."
     return text
+
+
+def doctor(
+    store: opt.StorePaths = None, limit: opt.Limit = None, as_json: opt.Json = False
+) -> None:
+    """Check the set-up, and compare a live store with the ledger. Exits with 1 on a problem."""
+    from whowrote.cli.views.remedies import print_checkup
+
+    with opt.open_stores(store) as stores, stages() as tell:
+        result = whowrote.doctor(*stores, progress=tell)
+    if as_json:
+        print_json(result)
+    else:
+        print_checkup(result, opt.limit_for(limit, as_json))
+    raise typer.Exit(not result.healthy)
