@@ -21,6 +21,7 @@ from whowrote.ledger.database import Database, TransientError, deadline, seconds
 from whowrote.ledger.intake import backlog
 from whowrote.ledger.judging.settle import Background, settle
 from whowrote.ledger.opening import connect
+from whowrote.ledger.sqlite.session import bind_quickly
 from whowrote.settings import Settings
 
 CACHE_MIB = 16  # enough for the newest segment, and the upper levels of the other indexes
@@ -167,6 +168,7 @@ class _WorkerJobs:
 def _work() -> None:
     gc.freeze()  # what is loaded by now lives for ever, and need not be searched for cycles
     gc.set_threshold(50_000)  # a chunk makes many objects, and frees them all by itself
+    bind_quickly()
     with suppress(EOFError, ConnectionError), Connection(os.dup(sys.stdin.fileno())) as channel:
         jobs = _WorkerJobs(channel.recv())
         while True:

@@ -35,11 +35,11 @@ def distinct(events: Iterable[ev.Event]) -> list[ev.Event]:
 
 
 def assemble(
-    trace: str, events: list[ev.Event], export_delay: int, *, with_sources: bool = True
+    trace: str, events: list[ev.Event], export_delay: int, *, with_dialogue: bool = True
 ) -> list[facts.TurnFacts]:
     """Return a trace's turns, oldest first. `events` is the result of `distinct`.
 
-    Sources are slow to pick out of spans, so a caller that needs none may go without them.
+    Without dialogue, a turn that is known only from spans has no sources and no answers.
     """
     steps: dict[str, list[ev.TraceEvent]] = {}
     spans, marks = [], []
@@ -64,9 +64,9 @@ def assemble(
         ordered += add_spans([turn for turn in ordered if turn.id], spans, export_delay)
     elif spans:
         ordered += turns_from_spans(trace, spans, export_delay)
-    for turn in ordered if spans else ():
+    for turn in ordered if spans and with_dialogue else ():
         if turn.foreign:
-            add_dialogue(turn, with_sources=with_sources)
+            add_dialogue(turn)
     return ordered
 
 

@@ -14,7 +14,7 @@ from whowrote.evidence.ids import derive, pseudonym, record_id
 from whowrote.evidence.span_bytes import without_ids_and_times
 from whowrote.rules import facts
 from whowrote.rules.order import NEVER
-from whowrote.rules.span_dialogue import answers_of, sources_of, speakers_of
+from whowrote.rules.span_dialogue import SpanAnswer, answers_of, sources_of, speakers_of
 from whowrote.rules.span_tree import Nearest, Parents, named_users, roots_of, turn_id_for, users_of
 
 _BEGAN, _ENDED = attrgetter("began"), attrgetter("ended")
@@ -162,16 +162,17 @@ def _turn(
     return turn
 
 
-def add_dialogue(turn: facts.TurnFacts, *, with_sources: bool) -> None:
-    """Give a turn that is known only from spans its answers, and perhaps its sources."""
-    id, speakers = turn.id, speakers_of(turn.spans)
-    answers = answers_of(speakers)
-    turn.answers = [facts.AnswerFact(id, span.ended, span.name, text) for span, text in answers]
-    if with_sources:
-        sources = sources_of(speakers, answers)
-        turn.sources = [
-            facts.SourceFact(id, span.began, name, text) for span, name, text in sources
-        ]
+def add_dialogue(turn: facts.TurnFacts) -> None:
+    """Give a turn that is known only from spans its answers and its sources."""
+    sources = sources_of(*add_answers(turn))
+    turn.sources = [facts.SourceFact(turn.id, span.began, name, it) for span, name, it in sources]
+
+
+def add_answers(turn: facts.TurnFacts) -> tuple[list[ForeignSpan], list[SpanAnswer]]:
+    """Give such a turn only its answers. Return the spans of its dialogue, and those answers."""
+    answers = answers_of(speakers := speakers_of(turn.spans))
+    turn.answers = [facts.AnswerFact(turn.id, span.ended, span.name, it) for span, it in answers]
+    return speakers, answers
 
 
 def _summed(heads: list[ForeignSpan]) -> Counters:

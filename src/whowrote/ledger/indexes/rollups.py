@@ -3,10 +3,11 @@
 The sums count each turn by its status once its grace period is over, which time cannot change.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from whowrote.ledger.database import Session
+from whowrote.ledger.database import Row, Session
 from whowrote.ledger.indexes.criteria import Criteria
 from whowrote.ledger.indexes.turns import STATUS
 
@@ -80,19 +81,22 @@ def rolled_up(session: Session, width: int, first: int, overdue_before: int) -> 
     return sums
 
 
-def count_in(session: Session, traces: Sequence[str]) -> None:
-    """Add these traces' turns to the sums. Call this after their rows are added to `turns`."""
-    _add(session, traces, 1)
+def count_in(session: Session, turns: Iterable[Row]) -> None:
+    """Add new rows of `turns` to the sums. Give each as the fields of `Sums`, for its second."""
+    by_second = defaultdict[Row, list[Row]](list)
+    for turn in turns:
+        by_second[turn[:2]].append(turn[2:])
+    _add(session, ((*key, *map(sum, zip(*own, strict=True))) for key, own in by_second.items()), 1)
 
 
 def count_out(session: Session, traces: Sequence[str]) -> None:
     """Subtract these traces' turns from the sums. Call this before their rows are removed."""
-    session.each(_DROP_EMPTY, _add(session, traces, -1))
+    session.each(_DROP_EMPTY, _add(session, session.run(_OF_TRACES, list(traces)), -1))
 
 
-def _add(session: Session, traces: Sequence[str], sign: int) -> list[tuple[int, int, str]]:
+def _add(session: Session, seconds: Iterable[Row], sign: int) -> list[tuple[int, int, str]]:
     changes: dict[tuple[int, int, str], list[int]] = {}
-    for second, status, *sums in session.run(_OF_TRACES, list(traces)):
+    for second, status, *sums in seconds:
         for grain in GRAINS:
             change = changes.setdefault((grain, second // grain, status), [0] * len(SUMS))
             for at, amount in enumerate(sums):

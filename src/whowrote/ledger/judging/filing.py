@@ -189,8 +189,8 @@ class Filing:
         )
 
     def _turns_of(self, id: str, events: list[Event]) -> list[TurnFacts]:
-        """Assemble a trace's turns without their sources, which no index depends on."""
-        return assemble(id, events, self._export_delay, with_sources=False)
+        """Assemble a trace's turns without the dialogue of their spans, which is slow to find."""
+        return assemble(id, events, self._export_delay, with_dialogue=False)
 
     def _trace(self, id: str, events: list[Event], before: StoredTrace | None) -> OpenTrace:
         turns = self._turns_of(id, events)
@@ -315,7 +315,6 @@ class Filing:
         rows.insert(self._session, positions)
         positions.save()
         unranked.queue(self._session, turns)
-        rollups.count_in(self._session, [trace.id for trace in traces])
         return judged
 
     def _correlate(self, reads: list[ReadFact]) -> list[Correlation]:

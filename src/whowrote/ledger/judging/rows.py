@@ -1,7 +1,8 @@
 """Turns judged traces into the rows that index them."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
+from operator import attrgetter
 
 from whowrote.evidence.events import UNKNOWN_SERVICE, Identity
 from whowrote.evidence.ids import (
@@ -12,6 +13,7 @@ from whowrote.evidence.ids import (
     unrecorded_revision_id,
 )
 from whowrote.ledger.database import Row, Session
+from whowrote.ledger.indexes import rollups
 from whowrote.ledger.indexes.acks import acks_of
 from whowrote.ledger.indexes.positions import Positions
 from whowrote.ledger.indexes.traces import Join, Judgement
@@ -23,6 +25,7 @@ from whowrote.rules.identity import Rotations
 from whowrote.rules.lineage import count_answers
 from whowrote.rules.order import NEVER, latest_time
 from whowrote.rules.sessions import sessions_of
+from whowrote.rules.spans import add_answers
 
 #: In `reads.revision`, under a namespace's id: a read of a range or of the whole namespace.
 SWEEP = "sweep"
@@ -44,6 +47,7 @@ _COLUMNS = {
 }
 _KEYED_BY_TRACE = "turns", "writes", "reads", "awaited_versions", "unknown_events", "sessions"
 _NOBODY = Identity()
+_ID_AND_TRACE = attrgetter("id", "trace")
 _COUNTED_AS = {"digest": 0, "token": 0, "stale-read": 0, "diverged": 2, "late-capture": 3}
 
 
@@ -52,6 +56,7 @@ class Rows:
         self._rotations = rotations
         self._tables: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
         self._namespaces: set[tuple[str, str]] = set()
+        self._sums: list[Row] = []
         #: In format 1, a turn with no count was a finding. It is kept only if it was acknowledged.
         self._retired: list[Row] = []
 
@@ -72,6 +77,7 @@ class Rows:
         ]
         for table, rows in self._tables.items():
             session.insert(table, _COLUMNS[table], rows)
+        rollups.count_in(session, self._sums)
         namespaces = ((namespace_id(*names), *map(column, names)) for names in self._namespaces)
         session.insert("namespaces", "id, store, namespace", namespaces)
 
@@ -81,9 +87,7 @@ class Rows:
             breach = str(cause) if (cause := self._rotations.breach(turn)) else None
             if breach:
                 judgement.breaches[turn.id] = breach
-            judgement.joins.append(
-                [Join(c.reason, [(r.id, r.trace) for r in c.candidates]) for c in correlations]
-            )
+            judgement.joins.append([*map(_join, correlations)])
             self._add_turn(turn, correlations, breach)
             readers.add(turn, correlations)
             for name in sessions_of(turn):
@@ -142,6 +146,11 @@ class Rows:
         for correlation in correlations:
             counts[_COUNTED_AS.get(correlation.reason, 1)] += 1
         is_registered = turn.identity is not None
+        verified, unverified, diverging, late = counts
+        status = known.status(overdue=True)
+        sizes = len(turn.spans), known.lost_events if turn.foreign else 0, held(turn)
+        second = turn.began // rollups.SECOND
+        self._sums.append((second, status, 1, verified, unverified, diverging + late, *sizes))
         tables["names"].append((turn.id, trace))
         tables["turns"].append(
             (
@@ -156,18 +165,26 @@ class Rows:
                 indexed_column(who.credential),
                 who.generation,
                 known.status(overdue=False),
-                known.status(overdue=True),
+                status,
                 int(known.is_whole),
                 int(bool(breach)),
                 *counts,
-                len(turn.spans),
-                known.lost_events if turn.foreign else 0,
-                held(turn),
+                *sizes,
                 indexed_column(turn.service or UNKNOWN_SERVICE)
                 if known.lacks_only_a_count
                 else None,
             )
         )
+
+
+def _join(correlation: Correlation) -> Join:
+    return Join(correlation.reason, [*map(_ID_AND_TRACE, correlation.candidates)])
+
+
+def _count_answers(turn: TurnFacts) -> Callable[[ReadFact], tuple[int, int]]:
+    if turn.foreign:
+        add_answers(turn)  # filing assembles turns without them
+    return count_answers(turn)
 
 
 class _ReadRows:
@@ -179,7 +196,7 @@ class _ReadRows:
         self.awaited: dict[tuple[str, str], int] = {}  # by record and version
 
     def add(self, turn: TurnFacts, correlations: Sequence[Correlation]) -> None:
-        answers, counted = None, set()
+        answers, counted = None, set[str]()
         for read, correlation in zip(turn.reads, correlations, strict=True):
             until = max(latest_time(read), read.exported)
             if not is_verified(correlation.reason):
@@ -193,9 +210,9 @@ class _ReadRows:
                 digest = read.digest if is_plain else None
                 host = read.host if read.host == revision.host else None
                 after = quoting = 0
-                if turn.answers and revision.id not in counted:  # once for each revision
+                if revision.id not in counted:  # once for each revision
                     counted.add(revision.id)
-                    answers = answers or count_answers(turn)
+                    answers = answers or _count_answers(turn)
                     after, quoting = answers(read)
                 row = until, digest, host, revision.ended, 1, after, quoting
                 self._merge(read.record, revision.id, row)

@@ -83,13 +83,16 @@ def stale_by_versions(
     """
     if not session.run("SELECT 1 FROM awaited_versions LIMIT 1"):
         return set()
+    select = "SELECT trace FROM awaited_versions WHERE record = ?"
+    scopes = [(scope,) for scope in {scope for scope, _ in _versions(added)}]
+    awaited = dict(zip(scopes, session.each(f"{select} LIMIT 1", scopes), strict=True))
     versions: set[tuple[str, str]] = set()
     highest: dict[str, int] = {}
     for scope, version in _versions(added):
-        versions.add((scope, indexed_column(version)))
-        if (reached := number(version)) is not None:
-            highest[scope] = max(min(reached, NEVER), highest.get(scope, 0))
-    select = "SELECT trace FROM awaited_versions WHERE record = ?"
+        if awaited[scope,]:
+            versions.add((scope, indexed_column(version)))
+            if (reached := number(version)) is not None:
+                highest[scope] = max(min(reached, NEVER), highest.get(scope, 0))
     found = [
         *session.each(f"{select} AND number = -1 AND version = ?", [*versions]),
         *session.each(f"{select} AND number BETWEEN 0 AND ?", [*highest.items()]),

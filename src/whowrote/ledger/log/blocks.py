@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from whowrote.evidence.events import Event
-from whowrote.ledger.blobs import Blob, compress, damaged
+from whowrote.ledger.blobs import QUICK, Blob, compress, damaged
 from whowrote.ledger.database import Session
 from whowrote.ledger.log import entries
 from whowrote.ledger.log.chunks import ChunkedValue, ValueReader, mark_absent, store_value
@@ -108,7 +108,9 @@ def prepare_blocks(
             if size + len(encoded) > BLOCK_BYTES or len(waiting) == BLOCK_PARTS:
                 blocks.append(_ready_block(waiting))
                 waiting, size = {}, 0
-    return blocks, alone | {trace: compress(encoded) for trace, encoded in waiting.items()}
+    if size > BLOCK_BYTES // 4:  # a judge gathers any less with other batches' parts
+        return [*blocks, _ready_block(waiting)], alone
+    return blocks, alone | {trace: compress(encoded, QUICK) for trace, encoded in waiting.items()}
 
 
 def _ready_block(encoded: dict[str, bytes]) -> ReadyBlock:

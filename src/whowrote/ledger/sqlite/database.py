@@ -194,6 +194,7 @@ class SqliteDatabase:
         ):
             connection.execute("BEGIN IMMEDIATE")
             yield (session := SqliteSession(connection, take))
+            session.flush()
             # A copy adds turns in one transaction, and their writes in a later one.
             if exclusive and read_meta(session, schema.COPYING) is None:
                 segments.start_another_if_full(session)

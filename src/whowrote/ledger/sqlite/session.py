@@ -1,10 +1,14 @@
 """Runs the shared SQL on SQLite."""
 
 import math
+import re
 import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
+from types import NoneType
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +24,19 @@ if TYPE_CHECKING:
     from whowrote.ledger.sqlite.text_words import WordSearch
     from whowrote.rules.relevance import Term
 
+#: Filing adds to these tables and seldom reads them. Their new rows wait until they are needed, and
+#: go in together, so that a page is changed while it is in the cache, and is written out only once.
+_DEFERRED = "turns", "writes", "names", "sessions"
+_MOST_DEFERRED = 30_000
+_needs_deferred = lru_cache(maxsize=512)(
+    re.compile(rf"(?:FROM|JOIN|UPDATE)\s+(?:{'|'.join(_DEFERRED)})\b").search
+)
+
+
+def bind_quickly() -> None:
+    """Spare `sqlite3` a slow search for an adapter at each None. This affects the whole process."""
+    sqlite3.register_adapter(NoneType, {}.get)
+
 
 class SqliteSession:
     is_shredding = False
@@ -27,8 +44,11 @@ class SqliteSession:
 
     def __init__(self, connection: sqlite3.Connection, take: Take = lambda _: iter(())) -> None:
         self._connection, self._take = connection, take
+        self._deferred: dict[tuple[str, str], list[Row]] = {}  # by table and columns
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
+        if self._deferred and _needs_deferred(sql):
+            self.flush()
         if segments.is_segmented(sql):
             sql = segments.in_segments(sql, self._segments)
         if "(?*)" in sql:
@@ -39,6 +59,8 @@ class SqliteSession:
         return self._connection.execute(sql, parameters).fetchall()
 
     def each(self, sql: str, parameters: Sequence[Row]) -> list[list[Row]]:
+        if parameters and self._deferred and _needs_deferred(sql):
+            self.flush()
         if parameters and segments.is_segmented(sql):
             among = self._segments
             if len(among) > 2 and segments.is_about_reads_since(sql):
@@ -49,7 +71,24 @@ class SqliteSession:
 
     def insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         if table == "texts":
-            return text_blocks.add(self, rows)
+            text_blocks.add(self, rows)
+        elif table in _DEFERRED:
+            self._deferred.setdefault((table, columns), []).extend(rows)
+            if sum(map(len, self._deferred.values())) > _MOST_DEFERRED:
+                self.flush()
+        else:
+            self._insert(table, columns, rows)
+
+    def flush(self) -> None:
+        """Insert the rows that were deferred. Call this before a commit."""
+        deferred, self._deferred = self._deferred, {}
+        for table, columns in sorted(deferred, key=lambda key: _DEFERRED.index(key[0])):
+            rows = deferred[table, columns]
+            if table != "turns":  # its rows are kept in order of arrival
+                rows.sort(key=itemgetter(0))
+            self._insert(table, columns, rows)
+
+    def _insert(self, table: str, columns: str, rows: Iterable[Row]) -> None:
         values = "?" + ", ?" * columns.count(",")
         if table in segments.TABLES:
             if not (rows := list(rows)):
@@ -67,8 +106,15 @@ class SqliteSession:
         condition = " AND ".join(f"{name} = ?" for name in columns.split(", "))
         self.each(f"DELETE FROM {table} WHERE {condition}", keys)
 
-    def savepoint(self) -> AbstractContextManager[None]:
-        return savepoint(self, (sqlite3.Error,), (sqlite3.DataError, sqlite3.IntegrityError))
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self.flush()
+        with savepoint(self, (sqlite3.Error,), (sqlite3.DataError, sqlite3.IntegrityError)):
+            try:
+                yield
+                self.flush()
+            finally:
+                self._deferred = {}
 
     def unspool(self, events: float = math.inf) -> bool:
         before = self._connection.total_changes
