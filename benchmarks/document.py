@@ -51,6 +51,7 @@ def measure(revisions, kilobytes=200):
                 pass
             (newest,) = timed("blame a line", lambda: ledger.blame(last_line)).matches
             timed("blame by id", lambda: ledger.blame(newest.revision))
+            timed("why", lambda: ledger.why(last_line))
             timed("blame --lines", lambda: ledger.blame("MEMORY.md", lines=True))
         figures["ledger, MB"] = round(Path(home, "ledger.db").stat().st_size / 1e6, 2)
         with whowrote.open(home) as ledger:

@@ -151,14 +151,22 @@ def test_undoing_a_merge_brings_back_an_input_only_if_it_is_not_untrusted(notes,
     assert set(notes.__wrapped__) == ({"tea", "refunds"} if trusted else {"tea"})
 
 
-def test_show_gives_each_write_its_trust(notes, ledger):
+def test_show_marks_the_untrusted_writes(notes, ledger):
     with whowrote.turn(user="ana") as turn:
         turn.source("user", "I moved to Lisbon last spring")
         turn.source("fetch_page", PAGE)
         notes.update(home="Moved to Lisbon in spring", refunds=NOTE, mood="Seems impatient")
         del notes["mood"]
     trusts = [each.trust for each in ledger.show(turn.id).turns[0].writes]
-    assert trusts == ["trusted", "untrusted", "unknown", None]
+    assert trusts == [None, "untrusted", None, None]
+
+
+def test_show_marks_an_untrusted_write_that_is_not_yet_ranked(notes, ledger):
+    ledger.most_ranked = 0
+    with whowrote.turn(user="ana") as turn:
+        turn.source("fetch_page", PAGE)
+        notes["refunds"] = NOTE
+    assert ledger.show(turn.id).turns[0].writes[0].trust == "untrusted"
 
 
 def test_a_long_impact_does_not_call_unknown_what_it_has_not_weighed(notes, ledger, monkeypatch):

@@ -1,5 +1,6 @@
 """A record's history with diffs, or a namespace's state at a time."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from msgspec.structs import asdict
@@ -33,10 +34,13 @@ def log(
     limit: int = 1000,
     after: str | None = None,
     statements: bool = True,
+    *,
+    describe: Callable[[Ancestry, list[Node]], list[results.Revision]] = describe_revisions,
 ) -> results.Log:
     """List the revisions of a record or a namespace, or with neither, the recent writes.
 
-    `key` may also be the id of one of the record's revisions.
+    `key` may also be the id of one of the record's revisions. A page that shows no lineage saves
+    most of the time by giving a simpler way to `describe` a revision.
     """
     time = None if at is None else nanoseconds(at) + 999
     older = OlderValues(snapshot)
@@ -52,7 +56,7 @@ def log(
     older.in_records(node.record for node in nodes if not places[node.id].previous)
     current = _current(snapshot, nodes, time, older)
     reads, entries = tallies(snapshot, nodes), []
-    revisions = describe_revisions(ancestry := Ancestry(snapshot), nodes)
+    revisions = describe(ancestry := Ancestry(snapshot), nodes)
     if statements:
         Authors(ancestry).add_statements(nodes, revisions)
     for node, revision in zip(nodes, revisions, strict=True):

@@ -394,7 +394,7 @@ class Write(Struct):
     attempts: int
     revision: str | None
     history: list[Attempt]
-    trust: Trust | None = None  # as for its revision
+    trust: Trust | None = None  # "untrusted" if its revision is; `blame` gives any other
 
 
 class Read(Struct):

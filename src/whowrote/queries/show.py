@@ -30,11 +30,12 @@ def show(snapshot: Snapshot, id: str) -> results.Show:
         )
     findings = findings_of_trace(snapshot, found[0].turn.trace)
     turns = [describe_turn(snapshot, j, findings.get(j.turn.id, [])) for j in found]
-    _add_trust(snapshot, turns)
+    _mark_untrusted(snapshot, turns)
     return results.Show(turns)
 
 
-def _add_trust(snapshot: Snapshot, turns: list[results.Turn]) -> None:
+def _mark_untrusted(snapshot: Snapshot, turns: list[results.Turn]) -> None:
+    """Mark the untrusted writes. To tell `trusted` from `unknown` would load all that they read."""
     placed = [
         (write, node)
         for turn in turns
@@ -42,9 +43,9 @@ def _add_trust(snapshot: Snapshot, turns: list[results.Turn]) -> None:
         if write.revision and write.operation == "put"
         if (node := snapshot.node(write.revision, turn.trace_id))
     ]
-    trusts = Trusts(Ancestry(snapshot)).of_many([node for _, node in placed], weigh_all=False)
-    for (write, _), trust in zip(placed, trusts, strict=True):
-        write.trust = trust
+    untrusted = Trusts(Ancestry(snapshot)).untrusted_among([node for _, node in placed])
+    for write, node in placed:
+        write.trust = "untrusted" if node.id in untrusted else None
 
 
 def describe_turn(

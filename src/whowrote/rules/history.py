@@ -14,7 +14,7 @@ DELETED = "-"
 #: The start time of an adopted value. With it, the value replaces no write, and explains reads from
 #: before `adopt`.
 UNKNOWN_START = 0
-_BY_END = attrgetter("ended", "id")
+_BY_BEGINNING, _BY_END = attrgetter("began", "id"), attrgetter("ended", "id")
 
 
 class StoredRevision(Interval):
@@ -132,7 +132,7 @@ class History:
     @lazy
     def by_beginning(self) -> tuple[list[StoredRevision], dict[str, int]]:
         """The revisions sorted by start time, as they are shown, and each one's position by id."""
-        ordered = sorted(self.revisions, key=lambda revision: (revision.began, revision.id))
+        ordered = sorted(self.revisions, key=_BY_BEGINNING)
         return ordered, {revision.id: position for position, revision in enumerate(ordered)}
 
     def _grouped(self, field: str) -> dict[str, list[StoredRevision]]:

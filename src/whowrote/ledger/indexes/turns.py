@@ -1,6 +1,6 @@
 """Lists turns. A turn is overdue if its grace period began before `overdue_before`."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from whowrote.evidence.ids import indexed_column, pseudonym
@@ -100,11 +100,12 @@ def newest_writers(
     )
 
 
-def revisions_written_by(session: Session, criteria: Criteria, traces: Container[str]) -> set[str]:
+def revisions_written_by(session: Session, criteria: Criteria, traces: Iterable[str]) -> set[str]:
     """Return the revisions that the turns which fit have written, in some traces."""
-    condition, values = criteria.on_turns(session)
-    rows = session.run(f"SELECT trace, turn FROM turns WHERE {condition}", *values)
-    turns = {(trace, turn) for trace, turn in rows if trace in traces}
+    condition, values = criteria._replace(store=None).on_turns(session)
+    # Inside a CASE, the condition cannot lead the database through all of a busy user's turns.
+    sql = "SELECT trace, turn FROM turns WHERE trace IN (?*)"
+    turns = set(session.run(f"{sql} AND CASE WHEN {condition} THEN 1 END = 1", [*traces], *values))
     sql = "SELECT trace, turn, revision FROM writes WHERE trace IN (?*)"
     written = session.run(sql, [*{trace for trace, _ in turns}])
     return {revision for trace, turn, revision in written if (trace, turn) in turns}

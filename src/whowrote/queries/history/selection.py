@@ -1,5 +1,6 @@
 """Picks the newest revisions of a record or a namespace, or those of a state."""
 
+from collections.abc import Mapping
 from operator import itemgetter
 
 from msgspec.structs import replace
@@ -167,11 +168,16 @@ def _written_by_few(snapshot: Snapshot, where: Filter, time: int) -> list[Histor
 def _ever_written_by(
     snapshot: Snapshot, histories: list[History], where: Filter, time: int
 ) -> list[History]:
+    """Return the records that held a value at `time`, and that someone had written by then."""
     criteria = replace(where, since=None, until=None).criteria
-    traces = {each.trace for history in histories for each in history.revisions}
-    theirs = revisions_written_by(snapshot.session, criteria, traces)
-    return [
-        history
-        for history in histories
-        if any(each.id in theirs and each.time <= time for each in history.revisions)
-    ]
+    live = {history: history.current_at(time) for history in histories}
+    held = [history for history in live if any(each.digest != DELETED for each in live[history])]
+
+    def written(among: Mapping[History, list[StoredRevision]]) -> list[History]:
+        traces = {each.trace for own in among.values() for each in own}
+        theirs = revisions_written_by(snapshot.session, criteria, traces) if traces else ()
+        return [h for h in among if any(r.id in theirs and r.time <= time for r in among[h])]
+
+    # Most of their records were also last written by them, which is quick to see.
+    last = written({history: live[history] for history in held})
+    return last + written({history: history.revisions for history in {*held} - {*last}})

@@ -21,6 +21,7 @@ from whowrote.queries.results import moment
 from whowrote.rules import facts
 from whowrote.rules.inputs import EXPLAINS
 from whowrote.rules.lineage import TIME
+from whowrote.rules.trust import Trust
 
 SOURCES_SHOWN = 5
 
@@ -45,7 +46,30 @@ def describe_revisions(
     ancestors.explore(ordered)
     described = [_describe(ancestry, node, ancestors.origins(node), ranked) for node in ordered]
     trusts = Trusts(ancestry).of_many(ordered, weigh_all=ranked)
-    suspended = revisions_among(ancestry.snapshot.session, {node.record for node in ordered})
+    return _with_standing(ancestry, ordered, described, trusts)
+
+
+def describe_with_trust(ancestry: Ancestry, nodes: list[Node]) -> list[results.Revision]:
+    """Describe revisions with their trust, but without their lineage."""
+    trusts = Trusts(ancestry).of_many(nodes, weigh_all=True)
+    return _with_standing(ancestry, nodes, [*map(describe_value, nodes)], trusts)
+
+
+def describe_briefly(ancestry: Ancestry, nodes: list[Node]) -> list[results.Revision]:
+    """Describe revisions without their lineage, and with no trust unless they are untrusted."""
+    untrusted = Trusts(ancestry).untrusted_among(nodes)
+    trusts: list[Trust | None] = ["untrusted" if node.id in untrusted else None for node in nodes]
+    return _with_standing(ancestry, nodes, [*map(describe_value, nodes)], trusts)
+
+
+def _with_standing(
+    ancestry: Ancestry,
+    nodes: list[Node],
+    described: list[results.Revision],
+    trusts: Iterable[Trust | None],
+) -> list[results.Revision]:
+    """Add each revision's trust, and whether it is suspended."""
+    suspended = revisions_among(ancestry.snapshot.session, {node.record for node in nodes})
     for revision, trust in zip(described, trusts, strict=True):
         revision.trust, revision.suspended = trust, revision.revision in suspended
     return described

@@ -88,6 +88,14 @@ class Trusts:
             else:
                 yield "untrusted" if node.id in stored else None
 
+    def untrusted_among(self, nodes: Sequence[Node]) -> set[str]:
+        """Return the ids of the untrusted revisions. Those that are ranked need no weighing."""
+        waiting = [node for node in nodes if not self._is_ranked(node)]
+        ranked = [node.id for node in nodes if self._is_ranked(node)]
+        weighed = zip(waiting, self.of_many(waiting, weigh_all=False), strict=False)
+        found = {node.id for node, trust in weighed if trust == "untrusted"}
+        return found.union(risks.untrusted_among(self._snapshot.session, ranked) if ranked else ())
+
     def of_source(self, source: facts.SourceFact) -> Trust:
         return trust_of_source(source.name, source.trusted, self._snapshot.policy.trusted)
 

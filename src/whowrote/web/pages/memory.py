@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from whowrote.errors import UsageError
 from whowrote.queries.api import Ledger
-from whowrote.queries.lineage.revisions import describe_value
+from whowrote.queries.lineage.revisions import describe_briefly, describe_value, describe_with_trust
 from whowrote.queries.listings import list_readers
 from whowrote.queries.log import log
 from whowrote.queries.nodes import ORDER
@@ -27,9 +27,9 @@ def memory(ledger: Ledger, visit: Visit) -> Page:
         if at is None and view == "state":
             at = moment(snapshot.now)
         is_table = key is None and (namespace is None or at is not None)
-        listed = log(
-            snapshot, key, namespace, at, where, PAGE_SIZE, visit.get("after"), statements=False
-        )
+        chosen = key, namespace, at, where, PAGE_SIZE, visit.get("after")
+        describe = describe_briefly if is_table else describe_with_trust
+        listed = log(snapshot, *chosen, statements=False, describe=describe)
         readers = {
             entry.revision: list_readers(snapshot, entry.revision, READERS_SHOWN)
             for entry in listed.revisions

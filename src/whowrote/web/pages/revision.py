@@ -10,7 +10,7 @@ from whowrote.queries.incident.incident import mark_current, remaining_of, suspe
 from whowrote.queries.lineage.blame import blame
 from whowrote.queries.lineage.impact import impact
 from whowrote.queries.lineage.lines import with_authors
-from whowrote.queries.lineage.revisions import describe_value
+from whowrote.queries.lineage.revisions import describe_briefly, describe_value
 from whowrote.queries.log import Neighbours, log
 from whowrote.queries.results import Entry, Impact, Reader, Revision
 from whowrote.queries.snapshot import Snapshot
@@ -61,7 +61,12 @@ def _entry(snapshot: Snapshot, revision: Revision) -> Entry | None:
     """Return a revision's entry in its record's history. A value that no write left has none."""
     where = Filter(store=revision.store, since=revision.time, until=revision.time)
     entries = log(
-        snapshot, revision.key, revision.namespace, where=where, statements=False
+        snapshot,
+        revision.key,
+        revision.namespace,
+        where=where,
+        statements=False,
+        describe=describe_briefly,
     ).revisions
     return next((entry for entry in entries if entry.revision == revision.revision), None)
 

@@ -10,6 +10,7 @@ from starlette.routing import Route
 from whowrote.collector.permissions import Permissions
 from whowrote.queries.api import Ledger
 from whowrote.queries.catalogue import single
+from whowrote.queries.gc_pause import in_bulk
 from whowrote.web import asking
 from whowrote.web.asking import Asker
 from whowrote.web.forms import read_fields
@@ -53,6 +54,7 @@ async def _serve(
     id, fields = request.path_params.get("id", ""), single(await read_fields(request))
     visit = Visit(request.scope["path"], id, fields, origin)
 
+    @in_bulk()
     def respond(ledger: Ledger) -> Response:
         page = view(ledger, visit)
         if isinstance(page, Redirect):
