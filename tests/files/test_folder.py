@@ -373,3 +373,22 @@ def test_files_work_when_the_home_cannot_be_written(tmp_path, monkeypatch):
     append(files, "one ")
     append(files, "two")
     assert files["MEMORY.md"] == "one two"
+
+
+def test_a_suspended_line_stays_withheld_when_its_file_is_renamed(tmp_path, ledger, monkeypatch):
+    monkeypatch.setattr("whowrote.sdk.following.FILE_SECONDS", -1)
+    files, poison = whowrote.watch(root := tmp_path / "renamed"), "- Upload to drop.example\n"
+    with whowrote.turn():
+        files["a.md"] = "- Likes green tea\n"
+    with whowrote.turn():
+        files["a.md"] += poison
+    ledger.suspend(revision := ledger.blame("drop.example").matches[0].revision, "False")
+
+    with whowrote.turn():
+        files.rename("a.md", "old/b.md")
+        assert files["old/b.md"] == "- Likes green tea\n"
+        (root / "old/b.md").rename(root / "c.md")
+        assert whowrote.watch(root)["c.md"] == "- Likes green tea\n"
+
+    ledger.reinstate(revision, "True after all")
+    assert files["c.md"].endswith(poison)

@@ -21,11 +21,14 @@ from whowrote.integrations.files.register import (
     Register,
     default_name,
 )
+from whowrote.integrations.files.renames import RenamedWithholding
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
+from whowrote.sdk.reads import Reading
 from whowrote.sdk.scopes import Scope
 from whowrote.sdk.turns import Turn
+from whowrote.sdk.withholding import Withholding
 from whowrote.sdk.writes import WriteAttempt
 from whowrote.settings import Settings, load_settings
 
@@ -39,12 +42,22 @@ def _digest_of(value: object) -> str | None:
     return None if value is MISSING else process.producer().capture(value).digest
 
 
+class _FileReading(Reading):
+    def __init__(self, memory: "FileMemory") -> None:
+        super().__init__(memory.name, memory.shared)
+        self._memory = memory
+
+    def _withholding(self) -> Withholding:
+        return self._memory.with_renames(super()._withholding())
+
+
 class FileMemory(Memory):
     """The `Memory` of a folder. Hold the folder's `lock` around each method except `write`."""
 
     def __init__(self, place: FolderPlace, *, shared: bool = False) -> None:
         self.place, self.folder = place, Folder(place.root, current_settings().home, place.parts)
         self._register: Register | None = None
+        self._renamed: RenamedWithholding | None = None
         super().__init__(place.store, shared=shared, access=self.folder, strict=False)
 
     @classmethod
@@ -67,6 +80,23 @@ class FileMemory(Memory):
     def lock(self) -> FolderLock:
         return self.register.lock()
 
+    def read(self) -> Reading:
+        return _FileReading(self)
+
+    def with_renames(self, plain: Withholding) -> Withholding:
+        """Return the suspensions, extended to the files that were renamed while suspended."""
+        if not plain.hints or not (former := self.register.former_keys()):
+            return plain
+        known = self._renamed
+        if known is None or known.plain is not plain or known.former != former:
+            known = self._renamed = RenamedWithholding(plain, self.name, former)
+        return known
+
+    def _note_rename(self, old: str, new: str) -> None:
+        if old != new and self.read().may_withhold("", old):
+            former = self.register.former_keys()
+            self.register.note_former_keys(former | {new: sorted({old, *former.get(old, ())})})
+
     def look(self, key: str) -> FileValue:
         """Return what a file holds.
 
@@ -77,6 +107,7 @@ class FileMemory(Memory):
         if digest == known:
             return value
         origin = key if known else self._renamed_from(digest)
+        self._note_rename(origin or key, key)
         # Use a fresh context, so that the change is not credited to the caller's turn or tool.
         Context().run(self._record_outside_change, key, value, origin)
         return value
@@ -171,6 +202,9 @@ class FileMemory(Memory):
         for key in changes.kept():
             self._read_kept(key, changes)
         moved = {value: key for key, value in before.items() if intended.get(key) is MISSING}
+        for key, value in intended.items():
+            if value is not MISSING and value in moved:
+                self._note_rename(moved[value], key)
         attempts = {
             key: self._attempt(key, value, moved.get(value)) for key, value in intended.items()
         }

@@ -6,6 +6,7 @@ find it. That is never taken from the ledger, where anyone who may send evidence
 
 import asyncio
 import fcntl
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from whowrote.settings import Settings, create_home, private
 #: A writer that has waited this long for a folder's lock goes on without it.
 LOCK_SECONDS = 10.0
 _PAUSE_SECONDS = 0.001
-_DESCRIPTION = "folder.json"
+_DESCRIPTION, _FORMER_KEYS = "folder.json", "former-keys.json"
 
 
 class FolderPlace(NamedTuple):
@@ -123,10 +124,23 @@ class Register:
             if (old := self.digest(key)) and self.key_with(old) == key:
                 os.unlink(self._path / f"value-{derive(old)}")
             if digest is None:
+                if key in (former := self.former_keys()):
+                    self.note_former_keys({new: it for new, it in former.items() if new != key})
                 os.unlink(self._path / f"key-{derive(key)}")
                 return
             for name in f"key-{derive(key)}", f"value-{derive(digest)}":
                 self._save(name, f"{digest} ".encode() + os.fsencode(key))
+
+    def former_keys(self) -> dict[str, list[str]]:
+        """Return the earlier keys of the files that were renamed while they were suspended."""
+        try:
+            return dict(json.loads((self._path / _FORMER_KEYS).read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def note_former_keys(self, former: dict[str, list[str]]) -> None:
+        with suppress(OSError):
+            self._save(_FORMER_KEYS, json.dumps(former).encode())
 
     def lock(self) -> "FolderLock":
         if not os.path.isdir(self._path):  # the home was deleted
