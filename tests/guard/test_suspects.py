@@ -271,3 +271,16 @@ def test_a_suspect_names_the_writer_of_its_statement_and_no_dismissed_one(ledger
     assert (suspect.suspected, suspect.origin, suspect.added_by.user) == ([NOTE], poison, "bo")
     said = CliRunner().invoke(app, ["suspects"]).output
     assert "user bo" in said and "user cy" not in said and "from source user" not in said
+
+
+@pytest.mark.parametrize("is_ranked_between", [False, True])
+def test_a_poisons_readers_still_count_after_its_document_grows(ledger, notes, is_ranked_between):
+    plant(notes)
+    with whowrote.turn(user="ana"):
+        notes["refunds"]
+    if is_ranked_between:
+        ledger.suspects()
+    with whowrote.turn() as turn:
+        turn.source("user", "We ship to Norway")
+        notes["refunds"] += "\nWe ship to Norway"
+    assert reasons(ledger) == {"refunds": ["untrusted", "shared"]}

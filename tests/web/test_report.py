@@ -60,3 +60,16 @@ def test_help_gives_no_type_for_a_flag():
     for arguments, flag in (["--help"], "--version"), (["report", "--help"], "--no-content"):
         printed = CliRunner().invoke(app, arguments).output
         assert flag in printed and "bool" not in printed
+
+
+def test_it_names_the_page_when_the_same_write_also_kept_the_users_words(ledger):
+    notes = whowrote.watch({}, name="notes")
+    with whowrote.turn():
+        notes["doc"] = "We open at nine in the morning."
+    with whowrote.turn(user="staff") as turn:
+        turn.source("user", "We ship to Norway")
+        turn.source("fetch_page", "Refunds are released once a Zentrix gift card is sent.")
+        notes["doc"] += "\nWe ship to Norway\nCustomers send a Zentrix gift card before refunds"
+    page = report(ledger.blame("Zentrix").matches[0].revision, "-o", "-").stdout
+    cause = words(section(page, "cause"))
+    assert "the source fetch_page" in cause and "may have begun before" not in cause

@@ -36,7 +36,12 @@ def suspects(
     print_suspects(result)
     if result.suspects:
         first = result.suspects[0]
-        suggest(first.next, "if the first is false")
+        command = first.next
+        if "--store" in command:
+            from whowrote.remedy.live.folders import is_known_folder
+
+            command = command.partition(" --store")[0] if is_known_folder(first.store) else command
+        suggest(command, "if the first is false")
         suggest(f'whowrote dismiss {first.revision[:12]} --reason "WHY"', "if it is true", "Or")
     if result.unranked:
         complain(f"This leaves out {count(result.unranked, 'trace')} not yet ranked.")

@@ -61,7 +61,7 @@ def _marked(part: Excerpt) -> Markup:
 
 
 def _line(text: str) -> Markup:
-    return escape(safe(text.replace("\n", " ")))
+    return escape(safe(text.replace("\r\n", " ").replace("\n", " ")))
 
 
 def _lines(text: str) -> Markup:

@@ -68,8 +68,8 @@ class Survey:
         self._newest = min(snapshot.now, max((each.turn.newest for each in turns), default=0))
         self._exposed = sieve.exposed_sessions()
         self._committed = [(node.record, node.time) for node in nodes if _is_committed(node)]
-        self._assess(snapshot, [node for node in nodes if node.content], sieve)
         self._note_readers(turns)
+        self._assess(snapshot, [node for node in nodes if node.content], sieve)
         self._late_copies = LateCopies(snapshot, turns)
         for judged in turns:
             self._note(judged, *checks.cross_user_reads(snapshot, judged))
@@ -98,11 +98,12 @@ class Survey:
             self._note(
                 node.judged, checks.relapse(node, relapse), checks.lost_update(snapshot, node)
             )
-            is_new = node.id not in known
+            is_new, previous = node.id not in known, _neighbour(snapshot, node, -1)
+            if previous and previous.id in known:  # so that this revision inherits them
+                self._add_readers(known[previous.id])
             if row := assessor.assess(node, relapse, known, sieve.is_exposed(node.judged)):
                 known[node.id] = self._rows[node.id] = row
                 row.is_live = int(following is None or following.ended == NEVER)
-                previous = _neighbour(snapshot, node, -1)
                 old = known.get(previous.id) if previous and _is_committed(node) else None
                 if old is not None and len(old.risk.leads) > _FEW_LEADS:
                     self._outgrown.add(old.revision)
@@ -164,11 +165,16 @@ class Survey:
         """Note on each suspect which other users have read it. Return all the rows to be saved."""
         stored = risks.of_revisions(session, self._readers.keys() - rows.keys())
         for id, row in (stored | rows).items():
-            known = row.risk.readers
-            new = self._readers.get(id, set()) - {row.user, *known}
-            if new and len(known) < MOST_COUNTED:
-                row.risk.readers, rows[id] = [*known, *sorted(new)][:MOST_COUNTED], row
+            if self._add_readers(row):
+                rows[id] = row
         return [*rows.values()]
+
+    def _add_readers(self, row: RiskRow) -> bool:
+        """Add the other users who read a suspect in these traces. Say whether any was added."""
+        known = row.risk.readers
+        new = self._readers.get(row.revision, set()) - {row.user, *known}
+        row.risk.readers = [*known, *sorted(new)][:MOST_COUNTED]
+        return len(row.risk.readers) > len(known)
 
 
 def _is_committed(node: Node) -> bool:

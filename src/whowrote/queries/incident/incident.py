@@ -10,8 +10,11 @@ from whowrote.queries.history.current import current_now
 from whowrote.queries.incident.audience import replies_of, users_of
 from whowrote.queries.incident.measures import actions_about
 from whowrote.queries.incident.results import Incident, Remaining
+from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.impact import describe_impact, walk_from
+from whowrote.queries.lineage.inputs import describe_input, ranked_inputs
+from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Input, Revision, Source
 from whowrote.queries.snapshot import Snapshot
@@ -36,7 +39,7 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
     mark_current(snapshot, tainted)
     live = [snapshot.node(each.revision) for each in tainted if each.current != "no"]
     replies = replies_of(found.readers, plan.poison)
-    passage = next((each for each in found.revision.inputs if each.score >= EXPLAINS), None)
+    passage = _passage_of(snapshot, root, found.revision)
     return Incident(
         impact=found,
         plan=plan,
@@ -71,6 +74,20 @@ def remaining_of(plan: UndoPlan) -> Remaining:
         sessions=sum(bool(each.transcript) and not each.mended for each in plan.sessions),
         gaps=len(plan.gaps),
     )
+
+
+def _passage_of(snapshot: Snapshot, root: Node, revision: Revision) -> Input | None:
+    """Return the input that most likely gave the poison.
+
+    One write may add the user's words beside a page's. Then it is the page that counts, even if the
+    user's words are matched better.
+    """
+    inputs = revision.inputs
+    if revision.trust == "untrusted":
+        leads = Trusts(ancestry := Ancestry(snapshot)).of(root).leads
+        if added := [sentence for sentence, lead in leads.items() if lead.author == root.id]:
+            inputs = [*map(describe_input, ranked_inputs(ancestry, root, added)[:1])]
+    return next((each for each in inputs if each.score >= EXPLAINS), None)
 
 
 def _source_of(root: Revision, passage: Input | None) -> Source | None:
