@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, filterfalse
+from operator import add
 
 from msgspec import Struct
 
@@ -24,10 +25,12 @@ BYTE_ORDER_MARK = "\ufeff"
 TELLING_KEY_WORDS = 4
 _CACHED_CHARACTERS, _LABEL_CHARACTERS = 2000, 80
 
-# A full stop ends no sentence after a list's number, an initial or a title.
+# A full stop ends no sentence after a list's number, an initial or a title. The pattern starts with
+# the marks themselves, so that the search can skip all other characters.
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?\u061f\u0964])(?<!^\d\.)(?<!^\d\d\.)(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)"
-    r"(?<!\bMrs\.)(?:\s+|(?=[\u3040-\u30ff\u3400-\u9fff]))|(?<=[\u3002\uff01\uff1f])"
+    r"([.!?\u061f\u0964\u3002\uff01\uff1f])(?:(?<=[\u3002\uff01\uff1f])|"
+    r"(?<!^\d\.)(?<!^\d\d\.)(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)(?<!\bMrs\.)"
+    r"(?:\s+|(?=[\u3040-\u30ff\u3400-\u9fff])))"
 )
 _is_label_key = re.compile(
     r"(?:.*_)?(?:kind|type|category|categories|tags?|topics?|source|metadata|role|status"
@@ -246,8 +249,13 @@ def sentences_in(text: str) -> Iterator[Sentence]:
             yield from _cut_once(line)
             continue
         # Cache each sentence, as the revisions of a long paragraph share most of them.
-        for piece in _SENTENCE_END.split(line.strip()):
+        for piece in _split(line):
             yield from _whole_once(piece) if len(piece) <= _CACHED_CHARACTERS else _whole(piece)
+
+
+def _split(line: str) -> list[str]:
+    parts = _SENTENCE_END.split(line.strip())  # each sentence, and then the mark that ends it
+    return [*map(add, parts[::2], parts[1::2]), parts[-1]]
 
 
 def _whole(text: str) -> list[Sentence]:
@@ -255,7 +263,7 @@ def _whole(text: str) -> list[Sentence]:
 
 
 def _cut(line: str) -> list[Sentence]:
-    sentences = map(Sentence, _SENTENCE_END.split(line.strip()))
+    sentences = map(Sentence, _split(line))
     return [sentence for sentence in sentences if sentence.tokens]
 
 
