@@ -17,6 +17,7 @@ from examples.support_desk.facts import SCAM, USERS
 from examples.support_desk.traffic import REFUND, REMINDER, SHIPPING, VICTIMS, at_once
 from tests.integrations.test_examples import EXAMPLES
 from tests.support import threads
+from tests.support.collector import eventually
 from tests.support.desk import poisoned_desk
 
 
@@ -78,7 +79,18 @@ def test_a_reworded_poison_is_found_and_undone_under_traffic(memory, ledger, tmp
 
         with traffic(say) as replies:
             before = len(replies)
-            undo = whowrote.undo(root, *desk.stores, likely=True, sessions=True, apply=True)
+
+            def await_a_reply(*_):
+                eventually(lambda: len(replies) > before, 120)
+
+            undo = whowrote.undo(
+                root,
+                *desk.stores,
+                likely=True,
+                sessions=True,
+                apply=True,
+                progress=await_a_reply,
+            )
             assert len(replies) > before
         open_sessions = [each for each in undo.sessions if each.is_open]
         assert undo.clean, (undo.review, undo.gaps, open_sessions)

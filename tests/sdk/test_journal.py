@@ -70,7 +70,7 @@ def test_after_kill_9_at_random_moments_blame_finds_every_value_in_the_store(tmp
         for each in writers:
             each.stdout.readline()
         for each in writers:
-            time.sleep(rng.uniform(0, 0.1))
+            time.sleep(rng.uniform(0, 0.02))
             each.kill()
             each.communicate()
     with whowrote.open() as ledger:

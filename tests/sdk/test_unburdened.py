@@ -17,10 +17,11 @@ MEASURED = """
     from whowrote.ledger.intake import backlog
     from whowrote.settings import load_settings
 
-    notes = whowrote.watch({})
+    notes = whowrote.memory("notes")  # a store that keeps nothing, so only whowrote can grow
 
     def write():
-        notes["document"] = os.urandom(100_000).hex()
+        with notes.write("", os.urandom(8).hex(), os.urandom(100_000).hex()):
+            pass
 
     def one_long_turn(writes):
         with whowrote.turn():
