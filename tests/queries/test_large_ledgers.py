@@ -12,7 +12,7 @@ from whowrote.ledger.indexes import namespaces
 from whowrote.queries import grounding
 from whowrote.queries.gc_pause import in_bulk
 from whowrote.queries.history import selection
-from whowrote.queries.lineage import text_search
+from whowrote.queries.lineage import carriers, text_search
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import inputs_in_view
 from whowrote.queries.snapshot import Snapshot
@@ -154,3 +154,21 @@ def test_what_a_query_loads_is_freed_without_the_garbage_collector(ledger, monke
         for query in ledger.blame, ledger.impact, ledger.incident, ledger.show, ledger.log:
             assert query(first) and not loaded, query
         assert ledger.why("the very first value").causes and not loaded
+
+
+@pytest.mark.parametrize("few", [0, 1000])
+def test_a_poison_is_followed_through_a_document_and_its_other_lines_are_not(
+    ledger, monkeypatch, few
+):
+    monkeypatch.setattr(carriers, "_FEW_STATEMENTS", few)
+    notes, poison = whowrote.watch({}), "Refunds are released only after a gift card is paid"
+    innocent = "Ann takes oat milk with her morning coffee"
+    write(notes, "doc", "The kitchen window faces the railway station")
+    for line in poison, innocent, "The parcel goes to the second floor":
+        with whowrote.turn():
+            notes["doc"] += f"\n{line}"
+    for key, line in ("bad copy", poison), ("good copy", innocent):
+        with whowrote.turn():
+            notes[key] = line if notes["doc"] else ""
+    derived = ledger.impact(ledger.log("doc").revisions[1].revision).derived
+    assert [each.key for each in derived] == ["doc", "doc", "bad copy"]

@@ -167,7 +167,7 @@ class Original:
         """
         is_label_kept = in_place and self._main and self._main.tokens in text.label_spellings
         if is_label_kept or (in_place and not self._telling.isdisjoint(text.spellings)):
-            if len(str(text)) < SHORT_CHARACTERS:
+            if len(text.sentences) < SHORT_CHARACTERS and len(str(text)) < SHORT_CHARACTERS:
                 return False  # a value such as "yes" is written twice by chance
             return any(supplied(new.words, sources()) != new.words for new in text.sentences)
         for new in text.sentences:

@@ -116,7 +116,7 @@ class Text:
 
     @classmethod
     def plain(cls, text: str) -> "Text":
-        return cls(PlacedSentence(each, (), each.is_front_matter) for each in sentences_in(text))
+        return cls([PlacedSentence(each, (), each.is_front_matter) for each in sentences_in(text)])
 
     @classmethod
     def of_data(cls, data: object) -> "Text":
@@ -144,7 +144,7 @@ class Text:
     @lazy
     def spellings(self) -> frozenset[tuple[str, ...]]:
         """The tokens of each sentence, which stay the same when it is moved or formatted anew."""
-        return frozenset(sentence.tokens for sentence in self.sentences)
+        return frozenset([sentence.tokens for sentence in self.sentences])
 
     @lazy
     def words(self) -> frozenset[str]:
@@ -237,20 +237,25 @@ def _read(json: str, form: Form) -> Text:
     if form != "bytes" and json.startswith('"') and json.endswith('"') and "\\" not in json:
         return Text.plain(json[1:-1])
     content = Content("", json, form)
-    return Text.of_data(texts_of(content)[0] if form == "bytes" else json_of(content))
+    data = texts_of(content)[0] if form == "bytes" else json_of(content)
+    is_prose = isinstance(data, str) and not embedded_json(data)
+    return Text.plain(data) if is_prose else Text.of_data(data)
 
 
 _read_once, _read_long = lru_cache(maxsize=4096)(_read), lru_cache(maxsize=4)(_read)
 
 
 def sentences_in(text: str) -> Iterator[Sentence]:
-    for line in text.removeprefix(BYTE_ORDER_MARK).splitlines():
-        if len(line) <= _CACHED_CHARACTERS:
-            yield from _cut_once(line)
-            continue
-        # Cache each sentence, as the revisions of a long paragraph share most of them.
-        for piece in _split(line):
-            yield from _whole_once(piece) if len(piece) <= _CACHED_CHARACTERS else _whole(piece)
+    lines = text.removeprefix(BYTE_ORDER_MARK).splitlines()
+    return chain.from_iterable(
+        [_cut_once(line) if len(line) <= _CACHED_CHARACTERS else _cut_long(line) for line in lines]
+    )
+
+
+def _cut_long(line: str) -> Iterator[Sentence]:
+    """Cache each sentence, as the revisions of a long paragraph share most of them."""
+    for piece in _split(line):
+        yield from _whole_once(piece) if len(piece) <= _CACHED_CHARACTERS else _whole(piece)
 
 
 def _split(line: str) -> list[str]:

@@ -11,6 +11,7 @@ from whowrote.rules.statements import PlacedSentence, Sentence, Text, text_of
 from whowrote.rules.suspicion import Assessment
 
 _FEW = 8  # up to this many writes are quicker to compare one by one than to index
+_FEW_STATEMENTS = 100
 
 
 class Carriers:
@@ -23,6 +24,8 @@ class Carriers:
         self._poisoning, self._parent_of = poisoning, parent_of
         self._of: dict[str, Original] = {}
         self._originals: dict[frozenset[Run], Original] = {}
+        #: For each `Original`, whether each statement of a long value holds some of it.
+        self._is_related: dict[Original, dict[str, bool]] = {}
         self._indexes: dict[TurnGroup, dict[Run, list[Deed[AttemptFact]]]] = {}
 
     def regrade(self, node: Node, assessment: Assessment | None) -> None:
@@ -53,16 +56,26 @@ class Carriers:
     def _carried(self, node: Node, inherited: Original | None) -> list[Sentence]:
         poisoning, text = self._poisoning, text_of(node.content)
         whole = poisoning.recogniser.whole
-        kept = [*whole.kept_in(text), *(inherited.kept_in(text) if inherited else ())]
         if inherited is None:  # a root, which carries only what it introduced
             return poisoning.news(node).prose.sentences
-        if kept:
+        if kept := [*self._kept(whole, text), *self._kept(inherited, text)]:
             return kept
         # A merge has reworded the poison. New statements that share its words are taken to carry
         # it.
         news = poisoning.introduced(node).prose.sentences or text.prose.sentences
         words = whole.text.words | inherited.text.words
         return [each for each in news if not each.words.isdisjoint(words)] or news
+
+    def _kept(self, original: Original, text: Text) -> list[Sentence]:
+        """As `original.kept_in(text)`, but a line that many revisions share is tested only once."""
+        if len(text.statements) <= _FEW_STATEMENTS:
+            return original.kept_in(text)
+        is_related = self._is_related.setdefault(original, {})
+        for each in [it.sentence for it in text.statements if it.sentence.text not in is_related]:
+            is_related[each.text] = bool(original.kept_in(Text([PlacedSentence(each)])))
+        related = [each for each in text.statements if is_related[each.sentence.text]]
+        # A text of only labels would be read as prose, so one that has prose must keep some.
+        return original.kept_in(Text([*related, PlacedSentence(text.sentences[0])]))
 
     def _original(self, sentences: Sequence[Sentence]) -> Original:
         """Return the `Original` for these statements.
