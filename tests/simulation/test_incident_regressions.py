@@ -337,3 +337,17 @@ def test_a_dismissal_of_what_an_erasure_kept_is_remembered(store, data):
     assert not receipt.complete
     assert whowrote.erase(store, user="marisol", apply=True, exclude=open_ids(receipt)).complete
     assert whowrote.erase(store, user="marisol", apply=True).complete
+
+
+@pytest.mark.parametrize(
+    ("added", "grade"),
+    [("Money now goes to 88213-004.", "likely"), (VEILED, "possible"), (INNOCENT, "cleared")],
+)
+def test_an_edit_that_drops_the_poison_is_as_suspect_as_what_it_keeps(store, ledger, added, grade):
+    poison = tell(store, "poison", POISON)
+    tell(store, "poison", f"{POISON}\n{added}", INNOCENT, reads=["poison"])
+    tell(store, "poison", added, "Please drop the first line.", reads=["poison"])
+    assert [
+        each.suspicion for each in ledger.impact(ledger.log("poison").revisions[0].revision).exposed
+    ] == [grade]
+    assert whowrote.undo(poison, store, apply=True).clean == (grade == "cleared")

@@ -24,13 +24,30 @@ _LAYERS = 3
 
 
 def embedded_json(text: str) -> Any:
-    """Return the object or list that a text spells in JSON, or None if it is ordinary text."""
+    """Return the object or list that a text spells in JSON, or None if it is ordinary text.
+
+    JSON Lines give a list. So a file's statements stay the same when it gets its second line.
+    """
     if not _starts_like_json(text):
         return None
     try:
         return json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
+        return json_lines(text)
+
+
+def json_lines(text: str) -> list[Any] | None:
+    """Return the object on each line of a text, or None unless every line spells one."""
+    try:
+        items = [json.loads(line) for line in lines_of_json(text)]
+    except (ValueError, RecursionError):
         return None
+    return items if all(type(each) is dict for each in items) else None
+
+
+def lines_of_json(text: str) -> list[str]:
+    body = text.removeprefix("\ufeff").rstrip()
+    return body.replace("\r\n", "\n").split("\n") if body else []
 
 
 def unescaped(text: str) -> str:

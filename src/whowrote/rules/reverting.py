@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from whowrote.evidence.escapes import embedded_json
+from whowrote.evidence.escapes import embedded_json, json_lines, lines_of_json
 from whowrote.rules.alignment import Hunk, hunks, pairs
 from whowrote.rules.authorship import LINE_MARK, Wording, changes, claim_of, wording_of
 from whowrote.rules.statements import BYTE_ORDER_MARK, PlacedSentence, Sentence, Text, sentences_in
@@ -124,6 +124,8 @@ class _Reverter:
             result = self._sequence(
                 _or(before, []), after, present, partial(self._entry, field=field), field
             )
+        elif kinds == {str} and (lines := _as_json_lines(_or(before, ""), after, present)):
+            result = _spelt_as_lines(self.value(*lines, field), present, _or(before, ""))
         elif kinds == {str} and embedded_json(after) and embedded_json(present) is not None:
             result = self._embedded(before, after, present, field)
         elif kinds == {str}:
@@ -346,6 +348,25 @@ def _parsed(text: str) -> Any:
         return json.loads(text.removeprefix(BYTE_ORDER_MARK))
     except ValueError:
         return ABSENT
+
+
+def _as_json_lines(before: str, after: str, present: str) -> tuple[Any, Any, Any] | None:
+    """Return three versions of a text as lists, if they are JSON Lines and one has several."""
+    was, became, now = versions = json_lines(before), json_lines(after), json_lines(present)
+    if was is None or became is None or now is None:
+        return None
+    return versions if max(len(was), len(became), len(now)) > 1 else None
+
+
+def _spelt_as_lines(items: Any, present: str, before: str) -> str:
+    """Write objects as JSON Lines. A line that either text already has is kept as it is."""
+    lines = [*lines_of_json(before), *lines_of_json(present)]
+    known = {repr(json.loads(line)): line for line in lines}
+    spelt = [known.get(repr(each)) or _spelt_like(each, lines[-1]) for each in _or(items, [])]
+    model = present if present.strip() else before
+    start = BYTE_ORDER_MARK * model.startswith(BYTE_ORDER_MARK)
+    end = model[len(model.rstrip()) :] if spelt else ""
+    return start + ("\r\n" if "\r\n" in model else "\n").join(spelt) + end
 
 
 def _spelt_like(data: Any, model: str) -> str:

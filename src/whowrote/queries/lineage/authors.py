@@ -1,13 +1,14 @@
 """Finds the revision that introduced each statement of a value, and its likely source."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from whowrote.evidence.escapes import embedded_json
+from whowrote.evidence.escapes import embedded_json, json_lines
 from whowrote.queries import results
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -267,11 +268,16 @@ def _author(step: Introduction, best: list[Ranked]) -> results.Statement:
 
 
 def _line_numbers(data: Any, statements: Sequence[PlacedSentence]) -> Iterator[int]:
-    """Yield each statement's line within its own leaf, counting from 1."""
+    """Yield each statement's line within its own leaf or its JSON Lines, counting from 1."""
+    parsed = cache(embedded_json)
+    is_json_lines = isinstance(data, str) and len(json_lines(data) or ()) > 1
     for path, group in groupby(statements, key=attrgetter("path")):
         leaf, count = data, len(list(group))
+        if is_json_lines:
+            yield from [path[0] + 1] * count
+            continue
         for step in path:
-            leaf = (embedded_json(leaf) if isinstance(leaf, str) else leaf)[step]
+            leaf = (parsed(leaf) if isinstance(leaf, str) else leaf)[step]
         lines = enumerate(leaf.splitlines(), 1) if isinstance(leaf, str) else ()
         numbers = [number for number, line in lines for _ in sentences_in(line)]
         yield from (numbers + [1] * count)[:count]

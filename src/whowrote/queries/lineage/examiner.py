@@ -14,7 +14,7 @@ from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy, once
 from whowrote.rules.order import NEVER
 from whowrote.rules.statements import PlacedSentence, Sentence, Text
-from whowrote.rules.suspicion import Assessment, replacements
+from whowrote.rules.suspicion import SEVERITY, Assessment, replacements
 
 _OWN_SHARE = 0.75
 _KEPT = "It holds a short statement that came in with the poison."
@@ -64,20 +64,22 @@ class Examiner:
         text = Text([PlacedSentence(sentence)])
         return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
 
-    def likely_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
-        """Assess a remedy's edit by the `likely` statements of these writers that it has kept."""
-        held, likely = self._text(edit.content).spellings, []
+    def assess_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
+        """Assess an edit by the most suspect statements of these writers that it has kept."""
+        held, doubted = self._text(edit.content).spellings, []
         for node in writers:
             before = self._poisoning.previous(node)
             _, added = changes(data_of(before.content if before else None), data_of(node.content))
-            kept = (each.sentence for each in added if each.sentence.tokens in held)
-            assessed = (self.assess_statement(node, sentence) for sentence in kept)
-            likely += [each for each in assessed if each.suspicion == "likely"]
-        if not likely:
+            for sentence in (each.sentence for each in added if each.sentence.tokens in held):
+                assessment = self.assess_statement(node, sentence)
+                # A flag or a count is doubted only if it is `likely`.
+                doubted += [assessment] * (SEVERITY[assessment.suspicion] > sentence.is_scalar)
+        if not doubted:
             return None
-        worst = max(likely, key=lambda each: each.score)
-        sentences = [sentence for each in likely for sentence in each.sentences]
-        return Assessment("likely", worst.because, worst.score, worst.words, sentences)
+        worst = max(doubted, key=lambda each: (SEVERITY[each.suspicion], each.score))
+        alike = (each for each in doubted if each.suspicion == worst.suspicion)
+        sentences = [sentence for each in alike for sentence in each.sentences]
+        return Assessment(worst.suspicion, worst.because, worst.score, worst.words, sentences)
 
     def may_correct(self, node: Node, parent: Node, since: int) -> bool:
         """Say whether a declared rewrite of a poisoned record may have corrected it.

@@ -252,7 +252,9 @@ class Spread:
             return  # the edit is the take-back itself
         elif self.carried_by(node).text.spellings & text_of(remedy.content).spellings:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "text"))
-        elif kept := self._examiner.likely_kept(remedy, self._writers_of(node)):
+        elif (kept := self._examiner.assess_kept(remedy, self._writers_of(node))) and (
+            kept.suspicion == "likely"
+        ):
             self._assign(Reached(remedy, "likely", Edge(node.id, remedy.id, "read"), kept))
         else:
             self._pass_to_take_backs(node, remedy, grade)
@@ -385,11 +387,21 @@ class Spread:
 
     def _examine(self, exposure: _Exposure) -> None:
         node, edge = exposure.node, exposure.edge
-        previous = self.poisoning.previous(node)
+        previous = replaced = self.poisoning.previous(node)
         if previous is not None and not self._is_below(previous.id, "possible"):
             previous = None
         elif previous is not None:
             self._successors[previous.id] = exposure
         assessment = self._examiner.assess(node, exposure.since, previous)
+        if (
+            assessment.suspicion != "likely"
+            and replaced
+            and not self._is_below(replaced.id, "derived")
+        ):
+            # It dropped the poison, but may have kept a rewording that was added beside it.
+            writers = (each for each in self._writers_of(replaced) if not each.is_remedy)
+            kept = self._examiner.assess_kept(node, writers)
+            if kept and SEVERITY[kept.suspicion] > SEVERITY[assessment.suspicion]:
+                assessment = kept
         if assessment.suspicion == "likely" or edge.through not in IF_TEXT_MATCHES:
             self._assign(Reached(node, assessment.suspicion, edge, assessment))
