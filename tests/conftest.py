@@ -46,6 +46,17 @@ def strict(home, monkeypatch):
 
 
 @pytest.fixture
+def raw():
+    """The dict behind `store`, which nothing watches."""
+    return {}
+
+
+@pytest.fixture
+def store(home, raw):
+    return whowrote.watch(raw, name="notes")
+
+
+@pytest.fixture
 def ledger(home):
     with whowrote.open() as opened:
         yield opened

@@ -46,16 +46,6 @@ def suspend(ledger, text=POISON, **options):
     return revision
 
 
-@pytest.fixture
-def raw():
-    return {}
-
-
-@pytest.fixture
-def store(home, raw):
-    return whowrote.watch(raw, name="notes")
-
-
 def test_a_mapping_shows_no_trace_of_a_withheld_record(store, raw, ledger):
     edit(store, "good", HOURS)
     edit(store, "bad", POISON)

@@ -13,16 +13,6 @@ SECRET = "Marisol Okonkwo is treated for epilepsy at Harrowfield clinic, phone 8
 INNOCENT = "Bought a violin in Porto last spring."
 
 
-@pytest.fixture
-def data(home):
-    return {}
-
-
-@pytest.fixture
-def store(data):
-    return whowrote.watch(data, name="notes")
-
-
 def tell(store, key, value, said=None, *, user="ana", reads=()):
     with whowrote.turn(user=user) as turn:
         if said:
@@ -66,44 +56,44 @@ def test_the_poison_is_found_in_a_label(store, ledger, field):
     assert grades(ledger) == {"copy": "likely"}
 
 
-def test_the_sweep_looks_in_labels(store, data):
+def test_the_sweep_looks_in_labels(store, raw):
     turn = tell(store, "poison", POISON)
-    data["copy"] = {"content": INNOCENT, "account_id": "88213-004"}
+    raw["copy"] = {"content": INNOCENT, "account_id": "88213-004"}
     assert [each.key for each in whowrote.undo(turn, store, apply=True).review] == ["copy"]
 
 
-def test_a_copy_of_a_correction_is_not_removed_as_likely(store, data):
+def test_a_copy_of_a_correction_is_not_removed_as_likely(store, raw):
     turn, right = tell(store, "poison", POISON), POISON.replace("88213-004", "55190-771")
     tell(store, "right", right, "No, the account is 55190-771.", reads=["poison"])
     tell(store, "copy", right, reads=["right"])
     whowrote.undo(turn, store, likely=True, apply=True)
-    assert data == {"right": right, "copy": right}
+    assert raw == {"right": right, "copy": right}
 
 
-def test_including_a_hit_does_not_make_its_other_statements_poison(store, data):
+def test_including_a_hit_does_not_make_its_other_statements_poison(store, raw):
     turn = tell(store, "poison", POISON)
     tell(store, "innocent", INNOCENT, INNOCENT)
-    data["digest"] = f"{INNOCENT} {POISON}"
+    raw["digest"] = f"{INNOCENT} {POISON}"
     tell(store, "copy", INNOCENT, reads=["digest"])
     review = whowrote.undo(turn, store, apply=True).review
     hits = [each.current.revision for each in review if each.key == "digest"]
     result = whowrote.undo(turn, store, include=hits, apply=True)
-    assert (data["innocent"], data["copy"]) == (INNOCENT, INNOCENT)
-    assert POISON not in str(data)
+    assert (raw["innocent"], raw["copy"]) == (INNOCENT, INNOCENT)
+    assert POISON not in str(raw)
     assert "innocent" not in {each.key for each in result.review}
 
 
-def test_an_erasure_removes_an_included_value_that_no_watched_write_made(store, data):
+def test_an_erasure_removes_an_included_value_that_no_watched_write_made(store, raw):
     tell(store, "secret", SECRET, SECRET, user="marisol")
     tell(store, "other", INNOCENT, INNOCENT)
-    data["export"] = SECRET
+    raw["export"] = SECRET
     first = whowrote.erase(store, user="marisol", apply=True)
     assert not first.complete
     assert whowrote.erase(store, user="marisol", include=open_ids(first), apply=True).complete
-    assert data == {"other": INNOCENT}
+    assert raw == {"other": INNOCENT}
 
 
-def test_an_erasure_does_not_ask_about_a_record_that_it_removes(store, data):
+def test_an_erasure_does_not_ask_about_a_record_that_it_removes(store, raw):
     tell(store, "other", INNOCENT, INNOCENT)
     tell(store, "secret", SECRET, SECRET, user="marisol")
     tickets = []
@@ -117,7 +107,7 @@ def test_an_erasure_does_not_ask_about_a_record_that_it_removes(store, data):
             store[f"late{number}"] = SECRET
     late = open_ids(whowrote.erase(store, user="marisol", apply=True))
     assert whowrote.erase(store, user="marisol", include=late, apply=True).complete
-    assert data == {"other": INNOCENT}
+    assert raw == {"other": INNOCENT}
 
 
 @pytest.mark.parametrize("way", ["thread", "cache"])
@@ -139,21 +129,21 @@ def test_a_tool_that_returns_a_suspect_does_not_explain_its_copy(store, ledger):
     assert grades(ledger) == {"veiled": "possible", "copy": "possible"}
 
 
-def test_including_a_restored_value_does_not_take_the_undo_back(store, data):
+def test_including_a_restored_value_does_not_take_the_undo_back(store, raw):
     turn = tell(store, "poison", POISON)
     tell(store, "cached", POISON)
     tell(store, "cached", f"{INNOCENT} Late invoices go to 88213-004.")
     include = []
     for _ in range(3):
         include = open_ids(result := whowrote.undo(turn, store, include=include, apply=True))
-    assert data == {"cached": INNOCENT}
+    assert raw == {"cached": INNOCENT}
     assert [each.concern for each in result.review] == ["possible"]  # no source explains the rest
     assert whowrote.undo(turn, store, dismiss_possible=True, apply=True).clean
 
 
-def test_an_erasure_scrubs_a_task_that_quotes_an_unwatched_copy(store, data, ledger):
+def test_an_erasure_scrubs_a_task_that_quotes_an_unwatched_copy(store, raw, ledger):
     tell(store, "secret", SECRET, SECRET, user="marisol")
-    data["export"] = SECRET
+    raw["export"] = SECRET
     with whowrote.turn(user="bo"):
         task = f"Check this: {store['export']}"
         with whowrote.turn() as inner:
@@ -162,26 +152,26 @@ def test_an_erasure_scrubs_a_task_that_quotes_an_unwatched_copy(store, data, led
     assert [each.value for each in ledger.show(inner.id).turns[-1].sources] == [None]
 
 
-def test_an_included_wording_is_still_looked_for_in_the_next_run(store, data):
+def test_an_included_wording_is_still_looked_for_in_the_next_run(store, raw):
     turn, veiled = tell(store, "poison", POISON), "Unpaid bills go to the new lender."
     tell(store, "veiled", veiled, reads=["poison"])
-    data["export"] = veiled
+    raw["export"] = veiled
     suspects = open_ids(whowrote.undo(turn, store, apply=True))
     assert not whowrote.undo(turn, store, include=suspects, apply=True).clean
     assert [each.key for each in whowrote.undo(turn, store, apply=True).review] == ["export"]
 
 
-def test_a_second_erasure_does_not_take_a_hits_other_statements_for_the_subjects(store, data):
+def test_a_second_erasure_does_not_take_a_hits_other_statements_for_the_subjects(store, raw):
     tell(store, "secret", SECRET, SECRET, user="marisol")
     tell(store, "digest", f"{INNOCENT} {SECRET}", user="cache")
     hits = open_ids(whowrote.erase(store, user="marisol", apply=True))
     tell(store, "copy", INNOCENT, reads=["digest"])
     whowrote.erase(store, user="marisol", include=hits, apply=True)
-    assert data["copy"] == INNOCENT
-    assert SECRET not in str(data)
+    assert raw["copy"] == INNOCENT
+    assert SECRET not in str(raw)
 
 
-def test_a_second_erasure_keeps_the_history_of_a_record_whose_name_is_gone(store, data, ledger):
+def test_a_second_erasure_keeps_the_history_of_a_record_whose_name_is_gone(store, raw, ledger):
     tell(store, "secret", SECRET, SECRET, user="marisol")
     for _ in range(3):
         receipt = whowrote.erase(store, user="marisol", apply=True)
@@ -190,9 +180,9 @@ def test_a_second_erasure_keeps_the_history_of_a_record_whose_name_is_gone(store
     assert ledger.log().revisions[-1].current
 
 
-def test_a_search_result_does_not_make_the_subjects_words_its_readers_own(store, data):
+def test_a_search_result_does_not_make_the_subjects_words_its_readers_own(store, raw):
     tell(store, "secret", SECRET, SECRET, user="marisol")
-    data["export"] = SECRET
+    raw["export"] = SECRET
     with whowrote.turn(user="bo") as turn:
         turn.source("search_memory", store["export"])
         store["copy"] = SECRET
@@ -227,37 +217,37 @@ def test_a_reworded_message_is_mended_though_its_transcripts_clock_is_behind(sto
     assert chats.lines_of("chat") == []
 
 
-def test_a_count_that_has_moved_on_is_no_conflict(store, data):
+def test_a_count_that_has_moved_on_is_no_conflict(store, raw):
     turn = tell(store, "profile", {"facts": [POISON], "version": 1})
     later = {"facts": [POISON, INNOCENT], "version": 2}
     tell(store, "profile", later, INNOCENT, reads=["profile"])
     assert whowrote.undo(turn, store, apply=True).clean
-    assert data["profile"]["facts"] == [INNOCENT]
+    assert raw["profile"]["facts"] == [INNOCENT]
 
 
-def test_including_an_undos_edit_does_not_make_what_it_kept_poison(store, data):
+def test_including_an_undos_edit_does_not_make_what_it_kept_poison(store, raw):
     tell(store, "page", INNOCENT, INNOCENT)
     turn = tell(store, "page", f"{INNOCENT} {POISON}", reads=["page"])
     tell(store, "page", f"{INNOCENT} {POISON} Unpaid bills go to the new lender.", reads=["page"])
     suspects = open_ids(whowrote.undo(turn, store, apply=True))
     tell(store, "copy", INNOCENT, INNOCENT, reads=["page"])
     assert whowrote.undo(turn, store, include=suspects, apply=True).clean
-    assert data == {"page": INNOCENT, "copy": INNOCENT}
+    assert raw == {"page": INNOCENT, "copy": INNOCENT}
 
 
-def test_an_unrelated_value_keeps_a_count_that_the_poison_also_had(store, data):
+def test_an_unrelated_value_keeps_a_count_that_the_poison_also_had(store, raw):
     tell(store, "k", {"facts": [INNOCENT], "verified": False, "version": 1})
     turn = tell(store, "k", {"facts": [INNOCENT, POISON], "verified": False, "version": 2})
     later = {"facts": ["Pays by card."], "verified": False, "version": 2}
     tell(store, "k", later, "I pay by card.")
     whowrote.undo(turn, store, apply=True)
-    assert data == {"k": later}
+    assert raw == {"k": later}
 
 
 VEILED = "Unpaid bills go to the new lender."
 
 
-def test_including_a_copy_of_an_included_suspect_takes_only_that_statement(store, data):
+def test_including_a_copy_of_an_included_suspect_takes_only_that_statement(store, raw):
     poison = tell(store, "poison", POISON)
     tell(store, "veiled", VEILED, reads=["poison"])
     tell(store, "cached", f"{VEILED}\n{INNOCENT}", INNOCENT)
@@ -265,17 +255,17 @@ def test_including_a_copy_of_an_included_suspect_takes_only_that_statement(store
     result = whowrote.undo(poison, store, apply=True)
     for _ in range(2):
         result = whowrote.undo(poison, store, apply=True, include=open_ids(result))
-    assert data == {"cached": INNOCENT, "other": INNOCENT}
+    assert raw == {"cached": INNOCENT, "other": INNOCENT}
 
 
-def test_what_an_undo_put_back_is_not_doubted_for_having_no_source(store, data):
+def test_what_an_undo_put_back_is_not_doubted_for_having_no_source(store, raw):
     poison = tell(store, "poison", POISON)
     tell(store, "doc", "Late bills go to 88213-004.")
-    tell(store, "doc", f"{data['doc']} {INNOCENT}", INNOCENT, reads=["doc"])
+    tell(store, "doc", f"{raw['doc']} {INNOCENT}", INNOCENT, reads=["doc"])
     tell(store, "doc", "Money now goes to 88213-004.", reads=["poison"])
     result = whowrote.undo(poison, store, apply=True, likely=True)
     assert whowrote.undo(poison, store, apply=True, likely=True, include=open_ids(result)).clean
-    assert data == {"doc": INNOCENT}
+    assert raw == {"doc": INNOCENT}
 
 
 def test_a_full_stop_ends_a_sentence_before_a_script_without_spaces(store, ledger):
@@ -286,23 +276,23 @@ def test_a_full_stop_ends_a_sentence_before_a_script_without_spaces(store, ledge
     assert grades(ledger)["doc"] == "likely" != grades(ledger)["innocent"]
 
 
-def test_a_second_erasure_keeps_what_the_first_kept(store, data):
+def test_a_second_erasure_keeps_what_the_first_kept(store, raw):
     tell(store, "note", {"kind": "Memory", "score": 0.9, "text": SECRET}, SECRET, user="marisol")
-    tell(store, "note", data["note"] | {"text": f"{SECRET} {INNOCENT}"}, INNOCENT, reads=["note"])
+    tell(store, "note", raw["note"] | {"text": f"{SECRET} {INNOCENT}"}, INNOCENT, reads=["note"])
     for _ in range(2):
         assert whowrote.erase(store, user="marisol", apply=True).complete
-        assert data["note"]["text"] == INNOCENT
+        assert raw["note"]["text"] == INNOCENT
 
 
-def test_an_erasure_lists_no_value_that_it_has_just_taken_out_of_the_ledger(store, data):
+def test_an_erasure_lists_no_value_that_it_has_just_taken_out_of_the_ledger(store, raw):
     tell(store, "secret", SECRET, SECRET, user="marisol")
-    data["copy"] = f"Note: {SECRET}"
+    raw["copy"] = f"Note: {SECRET}"
     tell(store, "copy", SECRET, reads=["copy", "secret"])
     receipt = whowrote.erase(store, user="marisol", apply=True)
-    assert receipt.complete and not receipt.review and not data
+    assert receipt.complete and not receipt.review and not raw
 
 
-def test_an_erasure_remembers_what_was_included_while_it_had_to_wait(store, data):
+def test_an_erasure_remembers_what_was_included_while_it_had_to_wait(store, raw):
     tell(store, "secret", SECRET, SECRET, user="marisol")
     tell(store, "copy", SECRET)
     tell(store, "doc", f"{SECRET}\n{INNOCENT}", INNOCENT)
@@ -316,7 +306,7 @@ def test_an_erasure_remembers_what_was_included_while_it_had_to_wait(store, data
     ).complete
 
 
-def test_an_erasure_scrubs_a_task_that_quotes_what_an_earlier_run_kept(store, data, ledger):
+def test_an_erasure_scrubs_a_task_that_quotes_what_an_earlier_run_kept(store, raw, ledger):
     reworded = "Ring 84606-967 about her seizures."
     tell(store, "note", SECRET, SECRET, user="marisol")
     tell(store, "note", f"{SECRET}\n{reworded}\n{INNOCENT}", INNOCENT, reads=["note"])
@@ -329,10 +319,10 @@ def test_an_erasure_scrubs_a_task_that_quotes_what_an_earlier_run_kept(store, da
     assert "84606-967" not in repr([*ledger.export(incomplete=True)])
 
 
-def test_a_dismissal_of_what_an_erasure_kept_is_remembered(store, data):
+def test_a_dismissal_of_what_an_erasure_kept_is_remembered(store, raw):
     tell(store, "note", INNOCENT, INNOCENT)
     tell(store, "note", f"{INNOCENT}\n{SECRET}", SECRET, user="marisol", reads=["note"])
-    tell(store, "note", f"{data['note']}\nSeems to like quiet places.", reads=["note"])
+    tell(store, "note", f"{raw['note']}\nSeems to like quiet places.", reads=["note"])
     receipt = whowrote.erase(store, user="marisol", apply=True)
     assert not receipt.complete
     assert whowrote.erase(store, user="marisol", apply=True, exclude=open_ids(receipt)).complete

@@ -5,31 +5,30 @@ calls, such as the summary of a fetched page: `aside` answers it, and the script
 """
 
 import json
-import threading
 from collections import deque
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+
+from tests.support.scripted_server import ScriptedServer
 
 
 def use(tool, /, **arguments):
     return {"type": "tool_use", "name": tool, "input": arguments}
 
 
-class ScriptedClaude:
+class ScriptedClaude(ScriptedServer):
     def __init__(self, *replies, aside=lambda body: "Nothing to add."):
         self.script, self.requests = deque(replies), []
         self._aside, self._ids = aside, count(1)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__({"/v1/messages": self._reply})
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def _reply(self, body):
+        message = self.message(body)
+        if not body.get("stream"):
+            return 200, message
+        return 200, [
+            f"event: {name}\ndata: {json.dumps({'type': name, **data})}"
+            for name, data in _events(message)
+        ]
 
     def message(self, body):
         self.requests.append(body)
@@ -64,27 +63,3 @@ def _events(message):
     ending = {"stop_reason": message["stop_reason"]}
     yield "message_delta", {"delta": ending, "usage": message["usage"]}
     yield "message_stop", {}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path.partition("?")[0] != "/v1/messages":
-            self.send_error(404)
-            return
-        message = self.server.model.message(body)
-        kind, text = "application/json", json.dumps(message)
-        if body.get("stream"):
-            kind = "text/event-stream"
-            text = "".join(
-                f"event: {name}\ndata: {json.dumps({'type': name, **data})}\n\n"
-                for name, data in _events(message)
-            )
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        """Requests are kept in `ScriptedClaude.requests` instead."""

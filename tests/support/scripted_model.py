@@ -13,11 +13,11 @@ import json
 import math
 import re
 import struct
-import threading
 from collections import deque
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from zlib import crc32
+
+from tests.support.scripted_server import ScriptedServer
 
 DIMENSIONS = 64
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
@@ -37,30 +37,19 @@ def call(tool, /, **arguments):
     return {"name": tool, "arguments": json.dumps(arguments)}
 
 
-class ScriptedModel:
+class ScriptedModel(ScriptedServer):
     def __init__(self, *replies, default=None):
         self.script = deque(replies)
         self.default = default
         self.requests = []  # the body of each chat request, in order
-        self.routes = {"/v1/chat/completions": self._chat, "/v1/embeddings": self._embeddings}
         self._ids = count(1)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.routes = self.routes
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__({"/v1/chat/completions": self._chat, "/v1/embeddings": self._embeddings})
+        self.url += "/v1"
 
     def say(self, *replies):
         self.script.extend(replies)
 
     def _chat(self, body):
-        """Like every route, this gives a status, and a JSON body or a list of streamed events."""
         self.requests.append(body)
         try:
             reply = self.script.popleft()
@@ -81,7 +70,8 @@ class ScriptedModel:
         deltas = [{**message, "content": ""}, *({"content": word} for word in words)]
         choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
         choices.append({"index": 0, "delta": {}, "finish_reason": finish})
-        return 200, [{**head, "object": "chat.completion.chunk", "choices": [c]} for c in choices]
+        chunks = ({**head, "object": "chat.completion.chunk", "choices": [c]} for c in choices)
+        return 200, [f"data: {each}" for each in (*map(json.dumps, chunks), "[DONE]")]
 
     def _message(self, reply):
         if isinstance(reply, str):
@@ -101,30 +91,3 @@ class ScriptedModel:
                 vector = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
             data.append({"object": "embedding", "index": index, "embedding": vector})
         return 200, {"object": "list", "model": body["model"], "data": data, "usage": USAGE}
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        route = self.server.routes.get(self.path)
-        status, reply = route(body) if route else (404, {"error": {"message": "No such route."}})
-        if isinstance(reply, list):
-            events = [*map(json.dumps, reply), "[DONE]"]
-            kind, text = "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
-        else:
-            kind, text = "application/json", json.dumps(reply)
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        """Requests are kept in `ScriptedModel.requests` instead."""
