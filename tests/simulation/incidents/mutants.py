@@ -98,7 +98,7 @@ MUTANTS = {
         "an included restore takes its undo back": ('if link.basis == "restore"]', "if False]"),
     },
     "remedy/live/sweep.py": {
-        "the store is not swept": ("if recogniser.whole.runs else ()", "if False else ()"),
+        "the store is not swept": ("if recogniser.has_runs else ()", "if False else ()"),
     },
     "remedy/erase/suspects.py": {
         "an erasure forgets its hits": ("map(snapshot.node, remembered)", "()"),

@@ -33,7 +33,8 @@ SLIGHT_WORDS = 6
 CLOCK_MARGIN = timedelta(minutes=1)
 HOLDS_POISON = "derived", "likely"
 
-MessageGrade = Grade | Literal["slight"]
+#: "relayed" is `possible`: the result of a tool that was given the poison, which nothing explains.
+MessageGrade = Grade | Literal["slight", "relayed"]
 
 
 def text_in(message: Message) -> Text:
@@ -78,7 +79,6 @@ def grade_messages(
             continue
         text = text_in(message)
         grade: MessageGrade
-        is_reworded = False
         if message.role == "user" and trust_users:
             grade = "cleared"
         elif message.role == "user":
@@ -87,9 +87,9 @@ def grade_messages(
         elif message.role == "tool":
             grade = recogniser.grade(text, said, said)
             grade = grade if grade in HOLDS_POISON else _doubt(recogniser, text, [text], said)
-            is_doubted = calls.held_poison and grade not in HOLDS_POISON
+            is_doubted = calls.held_poison and grade in ("cleared", "slight")
             if is_doubted and _says_more(recogniser, text, sources):
-                grade, is_reworded = "possible", True
+                grade = "relayed"
         elif (grade := recogniser.grade(text, sources, said)) == "possible":
             grade = _doubt(recogniser, text, sources, said)
         has_entered |= grade == "derived" or message.time is None or message.time >= since
@@ -97,7 +97,7 @@ def grade_messages(
             has_entered |= message.time >= since - CLOCK_MARGIN
         yield message, (grade := grade if has_entered else "cleared")
         calls.note(message, held_poison=grade in HOLDS_POISON)
-        if message.role in ("user", "tool") and not is_reworded:
+        if message.role in ("user", "tool") and grade != "relayed":
             sources.append(_innocent_part(recogniser, text) if grade in HOLDS_POISON else text)
         if message.role == "user":
             said.append(sources[-1])

@@ -172,7 +172,7 @@ class Inspector:
             text = evidence_in(message, aim.recogniser)
             suspect = SuspectMessage(id, message.role, "possible", "listed", text)
             if grade != "slight":
-                suspect.grade, suspect.fate = grade, "open"
+                suspect.grade, suspect.fate = "possible" if grade == "relayed" else grade, "open"
             if id in aim.included or (grade in HOLDS_POISON and id not in aim.dismissed):
                 suspect.fate, outcome.status = "replace", "holds"
                 look.doomed.append(message)
@@ -181,7 +181,10 @@ class Inspector:
             # An excluded copy still keeps the result from being clean.
             elif id in aim.dismissed and grade != "derived":
                 suspect.fate = "dismissed"
-            elif suspect.grade == "possible" and message.role not in ("user", "tool"):
+            # The ledger may explain it, as when a search returned an innocent memory.
+            elif grade == "relayed" or (
+                suspect.grade == "possible" and message.role not in ("user", "tool")
+            ):
                 doubted.append((message, suspect))
             outcome.messages.append(suspect)
         self._explain(session, doubted, aim)
