@@ -15,12 +15,15 @@ def traces_in_sessions(session: Session, since: Mapping[str, int]) -> dict[str, 
 def traces_around(session: Session, id: str, time: int, limit: int) -> list[str]:
     """Return a session's last traces that ended before a time, and the next few.
 
-    The next few are included because they may have begun before that time.
+    Of the next few, those that also began after that time are left out.
     """
     select = "SELECT trace FROM sessions WHERE session = ?"
     before = session.run(f"{select} AND until < ? ORDER BY until DESC LIMIT ?", id, time, limit)
-    after = session.run(f"{select} AND until >= ? ORDER BY until LIMIT ?", id, time, limit // 2)
-    return [trace for (trace,) in (*before, *after)]
+    rows = session.run(f"{select} AND until >= ? ORDER BY until LIMIT ?", id, time, limit // 2)
+    after = [trace for (trace,) in rows]
+    sql = "SELECT trace FROM turns WHERE trace IN (?*) GROUP BY trace HAVING MIN(began) >= ?"
+    later = session.run(sql, after, time) if len(after) > 1 else []  # one is the asker's own
+    return [row[0] for row in (*before, *rows) if row not in later]
 
 
 def mark_exposed(session: Session, traces: Sequence[tuple[str, int, str]]) -> None:
