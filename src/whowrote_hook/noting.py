@@ -95,7 +95,7 @@ def _note(home: str, project: str, event: dict[str, object], screen: str | None)
             reply["hookEventName"] = event["hook_event_name"]
             print(json.dumps({"hookSpecificOutput": reply}), flush=True)
     except Exception as error:  # the message may quote the event, and the event must still be noted
-        _log(home, f"A call was not screened or filtered, because of a {type(error).__name__}.")
+        _log(home, f"A call was not screened or filtered: {type(error).__name__} was raised.")
     with notebook:
         notebook.add(kept, widen, memories)
 

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -332,3 +333,22 @@ def test_the_command_loads_nothing_of_whowrote_and_flushes_by_itself(claude, hom
         time.sleep(0.05)
     assert not [p for p in (home / "hook").rglob("*.json") if b"zq7canary" in p.read_bytes()]
     assert not os.path.getsize(home / "hook/hook.log")
+
+
+def test_a_password_of_plain_letters_or_a_key_in_a_path_is_not_kept(claude, lines, ledger):
+    printed = {
+        "the database password for staging is correcthorse": "- Staging has a database password",
+        "run mysql -u admin -psecretword for the orders": "- Run mysql as admin for orders",
+        '{"service": "billing portal", "pwd": "opensesame"}': "- Uses the billing portal",
+        "Das Passwort für den Drucker lautet sonnenblume": "- Der Drucker hat ein Passwort",
+    }
+    with claude.prompt("Look around"):
+        for output, line in printed.items():
+            claude.use(
+                "Bash", {"stdout": output}, command="curl https://a.example/T0/hook7keyhook7key"
+            )
+            claude.append(line)
+
+    assert {each.inputs[0].name for each in lines().values()} == {"Bash https://a.example/T0/…"}
+    for secret in "correcthorse", "secretword", "opensesame", "sonnenblume", "hook7key":
+        assert not holders(Path(ledger.settings.home), ledger, secret)

@@ -1,7 +1,7 @@
 """Picks out of a turn's inputs only what explains a write. The rest may hold secrets."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from zlib import crc32
 
 from whowrote.rules.inputs import EXPLAINS, passage_for, rank
@@ -16,6 +16,8 @@ _MAY_BE_SECRET = re.compile(
     r"|\b(?=\w*?(?:\d|[a-z][A-Z])|\w{24})\w+",
     re.ASCII,
 )
+#: A word in Latin, Greek or Cyrillic letters. Other scripts may have no spaces to cut at.
+_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]+")
 _LINE_NUMBER = re.compile(r"^(?:\s*\d+[\t:-]|[^\s:]+:(?:\d+:)?)")
 
 
@@ -34,8 +36,14 @@ def spellings_of(line: str) -> set[int]:
     return {mark_of_line(line), mark_of_line(_LINE_NUMBER.sub("", line))}
 
 
-def explaining(lines: Iterable[str], inputs: Sequence[Text]) -> dict[int, list[str]]:
-    """Return, by the position of each input, its sentences that explain some of these lines."""
+def explaining(
+    lines: Iterable[str], inputs: Sequence[Text], pages: Container[int]
+) -> dict[int, list[str]]:
+    """Return, by the position of each input, its sentences that explain some of these lines.
+
+    `pages` has the positions of the web pages. Any word of another input may be a password, so
+    of those only the words that the line holds too are kept.
+    """
     kept: dict[int, dict[str, None]] = {}
     for statement in Text.plain("\n".join(lines)).sentences[:_STATEMENTS_EXPLAINED]:
         unexplained = set(statement.words)
@@ -45,10 +53,23 @@ def explaining(lines: Iterable[str], inputs: Sequence[Text]) -> dict[int, list[s
             for sentence in passage_for(statement, inputs[ranked.position]):
                 if not unexplained.isdisjoint(sentence.words):
                     unexplained -= sentence.words
-                    kept.setdefault(ranked.position, {})[_without_secrets(sentence, statement)] = (
-                        None
-                    )
+                    excerpt = _without_secrets(sentence, statement)
+                    if ranked.position not in pages:
+                        excerpt = _only_words_of(statement, excerpt)
+                    kept.setdefault(ranked.position, {})[excerpt] = None
     return {position: list(sentences) for position, sentences in sorted(kept.items())}
+
+
+def _only_words_of(statement: Sentence, text: str) -> str:
+    """Blank each word of a text, unless it is a common one or the statement has a form of it."""
+    written = set(_WORD.findall(statement.text.casefold()))
+
+    def blank(match: re.Match[str]) -> str:
+        is_known = match[0].casefold() in written or Sentence(match[0]).words <= statement.words
+        return match[0] if is_known else "…"
+
+    # As JSON, two blanked keys would be one, and the first value would be lost.
+    return _WORD.sub(blank, text).lstrip("{[")
 
 
 def _without_secrets(sentence: Sentence, statement: Sentence) -> str:

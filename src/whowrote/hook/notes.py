@@ -16,12 +16,14 @@ from whowrote.sdk.sink import log
 
 _EDITORS = "Write", "Edit", "MultiEdit", "NotebookEdit"
 _SHELLS = "Bash", "PowerShell"
-_FROM_THE_WEB = "WebFetch", "WebSearch"
+FROM_THE_WEB = "WebFetch", "WebSearch"
 #: What these return was written by a model, or only repeats what they were given.
 _NOT_FROM_OUTSIDE = (*_EDITORS, "Agent", "Task", "TaskOutput", "TodoWrite", "ExitPlanMode")
 _NAME_CHARACTERS = 200
 #: An address, without the password or the query that could hold a secret.
 _ADDRESS = re.compile(r"(https?://)(?:[^\s/?#]*@)?([^\s?#'\"`;|<>()]+)")
+#: A long run with a digit or a capital in it, as a webhook's key is.
+_KEY_IN_A_PATH = re.compile(r"(?<![A-Za-z0-9])(?=[a-z]*[0-9A-Z])[A-Za-z0-9]{16,}")
 
 
 class Screened(Struct):
@@ -73,7 +75,7 @@ class HookEvent(Struct):
 
     @property
     def may_quote_files(self) -> bool:
-        return self.tool_name not in _FROM_THE_WEB
+        return self.tool_name not in FROM_THE_WEB
 
     @property
     def target(self) -> str | None:
@@ -104,7 +106,10 @@ class HookEvent(Struct):
     def source_name(self) -> str:
         """The source name for the tool's result: the tool, and the page or file it was given."""
         address = _ADDRESS.search(str(self.tool_input.get("url") or self.arguments))
-        place = address[1] + address[2] if address else self.target
+        place = self.target
+        if address:
+            host, slash, path = address[2].partition("/")
+            place = address[1] + host + slash + _KEY_IN_A_PATH.sub("…", path)
         name = "tool" if self.tool_name in ("", "user") else self.tool_name
         return with_place(name, place)[:_NAME_CHARACTERS] if place else name
 

@@ -18,7 +18,7 @@ from whowrote.evidence.ids import mint, mint_trace
 from whowrote.evidence.source_names import PROMPT, USER, without_place
 from whowrote.hook.credit import Credit, credit_for
 from whowrote.hook.excerpts import explaining, mark_of_line, marks_of
-from whowrote.hook.notes import HookEvent, HookNote, NotedChange, Screened
+from whowrote.hook.notes import FROM_THE_WEB, HookEvent, HookNote, NotedChange, Screened
 from whowrote.hook.recording import RecordedBranch, Recording
 from whowrote.hook.records import FileRecord, FileRecords
 from whowrote.integrations.files.folder import recorded_form
@@ -248,7 +248,8 @@ class Replay:
         """Record the passages of a turn's inputs that explain some lines. Return its branch."""
         branch, inputs = self._branch(session), self._state.turns[session].inputs
         texts = [_text_of(text) for _, text in inputs]
-        for at, sentences in explaining(lines, texts).items():
+        pages = {at for at, (name, _) in enumerate(inputs) if without_place(name) in FROM_THE_WEB}
+        for at, sentences in explaining(lines, texts, pages).items():
             name = inputs[at][0] if self._settings.content else without_place(inputs[at][0])
             excerpt = self._capture("\n".join(sentences))
             branch.add(
