@@ -59,7 +59,7 @@ def test_a_copy_answers_as_its_source_and_takes_more_evidence(target, ledger, tm
     ledger.audit()
     while ledger.database.index_text():
         pass
-    command = [*WHOWROTE, "copy", load_settings().ledger_url, target, "--json"]
+    command = [*WHOWROTE, "copy", load_settings().ledger or load_settings().home, target, "--json"]
     first, again = (json.loads(subprocess.check_output(command)) for _ in range(2))
     assert (first["rows"]["turns"], first["written"] > 30, again["written"]) == (7, True, 0)
     with whowrote.open(tmp_path / "elsewhere", ledger=target) as copied:

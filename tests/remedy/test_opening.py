@@ -83,6 +83,8 @@ def test_undo_opens_the_store_and_closes_it(poison, tmp_path, name):
     [
         ("service:broken", "startup failed. ConnectionError: no database"),
         ("service:failing", "Cannot load the store service:failing: ConnectionError: no database"),
+        ("./service.py:failing", "ConnectionError: no database"),
+        ("service:misspelt", "service has nothing called 'misspelt'"),
         ("postgresql://me:secret@localhost/db", "and not as a postgresql URL"),
     ],
 )

@@ -1,5 +1,6 @@
 """The `copy` command."""
 
+import os
 from contextlib import closing
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from whowrote.cli.options import Json
 
 
 def copy(
-    source: Annotated[str, Argument(help="A ledger's file, or postgresql://… It may be in use.")],
+    source: Annotated[str, Argument(help="A home, a ledger's file, or postgresql://…")],
     target: Annotated[str, Argument(help="A new file, or an empty PostgreSQL schema.")],
     as_json: Json = False,
 ) -> None:
@@ -19,6 +20,8 @@ def copy(
     from whowrote.ledger.opening import connect, connect_even_if_partial
     from whowrote.ledger.upkeep.copying import Copy
 
+    if os.path.isdir(source):
+        source = os.path.join(source, "ledger.db")
     with (
         closing(connect(source, create=False)) as original,
         closing(connect_even_if_partial(target, create=True)) as duplicate,

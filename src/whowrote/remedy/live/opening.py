@@ -60,7 +60,16 @@ def _load(path: str) -> object:
         )
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
-    return reduce(getattr, attribute.split("."), import_module(module))
+    if module.endswith(".py") and os.path.isfile(module):
+        module = os.path.relpath(module).removesuffix(".py").replace(os.sep, ".")
+    imported = import_module(module)
+    if not hasattr(imported, name := attribute.partition(".")[0]):
+        stores = ", ".join(each for each, value in vars(imported).items() if _is_store(value))
+        raise UsageError(
+            f"Cannot load the store {path}: {module} has nothing called {name!r}. "
+            + (f"Its watched stores are: {stores}." if stores else "It has no watched store.")
+        )
+    return reduce(getattr, attribute.split("."), imported)
 
 
 def _is_store(target: object) -> bool:
