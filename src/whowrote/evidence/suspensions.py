@@ -18,7 +18,7 @@ BY_HAND, CLAUDE_CODE = "by-hand", "claude-code"
 
 
 class Marks(Struct, array_like=True, gc=False):
-    """What is suspended in one record."""
+    """The digests by which a reader recognises the suspended parts of one record."""
 
     hint: int  # a checksum of the key, so that most reads need not compute a record's id
     values: frozenset[str] = frozenset()  # whole values

@@ -45,7 +45,7 @@ class PromptTurn(Struct):
 
 
 class ReplayState(Struct):
-    """What one replay leaves for the next."""
+    """What the next replay needs in order to go on: the open turns, and the files' lines."""
 
     turns: dict[str, PromptTurn] = {}  # by session
     #: By session: the store, key, digest and time of each file that was loaded between prompts.
@@ -202,7 +202,7 @@ class Replay:
             del turn.inputs[1:-_RESULTS_KEPT]
 
     def _take_changes(self, changes: list[NotedChange]) -> None:
-        """Record some changes.
+        """Record the changes to files that one call of the hook saw.
 
         A deleted file and a new one with the same value count as a rename.
         """

@@ -38,14 +38,14 @@ class EvidenceError(Exception):
 
 
 class Parcel(NamedTuple):
-    """A row of `inbox`."""
+    """A batch of evidence that is stored in the table `inbox`, and not yet judged."""
 
     size: int  # how many items it holds
     body: bytes
 
 
 class Session(Protocol):
-    """One transaction."""
+    """An open database transaction, through which all SQL runs. It is not a conversation."""
 
     #: Whether a new row of `texts` may give the position of a block of the log as its body.
     reads_text_from_log: bool
@@ -172,12 +172,12 @@ class Lease(Protocol):
 
 
 class SharedDatabase(Database, Protocol):
-    """A database that `is_shared`."""
+    """A database in which several processes can judge at once, as PostgreSQL is."""
 
     may_write: bool
 
     def lease(self, *, wait: bool) -> AbstractContextManager[Lease]:
-        """As `write`. Leases run alongside each other, but not alongside an exclusive write."""
+        """Open a write transaction that may run beside other leases, but no exclusive write."""
 
     def is_being_written(self) -> bool:
         """Say whether any process has a lease or an exclusive transaction."""

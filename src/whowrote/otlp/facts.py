@@ -105,7 +105,7 @@ def _read_row(cells: list[_TableCell], attributes: Any) -> dict[str, Any]:
 
 
 class _AttributeNames:
-    """One set of attribute names."""
+    """What a span's attribute names say of its role and facts, worked out once for each set."""
 
     __slots__ = ("marked", "plans", "role_tables")
 

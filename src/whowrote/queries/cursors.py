@@ -11,7 +11,10 @@ _PAIR = re.compile(r"(\d{1,19})-([0-9a-f]{0,32})").fullmatch
 
 
 def cursor_at(*positions: Position) -> str:
-    """Return a cursor. A list that is sorted by two positions passes both."""
+    """Spell a place in a list as the text that a client sends back to get the next page.
+
+    A list that is sorted by two positions passes both.
+    """
     return ".".join(f"{time}-{id}" for time, id in positions)
 
 

@@ -21,7 +21,7 @@ _NOBODY = Identity()
 
 
 class Judged:
-    """A turn, with what was concluded about it from other traces."""
+    """A turn, with the revisions that its reads were matched to, and any misused identity."""
 
     def __init__(
         self, turn: TurnFacts, joins: list[Join], breach: str | None, *, is_only_turn: bool

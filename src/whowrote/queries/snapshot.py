@@ -151,7 +151,7 @@ class Snapshot:
         return self._readers[trace].get(revision, ())
 
     def judged(self, turns: Sequence[tuple[str, str]]) -> list[Judged]:
-        """Return turns by their traces and ids, as `turns` lists them."""
+        """Load the turns that these (trace id, turn id) pairs name, in the same order."""
         self.load(traces := {trace for trace, _ in turns})
         found = {(trace, each.turn.id): each for trace in traces for each in self._traces[trace]}
         return [found[turn] for turn in turns]

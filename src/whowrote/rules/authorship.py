@@ -188,7 +188,7 @@ class Authorship:
     def __init__(
         self, value: Content | None, statements: Sequence[PlacedSentence], wanted: Iterable[int]
     ) -> None:
-        """Prepare a walk.
+        """Prepare to walk back through a record's history, to find who wrote some statements.
 
         `statements` are all of the value's, and `wanted` picks some by position.
         """

@@ -45,7 +45,10 @@ def rank(sentences: Iterable[Sentence], inputs: Sequence[Text]) -> list[Rank]:
 
 
 def _speakers(inputs: Sequence[Text]) -> dict[int, str]:
-    """Return the first name of each message's speaker, if the inputs hold a dialogue."""
+    """Map each input's position to its speaker's first name, as in "Ana Ruiz: I have moved".
+
+    The result is empty unless the inputs are the messages of a dialogue.
+    """
     if len(inputs) < 3:
         return {}
     found = {

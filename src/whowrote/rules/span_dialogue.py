@@ -179,7 +179,10 @@ def sources_of(spans: list[ForeignSpan], answers: list[SpanAnswer]) -> list[Span
 
 
 def _one_span_per_result(spans: list[ForeignSpan]) -> list[ForeignSpan]:
-    """Take a tool's result from a prompt only if the tool's own span does not give it."""
+    """Count each tool's result once, as it may be in both its own span and a later prompt.
+
+    The copy in the prompt is kept only if the tool's span has no text.
+    """
     tools = [span for span in spans if span.actor == "tool"]
     telling = [tool for tool in tools if all(_has_text(result) for _, result in tool.sources)]
     told = {call for tool in telling for call in tool.calls}  # ids, or names where there is none

@@ -55,9 +55,10 @@ class Journal:
             self._change(lambda: self._grow(len(record)).map.write(record))
 
     def _change(self, change: Callable[[], object]) -> None:
-        """Change the files. A finaliser or signal handler that emits meanwhile has its record held.
+        """Run `change`, which alters the journal's files, so that no append can interrupt it.
 
-        If the change fails, those records wait for the next one.
+        A finaliser or signal handler that emits meanwhile has its record held until afterwards. If
+        the change fails, those records wait for the next one.
         """
         try:
             self._is_changing = True

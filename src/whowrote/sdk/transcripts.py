@@ -65,7 +65,7 @@ class RecordHistories(Transcripts, Protocol):
 
     @property
     def history_of(self) -> str:
-        """The name of the store whose earlier values these transcripts hold."""
+        """The name of the store that this is a change log of, as mem0's history table is."""
 
 
 def transcripts_of(watched: object) -> Sequence[Transcripts]:

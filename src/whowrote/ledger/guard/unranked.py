@@ -15,7 +15,7 @@ _NEWEST_RANKED, _SHUFFLED = "newest_ranked", "unranked_is_shuffled"
 
 
 class Share(NamedTuple):
-    """The head of the queue, as one snapshot saw it."""
+    """The oldest rows of the queue of unranked traces, which one round of ranking takes on."""
 
     ids: list[int]
     traces: list[str]
@@ -85,7 +85,10 @@ def ranked_until(session: Session, after: int = 0) -> int:
 
 
 def others_since(session: Session, share: Share, later: Sequence[str]) -> int:
-    """Return the start of the earliest turn that is queued behind `share`, or is in `later`."""
+    """Return when the earliest turn began that this round of ranking leaves for another.
+
+    Those are the turns that are queued behind `share`, and the turns of the traces in `later`.
+    """
     rows = session.run("SELECT began FROM turns WHERE trace IN (?*)", [*later])
     return min([ranked_until(session, share.ids[-1]), *(int(began) for (began,) in rows)])
 

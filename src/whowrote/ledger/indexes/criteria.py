@@ -13,7 +13,10 @@ class Condition(NamedTuple):
 
 
 class Criteria(NamedTuple):
-    """A field that is None admits everything. Both ends of the period are included."""
+    """The filters of a query, in the form that the indexes use.
+
+    A field that is None admits everything. Both ends of the period are included.
+    """
 
     tenant: str | None = None
     user: str | None = None

@@ -34,9 +34,10 @@ def too_large(trace: str, size: int) -> TraceTooLargeError:
 
 
 class Outline:
-    """The outline of one trace. It raises `TraceTooLargeError` if it outgrows its `room`, in bytes.
+    """A trace's events without their long texts, for judging a trace that does not fit in memory.
 
-    It also raises if two events share an id and differ, as only their whole text can order them.
+    It raises `TraceTooLargeError` if even these outgrow `room` bytes. It also raises if two events
+    share an id and differ, as only their whole text can order them.
     """
 
     def __init__(

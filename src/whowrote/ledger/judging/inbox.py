@@ -51,7 +51,7 @@ class Chunk:
 
 
 class Settled(NamedTuple):
-    """What came of judging a chunk."""
+    """How much work one transaction of judging did, which sets the size of the next chunk."""
 
     events: int = 0
     reread: int = 0  # stored events of the traces that it added to

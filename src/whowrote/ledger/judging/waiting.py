@@ -10,7 +10,7 @@ from whowrote.ledger.log.blocks import Packed, ReadyBlock
 
 
 class WaitingPart(NamedTuple):
-    """What one batch has for one trace."""
+    """The events of one trace in one batch of the inbox, still compressed."""
 
     size: int  # in bytes, unpacked
     source: ReadyBlock | bytes  # the block that it is in, or else its events compressed alone

@@ -79,7 +79,7 @@ class _Texts(Table):
 
 
 class _Names(Table):
-    """The table `names`.
+    """The table `names`, which needs its own way of paging.
 
     On SQLite, a name has a row in each of its segments until they are merged.
     """

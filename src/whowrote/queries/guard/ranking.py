@@ -121,7 +121,7 @@ def _groups(sizes: dict[str, int]) -> list[list[str]]:
 
 
 def _surveys(snapshot: Snapshot, traces: Sequence[str], others_since: int) -> Iterator[Survey]:
-    """Survey some traces. If that fails, halve the group until only the bad trace is left out."""
+    """Find some traces' suspects. On an error, halve the group until the bad trace is alone."""
     try:
         yield Survey(snapshot.fresh(), traces, others_since)
     except LedgerError:

@@ -137,7 +137,7 @@ class Survey:
             self._again += (judged.turn for judged in snapshot.turns(trace))
 
     def save(self, database: Database, session: Session, current: set[str]) -> None:
-        """Save the results.
+        """Store the suspects and findings in the ledger, and queue the traces to rank again.
 
         `current` holds the traces that were not judged again since the snapshot.
         """

@@ -1,4 +1,4 @@
-"""Picks the newest revisions of a record or a namespace, or those of a state."""
+"""Picks the newest revisions of a record or a namespace, or those that it held at a time."""
 
 from collections.abc import Mapping
 from operator import itemgetter

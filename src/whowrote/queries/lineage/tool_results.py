@@ -25,7 +25,10 @@ _ANSWERS_TRIED = 8
 
 
 class ToolResults:
-    """Doubts the results of tools. `suspected` has the statements that made revisions suspect."""
+    """Finds the tool results that may be the poison in other words, by this module's rules.
+
+    `suspected` has the statements that made revisions suspect.
+    """
 
     def __init__(self, recogniser: Recogniser, suspected: Quotations) -> None:
         self._recogniser, self._suspected = recogniser, suspected

@@ -100,7 +100,7 @@ class Inspector:
         self._listings: dict[int, dict[str, str]] = {}
 
     def inspect(self, session: HeldSession, aim: Aim) -> Inspection:
-        """Check one session.
+        """Read one conversation, and find the messages that hold what `aim` is to remove.
 
         If several objects have the name of the session's transcript, each is checked. The result is
         the one that leaves the most to do.

@@ -82,7 +82,10 @@ class Conversations:
     def check(
         self, sessions: Sequence[HeldSession], aim: Aim, *, skip_mended: bool = False
     ) -> None:
-        """Check these sessions. Sessions from earlier checks keep their outcomes."""
+        """Read these conversations, and note the messages that hold what `aim` is to remove.
+
+        Conversations from earlier calls keep their outcomes.
+        """
         self._dismissed.update(aim.dismissed)
         self._recorded.update(aim.dismissed)
         self._aim = aim._replace(dismissed=self._dismissed, included=self._included)
