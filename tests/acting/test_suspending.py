@@ -421,3 +421,37 @@ def test_no_later_read_waits_for_a_collector_that_hangs(raw, tmp_path, monkeypat
         monkeypatch.setattr(following.SinkFollower, "catch_up", lambda _: pytest.fail("It waited"))
         time.sleep(0.05)
         assert store["good"] == HOURS
+
+
+RENT, FORGED, OWN = (f"Rent goes to account {digit * 8}" for digit in "193")
+
+
+@pytest.mark.parametrize(
+    ("clean", "poisoned", "change", "expected"),
+    [
+        ([HOURS, RENT], [HOURS, FORGED], lambda seen: [*seen, DEPOT], [HOURS, RENT, DEPOT]),
+        ([RENT], [FORGED], lambda _: [DEPOT], [RENT, DEPOT]),
+        ([HOURS, RENT], [HOURS, FORGED], lambda seen: [*seen, OWN], [HOURS, OWN]),
+        (
+            {"shop": HOURS, "limit": 100},
+            {"shop": HOURS, "limit": 999999},
+            lambda seen: {**seen, "depot": DEPOT},
+            {"shop": HOURS, "limit": 100, "depot": DEPOT},
+        ),
+    ],
+    ids=["a line", "a whole record", "corrected meanwhile", "a number"],
+)
+def test_an_undo_brings_back_what_a_poison_replaced_after_a_filtered_value_was_written_back(
+    store, raw, ledger, clean, poisoned, change, expected
+):
+    edit(store, "doc", clean)
+    with whowrote.turn() as turn:
+        turn.source("web", str(poisoned))
+        store["doc"] = store["doc"] and poisoned
+    ledger.suspend(revision := ledger.show(turn.id).turns[0].writes[0].revision, "It is false")
+    with whowrote.turn() as turn:
+        turn.source("user", f"{DEPOT} {OWN}")
+        store["doc"] = change(store.get("doc"))
+
+    assert whowrote.undo(revision, store, apply=True).clean
+    assert raw["doc"] == expected

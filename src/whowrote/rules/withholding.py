@@ -127,3 +127,30 @@ def put_back(lost: Iterable[Sentence], whole: Any, present: Any) -> Any:
         if wanted <= {wording_of(s.sentence) for s in Text.of_data(value).statements}
         else ABSENT
     )
+
+
+def with_displaced(clean: Any, poisoned: Any, present: Any, *, was_hidden: bool) -> Any:
+    """Return `present` with the statements of `clean` that a suspended poison had replaced.
+
+    Its writer got `poisoned` without the poison, or got nothing if the record `was_hidden`. So it
+    saw neither the poison nor what that replaced, and did not choose to drop either. If it has
+    since said something like what is missing, that is a correction, and `present` is returned.
+    """
+    good, now = Text.of_data(clean), Text.of_data(present)
+    bad = {*map(wording_of, _said(Text.of_data(poisoned)))} - {*map(wording_of, _said(good))}
+    try:
+        served = ABSENT if was_hidden else _served(poisoned, bad)
+        served = _emptied(poisoned) if served is ABSENT else served
+        seen = Text.of_data(served)
+        missing, added = good.without(seen, now).sentences, now.without(seen, good).sentences
+        if any(
+            2 * len(old.words & new.words) >= len(old.words) for old in missing for new in added
+        ):
+            return present
+        return revert(clean, served, present, is_accepted=bool)
+    except RevertConflict:
+        return present
+
+
+def _said(text: Text) -> list[Sentence]:
+    return [*text.sentences, *ids_in(text)]

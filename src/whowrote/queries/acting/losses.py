@@ -6,6 +6,7 @@ from typing import Any
 from whowrote.evidence.content import Capture, json_of
 from whowrote.ledger.guard.suspensions import SuspensionRow
 from whowrote.queries.acting.outcomes import Loss
+from whowrote.queries.history.filtered_reads import saw_no_record, saw_part_of_record
 from whowrote.queries.history.timelines import Timelines
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
@@ -47,7 +48,7 @@ def _losses_in(timelines: Timelines, record: str, marks: frozenset[str], since: 
             continue
         kept = known | _said(writer).keys()
         lost = [each for tokens, each in _said(held).items() if tokens not in kept]
-        if held.judged is writer.judged or not _saw_no_record(writer):
+        if held.judged is writer.judged or not saw_no_record(writer):
             lost = [each for each in lost if statement_mark(record, each) in marks]
         known.update(each.tokens for each in lost)
         if lost and _was_filtered(writer):
@@ -69,16 +70,8 @@ def _was_filtered(writer: Node) -> bool:
 
     A write with no turn has no reads to go by, so its writer is assumed not to have seen that part.
     """
-    reads = [read for read in writer.judged.turn.reads if read.record == writer.record]
-    is_cut = any(read.seen.withheld is not None for read in reads)
-    return is_cut or not reads or _saw_no_record(writer)
-
-
-def _saw_no_record(writer: Node) -> bool:
-    """Say whether the whole record was withheld from a writer, who then replaced it unseen."""
-    place = writer.store, writer.namespace, writer.key
-    misses = writer.judged.turn.misses
-    return any(it.is_withheld and (it.store, it.namespace, it.key) == place for it in misses)
+    has_read = any(read.record == writer.record for read in writer.judged.turn.reads)
+    return not has_read or saw_part_of_record(writer) or saw_no_record(writer)
 
 
 def _said(node: Node) -> dict[Run, Sentence]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
+from whowrote.queries.history.filtered_reads import saw_no_record, saw_part_of_record
 from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.poison import Poisoning
@@ -21,6 +22,7 @@ from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_
 from whowrote.rules.history import DELETED
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
 from whowrote.rules.statements import Sentence, Text, text_of
+from whowrote.rules.withholding import with_displaced
 
 #: The options with which a store was given a vector that whowrote cannot make for other text.
 _VECTORS = "embedding", "vectors"
@@ -90,8 +92,10 @@ class Editor:
         if _is_too_deep(present) or not self._is_editable(present):
             return
         held, edited = _claims(value), value
-        for root in self._unreverted_roots(place):
+        for root in (roots := self._unreverted_roots(place)):
             edited = self._with_removed(root, edited, held)
+        if roots and edited is not ABSENT:
+            edited = self._with_displaced(place, roots, edited)
         if edited is not ABSENT and (_claims(edited) != held or _is_relabelled(value, edited)):
             self._make_edit(step, present, edited)
 
@@ -238,6 +242,28 @@ class Editor:
             self._contributions.of, sorted(known, key=lambda root: root.order, reverse=True)
         )
         return [each for each in edits if each.before and each.before.content]
+
+    def _with_displaced(self, place: Node, roots: list[Contribution], value: Any) -> Any:
+        """Put back what the roots replaced, if an agent dropped them while they were suspended."""
+        entries = self._timelines[place.record].entries
+        last = max((at for at, each in enumerate(entries[:-1]) if each.id in self._bad), default=-1)
+        if last < 0:
+            return value
+        held, writer = map(self._timelines.node, entries[last : last + 2])
+        if held is None or writer is None or not is_known(held) or _is_too_deep(held):
+            return value
+        if not (was_hidden := saw_no_record(writer)) and not saw_part_of_record(writer):
+            return value
+        clean = poisoned = _data(held)
+        try:
+            for root in roots:
+                # Of a hidden record, later statements may be rewordings that were withheld too.
+                clean = _data(root.before) if was_hidden else _revert(root, clean, bool)
+        except RevertConflict:
+            return value
+        if clean is ABSENT or poisoned is ABSENT:
+            return value
+        return with_displaced(clean, poisoned, value, was_hidden=was_hidden)
 
     def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
         """Revert what a root removed or relabelled, if most of the value that it left remains."""
