@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -104,16 +104,26 @@ def _screening(screen: Screen | None) -> Screening | None:
 def reset() -> None:
     """Finish this process's stream, and read the environment again at the next event."""
 
-    def from_environment() -> LocalProducer:
-        settings = load_settings()
+    folder, has_begun = "", False
+
+    def from_environment() -> Settings:
+        """Keep to the first event's working directory, even in a child that has left it."""
+        nonlocal folder
+        if not has_begun:
+            with suppress(FileNotFoundError):  # it was deleted
+                folder = os.getcwd()
+        return load_settings(os.environ, folder)
+
+    def make() -> LocalProducer:
+        nonlocal has_begun
+        settings, has_begun = from_environment(), True
         return LocalProducer(settings, make_sink(settings))
 
-    process.configure(from_environment, _check_environment)
+    process.configure(make, lambda: _check(from_environment()))
 
 
-def _check_environment() -> None:
+def _check(settings: Settings) -> None:
     """Check the settings without starting anything, as the program may yet call `init` or fork."""
-    settings = load_settings()
     require_digest_key(settings)
     if settings.endpoint:
         make_sink(settings).close()

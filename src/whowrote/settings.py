@@ -75,8 +75,13 @@ class Settings(msgspec.Struct, frozen=True):
         return f"Settings(home={self.home!r})"  # the other fields may hold secrets
 
 
-def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> Settings:
-    """Read the environment. An override that is not None wins over it."""
+def load_settings(
+    environ: Mapping[str, str] = os.environ, folder: str = "", /, **overrides: Any
+) -> Settings:
+    """Read the environment. An override that is not None wins over it.
+
+    Relative paths start from `folder`, which is by default the working directory.
+    """
     given = {name: value for name, value in overrides.items() if value is not None}
     values = {}
     for field in msgspec.structs.fields(Settings):
@@ -90,10 +95,10 @@ def load_settings(environ: Mapping[str, str] = os.environ, **overrides: Any) -> 
             values[field.name] = msgspec.convert(value, field.type, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(f"{variable} cannot be {value!r}: {error}.") from None
-    values["home"] = os.path.abspath(os.path.expanduser(values["home"]))
+    values["home"] = os.path.abspath(os.path.join(folder, os.path.expanduser(values["home"])))
     path = (values["ledger"] or "").removeprefix("sqlite:///")
     if path and ":" not in path and "=" not in path:  # a path, so resolve it before any `chdir`
-        values["ledger"] = os.path.abspath(path)
+        values["ledger"] = os.path.abspath(os.path.join(folder, path))
     _check_links(values["pages_url"], values["trace_url"])
     return Settings(**values)
 

@@ -171,6 +171,15 @@ def test_a_library_that_reads_a_dicts_table_refuses_it_and_never_sees_it_empty(h
         json.dumps(object())
 
 
+def test_a_value_may_refer_back_to_its_store(ledger):
+    store = filled(dict)
+    with whowrote.turn() as turn:
+        store["one"], store["other"] = State(store), State(store)
+        assert store["one"].notes is store
+
+    assert [write.state for write in ledger.show(turn.id).turns[0].writes] == ["committed"] * 2
+
+
 def test_an_attribute_is_set_on_the_dict_itself(home):
     store = filled(KINDS["default"])
     store.default_factory = None

@@ -1,5 +1,6 @@
 """Forks, signal handlers, the garbage collector and Python's exit may interrupt anything."""
 
+import logging
 from contextvars import copy_context
 
 import pytest
@@ -115,3 +116,30 @@ def test_collecting_abandoned_generators_does_not_crash_python():
             cycle.append(cycle)
         os._exit(0)
     """)
+
+
+def test_a_child_that_changes_directory_keeps_its_parents_home(tmp_path, monkeypatch):
+    monkeypatch.delenv("WHOWROTE_HOME")
+    (tmp_path / "project").mkdir()
+    program = """
+        import os, whowrote
+        notes = whowrote.watch({"drink": "tea"})
+        notes["drink"]
+        if child := os.fork():
+            os.waitpid(child, 0)
+        else:
+            os.chdir("project")
+            notes["drink"]
+    """
+    run_script(program, cwd=tmp_path)
+
+    assert [path.parent for path in tmp_path.rglob(".whowrote")] == [tmp_path]
+
+
+def test_a_log_handler_may_write_to_a_watched_store(home, monkeypatch):
+    notes, handler = whowrote.watch({}), logging.Handler()
+    handler.emit = lambda record: notes.update(last=record.getMessage())
+    monkeypatch.setattr(logging.getLogger("whowrote"), "handlers", [handler])
+    notes["drink"] = TEA
+
+    assert "went through with no turn" in notes["last"]

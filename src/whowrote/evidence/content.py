@@ -5,6 +5,7 @@ import hmac
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from hashlib import sha256
 from types import NoneType
 from typing import Any
@@ -24,13 +25,30 @@ class Fingerprint(msgspec.Struct, frozen=True):
     absent: Absence
 
 
+_open_stores: ContextVar[tuple[int, ...]] = ContextVar("whowrote.encoding", default=())
+
+
+def _plain_store(store: Mapping[Any, Any]) -> object:
+    """Return the data of a watched mapping that is inside a value.
+
+    Reading it encodes each of its own values, so one that refers back to it is refused at once.
+    """
+    if id(store) in (outer := _open_stores.get()):
+        raise ValueError("The value holds itself.")
+    token = _open_stores.set((*outer, id(store)))
+    try:
+        return json.loads(canonical(dict(store.items())))
+    finally:
+        _open_stores.reset(token)
+
+
 def _plain(value: object) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
-        return dict(value)
+        return _plain_store(value) if hasattr(value, "__whowrote__") else dict(value)
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bytes):

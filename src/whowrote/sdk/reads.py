@@ -1,8 +1,8 @@
 """Records what a store returned, at the moment that it did, and keeps back what is suspended."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
+from logging import ERROR
 from time import monotonic
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.screening import Sighted
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 from whowrote.sdk.turns import Turn, active, compactions, listeners, turn_in_context
 from whowrote.sdk.withholding import Filtered, Withholding
 
@@ -90,7 +90,11 @@ class Reading:
         if value is not None and value is not MISSING:
             seen.content = self._capture(producer, turn, seen, value)
             if seen.key is not None and self._filter(seen.namespace, seen.key, value, partial):
-                _warn_of_serving(self._store)
+                log_once(
+                    ERROR,
+                    f"Store {self._store!r} has handed over a suspended memory, because "
+                    "read.saw() only records. Use what read.serve() returns instead.",
+                )
         return Sighting(self._emit(producer, turn, [seen]), 0)
 
     def saw_all(
@@ -290,15 +294,6 @@ class Reading:
                     compaction.has_read = True
             producer.append(turn.branch, read)
             return read
-
-
-@functools.cache
-def _warn_of_serving(store: str) -> None:
-    log.error(
-        "Store %r has handed over a suspended memory, because read.saw() only records. "
-        "Use what read.serve() returns instead.",
-        store,
-    )
 
 
 def _context() -> tuple[LocalProducer, Turn | None]:

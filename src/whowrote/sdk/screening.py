@@ -5,11 +5,11 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from functools import lru_cache
+from logging import ERROR
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from whowrote.errors import UsageError
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 
 if TYPE_CHECKING:
     from whowrote.screens import ProposedWrite
@@ -72,7 +72,7 @@ class Screening:
         try:
             result = self.screen(self._propose(sighted=[*inputs], **write))
         except Exception as error:  # its message may quote the value, so the log has only its type
-            _log_once(f"The screen raised {type(error).__name__} at {_origin_of(error)}.")
+            _report(f"The screen raised {type(error).__name__} at {_origin_of(error)}.")
             return "flag", f"The screen raised {type(error).__name__}."
         finally:
             _is_screening.reset(token)
@@ -82,7 +82,7 @@ class Screening:
         if ruling is None or (isinstance(ruling, str) and ruling in get_args(Ruling)):
             return ruling or "allow", None if reason is None else str(reason)
         kind = type(ruling).__name__
-        _log_once(f'The screen returned a {kind} that is not "allow", "flag" or "refuse".')
+        _report(f'The screen returned a {kind} that is not "allow", "flag" or "refuse".')
         return "flag", "The screen gave no ruling."
 
 
@@ -107,6 +107,5 @@ def _origin_of(error: Exception) -> str:
     return f"{last.tb_frame.f_code.co_filename}:{last.tb_lineno}" if last else "an unknown line"
 
 
-@lru_cache(maxsize=256)
-def _log_once(cause: str) -> None:
-    log.error("%s The write goes through as flagged, and so will any more like it.", cause)
+def _report(cause: str) -> None:
+    log_once(ERROR, f"{cause} The write goes through as flagged, and so will any more like it.")

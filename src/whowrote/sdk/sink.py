@@ -3,7 +3,9 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -16,6 +18,17 @@ from whowrote.sdk.blocking import without_blocking
 
 T = TypeVar("T")
 log = logging.getLogger("whowrote")
+
+
+def log_once(level: int, message: str) -> None:
+    """Log a message only the first time, as one line of code may cause it often."""
+    if next(_times_logged(message)) == 0:  # counted first, as a log handler may cause it again
+        log.log(level, message)
+
+
+@lru_cache(maxsize=2048)
+def _times_logged(message: str) -> Iterator[int]:
+    return count()
 
 
 class Sink(Protocol):

@@ -1,10 +1,10 @@
 """Finds faults in the settings at start-up, before the first write meets them."""
 
-import functools
 import os
+from logging import ERROR
 
 from whowrote.errors import JournalError, UsageError
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 from whowrote.settings import Settings
 
 HOME_FIX = "Set WHOWROTE_HOME to a folder that this process can write, such as a mounted volume."
@@ -35,9 +35,4 @@ def check_home(settings: Settings) -> None:
         message = f"whowrote cannot keep evidence in {settings.home}: {cause}. {HOME_FIX}"
         if settings.strict:
             raise JournalError(message)
-        _report_once(f"{message} Until then, writes go through and are not recorded.")
-
-
-@functools.cache
-def _report_once(message: str) -> None:
-    log.error(message)
+        log_once(ERROR, f"{message} Until then, writes go through and are not recorded.")

@@ -1,7 +1,7 @@
 """One attempt at a write: an intent before the store is called, and an outcome after."""
 
-import functools
 import re
+from logging import WARNING
 from typing import Self
 
 from whowrote.errors import ScreenedError, UnattributedMutationError
@@ -13,7 +13,7 @@ from whowrote.sdk.process import process
 from whowrote.sdk.producer import LocalProducer
 from whowrote.sdk.reads import Sighting, cite
 from whowrote.sdk.screening import VERDICT_NAME, Screening
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log, log_once
 from whowrote.sdk.stepping import is_mixed
 from whowrote.sdk.turns import (
     Compaction,
@@ -50,15 +50,6 @@ _MAY_HAVE_ARRIVED = re.compile(
     "|Protocol|Rpc|ResponseHandling|UnexpectedResponse|Server|Internal|HTTP|Http|Cancel|EOF"
 )
 _REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, ConnectionRefusedError)
-
-
-@functools.lru_cache(maxsize=1024)
-def _warn_once(message: str) -> None:
-    """Log each message only once, as one line of code may write often.
-
-    The audit counts them all.
-    """
-    log.warning(message)
 
 
 class WriteAttempt:
@@ -187,7 +178,7 @@ class WriteAttempt:
         # Keys can be content too, so only the store is named outside the journal.
         write = f"A write to store {intent.store!r}" + (f" at {intent.site}" if intent.site else "")
         if not intent.refused:
-            _warn_once(f"{write} went through with no turn: {cause}. {fix}")
+            log_once(WARNING, f"{write} went through with no turn: {cause}. {fix}")
             return
         message = f"{write} was refused: {cause}. {fix}"
         log.error(message)

@@ -5,10 +5,10 @@ Where neither the call nor the read proves the result, the write is in doubt.
 """
 
 import enum
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from logging import WARNING
 from typing import Any, Final, TypeAlias, TypeVar
 
 from whowrote.evidence.content import leaves, try_canonical
@@ -19,7 +19,7 @@ from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory
 from whowrote.sdk.process import process
 from whowrote.sdk.reads import Reading, Sighting
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 from whowrote.sdk.turns import compactions, current_turn
 from whowrote.sdk.writes import WriteAttempt, state_after
 
@@ -144,13 +144,11 @@ def foresee(lookup: Steps[T]) -> Steps[T | None]:
     try:
         return (yield from lookup)
     except Exception as error:
-        _warn_of_failed_lookup(type(error).__name__)
+        kind = type(error).__name__
+        log_once(
+            WARNING, f"The lookup before a write failed with {kind}, so the write is in doubt."
+        )
         return None
-
-
-@functools.cache
-def _warn_of_failed_lookup(error: str) -> None:
-    log.warning("The lookup before a write failed with %s, so the write is in doubt.", error)
 
 
 def unknown_records(namespace: str) -> ExpectedChange:

@@ -4,8 +4,8 @@ Its async methods call the sync ones, so only those are wrapped.
 """
 
 import copy
-import functools
 from collections.abc import Callable
+from logging import WARNING
 from typing import Any, TypeVar
 
 from deepagents.backends import FilesystemBackend
@@ -27,7 +27,7 @@ from whowrote.integrations.common.subclassing import mixed_in
 from whowrote.integrations.files.changes import FileChanges, deleting, editing, overwriting
 from whowrote.integrations.files.memory import FileMemory
 from whowrote.sdk.access import MISSING
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 
 T = TypeVar("T")
 
@@ -50,7 +50,11 @@ class _WatchedFolderBackend(FilesystemBackend):
         try:
             return self._memory.folder.key_of(resolved)
         except UsageError:
-            _warn_of_outside(self._memory.folder.root)
+            log_once(
+                WARNING,
+                f"A FilesystemBackend used a file outside {self._memory.folder.root}, which is not "
+                "recorded. Make it with virtual_mode=True, so that it stays inside.",
+            )
             raise
 
     def _change(self, plan: Callable[[], FileChanges], call: Callable[[], T]) -> T:
@@ -140,15 +144,6 @@ class _WatchedFolderBackend(FilesystemBackend):
             lambda: overwriting(self._memory.look, self._key(path), content),
             lambda: self.__wrapped__.upload_files([(path, content)]),
         )
-
-
-@functools.cache
-def _warn_of_outside(root: str) -> None:
-    log.warning(
-        "A FilesystemBackend used a file outside %s, which is not recorded. Make it with "
-        "virtual_mode=True, so that it stays inside.",
-        root,
-    )
 
 
 def watch_folder_backend(target: FilesystemBackend, name: str | None, shared: bool) -> object:

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
+from logging import WARNING
 from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig
@@ -29,7 +30,7 @@ from whowrote.integrations.langgraph.threads import thread_of
 from whowrote.sdk import producer
 from whowrote.sdk.joining import JoinedTurn
 from whowrote.sdk.memory import Memory, memory_of
-from whowrote.sdk.sink import log
+from whowrote.sdk.sink import log_once
 from whowrote.sdk.stepping import async_stepper, step_through
 from whowrote.sdk.turns import active
 
@@ -131,19 +132,15 @@ def _see_stores_of_runs() -> None:
         chosen = choose(graph, *args, **kwargs)
         parts = [_store_for_run(graph, it) if isinstance(it, BaseStore) else it for it in chosen]
         if isinstance(graph, _WatchedGraph) and not producer.stores:
-            _warn_of_no_store(graph.get_name())
+            log_once(
+                WARNING,
+                f"Graph {graph.get_name()!r} has no store, and nothing else is watched, so its "
+                "turns will show no reads or writes. Compile it with a store, or call "
+                "whowrote.watch() on what holds its memory.",
+            )
         return tuple(parts)
 
     Pregel._defaults = defaults  # type: ignore[method-assign, assignment]
-
-
-@functools.cache
-def _warn_of_no_store(graph: str) -> None:
-    log.warning(
-        "Graph %r has no store, and nothing else is watched, so its turns will show no reads or "
-        "writes. Compile it with a store, or call whowrote.watch() on what holds its memory.",
-        graph,
-    )
 
 
 def watch_graph(target: object, name: str | None, shared: bool) -> object | None:

@@ -26,7 +26,10 @@ def record_of(key: object) -> tuple[str, str]:
     """Return the namespace and the name of a key's record."""
     if type(key) is str or type(key := _plain(key)) is str:
         return "", key
-    return type(key).__name__, repr(key)
+    try:
+        return type(key).__name__, repr(key)
+    except Exception:  # the key's own code ran
+        return type(key).__name__, object.__repr__(key)
 
 
 class MappingAccess:
