@@ -201,7 +201,10 @@ MUTANTS = {
     "queries/nodes.py": {
         "a breached turn keeps its tenant": ("        if self.breach:", "        if False:"),
     },
-    "queries/lineage/ancestry.py": {
-        "origins pass through unproved reads": ("if link.proved and link.", "if link."),
+    "queries/lineage/ancestors.py": {
+        "origins pass through unproved reads": (
+            "link.proved))\n                    if link.proved:",
+            "True))\n                    if True:",
+        ),
     },
 }
