@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 
 from whowrote.evidence.escapes import INVISIBLE, unescaped
 
@@ -13,18 +13,25 @@ _ODD_LETTERS = (
 )
 _has_odd_character = re.compile(f"[{INVISIBLE}{_ODD_LETTERS}\U000e0020-\U000e007e]").search
 _without_invisible = re.compile(f"[{INVISIBLE}]").sub
+_has_percent_escape = re.compile("%[0-9a-fA-F]{2}").search
+_has_entity = re.compile(r"&#?\w{2,16};").search
 #: A query string has a plus sign for each space.
-_is_form_encoded = re.compile(r"\+[^\s+]+\+\w").search
+_is_form_encoded = re.compile(r'\+[^\s+"]+\+\w').search
 #: Three or more lines in a row, each too short to be sure to hold a run. Lines of JSON are not.
 _SHORT_LINES = re.compile(r'^(?:[^\n"{}]{1,32}\n){2,}[^\n"{}]{1,32}$', re.MULTILINE)
+_has_short_line = re.compile(r"\n[^\n]{1,32}\n").search
 _MARGIN = re.compile(r"^[ \t]*(?:[>#|]|//)[ \t>#|]*|\r$", re.MULTILINE)
 
 
 def may_be_disguised(text: str) -> bool:
-    """Say quickly whether a single line with no backslash could have another reading."""
-    if "%" in text or "&" in text or "+" in text:
-        return True
-    return not text.isascii() and bool(_has_odd_character(text))
+    """Say quickly whether a text has an escape or an odd character."""
+    return bool(
+        "\\" in text
+        or ("%" in text and _has_percent_escape(text))
+        or ("&" in text and _has_entity(text))
+        or ("+" in text and _is_form_encoded(text))
+        or (not text.isascii() and _has_odd_character(text))
+    )
 
 
 def undisguised(line: str) -> str:
@@ -39,7 +46,7 @@ def undisguised(line: str) -> str:
 def plain_readings(texts: Iterable[str]) -> Iterator[str]:
     """Yield in plain each part of some texts that is disguised."""
     for text in texts:
-        if "\\" in text or may_be_disguised(text):
+        if may_be_disguised(text):
             yield from _plain_stretches(text.split("\n"))
         for lines in _short_lines(text):
             if (bare := _bare(lines)) != lines:  # a search ignores line breaks anyway
@@ -55,7 +62,7 @@ def rejoined(text: str) -> Iterator[str]:
 
 
 def _short_lines(text: str) -> list[str]:
-    return _SHORT_LINES.findall(text) if "\n" in text else []
+    return _SHORT_LINES.findall(text) if _has_short_line(text) else []
 
 
 def _bare(lines: str) -> str:
@@ -64,17 +71,18 @@ def _bare(lines: str) -> str:
 
 
 def _unbroken(stretch: str) -> Iterator[str]:
-    """Yield as one line each run of lines that were cut at one width, even inside words.
-
-    The items of a list may be as long as each other too, but they start with a capital.
-    """
+    """Yield as one line each run of lines that were cut at one width, even inside words."""
     lines, at = stretch.split("\n"), 0
     for _, group in groupby(lines, len):
         start, at = at, at + len([*group])
         cut = lines[start : at + 1]  # with the shorter last line
-        new_items = sum(one[-1:].islower() and two[:1].isupper() for one, two in pairwise(cut))
-        if at - start > 1 and 2 * new_items < len(cut) - 1:
+        if at - start > 1 and 2 * sum(starmap(_starts_an_item, pairwise(cut))) < len(cut) - 1:
             yield "".join(cut)
+
+
+def _starts_an_item(before: str, line: str) -> bool:
+    """Say whether a line looks like the next item of a list, whose items may all be as long."""
+    return line[:2] == before[:2] or (before[-1:].islower() and line[:1].isupper())
 
 
 def _plain_stretches(lines: list[str]) -> Iterator[str]:

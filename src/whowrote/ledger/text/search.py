@@ -4,11 +4,12 @@ SQLite works a span's text out again to take it from the index. So a release tha
 forms must rebuild the index, or erased words could stay in it.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 
 from whowrote.evidence import events as ev
 from whowrote.evidence.content import texts_of
 from whowrote.evidence.disguises import may_be_disguised, plain_readings
+from whowrote.evidence.escapes import unescaped
 from whowrote.evidence.ids import column
 
 
@@ -17,20 +18,27 @@ def fold(text: str) -> str:
 
 
 def searchable(content: ev.Content | None) -> str:
-    """Return a string's own text, and for any other value its JSON as well.
-
-    Disguised lines are added in plain, so that the sweep finds a copy of the poison in them.
-    """
+    """Return a string's own text, and for any other value its JSON as well."""
     if content is None or (text := content.json) is None:
         return ""
     is_string = text.startswith('"')
     if "\\" not in text and content.form != "bytes":
-        own = text[1:-1] if is_string else text
-        if not may_be_disguised(text):
-            return own
-        return "\n".join([own, *plain_readings(texts_of(content))])
+        return text[1:-1] if is_string else text
     texts = texts_of(content)
-    return "\n".join([*texts, *plain_readings(texts), *([] if is_string else [text])])
+    decoded = (plain for each in texts if "\\" in each and (plain := unescaped(each)) != each)
+    return "\n".join([*texts, *decoded, *([] if is_string else [text])])
+
+
+def searchable_value(content: ev.Content | None) -> str:
+    """Return the text of a record's value, followed by its disguised lines in plain.
+
+    Those let the sweep find a disguised copy. Sources and answers have none, as they are most of
+    the text that arrives.
+    """
+    own = searchable(content)
+    if content is None or not ("\n" in own or may_be_disguised(own)):
+        return own
+    return "\n".join([own, *plain_readings(texts_of(content))])
 
 
 def tool_name(source: str) -> str:
@@ -40,37 +48,39 @@ def tool_name(source: str) -> str:
 
 def text_of(events: Iterable[ev.Event], without: Container[int] = ()) -> str:
     """Return the names and values in these events, except contents whose `id()` is in `without`."""
-    texts = [
-        piece if isinstance(piece, str) else searchable(piece)
-        for piece in _pieces(events)
-        if piece and id(piece) not in without
-    ]
-    return fold("\n".join(dict.fromkeys(filter(None, texts))))
+    texts: list[str | None] = []
 
+    def add(content: ev.Content | None, read: Callable[[ev.Content], str]) -> None:
+        if content is not None and id(content) not in without:
+            texts.append(read(content))
 
-def _pieces(events: Iterable[ev.Event]) -> list[str | ev.Content | None]:
-    pieces: list[str | ev.Content | None] = []
+    def add_seen(results: Iterable[ev.Seen]) -> None:
+        for seen in results:
+            if seen.content is not None and seen.content.json is not None:
+                texts.append(seen.key)
+                add(seen.content, searchable_value)
+
     for event in events:
         if type(event) is ev.ForeignSpan:
             for change in event.changes:
-                pieces += change.key, change.content
+                texts.append(change.key)
+                add(change.content, searchable_value)
             for name, content in event.sources:
-                pieces += tool_name(name), content
-            pieces.append(event.answer)
+                texts.append(tool_name(name))
+                add(content, searchable)
+            add(event.answer, searchable)
             if event.seen:
-                pieces += _seen(event.seen)
+                add_seen(event.seen)
         elif type(event) is ev.ReadEvent:
-            pieces += _seen(event.seen)
+            add_seen(event.seen)
         elif type(event) is ev.Intent:
-            pieces += event.key, event.content
+            texts.append(event.key)
+            add(event.content, searchable_value)
+        elif type(event) is ev.Outcome:
+            add(event.content, searchable_value)
         elif type(event) is ev.SourceEvent:
-            pieces += tool_name(event.name), event.content
-        elif type(event) is ev.AnswerEvent or type(event) is ev.Outcome:
-            pieces.append(event.content)
-    return pieces
-
-
-def _seen(results: Iterable[ev.Seen]) -> Iterator[str | ev.Content | None]:
-    for seen in results:
-        if seen.content is not None and seen.content.json is not None:
-            yield from (seen.key, seen.content)
+            texts.append(tool_name(event.name))
+            add(event.content, searchable)
+        elif type(event) is ev.AnswerEvent:
+            add(event.content, searchable)
+    return fold("\n".join(dict.fromkeys(filter(None, texts))))

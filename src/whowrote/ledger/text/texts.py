@@ -9,7 +9,7 @@ from whowrote.ledger.database import Row, Session, read_meta, write_meta
 from whowrote.ledger.log.blocks import BLOCK_BYTES, Placement, is_small
 from whowrote.ledger.log.pieces import LargeValue, large_values
 from whowrote.ledger.text import passages
-from whowrote.ledger.text.search import fold, searchable, text_of
+from whowrote.ledger.text.search import fold, searchable_value, text_of
 
 #: A row of `texts` is indexed and searched whole, so a large trace gets several.
 _ROW_CHARACTERS = 1 << 20
@@ -51,7 +51,7 @@ def insert_texts(
             session.insert("texts", "id, trace, began, body", rows)
             rows = []
         for value in large:
-            text = fold(searchable(value.content))
+            text = fold(searchable_value(value.content))
             passages.add_passages(session, value.record, trace, value.time, text, ids)
     session.insert("texts", "id, trace, began, body", rows)
     return own

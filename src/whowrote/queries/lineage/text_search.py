@@ -8,7 +8,7 @@ from whowrote.evidence.events import Content
 from whowrote.ledger.database import Row
 from whowrote.ledger.indexes.criteria import Criteria
 from whowrote.ledger.text.retrieval import traces_of_turns
-from whowrote.ledger.text.search import fold, searchable, tool_name
+from whowrote.ledger.text.search import fold, searchable, searchable_value, tool_name
 from whowrote.ledger.text.texts import traces_holding
 from whowrote.queries import results
 from whowrote.queries.answers import READS_LISTED
@@ -164,7 +164,9 @@ class TextSearch:
         return {id: node for id, node in self._values.items() if id not in folded}
 
     def _holds(self, content: Content | None, key: str | None = None) -> bool:
-        return any(self._needle.is_in(fold(text)) for text in (key or "", searchable(content)))
+        """Say whether a source, an answer or, given its `key`, a record's value holds the text."""
+        own = searchable(content) if key is None else searchable_value(content)
+        return any(self._needle.is_in(fold(text)) for text in (key or "", own))
 
     def _search(self, judged: Judged) -> None:
         turn = judged.turn

@@ -101,7 +101,8 @@ def needles_of(recogniser: Recogniser) -> list[str]:
         for run in sorted(own, key=lambda run: not any(map(is_identifier, run))):
             if pieces.isdisjoint(_pieces_of(run)):
                 pieces.add(piece := _pieces_of(run)[0])
-                needles[_as_written(piece, sentence)] = None
+                for text in sentence.text, undisguised(sentence.text):
+                    needles[_as_written(piece, text)] = None
     return [*needles, *sorted((recogniser.numbers | recogniser.lone_identifiers) - needles.keys())]
 
 
@@ -111,10 +112,10 @@ def _pieces_of(run: Run) -> list[Run]:
     return [*identifiers, *([run[1:], run[:-1]] if len(run) > 3 else [run])]
 
 
-def _as_written(piece: Run, sentence: Sentence) -> str:
-    """Return a piece as the sentence spells it, with the common words between its tokens.
+def _as_written(piece: Run, text: str) -> str:
+    """Return a piece as a text spells it, with the common words between its tokens.
 
     The search index finds only literal text.
     """
-    match = re.search(".{0,40}?".join(map(re.escape, piece)), fold(undisguised(sentence.text)))
+    match = re.search(".{0,40}?".join(map(re.escape, piece)), fold(text))
     return match[0] if match else fold(max(piece, key=len))
