@@ -37,7 +37,10 @@ def stored_bytes(ledger):
 def test_an_edit_changes_only_the_pieces_near_it(shape):
     data = content(SHAPES[shape])["json"].encode()
     pieces = cut(data)
-    assert b"".join(pieces) == data and max(map(len, pieces)) <= 17_000
+    assert (
+        "".join(piece.decode() for piece in pieces) == data.decode()
+        and max(map(len, pieces)) <= 17_000
+    )
     at = len(data) if shape == "one word" else len(data) // 2
     assert len(set(cut(data[:at] + b"an edit" + data[at:])) - set(pieces)) <= 3
 

@@ -1,5 +1,6 @@
 """Cuts a large value where its content says to, so that an edit changes only the pieces near it."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from zlib import crc32
@@ -10,6 +11,8 @@ _LEAST_BYTES, _USUAL_BYTES, _MOST_BYTES = 768, 1280, 8192
 _FINER = 8
 #: A cut follows the first of these that gives short enough units. JSON spells a line break `\n`.
 _SEPARATORS = b"\n", b"\\n", b'",', b". ", "。".encode(), b",", b" "
+#: With no separator, a unit ends at the end of a character, so that each piece is valid UTF-8.
+_LONGEST_UNITS = re.compile(rb"(?s).{1,%d}[\x80-\xbf]*" % _MOST_BYTES).findall
 
 _Unit = tuple[int, int]  # a length and a checksum
 
@@ -46,8 +49,7 @@ def _ends(
 def _units(data: bytes, separators: Sequence[bytes]) -> Iterator[_Unit]:
     """Yield the length and checksum of each line, or of each smaller unit of a long line."""
     if not separators:
-        for at in range(0, len(data), _MOST_BYTES):
-            yield min(_MOST_BYTES, len(data) - at), 0
+        yield from ((len(unit), 0) for unit in _LONGEST_UNITS(data))
         return
     separator, width = separators[0], len(separators[0])
     *ended, last = data.split(separator)

@@ -17,11 +17,10 @@ PASSAGES = SharedPieces("passages", "passage_holders")
 _start_of_needle = re.compile(rf"(?:\s*+\S){{{OVERLAP}}}").match
 # One more than a needle has, as the needle may begin and end with white space.
 _overlap = re.compile(rf"(?:\s*+\S){{0,{OVERLAP + 1}}}\s?").match
-_CONTINUATION = bytes(range(0x80, 0xC0))  # in UTF-8, no character starts with one of these
 
 
 def passages_of(text: str) -> list[bytes]:
-    lengths = [len(piece.translate(None, _CONTINUATION)) for piece in cut(text.encode())]
+    lengths = [len(piece.decode()) for piece in cut(text.encode())]
     return [
         text[start : match.end() if (match := _overlap(text, end)) else end].encode()
         for start, end in pairwise(accumulate(lengths, initial=0))
