@@ -15,6 +15,7 @@ import jinja2
 import msgspec
 import pydantic
 import pytest
+import yaml
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.testclient import TestClient
@@ -79,6 +80,7 @@ USES = {
     "dumps, nested": lambda store: json.dumps([{"notes": store}], sort_keys=True),
     "dumps, indented": partial(json.dumps, indent=2),
     "dumps, with a default": lambda store: json.dumps([store, int], default=str),
+    "yaml": partial(yaml.dump, width=500),
     "copy": lambda store: store.copy(),
     "copy.copy": copy.copy,
     "deepcopy": copy.deepcopy,
@@ -154,6 +156,12 @@ def test_a_dict_and_its_copies_keep_their_class(kind, home):
     assert isinstance(store, type(plain))
     for name in "copy", "copy.copy", "deepcopy", "pickle", "or", "or, reflected", "repr", "dumps":
         assert same(USES[name](store), USES[name](plain)), name
+
+
+def test_safe_yaml_takes_it(home):
+    store = filled(dict)
+
+    assert yaml.safe_load(yaml.safe_dump([store])) == [{"good": TEA, "bad": POISON}]
 
 
 def test_a_view_prints_as_a_plain_one_and_its_keys_show_no_value(home):

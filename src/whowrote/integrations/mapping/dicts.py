@@ -7,6 +7,7 @@ would go unrecorded and would include what is suspended. Such code refuses this 
 import copy
 import functools
 import json.encoder
+import sys
 from collections.abc import (
     Callable,
     ItemsView,
@@ -33,6 +34,9 @@ class WatchedDict(WatchedMapping):
     @classmethod
     def around(cls, inner: MutableMapping[Any, Any], name: str, shared: bool) -> Self:
         _teach_json()
+        if yaml := sys.modules.get("yaml"):
+            for dumper in yaml.Dumper, yaml.SafeDumper:
+                dumper.add_representer(cls, lambda to, watched: to.represent_data(watched.copy()))
         return super().around(inner, name, shared)
 
     def keys(self) -> "_Keys":
