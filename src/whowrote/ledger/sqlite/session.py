@@ -35,7 +35,7 @@ _needs_deferred = lru_cache(maxsize=512)(
 
 def bind_quickly() -> None:
     """Spare `sqlite3` a slow search for an adapter at each None. This affects the whole process."""
-    sqlite3.register_adapter(NoneType, {}.get)
+    sqlite3.register_adapter(NoneType, lambda _: None)
 
 
 class SqliteSession:
