@@ -271,7 +271,7 @@ def test_no_thread_starts_before_the_first_event():
         store["k"]
         print(threading.active_count())
     """
-    assert run_script(program).stdout.split() == ["1", "3"]
+    assert run_script(program).stdout.split() == ["1", "4"]
 
 
 @pytest.mark.parametrize("shipped", [0, 16_380, 16_384, 100_000])

@@ -42,7 +42,7 @@ class Process:
                     raise UsageError("whowrote has no sink. Call whowrote.init() first.")
                 self._producer = self._make()
                 self.termination.expect()
-                self.termination.stand_by()
+                self._producer.on_evidence = self.termination.stand_by
             return self._producer
 
     @property

@@ -2,6 +2,7 @@
 
 import errno
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,6 +59,7 @@ class LocalProducer:
         self.unfiltered: dict[str, str] = {}
         self.sent: set[int] = set()  # the hash of each store, namespace, key and digest
         self.alive = True
+        self.on_evidence: Callable[[], None] | None = None  # it is called once threads may start
         self._seq = self._time = self._journalled = self._dropped = self._reported = 0
         self._marked_seq = self._marked_time = 0
         self._was_deleted = False
@@ -77,6 +79,8 @@ class LocalProducer:
 
     def _prepare(self, was_deleted: bool) -> None:
         self._shipper.start()  # not before there is evidence: a program may yet want to fork
+        if self.on_evidence is not None:
+            self.on_evidence()
         create_home(self.settings)
         self._clock.share()
         if was_deleted and self._journalled:

@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager, suppress
 from types import FrameType
 from typing import Any
 
+from whowrote.sdk.blocking import start
+
 RETRY_SECONDS = 0.002
 #: How long the main thread has to run the handler, before another thread acts for it.
 STANDBY_SECONDS = 0.25
@@ -68,8 +70,7 @@ class Termination:
             self._standby = threading.Thread(
                 target=self._await_arrival, args=self._pipe[:1], name="whowrote-term", daemon=True
             )
-            with suppress(RuntimeError):  # no thread can start while Python exits
-                self._standby.start()
+            start(self._standby)
 
     def hold_back(self) -> None:
         """Block SIGTERM for a fork, as Python drops one that reaches a child before `forget`."""
@@ -128,8 +129,7 @@ class Termination:
     def _ship_and_end(self) -> None:
         last = threading.Timer(LAST_SECONDS, os.kill, (os.getpid(), signal.SIGTERM))
         last.daemon = True
-        with suppress(RuntimeError):  # no thread can start while Python exits
-            last.start()
+        start(last)
         with self._finished():
             signal.raise_signal(signal.SIGTERM)  # it returns only in a container's process 1
         last.cancel()
