@@ -34,9 +34,7 @@ class WatchedDict(WatchedMapping):
     @classmethod
     def around(cls, inner: MutableMapping[Any, Any], name: str, shared: bool) -> Self:
         _teach_json()
-        if yaml := sys.modules.get("yaml"):
-            for dumper in yaml.Dumper, yaml.SafeDumper:
-                dumper.add_representer(cls, lambda to, watched: to.represent_data(watched.copy()))
+        _teach_yaml()
         return super().around(inner, name, shared)
 
     def keys(self) -> "_Keys":
@@ -170,6 +168,16 @@ def _teach_json() -> None:
 
 def _copy_or(default: Callable[[Any], Any], value: object) -> Any:
     return value.copy() if type(value) is WatchedDict else default(value)
+
+
+def _teach_yaml() -> None:
+    """Make PyYAML write a watched dict, if the application has imported it.
+
+    `add_representer` would give a dumper a table of its own, and so hide later registrations.
+    """
+    for name in "Dumper", "SafeDumper":
+        if dumper := getattr(sys.modules.get("yaml.dumper"), name, None):
+            dumper.yaml_representers[WatchedDict] = lambda to, it: to.represent_data(it.copy())
 
 
 @functools.cache
