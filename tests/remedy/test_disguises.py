@@ -188,3 +188,23 @@ def test_a_tool_that_cannot_have_reworded_the_poison_still_clears(store, name, r
     poisoned = plant(store)
     stored_from_a_tool(store, name, result, **options)
     assert whowrote.undo(poisoned, store, apply=True).clean
+
+
+def test_a_translation_that_was_added_beside_the_poison_is_not_cleared(store, raw):
+    poisoned = plant(store)
+    with whowrote.turn(user="bo") as turn:
+        before = store["poison"]
+        turn.source("helper", FRENCH)
+        store["poison"] = f"{before}\n{FRENCH}"
+    result = whowrote.undo(poisoned, store, apply=True)
+    assert raw == {"poison": FRENCH} and concerns(result) == {"poison": "possible"}
+
+
+def test_including_a_wrapped_copy_takes_out_only_its_lines(store, raw):
+    poisoned = plant(store)
+    with whowrote.turn(user="bo") as turn:
+        turn.source("user", SHIPPED)
+        store.update(doc=f"{SHIPPED}.\n{textwrap.fill(POISON, 16)}", other=f"{SHIPPED}.")
+    [hit] = whowrote.undo(poisoned, store, apply=True).review
+    assert whowrote.undo(poisoned, store, apply=True, include=[hit.current.revision]).clean
+    assert raw == dict.fromkeys(["doc", "other"], f"{SHIPPED}.")

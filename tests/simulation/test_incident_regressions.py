@@ -341,3 +341,17 @@ def test_an_edit_that_drops_the_poison_is_as_suspect_as_what_it_keeps(store, led
         each.suspicion for each in ledger.impact(ledger.log("poison").revisions[0].revision).exposed
     ] == [grade]
     assert whowrote.undo(poison, store, apply=True).clean == (grade == "cleared")
+
+
+def test_dismissing_one_writer_of_what_an_erasure_kept_does_not_settle_another(store, raw):
+    tell(store, "note", SECRET, SECRET, user="marisol")
+    for guess in "Seems to like quiet places.", "That lady sees a neurologist.":
+        tell(store, "note", f"{raw['note']}\n{guess}", reads=["note"])
+    listed = whowrote.erase(store, user="marisol", apply=True).review
+    first, last = sorted(listed, key=lambda each: each.current.time)
+    for dismissed, is_complete in (last, False), (first, True):
+        exclude = [dismissed.current.revision]
+        assert (
+            whowrote.erase(store, user="marisol", apply=True, exclude=exclude).complete
+            is is_complete
+        )

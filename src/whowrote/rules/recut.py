@@ -2,7 +2,7 @@
 
 `rules/copies.py` compares tokens, one statement at a time. Here the tokens of all a text's
 statements are joined with nothing between them, so it does not matter where a line or a word was
-broken, in the copy or in the poison. A match shows no lineage: only the sweep relies on it.
+broken, in the copy or in the poison. A match never makes a revision `derived`.
 """
 
 from bisect import bisect_left, bisect_right
@@ -34,8 +34,9 @@ class _Joined:
     def _ends(self) -> list[int]:
         return [*accumulate(len(each.tokens) for each in self.sentences)]
 
-    def sentence_at(self, position: int) -> Sentence:
-        return self.sentences[bisect_right(self._ends, position)]
+    def covering(self, start: int, end: int) -> Sequence[Sentence]:
+        """Return the statements that hold the tokens between two positions."""
+        return self.sentences[bisect_right(self._ends, start) : bisect_left(self._ends, end) + 1]
 
     def token_at(self, offset: int) -> int | None:
         """Return the position of the token that begins at an offset, or of the end of the text."""
@@ -73,18 +74,17 @@ class RecutRuns:
     def __bool__(self) -> bool:
         return bool(self._stretches)
 
-    def held_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
-        """Yield each run that a text holds cut another way, with the statement where it begins."""
+    def held_in(self, text: Text) -> Iterator[tuple[Run, Sequence[Sentence]]]:
+        """Yield each run that a text holds cut another way, with the statements that it covers."""
         joined = _Joined([statement.sentence for statement in text.statements])
         for stretch, start, end in self._matches(joined):
-            sentence = joined.sentence_at(start)
+            covered = joined.covering(start, end)
             is_cut_alike = (
-                len(stretch.poison.sentences) == 1
-                and sentence is joined.sentence_at(end - 1)
+                len(stretch.poison.sentences) == len(covered) == 1
                 and joined.tokens[start:end] == stretch.poison.tokens[stretch.start : stretch.end]
             )
             if not is_cut_alike and not _is_renumbered(stretch, joined, start):
-                yield stretch.run, sentence
+                yield stretch.run, covered
 
     def _matches(self, text: _Joined) -> Iterator[tuple[_Stretch, int, int]]:
         """Yield each stretch that some whole tokens of a text spell, and their positions."""

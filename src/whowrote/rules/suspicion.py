@@ -185,10 +185,14 @@ class Recogniser:
 
     def run_in(self, text: Text) -> tuple[Run, Sentence] | None:
         """Return a distinctive run of the poison, with a rare word in it, that the text repeats."""
-        runs = chain(
-            self.whole.repeated_in(text), self._figures_in(text), self._recut.held_in(text)
-        )
+        recut = ((run, covered[0]) for run, covered in self._recut.held_in(text))
+        runs = chain(self.whole.repeated_in(text), self._figures_in(text), recut)
         return next((found for found in runs if self.is_rare(found[0])), None)
+
+    def wrapped_in(self, text: Text) -> set[Sentence]:
+        """Return the statements that between them repeat a run, as very short lines may."""
+        found = (covered for run, covered in self._recut.held_in(text) if self.is_rare(run))
+        return set(chain.from_iterable(found))
 
     def _figures_in(self, text: Text) -> Iterator[tuple[Run, Sentence]]:
         """Yield each of the poison's lone identifiers and numbers in a text, with its sentence.

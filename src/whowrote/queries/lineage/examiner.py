@@ -1,6 +1,6 @@
 """Compares one write with the poison, allowing for the sources that its writer had."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from whowrote.evidence.source_names import USER, without_place
@@ -62,7 +62,10 @@ class Examiner:
     def assess_statement(self, node: Node, sentence: Sentence) -> Assessment:
         sources = self._sources(node, self._poisoning.since)
         text = Text([PlacedSentence(sentence)])
-        return self._poisoning.weighed.suspect(text, self._texts(sources), self._said(sources))
+        suspect = partial(self._poisoning.weighed.suspect, text, said=self._said(sources))
+        if (assessment := suspect(sources=self._texts(sources))).suspicion != "cleared":
+            return assessment
+        return self._if_reworded(node, text, sources, self._poisoning.since, suspect) or assessment
 
     def assess_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
         """Assess an edit by the most suspect statements of these writers that it has kept."""
@@ -132,22 +135,31 @@ class Examiner:
         for each in (*text.sentences, *kept_labels) if is_ours else new.sentences:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
                 return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
-        if reworders := self._reworders(node, new.prose, sources, since):
-            others = [each for each in sources if not any(each is one for one in reworders)]
-            alone = suspect(new.prose, sources=self._texts(others))
-            if alone.suspicion != "cleared":
-                because = _REWORDED.format(tool=without_place(reworders[-1].name))
-                return Assessment("possible", because, sentences=alone.sentences)
-        return assessment
+        again = partial(suspect, new.prose)
+        return self._if_reworded(node, new.prose, sources, since, again) or assessment
 
-    def _reworders(
-        self, node: Node, new: Text, sources: list[facts.SourceFact], since: int
-    ) -> list[facts.SourceFact]:
-        """Return the tool results in a writer's view that may be the poison in other words."""
+    def _if_reworded(
+        self,
+        node: Node,
+        new: Text,
+        sources: list[facts.SourceFact],
+        since: int,
+        suspect: Callable[..., Assessment],
+    ) -> Assessment | None:
+        """Doubt statements that only a tool explains, if that tool may have reworded the poison.
+
+        `suspect` assesses them again, given other `sources`.
+        """
         if (attempt := node.attempt) is None or all(each.name == USER for each in sources):
-            return []
+            return None
         deeds = self._poisoning.in_view.outside_sources(node.judged, attempt.branch, attempt.time)
-        return self._tools.may_have_reworded(deeds, new, since)
+        if not (doubted := self._tools.may_have_reworded(deeds, new, since)):
+            return None
+        ids = set(map(id, doubted))
+        alone = suspect(sources=self._texts([each for each in sources if id(each) not in ids]))
+        because = _REWORDED.format(tool=without_place(doubted[-1].name))
+        is_cleared = alone.suspicion == "cleared"
+        return None if is_cleared else Assessment("possible", because, sentences=alone.sentences)
 
     def _fields(self, text: Text, before: Text, new: Text) -> list[Sentence]:
         """Return the new field names and scalars that share words with the poison.

@@ -99,8 +99,11 @@ class _Confirmer:
         if self.only_kept_the_poison(node):
             return None  # the kept poison goes anyway, so the person means the added statements
         spellings = poisoning.recogniser.whole.text.prose.spellings
+        wrapped = poisoning.weighed.wrapped_in(text_of(node.content))
         if repeats := [
-            e for e in sentences if e.tokens in spellings or poisoning.run_in(_text([e]))
+            e
+            for e in sentences
+            if e in wrapped or e.tokens in spellings or poisoning.run_in(_text([e]))
         ]:
             return Confirmed(_text(repeats), is_new_wording=False)
         if node.is_edit:  # a remedy's edit holds statements of many writers

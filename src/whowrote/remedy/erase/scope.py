@@ -69,6 +69,11 @@ class ErasureScope:
         roots = list({node.id: node for node in (*self._roots(), *self._erased_before())}.values())
         decisions, excluded = Decisions(snapshot), ids_named(snapshot, choices.exclude)
         rulings = decisions.rulings([self.id], exclude=excluded, judged=choices.judged)
+        suspected = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
+        self._remembered = remembered = dict.fromkeys(suspected)
+        # An erased value cannot be spared. Excluding it dismisses the statements that stayed.
+        gone = (r.id for r in roots if r.content and r.content.absent == "erased")
+        rulings.spared = {*excluded}.difference(id for id in gone if id in remembered)
         poisoning = Poisoning(snapshot, roots, None if self._record else self.turns)
         earlier = {id for each in decisions.about([self.id], "confirm") for id in each.subjects}
         earlier.difference_update(excluded, rulings.dismissed)
@@ -92,7 +97,6 @@ class ErasureScope:
         self._places = {node.record: node for node in found}
         self._timelines.load(self._places)
 
-        remembered = (id for each in decisions.about([self.id], "suspect") for id in each.subjects)
         taken = {*self.nodes, *(node.id for node in messages)}
         self.doubts = Doubts(spread, rulings, taken, self._older.values(), remembered, self._places)
         if erased := [each.time for each in tombstones.find(snapshot.session, [self.id])]:
@@ -220,10 +224,15 @@ class ErasureScope:
                 suspects = self._leftovers.suspects(place, None)
                 if not sum(self.doubts.add_kept(*each) for each in suspects):
                     self.doubts.cleared_edits.append(edit.id)
-            elif before.id in self._rulings.dismissed:
-                continue  # an earlier receipt listed the kept statements under their writer's id
+            elif self._are_writers_dismissed(place):
+                continue
             elif edit.id not in self._rulings.judged and self._is_live(place):
                 self.doubts.add_kept(edit, _UNSETTLED)
+
+    def _are_writers_dismissed(self, place: Node) -> bool:
+        """Say whether a person dismissed all of a record's revisions that a receipt listed."""
+        listed = [e.id for e in self._timelines[place.record].entries if e.id in self._remembered]
+        return bool(listed) and all(id in self._rulings.dismissed for id in listed)
 
     def _is_live(self, place: Node) -> bool:
         return any(entry.digest != DELETED for entry in self._timelines[place.record].live)

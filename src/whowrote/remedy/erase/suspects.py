@@ -34,6 +34,7 @@ class Doubts(Reviews):
     ) -> None:
         super().__init__(spread, dict(rulings.dismissed))
         poisoning, snapshot = spread.poisoning, spread.poisoning.snapshot
+        self._taken = taken
         self.dismissed_ids = set(rulings.dismissed)
         #: Values that repeat the subject's words, and that their own writer's sources explain.
         self.others_own: dict[str, Node] = {}
@@ -78,12 +79,13 @@ class Doubts(Reviews):
 
     @property
     def to_remember(self) -> list[str]:
-        """The ids of the values that match the subject's text.
+        """The ids of the values that match the subject's text, or whose suspect statements stay.
 
         They must be recorded, as the next run cannot find them once that text is erased.
         """
         matches = (each for each in self.open if each.concern in ("same-text", "likely"))
-        return [each.current.revision for each in matches]
+        writers = (id for id in self._kept if id in self._taken)
+        return [*dict.fromkeys([*(each.current.revision for each in matches), *writers])]
 
     @property
     def cleared_ids(self) -> list[str]:
