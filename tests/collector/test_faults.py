@@ -162,7 +162,7 @@ def test_a_library_that_prints_does_not_stop_the_judging(tmp_path, monkeypatch):
     with Collector(tmp_path / "collector") as collector:
         assert collector.export(batch()[0]).status == 200
         with closing(connect(str(collector.home / "ledger.db"))) as database:
-            eventually(lambda: backlog(database) == 0, 10)
+            eventually(lambda: backlog(database) == 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -187,4 +187,4 @@ def test_the_worker_finds_whowrote_where_the_collector_did(tmp_path, monkeypatch
     with Collector(tmp_path / "collector") as collector:
         assert collector.export(batch()[0]).status == 200
         with closing(connect(str(collector.home / "ledger.db"))) as database:
-            eventually(lambda: backlog(database) == 0, 10)
+            eventually(lambda: backlog(database) == 0)

@@ -10,6 +10,7 @@ import httpx
 import pytest
 from starlette.testclient import TestClient
 
+from tests.support.collector import eventually
 from tests.support.story import tell_story
 from whowrote.collector.ingest import Ingest
 from whowrote.collector.over_http import CollectorApp
@@ -132,7 +133,8 @@ async def test_ingest_goes_on_while_queries_pile_up(ledger, monkeypatch):
     try:
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             pile = asyncio.gather(*(client.get(f"{QUERIES[0].path}?text=x") for _ in range(60)))
-            await asyncio.sleep(1.3)
+            await asyncio.to_thread(eventually, lambda: len(running) == asking.AT_ONCE)
+            await asyncio.sleep(1.1)  # the deadlines of those in the queue pass
             body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
             headers = {"content-type": "application/json"}
             sent = await client.post("/v1/traces", content=body, headers=headers)
