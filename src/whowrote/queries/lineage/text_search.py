@@ -17,6 +17,7 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts
+from whowrote.rules.authorship import is_long
 from whowrote.rules.pasted import Needle
 from whowrote.rules.view import visible
 
@@ -168,13 +169,16 @@ class TextSearch:
         own = searchable(content) if key is None else searchable_value(content)
         return any(self._needle.is_in(fold(text)) for text in (key or "", own))
 
+    def _wrote(self, judged: Judged, attempt: facts.AttemptFact) -> bool:
+        """Say whether a write's value holds the text. A long one that does is decoded once."""
+        if is_long(attempt.content) and self._lines_with_text(Node.of(judged, attempt)):
+            return True
+        return self._holds(attempt.content, attempt.key)
+
     def _search(self, judged: Judged) -> None:
         turn = judged.turn
-        nodes = [
-            self._snapshot.node(attempt.id)
-            for attempt in turn.attempts
-            if (attempt.is_revision or not turn.id) and self._holds(attempt.content, attempt.key)
-        ]
+        written = (each for each in turn.attempts if each.is_revision or not turn.id)
+        nodes = [self._snapshot.node(each.id) for each in written if self._wrote(judged, each)]
         for read, join in zip(turn.reads, judged.joins, strict=True):
             if (id := unrecorded_id(read, join)) and self._holds(read.seen.content, read.seen.key):
                 nodes.append(self._snapshot.unrecorded(read.record, id))
