@@ -1,6 +1,7 @@
 """Joins the SDK to its sink, and queries to their ledger. Both are imported only when needed."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
@@ -85,20 +86,33 @@ def init(
         raise UsageError("Settings cannot change while a turn is open. Call init() at start-up.")
     with brief_blocking():
         check_home(settings)
-        process.configure(
-            lambda: LocalProducer(settings, make_sink(settings), declared, _screening(screen))
-        )
+        process.configure(partial(_producer, settings, declared, _screening(screen)))
     process.producer()
     if content is not None:  # or a worker that this process spawns would keep content after all
         os.environ["WHOWROTE_CONTENT"] = str(settings.content).lower()
 
 
-def _screening(screen: Screen | None) -> Screening | None:
+def _screening(screen: Screen | None) -> Callable[[], Screening] | None:
     if screen is None:
         return None
     from whowrote.screens import ProposedWrite
 
-    return Screening(screen, ProposedWrite)
+    return partial(Screening, screen, ProposedWrite)
+
+
+def _producer(
+    settings: Settings,
+    verdicts: tuple[str, ...] = (),
+    screening: Callable[[], Screening] | None = None,
+) -> LocalProducer:
+    """Make this process's producer.
+
+    A finaliser may write as Python exits, when nothing can be imported or shipped. The sink is
+    then never made, and the journal waits for the next process.
+    """
+    make = partial(make_sink, settings)
+    sink = Reopening(make, "") if sys.is_finalizing() else make()
+    return LocalProducer(settings, sink, verdicts, screening() if screening else None)
 
 
 def reset() -> None:
@@ -117,7 +131,7 @@ def reset() -> None:
     def make() -> LocalProducer:
         nonlocal has_begun
         settings, has_begun = from_environment(), True
-        return LocalProducer(settings, make_sink(settings))
+        return _producer(settings)
 
     process.configure(make, lambda: _check(from_environment()))
 

@@ -1,6 +1,8 @@
 """Forks, signal handlers, the garbage collector and Python's exit may interrupt anything."""
 
 import logging
+import os
+import socket
 from contextvars import copy_context
 
 import pytest
@@ -143,3 +145,29 @@ def test_a_log_handler_may_write_to_a_watched_store(home, monkeypatch):
     notes["drink"] = TEA
 
     assert "went through with no turn" in notes["last"]
+
+
+@pytest.mark.parametrize("start", ["", "with whowrote.turn(): pass"], ids=["first", "later"])
+@pytest.mark.parametrize("endpoint", ["", "http://127.0.0.1:{port}"], ids=["ledger", "collector"])
+def test_a_finaliser_can_use_a_watched_store_as_python_exits(start, endpoint):
+    program = f"""
+        import os, whowrote
+
+        class Saver:
+            notes = whowrote.watch({{}})
+
+            def __del__(self, write=os.write):
+                self.notes["last"] = "Saved at exit"
+                write(1, self.notes["last"].encode())
+
+        saver = Saver()
+        {start}
+    """
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        url = endpoint.format(port=refusing.getsockname()[1])
+        done = run_script(program, env=os.environ | {"WHOWROTE_ENDPOINT": url})
+
+    assert done.stdout == "Saved at exit", done.stderr
+    with whowrote.open() as ledger:
+        assert ledger.blame("Saved at exit").matches

@@ -9,6 +9,7 @@ slowly, in every process alike, until the system's clock has caught up.
 import mmap
 import os
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from time import monotonic_ns, time_ns
 
@@ -46,7 +47,8 @@ class HostClock:
 
     def share(self) -> None:
         """Share the floor with the home's other processes, unless the home is unwritable."""
-        with suppress(OSError, ValueError), open(self._path, "a+b", 0, opener=private) as file:
+        # The built-in `open` is gone by the time that finalisers run at exit.
+        with suppress(OSError, ValueError), FileIO(self._path, "a+b", opener=private) as file:
             if file.tell() < _BYTES:
                 file.write(bytes(_BYTES))
                 for older in set(self._path.parent.glob("clock-*")) - {self._path}:

@@ -11,7 +11,7 @@ import sys
 from binascii import hexlify
 from contextlib import suppress
 from functools import partial
-from io import BytesIO
+from io import BufferedRandom, BytesIO, FileIO
 from pathlib import Path
 from zlib import crc32
 
@@ -109,7 +109,7 @@ def _mapped(path: Path, size: int, records: bytes = b"") -> mmap.mmap:
     """Make a file that starts with `records`. It appears whole or not at all."""
     draft = path.with_suffix(".new")
     try:
-        with open(create_private(draft), "r+b") as file:
+        with BufferedRandom(FileIO(create_private(draft), "r+b")) as file:  # `open` is gone at exit
             # Writing claims the blocks: on a full disk, touching a sparse map is a SIGBUS. It also
             # brings the pages in, at less cost than a fault for each.
             file.writelines(
