@@ -33,7 +33,8 @@ def print_suspended(result: Suspended, reason: str) -> None:
         )
     if result.sessions:
         held = count(result.sessions, "conversation")
-        out.print(f"It is still in view in {held}, which `undo --sessions` mends.", style="yellow")
+        remedy = "`undo --sessions` mends those whose transcripts are watched"
+        out.print(f"It is still in view in {held}. {remedy}.", style="yellow")
     if result.gaps:
         tree = Tree(Text("More may have come of it than the ledger shows:", "yellow"))
         for gap in result.gaps:
