@@ -24,7 +24,7 @@ class Share(NamedTuple):
 
 def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
     """Queue these turns' traces for ranking. One row lists many traces, so this is cheap."""
-    used = [turn for turn in turns if turn.attempts or turn.reads or turn.sources]
+    used = [turn for turn in turns if turn.attempts or turn.reads or _takes_in_text(turn)]
     rows = []
     for at in range(0, len(used), _TURNS_IN_A_ROW):
         group = used[at : at + _TURNS_IN_A_ROW]
@@ -32,6 +32,11 @@ def queue(session: Session, turns: Sequence[TurnFacts]) -> None:
         rows.append((len(traces), min([turn.began for turn in group]), " ".join(traces)))
     if rows:
         session.insert("unranked", _COLUMNS, rows)
+
+
+def _takes_in_text(turn: TurnFacts) -> bool:
+    """Say whether a turn has a source. Filing leaves the sources of spans in the spans."""
+    return bool(turn.sources) or any(span.sources for span in turn.spans)
 
 
 def queue_all(session: Session) -> None:
