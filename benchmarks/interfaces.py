@@ -53,6 +53,12 @@ def questions(ledger):
         "log": ("log", [LISTED]),
         "log of a namespace": ("log", [{"namespace": e.namespace, **LISTED} for e in memories]),
         "log --at": ("log", [{"at": each.time, **LISTED} for each in pages]),
+        "log --at --user": ("log", [{"at": e.time, "user": e.user, **LISTED} for e in memories]),
+        "log of a small store": ("log", [{"store": "settings", **LISTED}]),
+        "blame a word, with --user": (
+            "blame",
+            [{"query": COMMONEST[0], "user": each.user, **LISTED} for each in memories],
+        ),
         "show": ("show", [{"id": each.turn} for each in memories]),
         "holdings of a small store": ("holdings", [{"store": "settings"}]),
         "recorded": ("recorded", [{"records": ["0" * 32]}]),

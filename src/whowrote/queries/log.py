@@ -1,6 +1,5 @@
 """A record's history with diffs, or a namespace's state at a time."""
 
-from collections.abc import Callable
 from datetime import datetime
 
 from msgspec.structs import asdict
@@ -17,7 +16,7 @@ from whowrote.queries.history.recent import recent_writes
 from whowrote.queries.history.selection import select
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.authors import Authors
-from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.lineage.revisions import Describe, describe_revisions
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.presenting.diffs import diff
 from whowrote.queries.snapshot import Snapshot
@@ -35,12 +34,11 @@ def log(
     after: str | None = None,
     statements: bool = True,
     *,
-    describe: Callable[[Ancestry, list[Node]], list[results.Revision]] = describe_revisions,
+    describe: Describe = describe_revisions,
 ) -> results.Log:
     """List the revisions of a record or a namespace, or with neither, the recent writes.
 
-    `key` may also be the id of one of the record's revisions. A page that shows no lineage saves
-    most of the time by giving a simpler way to `describe` a revision.
+    `key` may also be the id of one of the record's revisions.
     """
     time = None if at is None else nanoseconds(at) + 999
     older = OlderValues(snapshot)

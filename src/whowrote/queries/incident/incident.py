@@ -14,6 +14,7 @@ from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.impact import describe_impact, walk_from
 from whowrote.queries.lineage.inputs import describe_input, ranked_inputs
+from whowrote.queries.lineage.revisions import Describe
 from whowrote.queries.lineage.trust import Trusts
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Input, Revision, Source
@@ -24,7 +25,9 @@ from whowrote.rules.inputs import EXPLAINS
 
 
 @in_bulk()
-def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Incident:
+def incident(
+    snapshot: Snapshot, revision: str, limit: int = 100_000, *, describe: Describe | None = None
+) -> Incident:
     root = snapshot.revision(revision)
     if root.attempt is not None and not root.attempt.is_revision:
         raise UsageError(
@@ -33,7 +36,7 @@ def incident(snapshot: Snapshot, revision: str, limit: int = 100_000) -> Inciden
         )
     decisions = Decisions(snapshot)
     spread = walk_from(snapshot, root, decisions, limit)
-    found = describe_impact(spread, decisions)
+    found = describe_impact(spread, decisions, describe=describe)
     plan = undo_plan(snapshot, root.id, limit=limit, walked=spread)
     tainted = [*found.derived, *(each for each in found.exposed if each.suspicion != "cleared")]
     mark_current(snapshot, tainted)

@@ -1,6 +1,7 @@
 """Lists all that came from a revision, and says whether that list is complete."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from whowrote.queries import results
 from whowrote.queries.filters import EVERYTHING, Filter
@@ -10,7 +11,7 @@ from whowrote.queries.lineage.affected import readers_of
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
-from whowrote.queries.lineage.revisions import describe_revisions
+from whowrote.queries.lineage.revisions import Describe, describe_revisions
 from whowrote.queries.lineage.spread import Reached, Spread
 from whowrote.queries.nodes import ORDER, Node
 from whowrote.queries.snapshot import Snapshot
@@ -24,6 +25,8 @@ def impact(
     where: Filter = EVERYTHING,
     limit: int = 100_000,
     judged: Sequence[str] = (),
+    *,
+    describe: Describe | None = None,
 ) -> results.Impact:
     """Return what was derived from a revision or exposed to it, and the turns that read it.
 
@@ -32,7 +35,7 @@ def impact(
     """
     decisions = Decisions(snapshot)
     spread = walk_from(snapshot, snapshot.revision(revision), decisions, limit, judged)
-    return describe_impact(spread, decisions, where)
+    return describe_impact(spread, decisions, where, describe)
 
 
 def walk_from(
@@ -44,7 +47,10 @@ def walk_from(
 
 
 def describe_impact(
-    spread: Spread, decisions: Decisions, where: Filter = EVERYTHING
+    spread: Spread,
+    decisions: Decisions,
+    where: Filter = EVERYTHING,
+    describe: Describe | None = None,
 ) -> results.Impact:
     poisoning = spread.poisoning
     snapshot, root = poisoning.snapshot, poisoning.roots[0]
@@ -54,10 +60,9 @@ def describe_impact(
     ]
     (subject,) = describe_revisions(poisoning.ancestry, [root])
     subject.current = current_now(snapshot, [root])[root.id]
-    nodes = [*derived, *(each.node for each in exposed)]
-    described = {
-        each.revision: each for each in describe_revisions(poisoning.ancestry, nodes, ranked=False)
-    }
+    nodes = sorted([*derived, *(each.node for each in exposed)], key=ORDER)
+    describe = describe or partial(describe_revisions, ranked=False)
+    described = {each.revision: each for each in describe(poisoning.ancestry, nodes)}
     for each in exposed:
         listed = described[each.node.id]
         if each.assessment and each.edge:

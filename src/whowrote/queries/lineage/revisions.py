@@ -1,6 +1,6 @@
 """Describes a revision, with its origins and the sources before it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from whowrote.ledger.guard.suspensions import revisions_among
 from whowrote.queries import results
@@ -24,6 +24,10 @@ from whowrote.rules.lineage import TIME
 from whowrote.rules.trust import Trust
 
 SOURCES_SHOWN = 5
+
+#: A way to describe revisions, which it gets oldest first. A page that shows no lineage saves time
+#: by giving a query one that finds none.
+Describe = Callable[[Ancestry, list[Node]], list[results.Revision]]
 
 
 def describe_source(judged: Judged, source: facts.SourceFact) -> results.Source:

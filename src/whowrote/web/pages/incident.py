@@ -5,6 +5,7 @@ from whowrote.queries.api import Ledger
 from whowrote.queries.incident import incident as query
 from whowrote.queries.incident.results import Reply
 from whowrote.queries.lineage.blame import blame
+from whowrote.queries.lineage.revisions import describe_briefly
 from whowrote.web.lineage import REACHES, draw
 from whowrote.web.pages.visit import Download, Page, Visit
 from whowrote.web.report import write_report
@@ -17,7 +18,7 @@ def incident(ledger: Ledger, visit: Visit) -> Page:
     level = max(visit.number("reach", len(REACHES)), 2)
     walk = REACHES[level - 1].walk
     with ledger.snapshot() as snapshot:
-        found = query.incident(snapshot, visit.id, walk)
+        found = query.incident(snapshot, visit.id, walk, describe=describe_briefly)
         root = found.impact.revision
         story = blame(snapshot, root.revision)
         acts_seen = len(acts_about(snapshot.session, [root.revision]))

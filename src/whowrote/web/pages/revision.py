@@ -42,7 +42,8 @@ def revision(ledger: Ledger, visit: Visit) -> Page:
             if previous := Neighbours(snapshot, node).previous:
                 found["previous"] = previous.id
             found["suspensions"], blamed = suspensions_of(snapshot, node), story
-            found |= _consequences(snapshot, visit, impact(snapshot, node.id, limit=reach.walk))
+            reached = impact(snapshot, node.id, limit=reach.walk, describe=describe_briefly)
+            found |= _consequences(snapshot, visit, reached)
             if found["impact"].undone_by:
                 plan = undo_plan(snapshot, node.id, limit=max(reach.walk, REACHES[1].walk))
                 found["remaining"] = remaining_of(plan)
