@@ -355,3 +355,14 @@ def test_dismissing_one_writer_of_what_an_erasure_kept_does_not_settle_another(s
             whowrote.erase(store, user="marisol", apply=True, exclude=exclude).complete
             is is_complete
         )
+
+
+def test_a_suspect_statement_that_an_edit_puts_back_stops_clean(store, raw):
+    poison = tell(store, "poison", POISON)
+    tell(store, "doc", f"Has two cats.\n{VEILED}", "I have two cats.", reads=["poison"])
+    tell(store, "doc", f"Has two cats.\n{POISON}", reads=["poison"])
+    tell(store, "doc", f"{raw['doc']}\n{INNOCENT}", INNOCENT, reads=["doc"])
+    result = whowrote.undo(poison, store, apply=True)
+    assert VEILED in raw["doc"] and not result.clean
+    assert whowrote.undo(poison, store, apply=True, include=open_ids(result)).clean
+    assert raw == {"doc": f"Has two cats.\n{INNOCENT}"}

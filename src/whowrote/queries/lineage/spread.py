@@ -20,7 +20,7 @@ from whowrote.queries.lineage.sightings import RevisionRead, Sightings
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.presenting.display import SHORT_ID
 from whowrote.queries.results import Edge
-from whowrote.rules.copies import Original
+from whowrote.rules.copies import Original, Run
 from whowrote.rules.facts import AnswerFact, SourceFact
 from whowrote.rules.lineage import Basis, Declarations
 from whowrote.rules.statements import text_of
@@ -76,7 +76,11 @@ class Spread:
         families, since = poisoning.in_view.families, poisoning.since
         self.audience = Audience(snapshot, families, since, self._rulings.mends)
         self._sightings = Sightings(snapshot, since - snapshot.skew)
-        self._examiner = Examiner(poisoning)
+        self._examiner = Examiner(
+            poisoning
+        )  # By record, the edits of remedies, each with the statements that it put back.
+        self._edits: dict[str, dict[Node, frozenset[Run]]] = {}
+
         self.reached: dict[str, Reached] = {}
         self._carriers = Carriers(poisoning, partial(_parent_among, self.reached))
         self._declarations: dict[tuple[Judged, Grade], Declarations] = {}
@@ -213,6 +217,8 @@ class Spread:
             self._pass_to_keepers(node)
             for judged, attempt in self._sightings.restores_of(node):
                 self._pass_to_remedy(node, Node.of(judged, attempt), grade)
+        for node in level if self._edits else ():
+            self._pass_to_returns(node, grade)
         for sighting in sightings:
             self._pass_to_declared(sighting, grade if sighting.is_certain else "possible")
         presences = sorted(self._presences(level, sightings), key=lambda each: each.time)
@@ -246,6 +252,9 @@ class Spread:
 
         An edit that removed one poison from a value may have kept another, or a rewording.
         """
+        if remedy.is_edit and not self.poisoning.is_take_back:
+            returned = text_of(remedy.content).without(text_of(node.content)).spellings
+            self._edits.setdefault(remedy.record, {})[remedy] = returned
         if not remedy.is_edit:
             self._inherit(remedy, grade, Edge(node.id, remedy.id, "restore"))
         elif self.poisoning.is_take_back:
@@ -258,6 +267,12 @@ class Spread:
             self._assign(Reached(remedy, "likely", Edge(node.id, remedy.id, "read"), kept))
         else:
             self._pass_to_take_backs(node, remedy, grade)
+
+    def _pass_to_returns(self, node: Node, grade: Grade) -> None:
+        """Grade each edit that put a revision's statements back, as a bad one had replaced them."""
+        for edit, returned in self._edits.get(node.record, {}).items():
+            if edit.time > node.time and returned & self.carried_by(node).text.spellings:
+                self._inherit(edit, grade, Edge(node.id, edit.id, "text"))
 
     def _pass_to_take_backs(self, node: Node, edit: Node, grade: Grade) -> None:
         """Grade each later edit that put the poison back, by undoing the `edit` that removed it."""

@@ -107,7 +107,10 @@ class _Confirmer:
         ]:
             return Confirmed(_text(repeats), is_new_wording=False)
         if node.is_edit:  # a remedy's edit holds statements of many writers
-            return Confirmed(NOTHING, is_new_wording=False)
+            returned = text_of(node.content).without(poisoning.text_before(node)).sentences
+            doubted = [each for each in returned if each.tokens in self._first]
+            is_clear = len({id(self._first[each.tokens]) for each in doubted}) == 1
+            return Confirmed(_text(doubted) if is_clear else NOTHING, is_new_wording=False)
         if poisoning.recogniser.poison.is_blind:  # nothing shows which statement was suspect
             text = text_of(node.content).prose
             is_clear = len(text.sentences) == 1 and not self._has_users_words(node, text)
