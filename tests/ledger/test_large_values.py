@@ -6,7 +6,10 @@ import pytest
 import whowrote
 from tests.support.evidence import Sender, content
 from tests.support.remedies import holders, write
+from whowrote.evidence.events import Content
+from whowrote.ledger.log.chunks import ValueReader, store_value
 from whowrote.ledger.log.cutting import cut
+from whowrote.ledger.log.pieces import LargeValue
 from whowrote.ledger.text.passages import passages_of
 from whowrote.ledger.text.texts import first_traces_holding
 
@@ -138,6 +141,15 @@ def test_pruning_keeps_what_a_newer_revision_shares(engine, home, ledger):
         assert whowrote.verify().verified and whowrote.reindex() == 1
     ledger.database.purge()
     assert not holders(home, ledger, "an old ending")
+
+
+def test_a_reader_notices_that_a_number_was_given_to_a_new_chunk(ledger):
+    with ledger.database.write() as session:
+        reader = ValueReader(session)
+        for text in SHAPES["lines"], SHAPES["one paragraph"]:
+            session.run("DELETE FROM chunks")
+            value = LargeValue(0, 0, "0" * 32, 0, Content("", text))
+            assert reader.read(store_value(session, "1" * 32, value)) == text
 
 
 def test_a_changed_chunk_is_caught(engine, ledger):

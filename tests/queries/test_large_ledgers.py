@@ -1,5 +1,7 @@
 """Queries that read only the end of a large ledger give what reading all of it would."""
 
+import subprocess
+import sys
 import weakref
 from datetime import UTC, datetime
 
@@ -172,3 +174,15 @@ def test_a_poison_is_followed_through_a_document_and_its_other_lines_are_not(
             notes[key] = line if notes["doc"] else ""
     derived = ledger.impact(ledger.log("doc").revisions[1].revision).derived
     assert [each.key for each in derived] == ["doc", "doc", "bad copy"]
+
+
+def test_a_child_that_is_forked_during_a_query_collects_garbage():
+    program = """
+import gc, os
+from whowrote.queries.gc_pause import in_bulk
+with in_bulk():
+    if os.fork() == 0:
+        os._exit(0 if gc.isenabled() else 1)
+    assert os.wait()[1] == 0 and not gc.isenabled()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -5,6 +5,7 @@ Nothing that a query loads may be in a cycle of references, or it would outlive 
 """
 
 import gc
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ def in_bulk() -> Iterator[None]:
     Only one query at a time holds the pause, so overlapping ones cannot keep the collector off for
     ever.
     """
-    if not gc.isenabled() or not _walking.acquire(blocking=False):
+    if not gc.isenabled() or not (lock := _walking).acquire(blocking=False):
         yield
         return
     gc.disable()
@@ -27,4 +28,15 @@ def in_bulk() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-        _walking.release()
+        lock.release()
+
+
+def _end_pause_in_child() -> None:
+    """A forked child lacks the thread that would have ended the pause."""
+    global _walking
+    if _walking.locked():
+        _walking = threading.Lock()
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_end_pause_in_child)

@@ -66,7 +66,7 @@ def mark_absent(events: list[Event], values: Sequence[ChunkedValue]) -> None:
 
 
 class ValueReader:
-    """Reads values from their chunks. Use it only while no chunk can be deleted.
+    """Reads values from their chunks.
 
     A walk through a long document's history meets nearly the same value in every revision. So the
     reader keeps the chunks of the last value of a few records, and fetches only the others.
@@ -94,6 +94,8 @@ class ValueReader:
             known |= {number: _unpacked(body) for number, body in rows}
         chunks = [*filter(None, map(known.get, numbers))]
         if _digest_of(map(_DIGEST, chunks)) != value.digest:
+            if len(wanted) < len(numbers):  # an erasure may have given a kept number a new chunk
+                return self.read(value)
             raise damaged("a chunk of a large value is missing or has been changed")
         if len(self._chunks) == _RECORDS_KEPT:
             self._chunks.clear()
