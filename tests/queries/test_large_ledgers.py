@@ -91,6 +91,8 @@ def narrow_queries(ledger):
 def test_a_narrow_query_finds_what_a_scan_does(engine, ledger, monkeypatch, few_traces):
     crowd("cdefg")
     queries = narrow_queries(ledger)
+    runtime.reset()  # so that the ledger does not change between the two rounds
+    ledger.suspects()
     monkeypatch.setattr(text_search, "_OTHERS_SEARCHED", 2)
     monkeypatch.setattr(text_search, "_FEW_TRACES", few_traces)
     found = {name: query() for name, query in queries.items()}
@@ -144,6 +146,7 @@ def test_only_the_end_of_a_long_chat_history_is_loaded_to_find_a_writes_inputs(l
 def test_what_a_query_loads_is_freed_without_the_garbage_collector(ledger, monkeypatch):
     long_chat(whowrote.memory("chats"), 3)
     runtime.reset()
+    ledger.suspects()  # so that none of the queries ranks first
     first = ledger.log().revisions[0].revision
     loaded, start = weakref.WeakSet(), Snapshot.__init__
 
