@@ -59,3 +59,9 @@ def test_words_that_are_common_outside_the_impact_accuse_nobody():
     assert assess(value, said, common=["gift", "card"]).suspicion == "cleared"
     background = [Text.plain(text).words for text in ("gift card", "a gift", "cards", "tea")]
     assert common_words(Text.plain(POISON).words, background) == ["card", "gift"]
+
+
+def test_a_long_list_of_short_lines_is_matched_line_by_line():
+    lines = [f"part{number}x kept" for number in range(1500)]
+    recogniser = Recogniser(Poison([PoisonPart(lines)]))
+    assert len(recogniser.wrapped_in(Text.plain("\n".join(lines[500:])))) == 1000

@@ -17,6 +17,8 @@ from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import is_figure
 
 _KEY_CHARACTERS = 4
+#: A figure belongs to a run if it is within this many letters of it.
+_NEAR = 120
 _JOINERS = str.maketrans("", "", "@.-_,")
 
 
@@ -37,6 +39,15 @@ class _Joined:
     def covering(self, start: int, end: int) -> Sequence[Sentence]:
         """Return the statements that hold the tokens between two positions."""
         return self.sentences[bisect_right(self._ends, start) : bisect_left(self._ends, end) + 1]
+
+    def figures(self, first: int, last: int) -> Iterator[str]:
+        """Yield the figures that lie between two offsets, even in part."""
+        start = max(0, bisect_right(self.offsets, first) - 1)
+        tokens = self.tokens[start : bisect_left(self.offsets, last)]
+        return (token.translate(_JOINERS) for token in tokens if is_figure(token))
+
+    def has_near(self, figure: str, first: int, last: int) -> bool:
+        return self.letters.find(figure, max(0, first - _NEAR), last + _NEAR) >= 0
 
     def token_at(self, offset: int) -> int | None:
         """Return the position of the token that begins at an offset, or of the end of the text."""
@@ -130,13 +141,9 @@ def _placed(runs: set[Run], poison: _Joined) -> Iterator[_Stretch]:
 
 def _is_renumbered(stretch: _Stretch, text: _Joined, start: int) -> bool:
     """Say whether the text has another figure in place of one that the poison has near the run."""
-    poison = stretch.poison
-    begins = text.offsets[start] - poison.offsets[stretch.start]
-    first = max(0, bisect_right(text.offsets, begins) - 1)
-    near = text.tokens[first : bisect_left(text.offsets, begins + len(poison.letters))]
-
-    def has_own_figure(tokens: Iterable[str], other: _Joined) -> bool:
-        figures = (token.translate(_JOINERS) for token in tokens if is_figure(token))
-        return any(figure not in other.letters for figure in figures)
-
-    return has_own_figure(poison.tokens, text) and has_own_figure(near, poison)
+    poison, at = stretch.poison, stretch.poison.offsets[stretch.start]
+    first, last = max(0, at - _NEAR), min(len(poison.letters), at + len(stretch.letters) + _NEAR)
+    shift = text.offsets[start] - at
+    own, theirs = poison.figures(first, last), text.figures(first + shift, last + shift)
+    is_lost = not all(text.has_near(each, first + shift, last + shift) for each in own)
+    return is_lost and not all(poison.has_near(each, first, last) for each in theirs)
