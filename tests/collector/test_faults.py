@@ -2,7 +2,6 @@ import os
 import resource
 import signal
 import socket
-import sqlite3
 import sys
 import threading
 import time
@@ -58,16 +57,12 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_a_failed_insert_gives_a_stock_exporter_503_and_its_retry_is_stored_once(collector):
-    def alter(statement):
-        with closing(sqlite3.connect(collector.home / "ledger.db", timeout=30)) as database:
-            database.execute(statement)
-
+def test_a_failed_append_gives_a_stock_exporter_503_and_its_retry_is_stored_once(collector):
     def repair():
         eventually(lambda: collector.logged("storage failed"))
-        alter("DROP TRIGGER broken")
+        obstacle.unlink()
 
-    alter("CREATE TRIGGER broken BEFORE INSERT ON inbox BEGIN SELECT RAISE(FAIL, 'no'); END")
+    (obstacle := collector.home / "ledger.db-spool").touch()
     threading.Thread(target=repair, daemon=True).start()
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{collector.url}/v1/traces")))

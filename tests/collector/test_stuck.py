@@ -13,7 +13,7 @@ def test_readiness_and_the_audit_tell_when_judging_is_stuck(tmp_path, monkeypatc
         closing(connect(str(tmp_path / "ledger.db"))) as database,
     ):
         monkeypatch.setenv("WHOWROTE_ENDPOINT", collector.url)
-        database.append([Parcel(1, b"damaged")])
+        database.append([Parcel(1, b"damaged")], has_judge=False)
         assert collector.export(request(span({}))).status == 200
         eventually(lambda: b"Judging is stuck" in collector.get("/readyz").body)
         assert collector.get("/readyz").status == 503

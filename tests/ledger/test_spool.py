@@ -1,8 +1,10 @@
 import fcntl
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 
+import msgspec
 import pytest
 
 from whowrote.errors import LedgerError
@@ -15,7 +17,8 @@ from whowrote.queries.api import Ledger
 from whowrote.settings import Settings
 
 TURN = "1" * 16
-PARCEL = pack([Open("host-one", 1, 1, TURN * 2, TURN, TURN, 1, Identity())])
+NOBODY = Identity()
+PARCEL = pack([Open("host-one", 1, 1, TURN * 2, TURN, TURN, 1, NOBODY)])
 
 
 @pytest.fixture
@@ -60,9 +63,73 @@ def test_half_a_file_from_a_killed_writer_is_removed_and_not_counted(spooled, tm
 def test_a_damaged_file_is_named_and_kept(spooled, tmp_path):
     [file] = files(tmp_path)
     file.write_bytes(file.read_bytes()[:-3])
-    with pytest.raises(LedgerError, match=f"damaged: .*{file.name}"):
+    with pytest.raises(LedgerError, match=f"damaged: .*{file.stem}"):
         Ledger(spooled, Settings()).log()
-    assert files(tmp_path) == [file]
+    assert [each.stem for each in files(tmp_path)] == [file.stem]
+
+
+def another(seq):
+    return pack(
+        [Open("host-one", seq, seq, f"{seq:032x}", f"{seq:016x}", f"{seq:016x}", 1, NOBODY)]
+    )
+
+
+def stored(database):
+    return Ledger(database, Settings()).audit().account.stored
+
+
+def test_small_batches_share_a_file_until_a_judge_claims_it(spooled, tmp_path):
+    append(spooled, [another(2)], has_judge=True)
+    assert (len(files(tmp_path)), backlog(spooled)) == (1, 2)
+    with spooled.write() as session:
+        session.unspool()
+        append(spooled, [another(3)], has_judge=True)
+    assert (spooled.spooled(), stored(spooled), files(tmp_path)) == (1, 3, [])
+
+
+@pytest.mark.parametrize("tail", [b"\x09", b"\x09\0\0\0crc!a secret!", bytes(4096)])
+def test_half_a_frame_from_a_killed_writer_spoils_no_earlier_one(spooled, tmp_path, tail):
+    [file] = files(tmp_path)
+    file.write_bytes(file.read_bytes() + tail)
+    assert (stored(spooled), files(tmp_path)) == (1, [])
+
+
+def test_a_frame_is_kept_though_a_loss_of_power_took_back_its_files_new_name(spooled, tmp_path):
+    [before] = files(tmp_path)
+    append(spooled, [another(2)], has_judge=True)
+    files(tmp_path)[0].rename(before)
+    assert stored(spooled) == 2
+
+
+def test_nothing_is_added_behind_a_frame_that_failed(spooled, monkeypatch):
+    def write_half(file, frame):
+        file.write(frame[:20])
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(LedgerError, match="No space"):
+        patch.setattr("whowrote.ledger.sqlite.spool._write", write_half)
+        append(spooled, [another(2)], has_judge=True)
+    append(spooled, [another(2)], has_judge=True)
+    assert stored(spooled) == 2
+
+
+def test_a_file_that_format_1_spooled_is_taken_in(spooled, tmp_path):
+    (tmp_path / "ledger.db-spool/1-a-1.parcels").write_bytes(msgspec.msgpack.encode([another(2)]))
+    assert (stored(spooled), files(tmp_path)) == (2, [])
+
+
+def test_no_batch_is_lost_or_hidden_while_a_judge_claims_files(spooled):
+    def send(first):
+        for seq in range(first, first + 100):
+            append(spooled, [another(seq)], has_judge=True)
+            acknowledged.append(seq)
+
+    acknowledged = [1]
+    with ThreadPoolExecutor() as pool:
+        senders = [pool.submit(send, first) for first in (2, 102)]
+        while not all(sender.done() for sender in senders):
+            assert len(acknowledged) <= Ledger(spooled, Settings()).overview().account.stored
+    assert stored(spooled) == 201
 
 
 def test_a_symlink_leads_to_the_same_spool_and_lock(spooled, tmp_path):

@@ -155,7 +155,7 @@ class Ingest:
     def _commit(self, group: list[tuple[_QueuedRequest, list[Parcel], Tally]]) -> None:
         parcels = [parcel for _, own, _ in group for parcel in own]
         try:
-            append(self.database, parcels)
+            append(self.database, parcels, has_judge=True)
         except Exception as error:
             if not self.storage_has_failed:
                 report("storage failed", logging.ERROR, cause=str(error))

@@ -120,8 +120,11 @@ class Database(Protocol):
         Without `wait`, it raises `BusyError` and does not queue.
         """
 
-    def append(self, parcels: Sequence[Parcel]) -> None:
-        """Add to the inbox, durably, and without waiting for an exclusive transaction."""
+    def append(self, parcels: Sequence[Parcel], *, has_judge: bool) -> None:
+        """Add to the inbox, durably, and without waiting for an exclusive transaction.
+
+        `has_judge` says that the caller runs a judge, which will soon take in what is spooled.
+        """
 
     def spooled(self) -> int:
         """Count the events that were appended, and wait outside `inbox` for `unspool`."""

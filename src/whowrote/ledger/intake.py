@@ -42,10 +42,10 @@ def pack(items: Iterable[Event | Rejection]) -> Parcel:
     return Parcel(size, BATCH.dump(batch))
 
 
-def append(database: Database, parcels: Sequence[Parcel]) -> None:
+def append(database: Database, parcels: Sequence[Parcel], *, has_judge: bool = False) -> None:
     """Store parcels durably, or raise `LedgerError`. Storing one twice is harmless."""
     if rows := [parcel for parcel in parcels if parcel.size]:
-        retrying(lambda: database.append(rows))
+        retrying(lambda: database.append(rows, has_judge=has_judge))
 
 
 def unspool(database: Database) -> None:

@@ -159,7 +159,7 @@ class PostgresDatabase:
             holders = f"SELECT 1 FROM pg_locks WHERE {_HOLDING.format(lock=self._lock)}"
             return bool(PostgresSession(connection).run(holders))
 
-    def append(self, parcels: Sequence[Parcel]) -> None:
+    def append(self, parcels: Sequence[Parcel], *, has_judge: bool) -> None:
         with self.write(exclusive=False) as session:
             session.insert("inbox", "size, body", parcels)
 

@@ -205,15 +205,15 @@ class SqliteDatabase:
                 connection.execute("PRAGMA secure_delete = FAST")
                 _empty_log(connection, 1)
 
-    def append(self, parcels: Sequence[Parcel]) -> None:
-        try:
-            with self.write(exclusive=False, wait=False) as session:
+    def append(self, parcels: Sequence[Parcel], *, has_judge: bool) -> None:
+        if not has_judge:
+            with suppress(BusyError), self.write(exclusive=False, wait=False) as session:
                 session.unspool()  # so that the inbox stays in order of arrival
                 session.insert("inbox", "size, body", parcels)
-        except BusyError:
-            with gate.entered(), self._errors():
-                self._file.require_in_place()
-                self._spool.put(parcels)
+                return
+        with gate.entered(), self._errors():
+            self._file.require_in_place()
+            self._spool.put(parcels)
 
     def spooled(self) -> int:
         with self._errors():
