@@ -82,6 +82,27 @@ def test_it_opens_whole_after_a_kill_in_each_transaction(engine, old, monkeypatc
     assert_whole()
 
 
+def test_its_text_and_revisions_are_as_this_release_would_index_them(engine, old, monkeypatch):
+    """Format 1 indexed no tool's name or disguised copy, and gave a trace's writes one tenant."""
+    with closing(sqlite3.connect(old)) as file, file:
+        file.execute(
+            "UPDATE revisions SET tenant = 'other' WHERE trace IN (SELECT trace FROM traces)"
+        )
+    if engine == "postgres":
+        load_into_postgres(old, whowrote.settings.load_settings().ledger_url, monkeypatch)
+
+    def indexed():
+        with whowrote.open() as ledger:
+            assert ledger.blame("fetch_invoice").matches
+            with ledger.database.read() as session:
+                texts = {row[1:] for row in session.read_text(0, 1000)}
+                return texts, set(session.run("SELECT * FROM revisions"))
+
+    upgraded = indexed()
+    whowrote.reindex()
+    assert upgraded == indexed()
+
+
 def test_it_shows_progress(old, monkeypatch, caplog):
     monkeypatch.setattr(upgrading, "_TRACES_AT_ONCE", 2)
     monkeypatch.setattr(upgrading, "_REPORT_SECONDS", 0)

@@ -249,9 +249,9 @@ class Filing:
         added: list[Row] = []
         removed: list[Row] = []
         for trace in traces:
-            rows = _revision_rows(trace.turns)
+            rows = revision_rows(trace.turns)
             if trace.before is not None:
-                old = _revision_rows(self._turns_of(trace.id, trace.before.events))
+                old = revision_rows(self._turns_of(trace.id, trace.before.events))
                 removed += set(old).difference(rows)
                 rows = list(set(rows).difference(old))
             added += rows
@@ -368,7 +368,7 @@ def _new_among(events: list[Event], old: list[Event]) -> list[Event]:
     return [event for event in events if id(event) not in known]
 
 
-def _revision_rows(turns: list[TurnFacts]) -> list[Row]:
+def revision_rows(turns: list[TurnFacts]) -> list[Row]:
     return [
         astuple(revision_of(turn, attempt))
         for turn in turns
