@@ -74,6 +74,10 @@ CHANGES = {
     "removed": (statement("DELETE FROM log WHERE position = 1"), "Entry 1 is missing"),
     "cut short": (statement("DELETE FROM log WHERE position = 2"), "the log lacks"),
     "emptied": (statement("UPDATE log SET body = ? WHERE position = 1", b""), "no erasure"),
+    "prefixed": (
+        statement("INSERT INTO log SELECT -1, kind, digest, body FROM log WHERE position = 1"),
+        "before the log's start",
+    ),
     "reordered": (swap, "does not lead to"),
     "hidden": (statement("DELETE FROM traces WHERE trace = ?", "00000001" * 4), "does not lead to"),
     "silenced": (statement("INSERT INTO acks VALUES ('f', 1, 'why', 'who')"), "accepted findings"),
@@ -88,6 +92,17 @@ def test_a_change_to_the_log_is_caught_with_or_without_an_attestation(sender, le
     tamper(ledger)
     for result in whowrote.verify(note), whowrote.verify():
         assert not result.verified and problem in " ".join(result.problems)
+
+
+@pytest.mark.parametrize("value", ["'forged'", "7"])
+@pytest.mark.parametrize("column", ["log SET body", "log SET digest", "chunks SET body"])
+def test_an_edit_that_leaves_no_bytes_in_a_column_of_sqlite_is_caught(ledger, column, value):
+    with whowrote.turn(user="ann"):
+        whowrote.watch({}, name="notes")["doc"] = "A line of a long document.\n" * 1000
+    note = whowrote.attest().note
+    run(ledger, f"UPDATE {column} = {value}")
+    result = whowrote.verify(note)
+    assert not result.verified and "Entry 0 has been changed" in " ".join(result.problems)
 
 
 def test_only_an_attestation_catches_an_edit_that_mends_its_digest(sender, ledger):

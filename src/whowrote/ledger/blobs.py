@@ -50,7 +50,7 @@ def compress(data: bytes, level: int = TIGHT) -> bytes:
 def decompress(blob: bytes) -> bytes:
     try:
         return _coders.decompress(blob)
-    except zstandard.ZstdError as error:
+    except (zstandard.ZstdError, TypeError) as error:  # SQLite lets a column hold any type
         raise damaged(f"a stored block cannot be read ({error})") from error
 
 

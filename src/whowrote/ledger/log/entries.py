@@ -93,7 +93,7 @@ def bodies_at(session: Session, positions: Sequence[int]) -> Iterator[tuple[int,
 
 def all_entries(session: Session) -> Iterator[LogEntry]:
     sql = "SELECT position, kind, digest, body FROM log WHERE position > ? ORDER BY 1 LIMIT ?"
-    after = -1
+    after = -(1 << 63)  # so that `verify` sees a row that was put before the first
     while rows := session.run(sql, after, _BODIES_AT_ONCE):
         yield from map(LogEntry._make, rows)
         after = rows[-1][0]

@@ -45,6 +45,9 @@ class LogCheck:
     def run(self, report: Callable[[int], None]) -> None:
         expected = 0
         for entry in entries.all_entries(self._session):
+            if entry.position < 0:
+                self._fail(f"Entry {entry.position} has been added before the log's start.")
+                continue
             if entry.position != expected:
                 self._fail(f"Entry {expected} is missing. The next is {entry.position}.")
             expected = entry.position + 1
@@ -68,11 +71,14 @@ class LogCheck:
         self._fail(f"{problem} If the log is sound, `whowrote reindex` mends this.")
 
     def _check(self, entry: LogEntry) -> None:
-        self.tree.add(entries.leaf_of(entry.kind, entry.digest))
+        # On SQLite, an edit by hand can leave text or a number where bytes belong.
+        has_bytes = type(entry.digest) is type(entry.body) is bytes
+        self.tree.add(entries.leaf_of(entry.kind, entry.digest if has_bytes else b""))
         if self.tree.size == self._size:
             self.root = self.tree.root
         try:
-            is_sound = self._block(entry) if entry.kind == "block" else self._note(entry)
+            check = self._block if entry.kind == "block" else self._note
+            is_sound = has_bytes and check(entry)
         except (DamagedError, msgspec.DecodeError):
             is_sound = False
         if not is_sound:
