@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 import whowrote
+from tests.support import spans
 from tests.support.collector import WHOWROTE
+from tests.support.programs import whowrote_cli
 from tests.support.story import tell_story
 from whowrote import runtime
 from whowrote.errors import LedgerError, UsageError
@@ -65,6 +67,28 @@ def test_a_copy_answers_as_its_source_and_takes_more_evidence(target, ledger, tm
     with whowrote.open(tmp_path / "elsewhere", ledger=target) as copied:
         for text in ("9999", "strasse"):
             assert copied.blame(text).matches == ledger.blame(text).matches != []
+
+
+@pytest.mark.parametrize("to", ["sqlite", "postgres"])
+def test_the_text_of_spans_is_copied_and_can_be_erased_from_the_copy(
+    to, ledger, request, tmp_path, monkeypatch
+):
+    """SQLite reads that text from the log, and keeps no copy of it in `texts`."""
+    target = request.getfixturevalue("postgres_url") if to == "postgres" else f"{tmp_path}/b.db"
+    write = spans.operation("create_memory", {"user.id": "ann", **spans.records(m="Likes quokkas")})
+    whowrote_cli("import", "-", input=spans.as_json(spans.request(write)).decode())
+    (match,) = ledger.blame("quokkas").matches
+    copy(ledger.database, target)
+
+    monkeypatch.setenv("WHOWROTE_LEDGER", target)
+    runtime.reset()
+    with whowrote.open() as copied:
+        assert copied.blame("quokkas").matches == [match]
+        while copied.database.index_text():
+            pass
+        whowrote.erase(user="ann", apply=True)
+        assert "quokkas" not in str(contents(copied.database)["texts"])
+        assert whowrote.verify().verified
 
 
 def test_evidence_that_is_not_yet_judged_is_copied_and_later_appends_follow_it(target):

@@ -65,7 +65,8 @@ class _Texts(Table):
     """The table `texts`, which each engine stores in its own way."""
 
     def page(self, session: Session, last: Row, limit: int) -> list[Row]:
-        return session.read_text(last[0] if last else 0, limit)
+        rows = session.read_text(last[0] if last else 0, limit)
+        return [(*row[:3], str(row[3])) for row in rows]  # a `LoggedText` cannot be stored
 
     def size(self, session: Session) -> int:
         return session.count_text()
