@@ -366,3 +366,11 @@ def test_a_suspect_statement_that_an_edit_puts_back_stops_clean(store, raw):
     assert VEILED in raw["doc"] and not result.clean
     assert whowrote.undo(poison, store, apply=True, include=open_ids(result)).clean
     assert raw == {"doc": f"Has two cats.\n{INNOCENT}"}
+
+
+def test_the_lines_that_a_write_kept_without_reading_them_are_no_poison(store, raw):
+    tell(store, "doc", INNOCENT, INNOCENT)
+    poison = tell(store, "doc", f"{INNOCENT}\n{POISON}")
+    tell(store, "other", INNOCENT, INNOCENT)
+    assert whowrote.undo(poison, store, apply=True).clean
+    assert raw == {"doc": INNOCENT, "other": INNOCENT}
