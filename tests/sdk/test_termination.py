@@ -101,3 +101,20 @@ def test_sigterm_ends_a_process_even_if_shipping_can_never_finish():
             signal.raise_signal(signal.SIGTERM)
     """
     run_script(program, status=-signal.SIGTERM)
+
+
+def test_a_daemon_may_close_its_files_before_its_first_event(tmp_path):
+    """Its next file gets the number of one that it closed, and must not be taken for the pipe."""
+    (tmp_path / "settings").write_text("mine")
+    program = f"""
+from whowrote.sdk import termination
+termination.STANDBY_SECONDS = 0.01
+whowrote.watch({{}})
+os.closerange(3, 256)
+file = open("settings")
+{WRITE}
+whowrote.flush()
+threading.Event().wait(0.2)
+print(file.read())
+"""
+    assert run_script(START + program, cwd=tmp_path).stdout == "mine\n"

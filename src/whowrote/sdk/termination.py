@@ -46,7 +46,6 @@ class Termination:
         self._is_busy, self._finished = is_busy, finished
         self._forking = threading.local()
         self._pipe: tuple[int, int] | None = None
-        self._standby: threading.Thread | None = None
 
     def expect(self) -> None:
         """Install a SIGTERM handler. If the application already has one, wrap that handler."""
@@ -56,7 +55,8 @@ class Termination:
         with suppress(ValueError):  # only the main thread may set a handler
             if handler == signal.SIG_DFL:
                 signal.signal(signal.SIGTERM, self._terminate)
-                self._note_arrivals()
+                if self._pipe is not None:
+                    self._note_arrivals(self._pipe[1])
             elif callable(handler):
                 signal.signal(signal.SIGTERM, _Relay(handler, self.expect))
 
@@ -65,12 +65,20 @@ class Termination:
 
         Python runs a handler only in the main thread, between two instructions. That never
         happens if the thread is in a long call to C, or began to wait just as the signal came.
+
+        The thread's pipe is opened no earlier, because a daemon closes every file as it starts.
         """
-        if self._pipe is not None and self._standby is None:
-            self._standby = threading.Thread(
-                target=self._await_arrival, args=self._pipe[:1], name="whowrote-term", daemon=True
+        if self._pipe is not None or signal.getsignal(signal.SIGTERM) != self._terminate:
+            return
+        self._pipe = reading, writing = os.pipe()
+        for end in self._pipe:
+            os.set_blocking(end, False)
+        self._note_arrivals(writing)
+        start(
+            threading.Thread(
+                target=self._await_arrival, args=[reading], name="whowrote-term", daemon=True
             )
-            start(self._standby)
+        )
 
     def hold_back(self) -> None:
         """Block SIGTERM for a fork, as Python drops one that reaches a child before `forget`."""
@@ -88,21 +96,17 @@ class Termination:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for end in self._pipe or ():
             os.close(end)
-        self._pipe = self._standby = None
+        self._pipe = None
         self.let_through()
 
-    def _note_arrivals(self) -> None:
+    def _note_arrivals(self, pipe: int) -> None:
         """Have each SIGTERM write to a pipe at once, whatever the main thread is doing.
 
         `signal.set_wakeup_fd` would do the same, but a process has only one, and event loops
         need it. A handler that the application installs later replaces this one too.
         """
-        if self._pipe is None:
-            self._pipe = os.pipe()
-            for end in self._pipe:
-                os.set_blocking(end, False)
         faulthandler.unregister(signal.SIGTERM)  # or else a second call would change nothing
-        faulthandler.register(signal.SIGTERM, self._pipe[1], all_threads=False, chain=True)
+        faulthandler.register(signal.SIGTERM, pipe, all_threads=False, chain=True)
 
     def _await_arrival(self, pipe: int) -> None:
         has_arrived, never = False, threading.Event()
