@@ -93,8 +93,6 @@ class SqliteDatabase:
             if not version:
                 for statement in text_search.SCHEMA:
                     session.run(statement)
-            if version == 1:
-                text_search.drop_index(session)  # format 1's index has no seams
             if version < 2:
                 segments.divide_tables(session)
 

@@ -124,12 +124,6 @@ def clear(session: Session) -> None:
     text_index.clear(session)
 
 
-def drop_index(session: Session) -> None:
-    """Empty the index. Searches scan the text until it has been filled again."""
-    text_index.clear(session)
-    write_meta(session, "indexed_text", 0)
-
-
 def unindexed(session: Session) -> Iterator[Text]:
     return text_blocks.rows_after(session, _indexed_until(session))
 
