@@ -103,6 +103,21 @@ def test_sigterm_ends_a_process_even_if_shipping_can_never_finish():
     run_script(program, status=-signal.SIGTERM)
 
 
+def test_a_file_that_takes_the_number_of_the_pipe_is_left_alone(tmp_path):
+    (tmp_path / "settings").write_text("mine")
+    program = f"""
+from whowrote.sdk.process import process
+{WRITE}
+[standby] = [each for each in threading.enumerate() if each.name == "whowrote-term"]
+while sys._current_frames()[standby.ident].f_code.co_name != "wait":  # until it rests
+    threading.Event().wait(0.01)
+number = os.dup2(os.open("settings", os.O_RDONLY), process.termination._pipe[0])
+standby.join()
+print(os.read(number, 9).decode())
+"""
+    assert run_script(START + program, cwd=tmp_path).stdout == "mine\n"
+
+
 def test_a_daemon_may_close_its_files_before_its_first_event(tmp_path):
     """Its next file gets the number of one that it closed, and must not be taken for the pipe."""
     (tmp_path / "settings").write_text("mine")

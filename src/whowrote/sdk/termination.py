@@ -46,6 +46,7 @@ class Termination:
         self._is_busy, self._finished = is_busy, finished
         self._forking = threading.local()
         self._pipe: tuple[int, int] | None = None
+        self._inode = 0  # of the pipe's reading end
 
     def expect(self) -> None:
         """Install a SIGTERM handler. If the application already has one, wrap that handler."""
@@ -71,6 +72,7 @@ class Termination:
         if self._pipe is not None or signal.getsignal(signal.SIGTERM) != self._terminate:
             return
         self._pipe = reading, writing = os.pipe()
+        self._inode = os.fstat(reading).st_ino
         for end in self._pipe:
             os.set_blocking(end, False)
         self._note_arrivals(writing)
@@ -94,10 +96,17 @@ class Termination:
         if signal.getsignal(signal.SIGTERM) == self._terminate:
             faulthandler.unregister(signal.SIGTERM)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        for end in self._pipe or ():
-            os.close(end)
+        if self._pipe is not None and self._is_open(self._pipe[0]):
+            for end in self._pipe:
+                os.close(end)
         self._pipe = None
         self.let_through()
+
+    def _is_open(self, pipe: int) -> bool:
+        """Say whether the pipe is still there. A program may close it, and reuse its number."""
+        with suppress(OSError):
+            return os.fstat(pipe).st_ino == self._inode
+        return False
 
     def _note_arrivals(self, pipe: int) -> None:
         """Have each SIGTERM write to a pipe at once, whatever the main thread is doing.
@@ -111,6 +120,8 @@ class Termination:
     def _await_arrival(self, pipe: int) -> None:
         has_arrived, never = False, threading.Event()
         while not (has_arrived and signal.getsignal(signal.SIGTERM) == self._terminate):
+            if not self._is_open(pipe):
+                return
             try:
                 has_arrived = bool(os.read(pipe, 1 << 16))
             except BlockingIOError:
