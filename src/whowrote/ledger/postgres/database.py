@@ -12,7 +12,7 @@ from psycopg.errors import LockNotAvailable
 from whowrote.errors import LedgerError
 from whowrote.forks import gate
 from whowrote.ledger import schema
-from whowrote.ledger.database import BusyError, Parcel, deadline, seconds_left
+from whowrote.ledger.database import BusyError, Parcel, deadline, retrying, seconds_left
 from whowrote.ledger.postgres import citus, leases, setup
 from whowrote.ledger.postgres.leases import CitusLease, PostgresLease
 from whowrote.ledger.postgres.pool import Connection, Pool, Purpose
@@ -71,10 +71,14 @@ class PostgresDatabase:
         self._claims = f"{_CLAIMS}, {key}"
         self._lock, self._commit_lock = f"{_EXCLUSIVE}, {key}", f"{_COMMIT}, {key}"
         if not schema.is_current(place.version, self.name):
-            with self.write() as session:
-                setup.migrate(session, self._pool.name)
-                place = setup.inspect(session, self._pool.name)
+            # On Citus, this can deadlock with the work of another ledger in the same cluster.
+            place = retrying(self._migrate)
         self._is_sharded, self.may_write = place.is_sharded, place.may_write
+
+    def _migrate(self) -> setup.SchemaState:
+        with self.write() as session:
+            setup.migrate(session, self._pool.name)
+            return setup.inspect(session, self._pool.name)
 
     @contextmanager
     def read(self) -> Iterator[PostgresSession]:
