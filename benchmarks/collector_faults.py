@@ -127,7 +127,7 @@ def full_disk(folder: Path) -> dict[str, object]:
             before = len(load.acknowledged)
             ballast.unlink()
             eventually(lambda: len(load.acknowledged) > before + 10)
-        assert collector.get("/readyz").status == 200
+        eventually(lambda: collector.get("/readyz").status == 200)  # once judging has been retried
         assert_each_is_there_once(collector, load.acknowledged)
     assert set(load.statuses) == {200, 503}
     return {

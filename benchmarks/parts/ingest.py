@@ -46,7 +46,8 @@ def spans(options):
         bodies = corpus.spans(options, size)
         for repeat in range(options.repeats, 0, -1):
             with scratch(options) as folder, Collector(folder / "ledger") as collector:
-                fill(figures, f"spans/{size}", collector, bodies, repeat == 1)
+                is_last = repeat == 1 and not options.no_index
+                fill(figures, f"spans/{size}", collector, bodies, is_last)
     return figures
 
 

@@ -42,6 +42,18 @@ def test_many_starts_at_once_make_one_ledger(opened):
     assert settle(opened(), Settings()) == 6
 
 
+def test_a_migration_that_meets_a_deadlock_is_tried_again(opened, monkeypatch):
+    migrate, failures = postgres.setup.migrate, [TransientError("deadlock detected")]
+
+    def unlucky(*arguments):
+        migrate(*arguments)
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(postgres.setup, "migrate", unlucky)
+    assert (backlog(opened()), failures) == (0, [])
+
+
 def test_many_rows_at_once_give_what_one_at_a_time_would(opened):
     rows = [(f"r{n % 7}", n, f"t{n}", "v", None, None, n * 2**40, 1, 0, 0) for n in range(60)]
     columns = "record, until, trace, revision, digest, host, written, verified, answers, quoting"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -102,6 +103,14 @@ def test_retry_after_is_honoured_within_reason(server, header, seconds):
     with pytest.raises(UnavailableError) as caught:
         server.sink.deliver([b"{}"])
     assert caught.value.retry_after == seconds
+
+
+def test_a_reset_while_connecting_is_named_and_retried(server):
+    with (
+        mock.patch("socket.socket.connect", side_effect=ConnectionResetError("reset by peer")),
+        pytest.raises(UnavailableError, match="out of reach: reset by peer"),
+    ):
+        server.sink.deliver([b"{}"])
 
 
 def test_bad_data_and_rejected_records_are_refusals_and_a_warning_is_not(server):

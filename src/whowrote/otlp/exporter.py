@@ -202,6 +202,8 @@ class CollectorSink:
                         raise UnavailableError(f"{self._name} is out of reach: {error}") from error
 
     def _exchange(self, path: str, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
+        if self._connection.sock is None:
+            self._connection.connect()
         with suppress(BrokenPipeError, ConnectionResetError):  # a 413 may come before the end
             self._connection.request("POST", path, body, self._headers)
         response = self._connection.getresponse()
