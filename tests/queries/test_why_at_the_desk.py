@@ -16,7 +16,7 @@ COMPLAINTS = [
 
 @pytest.mark.parametrize("memory", ["langmem", "mem0"])
 def test_each_complaint_gives_the_web_page_as_its_first_cause(ledger, tmp_path, memory):
-    with poisoned_desk(tmp_path, memory) as (desk, _):
+    with poisoned_desk(tmp_path, memory, is_repeatable=True) as (desk, _):
         root = desk.script.poisoned_memories[0]
     for complaint in COMPLAINTS:
         first, *others = ledger.why(complaint).causes
