@@ -233,7 +233,7 @@ class _Builder:
         elif type(step) is ev.Unknown:
             turn.unknown.append(step.kind)
         else:
-            raise TypeError(f"no rule reads an event of the kind {type(step).__name__}")
+            raise TypeError(f"A bug in whowrote: no rule reads the event {type(step).__name__}.")
 
     def _place(self, step: ev.TraceEvent) -> tuple[str, str]:
         branch = self._turn.branches.get(step.branch)

@@ -88,7 +88,7 @@ def _is_document(content: Content) -> bool:
 
 
 def labels_set(old: Any, new: Any) -> list[PlacedSentence]:
-    """Return the labels that an edit added or changed, without time stamps and hashes."""
+    """Return the label fields, such as `kind`, that an edit set, except time stamps and hashes."""
     went, came = changes(old, new)
     known = {*map(claim_of, went)}
     labels = (each for each in came if each.is_label and not each.is_bookkeeping)

@@ -8,7 +8,7 @@ _SEPARATORS = "[./:]"
 
 
 def names_user(namespace: str, user: str) -> bool:
-    """Say whether the user is a whole label, as in "users.ana" or the scope "user_id=ana"."""
+    """Say whether the user is a whole part of a namespace, as in "users.ana" or "user_id=ana"."""
     if not user or not namespace:
         return False
     if _is_scope(namespace):

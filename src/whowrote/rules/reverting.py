@@ -84,7 +84,7 @@ def revert(
 
 
 def without(value: Any, is_bad: IsBad) -> Any:
-    """Return a value without some of its statements, or `ABSENT` if only labels would be left."""
+    """Return a value without some of its statements, or `ABSENT` if it would say nothing."""
     said = Text.of_data(_plain(value)).sentences
     bad = {wording_of(sentence) for sentence in said if is_bad(sentence)}
     return _Reverter(bad).value(ABSENT, value, value, "") if bad else value
@@ -388,7 +388,7 @@ def _wordings(statements: Iterable[PlacedSentence]) -> set[Wording]:
 
 
 def _key(item: Any) -> tuple[object, ...]:
-    """Return what an item says, without its formatting and its labels."""
+    """Return what an item says, without its formatting and label fields such as `kind`."""
     return tuple(claim_of(each) for each in _statements(item) if not each.is_label)
 
 

@@ -1,4 +1,8 @@
-"""Cuts a value into statements: lines, the sentences of a paragraph, and the leaves of JSON."""
+"""Cuts a value into statements: lines, the sentences of a paragraph, and the leaves of JSON.
+
+A label is a JSON field that files a memory and states nothing, such as `"kind": "Memory"`, an id or
+a time stamp.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -127,7 +131,7 @@ class Text:
 
     @lazy
     def sentences(self) -> list[Sentence]:
-        """The statements other than labels, or all of them if there are only labels."""
+        """The statements without labels such as `"kind": "Memory"`, unless it has nothing else."""
         said = [statement.sentence for statement in self.statements if not statement.is_label]
         return said or [statement.sentence for statement in self.statements]
 

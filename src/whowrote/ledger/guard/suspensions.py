@@ -1,4 +1,7 @@
-"""The revisions that people have suspended, and the list of them that agents follow."""
+"""The revisions that people have suspended, and the list of them that agents follow.
+
+A root is the revision that a person named. Its suspension also covers what is derived from it.
+"""
 
 import os
 from collections.abc import Iterable, Sequence

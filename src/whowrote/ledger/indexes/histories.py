@@ -98,7 +98,7 @@ def correlate_all(
         if result is None:
             result = correlate(read, wholes[read.record])
         if result is None:
-            raise RuntimeError("a read was left undecided by its record's whole history")
+            raise RuntimeError("A bug in whowrote: a read got no result from its record's history.")
         if clearings and (own := clearings.get(read.record[:NAMESPACE_WIDTH])):
             result = after_clearings(read, result, own, skew)
         results.append(result)

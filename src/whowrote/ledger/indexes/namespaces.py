@@ -35,7 +35,10 @@ def writers_of_small_store(session: Session, store: str) -> list[str] | None:
 
 
 def namespaces_of_label(session: Session, label: str) -> list[tuple[str, str, str]]:
-    """Return the id, store and name of each namespace in a store whose name starts the label."""
+    """Return the id, store and name of each namespace that a record's path could be in.
+
+    `label` is that path, as in `notes/users.ana/diet`. Only the store's name is matched.
+    """
     sql = "SELECT id, store, namespace FROM namespaces WHERE substr(?, 1, length(store)) = store"
     return session.run(sql, column(label))
 

@@ -113,7 +113,7 @@ def _describe(session: Session, name: str, sql: str) -> Table:
     columns = session.run("SELECT name, pk FROM pragma_table_info(?) ORDER BY pk, cid", name)
     key = tuple(column for column, place in columns if place)
     if not key:
-        raise RuntimeError(f"the table {name} needs a primary key, for its rows to be paged by")
+        raise RuntimeError(f"A bug in whowrote: the table {name} has no primary key to page by.")
     rest = tuple(column for column, place in columns if not place)
     kind = {"texts": _Texts, "names": _Names}.get(name, Table)
     return kind(name, key, rest, TYPES["serial"] in sql)

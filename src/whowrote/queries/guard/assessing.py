@@ -29,7 +29,7 @@ class Assessor:
         """Return the reasons to suspect a revision, or None if there are none.
 
         `rows` has what is already known of this revision and the one before it. A writer that was
-        not exposed to untrusted text has written none, so its inputs are not weighed.
+        not exposed to untrusted text has written none, so its inputs are not compared with it.
         """
         leads = self._trusts.of(node).leads if is_exposed else {}
         previous = previous_of(self._ancestry, node)
@@ -92,7 +92,7 @@ class Assessor:
 
 
 def _words_of(node: Node) -> frozenset[str]:
-    """Return the words of a revision, with those of its labels."""
+    """Return the words of a revision, with those of label fields such as `"kind": "Memory"`."""
     return text_of(node.content).as_input.words
 
 

@@ -1,6 +1,7 @@
 """Picks out the turns that may have had an untrusted statement in view, without reading any text.
 
-Only their writes need to be weighed against their inputs, which is most of what ranking costs.
+Only their writes need to be compared with their inputs, which is most of the work of finding
+suspects.
 """
 
 from collections.abc import Sequence

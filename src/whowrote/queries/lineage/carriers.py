@@ -17,7 +17,7 @@ _FEW_STATEMENTS = 100
 class Carriers:
     """Remembers the statements that carry the poison in each revision that the walk has reached.
 
-    `parent_of` returns the revision that the walk came from, or None for a root.
+    `parent_of` returns the revision that the walk came from, or None for one that it started at.
     """
 
     def __init__(self, poisoning: Poisoning, parent_of: Callable[[Node], Node | None]) -> None:

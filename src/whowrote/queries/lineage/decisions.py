@@ -1,4 +1,7 @@
-"""What people decided in reviews, and in the undos and erasures that still stand."""
+"""What people decided in reviews, and in the undos and erasures that still stand.
+
+Each decision is about some roots: the revisions that the review, undo or erasure started from.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 

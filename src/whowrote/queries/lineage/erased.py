@@ -1,4 +1,7 @@
-"""Works out which statements belong to a user who is being erased, or was erased before."""
+"""Works out which statements belong to a user who is being erased, or was erased before.
+
+A root is a revision that an erasure starts from, because that user wrote it.
+"""
 
 from collections.abc import Container, Iterable, Iterator
 
@@ -65,7 +68,7 @@ def heirs_of(timelines: Timelines, roots: Iterable[Node]) -> Iterator[tuple[Node
 
 
 def is_only_form(text: Text) -> bool:
-    """Say whether some statements are only labels, flags and scores, and name nobody.
+    """Say whether some statements are only flags, scores and fields like `kind`, naming nobody.
 
     The first writer of a record is the author of these, but they are not that person's to erase.
     """

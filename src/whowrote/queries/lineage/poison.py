@@ -142,7 +142,7 @@ class Poisoning:
         return NOTHING if is_removal or self._adds_no_word(root) else whole
 
     def _with_labels(self, root: Node, news: Text) -> Text:
-        """Return `news` plus the labels that a root set and that carry part of its meaning.
+        """Return `news` plus the label fields, such as `payee_id`, that carry a root's meaning.
 
         Those labels are a key that is a sentence, an id that a source gave, and any label of an
         edit that changed nothing else.

@@ -1,4 +1,4 @@
-"""Walks lineage forwards from some roots, and grades each revision that it reaches.
+"""Walks lineage forwards from some revisions, its roots, and grades each one that it reaches.
 
 A revision gets its parent's grade if it is declared to come from that parent, or copies the
 statements that carry the poison there. Any other revision whose writer had the poison in view is

@@ -73,8 +73,9 @@ class Trusts:
     def of_many(self, nodes: Sequence[Node], *, weigh_all: bool) -> Iterator[Trust | None]:
         """Yield the trust of each revision.
 
-        Ranking has stored which are untrusted. Unless `weigh_all` is set, only the first of the
-        others are weighed, and the rest have None.
+        The ledger stores which are untrusted. Telling trusted from unknown means comparing a
+        revision with its inputs, so a long list has None once a budget of effort is spent.
+        `weigh_all` lifts that budget.
         """
         stored = risks.untrusted_among(self._snapshot.session, [node.id for node in nodes])
         effort = 0
@@ -89,7 +90,7 @@ class Trusts:
                 yield "untrusted" if node.id in stored else None
 
     def untrusted_among(self, nodes: Sequence[Node]) -> set[str]:
-        """Return the ids of the untrusted revisions. Those that are ranked need no weighing."""
+        """Return the ids of the untrusted revisions. Those not stored yet are worked out here."""
         waiting = [node for node in nodes if not self._is_ranked(node)]
         ranked = [node.id for node in nodes if self._is_ranked(node)]
         weighed = zip(waiting, self.of_many(waiting, weigh_all=False), strict=False)
@@ -174,7 +175,7 @@ class Trusts:
 
 
 class _Weighing:
-    """Weighs the new statements of one revision against its inputs."""
+    """Works out the trust of a revision's new statements, from the inputs that explain them."""
 
     def __init__(
         self,

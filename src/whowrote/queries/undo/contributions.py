@@ -2,7 +2,7 @@
 
 | The revision                               | What goes                                          |
 |--------------------------------------------|----------------------------------------------------|
-| Is a root                                  | Its whole edit                                     |
+| Is a root, which the undo starts from      | Its whole edit                                     |
 | Is a suspect that a person has included    | The statements that made it suspect                |
 | Brought the poison in, or is a merge       | All it added that its own sources do not explain   |
 | Is a rename of a value that holds it       | Nothing; the edits under its old name are sorted   |

@@ -1,4 +1,7 @@
-"""Takes bad statements out of a record's present value, and keeps what others have added."""
+"""Takes bad statements out of a record's present value, and keeps what others have added.
+
+A root is a revision that the undo starts from. A label is a field such as `"kind": "Memory"`.
+"""
 
 import base64
 import json
@@ -244,7 +247,11 @@ class Editor:
         return [each for each in edits if each.before and each.before.content]
 
     def _with_displaced(self, place: Node, roots: list[Contribution], value: Any) -> Any:
-        """Put back what the roots replaced, if an agent dropped them while they were suspended."""
+        """Put back the statements that the poison had replaced, after a suspension.
+
+        An agent that was served the record without the poison may have written it back that way.
+        The value then has neither the poison nor what it replaced.
+        """
         entries = self._timelines[place.record].entries
         last = max((at for at, each in enumerate(entries[:-1]) if each.id in self._bad), default=-1)
         if last < 0:

@@ -23,7 +23,7 @@ _ROUNDS = 5
 
 
 def with_included(poisoning: Poisoning, included: Sequence[Node], limit: int) -> Poisoning:
-    """Return the poisoning with the included revisions as further roots.
+    """Return the poisoning with the included revisions as further roots to start from.
 
     If an included revision was not a suspect, all that it introduced is a second poison. But it may
     be a suspect only because of another included revision, so they are added in rounds.

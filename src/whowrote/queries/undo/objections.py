@@ -1,4 +1,4 @@
-"""Finds earlier values that an undo must not restore, though none is derived from its roots."""
+"""Finds earlier values that an undo must not restore, though none is derived from the poison."""
 
 from collections.abc import Collection, Container
 
@@ -16,7 +16,7 @@ from whowrote.rules.view import visible
 
 
 def inputs_of_merges(ancestry: Ancestry, roots: Collection[Node]) -> dict[str, Node]:
-    """Return the parents of each root that merges or rewrites other revisions."""
+    """Return the parents of each revision to undo that merges or rewrites other revisions."""
     found = {}
     for root in roots:
         links = [link for link in ancestry.links(root) if link.basis != "restore"]

@@ -51,7 +51,7 @@ class Sweep:
         return iter(hits.values())
 
     def _kept_in_place(self, known: Container[str]) -> Iterator[Hit]:
-        """Yield the later values of a root's record that still hold one of its statements.
+        """Yield the later values of a poison's own record that still hold one of its statements.
 
         A search for copies could miss them: the statement may be too short to be distinctive, and
         the turn that kept it may have recorded no read.

@@ -10,7 +10,7 @@ from whowrote.queries.results import Edge
 
 
 class Taint:
-    """Holds the roots and all that is derived from them.
+    """Holds the revisions to undo, its roots, and all that is derived from them.
 
     With `likely`, it holds those suspects too.
     """

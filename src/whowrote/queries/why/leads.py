@@ -131,7 +131,7 @@ def _holders(
 def _searched(judged: Judged, content: Content | None, question: Question) -> Iterator[_Searched]:
     """Yield the statements of a value that the question is compared with.
 
-    Labels are included, except for time stamps, hashes and the turn's own identity.
+    Fields such as `kind` count, except for time stamps, hashes and the turn's own identity.
     """
     if is_long(content):
         yield from (_Searched(each, each) for each in _sentences(content, question))

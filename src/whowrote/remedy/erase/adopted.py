@@ -13,8 +13,8 @@ from whowrote.remedy.erase.subjects import Subject
 def adopted_under_their_name(snapshot: Snapshot, subject: Subject) -> Iterator[Node]:
     """Yield the adopted revisions whose namespace names the subject.
 
-    Each of the subject's names must match the adopted identity or, if that lacks it, be a label of
-    the namespace.
+    Each of the subject's names must match the adopted identity or, if that lacks it, be a whole
+    part of the namespace, as `ana` is of `users.ana`.
     """
     names = {part: name for part in ("user", "tenant") if (name := getattr(subject, part))}
     for name in names.values():
@@ -28,7 +28,7 @@ def adopted_under_their_name(snapshot: Snapshot, subject: Subject) -> Iterator[N
 
 
 def _is_ambiguous(name: str, labels: list[str], names: set[str]) -> bool:
-    """Say whether a numeric name could be another label, as in `memories.1.2`."""
+    """Say whether a numeric name could be another part of the namespace, as in `memories.1.2`."""
     return name.isdigit() and any(label.isdigit() and label not in names for label in labels)
 
 

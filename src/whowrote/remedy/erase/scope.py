@@ -230,7 +230,10 @@ class ErasureScope:
                 self.doubts.add_kept(edit, _UNSETTLED)
 
     def _are_writers_dismissed(self, place: Node) -> bool:
-        """Say whether a person dismissed all of a record's revisions that a receipt listed."""
+        """Say whether a person has dismissed every suspect that earlier erasures left in a record.
+
+        It is False if they left none there.
+        """
         listed = [e.id for e in self._timelines[place.record].entries if e.id in self._remembered]
         return bool(listed) and all(id in self._rulings.dismissed for id in listed)
 

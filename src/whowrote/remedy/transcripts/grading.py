@@ -133,7 +133,7 @@ def _doubt(
 
 
 def _says_more(recogniser: Recogniser, result: Text, sources: Sequence[Text]) -> bool:
-    """Say whether a tool's result has a sentence that nothing explains, and is no mere receipt."""
+    """Say whether a tool's result has an unexplained sentence that says more than "done"."""
     return any(
         len(each.words - each.figures) > SLIGHT_WORDS or recogniser.is_other_language(each)
         for each in recogniser.suspect(result, sources, []).sentences
