@@ -9,16 +9,21 @@ import sys
 from collections import ChainMap, OrderedDict, UserDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, singledispatch
+from pkgutil import resolve_name
 from typing import Any
 
 import jinja2
 import msgspec
+import orjson
+import ormsgpack
 import pydantic
 import pytest
 import yaml
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.testclient import TestClient
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 
 import whowrote
 from whowrote.evidence.content import canonical
@@ -75,11 +80,26 @@ def responses(store):
     return [client.get(f"/{path}").json() for path in paths]
 
 
+def checkpointed(store):
+    builder = StateGraph(State).add_node("load", lambda _: {"notes": store}).add_edge(START, "load")
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    graph.invoke({"notes": {}}, config)
+    return graph.get_state(config).values
+
+
 USES = {
     "dumps": json.dumps,
     "dumps, nested": lambda store: json.dumps([{"notes": store}], sort_keys=True),
     "dumps, indented": partial(json.dumps, indent=2),
     "dumps, with a default": lambda store: json.dumps([store, int], default=str),
+    "orjson": lambda store: orjson.dumps([store], option=orjson.OPT_SORT_KEYS),
+    "orjson, with a default": lambda store: orjson.dumps([store, int], default=str),
+    "orjson, by position": lambda store: orjson.dumps([store, int], str, orjson.OPT_INDENT_2),
+    "ormsgpack": lambda store: ormsgpack.packb(State(store)),
+    "msgspec": lambda store: msgspec.json.encode(store, order="sorted"),
+    "msgspec, with a hook": lambda store: msgspec.msgpack.encode([store, int], enc_hook=str),
+    "msgspec, to builtins": lambda store: msgspec.to_builtins(State(store)),
+    "checkpointer": checkpointed,
     "yaml": partial(yaml.dump, width=500),
     "copy": lambda store: store.copy(),
     "copy.copy": copy.copy,
@@ -174,16 +194,35 @@ def test_a_view_prints_as_a_plain_one_and_its_keys_show_no_value(home):
 
 def test_a_library_that_reads_a_dicts_table_refuses_it_and_never_sees_it_empty(home):
     with pytest.raises(TypeError, match="WatchedDict"):
-        msgspec.json.encode(filled(dict))
+        msgspec.json.Encoder().encode(filled(dict))
     with pytest.raises(TypeError, match="not JSON serializable"):
         json.dumps(object())
 
 
-def test_a_value_may_refer_back_to_its_store(ledger):
+@pytest.mark.parametrize("name", ["orjson:dumps", "ormsgpack:packb", "msgspec.json:encode"])
+def test_a_wrapped_serialiser_is_otherwise_as_it_was(name, home):
+    filled(dict)
+    wrapped = resolve_name(name)
+
+    class Codec:
+        encode = wrapped
+
+    assert Codec().encode([1]) == wrapped.__wrapped__([1])
+    assert pickle.loads(pickle.dumps(wrapped)) is wrapped
+    with pytest.raises(TypeError) as plain:
+        wrapped.__wrapped__([object()])
+    with pytest.raises(plain.type, match=str(plain.value)):
+        wrapped([object()])
+    with pytest.raises(TypeError):
+        wrapped({object(): 1})
+
+
+@pytest.mark.parametrize("beside", ["", {1: 2}, "\ud800"], ids=["text", "int key", "surrogate"])
+def test_a_value_may_refer_back_to_its_store(beside, ledger):
     store = filled(dict)
     with whowrote.turn() as turn:
-        store["one"], store["other"] = State(store), State(store)
-        assert store["one"].notes is store
+        store["one"], store["other"] = [beside, State(store)], [beside, State(store)]
+        assert store["one"][1].notes is store
 
     assert [write.state for write in ledger.show(turn.id).turns[0].writes] == ["committed"] * 2
 

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from functools import partial
 from hashlib import sha256
 from types import NoneType
 from typing import Any
@@ -60,6 +61,9 @@ def _plain(value: object) -> object:
 
 _encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+_encode_unsorted = msgspec.json.Encoder(enc_hook=_plain).encode
+# Bound now, as watching a dict wraps the module's function, and `_plain` must see that dict itself.
+_to_builtins = partial(msgspec.to_builtins, enc_hook=_plain, str_keys=True)
 
 
 def _whole_as_integer(number: str) -> int | float:
@@ -75,9 +79,9 @@ def canonical(value: object) -> bytes:
     try:
         return _encode(value)
     except TypeError:  # keys that are not strings cannot be sorted until they are
-        return _encode(_decode(msgspec.json.encode(value, enc_hook=_plain)))
+        return _encode(_decode(_encode_unsorted(value)))
     except UnicodeEncodeError:  # a lone surrogate, which only an escape can spell
-        plain = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
+        plain = _to_builtins(value)
         text = json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         return text.encode(errors="backslashreplace")
 

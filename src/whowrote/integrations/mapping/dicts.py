@@ -1,13 +1,12 @@
 """Makes a watched dict pass for a dict: in `isinstance`, `json`, `pickle`, Pydantic and threads.
 
 It is not a subclass of `dict`. Code in C or Rust reads a subclass's table directly, so those reads
-would go unrecorded and would include what is suspended. Such code refuses this object instead.
+would go unrecorded and would include what is suspended. Such code refuses this object instead,
+unless it has a hook through which `serialisers` can hand it a copy.
 """
 
 import copy
 import functools
-import json.encoder
-import sys
 from collections.abc import (
     Callable,
     ItemsView,
@@ -20,6 +19,7 @@ from collections.abc import (
 from typing import Any, Self
 
 from whowrote.integrations.mapping.records import record_of
+from whowrote.integrations.mapping.serialisers import teach_serialisers
 from whowrote.integrations.mapping.watched import BUILT_IN, WatchedMapping
 from whowrote.sdk.access import MISSING
 
@@ -33,8 +33,7 @@ class WatchedDict(WatchedMapping):
 
     @classmethod
     def around(cls, inner: MutableMapping[Any, Any], name: str, shared: bool) -> Self:
-        _teach_json()
-        _teach_yaml()
+        teach_serialisers(cls)
         return super().around(inner, name, shared)
 
     def keys(self) -> "_Keys":
@@ -148,36 +147,6 @@ class _Items(ItemsView[Any, Any]):
 
     def __repr__(self) -> str:
         return f"dict_items({list(self)})"
-
-
-@functools.cache
-def _teach_json() -> None:
-    """Make the C encoder of `json` write a watched dict, whatever `default=` it is given.
-
-    The encoder in Python goes by `isinstance`, and needs no help.
-    """
-    encoding: Any = json.encoder
-    make_encoder = encoding.c_make_encoder
-
-    def make(markers: Any, default: Callable[[Any], Any], *options: Any) -> Any:
-        return make_encoder(markers, functools.partial(_copy_or, default), *options)
-
-    if make_encoder is not None:
-        encoding.c_make_encoder = make
-
-
-def _copy_or(default: Callable[[Any], Any], value: object) -> Any:
-    return value.copy() if type(value) is WatchedDict else default(value)
-
-
-def _teach_yaml() -> None:
-    """Make PyYAML write a watched dict, if the application has imported it.
-
-    `add_representer` would give a dumper a table of its own, and so hide later registrations.
-    """
-    for name in "Dumper", "SafeDumper":
-        if dumper := getattr(sys.modules.get("yaml.dumper"), name, None):
-            dumper.yaml_representers[WatchedDict] = lambda to, it: to.represent_data(it.copy())
 
 
 @functools.cache
