@@ -163,6 +163,40 @@ def test_a_changed_chunk_is_caught(engine, ledger):
         ledger.log("document")
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "DELETE FROM chunk_holders",
+        "UPDATE chunk_holders SET numbers = (SELECT body FROM chunks WHERE number = 1 LIMIT 1)",
+        "INSERT INTO chunk_holders SELECT record, 'nobody', began, numbers FROM chunk_holders",
+        "INSERT INTO chunks SELECT record, -number, digest, body FROM chunks",
+        "INSERT INTO chunks SELECT 'elsewhere', number, digest, body FROM chunks",
+        "UPDATE chunks SET digest = 'wrong' WHERE number = 2",
+    ],
+)
+def test_an_edit_to_the_index_of_chunks_is_caught_and_mended(engine, ledger, edit):
+    write(notes := whowrote.watch({}), document=SHAPES["lines"])
+    ledger.audit()
+    assert whowrote.verify().verified
+    with ledger.database.write() as session:
+        session.run(edit)
+    (problem,) = whowrote.verify().problems
+    assert "chunk" in problem and "reindex" in problem
+    whowrote.reindex()
+    assert whowrote.verify().verified
+    assert ledger.log("document").revisions[0].value == notes["document"]
+
+
+def test_a_trace_that_is_given_the_chunks_of_another_is_caught(engine, ledger):
+    notes = whowrote.watch({})
+    first, second = (write(notes, document=SHAPES[shape]) for shape in ("lines", "json"))
+    traces = [ledger.show(turn.id).turns[0].trace_id for turn in (first, second)]
+    with ledger.database.write() as session:
+        ((numbers,),) = session.run("SELECT numbers FROM chunk_holders WHERE trace = ?", traces[0])
+        session.run("UPDATE chunk_holders SET numbers = ? WHERE trace = ?", numbers, traces[1])
+    assert "which traces hold the chunks" in whowrote.verify().problems[0]
+
+
 def test_a_long_history_of_edits_anywhere_keeps_its_values_origins_and_authors(ledger):
     notes, lines, chance = whowrote.watch({}), LINES[:200], random.Random(3)
     turns, values = [write(notes, document="\n".join(lines)).id], ["\n".join(lines)]

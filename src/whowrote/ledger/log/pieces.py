@@ -94,6 +94,10 @@ def as_steps(numbers: Iterable[int]) -> list[int]:
     return [after - before for before, after in pairwise([0, *numbers])]
 
 
+def digest_of_piece(piece: bytes) -> str:
+    return b64encode(sha256(piece).digest()[:24]).decode()
+
+
 class SharedPieces:
     """A table of pieces, and the table that says which traces hold them."""
 
@@ -107,7 +111,7 @@ class SharedPieces:
 
         A row has the record, the number, the digest and the piece.
         """
-        digests = [b64encode(sha256(piece).digest()[:24]).decode() for piece in pieces]
+        digests = [*map(digest_of_piece, pieces)]
         sql = f"SELECT digest, number FROM {self._pieces} WHERE record = ? AND digest IN (?*)"
         known: dict[str, int] = dict(session.run(sql, record, digests))
         sql = f"SELECT COALESCE(MAX(number), 0) FROM {self._pieces} WHERE record = ?"
@@ -139,6 +143,12 @@ class SharedPieces:
             rows = session.run(f"{sql} AND trace IN (?*)", record, among)
         for began, trace, steps in rows:
             yield HeldPieces(began, trace, set(accumulate(_STEPS.load(steps))))
+
+    def records(self, session: Session) -> set[str]:
+        """Return every record that has a piece or a holder."""
+        tables = self._pieces, self._holders
+        found = (session.run(f"SELECT DISTINCT record FROM {table}") for table in tables)
+        return {record for rows in found for (record,) in rows}
 
     def records_held_by(self, session: Session, traces: list[str]) -> list[str]:
         sql = f"SELECT DISTINCT record FROM {self._holders} WHERE trace IN (?*)"

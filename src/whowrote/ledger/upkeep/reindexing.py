@@ -18,6 +18,7 @@ from whowrote.ledger.log.chunks import hold_value
 from whowrote.ledger.log.entries import Acknowledgement, Act, all_entries, decode_note
 from whowrote.ledger.removal.retention import traces_after
 from whowrote.ledger.removal.tombstones import PRUNED_BEFORE
+from whowrote.ledger.upkeep.chunk_index import mend_chunks
 from whowrote.settings import Settings
 
 #: The tables that hold nothing but what follows from the log. So does `texts`.
@@ -38,6 +39,7 @@ def rebuild_indexes(session: Session, settings: Settings, report: Callable[[int]
         session.run(f"DELETE FROM {table}")
     session.clear_text()
     _locate_traces(session)
+    mend_chunks(session)
     if read_meta(session, PRUNED_BEFORE):  # a pruned write keeps its row, for the reads that saw it
         session.run("DELETE FROM revisions WHERE trace IN (SELECT trace FROM traces)")
     else:

@@ -17,6 +17,7 @@ from whowrote.ledger.log.chunks import ValueReader
 from whowrote.ledger.log.entries import Acknowledgement, Act, LogEntry, Removal
 from whowrote.ledger.log.tree import MerkleTree
 from whowrote.ledger.removal.retention import traces_after
+from whowrote.ledger.upkeep.chunk_index import ChunkCheck
 
 MOST_PROBLEMS = 100
 _STEP = 5000
@@ -41,6 +42,7 @@ class LogCheck:
         self._acts: list[Act] = []
         self._located = defaultdict[str, list[int]](list)  # not yet compared with the index
         self._parts = 0
+        self._chunks = ChunkCheck(session)
 
     def run(self, report: Callable[[int], None]) -> None:
         expected = 0
@@ -58,6 +60,8 @@ class LogCheck:
         self._compare_with_index()
         self._check_removals()
         self._check_index_has_no_more()
+        for problem in () if self.problems else self._chunks.problems():
+            self._fail_index(problem)
         if self._acks != {ack.finding: ack for ack in all_acks(self._session)}:
             self._fail_index("The accepted findings are not those that the log records.")
         if self._acts != all_acts(self._session):
@@ -97,6 +101,7 @@ class LogCheck:
             self._parts += 1
             for value in part.values:
                 reader.read(value)
+                self._chunks.note(part.trace, value)
         return digest_of(entry.body) == entry.digest
 
     def _note(self, entry: LogEntry) -> bool:
