@@ -207,10 +207,18 @@ def test_the_cause_is_found_in_a_larger_ledger_before_and_after_indexing(
 
 
 @pytest.mark.parametrize("has_accents", [True, False])
-def test_accents_do_not_matter(engine, notes, ledger, has_accents, monkeypatch):
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Łukasz école Zürich", "Lukasz ecole Zurich"],
+        ["Nguyễn Việt phở Đường", "Nguyen Viet pho Duong"],
+        ["“crèche” «Málaga» —Kraków", "“creche” «Malaga» —Krakow"],
+    ],
+    ids=["european", "vietnamese", "after punctuation"],
+)
+def test_accents_do_not_matter(engine, notes, ledger, texts, has_accents, monkeypatch):
     for name, size in {"TRACES": 2, "_SCANNED_ROWS": 2}.items():
         monkeypatch.setattr(retrieval, name, size)
-    texts = ["Łukasz école Zürich", "Lukasz ecole Zurich"]
     written, asked = texts if has_accents else texts[::-1]
     root = remember(notes, "school", f"Enrolled {written}")
     for number in range(5):

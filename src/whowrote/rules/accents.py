@@ -4,9 +4,9 @@ import re
 import unicodedata
 from functools import cache
 
-#: The first and last of the accented letters that most languages use. Vietnamese has more.
-FIRST_ACCENTED, LAST_ACCENTED = "\u00c0", "\u024f"
-_ACCENTED = re.compile(f"[{FIRST_ACCENTED}-{LAST_ACCENTED}\u1e00-\u1eff]")
+#: The accented letters of most languages, and then those of Vietnamese.
+_LETTERS = "".join(map(chr, (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))))
+_ACCENTED = re.compile(f"[{_LETTERS}]")
 _STROKED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i"}
 
 
@@ -23,12 +23,11 @@ def _bare(letter: str) -> str:
 
 
 @cache
-def accented_forms(letter: str) -> str:
+def _accented_forms(letter: str) -> str:
     """Return the lower-case letters that are this one with an accent."""
-    codes = (*range(ord(FIRST_ACCENTED), ord(LAST_ACCENTED) + 1), *range(0x1E00, 0x1F00))
-    return "".join(each for each in map(chr, codes) if each != letter and _bare(each) == letter)
+    return "".join(each for each in _LETTERS if each != letter and _bare(each) == letter)
 
 
 def with_any_accents(word: str) -> str:
-    """Return a pattern for a word of letters, as both a regular expression and a GLOB."""
-    return "".join(f"[{letter}{accented_forms(letter)}]" for letter in word)
+    """Return a pattern for a word of letters, as a regular expression."""
+    return "".join(f"[{letter}{_accented_forms(letter)}]" for letter in word)

@@ -8,15 +8,17 @@ Changing any of this makes the index of an existing ledger wrong.
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from string import ascii_letters, digits, punctuation
 
+from whowrote.rules.accents import unaccented
 from whowrote.rules.pasted import Needle
 
 #: Alphabets up to Arabic. Every part of a word is a word too.
 is_word = re.compile(r"[A-Za-z\x80-\u07ff]{1,24}").fullmatch
 # Three ASCII characters say about as much as two of any other kind.
 _grams = re.compile(r"(?=([\0-\x7f]{3}|[^\0-\x7f].|.[^\0-\x7f]))").findall
+_latin_runs = re.compile(r"[A-Za-z0-9\xc0-\u024f]+").findall
 _AT_ONCE = 10_000
 _SEAM_CHARACTERS = 3
 
@@ -42,7 +44,14 @@ def _is_telling(signs: str) -> bool:
 
 
 def runs(text: str) -> set[str]:
+    """Return a text's runs.
+
+    Latin words are also given bare: without accents, and without curly quotes or other scripts
+    around them. That is how `why` looks them up.
+    """
     found = set(_blanked(text, _LETTERS).split())
+    if not text.isascii():
+        found.update(_latin_runs(unaccented(" ".join(filterfalse(str.isascii, found)))))
     found.update(filter(_is_telling, set(_blanked(text, _SIGNS).split())))
     return found
 

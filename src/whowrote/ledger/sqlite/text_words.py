@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from whowrote.ledger.database import Row, Session
+from whowrote.ledger.database import Session
 from whowrote.ledger.sqlite import text_index
 from whowrote.ledger.sqlite.text_terms import is_word
-from whowrote.rules.accents import FIRST_ACCENTED, LAST_ACCENTED, accented_forms, with_any_accents
 from whowrote.rules.relevance import Term
 from whowrote.rules.words import tokens_of, words_of
 
@@ -46,7 +45,6 @@ class WordSearch:
         if spelling.isascii() or len(spelling) == 1:
             sql = "SELECT id, word FROM words WHERE word >= ? AND word < ? LIMIT ?"
             forms = self._session.run(sql, spelling, f"{spelling}\uffff", _FORMS_TRIED)
-            forms += self._accented_forms(spelling)
             spelling = f" {spelling}"
         else:  # Arabic and Hebrew join articles and prepositions to the front of a word
             forms = text_index.words_holding(self._session, spelling, _FORMS_TRIED)
@@ -54,17 +52,3 @@ class WordSearch:
         for id, form in forms:
             if word in words_of(tokens_of(form)):
                 yield text_index.with_word(id)
-
-    def _accented_forms(self, spelling: str) -> list[Row]:
-        """Return the words that begin with a spelling, but for accents.
-
-        There is one seek for each place where the first accent may be.
-        """
-        sql = "SELECT id, word FROM words WHERE word >= ? AND word <= ? AND word GLOB ? LIMIT ?"
-        pattern = f"{with_any_accents(spelling)}*"
-        starts = (spelling[:at] for at, letter in enumerate(spelling) if accented_forms(letter))
-        seeks = [
-            (start + FIRST_ACCENTED, start + LAST_ACCENTED, pattern, _FORMS_TRIED)
-            for start in starts
-        ]
-        return [row for rows in self._session.each(sql, seeks) for row in rows]
