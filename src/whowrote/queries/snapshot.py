@@ -18,14 +18,15 @@ from whowrote.ledger.indexes.histories import (
 )
 from whowrote.ledger.indexes.names import names_starting, traces_starting
 from whowrote.ledger.indexes.reads import readers_of
+from whowrote.ledger.indexes.stretches import LongHistory, short_histories
 from whowrote.ledger.indexes.traces import Join, StoredTrace, load_traces, read_in_outline
 from whowrote.ledger.log.chunks import ValueReader
 from whowrote.ledger.removal.tombstones import PRUNED_BEFORE
 from whowrote.queries.nodes import Judged, Node, unrecorded_id
 from whowrote.queries.results import moment
 from whowrote.rules.assembly import assemble
-from whowrote.rules.facts import ReadFact
-from whowrote.rules.history import History, StoredRevision
+from whowrote.rules.facts import AttemptFact, ReadFact
+from whowrote.rules.history import History, StoredRevision, start_of
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import values_written
 from whowrote.rules.statements import Text, text_of
@@ -63,6 +64,7 @@ class Snapshot:
         self._texts: dict[str, Text] = {}
         self._nodes: dict[str, Node | None] = {}
         self._histories: dict[str, History] = {}
+        self._long_histories: dict[str, LongHistory] = {}
         self._namespaces: dict[str, dict[str, History]] = {}
 
     @lazy
@@ -219,6 +221,44 @@ class Snapshot:
         if record not in self._histories:
             self._histories[record] = History(revisions_of_record(self.session, record), self.skew)
         return self._histories[record]
+
+    def load_short_histories(self, records: Iterable[str]) -> None:
+        """Fetch together what `neighbour` and `held_before` need of these records.
+
+        A long history is left to be read in stretches.
+        """
+        wanted = [r for r in records if r not in self._histories and r not in self._long_histories]
+        short = short_histories(self.session, wanted) if wanted else {}
+        for record in wanted:
+            if record in short:
+                self._histories[record] = History(short[record], self.skew)
+            else:
+                self._long_histories[record] = LongHistory(self.session, record, self.skew)
+
+    def neighbour(self, attempt: AttemptFact | None, step: int) -> StoredRevision | None:
+        """Return the revision of its record that began just before a write (-1), or after (1)."""
+        if attempt is None or not attempt.is_revision:
+            return None
+        if isinstance(history := self._any_history(attempt.record), LongHistory):
+            return history.neighbour(attempt.id, start_of(attempt), step)
+        ordered, positions = history.by_beginning
+        at = positions.get(attempt.id, len(ordered) + 1) + step
+        return ordered[at] if 0 <= at < len(ordered) else None
+
+    def previous(self, node: Node) -> Node | None:
+        """Return the recorded write to the same record that began just before this one."""
+        earlier = self.neighbour(node.attempt, -1)
+        return self.node(earlier.id, earlier.trace) if earlier else None
+
+    def held_before(self, attempt: AttemptFact) -> set[str]:
+        """Return the ids of the revisions that a write may have replaced."""
+        history = self._any_history(attempt.record)
+        return {each.id for each in history.candidates(attempt)} - {attempt.id}
+
+    def _any_history(self, record: str) -> History | LongHistory:
+        if record not in self._histories:
+            self.load_short_histories([record])
+        return self._histories.get(record) or self._long_histories[record]
 
     def histories_in(self, namespace: str) -> dict[str, History]:
         """Return the history of each record in a namespace."""

@@ -37,12 +37,16 @@ class StoredRevision(Interval):
         return self.ended if self.began == UNKNOWN_START else self.began
 
 
+def start_of(attempt: AttemptFact) -> int:
+    return UNKNOWN_START if attempt.intent and attempt.intent.adopted else attempt.began
+
+
 def revision_of(turn: TurnFacts, attempt: AttemptFact) -> StoredRevision:
     digest = attempt.content.digest if attempt.content else ""
     tenant = turn.identity.tenant if turn.identity else None
     return StoredRevision(
         attempt.host,
-        UNKNOWN_START if attempt.intent and attempt.intent.adopted else attempt.began,
+        start_of(attempt),
         attempt.ended,
         attempt.after,
         attempt.record,

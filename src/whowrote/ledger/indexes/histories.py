@@ -1,6 +1,6 @@
 """Loads as little of each record's history as its reads need, and correlates them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from whowrote.evidence.ids import NAMESPACE_WIDTH, namespace_id
 from whowrote.ledger.database import Session
@@ -155,16 +155,22 @@ def _windows(
             if (span := spans.get(read.record)) is not None:
                 first, last = min(first, span[0]), max(last, span[1])
             spans[read.record] = first, last
+    return {
+        record: History(revisions, skew, is_whole=False)
+        for record, stored in windows_of(session, spans, skew).items()
+        if (revisions := _joined(stored, coming.by_record.get(record)))
+    }
+
+
+def windows_of(
+    session: Session, spans: Mapping[str, tuple[int, int]], skew: int
+) -> dict[str, list[StoredRevision]]:
+    """For each record, return the revisions that reads between its two times could have seen."""
     # Twice the skew: a write that ended just before the window may hold a ticket from inside it.
     bounds = [(r, last + skew, r, first - skew, 2 * skew) for r, (first, last) in spans.items()]
     return {
-        record: History(revisions, skew, is_whole=False)
+        record: [StoredRevision(*row) for row in rows]
         for record, rows in zip(spans, session.each(_WINDOW, bounds), strict=True)
-        if (
-            revisions := _joined(
-                [StoredRevision(*row) for row in rows], coming.by_record.get(record)
-            )
-        )
     }
 
 

@@ -13,12 +13,10 @@ from whowrote.ledger.log.entries import Act, ActName
 from whowrote.queries.acting.outcomes import Suspended, Suspension, Suspensions
 from whowrote.queries.acting.reach import unfiltered_stores
 from whowrote.queries.gc_pause import in_bulk
-from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.limits import limits_of
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.spread import Spread
-from whowrote.queries.lineage.trust import previous_of
 from whowrote.queries.nodes import Node
 from whowrote.queries.results import Gap, moment
 from whowrote.queries.snapshot import MIN_PREFIX, Snapshot, require_unique
@@ -174,7 +172,7 @@ def _ids_introduced(snapshot: Snapshot, root: Node) -> list[Sentence]:
     """
     if not (placed := text_of(root.content).ids):
         return []
-    before = previous_of(Ancestry(snapshot), root)
+    before = snapshot.previous(root)
     if before is None or before.content is None:
         return [each.sentence for each in placed if each.is_key]
     known = text_of(before.content).label_spellings

@@ -9,7 +9,7 @@ from whowrote.ledger.guard.risks import RiskRow
 from whowrote.queries.guard.relapses import Relapse
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import new_statements
-from whowrote.queries.lineage.trust import Leads, Trusts, previous_of
+from whowrote.queries.lineage.trust import Leads, Trusts
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import changes, data_of
 from whowrote.rules.risk import HIGH, Risk, checksum_of
@@ -32,7 +32,7 @@ class Assessor:
         not exposed to untrusted text has written none, so its inputs are not compared with it.
         """
         leads = self._trusts.of(node).leads if is_exposed else {}
-        previous = previous_of(self._ancestry, node)
+        previous = self._ancestry.snapshot.previous(node)
         risk, marked = Risk(), list[Sentence]()
         if relapse is not None:
             risk.relapse_of = relapse.undo
@@ -82,7 +82,7 @@ class Assessor:
     def _giver_of(self, identifier: str, holder: Node) -> Node | None:
         """Return the revision that introduced an identifier, if a trusted input explains that."""
         for _ in range(_HISTORY_WALKED):
-            earlier = previous_of(self._ancestry, holder)
+            earlier = self._ancestry.snapshot.previous(holder)
             if earlier is None or identifier not in _words_of(earlier):
                 news = self._trusts.of(holder).news.items()
                 is_given = any(identifier in each.words and t == "trusted" for each, t in news)

@@ -48,19 +48,18 @@ def lost_update(snapshot: Snapshot, node: Node) -> Violation | None:
     attempt = node.attempt
     if attempt is None or attempt.state != "committed" or not _has_text(node):
         return None
-    history = snapshot.history(node.record)
-    ordered, positions = history.by_beginning
-    if not (at := positions.get(node.id)) or not precedes(ordered[at - 1], attempt, snapshot.skew):
+    previous = snapshot.neighbour(attempt, -1)
+    if previous is None or not precedes(previous, attempt, snapshot.skew):
         return None
     is_known, base = _last_known(snapshot, node.judged, attempt)
-    if not is_known or (base is not None and base.id == ordered[at - 1].id):
+    if not is_known or (base is not None and base.id == previous.id):
         return None
-    other = snapshot.node(ordered[at - 1].id, ordered[at - 1].trace)
+    other = snapshot.node(previous.id, previous.trace)
     if other is None or not _has_text(other) or other.judged.turn.id == node.judged.turn.id:
         return None
     if base is not None and not _has_text(base):
         return None
-    if not _came_unseen(snapshot, node.judged, base, ordered[at - 1], attempt):
+    if not _came_unseen(snapshot, node.judged, base, previous, attempt):
         return None
     if not _is_written_back(node, attempt, base):
         return None
@@ -107,7 +106,7 @@ def _came_unseen(
     attempt: facts.AttemptFact,
 ) -> bool:
     """Say whether `other` surely came after `base`, unseen, and was what the attempt replaced."""
-    turn, history = judged.turn, snapshot.history(attempt.record)
+    turn = judged.turn
     if turn.dropped or any(branch.lost for branch in turn.branches.values()):
         return False  # what is missing may be a read
     is_vague = any(
@@ -123,7 +122,7 @@ def _came_unseen(
         return False  # it was gone before the turn looked, as when it expires
     if base and base.attempt and not precedes(base.attempt, other, snapshot.skew):
         return False
-    return {each.id for each in history.candidates(attempt)} - {attempt.id} == {other.id}
+    return snapshot.held_before(attempt) == {other.id}
 
 
 def update_lost_by(node: Node) -> Violation:

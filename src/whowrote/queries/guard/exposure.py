@@ -33,9 +33,8 @@ class Sieve:
                 own_sessions[id] = max(turn.newest, own_sessions.get(id, 0))
             touched[turn.trace].update(each for join in judged.joins for each in join.candidates)
             for attempt in turn.attempts:
-                ordered, positions = snapshot.history(attempt.record).by_beginning
-                if at := positions.get(attempt.id):
-                    touched[turn.trace].add((ordered[at - 1].id, ordered[at - 1].trace))
+                if previous := snapshot.neighbour(attempt, -1):
+                    touched[turn.trace].add((previous.id, previous.trace))
             if turn.newest >= others_since or _is_exposed(judged, snapshot.policy.trusted):
                 self._exposed.add(turn.trace)
         ids = {id for own in touched.values() for id, _ in own}

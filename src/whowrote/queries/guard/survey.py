@@ -62,7 +62,7 @@ class Survey:
         turns = [judged for trace in traces for judged in snapshot.turns(trace)]
         written = (Node.of(j, a) for j in turns for a in j.turn.attempts if a.is_revision)
         nodes = sorted(written, key=ORDER)
-        snapshot.load_histories({a.record for judged in turns for a in judged.turn.attempts})
+        snapshot.load_short_histories({a.record for judged in turns for a in judged.turn.attempts})
         sieve = Sieve(snapshot, turns, others_since)
         self._late_before = unranked.newest_ranked(snapshot.session)
         self._newest = min(snapshot.now, max((each.turn.newest for each in turns), default=0))
@@ -88,17 +88,17 @@ class Survey:
                         self._readers.setdefault(join.candidates[0][0], set()).add(reader)
 
     def _assess(self, snapshot: Snapshot, puts: list[Node], sieve: Sieve) -> None:
-        before = [each for node in puts if (each := _neighbour(snapshot, node, -1))]
+        before = [each for node in puts if (each := snapshot.neighbour(node.attempt, -1))]
         snapshot.fetch(each.trace for each in before)
         known = risks.of_revisions(snapshot.session, [n.id for n in puts] + [r.id for r in before])
         ancestry = Ancestry(snapshot)
         assessor, relapses = Assessor(ancestry), Relapses(ancestry)
         for node in puts:
-            relapse, following = relapses.find(node), _neighbour(snapshot, node, 1)
+            relapse, following = relapses.find(node), snapshot.neighbour(node.attempt, 1)
             self._note(
                 node.judged, checks.relapse(node, relapse), checks.lost_update(snapshot, node)
             )
-            is_new, previous = node.id not in known, _neighbour(snapshot, node, -1)
+            is_new, previous = node.id not in known, snapshot.neighbour(node.attempt, -1)
             if previous and previous.id in known:  # so that this revision inherits them
                 self._add_readers(known[previous.id])
             if row := assessor.assess(node, relapse, known, sieve.is_exposed(node.judged)):
@@ -179,12 +179,6 @@ class Survey:
 
 def _is_committed(node: Node) -> bool:
     return node.attempt is not None and node.attempt.state == "committed"
-
-
-def _neighbour(snapshot: Snapshot, node: Node, step: int) -> StoredRevision | None:
-    ordered, positions = snapshot.history(node.record).by_beginning
-    at = positions.get(node.id, len(ordered) + 1) + step
-    return ordered[at] if 0 <= at < len(ordered) else None
 
 
 def _count_copies(session: Session, origins: set[str]) -> None:

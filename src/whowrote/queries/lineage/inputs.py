@@ -102,10 +102,7 @@ def text_beside(origin: InputOrigin, sentences: Sequence[Sentence]) -> Text:
 
 def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
     """Return the statements of a revision that its record's previous value did not have."""
-    snapshot = ancestry.snapshot
-    ordered, positions = snapshot.history(node.record).by_beginning
-    previous = ordered[at - 1] if (at := positions.get(node.id)) else None
-    before = previous and snapshot.node(previous.id, previous.trace)
+    before = ancestry.snapshot.previous(node)
     if before and (added := small_edit(before.content, node.content)):
         return added.sentences
     return text_of(node.content).without(text_of(before.content) if before else NOTHING).sentences

@@ -119,7 +119,7 @@ class Trusts:
         return self._stored(node) if is_stored else self.of(node, depth).leads
 
     def _work_out(self, node: Node, depth: int) -> Pedigree:
-        previous = previous_of(self._ancestry, node)
+        previous = self._snapshot.previous(node)
         news = sorted(new_statements(self._ancestry, node), key=lambda each: -len(each.tokens))
         if previous is not None and not news and previous.content == node.content:
             return replace(self.further(previous, depth), news={})
@@ -277,10 +277,3 @@ def placed(leads: Sequence[UntrustedStatement], text: Text) -> Leads:
 
 def _size_of(node: Node) -> int:
     return len(node.content.json or "") if node.content else 0
-
-
-def previous_of(ancestry: Ancestry, node: Node) -> Node | None:
-    """Return the recorded write to the same record that began just before this one."""
-    ordered, positions = ancestry.snapshot.history(node.record).by_beginning
-    at = positions.get(node.id)
-    return ancestry.snapshot.node(ordered[at - 1].id, ordered[at - 1].trace) if at else None
