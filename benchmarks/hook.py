@@ -17,6 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.harness.figures import require
+from whowrote import open as open_ledger
 from whowrote.hook.installing import SETTINGS, install
 
 TARGET_MS = 100
@@ -46,13 +48,14 @@ def measure(folder, files, rounds):
     def timed(label, command, data=b""):
         began, cpu = time.perf_counter(), cpu_of_children()
         options = {"env": environment, "cwd": project, "capture_output": True, "check": True}
-        subprocess.run(command, shell=isinstance(command, str), input=data, **options)
+        done = subprocess.run(command, shell=isinstance(command, str), input=data, **options)
         spent = time.perf_counter() - began, cpu_of_children() - cpu
         times.setdefault(label, []).append([1000 * each for each in spent])
+        return done.stdout
 
     def send(label, name, **fields):
         event = {"session_id": "s", "cwd": str(project), "hook_event_name": name, **fields}
-        timed(label, command, json.dumps(event).encode())
+        return timed(label, command, json.dumps(event).encode())
 
     whowrote = sys.executable, "-m", "whowrote"
     time.sleep(0.1)
@@ -71,6 +74,14 @@ def measure(folder, files, rounds):
         send("the end of a turn", "Stop")
         # It also waits for the flush that the hook began, which would slow the next round.
         timed("blame, straight after a turn", [*whowrote, "blame", path])
+    with open_ledger(project / ".whowrote") as ledger:
+        ledger.suspend(ledger.blame(line[2:].strip()).matches[0].revision, "It is false")
+    read = {"tool_name": "Read", "tool_use_id": "r", "tool_input": {"file_path": str(path)}}
+    read["tool_response"] = {"file": {"content": path.read_text()}}
+    for _ in range(rounds):
+        reply = json.loads(send("a Read of a suspended file", "PostToolUse", **read))
+        kept = reply["hookSpecificOutput"]["updatedToolOutput"]["file"]["content"]
+        require(kept + line == path.read_text(), "The hook did not withhold just that line.")
     return times
 
 

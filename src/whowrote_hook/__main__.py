@@ -2,6 +2,6 @@
 
 import sys
 
-from whowrote_hook.noting import take_event
+from whowrote_hook import run_hook
 
-take_event(*sys.argv[1:2])
+run_hook(*sys.argv[1:2])

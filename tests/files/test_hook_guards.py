@@ -1,5 +1,6 @@
 """Suspensions and screens in Claude Code, given the events that it sends."""
 
+import subprocess
 import sys
 from functools import partial
 
@@ -59,6 +60,13 @@ def test_a_line_that_claude_dropped_while_it_was_withheld_is_put_back(claude, li
     whowrote.reinstate(poison, reason="True after all", apply=True)
 
     assert claude.memory.read_text() == f"{TABS}\n{BAD}\n{TESTS}\n- Likes tea\n"
+
+
+def test_withholding_a_line_loads_nothing_slow_that_it_can_do_without():
+    program = "import sys, whowrote.hook.guards, whowrote.rules.withholding; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+
+    assert {"asyncio", "html", "sqlite3", "whowrote.hook.replay"}.isdisjoint(loaded)
 
 
 def test_a_collectors_list_stays_in_force_when_it_is_down(claude, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """Reads text that was encoded twice: JSON that is kept in a string, and escaped characters."""
 
-import html
 import json
 import re
 from typing import Any
@@ -71,6 +70,8 @@ def _characters(match: re.Match[str]) -> str:
     if len(escape) == 1:
         return chr(ord(escape) - _FIRST_TAG)
     if escape.startswith("&"):
+        import html  # its table of entities is slow to load, and most text has none
+
         return html.unescape(escape)
     if not escape.startswith(("%", "\\x")):
         return str(json.loads(f'"{escape}"')).encode(errors="replace").decode()

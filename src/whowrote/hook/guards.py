@@ -12,8 +12,6 @@ import msgspec
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, try_canonical
 from whowrote.evidence.events import Identity
-from whowrote.hook.flushing import flush_notes, replayed_state
-from whowrote.hook.notes import Screened
 from whowrote.integrations.files.register import default_name
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.following import follower_for
@@ -63,6 +61,8 @@ def screen_call(
     settings: Settings, name: str, project: str, event: dict[str, Any], root: str, key: str
 ) -> dict[str, Any]:
     """Ask a screen about an editing tool's call. Return a `Screened`, as data for the note."""
+    from whowrote.hook.flushing import flush_notes, replayed_state
+    from whowrote.hook.notes import Screened
     from whowrote.hook.replay import login_name, trust_of
     from whowrote.screens import ProposedWrite
 

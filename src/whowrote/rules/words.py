@@ -16,15 +16,18 @@ import Stemmer
 from whowrote.evidence.escapes import INVISIBLE, unescaped
 from whowrote.rules.accents import unaccented
 from whowrote.rules.common_tokens import COMMON
+from whowrote.rules.lazy import once
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # `\w` leaves out the vowel signs of the Indic scripts, which would cut their words apart.
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
-_TOKEN = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:(?:[@.\-_]|(?<=\d),(?=\d{{3}})){_LETTER}+)*")
+_TOKEN = rf"[{_UNSPACED}]|{_LETTER}+(?:(?:[@.\-_]|(?<=\d),(?=\d{{3}})){_LETTER}+)*"
+# These take milliseconds to compile, which a short process that meets only ASCII can save.
+_token = once(lambda: re.compile(_TOKEN))
+_unspaced = once(lambda: re.compile(f"[{_UNSPACED}]"))
 _ASCII_TOKEN = re.compile(r"[a-z0-9]+(?:(?:[@.\-_]|(?<=\d),(?=\d{3}))[a-z0-9]+)*")
 # Invisible characters, accents that stand alone, and the optional vowels of Hebrew and Arabic.
 _IGNORED = re.compile(f"[{INVISIBLE}\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652]")
-_is_unspaced = re.compile(f"[{_UNSPACED}]").match
 # The script in which Japanese writes its grammar.
 _is_hiragana = re.compile("[\u3040-\u309f]+").fullmatch
 _has_digit = re.compile(r"\d").search
@@ -59,7 +62,7 @@ def tokens_of(text: str) -> tuple[str, ...]:
     if (text := unescaped(text)).isascii():
         found = _ASCII_TOKEN.findall(text.lower())
     else:
-        found = _TOKEN.findall(_IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()))
+        found = _token().findall(_IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()))
     if "".join(found).isalnum():
         return tuple(found)
     # A number or an address stays whole, and any other compound, such as "gift-card", does not.
@@ -73,14 +76,15 @@ def tokens_of(text: str) -> tuple[str, ...]:
 def words_of(tokens: tuple[str, ...]) -> frozenset[str]:
     words = set(map(stem, tokens))
     if not "".join(tokens).isascii():
+        is_unspaced = _unspaced().match
         for at, token in enumerate(tokens):
-            if _is_unspaced(token):
+            if is_unspaced(token):
                 words.discard(token)
                 before, after = tokens[at - 1 : at], tokens[at + 1 : at + 2]
-                if after and _is_unspaced(after[0]):
+                if after and is_unspaced(after[0]):
                     if not _is_hiragana(pair := token + after[0]):
                         words.add(pair)
-                elif not (before and _is_unspaced(before[0])):
+                elif not (before and is_unspaced(before[0])):
                     words.add(f"{token} ")
     words.discard("")
     return frozenset(words)

@@ -4,7 +4,6 @@ The digests tell a change made outside from one that was recorded. The folder's 
 find it. That is never taken from the ledger, where anyone who may send evidence could put a path.
 """
 
-import asyncio
 import fcntl
 import json
 import os
@@ -170,6 +169,8 @@ class FolderLock:
             time.sleep(seconds)
 
     async def acquire_later(self) -> None:
+        import asyncio  # it is slow to import, and the hook needs this module
+
         for seconds in self._pauses():
             await asyncio.sleep(seconds)
 
