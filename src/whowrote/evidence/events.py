@@ -103,6 +103,8 @@ class Watermark(Numbered):
     stores: dict[str, tuple[str, ...]] = {}  # for each store, its unwatched copies
     #: Each store that has readers from whom a suspension cannot withhold, and how they read it.
     unfiltered: dict[str, str] = {}
+    #: The producer keeps what is suspended from its readers. An agent on 0.2.0 does not.
+    withholds: bool = False
 
 
 class TraceEvent(Numbered):

@@ -35,6 +35,7 @@ class Stream(Struct, omit_defaults=True):
     rejected: list[int] = []
     final: bool = False
     stores: dict[str, list[str]] = {}
+    withholds: bool = False
 
     def add(self, events: Iterable[Numbered]) -> None:
         times: dict[int, int] = {}
@@ -43,6 +44,7 @@ class Stream(Struct, omit_defaults=True):
                 times[event.seq] = event.time  # of two that conflict, always the later
             if type(event) is Watermark:
                 self.final |= event.final
+                self.withholds |= event.withholds
                 for store, copies in event.stores.items():
                     self.stores[store] = sorted({*self.stores.get(store, ()), *copies})
         starts = [seq for seq in times if seq - 1 not in times]

@@ -4,6 +4,7 @@ import errno
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from whowrote.errors import JournalError
@@ -27,6 +28,8 @@ REMEMBERED_VALUES = 1 << 16
 
 #: Each store that this program watches, with the unwatched copies of its content.
 stores: dict[str, tuple[str, ...]] = {}
+
+_watermark = partial(Watermark, withholds=True)
 
 
 class BranchCounter:
@@ -157,7 +160,7 @@ class LocalProducer:
         for branch in quiet:
             branch.updated = self.now()
         running = () if final else tuple((branch.trace, branch.turn) for branch in quiet)
-        mark = Watermark("", 0, 0, final, running, dict(stores), dict(self.unfiltered))
+        mark = _watermark("", 0, 0, final, running, dict(stores), dict(self.unfiltered))
         is_kept = self.append(None, mark)
         self._marked_seq, self._marked_time = self._seq if is_kept else 0, self._time
 
@@ -168,13 +171,13 @@ class LocalProducer:
         """
         with self.lock:
             if self._marked_seq:
-                self.append(None, Watermark("", 0, 0, stores={store: stores[store]}))
+                self.append(None, _watermark("", 0, 0, stores={store: stores[store]}))
 
     def announce_unfiltered(self, store: str) -> None:
         """Tell the ledger at once that this process reads a store in a way that cannot withhold."""
         with self.lock:
             self.unfiltered[store] = BY_HAND
-            mark = Watermark("", 0, 0, stores=dict(stores), unfiltered={store: BY_HAND})
+            mark = _watermark("", 0, 0, stores=dict(stores), unfiltered={store: BY_HAND})
             self.append(None, mark)
 
     def _has_journal(self) -> bool:
@@ -206,7 +209,7 @@ class LocalProducer:
         if self._dropped > self._reported and not self._journalled and not self._keeps_ledger:
             with self.lock:
                 dropped, self._seq = self._dropped, self._seq + 1
-                mark = Watermark(self.id, self._seq, self.now(), stores=dict(stores))
+                mark = _watermark(self.id, self._seq, self.now(), stores=dict(stores))
             self._sink.deliver([encode_event(mark)])
             self._reported = dropped
 

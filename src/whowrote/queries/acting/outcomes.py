@@ -37,7 +37,7 @@ class UnfilteredStore(Struct):
     """A store with readers that a suspension does not reach."""
 
     store: str
-    way: str  # how they read it: "by-hand", "claude-code" or "spans"
+    way: str  # how they read it: "by-hand", "claude-code", "older-agent" or "spans"
     message: str
 
 
