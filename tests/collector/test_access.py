@@ -6,11 +6,12 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
+import whowrote
 from tests.support.collector import Collector
 from tests.support.spans import request, span
 from whowrote.collector.permissions import Permissions, bearer
 from whowrote.collector.server import Listen, run
-from whowrote.errors import UsageError
+from whowrote.errors import LedgerError, UsageError
 from whowrote.otlp.exporter import CollectorSink, UnavailableError
 from whowrote.settings import Settings, load_settings
 
@@ -57,6 +58,25 @@ def test_a_taken_port_or_a_bad_certificate_is_named(tmp_path):
     with pytest.raises(UsageError, match="PEM"):
         run(load_settings(), Listen(port=0, certificate=tmp_path / "a", key=tmp_path / "b"))
     assert not (tmp_path / "home").exists()
+
+
+def test_senders_and_queries_are_told_how_to_mend_a_mistake_with_tls(tmp_path, certificate):
+    cert, key = certificate
+    with (
+        Collector(tmp_path / "plain") as plain,
+        Collector(tmp_path / "tls", "--tls-cert", cert, "--tls-key", key) as tls,
+    ):
+        for endpoint, advice in {
+            tls.url: "SSL_CERT_FILE",
+            tls.url.replace("https:", "http:"): "with https://",
+            plain.url.replace("http:", "https:"): "with http://",
+        }.items():
+            with pytest.raises(UnavailableError, match=advice):
+                CollectorSink(endpoint).deliver([])
+            with pytest.raises(UnavailableError, match=advice):
+                CollectorSink(endpoint).suspensions("")
+            with whowrote.open(endpoint=endpoint) as api, pytest.raises(LedgerError, match=advice):
+                api.audit()
 
 
 def test_tls_and_tokens_guard_http_and_grpc(tmp_path, certificate, monkeypatch):

@@ -16,6 +16,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from whowrote.connection_errors import out_of_reach
 from whowrote.errors import LedgerError, RefusedError, UsageError
 from whowrote.evidence.encoding import EVENT_NAME
 from whowrote.evidence.suspensions import LIST_PATH, SuspensionList, decode_list
@@ -84,7 +85,7 @@ class CollectorSink:
     def __init__(
         self, endpoint: str, token: str | None = None, *, lister: "CollectorSink | None" = None
     ) -> None:
-        self._lister = lister
+        self._endpoint, self._lister = endpoint, lister
         try:
             url = urlsplit(endpoint)
             host, port = url.hostname, url.port
@@ -142,7 +143,7 @@ class CollectorSink:
             advice = _ADVICE[401] if response.status in (401, 403) else _NO_LIST
             cause = f"answered {response.status}. {advice * (response.status < 500)}"
         except (OSError, http.client.HTTPException) as error:
-            cause = f"is out of reach: {error}"
+            cause = out_of_reach(error, self._endpoint)
         except ValueError:
             cause = f"gave no list. {_NO_LIST}"
         connection.close()
@@ -199,7 +200,8 @@ class CollectorSink:
                 except (OSError, http.client.HTTPException) as error:
                     self._connection.close()
                     if not was_open or isinstance(error, TimeoutError):  # else it had gone idle
-                        raise UnavailableError(f"{self._name} is out of reach: {error}") from error
+                        cause = out_of_reach(error, self._endpoint)
+                        raise UnavailableError(f"{self._name} {cause}") from error
 
     def _exchange(self, path: str, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
         if self._connection.sock is None:

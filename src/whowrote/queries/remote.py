@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import msgspec
 import urllib3
 
+from whowrote.connection_errors import out_of_reach
 from whowrote.errors import LedgerError, UsageError
 from whowrote.proxies import tunnel_to
 from whowrote.queries.api import Ledger, require_limit
@@ -95,11 +96,9 @@ class RemoteLedger(Ledger):
                 "POST", self._endpoint + asked.path, body=asked.encode(arguments), headers=headers
             )
         except urllib3.exceptions.HTTPError as error:
-            cause = error.__cause__ or error
-            raise LedgerError(
-                f"The collector at {self._endpoint} is out of reach: {cause}. Start it, or check "
-                "WHOWROTE_ENDPOINT."
-            ) from error
+            wrapped = (each for each in error.args if isinstance(each, Exception))
+            cause = out_of_reach(error.__cause__ or next(wrapped, error), self._endpoint)
+            raise LedgerError(f"The collector at {self._endpoint} {cause}") from error
         if response.status == 200:
             return self._read(response, asked.result)
         problem = self._read(response, Problem)

@@ -64,7 +64,7 @@ def next_step(result: Undo | Receipt, words: Sequence[str]) -> tuple[str, str]:
     if spared := [each for each in messages if each.grade == "derived"]:
         return f"{again} --include {spared[0].id}", "replace the copy that you spared"
     if concerns:
-        purpose = f"if the {count(len(concerns), 'possible suspect')} above are innocent"
+        purpose = f"if you find the {count(len(concerns), 'possible suspect')} above innocent"
         return f"{again} --dismiss-possible {_WHY}", f"{purpose}; --include ID takes one out"
     if ids := [gap.gap for gap in result.gaps if gap.gap and not gap.may_close]:
         return f"whowrote ack {' '.join(ids)} {_WHY}", "accept what cannot be recovered"

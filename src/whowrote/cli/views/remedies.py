@@ -115,13 +115,13 @@ def _checked(result: Undo | Receipt, has_stores: bool) -> Iterator[str]:
 
 
 def _left(result: Undo | Receipt) -> str:
-    causes = {
-        "record(s) remain": sum(not each.is_clean for each in result.records),
-        "need review": sum(each.unsure for each in result.review),
-        "conversation(s) may hold it": sum(each.is_open for each in result.sessions),
-        "gap(s) in the evidence": len(result.gaps),
-    }
-    return ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
+    causes = (
+        (sum(not each.is_clean for each in result.records), "record", "not put right"),
+        (sum(each.unsure for each in result.review), "suspect", "to review"),
+        (sum(each.is_open for each in result.sessions), "conversation", "that may hold it"),
+        (len(result.gaps), "gap", "in the evidence"),
+    )
+    return ", ".join(f"{count(number, noun)} {rest}" for number, noun, rest in causes if number)
 
 
 def _unchecked(result: Undo | Receipt) -> str:

@@ -15,6 +15,7 @@ from whowrote import integrations, runtime
 from whowrote.errors import WhowroteError
 from whowrote.ledger.intake import backlog
 from whowrote.queries.api import Ledger
+from whowrote.queries.presenting.display import count
 from whowrote.remedy.doctor.drift import Drift, drift
 from whowrote.remedy.live.steps import Progress, unseen
 from whowrote.remedy.live.stores import Stores
@@ -66,7 +67,7 @@ def _store(name: str, compared: int, found: list[Drift]) -> Check:
     """
     unknown = sum(each.revision is None for each in found)
     differing = len(found) - unknown
-    message = f"{compared:,} record(s) compared; {differing:,} differ from the ledger"
+    message = f"{count(compared, 'record')} compared; {differing:,} differed from the ledger"
     message += f", and it has never seen {unknown:,}." if unknown else "."
     return Check(
         f"store {name}", "problem" if differing else "warning" if unknown else "ok", message
@@ -104,14 +105,14 @@ def _collector(settings: Settings) -> Check:
 def _ledger(ledger: Ledger, settings: Settings) -> Iterator[Check]:
     if not settings.endpoint:
         waiting = backlog(ledger.database)
-        message = f"{waiting:,} stored event(s) were waiting to be judged."
+        message = f"It had {count(waiting, 'stored event')} still to judge."
         yield Check("backlog", "warning" if waiting > BACKLOG_EVENTS else "ok", message)
     audit = ledger.audit(limit=1)
     place = "The collector's ledger" if settings.endpoint else ledger.database.name
-    yield Check("ledger", "ok", f"{place} holds {sum(audit.turns.values()):,} turn(s).")
+    yield Check("ledger", "ok", f"{place} holds {count(sum(audit.turns.values()), 'turn')}.")
     if audit.rules or audit.gaps:
-        message = f"{sum(audit.rules.values()):,} finding(s) and {len(audit.gaps):,} gap(s)."
-        yield Check("audit", "warning", f"{message} See `whowrote audit`.")
+        findings, gaps = count(sum(audit.rules.values()), "finding"), count(len(audit.gaps), "gap")
+        yield Check("audit", "warning", f"{findings} and {gaps}. See `whowrote audit`.")
 
 
 def _journals(settings: Settings) -> Iterator[Check]:
@@ -126,7 +127,7 @@ def _journals(settings: Settings) -> Iterator[Check]:
         yield Check("journal", "problem", message)
     else:
         status: Literal["ok", "warning"] = "warning" if events > BACKLOG_EVENTS else "ok"
-        yield Check("journal", status, f"{events:,} event(s) are waiting to be shipped.")
+        yield Check("journal", status, f"It has {count(events, 'event')} still to ship.")
     if refused := list(settings.journals.glob("refused-*.jsonl")):
         message = (
             f"{len(refused):,} batch(es) were refused, and are set aside in {settings.journals}."
