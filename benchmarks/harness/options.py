@@ -30,7 +30,7 @@ def add_arguments(parser):
     add("--repeats", type=positive, default=3, metavar="N")
     add("--minutes", type=float, default=20, metavar="N", help="how long the soak lasts")
     add("--work", type=path, default=CACHE, metavar="DIR", help="for cached inputs and ledgers")
-    add("--no-index", action="store_true", help="do not wait for the search index of spans")
+    add("--no-index", action="store_true", help="do not wait for indexing and ranking")
     add("--seed", type=int, default=1)
     add("--value-bytes", type=positive, default=200, metavar="N", help="the size of a memory")
 

@@ -60,10 +60,12 @@ def evidence(options):
         for repeat in range(options.repeats, 0, -1):
             with scratch(options) as folder:
                 with Collector(folder / "ledger", "logs") as collector:
-                    fill(figures, f"evidence/{size}", collector, bodies, repeat == 1)
-                    audit = collector.ledger.audit()
-                    require(not audit.rules, f"Healthy agents have findings: {audit.rules}")
-                if repeat == 1:
+                    is_last = repeat == 1 and not options.no_index
+                    fill(figures, f"evidence/{size}", collector, bodies, is_last)
+                    ledger = collector.ledger  # the audit first ranks every trace
+                    found = (ledger.overview if options.no_index else ledger.audit)().rules
+                    require(not found, f"Healthy agents have findings: {found}")
+                if is_last:
                     collector.folder.rename(kept)
     return figures
 
