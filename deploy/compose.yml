@@ -10,6 +10,7 @@ x-collector: &collector
     PGPASSWORD: ${POSTGRES_PASSWORD:?make one with openssl rand -hex 32}
     WHOWROTE_TOKEN: ${WHOWROTE_TOKEN:?make one with openssl rand -hex 32}
     WHOWROTE_READ_TOKEN: ${WHOWROTE_READ_TOKEN:?make one with openssl rand -hex 32}
+    WHOWROTE_ADMIN_TOKEN: ${WHOWROTE_ADMIN_TOKEN:-}
     WHOWROTE_WEBHOOK_URL: ${WHOWROTE_WEBHOOK_URL:-}
     WHOWROTE_WEBHOOK_SECRET: ${WHOWROTE_WEBHOOK_SECRET:-}
     WHOWROTE_PAGES_URL: ${WHOWROTE_PAGES_URL:-http://127.0.0.1:4318}

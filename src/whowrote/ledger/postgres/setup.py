@@ -69,14 +69,14 @@ def inspect(session: Session, name: str) -> SchemaState:
     if found is None:
         raise LedgerError(
             f"No schema on the search_path of {name} exists and is open to this role. "
-            "Make it with `CREATE SCHEMA`."
+            "Run `CREATE SCHEMA name AUTHORIZATION role`, or grant the role USAGE on it."
         )
     tables = {table for (table,) in session.run(_TABLES, id)}
     if tables and not {"meta", "inbox", "traces"} <= tables:
         raise LedgerError(
             f"The schema {found} of {name} holds other tables, such as {min(tables)}, and no "
-            "whowrote ledger. Run `CREATE SCHEMA whowrote`, and end the URL with "
-            "?options=-csearch_path%3Dwhowrote"
+            "whowrote ledger. Run `CREATE SCHEMA whowrote AUTHORIZATION role` for this role, and "
+            "add the parameter options=-csearch_path%3Dwhowrote to the URL."
         )
     version = schema.version_of(session, name) if tables else 0
     is_sharded = citus.is_present(session, name) and citus.has_sharded(session, id)
