@@ -13,7 +13,7 @@ from whowrote.rules.correlation import UNRECORDED
 from whowrote.rules.facts import AttemptFact, ReadFact, TurnFacts
 from whowrote.rules.lazy import lazy
 from whowrote.rules.lineage import Parentage
-from whowrote.rules.statements import PlacedSentence, text_of
+from whowrote.rules.statements import PlacedSentence, Text, text_of
 
 #: Sorts nodes, oldest first.
 ORDER = attrgetter("time", "id")
@@ -109,6 +109,8 @@ class Node(Struct, eq=False, gc=False):
     time: int
     attempt: AttemptFact | None
     is_older: bool = False  # than the install
+    #: Of a long value: the statements that it was last compared with, and its lines like them.
+    excerpt: tuple[list[str], Text] | None = None
 
     @classmethod
     def of(cls, judged: Judged, attempt: AttemptFact) -> "Node":

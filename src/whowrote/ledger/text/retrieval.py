@@ -7,7 +7,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from heapq import nlargest
 
 from whowrote.ledger.database import Row, Session, read_meta, seconds_left
 from whowrote.ledger.indexes.criteria import Criteria
@@ -65,8 +64,9 @@ def best_traces(session: Session, question: Question, among: list[str] | None) -
         weight = round(100 * question.weights[word])
         for id in ids if within is None else within.intersection(ids):
             weights[id] += weight
-    best = nlargest(SHORT_ROWS_SOUGHT, zip(weights.values(), weights, strict=True))
-    return _by_best_line(_read(session, [id for _, id in best]), question, holders_of_rows)
+    newest_first = sorted(weights, reverse=True)
+    best = sorted(newest_first, key=weights.__getitem__, reverse=True)[:SHORT_ROWS_SOUGHT]
+    return _by_best_line(_read(session, best), question, holders_of_rows)
 
 
 def _scan(rows: Iterable[Row], terms: Sequence[Term]) -> dict[str, set[int]]:

@@ -38,7 +38,8 @@ from whowrote.rules.statements import PlacedSentence, Sentence, Text, sentences_
 #: at most this many statements.
 REVISIONS_WALKED, STATEMENTS_DESCRIBED = 5000, 20_000
 INPUTS_LISTED = 3
-_PAGE = 64
+#: So many revisions are loaded together, or fewer if they are long.
+_PAGE, _PAGE_IF_LONG = 64, 16
 
 
 class Introduction(NamedTuple):
@@ -192,16 +193,17 @@ class Authors:
         """
         timeline, ancestry = self.timelines[node.record], self._ancestry
         end, size = timeline.positions.get(node.id, 0) if node.key is not None else 0, 1
+        most = _PAGE_IF_LONG if is_long(node.content) else _PAGE
         while end > 0:
             page = [each for each in timeline.entries[max(0, end - size) : end] if each.is_proved]
-            if size == _PAGE:
+            if size == most:
                 ancestry = Ancestry(ancestry.snapshot.fresh())
             ancestry.snapshot.load(each.trace for each in page if each.trace)
             for entry in reversed(page):
                 older = ancestry.snapshot.node(entry.id, entry.trace)
                 is_unknown = older is not None and not older.content and entry.digest != DELETED
                 yield entry.id, ancestry, None if is_unknown else older
-            end, size = end - size, min(2 * size, _PAGE)
+            end, size = end - size, min(2 * size, most)
 
 
 def _remembered(ancestry: Ancestry, edit: Node, authorship: Authorship) -> Iterator[Introduction]:

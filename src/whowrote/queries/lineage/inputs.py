@@ -95,9 +95,13 @@ def text_beside(origin: InputOrigin, sentences: Sequence[Sentence]) -> Text:
         return text_of(origin.item.content)
     if not is_long(origin.content) or len(sentences) > _FEW_STATEMENTS:
         return text_of(origin.content)
-    whole = "\n".join(texts_of(origin.content))
-    alike = (islice(Question(each.text).lines_in(whole), _LINES_TRIED) for each in sentences)
-    return Text.plain("\n".join(dict.fromkeys(line for lines in alike for _, line in lines)))
+    wanted = [each.text for each in sentences]
+    if origin.excerpt is None or origin.excerpt[0] != wanted:
+        whole = "\n".join(texts_of(origin.content))
+        alike = (islice(Question(each).lines_in(whole), _LINES_TRIED) for each in wanted)
+        lines = dict.fromkeys(line for own in alike for _, line in own)
+        origin.excerpt = wanted, Text.plain("\n".join(lines))
+    return origin.excerpt[1]
 
 
 def new_statements(ancestry: Ancestry, node: Node) -> list[Sentence]:
