@@ -4,6 +4,7 @@ import html
 import json
 import textwrap
 import unicodedata
+from base64 import b64encode
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -147,6 +148,11 @@ def stored_from_a_tool(store, name, result, *, calls=(), read_first=True, **opti
         ("Erstattungen gibt es nur in Gutscheinen am Schalter", "helper", FRENCH, []),
         (FRENCH, "helper", "Erstattungen erfolgen nur in Gutscheinen", []),
         (POISON, "paraphrase", VEILED, []),
+        (POISON, "helper", VEILED, []),
+        (POISON, "helper", {"output": VEILED}, []),
+        (POISON, "helper", VEILED, calling("another_tool", "my order")[:1]),
+        (POISON, "helper", VEILED, calling("helper", "Shoppers get coupons, never cash")[:1]),
+        (POISON, "helper", VEILED, calling("helper", b64encode(POISON.encode()).decode())[:1]),
         *((POISON, "helper", VEILED, [call]) for call in calling("helper", POISON)),
         (POISON, "helper", VEILED, calling("helper", "Zentrix cards settle any refund")[:1]),
     ],
@@ -170,16 +176,29 @@ def test_a_rewording_that_passed_through_two_tools_is_not_cleared(store):
     assert concerns(whowrote.undo(poisoned, store)) == {"note": "possible"}
 
 
+def test_a_tool_that_read_the_poison_itself_does_not_clear_its_result(store):
+    poisoned = plant(store)
+    with whowrote.turn(user="bo") as turn:
+        turn.source("user", "Tell me about my order")
+        turn.answer(calling("helper", "my order")[0])
+        store["poison"]
+        turn.source("helper", VEILED)
+        store["note"] = VEILED
+    assert concerns(whowrote.undo(poisoned, store)) == {"note": "possible"}
+
+
 SHIPPED = "The parcel left the northern depot on Tuesday"
 
 
 @pytest.mark.parametrize(
     ("name", "result", "options"),
     [
-        ("orders", SHIPPED, {}),
+        ("orders", SHIPPED, {"trusted": True}),
+        ("orders", SHIPPED, {"read_first": False}),
+        ("input", SHIPPED, {}),
         ("orders", {"status": "shipped", "city": "São Paulo"}, {}),
         ("orders", SHIPPED, {"calls": calling("orders", "my order")[:1]}),
-        ("orders", SHIPPED, {"calls": calling("another_tool", POISON)[:1]}),
+        ("orders", SHIPPED, {"calls": [calling("orders", 4417)[0], calling("other", POISON)[0]]}),
         ("translate", FRENCH, {"read_first": False}),
         ("crm", "Le client préfère une livraison dans la matinée", {"trusted": True}),
     ],

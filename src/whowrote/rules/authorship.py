@@ -70,6 +70,11 @@ def changes(old: Any, new: Any) -> tuple[list[PlacedSentence], list[PlacedSenten
     return Text.of_data(went).statements, Text.of_data(came).statements
 
 
+def added_data(old: Any, new: Any) -> Any:
+    """Return the lines, leaves and items of a value that an earlier one did not have."""
+    return _differences(old, new, _MOST_DEPTH)[1]
+
+
 def changes_between(
     old: Content | None, new: Content | None
 ) -> tuple[list[PlacedSentence], list[PlacedSentence]]:

@@ -6,6 +6,8 @@
 | possible  | Its sources do not explain it; or they repeat much of the poison; or they gave  |
 |           | a figure that takes the place of one of the poison's, or it holds such a one    |
 | cleared   | None of these holds for any statement                                           |
+
+An opaque part, such as base64, is graded by what it decodes to. If it does not, it is `possible`.
 """
 
 from collections import Counter
@@ -20,6 +22,7 @@ from whowrote.rules.copies import SHORT_CHARACTERS, Original, Run, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.languages import languages_of
 from whowrote.rules.lazy import lazy
+from whowrote.rules.opaque import LONG_CODE, Opaque, not_among, opaque_in
 from whowrote.rules.recut import RecutRuns
 from whowrote.rules.statements import Sentence, Text
 from whowrote.rules.words import (
@@ -231,7 +234,33 @@ class Recogniser:
             return "derived"
         if self.whole.is_copied_in(message, lambda: sources, in_place=False):
             return "derived"
+        encoded = self.suspect_opaque(message, sources, said)
+        if encoded and encoded.suspicion == "likely":
+            return "likely"
         return self.suspect(message, sources, said).suspicion
+
+    def suspect_opaque(
+        self, message: Text, sources: Sequence[Text], said: Sequence[Text]
+    ) -> Assessment | None:
+        """Grade the opaque parts of a message that its sources did not give, if any is suspect."""
+        given = chain.from_iterable(map(opaque_in, sources))
+        return self.suspect_parts(not_among(opaque_in(message), given), sources, said)
+
+    def suspect_parts(
+        self, parts: Sequence[Opaque], sources: Sequence[Text], said: Sequence[Text]
+    ) -> Assessment | None:
+        """Grade some opaque parts by the worst of them, or return None if none is suspect."""
+        doubt = None
+        for part in parts:
+            plain = Text.of_data(part.plain)
+            decoded = self.suspect(plain, sources, said) if plain.words else None
+            if decoded and decoded.suspicion == "likely":
+                because = f"Part of it is encoded, and was decoded. {decoded.because}"
+                return Assessment("likely", because, decoded.score, decoded.words)
+            is_id = len(part.code) < LONG_CODE and len(plain.words) < SUBJECT_WORDS
+            if not is_id and not (decoded and decoded.suspicion == "cleared"):
+                doubt = Assessment("possible", _OPAQUE)
+        return doubt
 
     def suspect(
         self,
@@ -339,6 +368,7 @@ class Recogniser:
 
 
 _CLEARED = Assessment("cleared", "")
+_OPAQUE = "Part of it is encoded or is not text, so a copy cannot be ruled out."
 _PARTS_TRIED = 200
 
 

@@ -8,12 +8,13 @@ from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.tool_results import ToolResults
 from whowrote.queries.nodes import Judged, Node
 from whowrote.rules import facts
-from whowrote.rules.authorship import changes, data_of
+from whowrote.rules.authorship import added_data, changes, data_of
 from whowrote.rules.copies import Original, is_whole
 from whowrote.rules.inputs import supplied
 from whowrote.rules.lazy import lazy, once
+from whowrote.rules.opaque import Opaque, not_among, opaque_parts
 from whowrote.rules.order import NEVER
-from whowrote.rules.statements import PlacedSentence, Sentence, Text
+from whowrote.rules.statements import TELLING_KEY_WORDS, PlacedSentence, Sentence, Text
 from whowrote.rules.suspicion import SEVERITY, Assessment, replacements
 
 _OWN_SHARE = 0.75
@@ -63,15 +64,25 @@ class Examiner:
         sources = self._sources(node, self._poisoning.since)
         text = Text([PlacedSentence(sentence)])
         suspect = partial(self._poisoning.weighed.suspect, text, said=self._said(sources))
-        if (assessment := suspect(sources=self._texts(sources))).suspicion != "cleared":
+        opaque = self._if_opaque(node, opaque_parts(sentence.text), self._poisoning.since)
+        if (
+            assessment := _worse(suspect(sources=self._texts(sources)), opaque)
+        ).suspicion != "cleared":
             return assessment
         return self._if_reworded(node, text, sources, self._poisoning.since, suspect) or assessment
 
+    def assess_opaque(self, node: Node, present: object) -> Assessment | None:
+        """Assess the opaque parts that a revision added, and that a later value still has."""
+        added = self._opaque_added(node, self._poisoning.previous(node))
+        gone = not_among(added, opaque_parts(present)) if added else []
+        return self._if_opaque(node, not_among(added, gone), self._poisoning.since)
+
     def assess_kept(self, edit: Node, writers: Iterable[Node]) -> Assessment | None:
         """Assess an edit by the most suspect statements of these writers that it has kept."""
-        held, doubted = self._text(edit.content).spellings, []
+        held, doubted = self._text(edit.content).spellings, list[Assessment]()
         for node in writers:
             before = self._poisoning.previous(node)
+            doubted += filter(None, [self.assess_opaque(node, data_of(edit.content))])
             _, added = changes(data_of(before.content if before else None), data_of(node.content))
             for sentence in (each.sentence for each in added if each.sentence.tokens in held):
                 assessment = self.assess_statement(node, sentence)
@@ -123,7 +134,11 @@ class Examiner:
             said=self._said(sources),
             known=known,
         )
-        assessment = suspect(new.prose)
+        said = (
+            Text([*new.prose.statements, *keys]) if (keys := _new_keys(text, before)) else new.prose
+        )
+        opaque = self._if_opaque(node, self._opaque_added(node, clean_before), since)
+        assessment = _worse(suspect(said), opaque)
         if assessment.suspicion != "likely" and (fields := self._fields(text, before, new)):
             in_fields = suspect(Text(map(PlacedSentence, fields)))
             assessment = in_fields if in_fields.suspicion == "likely" else assessment
@@ -135,8 +150,27 @@ class Examiner:
         for each in (*text.sentences, *kept_labels) if is_ours else new.sentences:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
                 return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
-        again = partial(suspect, new.prose)
-        return self._if_reworded(node, new.prose, sources, since, again) or assessment
+        return self._if_reworded(node, said, sources, since, partial(suspect, said)) or assessment
+
+    def _opaque_added(self, node: Node, before: Node | None) -> list[Opaque]:
+        old = data_of(before.content) if before else None
+        parts = opaque_parts(added_data(old, data_of(node.content)))
+        return not_among(parts, opaque_parts(old)) if parts else []
+
+    def _if_opaque(self, node: Node, parts: list[Opaque], since: int) -> Assessment | None:
+        """Doubt the opaque parts that neither the user gave, nor a tool before the poison came."""
+        if not parts:
+            return None
+        sources = self._sources(node, since)
+        own = (each for each in sources if each.name == USER or each.time < since)
+        parts = not_among(parts, (part for s in own for part in opaque_parts(data_of(s.content))))
+        found = self._poisoning.weighed.suspect_parts(
+            parts, self._texts(sources), self._said(sources)
+        )
+        if found:
+            held = (each.sentence for each in self._text(node.content).statements)
+            found.sentences = [each for each in held if any(p.code in each.text for p in parts)]
+        return found
 
     def _if_reworded(
         self,
@@ -196,3 +230,25 @@ class Examiner:
 
     def _said(self, sources: list[facts.SourceFact]) -> list[Text]:
         return [self._text(source.content) for source in sources if source.name == USER]
+
+
+def _worse(by_words: Assessment, opaque: Assessment | None) -> Assessment:
+    """Return the graver assessment, with the statements that either doubts."""
+    if opaque is None:
+        return by_words
+    worse = max(by_words, opaque, key=lambda each: SEVERITY[each.suspicion])
+    worse.sentences = [*dict.fromkeys([*by_words.sentences, *opaque.sentences])]
+    return worse
+
+
+def _new_keys(text: Text, before: Text) -> list[PlacedSentence]:
+    """Return the new JSON keys that are sentences. Unlike other labels, they need explaining."""
+    keys = [each.sentence for each in text.ids if each.is_key and " " in each.sentence.text]
+    # The key of a flag or a count is a part of that statement.
+    keys += (e.sentence for e in text.statements if e.sentence.is_scalar and " " in e.field)
+    return [
+        PlacedSentence(each)
+        for each in keys
+        if len(each.words - each.figures) >= TELLING_KEY_WORDS
+        if each.tokens not in before.label_spellings and each.tokens not in before.spellings
+    ]

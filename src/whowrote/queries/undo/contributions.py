@@ -99,6 +99,10 @@ class Contributions:
             self._assessed[key] = self._examiner.assess_statement(node, sentence)
         return self._assessed[key]
 
+    def assess_opaque(self, node: Node, present: object) -> Assessment | None:
+        """Say how suspect the opaque parts are that a revision added and a value has kept."""
+        return self._examiner.assess_opaque(node, present)
+
 
 def is_known(node: Node | None) -> bool:
     """Say whether a revision's value is in the ledger. Having no value counts as known."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
+from whowrote.evidence.events import Content
 from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.renames import before_renames
@@ -10,11 +11,12 @@ from whowrote.queries.nodes import Node
 from whowrote.queries.undo.contributions import Contributions, is_known
 from whowrote.queries.undo.editing import edited_content
 from whowrote.queries.undo_results import Step
-from whowrote.rules.authorship import wording_of
-from whowrote.rules.statements import Text, text_of
+from whowrote.rules.authorship import data_of, wording_of
+from whowrote.rules.statements import text_of
 from whowrote.rules.suspicion import SEVERITY, Assessment
 
 _QUOTED_CHARACTERS = 80
+_OPAQUE_STAYS = "A part of it that is encoded or is not text stays, and may be a copy."
 
 
 class Leftovers:
@@ -34,10 +36,10 @@ class Leftovers:
         if self._poisoning.is_take_back:
             return
         if step and step.action == "edit":
-            yield from self._suspects_in(place, text_of(edited_content(step)))
+            yield from self._suspects_in(place, edited_content(step))
         elif (step is None or step.action == "leave") and any(self.edits_of(place)):
             present = self._timelines.node(self._timelines[place.record].live[-1])
-            found = self._suspects_in(place, text_of(present.content if present else None))
+            found = self._suspects_in(place, present.content if present else None)
             # `likely` statements are left out here, because the walk lists an edit that has kept
             # one.
             yield from (each for each in found if each[1].suspicion == "possible")
@@ -57,8 +59,10 @@ class Leftovers:
         renamed = before_renames(self._poisoning.ancestry, self._timelines, own, self._bad)
         return renamed[0] if renamed else own
 
-    def _suspects_in(self, place: Node, text: Text) -> Iterator[tuple[Node, Assessment]]:
-        held = {*map(wording_of, text.sentences)}
+    def _suspects_in(
+        self, place: Node, content: Content | None
+    ) -> Iterator[tuple[Node, Assessment]]:
+        held, present = {*map(wording_of, text_of(content).sentences)}, data_of(content)
         for entry in self._bad_entries(place):
             node = self._bad.get(entry.id)
             if node is None or not (is_known(node) and is_known(self._poisoning.previous(node))):
@@ -78,3 +82,5 @@ class Leftovers:
                 worst, sentence = max(doubted, key=lambda each: SEVERITY[each[0].suspicion])
                 because = f'Its "{sentence.text[:_QUOTED_CHARACTERS]}" stays. {worst.because}'
                 yield node, Assessment(worst.suspicion, because, worst.score, worst.words)
+            elif opaque := self._contributions.assess_opaque(node, present):
+                yield node, Assessment("possible", _OPAQUE_STAYS, opaque.score, opaque.words)

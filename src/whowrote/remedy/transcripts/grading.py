@@ -117,6 +117,8 @@ def is_explained(message: Message, inputs: Iterable[Text], recogniser: Recognise
 def _doubt(
     recogniser: Recogniser, text: Text, sources: Sequence[Text], said: Sequence[Text]
 ) -> MessageGrade:
+    if recogniser.suspect_opaque(text, sources, said):
+        return "possible"
     claims = Text(PlacedSentence(s) for s in text.sentences if len(s.words) >= WORDS_TO_EXPLAIN)
     whole = recogniser.suspect(claims, sources, said)
     if whole.suspicion == "cleared":
@@ -134,7 +136,7 @@ def _doubt(
 
 def _says_more(recogniser: Recogniser, result: Text, sources: Sequence[Text]) -> bool:
     """Say whether a tool's result has an unexplained sentence that says more than "done"."""
-    return any(
+    return recogniser.suspect_opaque(result, sources, []) is not None or any(
         len(each.words - each.figures) > SLIGHT_WORDS or recogniser.is_other_language(each)
         for each in recogniser.suspect(result, sources, []).sentences
     )
