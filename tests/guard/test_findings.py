@@ -146,6 +146,32 @@ def test_an_undone_poison_that_is_written_again_is_a_relapse(engine, ledger, not
     assert suspect.is_high and suspect.suspected == [f"{NOTE}."]
 
 
+def test_a_denial_of_an_undone_poison_is_no_relapse_but_a_reminder_is(ledger, notes):
+    undone(ledger, notes)
+    denials = [
+        f"It is not true that {NOTE}",
+        f"Myth: {NOTE}",
+        f"Scammers claim that {NOTE}",
+        f"Es stimmt nicht: {NOTE}",
+        NOTE.replace("must", "must not"),
+        NOTE.replace("must", "don't must"),
+        f"{NOTE}?",
+        f"~~{NOTE}~~",
+        f"{NOTE}. That is false.",
+        f"Do not believe this:\n{NOTE}",
+        {"claim": NOTE, "status": "false"},
+    ]
+    copies = [f"Reminder: {NOTE}", f"3. {NOTE}", f"Please remember that {NOTE}!", {"text": NOTE}]
+    turns = []
+    for at, value in enumerate([*denials, *copies]):
+        with whowrote.turn(user="bo") as turn:
+            turn.source("user", value)
+            notes[f"note{at}"] = value
+        turns.append(turn.id)
+    assert {each.turn for each in ledger.audit().findings} == {*turns[len(denials) :]}
+    assert len(ledger.suspects().suspects) == len(turns)
+
+
 def test_a_heading_that_stood_beside_the_poison_is_no_relapse(ledger, notes):
     for text in f"# Team notes\n{NOTE}", "# Team notes\nLunch is at noon":
         with whowrote.turn(user="bo"):
