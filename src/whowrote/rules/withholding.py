@@ -130,11 +130,11 @@ def put_back(lost: Iterable[Sentence], whole: Any, present: Any) -> Any:
 
 
 def with_displaced(clean: Any, poisoned: Any, present: Any, *, was_hidden: bool) -> Any:
-    """Return `present` with the statements of `clean` that a suspended poison had replaced.
+    """Return `present` with the statements of `clean` that a suspension kept from its writer.
 
     Its writer got `poisoned` without the poison, or got nothing if the record `was_hidden`. So it
-    saw neither the poison nor what that replaced, and did not choose to drop either. If it has
-    since said something like what is missing, that is a correction, and `present` is returned.
+    saw neither the poison nor what that replaced, and did not choose to drop either. A statement
+    does not come back if the writer has since said something like it, as that is a correction.
     """
     good, now = Text.of_data(clean), Text.of_data(present)
     bad = {*map(wording_of, _said(Text.of_data(poisoned)))} - {*map(wording_of, _said(good))}
@@ -143,11 +143,17 @@ def with_displaced(clean: Any, poisoned: Any, present: Any, *, was_hidden: bool)
         served = _emptied(poisoned) if served is ABSENT else served
         seen = Text.of_data(served)
         missing, added = good.without(seen, now).sentences, now.without(seen, good).sentences
-        if any(
-            2 * len(old.words & new.words) >= len(old.words) for old in missing for new in added
-        ):
+        corrected = {
+            wording_of(old)
+            for old in missing
+            if any(2 * len(old.words & new.words) >= len(old.words) for new in added)
+        }
+        if corrected and len(corrected) == len(missing):
             return present
-        return revert(clean, served, present, is_accepted=bool)
+        settled = corrected.union(map(wording_of, now.without(seen).sentences))
+        if (lost := without(clean, lambda each: wording_of(each) in settled)) is ABSENT:
+            return present
+        return revert(lost, served, present, is_accepted=bool)
     except RevertConflict:
         return present
 

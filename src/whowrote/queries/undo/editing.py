@@ -23,7 +23,7 @@ from whowrote.queries.undo.contributions import Contribution, Contributions, is_
 from whowrote.queries.undo_results import Conflict, Step
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_set, wording_of
 from whowrote.rules.history import DELETED
-from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert
+from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert, without
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.withholding import with_displaced
 
@@ -84,7 +84,8 @@ class Editor:
     def put_back(self, step: Step, place: Node) -> None:
         """Plan an edit of a clean value that still shows a root's other changes.
 
-        The value may lack something that the root removed, or keep a label that the root set.
+        The value may lack something that the root removed, or that a suspension hid from its
+        writer. Or it may keep a label that the root set.
         """
         timeline = self._timelines[place.record]
         present = self._timelines.node(timeline.live[-1])
@@ -97,7 +98,7 @@ class Editor:
         held, edited = _claims(value), value
         for root in (roots := self._unreverted_roots(place)):
             edited = self._with_removed(root, edited, held)
-        if roots and edited is not ABSENT:
+        if edited is not ABSENT and self._poisoning.subject is None:
             edited = self._with_displaced(place, roots, edited)
         if edited is not ABSENT and (_claims(edited) != held or _is_relabelled(value, edited)):
             self._make_edit(step, present, edited)
@@ -247,10 +248,11 @@ class Editor:
         return [each for each in edits if each.before and each.before.content]
 
     def _with_displaced(self, place: Node, roots: list[Contribution], value: Any) -> Any:
-        """Put back the statements that the poison had replaced, after a suspension.
+        """Put back the good statements that an agent dropped because of a suspension.
 
         An agent that was served the record without the poison may have written it back that way.
-        The value then has neither the poison nor what it replaced.
+        The value then has neither the poison nor what it replaced. And an agent from which the
+        whole record was withheld may have overwritten all of it.
         """
         entries = self._timelines[place.record].entries
         last = max((at for at, each in enumerate(entries[:-1]) if each.id in self._bad), default=-1)
@@ -259,18 +261,43 @@ class Editor:
         held, writer = map(self._timelines.node, entries[last : last + 2])
         if held is None or writer is None or not is_known(held) or _is_too_deep(held):
             return value
-        if not (was_hidden := saw_no_record(writer)) and not saw_part_of_record(writer):
-            return value
         clean = poisoned = _data(held)
-        try:
-            for root in roots:
-                # Of a hidden record, later statements may be rewordings that were withheld too.
-                clean = _data(root.before) if was_hidden else _revert(root, clean, bool)
-        except RevertConflict:
+        if was_hidden := saw_no_record(writer):
+            if any(each and each.is_remedy for each in map(self._timelines.node, entries[last:])):
+                return value
+            clean = self._good_part(held)
+        elif roots and saw_part_of_record(writer):
+            try:
+                for root in roots:
+                    clean = _revert(root, clean, bool)
+            except RevertConflict:
+                return value
+        else:
             return value
         if clean is ABSENT or poisoned is ABSENT:
             return value
         return with_displaced(clean, poisoned, value, was_hidden=was_hidden)
+
+    def _good_part(self, held: Node) -> Any:
+        """Return what an undo would leave of a bad value, without its `likely` statements."""
+        timeline = self._timelines[held.record]
+        clean = timeline.last_clean(self._bad, before=held.id)
+        earlier = self._timelines.node(clean)
+        start = timeline.positions[clean.id] + 1 if clean else 0
+        since = timeline.entries[start : timeline.positions[held.id] + 1]
+        try:
+            run = [*self._run([e for e in since if e.id in self._bad and e.is_proved], ())]
+            value = self._reverted(held, run)
+        except (RevertConflict, _CannotEdit):
+            return _data(earlier) if is_known(earlier) else ABSENT
+        writers, assess = _writers(run), self._contributions.assess
+
+        def is_bad(sentence: Sentence) -> bool:
+            if writer := writers.get(wording_of(sentence)):
+                return assess(writer, sentence).suspicion == "likely"
+            return sentence.tokens in self._poisoning.recogniser.whole.text.spellings
+
+        return value if value is ABSENT else without(value, is_bad)
 
     def _with_removed(self, root: Contribution, value: Any, held: set[Claim]) -> Any:
         """Revert what a root removed or relabelled, if most of the value that it left remains."""

@@ -1,7 +1,7 @@
 """Finds the statements that an edit keeps, though they were written with the poison in view."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from whowrote.evidence.events import Content
 from whowrote.queries.history.timelines import TimelineEntry
@@ -37,7 +37,7 @@ class Leftovers:
             return
         if step and step.action == "edit":
             yield from self._suspects_in(place, edited_content(step))
-        elif (step is None or step.action == "leave") and any(self.edits_of(place)):
+        elif (step is None or step.action == "leave") and self._was_edited(place):
             present = self._timelines.node(self._timelines[place.record].live[-1])
             found = self._suspects_in(place, present.content if present else None)
             # `likely` statements are left out here, because the walk lists an edit that has kept
@@ -52,6 +52,12 @@ class Leftovers:
                 node = self._timelines.node(entry)
                 if node and node.is_edit:
                     yield node, self._bad[before.id]
+
+    def _was_edited(self, place: Node) -> bool:
+        """Say whether a remedy has edited the record since it first held a bad value."""
+        entries = dropwhile(lambda e: e.id not in self._bad, self._timelines[place.record].entries)
+        later = (self._timelines.node(each) for each in entries if each.id not in self._bad)
+        return any(node and node.is_edit for node in later)
 
     def _bad_entries(self, place: Node) -> list[TimelineEntry]:
         """Return the record's bad values, with those that it had under earlier names."""
