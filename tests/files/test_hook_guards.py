@@ -66,7 +66,7 @@ def test_withholding_a_line_loads_nothing_slow_that_it_can_do_without():
     program = "import sys, whowrote.hook.guards, whowrote.rules.withholding; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
-    assert {"asyncio", "html", "sqlite3", "whowrote.hook.replay"}.isdisjoint(loaded)
+    assert {"asyncio", "html", "sqlite3", "whowrote.integrations.files"}.isdisjoint(loaded)
 
 
 def test_a_collectors_list_stays_in_force_when_it_is_down(claude, tmp_path, monkeypatch):

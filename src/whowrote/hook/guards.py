@@ -12,7 +12,7 @@ import msgspec
 from whowrote.errors import UsageError
 from whowrote.evidence.content import Capture, try_canonical
 from whowrote.evidence.events import Identity
-from whowrote.integrations.files.register import default_name
+from whowrote.integrations.common.folder_names import default_name
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.following import follower_for
 from whowrote.sdk.screening import Screen, Screening, Sighted, require_screen

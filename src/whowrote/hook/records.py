@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from whowrote.hook.excerpts import spellings_of
-from whowrote.integrations.files.register import FolderPlace, Register, default_name
+from whowrote.integrations.common.folder_names import default_name
+from whowrote.integrations.files.register import FolderPlace, Register
 from whowrote.settings import Settings
 
 #: A shorter line of a tool's result may match a file's by chance.

@@ -13,14 +13,10 @@ from typing import Any, Self, cast
 from whowrote.errors import UsageError
 from whowrote.evidence.events import OUTSIDE_TURN, Content, Identity, ReadEvent, Seen
 from whowrote.integrations.common.attempts import together
+from whowrote.integrations.common.folder_names import default_name
 from whowrote.integrations.files.changes import FileChanges
 from whowrote.integrations.files.folder import FileValue, Folder
-from whowrote.integrations.files.register import (
-    FolderLock,
-    FolderPlace,
-    Register,
-    default_name,
-)
+from whowrote.integrations.files.register import FolderLock, FolderPlace, Register
 from whowrote.integrations.files.renames import RenamedWithholding
 from whowrote.sdk.access import MISSING
 from whowrote.sdk.memory import Memory

@@ -4,6 +4,7 @@ The digests tell a change made outside from one that was recorded. The folder's 
 find it. That is never taken from the ledger, where anyone who may send evidence could put a path.
 """
 
+import asyncio
 import fcntl
 import json
 import os
@@ -16,6 +17,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from whowrote.evidence.ids import derive, mint
+from whowrote.integrations.common.folder_names import project_of, short_path
 from whowrote.settings import Settings, create_home, private
 
 #: A writer that has waited this long for a folder's lock goes on without it.
@@ -28,22 +30,6 @@ class FolderPlace(NamedTuple):
     store: str
     root: str
     parts: tuple[str, ...] = ("",)
-
-
-def _project(settings: Settings) -> Path:
-    return Path(os.path.realpath(os.path.dirname(settings.home)))
-
-
-def short_path(settings: Settings, root: str) -> str:
-    """Spell a folder that is beside the home relative to it, so that the project can be moved."""
-    project = _project(settings)
-    return str(Path(root).relative_to(project)) if Path(root).is_relative_to(project) else root
-
-
-def default_name(settings: Settings, root: str) -> str:
-    """Name a store by its folder's path, so that a record's name is its file's path."""
-    path, user = Path(short_path(settings, root)), os.path.realpath(os.path.expanduser("~"))
-    return str(Path("~", path.relative_to(user)) if path.is_relative_to(user) else path)
 
 
 def _registers(settings: Settings) -> Path:
@@ -63,7 +49,7 @@ def _described_in(register: Path, settings: Settings) -> FolderPlace | None:
         store, root, parts = msgspec.json.decode((register / _DESCRIPTION).read_bytes())
     except (OSError, ValueError):
         return None
-    return FolderPlace(store, os.path.normpath(_project(settings) / root), tuple(parts))
+    return FolderPlace(store, os.path.normpath(project_of(settings) / root), tuple(parts))
 
 
 class Register:
@@ -169,8 +155,6 @@ class FolderLock:
             time.sleep(seconds)
 
     async def acquire_later(self) -> None:
-        import asyncio  # it is slow to import, and the hook needs this module
-
         for seconds in self._pauses():
             await asyncio.sleep(seconds)
 
