@@ -235,6 +235,10 @@ def _check_account(view, account):
     waiting = (turn for turn in world.turns if not view.has(turn.opening))
     held = sum(view.has(attempt.intent) for turn in waiting for attempt in turn.attempts)
     require(account.held == held, "a write is held until its turn arrives", account, held)
-    require(account.emitted <= len(everything), "no event is invented", account)
+    # A pipeline that says it has lost a span is believed, even if it has lost none.
+    claimed = sum(turn.admits_loss and view.has_all(turn.sent) for turn in world.turns)
+    require(
+        account.emitted <= (total := len(everything) + claimed), "no event is invented", account
+    )
     if view.has_all(world.spans) and all(view.has_all(p.sent[-1:]) for p in world.producers):
-        require(account.emitted == len(everything), "final counts give the total", account)
+        require(account.emitted == total, "final counts give the total", account)
