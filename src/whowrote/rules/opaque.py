@@ -66,8 +66,8 @@ def opaque_in(text: Text) -> list[Opaque]:
 
 
 def not_among(parts: list[Opaque], known: Iterable[Opaque]) -> list[Opaque]:
-    """Return the parts that no known one holds. `known` is only read if there is a part."""
-    codes = "\n".join(each.code for each in known) if parts else ""
+    """Return the parts that are not known. `known` is only read if there is a part."""
+    codes = {each.code for each in known} if parts else ()
     return [part for part in parts if part.code not in codes]
 
 
@@ -77,8 +77,9 @@ def _parts_of(text: str) -> Iterator[Opaque]:
         return
     readable = [Opaque(code, plain) for code in _CODE.findall(text) if (plain := _decoded(code))]
     yield from readable
+    read = {part.code for part in readable}
     for stretch in _UNSPACED.findall(text):
-        if _is_code(stretch) and not any(part.code in stretch for part in readable):
+        if read.isdisjoint(_CODE.findall(stretch)) and _is_code(stretch):
             yield Opaque(stretch.strip(".,;:!?()[]<>\"'`"))
     yield from (Opaque(row, _decoded(row)) for row in _ROW.findall(text))
     yield from (Opaque(row) for row in _SYMBOLS.findall(text) if len(set(row)) >= _DISTINCT_SYMBOLS)

@@ -168,8 +168,13 @@ class Examiner:
             parts, self._texts(sources), self._said(sources)
         )
         if found:
-            held = (each.sentence for each in self._text(node.content).statements)
-            found.sentences = [each for each in held if any(p.code in each.text for p in parts)]
+            codes, held = (
+                set(parts),
+                (each.sentence for each in self._text(node.content).statements),
+            )
+            found.sentences = [
+                each for each in held if not codes.isdisjoint(opaque_parts(each.text))
+            ]
         return found
 
     def _if_reworded(
