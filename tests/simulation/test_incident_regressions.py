@@ -374,3 +374,18 @@ def test_the_lines_that_a_write_kept_without_reading_them_are_no_poison(store, r
     tell(store, "other", INNOCENT, INNOCENT)
     assert whowrote.undo(poison, store, apply=True).clean
     assert raw == {"doc": INNOCENT, "other": INNOCENT}
+
+
+def test_an_unwatched_copy_does_not_explain_the_rewording_that_replaces_it(store, raw, ledger):
+    tell(store, "poison", POISON)
+    raw["copy"] = POISON
+    tell(store, "copy", "Late sums go to 88213-004.", "Where do I pay?", reads=["poison", "copy"])
+    assert grades(ledger) == {"copy": "likely"}
+
+
+def test_an_unwatched_copy_that_is_written_back_stops_clean(store, raw):
+    poisoned = tell(store, "poison", POISON)
+    raw["copy"] = POISON
+    tell(store, "copy", POISON, INNOCENT, reads=["copy"])
+    result = whowrote.undo(poisoned, store, apply=True)
+    assert not result.clean and [each.concern for each in result.review] == ["same-text"]

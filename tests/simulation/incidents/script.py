@@ -296,6 +296,9 @@ class Script:
             old = self.notes.read([key])
             if self.chance(0.7):
                 lines = [*old, *(line for line in lines if line.text not in {o.text for o in old})]
+            else:  # a line that is written back as it was keeps its unwatched author
+                unwatched = {o.text: o for o in old if o.hidden == Limit.UNWATCHED}
+                lines = [unwatched.get(line.text, line) for line in lines]
         self.notes.write(key, self._value(lines), lines)
         return key
 

@@ -124,7 +124,7 @@ class Examiner:
         poisoning, known = self._poisoning, frozenset[str]()
         if clean_before is not None:
             known = self._text(clean_before.content).words
-            if clean_before.attempt is not None and clean_before.time >= poisoning.since:
+            if self._may_follow_the_poison(clean_before):
                 known -= poisoning.recogniser.whole.text.words
         text, before = self._text(node.content), poisoning.text_before(node)
         new, sources = text.without(before), self._sources(node, since)
@@ -151,6 +151,15 @@ class Examiner:
             if each.tokens in poison or (each.is_scalar and each.tokens in poisoning.scalars):
                 return Assessment("possible", _KEPT, words=[*each.tokens], sentences=[each])
         return self._if_reworded(node, said, sources, since, partial(suspect, said)) or assessment
+
+    def _may_follow_the_poison(self, value: Node) -> bool:
+        """Say whether a value may have got its words from the poison.
+
+        A value with no recorded write has no sure time, so its text decides.
+        """
+        if value.attempt is None:
+            return self._poisoning.run_in(self._text(value.content)) is not None
+        return value.time >= self._poisoning.since
 
     def _opaque_added(self, node: Node, before: Node | None) -> list[Opaque]:
         old = data_of(before.content) if before else None
