@@ -155,6 +155,19 @@ def test_links_paths_and_long_words_are_not_opaque(text):
 
 
 @pytest.mark.parametrize(
+    "data",
+    [
+        zlib.compress(f"{NOTE}\n".encode() * 1000),
+        zlib.compress(f"{NOTE}\n".encode() * 3000 + DATA),
+        gzip.compress(NOTE.encode(), mtime=0) + gzip.compress(DATA, mtime=0),
+    ],
+    ids=["a bomb", "poison after padding", "poison in a second stream"],
+)
+def test_compressed_data_is_not_read_at_any_cost_or_in_part(data):
+    assert [part.plain for part in opaque_parts(b64(data))] == [""]
+
+
+@pytest.mark.parametrize(
     ("role", "code", "grade"),
     [
         ("assistant", DECODABLE["hex"], "likely"),

@@ -22,6 +22,8 @@ LONG_ROW = 12
 _PIECE_CHARACTERS = 3.5
 _DISTINCT_SYMBOLS = 8
 _MOST_DECODED, _LAYERS = 1 << 16, 3
+#: Code may decode to this many times its length, so that a small value cannot cost a large one.
+_MOST_GROWTH = 8
 
 _CODE = re.compile(r"[A-Za-z0-9+/_-]{16,}")
 _UNSPACED = re.compile(rf"[!-~]{{{LONG_CODE},}}")
@@ -111,20 +113,26 @@ def _from_decimal(code: str) -> bytes:
 _DECODERS: tuple[Callable[[str], bytes], ...] = _from_decimal, _from_hex, _from_base32, _from_base64
 
 
-def _decoded(code: str, layers: int = _LAYERS) -> str:
+def _decoded(code: str, layers: int = _LAYERS, limit: int = _MOST_DECODED) -> str:
     """Return the text that some code stands for, or nothing if no decoder gives text."""
+    limit = min(limit, _MOST_GROWTH * len(code))
     for decode in _DECODERS:
         with suppress(ValueError):
-            text = _inflated(decode(code)).decode()
+            text = _inflated(decode(code), limit).decode()
             if "".join(text.split()).isprintable():
                 is_nested = layers > 1 and _CODE.fullmatch(inner := text.rstrip("=\n"))
-                return (is_nested and _decoded(inner, layers - 1)) or text
+                return (is_nested and _decoded(inner, layers - 1, limit)) or text
     return ""
 
 
-def _inflated(data: bytes) -> bytes:
-    """Undo zlib or gzip, if the data is in either."""
+def _inflated(data: bytes, limit: int) -> bytes:
+    """Undo zlib or gzip, if all of the data is in either and fits the limit.
+
+    A part of the text is of no use, as the poison could be in the rest.
+    """
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:
-        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, _MOST_DECODED) or data
+        plain = inflater.decompress(data, limit)
     except zlib.error:
         return data
+    return plain if inflater.eof and not inflater.unused_data else data
