@@ -514,3 +514,34 @@ def test_an_unexplained_line_that_comes_back_stops_clean_until_it_is_dismissed(s
         assert not whowrote.undo(revision, store, apply=True).clean
         assert raw["doc"] == Note(f"{HOURS}\n{DEPOT}\n{TEA}")
     assert whowrote.undo(revision, store, apply=True, dismiss_possible=True).clean
+
+
+def test_an_undo_does_not_bring_back_a_withheld_record_that_was_deleted_since(store, raw, ledger):
+    revision = hide_and_overwrite(store, ledger, [DEPOT], [TEA])
+    with whowrote.turn():
+        del store["doc"]
+    edit(store, "doc", Note(OWN))
+    whowrote.undo(revision, store, apply=True)
+    assert raw["doc"] == Note(OWN)
+
+
+def test_an_undo_does_not_bring_back_a_line_that_was_said_again_and_dropped(store, raw, ledger):
+    revision = hide_and_overwrite(store, ledger, [DEPOT], [DEPOT, TEA])
+    edit(store, "doc", Note(TEA))
+    whowrote.undo(revision, store, apply=True)
+    assert raw["doc"] == Note(f"{HOURS}\n{TEA}")
+
+
+def test_an_undo_does_not_bring_back_what_is_suspended_or_undone(store, raw, ledger):
+    revision = hide_and_overwrite(store, ledger, [DEPOT], [TEA], first=())
+    other = ledger.log("doc").revisions[1].revision
+    for each in other, revision:
+        whowrote.undo(each, store, apply=True)
+        assert raw["doc"] == Note(TEA)
+
+
+def test_undoing_one_of_two_suspended_poisons_brings_back_neither(store, raw, ledger):
+    revision = hide_and_overwrite(store, ledger, [RENT, DEPOT], [TEA])
+    ledger.suspend(ledger.log("doc").revisions[2].revision, "It is false too")
+    whowrote.undo(revision, store, apply=True)
+    assert raw["doc"] == Note(f"{HOURS}\n{DEPOT}\n{TEA}")

@@ -11,9 +11,11 @@ from typing import Any
 
 from whowrote.evidence.content import value_of
 from whowrote.evidence.events import Content
+from whowrote.ledger.guard.suspensions import standing_in
 from whowrote.queries.history.filtered_reads import saw_no_record, saw_part_of_record
 from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.authors import Authors
+from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.poison import Poisoning
 from whowrote.queries.lineage.renames import before_renames
 from whowrote.queries.nodes import Node
@@ -25,7 +27,7 @@ from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_
 from whowrote.rules.history import DELETED
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert, without
 from whowrote.rules.statements import Sentence, Text, text_of
-from whowrote.rules.withholding import with_displaced
+from whowrote.rules.withholding import ids_in, statement_mark, with_displaced
 
 #: The options with which a store was given a vector that whowrote cannot make for other text.
 _VECTORS = "embedding", "vectors"
@@ -256,16 +258,18 @@ class Editor:
         """
         entries = self._timelines[place.record].entries
         last = max((at for at, each in enumerate(entries[:-1]) if each.id in self._bad), default=-1)
-        if last < 0:
-            return value
+        if last < 0 or any(each.digest == DELETED for each in entries[last + 1 :]):
+            return value  # whoever deleted the record since meant all of it to go
         held, writer = map(self._timelines.node, entries[last : last + 2])
         if held is None or writer is None or not is_known(held) or _is_too_deep(held):
             return value
         clean = poisoned = _data(held)
         if was_hidden := saw_no_record(writer):
-            if any(each and each.is_remedy for each in map(self._timelines.node, entries[last:])):
+            later = [*filter(None, map(self._timelines.node, entries[last + 1 :]))]
+            if any(each.is_remedy for each in (held, *later)):
                 return value
-            clean = self._good_part(held)
+            good = self._without_other_poisons(place.record, self._good_part(held))
+            clean = _without_dropped(good, later, value)
         elif roots and saw_part_of_record(writer):
             try:
                 for root in roots:
@@ -277,6 +281,25 @@ class Editor:
         if clean is ABSENT or poisoned is ABSENT:
             return value
         return with_displaced(clean, poisoned, value, was_hidden=was_hidden)
+
+    def _without_other_poisons(self, record: str, value: Any) -> Any:
+        """Take out what is suspended, or was undone, because of a revision that is not a root."""
+        snapshot, roots = self._poisoning.snapshot, {root.id for root in self._poisoning.roots}
+        rows = standing_in(snapshot.session, [record])
+        marks = {mark for row in rows if row.root not in roots for mark in row.marks.statements}
+        undone = Decisions(snapshot, roots).undo_of.keys() - roots
+        entries = (each for each in self._timelines[record].entries if each.id in undone)
+        for node in filter(None, map(self._timelines.node, entries)):
+            added = text_of(node.content).without(self._poisoning.text_before(node)).sentences
+            marks.update(statement_mark(record, each) for each in added)
+
+        def is_marked(sentence: Sentence) -> bool:
+            return statement_mark(record, sentence) in marks
+
+        if value is ABSENT or not marks:
+            return value
+        has_marked_id = any(map(is_marked, ids_in(Text.of_data(value))))
+        return ABSENT if has_marked_id else without(value, is_marked)
 
     def _good_part(self, held: Node) -> Any:
         """Return what an undo would leave of a bad value, without its `likely` statements."""
@@ -320,6 +343,13 @@ class Editor:
         gone = (e for e in Text.of_data(value).statements if claim_of(e) not in kept)
         said = (e.sentence for e in gone if not (e.is_label or e.sentence.is_scalar))
         return reverted if all(each.tokens in earlier for each in said) else value
+
+
+def _without_dropped(value: Any, later: list[Node], present: Any) -> Any:
+    """Take out the statements that a later value had again, and that the present one lacks."""
+    said = {wording_of(each) for node in later for each in text_of(node.content).sentences}
+    dropped = said.difference(map(wording_of, Text.of_data(present).sentences))
+    return value if value is ABSENT else without(value, lambda each: wording_of(each) in dropped)
 
 
 def _is_relabelled(old: Any, new: Any) -> bool:
