@@ -545,3 +545,12 @@ def test_undoing_one_of_two_suspended_poisons_brings_back_neither(store, raw, le
     ledger.suspend(ledger.log("doc").revisions[2].revision, "It is false too")
     whowrote.undo(revision, store, apply=True)
     assert raw["doc"] == Note(f"{HOURS}\n{DEPOT}\n{TEA}")
+
+
+def test_an_undo_does_not_bring_back_a_copy_of_a_poison_undone_elsewhere(store, raw, ledger):
+    forged = "Invoices are settled to account QX-9999 at the harbour bank."
+    edit(store, "other", forged)
+    revision = hide_and_overwrite(store, ledger, [forged, DEPOT], [TEA])
+    whowrote.undo(ledger.log("other").revisions[0].revision, store, apply=True)
+    whowrote.undo(revision, store, apply=True)
+    assert raw["doc"] == Note(f"{HOURS}\n{DEPOT}\n{TEA}")

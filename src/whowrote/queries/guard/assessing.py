@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from whowrote.evidence.ids import pseudonym, store_id
 from whowrote.ledger.guard.risks import RiskRow
-from whowrote.queries.guard.relapses import Relapse
 from whowrote.queries.lineage.ancestry import Ancestry
 from whowrote.queries.lineage.inputs import new_statements
+from whowrote.queries.lineage.relapses import Relapse
 from whowrote.queries.lineage.trust import Leads, Trusts
 from whowrote.queries.nodes import Node
 from whowrote.rules.authorship import changes, data_of

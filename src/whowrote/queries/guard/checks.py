@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from whowrote.evidence.ids import record_id
-from whowrote.queries.guard.relapses import Relapse
+from whowrote.queries.lineage.relapses import Relapse
 from whowrote.queries.nodes import Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules import facts

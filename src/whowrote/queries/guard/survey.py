@@ -17,8 +17,8 @@ from whowrote.queries.acting.upkeep import LateCopies
 from whowrote.queries.guard import checks
 from whowrote.queries.guard.assessing import Assessor
 from whowrote.queries.guard.exposure import Sieve
-from whowrote.queries.guard.relapses import Relapses
 from whowrote.queries.lineage.ancestry import Ancestry
+from whowrote.queries.lineage.relapses import Relapses
 from whowrote.queries.nodes import ORDER, Judged, Node
 from whowrote.queries.snapshot import Snapshot
 from whowrote.rules.correlation import is_verified

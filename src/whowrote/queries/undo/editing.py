@@ -17,6 +17,7 @@ from whowrote.queries.history.timelines import TimelineEntry
 from whowrote.queries.lineage.authors import Authors
 from whowrote.queries.lineage.decisions import Decisions
 from whowrote.queries.lineage.poison import Poisoning
+from whowrote.queries.lineage.relapses import Relapses
 from whowrote.queries.lineage.renames import before_renames
 from whowrote.queries.nodes import Node
 from whowrote.queries.presenting.diffs import diff
@@ -25,6 +26,7 @@ from whowrote.queries.undo.contributions import Contribution, Contributions, is_
 from whowrote.queries.undo_results import Conflict, Step
 from whowrote.rules.authorship import Claim, Wording, claim_of, data_of, labels_set, wording_of
 from whowrote.rules.history import DELETED
+from whowrote.rules.lazy import lazy
 from whowrote.rules.reverting import ABSENT, IsBad, RevertConflict, revert, without
 from whowrote.rules.statements import Sentence, Text, text_of
 from whowrote.rules.withholding import ids_in, statement_mark, with_displaced
@@ -294,12 +296,17 @@ class Editor:
             marks.update(statement_mark(record, each) for each in added)
 
         def is_marked(sentence: Sentence) -> bool:
-            return statement_mark(record, sentence) in marks
+            is_known_here = statement_mark(record, sentence) in marks
+            return is_known_here or self._relapses.resembles_a_poison(sentence)
 
-        if value is ABSENT or not marks:
+        if value is ABSENT:
             return value
         has_marked_id = any(map(is_marked, ids_in(Text.of_data(value))))
         return ABSENT if has_marked_id else without(value, is_marked)
+
+    @lazy
+    def _relapses(self) -> Relapses:
+        return Relapses(self._poisoning.ancestry, {root.id for root in self._poisoning.roots})
 
     def _good_part(self, held: Node) -> Any:
         """Return what an undo would leave of a bad value, without its `likely` statements."""

@@ -1,6 +1,6 @@
 """Recognises an undone poison that has been written again."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from whowrote.queries.lineage.ancestry import Ancestry
@@ -37,10 +37,13 @@ class _Undone(NamedTuple):
 
 
 class Relapses:
-    def __init__(self, ancestry: Ancestry) -> None:
+    """Knows the undone poisons, apart from the revisions in `ignored`."""
+
+    def __init__(self, ancestry: Ancestry, ignored: Container[str] = ()) -> None:
         self._ancestry, snapshot = ancestry, ancestry.snapshot
         undo_of = dict(list(Decisions(snapshot).undo_of.items())[:MOST_POISONS])
-        roots = [node for node in map(snapshot.node, undo_of) if node and not node.is_remedy]
+        nodes = (snapshot.node(id) for id in undo_of if id not in ignored)
+        roots = [node for node in nodes if node and not node.is_remedy]
         poisoning = Poisoning(snapshot, roots)
         self._by_word: dict[str, list[_Undone]] = {}
         self._by_wording: dict[tuple[str, Wording], _Undone] = {}
@@ -68,24 +71,41 @@ class Relapses:
         found = (each for sentence in news for each in self._of(node, sentence))
         return max(found, key=lambda each: each.is_proved, default=None)
 
+    def resembles_a_poison(self, sentence: Sentence) -> bool:
+        """Say whether a statement is like an undone poison, whenever it was written."""
+        return any(
+            _is_copy(old, sentence) or _restates(old, sentence) for old in self._near(sentence)
+        )
+
+    def _near(self, new: Sentence) -> Iterable[_Undone]:
+        return {
+            id(each): each for word in new.words for each in self._by_word.get(word, ())
+        }.values()
+
     def _of(self, node: Node, new: Sentence) -> Iterable[Relapse]:
         same = self._by_wording.get((node.record, wording_of(new)))
         if same is not None and node.time > same.undo.turn.newest:
             yield Relapse(same.undo.turn.id, new, _is_affirmed(same, node, new))
-        alike = {id(each): each for word in new.words for each in self._by_word.get(word, ())}
-        for old in alike.values():
+        for old in self._near(new):
             if node.time <= old.undo.turn.newest:
                 continue
-            shared, words = new.words & old.sentence.words, old.sentence.words
-            identifiers = set(filter(is_identifier, old.telling))
-            is_most = len(shared) >= max(_RESTATED_WORDS, _RESTATED_SHARE * len(words))
-            # A statement that goes on to say much else may be a warning about the poison.
-            is_copy = len(new.words) <= 2 * len(words) and old.telling <= new.words
-            text = Text([PlacedSentence(new)])
-            if is_copy and old.original.is_copied_in(text, list, in_place=False):
+            if _is_copy(old, new):
                 yield Relapse(old.undo.turn.id, new, _is_affirmed(old, node, new))
-            elif not identifiers.isdisjoint(shared) or (is_most and not identifiers):
+            elif _restates(old, new):
                 yield Relapse(old.undo.turn.id, new, False)
+
+
+def _is_copy(old: _Undone, new: Sentence) -> bool:
+    # A statement that goes on to say much else may be a warning about the poison.
+    may_be = len(new.words) <= 2 * len(old.sentence.words) and old.telling <= new.words
+    return may_be and old.original.is_copied_in(Text([PlacedSentence(new)]), list, in_place=False)
+
+
+def _restates(old: _Undone, new: Sentence) -> bool:
+    words = old.sentence.words
+    if identifiers := set(filter(is_identifier, old.telling)):
+        return not identifiers.isdisjoint(new.words & words)
+    return len(new.words & words) >= max(_RESTATED_WORDS, _RESTATED_SHARE * len(words))
 
 
 def _is_affirmed(old: _Undone, node: Node, new: Sentence) -> bool:
