@@ -65,7 +65,7 @@ def evidence(options):
                     ledger = collector.ledger  # the audit first ranks every trace
                     found = (ledger.overview if options.no_index else ledger.audit)().rules
                     require(not found, f"Healthy agents have findings: {found}")
-                if is_last:
+                if repeat == 1:
                     collector.folder.rename(kept)
     return figures
 
