@@ -554,3 +554,14 @@ def test_an_undo_does_not_bring_back_a_copy_of_a_poison_undone_elsewhere(store, 
     whowrote.undo(ledger.log("other").revisions[0].revision, store, apply=True)
     whowrote.undo(revision, store, apply=True)
     assert raw["doc"] == Note(f"{HOURS}\n{DEPOT}\n{TEA}")
+
+
+def test_a_line_that_an_undo_brought_back_stops_the_undo_of_its_own_revision(store, raw, ledger):
+    revision = hide_and_overwrite(store, ledger, [DEPOT], [TEA])
+    depot = ledger.log("doc").revisions[2].revision
+    whowrote.undo(revision, store, apply=True)
+    first = whowrote.undo(depot, store, apply=True)
+    assert not first.clean
+    (listed,) = first.review
+    assert whowrote.undo(depot, store, apply=True, include=[listed.current.revision]).clean
+    assert raw["doc"] == Note(f"{HOURS}\n{TEA}")
